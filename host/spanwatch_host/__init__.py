@@ -1,0 +1,1 @@
+"""The workstation's and the hub's side of Spanwatch."""

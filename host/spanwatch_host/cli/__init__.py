@@ -1,0 +1,27 @@
+"""The `spanwatch` command."""
+
+import sys
+
+from spanwatch_shared.errors import InputError, SpanwatchError
+
+
+def main() -> None:
+    try:
+        from spanwatch_host.cli.app import app
+
+        app()
+    except ModuleNotFoundError as missing:
+        from spanwatch_host.cli.extras import explain_missing
+
+        _fail(explain_missing(missing), 2)
+    except InputError as error:
+        _fail(str(error), 2)
+    except SpanwatchError as error:
+        _fail(str(error), 1)
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 2)
+
+
+def _fail(message: str, code: int) -> None:
+    print(f"Error: {message}", file=sys.stderr)
+    sys.exit(code)

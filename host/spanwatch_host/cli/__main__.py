@@ -1,0 +1,3 @@
+from spanwatch_host.cli import main
+
+main()

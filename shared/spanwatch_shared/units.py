@@ -1,0 +1,39 @@
+"""Units of acceleration. Inside Spanwatch every sample is in m/s²."""
+
+import re
+import unicodedata
+
+from spanwatch_shared.errors import InputError
+
+GRAVITY = 9.80665
+
+_METRES_PER_S2 = {
+    "g": GRAVITY,
+    "mg": GRAVITY * 1e-3,
+    "ug": GRAVITY * 1e-6,
+    "m/s2": 1.0,
+    "cm/s2": 1e-2,
+    "gal": 1e-2,
+    "mm/s2": 1e-3,
+    "um/s2": 1e-6,
+    "nm/s2": 1e-9,
+    "ft/s2": 0.3048,
+    "in/s2": 0.0254,
+}
+
+
+def known_unit(spelling: str) -> str | None:
+    """The usual name of an acceleration unit (`m/s2` for `m/s^2`, `M/S²` or `m s-2`), or None if it is not one."""
+    name = unicodedata.normalize("NFKC", spelling).lower().replace("μ", "u").replace("−", "-").replace("sec", "s")
+    name = re.sub(r"[\s^*·.'_]", "", name)
+    name = re.sub(r"(/s/s|/ss|s-2|ps2)$", "/s2", name)
+    name = {"gs": "g", "ms2": "m/s2"}.get(name, name)
+    return name if name in _METRES_PER_S2 else None
+
+
+def metres_per_s2(unit: str) -> float:
+    """How many m/s² one `unit` is."""
+    name = known_unit(unit)
+    if name is None:
+        raise InputError(f"{unit!r} is not a unit of acceleration. Use one of {', '.join(_METRES_PER_S2)}.")
+    return _METRES_PER_S2[name]
