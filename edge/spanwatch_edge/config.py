@@ -1,0 +1,136 @@
+"""A node's settings: `node.toml`, where every key is also a flag."""
+
+# ruff: noqa: RUF009  (`_key` returns a dataclass field)
+
+import argparse
+import dataclasses
+import difflib
+import math
+import tomllib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import dacite
+
+from spanwatch_shared.errors import InputError
+from spanwatch_shared.link import Broker, broker_at
+from spanwatch_shared.topics import DEFAULT_SITE, check_name
+
+_SOURCES = ("replay", "command", "serial", "stdin")
+
+
+def _key(default: Any, parse: Any, meaning: str) -> Any:
+    return field(default=default, metadata={"parse": parse, "help": meaning})
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
+
+
+@dataclass(frozen=True)
+class Config:
+    id: str = _key("", str, "this node's name")
+    site: str = _key(DEFAULT_SITE, str, "the site's name in topics")
+    broker: str = _key("mqtt://127.0.0.1:1883", str, "mqtts://HOST:PORT, or mqtt:// on loopback")
+    ca: Path | None = _key(None, Path, "the certificate that the broker's must be signed with")
+    password_file: Path | None = _key(None, Path, "file of mode 0600 with the broker password; the account is the id")
+    allow_plaintext: bool = _key(False, bool, "allow mqtt:// off loopback, as inside a VPN")
+    site_key: Path | None = _key(None, Path, "the site's signing.pub; without it every flash is refused")
+    state: Path | None = _key(None, Path, "folder for the outbox and flashed models")
+    outbox_mb: float = _key(100.0, float, "size at which the outbox starts to thin old reports")
+    model: Path | None = _key(None, Path, "bundle to run until one is flashed")
+    engine: str = _key("auto", str, "auto, litert, onnxruntime or numpy")
+    replay: Path | None = _key(None, Path, "source: a .npy recording, a row for each sample")
+    speed: float = _key(1.0, float, "pace of a replay: 1 is real time, 0 is flat out")
+    command: str | None = _key(None, str, "source: a command that prints a line of numbers for each sample")
+    serial: str | None = _key(None, str, "source: a serial port that sends such lines")
+    baud: int = _key(115200, int, "speed of the serial port")
+    stdin: bool = _key(False, bool, "source: such lines on standard input")
+    rate: float | None = _key(None, float, "nominal sample rate in Hz")
+    unit: str | None = _key(None, str, "unit of the samples: g, mg, m/s2, ...")
+    channels: list[str] | None = _key(None, _names, "names of the source's columns, comma-separated")
+    stall_s: float = _key(10.0, float, "seconds without a sample that make a sensor fault")
+
+    @property
+    def state_folder(self) -> Path:
+        if self.state is None:
+            raise InputError("The node needs a folder for its outbox. Set `state` in the config, or pass --state.")
+        return self.state
+
+    def open_broker(self) -> Broker:
+        password = None
+        if self.password_file:
+            if self.password_file.stat().st_mode & 0o077:
+                raise InputError(f"Other users can read {self.password_file}. Run: chmod 600 {self.password_file}")
+            password = self.password_file.read_text(errors="replace").strip()
+        return broker_at(
+            self.broker, ca=self.ca, username=self.id, password=password, allow_plaintext=self.allow_plaintext
+        )
+
+
+_KEYS = {each.name: each for each in dataclasses.fields(Config)}
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--config", type=Path, help="node.toml; flags override its keys")
+    for name, key in _KEYS.items():
+        parse, meaning = key.metadata["parse"], key.metadata["help"]
+        how = {"action": "store_true"} if parse is bool else {"type": parse}
+        meaning += f" (default: {key.default})" if key.default else ""
+        parser.add_argument(f"--{name.replace('_', '-')}", default=None, help=meaning, **how)
+
+
+def load_config(flags: argparse.Namespace) -> Config:
+    given = {name: value for name in _KEYS if (value := getattr(flags, name)) is not None}
+    written = _read(flags.config) if flags.config else {}
+    if given.keys() & _SOURCES:
+        written = {name: value for name, value in written.items() if name not in _SOURCES}
+    try:
+        config = dacite.from_dict(Config, written | given)
+    except dacite.WrongTypeError as error:
+        meaning = _KEYS[str(error.field_path)].metadata["help"]
+        raise InputError(
+            f"{flags.config}: `{error.field_path}` cannot be {error.value!r}. It is: {meaning}."
+        ) from error
+    _validate(config)
+    return config
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise InputError(f"{path} is not TOML in UTF-8: {error}.") from error
+    values = {}
+    for spelling, value in table.items():
+        name = spelling.replace("-", "_")
+        if name not in _KEYS:
+            nearest = difflib.get_close_matches(name, _KEYS, 1, 0)[0]
+            raise InputError(f"{path} has the unknown key `{spelling}`. Did you mean `{nearest}`?")
+        parse = _KEYS[name].metadata["parse"]
+        if isinstance(value, str) and parse is Path:
+            value = path.parent / Path(value).expanduser()
+        elif isinstance(value, str) and parse is _names:
+            value = _names(value)
+        values[name] = value
+    return values
+
+
+def _validate(config: Config) -> None:
+    if not config.id:
+        raise InputError("The node needs a name. Set `id` in the config, or pass --id.")
+    check_name(config.id, "node's id")
+    check_name(config.site, "site's name")
+    sources = [name for name in _SOURCES if getattr(config, name)]
+    if len(sources) != 1:
+        found = " and ".join(sources) or "none"
+        raise InputError(f"The node needs exactly one source of {', '.join(_SOURCES)}; it has {found}.")
+    limits = {"rate": (1, 20_000), "speed": (0, math.inf), "outbox_mb": (0.05, 1e6), "stall_s": (0.1, 3600)}
+    for name, (low, high) in (limits | {"baud": (50, 2e7)}).items():
+        value = getattr(config, name)
+        if value is not None and not low <= value <= high:
+            raise InputError(f"`{name}` is {value}; it must lie between {low:g} and {high:g}.")
+    names = config.channels
+    if names is not None and (not names or not all(names) or len(set(names)) < len(names)):
+        raise InputError(f"`channels` is {names}; give each column a name of its own.")

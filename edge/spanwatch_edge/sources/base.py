@@ -1,0 +1,29 @@
+"""What the monitor needs of a source."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from spanwatch_shared.blocks import Block
+
+
+@dataclass(frozen=True)
+class Layout:
+    name: str
+    """The source, as a message names it."""
+    channels: list[str] | None
+    count: int
+    rate_hz: float
+    """Nominal."""
+
+
+class Source(Protocol):
+    layout: Layout
+    live: bool
+    """A live source cannot wait for the node."""
+    fault: str
+    """Why the source gives no samples; empty while it does."""
+
+    def read(self) -> Block | None:
+        """What has come, after a fraction of a second at most. None at the end of a recording."""
+
+    def close(self) -> None: ...

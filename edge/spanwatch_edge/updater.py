@@ -1,0 +1,161 @@
+"""Takes flashes on a thread of its own, while the old model goes on monitoring."""
+
+import base64
+import hashlib
+import logging
+import os
+import queue
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from spanwatch_edge.config import Config
+from spanwatch_edge.courier import Courier
+from spanwatch_edge.models import FlashRecord, Model, Shelf, prepare
+from spanwatch_edge.sources.base import Layout
+from spanwatch_shared.arrays import Floats
+from spanwatch_shared.blocks import Block
+from spanwatch_shared.bundle import MAX_BUNDLE_BYTES, decode_bundle
+from spanwatch_shared.detector import Detector
+from spanwatch_shared.errors import InputError
+from spanwatch_shared.messages import Chunk, Fetch, FlashOrder, FlashResult, decode, encode
+from spanwatch_shared.reports import REPORT_S
+from spanwatch_shared.topics import Kind
+
+MOST_TRIALS = 2
+"""One trial may be cut short by a power cut. If the second is too, the model is the likely cause."""
+MOST_FETCHES = 50
+FETCH_AGAIN_S = 3.0
+FETCH_PACE_S = 0.025
+
+log = logging.getLogger(__name__)
+
+
+class _WithdrawnError(Exception):
+    """The hub no longer serves this flash. If it is still wanted, it will be offered again."""
+
+
+class Updater:
+    def __init__(
+        self, config: Config, layout: Layout, shelf: Shelf, courier: Courier, switch: Callable[[Model | None], None]
+    ) -> None:
+        self._config = config
+        self._layout = layout
+        self._shelf = shelf
+        self._courier = courier
+        self._switch = switch
+        self._inbox: queue.Queue[FlashOrder | Chunk] = queue.Queue(maxsize=32)
+        self._next: FlashOrder | None = None
+        courier.flash_counter = shelf.record.counter
+        courier.handlers[Kind.FLASH] = lambda payload: self._receive(decode(FlashOrder, payload))
+        courier.handlers[Kind.CHUNK] = lambda payload: self._receive(decode(Chunk, payload))
+
+    def serve(self) -> None:
+        while True:
+            order, self._next = self._next or self._inbox.get(), None
+            if isinstance(order, FlashOrder):
+                with suppress(_WithdrawnError):
+                    self._answer(self.take(order))
+
+    def take(self, order: FlashOrder) -> FlashResult:
+        try:
+            self._authenticate(order)
+            record = self._shelf.record
+            same = order.signature == record.signature
+            if same and record.result:
+                return record.result  # The hub has not heard it yet.
+            if order.counter <= record.counter and not same:
+                raise InputError(f"The flash is replayed: its counter {order.counter} is not above {record.counter}.")
+        except (InputError, OSError) as error:
+            return FlashResult(order.counter, False, str(error))
+        attempt = FlashRecord(record.active, order.counter, order.signature, record.trials if same else 0)
+        try:
+            result = self._install(order, attempt)
+        except (InputError, OSError) as error:
+            result = FlashResult(order.counter, False, str(error))
+            with suppress(OSError):
+                self._shelf.write(replace(attempt, result=result))
+        with suppress(OSError):
+            self._shelf.tidy()
+        return result
+
+    def _receive(self, message: FlashOrder | Chunk) -> None:
+        with suppress(queue.Full):
+            self._inbox.put_nowait(message)
+
+    def _answer(self, result: FlashResult) -> None:
+        log.info("Flash %d %s", result.counter, "is running." if result.ok else f"was refused. {result.reason}")
+        self._courier.flash_counter = self._shelf.record.counter
+        self._courier.post(Kind.RESULTS, result)
+
+    def _authenticate(self, order: FlashOrder) -> None:
+        from spanwatch_shared.signing import verify  # 6 MB that a node need not hold before its first flash.
+
+        if self._config.site_key is None:
+            raise InputError("The node has no key to check a flash with. Set its `site_key` to the site's signing.pub.")
+        verify(order, self._config.site_key.read_bytes())
+        if (order.site, order.node) != (self._config.site, self._config.id):
+            raise InputError(f"The flash was signed for {order.site}/{order.node}, which is another node.")
+
+    def _install(self, order: FlashOrder, attempt: FlashRecord) -> FlashResult:
+        if attempt.trials >= MOST_TRIALS:
+            raise InputError("The node stopped during the model's trial, twice, and has gone back to the old one.")
+        if order.size > MAX_BUNDLE_BYTES:
+            raise InputError(f"The bundle is too large: {order.size} bytes, against a limit of {MAX_BUNDLE_BYTES}.")
+        data = self._download(order) if order.sha256 else None
+        self._shelf.write(replace(attempt, trials=attempt.trials + 1))
+        model = self._try(data, order.force)
+        if data is not None:
+            self._shelf.keep(order.sha256, data)
+        result = FlashResult(order.counter, True)
+        self._shelf.write(replace(attempt, active=order.sha256, result=result))
+        self._switch(model)
+        return result
+
+    def _download(self, order: FlashOrder) -> bytes:
+        data = bytearray()
+        while len(data) < order.size:
+            piece = self._fetch(order, len(data))
+            if not piece:
+                raise InputError(f"The bundle is truncated: the hub has {len(data)} of its {order.size} bytes.")
+            data += piece
+        if hashlib.sha256(data).hexdigest() != order.sha256:
+            raise InputError("The bundle was altered: it is not the file that was signed.")
+        return bytes(data)
+
+    def _fetch(self, order: FlashOrder, offset: int) -> bytes:
+        for attempt in range(1, MOST_FETCHES + 1):
+            time.sleep(FETCH_PACE_S)
+            self._courier.publish(Kind.FETCH, encode(Fetch(order.counter, offset)))
+            deadline = time.monotonic() + attempt * FETCH_AGAIN_S
+            with suppress(queue.Empty, ValueError):
+                while (message := self._inbox.get(timeout=max(deadline - time.monotonic(), 0))) != order:
+                    if isinstance(message, FlashOrder):  # The hub offers one flash at a time.
+                        self._next = message
+                        raise _WithdrawnError
+                    if (message.counter, message.offset) == (order.counter, offset):
+                        return base64.b64decode(message.data)
+        raise _WithdrawnError
+
+    def _try(self, data: bytes | None, force: bool) -> Model | None:
+        """The model, once it has passed its self-test and carried the whole pipeline at this sensor's rate."""
+        try:
+            if data is None:
+                return self._shelf.configured()
+            model = prepare(decode_bundle(data, "The bundle"), self._config, self._layout, force=force)
+            detector, rate_hz = Detector(model.bundle, model.engine), self._layout.rate_hz
+            for _ in range(int(model.bundle.decision_s + 2 * REPORT_S) // 10):
+                detector.feed(Block(_noise(round(10 * rate_hz), len(model.columns)), rate_hz))
+            return model
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(f"The model failed its trial ({error!r}); the old one goes on.") from error
+
+
+def _noise(rows: int, columns: int) -> Floats:
+    """White, of about a milli-g. numpy.random would cost the node 3 MB."""
+    return np.frombuffer(os.urandom(2 * rows * columns), np.int16).reshape(rows, columns) * 5e-7
