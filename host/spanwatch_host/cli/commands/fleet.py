@@ -1,0 +1,239 @@
+"""`spanwatch site`, `enroll`, `revoke`, `nodes`, `alerts` and `flash`."""
+
+import shlex
+import time
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from spanwatch_host.cli.output import JsonFlag, print_json, print_table, progress
+from spanwatch_shared.errors import InputError
+
+if TYPE_CHECKING:
+    from spanwatch_host.fleet.client import HubClient
+    from spanwatch_host.fleet.site import Site
+    from spanwatch_host.hub.flashes import Flash
+
+app = typer.Typer()
+site_commands = typer.Typer(help="Set up a site's certificates, keys and broker.", no_args_is_help=True)
+app.add_typer(site_commands, name="site")
+
+SiteArgument = Annotated[Path, typer.Argument(help="The site's folder.")]
+SiteOption = Annotated[Path, typer.Option(help="The site's folder.")]
+HubOption = Annotated[str | None, typer.Option(help="The hub's URL; by default, where it last listened.")]
+NodeArgument = Annotated[str, typer.Argument(help="The node's id.")]
+_ADDRESS = "The host name or IP address by which nodes reach the broker. Repeat it for further names."
+
+
+@site_commands.command("init")
+def init_site(
+    folder: SiteArgument,
+    address: Annotated[list[str], typer.Option(help=_ADDRESS)],
+    name: Annotated[str | None, typer.Option(help="The site's name in topics; otherwise 'default'.")] = None,
+    mqtt_port: Annotated[int, typer.Option(min=1, max=65535, help="Mosquitto's TLS port.")] = 8883,
+) -> None:
+    """Make the CA, the broker's certificate, the keys and the Mosquitto config."""
+    from spanwatch_host.fleet import enrolment, mosquitto
+
+    site = _site(folder)
+    enrolment.init_site(site, address, name=name, mqtt_port=mqtt_port)
+    where = shlex.quote(str(folder))
+    print("The site is ready. Start its broker and its hub, and enrol a node:")
+    print(f"  mosquitto -c {shlex.quote(str(mosquitto.config_file(site)))}")
+    print(f"  spanwatch hub --site {where} --broker mqtts://localhost:{mqtt_port}")
+    print(f"  spanwatch enroll NODE --site {where} --structure ID")
+
+
+@site_commands.command()
+def renew(folder: SiteArgument, address: Annotated[list[str] | None, typer.Option(help=_ADDRESS)] = None) -> None:
+    """Renew the certificate of the broker and the hub. Nodes need no change."""
+    from spanwatch_host.fleet import certificates, enrolment
+
+    site = _site(folder)
+    enrolment.renew(site, address or ())
+    print(f"The certificate now lasts until {certificates.expiry(site).date()}. Restart a hub that serves HTTPS.")
+    _reload_broker(site)
+
+
+@site_commands.command()
+def workstation(folder: SiteArgument, out: Annotated[Path, typer.Option(help="A new folder.")]) -> None:
+    """Move the signing key off the hub, into a folder that a workstation uses as its --site."""
+    from spanwatch_host.fleet.enrolment import hand_to_workstation
+
+    hand_to_workstation(_site(folder), out)
+    print(f"Move {out} to the workstation, and back it up: it holds the only copy of the signing key.")
+
+
+@app.command()
+def enroll(
+    node: NodeArgument,
+    site: SiteOption,
+    structure: Annotated[str | None, typer.Option(help="The id of the structure that the node is on.")] = None,
+    out: Annotated[Path | None, typer.Option(help="Folder to write; by default SITE/nodes/NODE.")] = None,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="New hardware takes over this id and its history; the old is shut out.")
+    ] = False,
+) -> None:
+    """Give a node an account, and write the folder that it needs."""
+    from spanwatch_host.fleet import enrolment
+
+    folder = enrolment.enroll(_site(site), node, structure, out=out, replacing=replace)
+    print(f"Copy {folder} to the node, name its sensor in node.toml, and run: spanwatch-node check --config node.toml")
+    _reload_broker(_site(site))
+
+
+@app.command()
+def revoke(node: NodeArgument, site: SiteOption) -> None:
+    """Shut a node out of the broker and the hub. Its history stays."""
+    from spanwatch_host.fleet import enrolment
+
+    enrolled = node in _site(site).settings().nodes
+    if not enrolled:
+        with closing(_hub(site, None)) as client:
+            client.get(f"/api/nodes/{node}")
+    enrolment.revoke(_site(site), node)
+    print(f"{node} is revoked. `spanwatch enroll {node} --replace` lets it back in.")
+    _reload_broker(_site(site))
+
+
+@app.command()
+def nodes(site: SiteOption, hub: HubOption = None, json: JsonFlag = False) -> None:
+    """List the fleet, worst first."""
+    with closing(_hub(site, hub)) as client:
+        fleet = client.get("/api/nodes")
+    if json:
+        print_json(fleet)
+    elif not fleet:
+        print("No node is enrolled or has reported yet. `spanwatch enroll` adds one.")
+    else:
+        header = ["node", "structure", "state", "score", "open alerts", "heard", "model", "engine", "backlog", "clock"]
+        print_table(header, map(_node_row, fleet))
+
+
+@app.command()
+def alerts(
+    site: SiteOption,
+    hub: HubOption = None,
+    close: Annotated[int | None, typer.Option(min=0, help="Close this alert; needs --by and --reason.")] = None,
+    by: Annotated[str, typer.Option(help="Who closes it.")] = "",
+    reason: Annotated[str, typer.Option(help="Why it can be closed.")] = "",
+    json: JsonFlag = False,
+) -> None:
+    """List the open alerts, or close one."""
+    with closing(_hub(site, hub)) as client:
+        if close is not None:
+            client.post(f"/api/alerts/{close}/close", {"person": by, "reason": reason})
+            progress(f"Alert {close} is closed.")
+        found = client.get("/api/alerts", limit=10_000)
+    if json:
+        print_json(found)
+    elif not found:
+        print("No alert is open.")
+    else:
+        rows = ([a["id"], a["node"], a["severity"], a["kind"], _ago(a["opened"]), a["message"]] for a in found)
+        print_table(["alert", "node", "severity", "kind", "opened", "message"], rows)
+
+
+@app.command()
+def flash(
+    site: SiteOption,
+    bundles: Annotated[
+        list[Path] | None, typer.Argument(help="By default each goes to the node that it names.")
+    ] = None,
+    hub: HubOption = None,
+    node: Annotated[list[str] | None, typer.Option(help="The nodes to flash.")] = None,
+    rollback: Annotated[bool, typer.Option("--rollback", help="Go back to the model before the last flash.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Flash a bundle that was built for another node.")] = False,
+    timeout: Annotated[float, typer.Option(min=0, help="Stop watching after this many seconds without news.")] = 60,
+    json: JsonFlag = False,
+) -> None:
+    """Sign models and send them to nodes. With many, one is tried first. An offline node gets its own on return."""
+    from spanwatch_host.fleet import flashing
+
+    names = [name.strip() for group in node or () for name in group.split(",")]
+    paths = bundles or []
+    if names:  # In `--node a b c`, the parser takes b and c for bundles.
+        names += [str(path) for path in paths if path.suffix != ".swm" and not path.is_file()]
+        paths = [path for path in paths if path.suffix == ".swm" or path.is_file()]
+    if rollback == bool(paths) or (rollback and not names):
+        raise InputError("Name the bundles to flash, or pass --rollback with --node and no bundle.")
+    plan = flashing.match_bundles(paths, names, force=force) if paths else {}
+    with closing(_hub(site, hub)) as client:
+        if rollback:
+            rollout = flashing.roll_back(_site(site), client, names)
+        else:
+            rollout = flashing.flash(_site(site), client, plan, force=force)
+        told: dict[str, str] = {}
+
+        def tell(each: "Flash") -> None:
+            if each.state.pending and told.get(each.order.node) != (news := _outcome(each)):
+                told[each.order.node] = news
+                progress(f"{each.order.node}: {news}")
+
+        results = flashing.follow(client, rollout, timeout, tell)
+    if json:
+        print_json([{"node": each.order.node, "state": each.state, "reason": _outcome(each)} for each in results])
+    else:
+        print_table(["node", "result", ""], ([each.order.node, each.state, _outcome(each)] for each in results))
+    if any(each.state != "done" and (each.online or not each.state.pending) for each in results):
+        raise typer.Exit(1)
+
+
+def _outcome(flash: "Flash") -> str:
+    if not flash.state.pending:
+        return flash.reason or "The model is running."
+    if not flash.online:
+        return "Offline; it gets the flash when it returns."
+    if flash.state == "waiting":
+        return "Waiting for its turn."
+    return f"{flash.sent_bytes * 4 // max(flash.order.size, 1) * 25}% sent; no answer yet."
+
+
+def _node_row(node: dict[str, Any]) -> list[object]:
+    status = node["status"]
+    return [
+        node["id"],
+        node["structure"],
+        node["state"],
+        "" if node["score"] is None else f"{node['score']:.2f}",
+        f"{node['open_alerts']}, ALARM" if node["open_alarms"] else node["open_alerts"] or "",
+        _ago(node["last_seen"]),
+        *(_printable(status.get(name)) for name in ("model_id", "engine", "backlog", "clock")),
+    ]
+
+
+def _printable(value: object) -> str:
+    return "" if value is None else "".join(filter(str.isprintable, str(value)[:64]))
+
+
+def _ago(moment: float | None) -> str:
+    if moment is None:
+        return "never"
+    seconds = max(time.time() - moment, 0)
+    size, unit = next(
+        (size, unit)
+        for size, unit in ((86400, "d"), (3600, "h"), (60, "min"), (1, "s"))
+        if seconds >= 2 * size or size == 1
+    )
+    return f"{seconds / size:.0f} {unit} ago"
+
+
+def _site(folder: Path) -> "Site":
+    from spanwatch_host.fleet.site import Site
+
+    return Site(folder)
+
+
+def _hub(folder: Path, url: str | None) -> "HubClient":
+    from spanwatch_host.fleet.client import HubClient
+
+    return HubClient(_site(folder), url)
+
+
+def _reload_broker(site: "Site") -> None:
+    from spanwatch_host.fleet import mosquitto
+
+    if site.settings().addresses and not mosquitto.reload(site):
+        progress("If the site's Mosquitto is running, reload it (SIGHUP) for this to take effect.")

@@ -1,0 +1,1 @@
+"""A site's keys and accounts, and what a workstation asks of its hub."""

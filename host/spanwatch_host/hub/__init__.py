@@ -1,0 +1,1 @@
+"""The hub: takes what nodes send, stores it, and serves it over HTTP."""

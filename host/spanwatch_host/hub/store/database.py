@@ -1,0 +1,85 @@
+"""Opens the store, brings its tables up to date, and hands out transactions."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from alembic import command
+from alembic.config import Config
+from alembic.util import CommandError
+from sqlalchemy import URL, Connection, Table, create_engine, event, make_url
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.exc import ArgumentError, DBAPIError
+
+from spanwatch_shared.errors import InputError, SpanwatchError
+
+
+def database_url(text: str, sqlite_file: Path) -> URL:
+    """`postgresql://USER@HOST/NAME`, or the SQLite file if `text` is empty or `sqlite`."""
+    if text in ("", "sqlite"):
+        return URL.create("sqlite", database=str(sqlite_file))
+    try:
+        url = make_url(text)
+    except (ArgumentError, ValueError):
+        url = None
+    if url is None or url.get_backend_name() not in ("postgresql", "postgres"):
+        raise InputError("--database takes postgresql://USER@HOST/NAME, or sqlite for the file in the site's folder.")
+    if url.password or "password" in url.query:
+        raise InputError("The database's URL must not hold a password. Put it in ~/.pgpass, with mode 0600.")
+    return url.set(drivername="postgresql+psycopg")
+
+
+class Database:
+    def __init__(self, url: URL) -> None:
+        is_sqlite = url.get_backend_name() == "sqlite"
+        self._engine = create_engine(url, pool_pre_ping=not is_sqlite, hide_parameters=True)
+        self._writer = threading.Lock()
+        if is_sqlite:
+            Path(str(url.database)).touch(mode=0o600)
+            event.listen(self._engine, "connect", _set_up_sqlite)
+            event.listen(self._engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN"))
+        try:
+            self._migrate()
+        except CommandError as error:
+            self.close()
+            raise InputError(f"The database {url} was written by a newer Spanwatch. Upgrade this one.") from error
+        except DBAPIError as error:
+            self.close()
+            raise SpanwatchError(f"The database {url} cannot be opened: {error.orig}") from error
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        """One writer at a time; durable once the block ends."""
+        with self._writer, self._engine.begin() as connection:
+            yield connection
+
+    def reading(self) -> Connection:
+        return self._engine.connect()
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    def _migrate(self) -> None:
+        config = Config()
+        config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
+        with self.writing() as connection:
+            config.attributes["connection"] = connection
+            command.upgrade(config, "head")
+
+
+def upsert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:
+    """An INSERT that can take ON CONFLICT."""
+    return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
+
+
+def storable(text: str, limit: int = 2000) -> str:
+    """PostgreSQL cannot hold a NUL, and a terminal would obey an escape."""
+    return "".join(letter if letter.isprintable() else " " for letter in text[:limit])
+
+
+def _set_up_sqlite(connection: Any, _record: Any) -> None:
+    connection.isolation_level = None  # The driver would leave a migration's DDL outside the transaction.
+    for setting in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON", "cache_size = -32000"):
+        connection.execute(f"PRAGMA {setting}")

@@ -1,0 +1,136 @@
+"""The tables as they are today. A change here needs a script in `migrations/versions`; a test compares the two.
+
+Times are Unix seconds. Text that comes from a node is kept as JSON, so a new field needs no new column.
+"""
+
+from typing import Any
+
+from sqlalchemy import BigInteger, Boolean, Column, Double, ForeignKey, Index, Integer, MetaData, Table, Text
+from sqlalchemy import UniqueConstraint as Unique
+
+metadata = MetaData()
+
+
+def _required(name: str, kind: Any, *rest: Any, **options: Any) -> Column[Any]:
+    return Column(name, kind, *rest, nullable=False, **options)
+
+
+def _entry_columns() -> list[Column[Any]]:
+    return [
+        Column("run", Integer, ForeignKey("runs.id"), primary_key=True),
+        Column("seq", BigInteger, primary_key=True),
+        _required("node", Text),
+        _required("time", Double),
+        _required("uptime_s", Double),
+        _required("clock", Text),
+        _required("received", Double),
+        _required("model_id", Text),
+        Column("state", Text),
+        Column("score", Double),
+        _required("body", Text),
+    ]
+
+
+nodes = Table(
+    "nodes",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _required("structure", Text, default=""),
+    _required("revoked", Boolean, default=False),
+    _required("online", Boolean, default=False),
+    Column("last_seen", Double),
+    _required("status", Text, default="{}"),
+    _required("flash_counter", BigInteger, default=0),
+    # The newest verdict, and its place in the node's order.
+    Column("state", Text),
+    Column("score", Double),
+    _required("era", Integer, default=0),
+    _required("run_number", BigInteger, default=0),
+    _required("run", Integer, default=0),
+    _required("seq", BigInteger, default=0),
+)
+
+runs = Table(
+    "runs",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    _required("node", Text, ForeignKey("nodes.id")),
+    _required("token", Text),
+    _required("install", Text),
+    # Numbers a node's installs as they appear. Its messages are in order of era, number, id and seq.
+    _required("era", Integer),
+    _required("number", BigInteger),
+    _required("boot", Text),
+    # True time less uptime, once any run of this boot has had a synchronised clock.
+    Column("boot_time", Double),
+    Unique("node", "token", name="runs_by_token"),
+)
+
+reports = Table(
+    "reports",
+    metadata,
+    *_entry_columns(),
+    _required("channels", Text),
+    Index("reports_by_time", "node", "time"),
+)
+
+# Every alert that a node sent, whatever its severity.
+events = Table(
+    "events",
+    metadata,
+    *_entry_columns(),
+    _required("kind", Text),
+    Index("events_by_time", "node", "time"),
+)
+
+# What needs a person: one open row for each node and kind, however often it is raised.
+alerts = Table(
+    "alerts",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    _required("node", Text, ForeignKey("nodes.id")),
+    _required("kind", Text),
+    _required("severity", Text),
+    _required("message", Text),
+    _required("opened", Double),
+    _required("last_raised", Double),
+    _required("times_raised", Integer),
+    Column("closed", Double),
+    Index("alerts_by_node", "node", "kind", "closed"),
+)
+
+alert_log = Table(
+    "alert_log",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    _required("alert", Integer, ForeignKey("alerts.id")),
+    _required("time", Double),
+    _required("action", Text),
+    _required("person", Text),
+    _required("reason", Text),
+)
+
+rollouts = Table("rollouts", metadata, Column("id", Integer, primary_key=True), _required("created", Double))
+
+flashes = Table(
+    "flashes",
+    metadata,
+    Column("node", Text, ForeignKey("nodes.id"), primary_key=True),
+    Column("counter", BigInteger, primary_key=True),
+    _required("rollout", Integer, ForeignKey("rollouts.id")),
+    _required("place", Integer),
+    _required("signed_order", Text),
+    _required("state", Text),
+    _required("reason", Text),
+    Column("finished", Double),
+    Index("flashes_by_rollout", "rollout"),
+    Index("flashes_by_state", "state"),
+)
+
+refusals = Table(
+    "refusals",
+    metadata,
+    Column("node", Text, primary_key=True),
+    Column("cause", Text, primary_key=True),
+    _required("messages", BigInteger),
+)

@@ -1,0 +1,108 @@
+"""A broker, a hub and nodes as real processes on loopback, for system tests and benchmarks."""
+
+import csv
+import io
+import queue
+import secrets
+import sys
+import time
+from contextlib import ExitStack
+
+import numpy as np
+
+from spanwatch_host.fleet.client import HubClient
+from spanwatch_host.fleet.site import Site
+from spanwatch_shared.link import Link, broker_at
+from spanwatch_shared.messages import ClockQuality, Entry, Run, encode_batch, to_json
+from spanwatch_shared.reports import Report, State
+from tests.commands import SPANWATCH, SPANWATCH_NODE
+from tests.services import Mosquitto, Process, free_port, wait_for
+
+
+class Rig(ExitStack):
+    def __init__(self, folder):
+        super().__init__()
+        self.folder = folder
+        self.site = Site(folder / "site")
+        self.processes = []
+
+    def own(self, process):
+        self.processes.append(process)
+        self.callback(process.kill)
+        return process.start()
+
+    def start_broker(self, *settings, **options):
+        self.broker = self.own(Mosquitto(self.folder, *settings, **options))
+        self.broker_url = self.broker.url
+        return self
+
+    def start_hub(self, *flags, embedded=False):
+        self.port = free_port()
+        broker = ["--broker-port", 0] if embedded else ["--broker", self.broker_url]
+        self.hub = self.own(Process(SPANWATCH, "hub", "--site", self.site.folder, "--port", self.port, *broker, *flags))
+        wait_for(lambda: "Connected to" in self.hub.log or not self.hub.alive)
+        assert self.hub.alive, self.hub.log
+        self.broker_url = self.site.settings().hub_broker
+        self.api = HubClient(self.site)
+        self.callback(self.api.close)
+        return self
+
+    def start_node(self, name, *flags, prelude="", rate=100, **options):
+        """`prelude` is Python that runs first, to stand in for a failing clock or a power cut."""
+        program = [SPANWATCH_NODE]
+        if prelude:
+            program = [sys.executable, "-c", f"{prelude}\nfrom spanwatch_edge.cli import main\nmain()"]
+        return self.own(Process(*program, "run", *self.node_flags(name, rate), *flags, **options))
+
+    def node_flags(self, name, rate=100):
+        place = ["--id", name, "--broker", self.broker_url, "--state", self.folder / name]
+        return [*place, "--site-key", self.site.public_key, "--rate", rate, "--unit", "m/s2"]
+
+    def connect(self, *subscriptions, broker=None):
+        """A bare MQTT client, whose `inbox` gathers (topic, payload)."""
+        inbox = queue.SimpleQueue()
+        broker = broker or broker_at(self.broker_url)
+        link = Link(broker, secrets.token_hex(8), subscriptions or ["none"], lambda *m: inbox.put(m[:2]), lambda: None)
+        link.inbox = inbox
+        link.start()
+        self.callback(link.stop)
+        wait_for(lambda: link.connected or link.problem)
+        return link
+
+    def node(self, name):
+        return next((node for node in self.api.get("/api/nodes") if node["id"] == name), {})
+
+    def reports(self, name):
+        text = self.api.text(f"/api/nodes/{name}/reports.csv") if self.node(name) else ""
+        return list(csv.DictReader(io.StringIO(text)))
+
+    def events(self, name, kind=None):
+        found = self.api.get(f"/api/nodes/{name}/events") if self.node(name) else []
+        return [event for event in found if kind in (None, event["kind"])]
+
+    def refusals(self, name):
+        return {row["cause"]: row["messages"] for row in self.api.get("/api/refusals") if row["node"] == name}
+
+
+def noise_file(path, minutes, channels=3, rate_hz=100):
+    np.save(path, np.random.default_rng(0).normal(0, 0.01, (round(minutes * 60 * rate_hz), channels)).astype("f4"))
+    return path
+
+
+def a_report(minute=1, state=State.HEALTHY, **fields):
+    levels = {"rms": [0.0123456, 0.0234567, 0.0345678], "peak": [0.123456, 0.234567, 0.345678]}
+    usual = {"score": 0.4567890123, "good_share": 1.0, "rate_hz": 100.0, "stretch": 0.9987, **levels}
+    return Report(end_s=60.0 * minute, time=None, state=state, **(usual | fields))
+
+
+def an_entry(seq, body, **fields):
+    usual = {"time": time.time(), "uptime_s": 60.0 * seq, "clock": ClockQuality.SYNCED, "channels": ["x", "y", "z"]}
+    return Entry(seq=seq, body=body, **(usual | fields))
+
+
+def a_run(number=1, install="aa", boot="bb"):
+    return Run(secrets.token_hex(8), number, install, boot)
+
+
+def a_batch(run, entries):
+    return encode_batch(to_json(run), [to_json(entry) for entry in entries])
