@@ -1,11 +1,15 @@
 """Names for the array types in signatures."""
 
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.floating[Any]]
-Complexes: TypeAlias = NDArray[np.complexfloating[Any, Any]]
-Ints: TypeAlias = NDArray[np.integer[Any]]
-Mask: TypeAlias = NDArray[np.bool_]
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    Floats: TypeAlias = NDArray[np.floating[Any]]
+    Ints: TypeAlias = NDArray[np.integer[Any]]
+    Mask: TypeAlias = NDArray[np.bool_]
+else:
+    # dacite reads annotations as it loads a bundle, and would take a generic array for a list.
+    Floats = Ints = Mask = np.ndarray

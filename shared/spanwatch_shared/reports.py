@@ -43,3 +43,9 @@ class Report:
     """Findings about the sensor: `tilt`, `gain`, `noise_floor`, `clock`."""
     reason: str = ""
     """Why the state is not `healthy`, in an engineer's words."""
+    stiffened: bool = False
+    """Whether the frequencies have risen by more than temperature explains."""
+    band_hz: list[float] = field(default_factory=list)
+    """The two ends of the band that `error_by_band` divides."""
+    error_by_band: list[int] = field(default_factory=list)
+    """In `watch` and `alarm`: the percentage of the reconstruction error in each equal part of the band."""

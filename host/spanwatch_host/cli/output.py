@@ -27,3 +27,10 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     for row in rows:
         table.add_row(*map(str, row))
     Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 400).print(table)
+
+
+def print_facts(facts: Iterable[tuple[str, str]]) -> None:
+    lines = list(facts)
+    width = max((len(name) for name, _ in lines), default=0)
+    for name, text in lines:
+        print(f"{name:{width}}  {text}")

@@ -1,0 +1,152 @@
+"""The main job: train, prune, fine-tune, export and calibrate."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from typing import Any
+
+from numpy.random import Generator
+
+from spanwatch_host.building.account import describe_data
+from spanwatch_host.building.calibration import calibrate, gather_evidence, largest_disagreement
+from spanwatch_host.building.excerpts import Healthy, extract, require_length
+from spanwatch_host.building.learning import learn_normaliser, learn_sensor, learn_spectra, make_rows
+from spanwatch_host.building.plan import Plan
+from spanwatch_host.building.survey import choose_features, survey
+from spanwatch_host.export import to_onnx, to_tflite
+from spanwatch_host.progress import Progress, silent
+from spanwatch_host.pruning import Pruning, shrink
+from spanwatch_host.recordings import Recording
+from spanwatch_host.recordings.streams import with_channels
+from spanwatch_host.training.fit import Rows, train
+from spanwatch_shared.baseline import Normaliser, Sensor, Spectra
+from spanwatch_shared.bundle import Bundle, SelfTest, decode_bundle
+from spanwatch_shared.channels import MAX_CHANNELS
+from spanwatch_shared.engines import Engine, litert_engine
+from spanwatch_shared.errors import InputError
+from spanwatch_shared.features import Features
+from spanwatch_shared.network import Network
+from spanwatch_shared.scoring import Reader
+
+INT8_TOLERANCE = 0.01
+_SELF_TEST_ROWS = 4
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """The healthy recordings, ready to train on and to calibrate any network against."""
+
+    channels: tuple[str, ...]
+    rate_hz: float
+    node: str | None
+    healthy: Healthy
+    spectra: Spectra | None
+    normaliser: Normaliser
+    sensor: Sensor
+    reader: Reader
+    rows: Rows
+    origin: dict[str, Any] = field(default_factory=dict)
+
+
+def build(recordings: Sequence[Recording], plan: Plan, rng: Generator, progress: Progress = silent) -> Bundle:
+    baseline = prepare(recordings, plan, rng, progress)
+    progress(f"Training on {len(baseline.rows.training):,} rows")
+    network = base = train(baseline.rows, plan.training, rng, progress)
+    if plan.pruning:
+        network = shrink(base, baseline.rows, plan.pruning, rng, progress)
+    return make_bundle(baseline, network, base, progress)
+
+
+def prune_bundle(
+    bundle: Bundle, recordings: Sequence[Recording], pruning: Pruning, rng: Generator, progress: Progress = silent
+) -> Bundle:
+    """A smaller bundle, calibrated anew. The recordings hold the bundle's channels."""
+    baseline = prepare(recordings, bundle, rng, progress)
+    return make_bundle(
+        baseline, shrink(bundle.network, baseline.rows, pruning, rng, progress), bundle.network, progress
+    )
+
+
+def prepare(
+    recordings: Sequence[Recording], like: Plan | Bundle, rng: Generator, progress: Progress = silent
+) -> Baseline:
+    """Read healthy recordings for a new model or, given a bundle, in the way that its network was trained."""
+    channels = next((recording for recording in recordings if recording.named), recordings[0]).channels
+    if len(channels) > MAX_CHANNELS:
+        raise InputError(
+            f"There are {len(channels)} channels; a model takes up to {MAX_CHANNELS}. Choose with --channels."
+        )
+    recordings = with_channels(recordings, channels)
+    progress(f"Reading {len(recordings)} recording{'s' * (len(recordings) > 1)}")
+    found = survey(recordings)
+    require_length(found.minute_count, like.decision_s)
+    features = like.features if isinstance(like, Bundle) else choose_features(found, like.features, like.decision_s)
+    _require_rates(recordings, features)
+    progress(f"Extracting features from {found.minute_count:,} minutes")
+    healthy = extract(recordings, found, features, like.decision_s)
+    spectra = like.spectra if isinstance(like, Bundle) else learn_spectra(healthy)
+    normaliser = like.normaliser if isinstance(like, Bundle) else learn_normaliser(healthy, spectra)
+    reader = Reader(features, spectra, normaliser)
+    nodes = {recording.node for recording in recordings}
+    origin = {"spanwatch": version("spanwatch"), "recordings": len(recordings), **describe_data(healthy, found, reader)}
+    return Baseline(
+        channels=channels,
+        rate_hz=found.rate_hz,
+        node=like.node if isinstance(like, Bundle) else nodes.pop() if len(nodes) == 1 else None,
+        healthy=healthy,
+        spectra=spectra,
+        normaliser=normaliser,
+        sensor=learn_sensor(healthy),
+        reader=reader,
+        rows=make_rows(healthy, reader, rng),
+        origin=origin,
+    )
+
+
+def make_bundle(baseline: Baseline, network: Network, base: Network, progress: Progress = silent) -> Bundle:
+    """Export a network, with int8 weights if its scores allow, and calibrate it through that export."""
+    progress("Exporting and calibrating")
+    healthy, reader = baseline.healthy, baseline.reader
+    exact = Engine("numpy", network.forward)
+    training, held_out = (
+        gather_evidence(healthy, part, reader, exact) for part in (healthy.training, healthy.held_out)
+    )
+    tflite = to_tflite(network, int8=True)
+    exported = gather_evidence(healthy, healthy.held_out, reader, litert_engine(tflite))
+    drift = largest_disagreement(held_out, exported, calibrate(healthy, training, held_out))
+    if drift > INT8_TOLERANCE:
+        tflite = to_tflite(network, int8=False)
+        exported = gather_evidence(healthy, healthy.held_out, reader, litert_engine(tflite))
+
+    probe = baseline.rows.validation[:_SELF_TEST_ROWS]
+    bundle = Bundle(
+        channels=baseline.channels,
+        rate_hz=baseline.rate_hz,
+        features=healthy.features,
+        decision_s=float(healthy.decision_s),
+        normaliser=baseline.normaliser,
+        spectra=baseline.spectra,
+        sensor=baseline.sensor,
+        network=network,
+        tflite=tflite,
+        onnx=to_onnx(network),
+        self_test=SelfTest(probe, network.forward(probe)),
+        thresholds=calibrate(healthy, training, exported),
+        node=baseline.node,
+        origin={
+            **baseline.origin,
+            "base_widths": list(base.widths),
+            "base_loss": round(base.loss(baseline.rows.validation), 5),
+            "loss": round(network.loss(baseline.rows.validation), 5),
+            "tflite_weights": "int8" if drift <= INT8_TOLERANCE else "float32",
+            "int8_score_drift": round(drift, 5),
+        },
+    )
+    # Read back, it holds exactly what a node will: every array in float32.
+    return decode_bundle(bundle.encoded, "The model")
+
+
+def _require_rates(recordings: Sequence[Recording], features: Features) -> None:
+    for recording in recordings:
+        if needed := features.unsuited_rate(recording.rate_hz):
+            raise InputError(f"{recording.name} is sampled at {recording.rate_hz:g} Hz; these features need {needed}.")

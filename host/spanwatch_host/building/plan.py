@@ -1,0 +1,40 @@
+"""Every setting of a build."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from spanwatch_host.pruning.settings import Pruning
+from spanwatch_host.training.fit import Training
+from spanwatch_shared.bundle import MAX_DECISION_S, MAX_FRAME_S
+from spanwatch_shared.errors import InputError
+
+
+@dataclass(frozen=True, kw_only=True)
+class FeatureChoice:
+    kind: Literal["spectrum", "waveform"] = "spectrum"
+    band_hz: tuple[float, float] | None = None
+    frame_s: float | None = None
+    """This and the band are chosen from the recordings unless given."""
+    window: int = 512
+    """Samples in a waveform window."""
+
+    def __post_init__(self) -> None:
+        if self.band_hz and not 0 < self.band_hz[0] < self.band_hz[1]:
+            raise InputError("--band is two frequencies above zero, the lower first, such as 2,15.")
+        if self.frame_s is not None and not 0 < self.frame_s <= MAX_FRAME_S:
+            raise InputError(f"--frame must be above 0 and at most {MAX_FRAME_S:g} s.")
+        if not 32 <= self.window <= 16384:
+            raise InputError("--window must be from 32 to 16384 samples.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    features: FeatureChoice = field(default_factory=FeatureChoice)
+    decision_s: float = 300.0
+    training: Training = field(default_factory=Training)
+    pruning: Pruning | None = field(default_factory=Pruning)
+    """None leaves the network as trained."""
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.decision_s <= MAX_DECISION_S:
+            raise InputError(f"--decision must be from 1 to {MAX_DECISION_S:g} s.")

@@ -1,0 +1,18 @@
+"""The demo."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from spanwatch_host.cli.output import progress
+
+app = typer.Typer()
+
+
+@app.command()
+def demo(folder: Annotated[Path, typer.Option(help="Where its files go.")] = Path("demo")) -> None:
+    """Run the whole product on a simulated bridge."""
+    from spanwatch_host.demo import run_demo
+
+    run_demo(folder, progress)

@@ -1,0 +1,131 @@
+"""Making a model: build, train, prune, export."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import numpy as np
+import typer
+
+from spanwatch_host.building.plan import FeatureChoice, Plan
+from spanwatch_host.cli import model_options as groups
+from spanwatch_host.cli.model_options import RecordingsArgument, check_output
+from spanwatch_host.cli.option_groups import option_groups
+from spanwatch_host.cli.output import JsonFlag, SeedOption, print_facts, print_json, progress
+from spanwatch_host.pruning import Pruning
+from spanwatch_host.recordings import ReadOptions, open_recordings
+from spanwatch_host.training.fit import Training
+from spanwatch_shared.errors import InputError
+
+if TYPE_CHECKING:
+    from spanwatch_shared.bundle import Bundle
+
+app = typer.Typer()
+
+BundleOut = Annotated[Path, typer.Option(help="The bundle to write (.swm).")]
+Decision = Annotated[float, typer.Option(help="Seconds of signal behind each score.")]
+Model = Annotated[Path, typer.Argument(help="A bundle (.swm) or a dense Keras autoencoder (.keras).")]
+_MAKERS = {"reading": groups.read_options, "choice": groups.feature_options, "training": groups.training_options}
+
+
+@app.command()
+@option_groups(**_MAKERS, pruning=groups.pruning_options)
+def build(
+    healthy: RecordingsArgument,
+    out: BundleOut,
+    reading: ReadOptions,
+    choice: FeatureChoice,
+    training: Training,
+    pruning: Pruning | None,
+    decision: Decision = Plan.decision_s,
+    seed: SeedOption = 0,
+    as_json: JsonFlag = False,
+) -> None:
+    """Train, prune, fine-tune, export and calibrate a model from healthy recordings."""
+    plan = Plan(features=choice, decision_s=decision, training=training, pruning=pruning)
+    _build(healthy, out, reading, plan, seed, as_json)
+
+
+@app.command()
+@option_groups(**_MAKERS)
+def train(
+    healthy: RecordingsArgument,
+    out: BundleOut,
+    reading: ReadOptions,
+    choice: FeatureChoice,
+    training: Training,
+    decision: Decision = Plan.decision_s,
+    seed: SeedOption = 0,
+    as_json: JsonFlag = False,
+) -> None:
+    """Train and calibrate a model, without pruning it."""
+    _build(
+        healthy,
+        out,
+        reading,
+        Plan(features=choice, decision_s=decision, training=training, pruning=None),
+        seed,
+        as_json,
+    )
+
+
+@app.command()
+@option_groups(reading=groups.read_options, pruning=groups.pruning_options)
+def prune(
+    model: Model,
+    healthy: Annotated[
+        list[Path], typer.Argument(help="Healthy recordings or, for a Keras model, a .npy of its inputs.")
+    ],
+    out: Annotated[Path, typer.Option(help="The smaller model, of the same kind.")],
+    reading: ReadOptions,
+    pruning: Pruning,
+    seed: SeedOption = 0,
+    as_json: JsonFlag = False,
+) -> None:
+    """Make a model physically smaller with a genetic algorithm, then fine-tune it."""
+    rng = np.random.default_rng(seed)
+    if model.suffix.lower() == ".keras":
+        from spanwatch_host.pruning.keras_files import prune_keras
+
+        check_output(out, [".keras"], [model])
+        if len(healthy) != 1:
+            raise InputError("A Keras model is pruned on one .npy file of its inputs, shape (rows, inputs).")
+        figures = prune_keras(model, healthy[0], out, pruning, rng, progress)
+        print_json(figures) if as_json else print_facts(
+            (name.replace("_", " "), str(value)) for name, value in figures.items()
+        )
+        return
+
+    from spanwatch_host.building.pipeline import prune_bundle
+    from spanwatch_host.recordings.streams import for_model
+    from spanwatch_shared.bundle import load_bundle
+
+    check_output(out, [".swm"], [model])
+    bundle = load_bundle(model)
+    recordings = for_model(open_recordings(healthy, reading), bundle, mapped=bool(reading.channels))
+    _save(prune_bundle(bundle, recordings, pruning, rng, progress), out, as_json)
+
+
+@app.command()
+def export(model: Model, out: Annotated[Path, typer.Option(help="A .tflite, .onnx or .keras file.")]) -> None:
+    """Write a model's network as TFLite, ONNX or Keras, with float32 rows in and out."""
+    from spanwatch_host.export import SUFFIXES, export, load_model
+
+    check_output(out, SUFFIXES, [model])
+    export(load_model(model), out)
+    progress(f"Wrote {out}, {out.stat().st_size / 1000:.1f} KB")
+
+
+def _build(healthy: list[Path], out: Path, reading: ReadOptions, plan: Plan, seed: int, as_json: bool) -> None:
+    from spanwatch_host.building import pipeline
+
+    check_output(out, [".swm"])
+    _save(pipeline.build(open_recordings(healthy, reading), plan, np.random.default_rng(seed), progress), out, as_json)
+
+
+def _save(bundle: "Bundle", out: Path, as_json: bool) -> None:
+    from spanwatch_host.building.summary import in_words, summarise
+    from spanwatch_shared.bundle import save_bundle
+
+    save_bundle(bundle, out)
+    progress(f"Wrote {out}")
+    print_json(summarise(bundle)) if as_json else print_facts(in_words(summarise(bundle)))

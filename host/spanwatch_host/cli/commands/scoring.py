@@ -1,0 +1,77 @@
+"""Using a model: score and evaluate."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from spanwatch_host.cli.model_options import EngineOption, RecordingsArgument, check_output, read_options
+from spanwatch_host.cli.option_groups import option_groups
+from spanwatch_host.cli.output import JsonFlag, print_facts, print_json, print_table, progress
+from spanwatch_host.evaluation import scores
+from spanwatch_host.recordings import ReadOptions, open_recordings
+from spanwatch_host.recordings.streams import for_model
+from spanwatch_shared.atomic import write_atomically
+from spanwatch_shared.bundle import load_bundle
+from spanwatch_shared.engines import open_engine
+
+app = typer.Typer()
+
+BundleArgument = Annotated[Path, typer.Argument(help="A bundle (.swm).")]
+
+
+@app.command()
+@option_groups(reading=read_options)
+def score(
+    model: BundleArgument,
+    recordings: RecordingsArgument,
+    out: Annotated[Path, typer.Option(help="The CSV to write, with a row for each minute of signal.")],
+    reading: ReadOptions,
+    engine: EngineOption = "auto",
+    as_json: JsonFlag = False,
+) -> None:
+    """Score recordings minute by minute. 1.0 is the threshold."""
+    bundle = load_bundle(model)
+    signals = for_model(open_recordings(recordings, reading), bundle, mapped=bool(reading.channels))
+    check_output(out, inputs=[model, *(signal.name for signal in signals)])
+    states = scores.write_scores(scores.score(bundle, signals, open_engine(bundle, engine), progress), bundle, out)
+    progress(f"Wrote {out}")
+    if as_json:
+        print_json({"reports": states.total(), "states": states})
+    else:
+        print_facts((state, f"{count:,} min") for state, count in states.most_common())
+
+
+@app.command()
+@option_groups(reading=read_options)
+def evaluate(
+    model: BundleArgument,
+    healthy: Annotated[list[Path], typer.Option(help="Healthy recordings that the build never saw. May be repeated.")],
+    damaged: Annotated[list[Path], typer.Option(help="Recordings of the damaged structure. May be repeated.")],
+    reading: ReadOptions,
+    report: Annotated[Path | None, typer.Option(help="A self-contained HTML report to write.")] = None,
+    engine: EngineOption = "auto",
+    as_json: JsonFlag = False,
+) -> None:
+    """Measure how well a model tells damaged recordings from healthy ones."""
+    from spanwatch_host.evaluation import metrics
+
+    if report:
+        check_output(report, [".html", ".htm"])
+    bundle = load_bundle(model)
+    sets = [
+        for_model(open_recordings(places, reading), bundle, mapped=bool(reading.channels))
+        for places in (healthy, damaged)
+    ]
+    evaluation = metrics.evaluate(bundle, sets[0], sets[1], open_engine(bundle, engine), progress)
+    if report:
+        from spanwatch_host.evaluation.report import render_report
+
+        write_atomically(report, render_report(bundle, evaluation))
+        progress(f"Wrote {report}")
+    if as_json:
+        print_json(evaluation.figures)
+    else:
+        print_facts(metrics.headlines(evaluation.figures))
+        print()
+        print_table(*metrics.threshold_table(evaluation.figures))

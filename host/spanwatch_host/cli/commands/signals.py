@@ -1,0 +1,50 @@
+"""Making a recording: simulate."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from spanwatch_host.cli.model_options import check_output, parse_moment
+from spanwatch_host.cli.output import SeedOption, progress
+
+app = typer.Typer()
+
+
+@app.command()
+def simulate(
+    out: Annotated[Path, typer.Option(help="A .csv or, for the samples alone in m/s2, a .npy.")],
+    minutes: Annotated[float, typer.Option(max=100_000, help="Its length.")] = 120,
+    damage: Annotated[
+        float, typer.Option(help="The share of stiffness lost in the middle of one span, such as 0.3.")
+    ] = 0,
+    span: Annotated[int, typer.Option(help="Which of the three spans is damaged.")] = 2,
+    channels: Annotated[int, typer.Option(help="How many: z, y and x of one sensor after another.")] = 3,
+    rate: Annotated[float, typer.Option(min=1, max=10_000, help="Sample rate in Hz.")] = 100,
+    first_mode: Annotated[float | None, typer.Option(min=0.1, help="In Hz, when healthy.", show_default="4.5")] = None,
+    noise: Annotated[float, typer.Option(min=0, help="The sensor's noise in µg/√Hz.")] = 1,
+    start: Annotated[
+        datetime | None, typer.Option(parser=parse_moment, metavar="DATE", help="Date the samples (UTC).")
+    ] = None,
+    weather: Annotated[
+        bool, typer.Option("--weather", help="Days, seasons and frost, with a temperature column.")
+    ] = False,
+    seed: SeedOption = 0,
+) -> None:
+    """Write a recording of a simulated three-span bridge under traffic."""
+    from spanwatch_host import simulation
+    from spanwatch_host.recordings.writing import write_recording
+
+    check_output(out, [".csv", ".npy"])
+    beam = simulation.Beam(damage=simulation.Damage(damage, span) if damage else None)
+    scene = simulation.Scene(
+        beam=beam.tuned_to(first_mode) if first_mode else beam,
+        channel_count=channels,
+        rate_hz=rate,
+        noise_ug=noise,
+        weather=weather,
+    )
+    time = None if start is None else start.replace(tzinfo=start.tzinfo or UTC).timestamp()
+    write_recording(simulation.simulate(scene, minutes, seed, start=time), out)
+    progress(f"Wrote {out}: {minutes:g} simulated minutes of {', '.join(scene.channels)} at {rate:g} Hz, in m/s2")

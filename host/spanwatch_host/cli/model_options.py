@@ -1,0 +1,134 @@
+"""The groups of options for reading recordings, choosing features, training and pruning."""
+
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+import typer
+
+from spanwatch_host.building.plan import FeatureChoice
+from spanwatch_host.pruning.settings import DEFAULT_SIZE, Evolution, Pruning
+from spanwatch_host.recordings.options import ReadOptions
+from spanwatch_host.training.fit import Training
+from spanwatch_shared.errors import InputError
+
+_Item = TypeVar("_Item")
+
+RecordingsArgument = Annotated[list[Path], typer.Argument(help="Files, folders or globs.", show_default=False)]
+EngineOption = Annotated[
+    Literal["auto", "litert", "onnxruntime", "numpy"], typer.Option(help="What runs the network; auto takes the best.")
+]
+
+
+def _panel(title: str) -> Callable[..., Any]:
+    return lambda text, *names, **more: typer.Option(*names, help=text, rich_help_panel=title, **more)
+
+
+_reading, _features, _training = _panel("Recordings"), _panel("Features"), _panel("Training")
+_pruning, _genetics = _panel("Pruning"), _panel("Genetic algorithm")
+
+
+def parse_moment(text: str) -> datetime:
+    return datetime.fromisoformat(text)
+
+
+def read_options(
+    rate: Annotated[float | None, _reading("Sample rate in Hz, where the file does not say.")] = None,
+    unit: Annotated[str | None, _reading("g, m/s2, mg, ..., where the file does not say.")] = None,
+    channels: Annotated[str | None, _reading("Comma-separated: selects named channels, or names unnamed ones.")] = None,
+    since: Annotated[
+        datetime | None, _reading("From this time (UTC unless it says).", parser=parse_moment, metavar="DATE")
+    ] = None,
+    until: Annotated[
+        datetime | None, _reading("Up to this time, which is left out.", parser=parse_moment, metavar="DATE")
+    ] = None,
+    day_first: Annotated[bool | None, _reading("How to read 01/02/2024.", "--day-first/--month-first")] = None,
+    temperature: Annotated[Path | None, _reading("A table of times and temperatures.")] = None,
+) -> ReadOptions:
+    names = tuple(_split(channels, str.strip, "--channels")) if channels is not None else None
+    if names and (len(set(names)) < len(names) or not all(names)):
+        raise InputError(f"--channels is {channels!r}. Name each channel once, as in x,y,z.")
+    return ReadOptions(
+        rate_hz=rate, unit=unit, channels=names, since=since, until=until, day_first=day_first, temperature=temperature
+    )
+
+
+def feature_options(
+    features: Annotated[
+        Literal["spectrum", "waveform"], _features("Spectra, or the papers' raw windows.")
+    ] = "spectrum",
+    band: Annotated[str | None, _features("LOW,HIGH in Hz; by default around the lowest modes.")] = None,
+    frame: Annotated[float | None, _features("Seconds in a frame; by default 20 cycles of the lowest mode.")] = None,
+    window: Annotated[int, _features("Samples in a waveform window.")] = FeatureChoice.window,
+) -> FeatureChoice:
+    ends = _split(band.replace("-", ","), float, "--band") if band is not None else None
+    if ends and len(ends) != 2:
+        raise InputError(f"--band is {band!r}. Give two frequencies, as in 2,15.")
+    return FeatureChoice(kind=features, band_hz=(ends[0], ends[1]) if ends else None, frame_s=frame, window=window)
+
+
+def training_options(
+    hidden: Annotated[str, _training("The widths of the hidden layers.")] = ",".join(map(str, Training.hidden)),
+    activation: Annotated[str, _training("As Keras names it.")] = Training.activation,
+    epochs: Annotated[int, _training("At most this many.", min=1)] = Training.epochs,
+    patience: Annotated[int, _training("Epochs without progress before it stops.")] = Training.patience,
+    batch_size: Annotated[int, _training("Rows in a step.")] = Training.batch_size,
+    learning_rate: Annotated[float, _training("Adam's.")] = Training.learning_rate,
+) -> Training:
+    return Training(
+        hidden=tuple(_split(hidden.replace("-", ","), int, "--hidden")),
+        activation=activation,
+        epochs=epochs,
+        patience=patience,
+        batch_size=batch_size,
+        learning_rate=learning_rate,
+    )
+
+
+def pruning_options(
+    size: Annotated[float | None, _pruning("The share of parameters to keep.", show_default=str(DEFAULT_SIZE))] = None,
+    layer: Annotated[
+        Literal["encoder", "bottleneck", "decoder"] | None, _pruning("The paper's method: one layer.")
+    ] = None,
+    proportion: Annotated[float | None, _pruning("The share of that layer's neurons to keep.")] = None,
+    fine_tune: Annotated[int, _pruning("At most this many epochs afterwards.", min=0)] = Pruning().fine_tuning.epochs,
+    population: Annotated[int, _genetics("Masks in a generation.")] = Evolution.population,
+    generations: Annotated[int | None, _genetics("At most.", min=1, show_default="1200 with --layer, else 40")] = None,
+    tournament: Annotated[int, _genetics("Masks in a tournament.")] = Evolution.tournament,
+    crossover: Annotated[float, _genetics("The chance that two parents cross.")] = Evolution.crossover,
+    mutation: Annotated[float, _genetics("With --layer: the chance that a child mutates.")] = Evolution.mutation,
+    gene_mutation: Annotated[float | None, _genetics("With --layer: the chance that each of its genes flips.")] = None,
+    same_fitness: Annotated[float, _genetics("Stop when over this share has one fitness.")] = Evolution.same_fitness,
+    penalty: Annotated[float, _genetics("With --layer: the fitness for each neuron too many.")] = Evolution.penalty,
+) -> Pruning:
+    evolution = Evolution(
+        population=population,
+        generations=generations,
+        tournament=tournament,
+        crossover=crossover,
+        mutation=mutation,
+        gene_mutation=gene_mutation,
+        same_fitness=same_fitness,
+        penalty=penalty,
+    )
+    return Pruning(
+        size=size, layer=layer, proportion=proportion, evolution=evolution, fine_tuning=Training(epochs=fine_tune)
+    )
+
+
+def check_output(out: Path, suffixes: Sequence[str] = (), inputs: Sequence[str | Path] = ()) -> None:
+    """Refuse, before any work is done, an output that could not be written or would replace an input."""
+    if suffixes and out.suffix.lower() not in suffixes:
+        raise InputError(f"{out} should end in {' or '.join(suffixes)}.")
+    if out.exists() and not out.is_file():
+        raise InputError(f"{out} is not a plain file. Name a file to write.")
+    if out.exists() and any(Path(each).exists() and out.samefile(each) for each in inputs):
+        raise InputError(f"{out} is also an input, and would be lost. Write to another file.")
+
+
+def _split(text: str, convert: Callable[[str], _Item], flag: str) -> list[_Item]:
+    try:
+        return [convert(part) for part in text.split(",")]
+    except ValueError as error:
+        raise InputError(f"{flag} is {text!r}; it takes numbers with commas between them.") from error

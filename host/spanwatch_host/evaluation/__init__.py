@@ -1,0 +1,1 @@
+"""Scoring recordings, and judging a model against labelled ones."""

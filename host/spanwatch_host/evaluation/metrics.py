@@ -1,0 +1,194 @@
+"""How well a model tells damaged recordings from healthy ones."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import groupby, pairwise
+from typing import Any
+
+import numpy as np
+
+from spanwatch_host.evaluation.scores import Scored, score
+from spanwatch_host.progress import Progress, silent
+from spanwatch_host.recordings import Recording
+from spanwatch_shared.arrays import Floats
+from spanwatch_shared.bundle import Bundle
+from spanwatch_shared.engines import Engine, open_engine
+from spanwatch_shared.errors import InputError
+from spanwatch_shared.reports import REPORT_S, State
+
+
+@dataclass
+class Witness:
+    """Stands between the detector and its engine, and keeps what the report shows of the network's work."""
+
+    engine: Engine
+    windows: bool
+    example: tuple[Floats, Floats] | None = None
+    """The last span's inputs and outputs."""
+    squares: Floats | float = 0.0
+    """The sum over spans of the squared mean residual."""
+    spans: int = 0
+    window_errors: list[Floats] = field(default_factory=list)
+
+    def run(self, inputs: Floats) -> Floats:
+        outputs = self.engine.run(inputs)
+        residuals = inputs - outputs
+        self.example, self.spans = (inputs, outputs), self.spans + 1
+        if self.windows:
+            self.window_errors.append(np.mean(residuals**2, axis=1))
+            self.squares = self.squares + np.mean(np.abs(np.fft.rfft(residuals)) ** 2, axis=0) / inputs.shape[1]
+        else:
+            self.squares = self.squares + residuals.mean(axis=0) ** 2
+        return outputs
+
+
+@dataclass(frozen=True)
+class Side:
+    """The healthy recordings' reports, or the damaged ones'."""
+
+    label: str
+    scored: list[Scored]
+    witness: Witness
+
+    @property
+    def scores(self) -> Floats:
+        return np.array([each.report.score for each in self.scored if each.report.score is not None])
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    healthy: Side
+    damaged: Side
+    figures: dict[str, Any]
+
+
+def evaluate(
+    bundle: Bundle,
+    healthy: Sequence[Recording],
+    damaged: Sequence[Recording],
+    engine: Engine | None = None,
+    progress: Progress = silent,
+) -> Evaluation:
+    """Rates are shares of the reports that have a score."""
+    if both := {each.name for each in healthy} & {each.name for each in damaged} - {"array", "simulated"}:
+        raise InputError(f"{min(both)} is given as both healthy and damaged.")
+    engine, sides = engine or open_engine(bundle), []
+    for label, recordings in (("healthy", healthy), ("damaged", damaged)):
+        progress(f"Scoring the {label} recordings")
+        witness = Witness(engine, bundle.spectra is None)
+        sides.append(Side(label, list(score(bundle, recordings, Engine(engine.name, witness.run), progress)), witness))
+        if not len(sides[-1].scores):
+            states = ", ".join(sorted({each.report.state for each in sides[-1].scored})) or "none"
+            raise InputError(
+                f"No {label} minute has a score (states: {states}). Each needs {bundle.decision_s:g} s of good signal."
+            )
+    return Evaluation(sides[0], sides[1], _figures(*sides))
+
+
+def roc(healthy: Floats, damaged: Floats) -> tuple[Floats, Floats, Floats]:
+    """Thresholds, falling, with the share of healthy and of damaged scores over each."""
+    thresholds = np.append(np.unique(np.concatenate([healthy, damaged]))[::-1], -np.inf)
+    false, caught = (
+        1 - np.searchsorted(np.sort(each), thresholds, side="right") / len(each) for each in (healthy, damaged)
+    )
+    return thresholds, false, caught
+
+
+def auc(healthy: Floats, damaged: Floats) -> float:
+    _, false, caught = roc(healthy, damaged)
+    return float(np.diff(false) @ (caught[1:] + caught[:-1]) / 2)
+
+
+def youden_threshold(healthy: Floats, damaged: Floats) -> float:
+    thresholds, false, caught = roc(healthy, damaged)
+    return float(thresholds[(caught - false).argmax()])
+
+
+def at_threshold(healthy: Floats, damaged: Floats, threshold: float) -> dict[str, Any]:
+    false, caught = int((healthy > threshold).sum()), int((damaged > threshold).sum())
+    return {
+        "threshold": threshold,
+        "f1": 2 * caught / (caught + false + len(damaged)),
+        "detection_rate": caught / len(damaged),
+        "false_alarm_rate": false / len(healthy),
+        "confusion": {
+            "true_positives": caught,
+            "false_negatives": len(damaged) - caught,
+            "false_positives": false,
+            "true_negatives": len(healthy) - false,
+        },
+    }
+
+
+def _figures(healthy: Side, damaged: Side) -> dict[str, Any]:
+    sound, broken = healthy.scores, damaged.scores
+    days = len(sound) * REPORT_S / 86400
+    delays = [next((each.run_s for each in run if each.report.state is State.ALARM), None) for run in _runs(damaged)]
+    raised = [delay for delay in delays if delay is not None]
+    figures = {
+        "auc": auc(sound, broken),
+        "deployed": at_threshold(sound, broken, 1.0),
+        "youden": {**at_threshold(sound, broken, youden_threshold(sound, broken)), "uses_labels": True},
+        "states": {side.label: Counter(each.report.state.value for each in side.scored) for side in (healthy, damaged)},
+        "alarm_share": {
+            side.label: sum(each.report.state is State.ALARM for each in side.scored) / len(side.scores)
+            for side in (healthy, damaged)
+        },
+        "healthy_hours": days * 24,
+        "false_alarms_per_day": _episodes(healthy, {State.ALARM}) / days,
+        "false_watches_per_day": _episodes(healthy, {State.WATCH, State.ALARM}) / days,
+        "damaged_runs": len(delays),
+        "damaged_runs_alarmed": len(raised),
+        "alarm_delay_s": float(np.median(raised)) if raised else None,
+    }
+    if healthy.witness.windows:
+        errors = [np.concatenate(side.witness.window_errors) for side in (healthy, damaged)]
+        figures["window_auc"] = auc(*errors)
+    return figures
+
+
+def _runs(side: Side) -> list[list[Scored]]:
+    """The reports with a score, in unbroken runs of signal."""
+    numbers = np.cumsum([each.run_s == REPORT_S for each in side.scored])
+    judged = [
+        (number, each) for number, each in zip(numbers, side.scored, strict=True) if each.report.score is not None
+    ]
+    return [[each for _, each in run] for _, run in groupby(judged, key=lambda pair: pair[0])]
+
+
+def _episodes(side: Side, states: set[State]) -> int:
+    flags = ([False, *(each.report.state in states for each in run)] for run in _runs(side))
+    return sum(now and not before for run in flags for before, now in pairwise(run))
+
+
+def headlines(figures: dict[str, Any]) -> list[tuple[str, str]]:
+    delay_s, shares = figures["alarm_delay_s"], figures["alarm_share"]
+    raised = f"{figures['damaged_runs_alarmed']} of {figures['damaged_runs']} damaged runs raised one"
+    daily = f"{figures['false_alarms_per_day']:.3g} alarms and {figures['false_watches_per_day']:.3g} watches"
+    lines = [
+        ("AUC", f"{figures['auc']:.3f}"),
+        ("In alarm", f"{shares['damaged']:.1%} of damaged reports, {shares['healthy']:.1%} of healthy ones"),
+        ("False per day", f"{daily}, from {figures['healthy_hours']:.1f} healthy hours"),
+        (
+            "Delay to an alarm",
+            raised if delay_s is None else f"{delay_s / 60:g} min from a cold start (median); {raised}",
+        ),
+    ]
+    return lines + ([("AUC of single windows", f"{figures['window_auc']:.3f}")] if "window_auc" in figures else [])
+
+
+def threshold_table(figures: dict[str, Any]) -> tuple[list[str], list[list[str]]]:
+    header = ["Threshold", "Score", "F1", "Detected", "False", "Damaged: over, under", "Healthy: over, under"]
+    rows = []
+    for name, key in (("Deployed", "deployed"), ("Youden's (uses the labels)", "youden")):
+        at = figures[key]
+        rates = [
+            f"{at['threshold']:.3f}",
+            f"{at['f1']:.3f}",
+            f"{at['detection_rate']:.1%}",
+            f"{at['false_alarm_rate']:.1%}",
+        ]
+        pairs = ("{true_positives}, {false_negatives}", "{false_positives}, {true_negatives}")
+        rows.append([name, *rates, *(pair.format(**at["confusion"]) for pair in pairs)])
+    return header, rows

@@ -1,0 +1,46 @@
+"""A network as a TFLite, ONNX or Keras file. Each takes and gives float32 rows."""
+
+from pathlib import Path
+
+from spanwatch_shared.atomic import atomic_path, write_atomically
+from spanwatch_shared.bundle import Bundle, load_bundle
+from spanwatch_shared.errors import InputError
+from spanwatch_shared.network import Network
+
+SUFFIXES = (".tflite", ".onnx", ".keras")
+
+
+def load_model(path: Path) -> Bundle | Network:
+    if path.suffix.lower() != ".keras":
+        return load_bundle(path)
+    from spanwatch_host.training.keras_models import load_keras
+
+    return load_keras(path)
+
+
+def export(model: Bundle | Network, path: Path) -> None:
+    """A bundle gives the very files that it was calibrated with; a bare network gives float32 weights."""
+    match path.suffix.lower():
+        case ".tflite":
+            write_atomically(path, model.tflite if isinstance(model, Bundle) else to_tflite(model, int8=False))
+        case ".onnx":
+            write_atomically(path, model.onnx if isinstance(model, Bundle) else to_onnx(model))
+        case ".keras":
+            from spanwatch_host.training.keras_models import to_keras
+
+            with atomic_path(path) as draft:
+                to_keras(model.network if isinstance(model, Bundle) else model).save(draft)
+        case _:
+            raise InputError(f"{path} should end in .tflite, .onnx or .keras.")
+
+
+def to_tflite(network: Network, *, int8: bool) -> bytes:
+    from spanwatch_host.export.tflite import convert
+
+    return convert(network, int8=int8)
+
+
+def to_onnx(network: Network) -> bytes:
+    from spanwatch_host.export.onnx_graph import convert
+
+    return convert(network)

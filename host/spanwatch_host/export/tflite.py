@@ -1,0 +1,18 @@
+"""TFLite, through TensorFlow's converter."""
+
+from spanwatch_host.training.backend import quietly, tf
+from spanwatch_host.training.keras_models import to_keras
+from spanwatch_shared.network import Network
+
+
+def convert(network: Network, *, int8: bool) -> bytes:
+    """With `int8`, only the weights are quantised: full-integer models have wrecked autoencoders' scores."""
+    model = to_keras(network)
+    weights = model.get_weights()
+    with quietly():
+        # With the weights as constants there is no SavedModel to write, which would take most of the time.
+        run = tf.function(lambda rows: model.stateless_call(weights, [], rows)[0], autograph=False)
+        graph = run.get_concrete_function(tf.TensorSpec([None, network.widths[0]], tf.float32, name="rows"))
+        converter = tf.lite.TFLiteConverter.from_concrete_functions([graph])
+        converter.optimizations = [tf.lite.Optimize.DEFAULT] if int8 else []
+        return bytes(converter.convert())

@@ -1,0 +1,7 @@
+"""Recordings: files of acceleration, read piece by piece."""
+
+from spanwatch_host.recordings.finding import open_recordings
+from spanwatch_host.recordings.options import ReadOptions
+from spanwatch_host.recordings.recording import Recording, from_array
+
+__all__ = ["ReadOptions", "Recording", "from_array", "open_recordings"]

@@ -1,0 +1,145 @@
+"""From a file's contents and the user's options to a recording."""
+
+import re
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from spanwatch_host.recordings.columns import Column, Role, find_roles, to_celsius
+from spanwatch_host.recordings.contents import Contents
+from spanwatch_host.recordings.formats import read_contents
+from spanwatch_host.recordings.options import ReadOptions
+from spanwatch_host.recordings.recording import Recording
+from spanwatch_host.recordings.timing import EARLIEST_DATE, Clock, GapFinder, read_clock
+from spanwatch_shared.arrays import Floats
+from spanwatch_shared.blocks import Block
+from spanwatch_shared.channels import default_names, find_columns
+from spanwatch_shared.errors import InputError
+from spanwatch_shared.units import known_unit, metres_per_s2
+
+RATES_HZ = (1.0, 100_000.0)
+TEMPERATURE_EVERY_S = 15.0
+_RATE_TOLERANCE = 0.02
+_NAMED_START = re.compile(r"(?<!\d)((?:19|20)\d\d)-?(\d\d)-?(\d\d)[T_ -]?(\d\d)[-_:.]?(\d\d)(?:[-_:.]?(\d\d))?(?!\d)")
+
+
+def open_file(path: Path, options: ReadOptions) -> Recording:
+    name, contents = str(path), read_contents(path, options)
+    head = next(contents.chunks(), np.empty((0, 0)))
+    if len(head) < 2:
+        raise InputError(f"{name} holds no signal: it has fewer than two samples.")
+    roles = find_roles(contents.columns, head[:2000])
+    signals, channels = _choose_signals(contents.columns, roles, options.channels, name)
+    units = [_unit(contents, contents.columns[place], options.unit, name) for place in signals]
+    factors = np.array([metres_per_s2(unit) for unit in units])
+
+    timed = next((roles.index(role) for role in (Role.TIME, Role.COUNTER) if role in roles), None)
+    stated_hz = contents.rate_hz or options.rate_hz or contents.usual_rate_hz
+    clock = None
+    if timed is not None and (stated_hz or roles[timed] is Role.TIME):
+        clock = read_clock(head[:, timed], contents.columns[timed].unit, stated_hz, name)
+    rate_hz = _rate(contents.rate_hz, clock, options.rate_hz, contents.usual_rate_hz, name)
+    first_s = float(np.nanmin(head[:64, timed])) * clock.scale + clock.shift if clock else 0.0
+    start = first_s if first_s > EARLIEST_DATE else contents.start or _start_in_name(path)
+    thermometer = roles.index(Role.TEMPERATURE) if Role.TEMPERATURE in roles else None
+
+    def blocks() -> Iterator[Block]:
+        done, finder = 0, clock and GapFinder(clock, name)
+        for values in contents.chunks():
+            gaps: dict[int, int] = {}
+            seconds = None
+            if clock and finder:
+                if not (dated := np.isfinite(values[:, timed])).all():
+                    values = values[dated]
+                seconds = values[:, timed] * clock.scale + clock.shift
+                gaps = dict(finder.find(seconds)) if len(values) else {}
+            samples = values[:, signals] * factors
+            stride = len(values) + 1 if thermometer is None else round(TEMPERATURE_EVERY_S * rate_hz)
+            for first, stop in pairwise(sorted({*range(0, len(values), stride), *gaps, len(values)})):
+                elapsed_s = (done + first) / rate_hz if seconds is None else float(seconds[first]) - first_s
+                temperature_c = None
+                if thermometer is not None:
+                    temperature_c = _mean(
+                        to_celsius(values[first:stop, thermometer], contents.columns[thermometer].unit)
+                    )
+                time = None if start is None else start + elapsed_s
+                yield Block(samples[first:stop], rate_hz, time, gaps.get(first, 0), temperature_c)
+            done += len(values)
+
+    return Recording(
+        name=name,
+        rate_hz=rate_hz,
+        unit=", ".join(dict.fromkeys(units)),
+        channels=channels or default_names(len(signals)),
+        named=channels is not None,
+        start=start,
+        blocks=blocks,
+    )
+
+
+def _choose_signals(
+    columns: Sequence[Column], roles: Sequence[Role], wanted: tuple[str, ...] | None, name: str
+) -> tuple[list[int], tuple[str, ...] | None]:
+    """The columns to read, and their names if they have any."""
+    signals = [place for place, role in enumerate(roles) if role is Role.SIGNAL]
+    names = [column.name or f"column {place + 1}" for place, column in enumerate(columns)]
+    named = any(columns[place].name for place in signals) or not signals
+    if wanted and named:
+        choice = [place for place, role in enumerate(roles) if role in (Role.SIGNAL, Role.OTHER)]
+        found = find_columns(wanted, [names[place] for place in choice], len(choice), name)
+        return [choice[column] for column in found], wanted
+    if wanted:
+        return [signals[column] for column in find_columns(wanted, None, len(signals), name)], wanted
+    if not signals:
+        raise InputError(
+            f"{name} has no column of accelerations among {', '.join(names)}. Choose them with --channels."
+        )
+    return signals, tuple(names[place] for place in signals) if named else None
+
+
+def _unit(contents: Contents, column: Column, given: str | None, name: str) -> str:
+    stated = known_unit(column.unit or contents.unit or "")
+    if stated and given and metres_per_s2(given) != metres_per_s2(stated):
+        raise InputError(f"{name} says that it is in {stated}, but --unit is {given}. Leave --unit out.")
+    unit = stated or given or contents.usual_unit
+    if unit is None:
+        found = f"is in {column.unit}, which is no acceleration" if column.unit else "does not say its unit"
+        raise InputError(f"{name} {found}. Give --unit, such as g or m/s2.")
+    return unit
+
+
+def _rate(
+    stated_hz: float | None, clock: Clock | None, given_hz: float | None, usual_hz: float | None, name: str
+) -> float:
+    rate_hz = next(
+        (rate for rate in (clock and clock.rate_hz, stated_hz, given_hz, usual_hz) if rate is not None), None
+    )
+    if rate_hz is None:
+        raise InputError(f"{name} does not say its sample rate. Give it with --rate.")
+    if not RATES_HZ[0] <= rate_hz <= RATES_HZ[1]:
+        raise InputError(
+            f"{name} has a sample rate of {rate_hz:.6g} Hz; it must be {RATES_HZ[0]:g} to {RATES_HZ[1]:g} Hz."
+        )
+    if given_hz is not None and not abs(given_hz / rate_hz - 1) <= _RATE_TOLERANCE:
+        raise InputError(f"{name} is sampled at {rate_hz:.6g} Hz, but --rate is {given_hz:g}. Leave --rate out.")
+    return rate_hz
+
+
+def _start_in_name(path: Path) -> float | None:
+    found = _NAMED_START.search(path.stem)
+    try:
+        return (
+            datetime.strptime("".join(found.groups("00")), "%Y%m%d%H%M%S").replace(tzinfo=UTC).timestamp()
+            if found
+            else None
+        )
+    except ValueError:
+        return None
+
+
+def _mean(values: Floats) -> float | None:
+    known = values[np.isfinite(values)]
+    return float(known.mean()) if len(known) else None

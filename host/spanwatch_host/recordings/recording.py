@@ -1,0 +1,61 @@
+"""The one type that every reader gives."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from spanwatch_shared.arrays import Floats
+from spanwatch_shared.blocks import Block
+from spanwatch_shared.channels import default_names
+from spanwatch_shared.units import metres_per_s2
+
+CHUNK_SAMPLES = 1 << 17
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recording:
+    name: str
+    rate_hz: float
+    unit: str
+    """As the file has it. Blocks are always in m/s²."""
+    channels: tuple[str, ...]
+    named: bool = True
+    """False if the channels' names are only `ch1`, `ch2` and so on."""
+    start: float | None = None
+    """Unix time of the first sample."""
+    node: str | None = None
+    """The node that recorded it."""
+    blocks: Callable[[], Iterator[Block]]
+    """Reads the signal from its start, each time that it is called."""
+
+    def select(self, columns: Sequence[int], names: Sequence[str]) -> "Recording":
+        def blocks() -> Iterator[Block]:
+            return (replace(block, samples=block.samples[:, columns]) for block in self.blocks())
+
+        whole = list(columns) == list(range(len(self.channels)))
+        return replace(self, channels=tuple(names), blocks=self.blocks if whole else blocks)
+
+
+def from_array(
+    samples: Floats,
+    *,
+    rate_hz: float,
+    unit: str,
+    channels: Sequence[str] | None = None,
+    name: str = "array",
+    start: float | None = None,
+    temperature_c: float | None = None,
+) -> Recording:
+    """A recording of samples in memory, shape (samples, channels) or (samples,)."""
+    table, factor = samples.reshape(len(samples), -1), metres_per_s2(unit)
+
+    def blocks() -> Iterator[Block]:
+        for first in range(0, len(table), CHUNK_SAMPLES):
+            values = np.multiply(table[first : first + CHUNK_SAMPLES], factor, dtype=np.float64)
+            yield Block(values, rate_hz, None if start is None else start + first / rate_hz, 0, temperature_c)
+
+    names = tuple(channels or default_names(table.shape[1]))
+    return Recording(
+        name=name, rate_hz=rate_hz, unit=unit, channels=names, named=bool(channels), start=start, blocks=blocks
+    )

@@ -1,0 +1,73 @@
+"""Temperatures from a file of their own, laid over recordings by time."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from spanwatch_host.recordings.columns import Role, find_roles, to_celsius
+from spanwatch_host.recordings.formats import read_contents
+from spanwatch_host.recordings.opening import TEMPERATURE_EVERY_S
+from spanwatch_host.recordings.options import ReadOptions
+from spanwatch_host.recordings.recording import Recording
+from spanwatch_host.recordings.timing import EARLIEST_DATE
+from spanwatch_shared.arrays import Floats
+from spanwatch_shared.blocks import Block
+from spanwatch_shared.errors import InputError
+
+_REACH_S = 3 * 3600
+"""A temperature is unknown further than this from any reading."""
+
+
+def with_temperatures(recordings: Sequence[Recording], path: Path, options: ReadOptions) -> list[Recording]:
+    times, celsius = _read(path, options)
+
+    def at(time: float) -> float | None:
+        after = int(np.searchsorted(times, time))
+        near = slice(max(0, after - 1), after + 1)
+        return (
+            float(np.interp(time, times[near], celsius[near])) if np.abs(times[near] - time).min() <= _REACH_S else None
+        )
+
+    def overlay(recording: Recording) -> Recording:
+        def blocks() -> Iterator[Block]:
+            for block in recording.blocks():
+                stride = round(TEMPERATURE_EVERY_S * block.rate_hz)
+                for first in range(0, len(block.samples), stride):
+                    time = (block.time or 0) + first / block.rate_hz
+                    yield Block(
+                        block.samples[first : first + stride], block.rate_hz, time, 0 if first else block.lost, at(time)
+                    )
+
+        return replace(recording, blocks=blocks)
+
+    for recording in recordings:
+        if recording.start is None:
+            raise InputError(f"{recording.name} has no date, so the temperatures in {path} cannot be matched to it.")
+    if all(at(recording.start or 0) is None for recording in recordings):
+        raise InputError(f"{path} has no temperature within three hours of the start of any recording.")
+    return [overlay(recording) for recording in recordings]
+
+
+def _read(path: Path, options: ReadOptions) -> tuple[Floats, Floats]:
+    contents = read_contents(path, options)
+    table = np.concatenate(list(contents.chunks()))
+    roles = find_roles(contents.columns, table[:2000])
+    if len(roles) == 2 and roles[0] is Role.TIME:
+        roles[1] = Role.TEMPERATURE
+    if (
+        Role.TIME not in roles
+        or Role.TEMPERATURE not in roles
+        or not np.nanmax(table[:, roles.index(Role.TIME)]) > EARLIEST_DATE
+    ):
+        raise InputError(f"{path} needs a column of dates and times, and one named temperature.")
+    place = roles.index(Role.TEMPERATURE)
+    times, celsius = table[:, roles.index(Role.TIME)], to_celsius(table[:, place], contents.columns[place].unit)
+    known = np.flatnonzero(np.isfinite(times + celsius))
+    if not len(known):
+        raise InputError(
+            f"{path} has no temperature between -70 and 85 °C. Put the unit in its heading: temperature (K)."
+        )
+    order = known[times[known].argsort()]
+    return times[order], celsius[order]

@@ -1,0 +1,90 @@
+"""The sample rate and the gaps, from a column of times that may be rounded or jittered."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from spanwatch_host.recordings.columns import SECONDS
+from spanwatch_shared.arrays import Floats
+from spanwatch_shared.errors import InputError
+
+EARLIEST_DATE = 3e8
+"""A time above this many seconds is a Unix time (1979 or later), and not a count from the recording's start."""
+_NEIGHBOURS = 16
+_SPREADSHEET_DAYS = (25569, 80000)
+
+
+@dataclass(frozen=True)
+class Clock:
+    scale: float
+    shift: float
+    """The column's values times `scale`, plus `shift`, are seconds."""
+    rate_hz: float
+    longest_step_s: float
+    """A longer step may be a gap."""
+
+
+def read_clock(values: Floats, unit: str | None, rate_hz: float | None, name: str) -> Clock:
+    """From the first values of a time column. `rate_hz` settles what a column of whole numbers counts."""
+    values = values[np.isfinite(values)]
+    steps = np.diff(values)
+    if (steps < 0).sum() >= (steps > 0).sum():
+        raise InputError(f"The times in {name} do not rise. Sort it oldest first, with times to a second or finer.")
+    forward = steps[steps > 0]
+    longest = max(1.6 * np.median(forward), 1.3 * np.quantile(forward, 0.9))
+    rough = steps[np.abs(steps) <= longest].mean()
+    edges = [0, *(index for index, _ in _gaps(values, rough, longest)), len(values)]
+    run = max(np.split(values, edges[1:-1]), key=len)
+    count = np.arange(len(run)) - (len(run) - 1) / 2
+    step = float(count @ (run - run[0]) / (count @ count)) if len(run) > 8 else float(rough)
+
+    scale, shift = SECONDS.get((unit or "").lower()), 0.0
+    if scale is None:
+        scale = next((power for power in (1.0, 1e-3, 1e-6, 1e-9) if EARLIEST_DATE < values[0] * power < 5e9), None)
+    if scale is None and _SPREADSHEET_DAYS[0] < values[0] < _SPREADSHEET_DAYS[1] and step < 1e-5:
+        scale, shift = 86400.0, -86400.0 * _SPREADSHEET_DAYS[0]
+    if scale is None and step >= 0.99:
+        if rate_hz is None:
+            raise InputError(
+                f"The times in {name} rise by {step:.4g}, in no stated unit. Give the sample rate with --rate."
+            )
+        scale = 1 / (rate_hz * step)
+    scale = scale or 1.0
+    measured = 1 / (step * scale)
+    usual = float(f"{measured:.4g}")
+    return Clock(scale, shift, usual if abs(usual / measured - 1) < 2e-5 else measured, float(longest * scale))
+
+
+class GapFinder:
+    """Follows a time column from chunk to chunk."""
+
+    def __init__(self, clock: Clock, name: str) -> None:
+        self._clock, self._name = clock, name
+        self._recent: Floats = np.empty(0)
+        self._rows = 0
+
+    def find(self, seconds: Floats) -> list[tuple[int, int]]:
+        """The rows that follow a gap, each with the number of samples lost."""
+        clock, times = self._clock, np.concatenate([self._recent, seconds])
+        carried, self._recent = len(self._recent), times[-_NEIGHBOURS:]
+        back = np.flatnonzero(np.diff(times) < -2 * clock.longest_step_s)
+        if len(back):
+            raise InputError(
+                f"Time runs back by {times[back[0]] - times[back[0] + 1]:.6g} s at data row "
+                f"{self._rows + back[0] + 2 - carried} of {self._name}. Sort the rows or split the file there; "
+                "if the clocks changed for winter, save the times in UTC."
+            )
+        self._rows += len(seconds)
+        gaps = _gaps(times, 1 / clock.rate_hz, clock.longest_step_s)
+        return [(index - carried, lost) for index, lost in gaps if index >= carried]
+
+
+def _gaps(times: Floats, step: float, longest: float) -> list[tuple[int, int]]:
+    lateness = (times - times[0]) / step - np.arange(len(times))
+    gaps = []
+    for index in (np.flatnonzero(np.diff(times) > longest) + 1).tolist():
+        # After jitter the times catch up again; after a gap they stay late.
+        before, after = lateness[max(0, index - _NEIGHBOURS) : index], lateness[index : index + _NEIGHBOURS]
+        if after.min() - before.max() > 0.3:
+            gaps.append((index, max(1, round(float(after.min() - before.max())))))
+    return gaps

@@ -1,0 +1,1 @@
+"""Fitting dense autoencoders with Keras."""

@@ -1,0 +1,84 @@
+"""Training and fine-tuning, with early stopping."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from numpy.random import Generator
+
+from spanwatch_host.progress import Progress, silent
+from spanwatch_shared.activations import ACTIVATIONS, DEFAULT_ALPHAS
+from spanwatch_shared.arrays import Floats
+from spanwatch_shared.errors import InputError, SpanwatchError
+from spanwatch_shared.network import Layer, Network, parameter_count
+
+MAX_PARAMETERS = 20_000_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Training:
+    hidden: tuple[int, ...] = (256, 128, 256)
+    activation: str = "elu"
+    epochs: int = 60
+    patience: int = 5
+    """Epochs without a lower validation loss before training stops."""
+    batch_size: int = 64
+    learning_rate: float = 1e-3
+
+    def __post_init__(self) -> None:
+        if self.activation not in ACTIVATIONS:
+            raise InputError(f"There is no activation {self.activation!r}. Use one of {', '.join(ACTIVATIONS)}.")
+        if min(*self.hidden, self.patience, self.batch_size, len(self.hidden)) < 1 or not self.learning_rate > 0:
+            raise InputError("Layer widths, patience, batch size and learning rate must all be above zero.")
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Inputs of shape (rows, width), float32. The two sets come from separate recordings or times."""
+
+    training: Floats
+    validation: Floats
+
+
+def train(rows: Rows, settings: Training, rng: Generator, progress: Progress = silent) -> Network:
+    return fit(new_network(rows.training.shape[1], settings, rng), rows, settings, rng, progress)
+
+
+def new_network(width: int, settings: Training, rng: Generator) -> Network:
+    """An untrained autoencoder with Glorot's uniform weights, as Keras starts one, and a linear output."""
+    widths = (width, *settings.hidden, width)
+    if parameter_count(widths) > MAX_PARAMETERS:
+        raise InputError(f"This shape has {parameter_count(widths):,} parameters; the limit is {MAX_PARAMETERS:,}.")
+    activations = [settings.activation] * len(settings.hidden) + ["linear"]
+    layers = []
+    for shape, activation in zip(pairwise(widths), activations, strict=True):
+        weights = rng.uniform(-1, 1, shape) * np.sqrt(6 / sum(shape))
+        bias = np.zeros(shape[1], dtype=np.float32)
+        layers.append(Layer(weights.astype(np.float32), bias, activation, DEFAULT_ALPHAS.get(activation, 0.0)))
+    return Network(tuple(layers))
+
+
+def fit(network: Network, rows: Rows, settings: Training, rng: Generator, progress: Progress = silent) -> Network:
+    """Go on from these weights with Adam, and return those of the lowest validation loss, the first included."""
+    if settings.epochs < 1:
+        return network
+    from spanwatch_host.training.epochs import start_epochs
+
+    run_epoch: Callable[[Generator], Network] = start_epochs(
+        network, rows.training, settings.batch_size, settings.learning_rate
+    )
+    best, best_loss, best_epoch = network, network.loss(rows.validation), 0
+    for epoch in range(1, settings.epochs + 1):
+        network = run_epoch(rng)
+        loss = network.loss(rows.validation)
+        if not np.isfinite(loss):
+            raise SpanwatchError("Training diverged. Lower --learning-rate, or choose another --activation.")
+        if loss < best_loss:
+            best, best_loss, best_epoch = network, loss, epoch
+        if epoch % 10 == 0:
+            progress(f"  epoch {epoch}: validation loss {loss:.4g}")
+        if epoch - best_epoch >= settings.patience:
+            break
+    progress(f"  kept epoch {best_epoch}: validation loss {best_loss:.4g}")
+    return best

@@ -1,0 +1,45 @@
+"""Which frames of signal cannot be trusted. No check depends on gain or offset."""
+
+from enum import IntEnum
+
+import numpy as np
+
+from spanwatch_shared.arrays import Floats, Ints
+
+_FLAT_PARTS = 4
+_SPIKE_SHARE = 0.2
+_CLIPPED_SHARE = 0.01
+_FINE_STEPS = 32
+
+
+class Fault(IntEnum):
+    NONE = 0
+    SPIKING = 1
+    CLIPPED = 2
+    FLAT = 3
+    MISSING = 4
+
+
+def find_faults(frames: Floats) -> Ints:
+    """A `Fault` for each frame, from frames of shape (..., samples)."""
+    length = frames.shape[-1]
+    steps = np.diff(frames, axis=-1)
+    steps *= steps
+    part = (length - 1) // _FLAT_PARTS
+    parts = steps[..., : part * _FLAT_PARTS].reshape(*frames.shape[:-1], _FLAT_PARTS, part).sum(axis=-1)
+
+    faults = np.zeros(frames.shape[:-1], dtype=np.int8)
+    # In a short frame one ordinary step holds a large share, so the limit is never under five standard deviations.
+    faults[steps.max(axis=-1) > max(_SPIKE_SHARE, 25 / length) * parts.sum(axis=-1)] = Fault.SPIKING
+
+    top, bottom = frames.max(axis=-1, keepdims=True), frames.min(axis=-1, keepdims=True)
+    on_rails = ((frames == top) | (frames == bottom)).sum(axis=-1) > max(6, _CLIPPED_SHARE * length)
+    if on_rails.any():
+        # A coarse converter also repeats its extremes when all is quiet, but then they are few steps apart.
+        smallest = np.where(steps[on_rails] > 0, steps[on_rails], np.inf).min(axis=-1)
+        on_rails[on_rails] = (top - bottom)[on_rails][:, 0] > _FINE_STEPS * np.sqrt(smallest)
+        faults[on_rails] = Fault.CLIPPED
+
+    faults[(parts == 0).any(axis=-1)] = Fault.FLAT
+    faults[~np.isfinite(top - bottom)[..., 0]] = Fault.MISSING
+    return faults

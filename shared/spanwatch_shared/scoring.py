@@ -1,0 +1,89 @@
+"""From a span to its score. Calibration and the detector both come through here."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from spanwatch_shared.arrays import Floats
+from spanwatch_shared.baseline import Normaliser, Spectra, Thresholds
+from spanwatch_shared.features import Features, SpectrumFeatures
+from spanwatch_shared.spans import Shift, Span, find_shift
+from spanwatch_shared.stretch import Aligner
+
+_RISE_ALLOWANCE = 200.0
+_MOST_ALLOWANCE = 4.0
+_FALL_WEIGHT = 1.2
+_WATCH_FALL = 0.9
+"""The share of its alarm limit at which a fall is over the threshold, whatever the network says."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    span: Span
+    shift: Shift | None
+    inputs: Floats
+    """Ready for the network."""
+
+
+class Reader:
+    """Prepares spans for the network."""
+
+    def __init__(self, features: Features, spectra: Spectra | None, normaliser: Normaliser) -> None:
+        self._features, self._spectra, self._normaliser = features, spectra, normaliser
+        if spectra is not None and isinstance(features, SpectrumFeatures):
+            self._aligner = Aligner(features, spectra.reference, [mode.frequency_hz for mode in spectra.modes])
+
+    def read(self, span: Span) -> Reading:
+        shift = None
+        if self._spectra is not None:
+            shift = find_shift(self._aligner.align(span.rows), self._spectra, span.temperature_c)
+        inputs = self._features.inputs(span.rows, shift.undo if shift else 1.0)
+        return Reading(span, shift, self._normaliser.apply(inputs))
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """All that a score is made from."""
+
+    residual: Floats
+    """For spectra, the mean residual of the rows: traffic cancels in it and a changed structure does not.
+    For waveforms, each window's mean squared error."""
+    coverage: float
+    softening: float
+    rise: float
+
+
+def weigh(reading: Reading, outputs: Floats) -> Evidence:
+    residuals = reading.inputs - outputs
+    if reading.shift is None:
+        return Evidence(np.mean(residuals**2, axis=1), 1.0, 0.0, 0.0)
+    return Evidence(residuals.mean(axis=0), reading.span.coverage, reading.shift.softening, reading.shift.rise)
+
+
+def reconstruction_error(evidence: Evidence, thresholds: Thresholds) -> float:
+    if thresholds.window_error is not None:
+        unusual = np.count_nonzero(evidence.residual > thresholds.window_error)
+        return float((unusual + 1) / (len(evidence.residual) + 2))
+    # Fewer rows cancel less, and cold stiffens modes unevenly, so undoing a rise leaves some error behind.
+    allowance = min(1 + _RISE_ALLOWANCE * evidence.rise, _MOST_ALLOWANCE) / math.sqrt(evidence.coverage)
+    return float(np.mean(thresholds.weights * evidence.residual**2)) / allowance
+
+
+def novelty(evidence: Evidence, thresholds: Thresholds) -> float:
+    """Reconstruction error and fall in frequency together, over their threshold."""
+    error = reconstruction_error(evidence, thresholds) / thresholds.usual_error
+    combined = math.hypot(error, _FALL_WEIGHT * max(evidence.softening, 0.0)) / thresholds.novelty
+    return max(combined, evidence.softening / _WATCH_FALL)
+
+
+def score(evidence: Evidence, thresholds: Thresholds) -> float:
+    """The novelty, up to 1. Past that it grows with the fall in frequency.
+
+    A new day can be as novel as damage, so novelty says that something differs and softening says how gravely.
+    """
+    value = novelty(evidence, thresholds)
+    if value <= 1 or thresholds.window_error is not None:
+        return value
+    gravity = math.exp(3 * (min(evidence.softening, 1.0) - 0.75)) * max(evidence.softening, 1.0)
+    return 1 + (1 - 1 / value) * gravity

@@ -1,0 +1,35 @@
+"""Simulated signals, and a small model of that simulated bridge, each made once for a test process."""
+
+from functools import cache
+
+import numpy as np
+
+from spanwatch_host.building.pipeline import build
+from spanwatch_host.building.plan import Plan
+from spanwatch_host.simulation import Beam, Damage, Scene, simulate
+from spanwatch_host.training.fit import Training
+from spanwatch_shared.blocks import Block
+from spanwatch_shared.detector import Detector
+
+RATE_HZ = 100.0
+CHANNELS = Scene().channels
+QUICK = Training(hidden=(24, 16, 24), epochs=25, learning_rate=3e-3)
+
+
+@cache
+def signal(minutes, *, seed=1, damage=0.0, **scene):
+    """Shape (samples, channels), in m/s². A damage of 0.3 raises an alarm in the seventh minute."""
+    beam = Beam(damage=Damage(damage) if damage else None)
+    samples = np.concatenate([block.samples for block in simulate(Scene(beam=beam, **scene), minutes, seed).blocks()])
+    samples.flags.writeable = False
+    return samples
+
+
+@cache
+def small_bundle(seed=0):
+    """Another seed gives another model of the same bridge. `.encoded` is its file."""
+    return build([simulate(Scene(), 90, seed=100)], Plan(training=QUICK, pruning=None), np.random.default_rng(seed))
+
+
+def reports_of(bundle, samples, rate_hz=RATE_HZ, engine=None):
+    return Detector(bundle, engine).feed(Block(samples, rate_hz))
