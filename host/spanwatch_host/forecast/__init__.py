@@ -1,0 +1,41 @@
+"""Condition forecasts from inspection records.
+
+inspections = read_inspections(["MD17.txt", "MD22.txt"])
+model = fit(inspections)
+forecast = predict(model, inspections, Question(until=2035))
+"""
+
+from spanwatch_host.forecast.answers import outlook, predict, rank, records, what_if
+from spanwatch_host.forecast.curves import SCENARIOS, Question
+from spanwatch_host.forecast.export import write_forecast, write_inspections
+from spanwatch_host.forecast.inspections import COMPONENTS, Inspections
+from spanwatch_host.forecast.model import ForecastModel, fit
+from spanwatch_host.forecast.reading import describe_inspections, is_inspection_file, read_inspections
+from spanwatch_host.forecast.scale import Scale
+from spanwatch_host.forecast.simulate import simulate_inspections
+from spanwatch_host.forecast.storage import load_model, model_from_bytes, model_to_bytes, save_model
+
+__all__ = [
+    "COMPONENTS",
+    "SCENARIOS",
+    "ForecastModel",
+    "Inspections",
+    "Question",
+    "Scale",
+    "describe_inspections",
+    "fit",
+    "is_inspection_file",
+    "load_model",
+    "model_from_bytes",
+    "model_to_bytes",
+    "outlook",
+    "predict",
+    "rank",
+    "read_inspections",
+    "records",
+    "save_model",
+    "simulate_inspections",
+    "what_if",
+    "write_forecast",
+    "write_inspections",
+]

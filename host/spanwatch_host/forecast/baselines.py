@@ -1,0 +1,78 @@
+"""What a forecaster has to beat. Each takes a history and gives the merit of some of its rows, some years on."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+from sklearn.ensemble import HistGradientBoostingRegressor
+
+from spanwatch_host.forecast.change import Inputs
+from spanwatch_host.forecast.history import MAX_HORIZON, pairs_of
+from spanwatch_host.forecast.model import MAX_PAIRS
+from spanwatch_shared.arrays import Floats, Ints
+
+Baseline: TypeAlias = Callable[[pd.DataFrame, Ints], Floats]
+
+
+def same_as_last_time(rows: pd.DataFrame, years: Ints) -> Floats:
+    return rows["merit"].to_numpy()
+
+
+def markov_chain(history: pd.DataFrame, steps: int) -> Baseline:
+    """A yearly chain between `steps + 1` states, repairs included."""
+    merit, follows = history["merit"].to_numpy(), np.flatnonzero(history["step"].notna())
+    state = np.round(merit * steps).astype(int)
+    gaps = np.minimum(history["year"].diff().to_numpy()[follows], MAX_HORIZON).astype(int)
+    counts = np.zeros((MAX_HORIZON + 1, steps + 1, steps + 1))
+    np.add.at(counts, (gaps, state[follows - 1], state[follows]), 1)
+    yearly = yearly_transitions(counts)
+    # Each state stands for the mean of its ratings, or for its middle if it has none.
+    value = (np.bincount(state, merit, steps + 1) + 1e-9 * np.linspace(0, 1, steps + 1)) / (
+        np.bincount(state, minlength=steps + 1) + 1e-9
+    )
+
+    def predict(rows: pd.DataFrame, years: Ints) -> Floats:
+        now = rows["merit"].to_numpy()
+        change = _powers(yearly, int(years.max())) @ value - value
+        return np.asarray(np.clip(now + change[years, np.round(now * steps).astype(int)], 0, 1))
+
+    return predict
+
+
+def yearly_transitions(counts: Floats) -> Floats:
+    """The likeliest yearly matrix, by expectation–maximisation, from `counts[years apart, from, to]`."""
+    size = counts.shape[1]
+    yearly = 0.9 * np.eye(size) + 0.1 / size
+    gaps = np.flatnonzero(counts.sum(axis=(1, 2)))
+    for _ in range(200):
+        powers = _powers(yearly, int(gaps.max()))
+        moves = 1e-6 * np.eye(size)
+        for gap in gaps:
+            before = powers[:gap].transpose(0, 2, 1)
+            moves = moves + yearly * (before @ (counts[gap] / (powers[gap] + 1e-300)) @ before[::-1]).sum(axis=0)
+        yearly = moves / moves.sum(axis=1, keepdims=True)
+    return np.asarray(yearly)
+
+
+def gradient_boosting(history: pd.DataFrame, seed: int) -> Baseline:
+    """On rating, age and horizon. A missing age is filled, since it may be missing for what happened later."""
+    rng = np.random.default_rng(seed)
+    pairs = pairs_of(history, rng, MAX_PAIRS)
+    start, end = history.iloc[pairs.start], history.iloc[pairs.end]
+    inputs = Inputs.fit(start)
+
+    def features(rows: pd.DataFrame, years: Ints) -> Floats:
+        return np.column_stack([rows["merit"], inputs.ages_of(rows), years])
+
+    trees = HistGradientBoostingRegressor(max_depth=4, max_iter=200, learning_rate=0.05, random_state=seed)
+    apart = end["year"].to_numpy() - start["year"].to_numpy()
+    trees.fit(features(inputs.with_ages(start, rng), apart), end["merit"].to_numpy() - start["merit"].to_numpy())
+    return lambda rows, years: np.clip(rows["merit"].to_numpy() + trees.predict(features(rows, years)), 0, 1)
+
+
+def _powers(matrix: Floats, highest: int) -> Floats:
+    powers = [np.eye(len(matrix))]
+    for _ in range(highest):
+        powers.append(powers[-1] @ matrix)
+    return np.array(powers)

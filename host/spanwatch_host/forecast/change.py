@@ -1,0 +1,264 @@
+"""The default forecaster's core: an ELM for the change in merit over the years after an inspection.
+
+Each hidden unit is a sigmoid of what was known at the inspection, times 1 − exp(−years/τ) with a τ of its own. So
+the change starts from nothing, is smooth in time, and one matrix product gives every horizon. WOA chooses how sharply
+the units see each input, the range of τ and the ridge, for the least error on structures left out of the fit.
+"""
+
+from dataclasses import astuple, dataclass, replace
+
+import numpy as np
+import pandas as pd
+from numpy.random import Generator
+
+from spanwatch_host.forecast import woa
+from spanwatch_host.forecast.encoding import Encoder
+from spanwatch_host.forecast.inspections import CATEGORIES, MEASURES
+from spanwatch_shared.arrays import Floats, Ints
+
+INPUTS = ("merit", "rank", "age", "trend", "others")
+FOLDS = 5
+MEMBERS = 3
+UNITS = 84
+"""Of each member of the ensemble."""
+SEARCH_UNITS = 48
+SEARCH_PAIRS = 8000
+SEARCH_ITERATIONS = 15
+_RIDGES = np.logspace(-1, 4.5, 12)
+_USUAL_SETTLING_YEARS = 10.0
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Standardises `INPUTS`. Rank is merit's place among the training ratings, which spreads them where they crowd."""
+
+    merits: Floats
+    ranks: Floats
+    ages: Floats
+    """The usual age at each of `merits`."""
+    low: Floats
+    high: Floats
+    mean: Floats
+    deviation: Floats
+
+    @classmethod
+    def fit(cls, rows: pd.DataFrame) -> "Inputs":
+        merit, age = rows["merit"].to_numpy(), rows["age"].to_numpy()
+        merits = np.unique(np.quantile(merit, np.linspace(0, 1, 41)))
+        ordered = np.sort(merit)
+        ranks = (np.searchsorted(ordered, merits) + np.searchsorted(ordered, merits, "right")) / (2 * len(merit))
+        known = np.isfinite(age)
+        nearness = np.exp(-(((merits[:, None] - merit[known]) / 0.03) ** 2)) + 1e-9
+        ages = nearness @ age[known] / nearness.sum(axis=1) if known.any() else np.zeros(len(merits))
+        draft = cls(merits, ranks, ages, *np.zeros((4, len(INPUTS))))
+        raw = pd.DataFrame(draft._raw(rows))
+        low, high = raw.quantile([0.002, 0.998]).fillna(0).to_numpy()
+        raw = raw.clip(low, high, axis=1)
+        deviation = raw.std().to_numpy()
+        mean = raw.mean().fillna(0).to_numpy()
+        return replace(draft, low=low, high=high, mean=mean, deviation=np.where(deviation > 1e-9, deviation, 1))
+
+    def of(self, rows: pd.DataFrame) -> Floats:
+        standard = (self._raw(rows).clip(self.low, self.high) - self.mean) / self.deviation
+        return np.asarray(np.nan_to_num(standard), dtype=np.float32)
+
+    def ages_of(self, rows: pd.DataFrame) -> Floats:
+        age = rows["age"].to_numpy(float)
+        return np.where(np.isnan(age), np.interp(rows["merit"].to_numpy(float), self.merits, self.ages), age)
+
+    def with_ages(self, rows: pd.DataFrame, rng: Generator) -> pd.DataFrame:
+        """Training rows, each missing age taken from a row of like merit.
+
+        An age is often missing because the structure was replaced later. One fixed filling would let the units
+        recognise such rows, and so learn the future.
+        """
+        merit, age = rows["merit"].to_numpy(), rows["age"].to_numpy(float, copy=True)
+        missing = np.isnan(age)
+        donors = np.flatnonzero(~missing)
+        if not len(donors):
+            return rows
+        donors = donors[np.argsort(merit[donors], kind="stable")]
+        first, last = (np.searchsorted(merit[donors], merit[missing], side) for side in ("left", "right"))
+        age[missing] = age[donors[rng.integers(np.maximum(first - 20, 0), np.minimum(last + 20, len(donors)))]]
+        return rows.assign(age=age)
+
+    def _raw(self, rows: pd.DataFrame) -> Floats:
+        merit, trend, others = (rows[name].to_numpy(float) for name in ("merit", "trend", "others"))
+        rank = np.interp(merit, self.merits, self.ranks)
+        return np.column_stack([merit, rank, np.sqrt(self.ages_of(rows)), np.arcsinh(trend * 200), others])
+
+
+@dataclass(frozen=True)
+class Layer:
+    weights: Floats
+    """(inputs, units)"""
+    thresholds: Floats
+    settling_years: Floats
+
+    def units(self, inputs: Floats) -> Floats:
+        sums = inputs @ self.weights
+        sums += self.thresholds
+        return np.asarray(np.tanh(sums, out=sums))
+
+    def growth(self, years: int) -> Floats:
+        """(years + 1, units): how far each unit has come, 0, 1, … years after the inspection."""
+        return _growth(np.arange(years + 1)[:, None], self.settling_years).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Change:
+    inputs: Inputs
+    layer: Layer
+    output: Floats
+    encoder: Encoder
+    effects: Floats
+    """What size, region, material and the like add: one weight for each encoded column, after its mean."""
+    effect_means: Floats
+
+    def predict(self, rows: pd.DataFrame, years: int, *, described: bool = True) -> Floats:
+        """(rows, years + 1): the change in merit, 0, 1, … years after each inspection."""
+        change = self.layer.units(self.inputs.of(rows)) @ (self.layer.growth(years) * self.output).T
+        if not described:
+            return np.asarray(change)
+        effect = (self.encoder.encode(rows) - self.effect_means) @ self.effects
+        return np.asarray(change + np.outer(effect, _growth(np.arange(years + 1), _USUAL_SETTLING_YEARS)))
+
+
+@dataclass(frozen=True)
+class Examples:
+    rows: pd.DataFrame
+    """The starting inspections."""
+    years: Ints
+    change: Floats
+    fold: Ints
+    weight: Floats
+
+    def where(self, keep: Ints) -> "Examples":
+        return Examples(self.rows.iloc[keep], self.years[keep], self.change[keep], self.fold[keep], self.weight[keep])
+
+    def by_fold(self) -> tuple["Examples", Ints]:
+        """Sorted by fold, and where each fold begins and ends."""
+        order = np.argsort(self.fold, kind="stable")
+        return self.where(order), np.searchsorted(self.fold[order], np.arange(FOLDS + 1))
+
+
+def search_settings(examples: Examples, inputs: Inputs, rng: Generator) -> Floats:
+    """Logarithms of each input's gain, of the middle τ and of the ridge."""
+    sample, edges = examples.where(rng.permutation(len(examples.years))[:SEARCH_PAIRS]).by_fold()
+    standard, root = inputs.of(sample.rows), np.sqrt(sample.weight)
+    change = (sample.change * root).astype(np.float32)
+    draw = _Draw.of(standard, SEARCH_UNITS, rng)
+
+    def error(settings: Floats) -> float:
+        design = _design(draw.layer(settings), standard, sample.years, root)
+        return float(_Folds.of(design, change, edges).errors(np.exp(settings[-1])).sum())
+
+    start = np.append(np.full(len(INPUTS), -0.7), [np.log(_USUAL_SETTLING_YEARS), 1.5])
+    reach = np.append(np.full(len(INPUTS), 2.5), [1.2, 3.5])
+    shortest, longest = np.quantile(sample.years, [0.1, 0.9])
+    if longest < 2 * shortest:  # Inspections that are all equally far apart say nothing about the path between them.
+        reach[-2] = 0
+    unit = np.ones(len(start))
+    found = woa.minimise(
+        lambda pod: np.array([error(start + reach * whale) for whale in pod]),
+        -unit,
+        unit,
+        rng,
+        iterations=SEARCH_ITERATIONS,
+        start=0 * unit,
+    )
+    return np.asarray(start + reach * found.position)
+
+
+def fit_change(examples: Examples, inputs: Inputs, settings: Floats, rng: Generator) -> tuple[Change, Floats]:
+    """The model, and its prediction of each example from a fit that left the example's structure out.
+
+    `settings` has a row for each member of the ensemble. Their units stand side by side and are solved for together.
+    """
+    ordered, edges = examples.by_fold()
+    standard, root = inputs.of(ordered.rows), np.sqrt(ordered.weight)
+    members = [astuple(_Draw.of(standard, UNITS, rng).layer(member)) for member in settings]
+    layer = Layer(*map(np.hstack, zip(*members, strict=True)))
+    output, left_out = _ridge(_design(layer, standard, ordered.years, root), ordered.change * root, edges)
+    encoder = Encoder.fit(ordered.rows, [*MEASURES, *CATEGORIES])
+    encoded = encoder.encode(ordered.rows)
+    means = encoded.mean(axis=0)
+    design = (encoded - means) * (root * _growth(ordered.years, _USUAL_SETTLING_YEARS))[:, None].astype(np.float32)
+    effects, added = _ridge(design, ordered.change * root - left_out, edges)
+    predicted = np.empty(len(left_out))
+    predicted[np.argsort(examples.fold, kind="stable")] = (left_out + added) / root
+    return Change(inputs, layer, output, encoder, effects, means), predicted
+
+
+@dataclass(frozen=True)
+class _Draw:
+    """The random part of a layer. Each unit turns at a training row, so none is wasted where there are no bridges."""
+
+    directions: Floats
+    centres: Floats
+    paces: Floats
+
+    @classmethod
+    def of(cls, inputs: Floats, units: int, rng: Generator) -> "_Draw":
+        centres = inputs[rng.integers(len(inputs), size=units)].T
+        return cls(rng.standard_normal(centres.shape), centres, rng.uniform(-1.2, 1.2, units))
+
+    def layer(self, settings: Floats) -> Layer:
+        weights = self.directions * np.exp(settings[:-2, None])
+        thresholds = -(weights * self.centres).sum(axis=0)
+        constant = len(thresholds) // 12  # Units that are always on carry the change that all structures share.
+        weights[:, :constant], thresholds[:constant] = 0, 10
+        return Layer(weights.astype(np.float32), thresholds.astype(np.float32), np.exp(settings[-2] + self.paces))
+
+
+@dataclass(frozen=True)
+class _Folds:
+    """Each fold's Gram matrix of design and target, from which every cross-validated fit and its error follow."""
+
+    grams: Floats
+    moments: Floats
+    squares: Floats
+
+    @classmethod
+    def of(cls, design: Floats, target: Floats, edges: Ints) -> "_Folds":
+        parts = list(zip(np.split(design, edges[1:-1]), np.split(target, edges[1:-1]), strict=True))
+        grams = np.array([rows.T @ rows for rows, _ in parts], dtype=float)
+        moments = np.array([wanted @ rows for rows, wanted in parts], dtype=float)
+        return cls(grams, moments, np.array([wanted @ wanted for _, wanted in parts], dtype=float))
+
+    def left_out(self, ridge: float) -> Floats:
+        """(folds, columns): the weights fitted without each fold."""
+        grams = self.grams.sum(axis=0) - self.grams + ridge * np.eye(self.grams.shape[1])
+        return np.linalg.solve(grams, (self.moments.sum(axis=0) - self.moments)[..., None])[..., 0]
+
+    def errors(self, ridge: float) -> Floats:
+        """Each fold's summed squared error, under the weights fitted without it."""
+        weights = self.left_out(ridge)
+        fitted = (self.grams @ weights[..., None])[..., 0]
+        return np.asarray(self.squares + (weights * (fitted - 2 * self.moments)).sum(axis=1))
+
+
+def _ridge(design: Floats, target: Floats, edges: Ints) -> tuple[Floats, Floats]:
+    """The weights, and each row's prediction without its fold.
+
+    The ridge is the strongest that validates within a standard error of the best: the future differs from the past by
+    more than one fold does from another.
+    """
+    folds = _Folds.of(design, target.astype(np.float32), edges)
+    errors = np.array([folds.errors(ridge) for ridge in _RIDGES])
+    excess = errors - errors[errors.sum(axis=1).argmin()]
+    ridge = _RIDGES[excess.mean(axis=1) <= excess.std(axis=1, ddof=1) / np.sqrt(FOLDS)].max()
+    weights = np.linalg.solve(folds.grams.sum(axis=0) + ridge * np.eye(design.shape[1]), folds.moments.sum(axis=0))
+    parts = zip(np.split(design, edges[1:-1]), folds.left_out(ridge).astype(np.float32), strict=True)
+    return weights.astype(np.float32), np.concatenate([rows @ fitted for rows, fitted in parts])
+
+
+def _design(layer: Layer, inputs: Floats, years: Ints, root_weight: Floats) -> Floats:
+    design = layer.units(inputs)
+    design *= root_weight[:, None]
+    design *= layer.growth(int(years.max()))[years]
+    return design
+
+
+def _growth(years: Ints, settling_years: Floats | float) -> Floats:
+    return np.asarray(-np.expm1(-years / settling_years))

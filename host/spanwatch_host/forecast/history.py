@@ -1,0 +1,75 @@
+"""One component's ratings through time: what was known at each inspection, and what came of it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.random import Generator
+
+from spanwatch_host.forecast.inspections import CATEGORIES, COMPONENTS, MEASURES, Inspections
+from spanwatch_shared.arrays import Floats, Ints, Mask
+
+MAX_HORIZON = 20
+REPAIR_RISE = 0.02
+"""A rise of more than this share of the scale is a repair, not an inspector's scatter."""
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """An inspection and a later one in the same life of a structure, as rows of a history."""
+
+    start: Ints
+    end: Ints
+    untouched: Mask
+    """No repair lies between the two, on record or as a rise."""
+
+
+def history_of(inspections: Inspections, component: str) -> pd.DataFrame:
+    """A row for each rating of the component, with nothing in it from a later inspection.
+
+    `merit` is the rating; `trend` its yearly change since the inspection before;
+    `others` the mean merit of the other components, less its own. A successor starts a new `life`.
+    """
+    table, scale = inspections.table, inspections.scale
+    rated = table[component].notna().to_numpy()
+    rows = table.loc[rated, ["year", "built", "maintained", *MEASURES, *CATEGORIES]].reset_index(drop=True)
+    structure, year = inspections.structure[rated], rows["year"].to_numpy()
+    merit = scale.merit(table[component].to_numpy()[rated])
+    first = np.diff(structure, prepend=-1) != 0
+    built = rows["built"].to_numpy()
+    first[1:] |= is_successor(built[1:], year[:-1], built[:-1])
+    step = np.where(first, np.nan, np.diff(merit, prepend=0))
+    others = scale.merit(table.loc[rated, [name for name in COMPONENTS[1:] if name != component]].to_numpy())
+    count = np.isfinite(others).sum(axis=1)
+    return rows.assign(
+        structure=structure,
+        life=np.cumsum(first),
+        merit=merit,
+        age=year - rows["built"],
+        step=step,
+        trend=step / np.maximum(np.diff(year, prepend=0), 1),
+        others=np.where(count > 0, np.nansum(others, axis=1) / np.maximum(count, 1) - merit, np.nan),
+    )
+
+
+def is_successor(built: Floats, earlier_year: Ints, earlier_built: Floats) -> Mask:
+    """Whether an earlier rating under the same id was of a predecessor about which the files say nothing else."""
+    return np.asarray((built > earlier_year) & np.isnan(earlier_built))
+
+
+def latest(history: pd.DataFrame) -> pd.DataFrame:
+    return history.iloc[np.flatnonzero(np.diff(history["structure"].to_numpy(), append=-1))].reset_index(drop=True)
+
+
+def pairs_of(history: pd.DataFrame, rng: Generator, limit: int) -> Pairs:
+    """Every pair up to `MAX_HORIZON` years apart or, of more than `limit`, a random choice. In random order."""
+    # Years and lives on one ascending axis, so that one search finds each row's last partner.
+    axis = history["life"].to_numpy() * 10_000 + history["year"].to_numpy()
+    partners = np.searchsorted(axis, axis + MAX_HORIZON, side="right") - np.arange(len(axis)) - 1
+    offsets = np.cumsum(partners) - partners
+    total = int(partners.sum())
+    chosen = rng.choice(total, min(total, limit), replace=False)
+    start = np.searchsorted(offsets, chosen, side="right") - 1
+    end = start + 1 + chosen - offsets[start]
+    repairs = np.cumsum((history["step"].to_numpy() > REPAIR_RISE) | (history["maintained"].to_numpy() > 0))
+    return Pairs(start, end, repairs[end] == repairs[start])

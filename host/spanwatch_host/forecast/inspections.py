@@ -1,0 +1,172 @@
+"""An inventory's inspections: one row for each structure and year, whatever files they came from."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from spanwatch_host.forecast.scale import Scale
+from spanwatch_shared.arrays import Ints, Mask
+from spanwatch_shared.errors import InputError
+
+COMPONENTS = ("overall", "deck", "superstructure", "substructure", "culvert")
+MEASURES = ("length_m", "width_m", "span_m", "spans", "lanes", "traffic")
+CATEGORIES = ("category", "region", "material", "design", "form")
+KEY = ["jurisdiction", "id"]
+TEXTS = (*KEY, "name", *CATEGORIES)
+COLUMNS = (*KEY, "name", "year", *COMPONENTS, "built", "maintained", *MEASURES, *CATEGORIES)
+
+
+@dataclass(frozen=True)
+class Source:
+    """What was read from one file. `dropped` and `filled` count by reason."""
+
+    file: str
+    format: str
+    rows: int
+    inspections: int
+    columns: dict[str, str]
+    dropped: dict[str, int]
+    filled: dict[str, int]
+
+
+@dataclass(frozen=True, eq=False)
+class Inspections:
+    table: pd.DataFrame
+    """`COLUMNS`, sorted by structure and year. What is unknown is NaN, but `jurisdiction` is then empty."""
+    scale: Scale
+    sources: tuple[Source, ...] = ()
+    mapping: Mapping[str, str] = field(default_factory=dict)
+    """The column mapping that the user gave."""
+    merged: int = 0
+    """Rows that repeated a structure and year."""
+
+    @classmethod
+    def from_table(cls, table: pd.DataFrame, scale: Scale) -> "Inspections":
+        """From rows with `id`, `year`, a rating and any other of `COLUMNS`.
+
+        Of rows that share a structure and year, the last value given for each field counts.
+        """
+        if not {"id", "year"} <= set(table) or table[["id", "year"]].isna().to_numpy().any():
+            raise InputError("every inspection needs an id and a year.")
+        rows = table.reindex(columns=list(COLUMNS))
+        for name in TEXTS:
+            rows[name] = _categorical(rows[name], "" if name == "jurisdiction" else None)
+        rows = rows.astype({name: float for name in COLUMNS if name not in TEXTS} | {"year": int})
+        merit = scale.merit(rows[list(COMPONENTS)].to_numpy())
+        if ((merit < 0) | (merit > 1)).any():
+            raise InputError(f"some ratings are outside the scale {scale}.")
+        rows = rows.iloc[np.flatnonzero(~np.isnan(merit).all(axis=1))].sort_values(
+            [*KEY, "year"], kind="stable", ignore_index=True
+        )
+        count = len(rows)
+        if not _starts(rows, by_year=True).all():
+            rows = rows.groupby([*KEY, "year"], observed=True, as_index=False).last()[list(COLUMNS)]
+        return cls(rows, scale, merged=count - len(rows))
+
+    def joined(self, newer: "Inspections") -> "Inspections":
+        """Both together. Where they share a structure and year, what `newer` gives counts."""
+        if newer.scale != self.scale:
+            raise InputError(f"inspections rated {newer.scale} cannot join those rated {self.scale}.")
+        both = self.from_table(pd.concat([self.table, newer.table], ignore_index=True), self.scale)
+        return replace(both, sources=self.sources + newer.sources, mapping={**self.mapping, **newer.mapping})
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    @cached_property
+    def structure(self) -> Ints:
+        """Each row's structure, numbered from 0."""
+        return np.cumsum(_starts(self.table, by_year=False)) - 1
+
+    @cached_property
+    def newest(self) -> pd.DataFrame:
+        """Each structure's last inspection."""
+        return self.table.iloc[np.flatnonzero(np.diff(self.structure, append=-1))].reset_index(drop=True)
+
+    @property
+    def structures(self) -> int:
+        return int(self.structure[-1]) + 1 if len(self) else 0
+
+    @cached_property
+    def components(self) -> tuple[str, ...]:
+        return tuple(name for name in COMPONENTS if self.table[name].notna().any())
+
+    @property
+    def last_year(self) -> int:
+        return int(self.table["year"].max())
+
+    def where(self, keep: "Mask | Ints | slice | pd.Series[bool]") -> "Inspections":
+        rows = self.table[keep] if isinstance(keep, pd.Series) else self.table.iloc[keep]
+        return replace(self, table=rows.reset_index(drop=True))
+
+    def until(self, year: int) -> "Inspections":
+        """What was known at the end of that year."""
+        return self.where(self.table["year"] <= year)
+
+    def select(self, ids: Sequence[str], jurisdiction: str | None = None) -> "Inspections":
+        wanted = [name.strip() for name in ids]
+        chosen = self.where(self.table["id"].isin(wanted))
+        if jurisdiction is not None:
+            chosen = chosen.where(chosen.table["jurisdiction"] == jurisdiction)
+        if missing := sorted(set(wanted) - set(chosen.table["id"])):
+            raise InputError(f"no inspection has the id {missing[0]!r}. Spell it as the file does.")
+        return chosen
+
+    def in_service(self) -> "Inspections":
+        """Without the structures whose inspections stopped well before the rest of their jurisdiction's."""
+        years, places = self.newest["year"], self.newest["jurisdiction"]
+        overdue = years.groupby(places, observed=True).transform("max") - years
+        usual = overdue.groupby(places, observed=True).transform("quantile", 0.75)
+        return self.where((overdue <= np.maximum(4, 1.5 * usual + 1)).to_numpy()[self.structure])
+
+    def batches(self, structures: int) -> Iterable["Inspections"]:
+        edges = np.searchsorted(self.structure, np.arange(0, self.structures + structures, structures))
+        return (self.where(slice(start, stop)) for start, stop in pairwise(edges))
+
+    def summary(self) -> dict[str, object]:
+        years = self.table["year"]
+        return {
+            "structures": self.structures,
+            "inspections": len(self),
+            "years": [int(years.min()), int(years.max())],
+            "scale": {"worst": self.scale.worst, "best": self.scale.best},
+            "ratings": {name: int(self.table[name].count()) for name in self.components},
+            "merged": self.merged,
+            "files": [vars(source) for source in self.sources],
+        }
+
+    def account(self) -> list[str]:
+        """What was read, dropped and filled, as lines of text."""
+        lines = []
+        for source in self.sources:
+            lines.append(
+                f"{source.file}: {source.format}; {source.rows:,} rows gave {source.inspections:,} inspections"
+            )
+            lines += [f"  dropped {count:,} {reason}" for reason, count in source.dropped.items()]
+            lines += [f"  filled {count:,} {reason}" for reason, count in source.filled.items()]
+        if self.merged:
+            lines.append(f"Merged {self.merged:,} rows that repeat a structure and year")
+        lines.append(
+            f"{self.structures:,} structures, {len(self):,} inspections, {self.table['year'].min()}–{self.last_year}; "
+            f"{', '.join(self.components)} rated from {self.scale.worst:g} (worst) to {self.scale.best:g}"
+        )
+        return lines
+
+
+def _categorical(column: "pd.Series[str]", blank: str | None) -> pd.Categorical:
+    codes, names = pd.factorize(column)
+    texts = pd.Categorical(pd.Index(np.asarray(names, dtype=object)).astype(str).append(pd.Index([blank or ""])))
+    chosen = texts.codes[codes] if blank is not None else np.where(codes < 0, -1, texts.codes[codes])
+    return pd.Categorical.from_codes(chosen, dtype=texts.dtype)
+
+
+def _starts(rows: pd.DataFrame, *, by_year: bool) -> Mask:
+    """Which sorted rows differ from the row before in their structure, or also in their year."""
+    keys = [rows[name].cat.codes.to_numpy() for name in KEY] + ([rows["year"].to_numpy()] if by_year else [])
+    starts = np.ones(len(rows), dtype=bool)
+    starts[1:] = np.any([key[1:] != key[:-1] for key in keys], axis=0)
+    return starts

@@ -1,0 +1,44 @@
+"""Figures of forecasts, for reports and the dashboard."""
+
+import pandas as pd
+import plotly.graph_objects as go
+
+from spanwatch_host.forecast.curves import SCENARIOS
+from spanwatch_host.forecast.scale import Scale
+from spanwatch_host.pages import COLOURS
+
+_COLOUR = dict(zip(SCENARIOS, COLOURS, strict=False))
+
+
+def curve_figure(
+    forecast: pd.DataFrame, past: pd.DataFrame, component: str, scale: Scale, threshold: float
+) -> go.Figure:
+    """One structure's component: `past` is its rows of the inspections' table, and `forecast` what `predict` gave."""
+    past = past.dropna(subset=component)
+    figure = go.Figure()
+    for scenario, rows in forecast[forecast["component"] == component].groupby("scenario", observed=True):
+        years, mean, low, high = (
+            [past[start].iloc[-1], *rows[name]]
+            for start, name in (("year", "year"), (component, "mean"), (component, "low"), (component, "high"))
+        )
+        shared = {"name": scenario, "legendgroup": scenario, "mode": "lines"}
+        colour = _COLOUR[str(scenario)]
+        figure.add_scatter(
+            x=years + years[::-1], y=low + high[::-1], fill="toself", fillcolor=colour, opacity=0.13,
+            line_width=0, hoverinfo="skip", showlegend=False, **shared,
+        )  # fmt: skip
+        figure.add_scatter(x=years, y=mean, line_color=colour, **shared)
+    figure.add_scatter(x=past["year"], y=past[component], mode="markers", marker_color="#1a1a1a", name="inspections")
+    figure.add_hline(y=threshold, line={"dash": "dot", "color": "#555", "width": 1}, opacity=1, annotation_text="poor")
+    figure.update_layout(height=340, xaxis_title="Year", yaxis_title=f"{component.capitalize()} rating")
+    figure.update_yaxes(autorange=True if scale.best > scale.worst else "reversed")
+    return figure
+
+
+def outlook_figure(outlook: pd.DataFrame) -> go.Figure:
+    figure = go.Figure()
+    for scenario, rows in outlook.groupby("scenario", sort=False):
+        figure.add_scatter(x=rows["year"], y=rows["poor_share"], name=scenario, line_color=_COLOUR[str(scenario)])
+    figure.update_layout(height=360, xaxis_title="Year", yaxis_title="Deck area that is poor", showlegend=True)
+    figure.update_yaxes(tickformat=".1%", rangemode="tozero")
+    return figure

@@ -1,0 +1,138 @@
+"""Which column of a file holds which field."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from spanwatch_host.forecast.inspections import COMPONENTS
+from spanwatch_shared.errors import InputError
+
+NBI_FORMAT = "National Bridge Inventory"
+INFOBRIDGE = "InfoBridge export"
+ONTARIO = "Ontario's bridge conditions"
+YEAR_COLUMNS = "a column per year"
+ROWS = "a row per inspection"
+
+# Headings as `plain` spells them, the likeliest first.
+_HEADINGS = {
+    "id": "nbistructurenumber structurenumber structureid bridgeid id bridgenumber bridgeno structureno assetid "
+    "sitenumber siteid bridge structure",
+    "jurisdiction": "jurisdiction statecode statename state",
+    "name": "name structurename bridgename facilitycarried facilitycarriedbystructure structure",
+    "year": "dateofinspect inspectiondate dateofinspection dateinspected inspectedon inspectionyear yearofinspection "
+    "yearinspected inspected year date lastinspectiondate",
+    "overall": "overall overallrating overallcondition bci bridgeconditionindex conditionindex conditionrating rating "
+    "currentbci condition score",
+    "deck": "deck deckcond deckcondition deckrating deckconditionrating",
+    "superstructure": "superstructure superstructurecond superstructurecondition superstructurerating "
+    "superstructureconditionrating",
+    "substructure": "substructure substructurecond substructurecondition substructurerating "
+    "substructureconditionrating",
+    "culvert": "culvert culvertcond culvertcondition culvertrating culvertconditionrating culvertsconditionrating",
+    "component": "component",
+    "built": "built yearbuilt builtyear constructionyear yearofconstruction yearconstructed",
+    "age": "age bridgeage servicelife",
+    "repaired": "repaired yearreconstructed lastmajorrehab lastrehab rehabyear yearrepaired",
+    "minor_repair": "minorrepair lastminorrehab",
+    "maintained": "maintained maintenanceperformed maintenancecondition maintenance",
+    "length_m": "length lengthm structurelenmt structurelength bridgelength decklength deckculvertslength",
+    "width_m": "width widthm deckwidthmt deckwidth deckwidthouttoout bridgewidth widthtotal",
+    "span_m": "span spanm maxspan maxspanlenmt lengthofmaximumspan spanlength spandetails",
+    "spans": "spans mainunitspans numberofspans numberofspansinmainunit numberofspancells ofspans",
+    "lanes": "lanes trafficlaneson numberoflanes lanesonstructure lanesonthestructure",
+    "traffic": "traffic adt aadt averagedailytraffic",
+    "category": "category",
+    "region": "region highwaydistrict highwayagencydistrict district",
+    "material": "material structurekind mainspanmaterial",
+    "design": "design structuretype mainspandesign subcategory bridgetype type",
+    "form": "form structuralform",
+    "record_type": "recordtype",
+}
+FIELDS = tuple(_HEADINGS)
+_FEET = re.compile(r"(?<![a-z])(ft|feet)(?![a-z])")
+
+
+@dataclass(frozen=True)
+class Columns:
+    format: str
+    places: dict[str, int]
+    """Field → column, from 0."""
+    years: dict[int, int]
+    """Year → column, where each year has its own."""
+    header: tuple[str, ...]
+
+    @property
+    def used(self) -> list[int]:
+        return sorted({*self.places.values(), *self.years.values()})
+
+    def heading(self, field: str) -> str:
+        return " ".join(self.header[self.places[field]].split())
+
+    def in_feet(self, field: str) -> bool:
+        return bool(_FEET.search(self.heading(field).lower()))
+
+
+def plain(heading: str) -> str:
+    """A heading without its case, punctuation, unit and inventory item number."""
+    text = unicodedata.normalize("NFKC", heading).casefold().strip()
+    text = re.sub(r"\(.*?\)|\[.*?\]|^\d+[a-z]?\b|[ _]\d+[a-z]?$|[ _](ft|feet)$", "", text)
+    return re.sub(r"[\W_]", "", text)
+
+
+def find_columns(header: Sequence[str], mapping: Mapping[str, str]) -> Columns:
+    names = [plain(heading) for heading in header]
+    places = {field: place for field, heading in mapping.items() if (place := _place(heading, header)) is not None}
+    for field, headings in _HEADINGS.items():
+        free = (names.index(name) for name in headings.split() if name in names)
+        place = next((place for place in free if place not in places.values()), None)
+        if field not in places and place is not None:
+            places[field] = place
+    years = {
+        int(match[1]): place
+        for place, heading in enumerate(header)
+        if (match := re.fullmatch(r"(?:(?:bci|rating)[ _]?)?((?:19|20)\d\d)(?:\.0)?", heading.strip().lower()))
+    }
+    if "structurenumber" in names and ("statecode" in names and "deckcond" in names):
+        kind, years = NBI_FORMAT, {}
+        places.pop("maintained", None)  # Item 21 names who maintains the bridge.
+    elif any(re.match(r"8\W+structure\W+number", heading.lower()) for heading in header):
+        kind, years = INFOBRIDGE, {}
+    elif years and "year" not in mapping and (len(years) > 1 or "currentbci" in names):
+        kind = ONTARIO if "currentbci" in names else YEAR_COLUMNS
+        places = {field: place for field, place in places.items() if field not in ("year", "age", *COMPONENTS)}
+    else:
+        kind, years = ROWS, {}
+    return Columns(kind, places, years, tuple(header))
+
+
+def lacking(columns: Columns) -> list[str]:
+    """The fields without which there is no inspection."""
+    has = set(columns.places)
+    needs = {
+        "id": "id" in has,
+        "year": columns.years or "year" in has or {"built", "age"} <= has,
+        "overall": columns.years or has & set(COMPONENTS),
+    }
+    return [field for field, met in needs.items() if not met]
+
+
+def check_fields(mapping: Mapping[str, str]) -> None:
+    for field in mapping:
+        if field not in FIELDS:
+            close = difflib.get_close_matches(field, FIELDS, 1)
+            hint = f"Did you mean {close[0]}?" if close else f"The fields are {', '.join(FIELDS)}."
+            raise InputError(f"the column mapping names the field {field!r}, which does not exist. {hint}")
+
+
+def absent_headings(columns: Columns, mapping: Mapping[str, str]) -> list[str]:
+    return [heading for heading in mapping.values() if _place(heading, columns.header) is None]
+
+
+def _place(heading: str, header: Sequence[str]) -> int | None:
+    def spell(text: str) -> str:
+        return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", text).casefold())
+
+    spelled = [spell(name) for name in header]
+    return spelled.index(spell(heading)) if spell(heading) in spelled else None

@@ -1,0 +1,79 @@
+"""How far outcomes fall from a forecast: quantiles of left-out errors, by starting merit and by years ahead."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from spanwatch_shared.arrays import Floats, Ints
+
+LEVELS = np.array([0, 0.002, 0.01, 0.025, *np.linspace(0.05, 0.95, 19), 0.975, 0.99, 0.998, 1])
+LOW, HIGH = (int(np.abs(LEVELS - level).argmin()) for level in (0.1, 0.9))
+_BAND_LEVELS = (0.01, 0.03, 0.06, *np.linspace(0.1, 0.9, 9), 0.95)
+_LEAST_IN_BAND = 200
+_POOLING = 0.2
+"""Errors at other horizons count as far as they are near, on a logarithmic axis."""
+
+
+@dataclass(frozen=True)
+class Spread:
+    edges: Floats
+    """The highest starting merit of each band but the last."""
+    quantiles: Floats
+    """(bands, years, `LEVELS`): outcome less forecast, 1, 2, … years ahead."""
+    power: float
+    """Beyond those years, errors grow as this power of time."""
+
+    @classmethod
+    def fit(cls, merit: Floats, years: Ints, errors: Floats, weight: Floats, reach: int) -> "Spread":
+        edges, power = _band_edges(merit), _growth_power(years, errors)
+        bands, yearly = np.searchsorted(edges, merit), errors / years**power
+        quantiles = np.empty((len(edges) + 1, reach, len(LEVELS)))
+        for band, table in enumerate(quantiles):
+            members = np.flatnonzero(bands == band)
+            members = members[np.argsort(yearly[members])]
+            for year in range(1, reach + 1):
+                distance = np.log(year / years[members]) ** 2
+                nearness = np.exp(-0.5 * (distance - distance.min()) / _POOLING**2) + 1 / len(members)
+                below = np.cumsum(nearness * weight[members])
+                table[year - 1] = yearly[members[np.searchsorted(below / below[-1], LEVELS)]] * year**power
+        return cls(edges, quantiles.round(5), power)
+
+    def over(self, years: int) -> Floats:
+        """(bands × (years + 1), `LEVELS`), for `cells` to index. At the inspection itself there is no error."""
+        ahead = np.arange(years + 1)
+        known = ahead.clip(1, self.quantiles.shape[1])
+        return np.asarray(self.quantiles[:, known - 1] * (ahead / known)[:, None] ** self.power).reshape(
+            -1, len(LEVELS)
+        )
+
+    def cells(self, merit: Floats, ahead: Ints, years: int) -> Ints:
+        return np.searchsorted(self.edges, merit)[:, None] * (years + 1) + ahead
+
+
+def chance_within(table: Floats, cells: Ints, error: Floats) -> Floats:
+    """The chance, in each cell of a table of quantiles, that the error is at most the one given."""
+    # Laid end to end, the cells' distributions are one rising curve, which one interpolation reads.
+    gap = 2 * np.abs(table).max() + 8
+    axis = (table + np.arange(len(table))[:, None] * gap + np.arange(len(LEVELS)) * 1e-8).ravel()
+    inside = np.clip(error, table[cells, 0], table[cells, -1] + len(LEVELS) * 1e-8)
+    return np.asarray(np.interp(inside + cells * gap, axis, np.tile(LEVELS, len(table))))
+
+
+def _band_edges(merit: Floats) -> Floats:
+    edges: list[float] = []
+    below = 0
+    for edge in np.quantile(merit, _BAND_LEVELS, method="lower"):
+        count = int((merit <= edge).sum())
+        if min(count - below, len(merit) - count) >= _LEAST_IN_BAND:
+            edges.append(float(edge) + 1e-6)
+            below = count
+    return np.array(edges)
+
+
+def _growth_power(years: Ints, errors: Floats) -> float:
+    """At most a random walk's, which is also assumed where the horizons are too alike to tell."""
+    shortest, longest = np.quantile(years, [0.1, 0.9])
+    if longest < 2 * shortest:
+        return 0.5
+    near, far = (np.abs(errors[chosen]).mean() + 1e-9 for chosen in (years <= shortest, years >= longest))
+    return float(np.clip(np.log(far / near) / np.log(longest / shortest), 0.1, 0.5))
