@@ -99,7 +99,7 @@ def load(rig, fleet, selector, batch, seconds):
     elapsed_s, cpu_s = time.monotonic() - started, sum(hub.cpu_times()[:2]) - cpu_s
     count, delays_s = sum(node.stored for node in fleet) - before, [d for node in fleet for d in node.delays_s]
     print(
-        f"{batch:>3} a message: {count / elapsed_s:,.0f} reports/s committed ({count / cpu_s:,.0f} per hub CPU second); "
+        f"{batch:>3} a message: {count / elapsed_s:,.0f} reports/s committed ({count / cpu_s:,.0f} a CPU second); "
         f"alerts stored in {statistics.median(delays_s):.2f} s, at worst {max(delays_s):.2f} s of {len(delays_s)}"
     )
 
@@ -107,7 +107,8 @@ def load(rig, fleet, selector, batch, seconds):
 def commit_each_message(path, count=2000):
     """The plain way to be as durable: parse, insert and commit each report. It has no MQTT to pay for."""
     with closing(sqlite3.connect(path)) as db:
-        db.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; CREATE TABLE r (n INTEGER PRIMARY KEY, b)")
+        db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
+        db.execute("CREATE TABLE r (seq INTEGER PRIMARY KEY, body)")
         started = time.monotonic()
         for seq in range(count):
             with db:

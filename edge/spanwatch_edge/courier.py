@@ -30,7 +30,7 @@ STATUS_EVERY_S = 600.0
 MEMO_EVERY_S = 3600.0
 _GATHER_S = 0.05
 """The least time between commits of reports, so that a fast replay does not wait for the disk at each one."""
-_MOST_WAITING = 500
+_MOST_WAITING = 200
 
 log = logging.getLogger(__name__)
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from spanwatch_edge import heap
 from spanwatch_edge.config import Config
 from spanwatch_edge.courier import Courier
 from spanwatch_edge.models import Shelf
@@ -29,17 +30,18 @@ def run_node(config: Config) -> None:
     stops: list[BaseException | None] = []  # A list, because a signal handler must take no lock.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stops.append(None))
+    heap.keep_small()
     with closing(open_source(config)) as source, holding(config.state_folder):
         shelf = Shelf(config, source.layout)
-        model = shelf.current()
         courier = Courier(config)
-        monitor = Monitor(source, model, courier)
+        monitor = Monitor(source, shelf.current(), courier)
         updater = Updater(config, source.layout, shelf, courier, monitor.switch)
         for alert in shelf.alerts:
             courier.say(alert)
         sender = _start("courier", courier.serve, stops.append)
         _start("updater", updater.serve, stops.append)
-        running = f"model {model.bundle.model_id} on {model.engine.name}" if model else "no model, waiting for a flash"
+        facts = courier.facts
+        running = f"model {facts.model_id} on {facts.engine}" if facts.model_id else "no model, waiting for a flash"
         log.info("Node %s is running, with %s.", config.id, running)
         try:
             monitor.run(lambda: bool(stops))

@@ -31,8 +31,6 @@ class FlashRecord:
     counter: int = 0
     """Of the last signed order that was taken up. Nothing at or below it is accepted again."""
     signature: str = ""
-    trials: int = 0
-    """Begun for that order. A trial that kills the process leaves no result."""
     result: FlashResult | None = None
 
 

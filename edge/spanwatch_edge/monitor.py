@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
+from spanwatch_edge import heap
 from spanwatch_edge.courier import Courier, Facts
 from spanwatch_edge.models import Model
 from spanwatch_edge.sources.base import Source
@@ -54,6 +55,7 @@ class Monitor:
             self._detector = Detector(model.bundle, model.engine, alarmed=facts.alarmed)
             names = list(model.bundle.channels)
             self._courier.facts = Facts(facts.state, facts.alarmed, model.bundle.model_id, model.engine.name, names)
+        heap.give_back()
 
     def _judge(self, block: Block) -> None:
         fault = self._source.fault

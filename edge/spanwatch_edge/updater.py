@@ -3,7 +3,6 @@
 import base64
 import hashlib
 import logging
-import os
 import queue
 import time
 from collections.abc import Callable
@@ -12,11 +11,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from spanwatch_edge.apart import check_apart
 from spanwatch_edge.config import Config
 from spanwatch_edge.courier import Courier
 from spanwatch_edge.models import FlashRecord, Model, Shelf, prepare
 from spanwatch_edge.sources.base import Layout
-from spanwatch_shared.arrays import Floats
 from spanwatch_shared.blocks import Block
 from spanwatch_shared.bundle import MAX_BUNDLE_BYTES, decode_bundle
 from spanwatch_shared.detector import Detector
@@ -25,8 +24,6 @@ from spanwatch_shared.messages import Chunk, Fetch, FlashOrder, FlashResult, dec
 from spanwatch_shared.reports import REPORT_S
 from spanwatch_shared.topics import Kind
 
-MOST_TRIALS = 2
-"""One trial may be cut short by a power cut. If the second is too, the model is the likely cause."""
 MOST_FETCHES = 50
 FETCH_AGAIN_S = 3.0
 FETCH_PACE_S = 0.025
@@ -62,16 +59,15 @@ class Updater:
 
     def take(self, order: FlashOrder) -> FlashResult:
         try:
-            self._authenticate(order)
+            check_apart(lambda: self._authenticate(order), "The check of the signature")
             record = self._shelf.record
-            same = order.signature == record.signature
-            if same and record.result:
+            if order.signature == record.signature and record.result:
                 return record.result  # The hub has not heard it yet.
-            if order.counter <= record.counter and not same:
+            if order.counter <= record.counter:
                 raise InputError(f"The flash is replayed: its counter {order.counter} is not above {record.counter}.")
         except (InputError, OSError) as error:
             return FlashResult(order.counter, False, str(error))
-        attempt = FlashRecord(record.active, order.counter, order.signature, record.trials if same else 0)
+        attempt = FlashRecord(record.active, order.counter, order.signature)
         try:
             result = self._install(order, attempt)
         except (InputError, OSError) as error:
@@ -92,7 +88,7 @@ class Updater:
         self._courier.post(Kind.RESULTS, result)
 
     def _authenticate(self, order: FlashOrder) -> None:
-        from spanwatch_shared.signing import verify  # 6 MB that a node need not hold before its first flash.
+        from spanwatch_shared.signing import verify  # 9 MB that only the checking process holds.
 
         if self._config.site_key is None:
             raise InputError("The node has no key to check a flash with. Set its `site_key` to the site's signing.pub.")
@@ -101,13 +97,11 @@ class Updater:
             raise InputError(f"The flash was signed for {order.site}/{order.node}, which is another node.")
 
     def _install(self, order: FlashOrder, attempt: FlashRecord) -> FlashResult:
-        if attempt.trials >= MOST_TRIALS:
-            raise InputError("The node stopped during the model's trial, twice, and has gone back to the old one.")
         if order.size > MAX_BUNDLE_BYTES:
             raise InputError(f"The bundle is too large: {order.size} bytes, against a limit of {MAX_BUNDLE_BYTES}.")
         data = self._download(order) if order.sha256 else None
-        self._shelf.write(replace(attempt, trials=attempt.trials + 1))
-        model = self._try(data, order.force)
+        check_apart(lambda: self._try(self._open(data, order.force)), "The model's trial")
+        model = self._open(data, order.force)
         if data is not None:
             self._shelf.keep(order.sha256, data)
         result = FlashResult(order.counter, True)
@@ -140,22 +134,15 @@ class Updater:
                         return base64.b64decode(message.data)
         raise _WithdrawnError
 
-    def _try(self, data: bytes | None, force: bool) -> Model | None:
-        """The model, once it has passed its self-test and carried the whole pipeline at this sensor's rate."""
-        try:
-            if data is None:
-                return self._shelf.configured()
-            model = prepare(decode_bundle(data, "The bundle"), self._config, self._layout, force=force)
+    def _open(self, data: bytes | None, force: bool) -> Model | None:
+        if data is None:
+            return self._shelf.configured()
+        return prepare(decode_bundle(data, "The bundle"), self._config, self._layout, force=force)
+
+    def _try(self, model: Model | None) -> None:
+        """Beyond its self-test, the model must carry the whole pipeline for a decision span at this sensor's rate."""
+        if model is not None:
             detector, rate_hz = Detector(model.bundle, model.engine), self._layout.rate_hz
-            for _ in range(int(model.bundle.decision_s + 2 * REPORT_S) // 10):
-                detector.feed(Block(_noise(round(10 * rate_hz), len(model.columns)), rate_hz))
-            return model
-        except InputError:
-            raise
-        except Exception as error:
-            raise InputError(f"The model failed its trial ({error!r}); the old one goes on.") from error
-
-
-def _noise(rows: int, columns: int) -> Floats:
-    """White, of about a milli-g. numpy.random would cost the node 3 MB."""
-    return np.frombuffer(os.urandom(2 * rows * columns), np.int16).reshape(rows, columns) * 5e-7
+            rng = np.random.default_rng(0)
+            for _ in range(int(model.bundle.decision_s / REPORT_S) + 2):
+                detector.feed(Block(rng.normal(0, 0.01, (round(REPORT_S * rate_hz), len(model.columns))), rate_hz))

@@ -47,13 +47,13 @@ def test_a_truncated_replay_is_refused(tmp_path, keep):
     st.integers(1, 30),
 )
 def test_lines_give_the_same_samples_however_they_are_spelt_and_cut(line, size):
-    text, parser = b"\xef\xbb\xbf# sensor 7\nx,y\n" + line * 5, LineParser(2)
+    text, parser = b"\xef\xbb\xbf# sensor 7\nx1,y1\n(m/s2)\n" + line * 5, LineParser(2)
     samples = np.concatenate([parser.parse(text[at : at + size]) for at in range(0, len(text), size)])
     assert samples.tolist() == [[1.5, -2]] * 5
 
 
 def test_a_garbled_line_keeps_its_place_in_time():
-    samples = LineParser(2).parse(b"1,2\n3\n4,5\xff\n6,inf\n7,8\n")
+    samples = LineParser(2).parse(b"1,2\n3\nx4,5\xff\n6,inf\n7,8\n")
     assert np.isfinite(samples).all(axis=1).tolist() == [True, False, False, False, True]
 
 

@@ -16,7 +16,7 @@ from spanwatch_shared.arrays import Floats
 
 _LONGEST_LINE = 4096
 _GATHER_S = 0.05
-_PROSE = re.compile(rb"\s*(#|$)|[A-Za-z\"]")
+_NO_SAMPLE = re.compile(rb"\s*#|\D*$")
 
 
 class LineParser:
@@ -27,6 +27,7 @@ class LineParser:
         self._count = count
         self._rest = b""
         self._mid_line = mid_line
+        self._begun = False
 
     def parse(self, data: bytes) -> Floats:
         *lines, rest = (self._rest + data).replace(b"\r", b"\n").split(b"\n")
@@ -44,10 +45,12 @@ class LineParser:
             cells = line.replace(b",", b".").replace(b";", b" ").split()
         with suppress(ValueError):
             if len(cells) == self._count:
-                return [float(cell) for cell in cells]
+                row = [float(cell.strip(b'"')) for cell in cells]
+                self._begun, self.complaint = True, ""
+                return row
         text = line[:60].decode(errors="replace")
         self.complaint = f"; expected {self._count} numbers a line, one for each of `channels`, and got {text!r}"
-        return None if _PROSE.match(line) else [math.nan] * self._count
+        return [math.nan] * self._count if self._begun and not _NO_SAMPLE.match(line) else None
 
 
 class LineSensor:

@@ -13,7 +13,7 @@ from spanwatch_shared.blocks import Block
 from spanwatch_shared.channels import MAX_CHANNELS
 from spanwatch_shared.errors import InputError
 
-_BLOCK_VALUES = 72_000
+_BLOCK_VALUES = 18_000
 _BEAT_S = 0.1
 
 

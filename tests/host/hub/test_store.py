@@ -13,7 +13,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from spanwatch_host.fleet.site import Member
-from spanwatch_host.hub.decoding import read_batch
+from spanwatch_host.hub.decoding import MALFORMED, read_batch
 from spanwatch_host.hub.export import reports_csv
 from spanwatch_host.hub.flashes import to_offer
 from spanwatch_host.hub.store import alerts, entries, flashes, nodes, schema
@@ -133,6 +133,25 @@ def test_a_nodes_text_stays_text(database):
     store(database, a_run(), [an_entry(1, Alert(text, Severity.WARNING, text))], Kind.ALERTS)
     assert rows(database)[0]["reason"] == "'=1+1"
     assert write(database, alerts.list_alerts)[0]["message"] == "=cmd( ' ; DROP TABLE nodes"
+
+
+@pytest.mark.parametrize(("kind", "body"), [(Kind.REPORTS, a_report(reason="why")), (Kind.ALERTS, ALARM)])
+def test_whatever_passes_the_decoder_can_be_stored_and_read_back(database, kind, body):
+    """One batch that the database refused would hold up every other node's in its transaction."""
+    good = a_batch(a_run(), [an_entry(1, body)]).replace(b'"body":{', b'"body":{"new":["field",1],')
+    rng, writer, stored = random.Random(0), entries.EntryWriter(), 0
+    write(database, nodes.mark_heard, ["pier"], NOW)
+    for seq in range(2000):
+        payload, at = good.replace(b'"seq":1', b'"seq":%d' % seq), rng.randrange(len(good))
+        piece = rng.choice([b"\0", b"\xff", b"\\u0000", b"\\ud800", b"e999", b"9" * 30, b"-", b"e300"])
+        try:
+            arrival, _ = read_batch("pier", kind, payload[:at] + piece + payload[at:])
+        except (*MALFORMED, InputError):
+            continue
+        if arrival.items:
+            write(database, writer.store, [arrival], NOW)
+            stored += 1
+    assert len(rows(database)) + len(write(database, entries.latest_events, "pier", 2000)) > stored / 2 > 25
 
 
 def test_an_unheard_node_is_never_healthy(database):

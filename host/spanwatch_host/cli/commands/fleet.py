@@ -176,7 +176,7 @@ def flash(
     if json:
         print_json([{"node": each.order.node, "state": each.state, "reason": _outcome(each)} for each in results])
     else:
-        print_table(["node", "result", ""], ([each.order.node, each.state, _outcome(each)] for each in results))
+        print_table(["node", "result", "detail"], ([each.order.node, each.state, _outcome(each)] for each in results))
     if any(each.state != "done" and (each.online or not each.state.pending) for each in results):
         raise typer.Exit(1)
 
@@ -188,7 +188,9 @@ def _outcome(flash: "Flash") -> str:
         return "Offline; it gets the flash when it returns."
     if flash.state == "waiting":
         return "Waiting for its turn."
-    return f"{flash.sent_bytes * 4 // max(flash.order.size, 1) * 25}% sent; no answer yet."
+    if flash.sent_bytes >= flash.order.size:
+        return "Sent; waiting for the node's verdict."
+    return f"{flash.sent_bytes * 4 // flash.order.size * 25}% sent."
 
 
 def _node_row(node: dict[str, Any]) -> list[object]:

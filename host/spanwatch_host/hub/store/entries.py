@@ -166,8 +166,11 @@ def latest_events(connection: Connection, node: str, limit: int) -> list[dict[st
     """The last `limit` alerts that `node` sent, oldest first."""
     order = (runs.c.era.desc(), runs.c.number.desc(), runs.c.id.desc(), events.c.seq.desc())
     rows = connection.execute(select(events).join(runs).where(events.c.node == node).order_by(*order).limit(limit))
-    shown = ("time", "clock", "received", "model_id", "state", "score")
-    return [msgspec.json.decode(row["body"]) | {name: row[name] for name in shown} for row in rows.mappings()][::-1]
+    shown = ("time", "clock", "received", "model_id")
+    return [
+        msgspec.to_builtins(msgspec.json.decode(row["body"], type=Alert)) | {name: row[name] for name in shown}
+        for row in rows.mappings()
+    ][::-1]
 
 
 def _find_or_add_run(connection: Connection, node: str, run: Run) -> _KnownRun:

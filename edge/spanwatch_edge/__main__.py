@@ -1,0 +1,3 @@
+from spanwatch_edge.cli import main
+
+main()

@@ -1,0 +1,21 @@
+"""Keeps glibc from holding memory that the node has finished with. Other C libraries do not need it."""
+
+import ctypes
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+_libc = ctypes.CDLL(None)
+_IS_GLIBC = hasattr(_libc, "malloc_trim")
+
+
+def keep_small() -> None:
+    """Call before any thread starts: each would otherwise keep megabytes of its own."""
+    if _IS_GLIBC:
+        _libc.mallopt(_M_ARENA_MAX, 1)
+        # Left alone, these rise to fit the largest array yet, and the heap stays as large as loading a model made it.
+        _libc.mallopt(_M_MMAP_THRESHOLD, 2**19)
+        _libc.mallopt(_M_TRIM_THRESHOLD, 2**21)
+
+
+def give_back() -> None:
+    if _IS_GLIBC:
+        _libc.malloc_trim(0)
