@@ -1,12 +1,34 @@
 """The whole product on a simulated bridge, by the commands that users run."""
 
 import shlex
+import shutil
 import subprocess
 import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+
+from spanwatch_host.fleet.client import HubClient
+from spanwatch_host.fleet.site import Site
 from spanwatch_host.progress import Progress
+from spanwatch_host.simulation import Beam, Damage, Scene, simulate
+from spanwatch_shared.blocks import Block
 from spanwatch_shared.errors import SpanwatchError
+
+NODES = ("span-1", "span-2", "span-3")
+DAMAGED_NODE = "span-2"
+DAMAGE = 0.3
+"""The share of stiffness lost at mid-span."""
+SITE = "demo-site"
+
+_SPANWATCH = (sys.executable, "-m", "spanwatch_host.cli")
+_SPANWATCH_NODE = (sys.executable, "-m", "spanwatch_edge")
+_MOST_MINUTES = 60
+_PATIENCE_S = 60
 
 
 def run_demo(folder: Path, progress: Progress) -> None:
@@ -14,11 +36,112 @@ def run_demo(folder: Path, progress: Progress) -> None:
     for command in (
         "simulate --out baseline.csv",
         "simulate --out healthy.csv --minutes 45 --seed 1",
-        "simulate --out damaged.csv --minutes 45 --seed 2 --damage 0.3",
+        f"simulate --out damaged.csv --minutes 45 --seed 2 --damage {DAMAGE}",
         "build baseline.csv --out bridge.swm",
         "evaluate bridge.swm --healthy healthy.csv --damaged damaged.csv --report report.html",
     ):
-        progress(f"\n$ spanwatch {command}")
-        if subprocess.run([sys.executable, "-m", "spanwatch_host.cli", *shlex.split(command)], cwd=folder).returncode:
-            raise SpanwatchError(f"The demo stopped at: spanwatch {command}")
+        _run(command, folder, progress)
+    show_fleet(folder, progress)
     progress(f"\nAll of this data is simulated. Open the report: {(folder / 'report.html').resolve().as_uri()}")
+
+
+def show_fleet(folder: Path, progress: Progress) -> None:
+    """Start a hub and three nodes, flash them with `bridge.swm`, damage one span, and wait for its alert."""
+    with _Fleet(folder, progress) as fleet:
+        fleet.start()
+        _run(f"flash bridge.swm --site {SITE} --node {' '.join(NODES)}", folder, progress)
+        fleet.wait_until(lambda: all(node["status"]["model_id"] for node in fleet.nodes()))
+        progress("\nTraffic crosses three healthy spans, faster than in real time.")
+        fleet.play_until(lambda nodes: all(node["score"] is not None for node in nodes))
+        progress(f"\n{DAMAGED_NODE} now loses {DAMAGE:.0%} of its stiffness at mid-span.")
+        fleet.signals[DAMAGED_NODE] = _signal(Scene(beam=Beam(damage=Damage(DAMAGE))), seed=20)
+        fleet.play_until(lambda nodes: any(node["open_alarms"] for node in nodes))
+        _run(f"nodes --site {SITE}", folder, progress)
+        _run(f"alerts --site {SITE}", folder, progress)
+
+
+class _Fleet(ExitStack):
+    """A hub with its embedded broker, and nodes whose standard input is a simulated sensor."""
+
+    def __init__(self, folder: Path, progress: Progress) -> None:
+        super().__init__()
+        self.signals = {name: _signal(Scene(), seed) for seed, name in enumerate(NODES, 10)}
+        self._folder = folder
+        self._progress = progress
+        self._site = Site(folder / SITE)
+        self._processes: dict[str, subprocess.Popen[bytes]] = {}
+        self._minute = 0
+
+    def start(self) -> None:
+        shutil.rmtree(self._site.folder, ignore_errors=True)
+        command = f"hub --site {SITE} --port 0 --broker-port 0"
+        self._progress(f"\n$ spanwatch {command} &")
+        log = self._launch("hub", _SPANWATCH, command)
+        self.wait_until(lambda: "Connected to" in log.read_text())
+        self._hub = self.enter_context(closing(HubClient(self._site)))
+        scene = Scene()
+        sensor = f"--stdin --channels {','.join(scene.channels)} --rate {scene.rate_hz:g} --unit m/s2 --stall-s 600"
+        for name in NODES:
+            _run(f"enroll {name} --site {SITE} --structure demo-bridge", self._folder, self._progress)
+            command = f"run --config {SITE}/nodes/{name}/node.toml {sensor}"
+            self._progress(f"$ spanwatch-node {command} &")
+            self._launch(name, _SPANWATCH_NODE, command)
+        self.wait_until(lambda: sum(node["online"] for node in self.nodes()) == len(NODES))
+
+    def nodes(self) -> list[dict[str, Any]]:
+        return sorted(self._hub.get("/api/nodes"), key=lambda node: node["id"])
+
+    def play_until(self, done: Callable[[list[dict[str, Any]]], bool]) -> None:
+        """Feed each node a minute at a time, and show what the hub then knows."""
+        while not done(self.nodes()):
+            self._minute += 1
+            if self._minute > _MOST_MINUTES:
+                raise SpanwatchError(
+                    f"The nodes did not reach the expected state in {_MOST_MINUTES} minutes of signal."
+                )
+            for name, signal in self.signals.items():
+                sensor = self._processes[name].stdin
+                assert sensor is not None
+                with suppress(BrokenPipeError):  # `wait_until` names the node that died.
+                    np.savetxt(sensor, next(signal).samples, fmt="%.7g")
+            self.wait_until(lambda: all(self._report_count(name) == self._minute for name in NODES))
+            self._progress(f"minute {self._minute:>2}   " + "".join(map(_verdict, self.nodes())).rstrip())
+
+    def wait_until(self, condition: Callable[[], bool]) -> None:
+        deadline = time.monotonic() + _PATIENCE_S
+        while not condition():
+            for name, process in self._processes.items():
+                if process.poll() is not None or time.monotonic() > deadline:
+                    raise SpanwatchError(f"The demo stopped, waiting for {name}. See {self._folder / name}.log.")
+            time.sleep(0.1)
+
+    def _report_count(self, name: str) -> int:
+        return len(self._hub.text(f"/api/nodes/{name}/reports.csv").splitlines()) - 1
+
+    def _launch(self, name: str, program: tuple[str, ...], command: str) -> Path:
+        log = self._folder / f"{name}.log"
+        with log.open("w") as output:
+            words = [*program, *shlex.split(command)]
+            process = subprocess.Popen(
+                words, bufsize=0, cwd=self._folder, stdin=subprocess.PIPE, stdout=output, stderr=output
+            )
+        self._processes[name] = self.enter_context(process)
+        self.callback(process.wait)  # Before its input is closed, which a node would report as a sensor fault.
+        self.callback(process.terminate)
+        return log
+
+
+def _run(command: str, folder: Path, progress: Progress) -> None:
+    progress(f"\n$ spanwatch {command}")
+    if subprocess.run([*_SPANWATCH, *shlex.split(command)], cwd=folder).returncode:
+        raise SpanwatchError(f"The demo stopped at: spanwatch {command}")
+
+
+def _signal(scene: Scene, seed: int) -> Iterator[Block]:
+    """A minute in each block."""
+    return iter(simulate(scene, _MOST_MINUTES, seed).blocks())
+
+
+def _verdict(node: dict[str, Any]) -> str:
+    score = "" if node["score"] is None else f"{node['score']:.2f}"
+    return f"{node['id']} {node['state']} {score}".ljust(24)
