@@ -13,13 +13,15 @@ from numpy.random import Generator
 
 from spanwatch_host.forecast import woa
 from spanwatch_host.forecast.encoding import Encoder
+from spanwatch_host.forecast.history import horizons_vary
 from spanwatch_host.forecast.inspections import CATEGORIES, MEASURES
 from spanwatch_shared.arrays import Floats, Ints
 
-INPUTS = ("merit", "rank", "age", "trend", "others")
+INPUTS = ("merit", "rank", "age", "trend", "fallen", "others")
 FOLDS = 5
-MEMBERS = 3
-UNITS = 84
+SEARCHES = 3
+MEMBERS_PER_SEARCH = 2
+UNITS = 96
 """Of each member of the ensemble."""
 SEARCH_UNITS = 48
 SEARCH_PAIRS = 8000
@@ -83,9 +85,11 @@ class Inputs:
         return rows.assign(age=age)
 
     def _raw(self, rows: pd.DataFrame) -> Floats:
-        merit, trend, others = (rows[name].to_numpy(float) for name in ("merit", "trend", "others"))
+        merit, trend, fallen, others = (rows[name].to_numpy(float) for name in ("merit", *INPUTS[3:]))
         rank = np.interp(merit, self.merits, self.ranks)
-        return np.column_stack([merit, rank, np.sqrt(self.ages_of(rows)), np.arcsinh(trend * 200), others])
+        return np.column_stack(
+            [merit, rank, np.sqrt(self.ages_of(rows)), np.arcsinh(trend * 200), np.arcsinh(fallen * 30), others]
+        )
 
 
 @dataclass(frozen=True)
@@ -147,7 +151,7 @@ def search_settings(examples: Examples, inputs: Inputs, rng: Generator) -> Float
     sample, edges = examples.where(rng.permutation(len(examples.years))[:SEARCH_PAIRS]).by_fold()
     standard, root = inputs.of(sample.rows), np.sqrt(sample.weight)
     change = (sample.change * root).astype(np.float32)
-    draw = _Draw.of(standard, SEARCH_UNITS, rng)
+    draw = _Draw.of(standard, sample.years, SEARCH_UNITS, rng)
 
     def error(settings: Floats) -> float:
         design = _design(draw.layer(settings), standard, sample.years, root)
@@ -155,9 +159,7 @@ def search_settings(examples: Examples, inputs: Inputs, rng: Generator) -> Float
 
     start = np.append(np.full(len(INPUTS), -0.7), [np.log(_USUAL_SETTLING_YEARS), 1.5])
     reach = np.append(np.full(len(INPUTS), 2.5), [1.2, 3.5])
-    shortest, longest = np.quantile(sample.years, [0.1, 0.9])
-    if longest < 2 * shortest:  # Inspections that are all equally far apart say nothing about the path between them.
-        reach[-2] = 0
+    reach[-2] *= horizons_vary(sample.years)
     unit = np.ones(len(start))
     found = woa.minimise(
         lambda pod: np.array([error(start + reach * whale) for whale in pod]),
@@ -173,18 +175,20 @@ def search_settings(examples: Examples, inputs: Inputs, rng: Generator) -> Float
 def fit_change(examples: Examples, inputs: Inputs, settings: Floats, rng: Generator) -> tuple[Change, Floats]:
     """The model, and its prediction of each example from a fit that left the example's structure out.
 
-    `settings` has a row for each member of the ensemble. Their units stand side by side and are solved for together.
+    `settings` has a row for each search. The members are solved for one by one and averaged, as one wide layer.
     """
     ordered, edges = examples.by_fold()
     standard, root = inputs.of(ordered.rows), np.sqrt(ordered.weight)
-    members = [astuple(_Draw.of(standard, UNITS, rng).layer(member)) for member in settings]
-    layer = Layer(*map(np.hstack, zip(*members, strict=True)))
-    output, left_out = _ridge(_design(layer, standard, ordered.years, root), ordered.change * root, edges)
+    layers = [_Draw.of(standard, ordered.years, UNITS, rng).layer(found) for found in [*settings] * MEMBERS_PER_SEARCH]
+    fits = [_ridge(_design(layer, standard, ordered.years, root), ordered.change * root, edges) for layer in layers]
+    layer = Layer(*map(np.hstack, zip(*map(astuple, layers), strict=True)))
+    output = np.concatenate([weights for weights, _ in fits]) / len(fits)
+    left_out = np.mean([predicted for _, predicted in fits], axis=0)
     encoder = Encoder.fit(ordered.rows, [*MEASURES, *CATEGORIES])
     encoded = encoder.encode(ordered.rows)
     means = encoded.mean(axis=0)
     design = (encoded - means) * (root * _growth(ordered.years, _USUAL_SETTLING_YEARS))[:, None].astype(np.float32)
-    effects, added = _ridge(design, ordered.change * root - left_out, edges)
+    effects, added = _ridge(design, ordered.change * root - left_out, edges, caution=1)
     predicted = np.empty(len(left_out))
     predicted[np.argsort(examples.fold, kind="stable")] = (left_out + added) / root
     return Change(inputs, layer, output, encoder, effects, means), predicted
@@ -199,9 +203,10 @@ class _Draw:
     paces: Floats
 
     @classmethod
-    def of(cls, inputs: Floats, units: int, rng: Generator) -> "_Draw":
+    def of(cls, inputs: Floats, years: Ints, units: int, rng: Generator) -> "_Draw":
+        """At a single horizon, units of different pace could cancel there and nowhere else, so all get the same."""
         centres = inputs[rng.integers(len(inputs), size=units)].T
-        return cls(rng.standard_normal(centres.shape), centres, rng.uniform(-1.2, 1.2, units))
+        return cls(rng.standard_normal(centres.shape), centres, rng.uniform(-1.2, 1.2, units) * horizons_vary(years))
 
     def layer(self, settings: Floats) -> Layer:
         weights = self.directions * np.exp(settings[:-2, None])
@@ -238,16 +243,15 @@ class _Folds:
         return np.asarray(self.squares + (weights * (fitted - 2 * self.moments)).sum(axis=1))
 
 
-def _ridge(design: Floats, target: Floats, edges: Ints) -> tuple[Floats, Floats]:
+def _ridge(design: Floats, target: Floats, edges: Ints, *, caution: float = 0) -> tuple[Floats, Floats]:
     """The weights, and each row's prediction without its fold.
 
-    The ridge is the strongest that validates within a standard error of the best: the future differs from the past by
-    more than one fold does from another.
+    The ridge is the strongest that validates within `caution` standard errors of the best.
     """
     folds = _Folds.of(design, target.astype(np.float32), edges)
     errors = np.array([folds.errors(ridge) for ridge in _RIDGES])
     excess = errors - errors[errors.sum(axis=1).argmin()]
-    ridge = _RIDGES[excess.mean(axis=1) <= excess.std(axis=1, ddof=1) / np.sqrt(FOLDS)].max()
+    ridge = _RIDGES[excess.mean(axis=1) <= caution * excess.std(axis=1, ddof=1) / np.sqrt(FOLDS)].max()
     weights = np.linalg.solve(folds.grams.sum(axis=0) + ridge * np.eye(design.shape[1]), folds.moments.sum(axis=0))
     parts = zip(np.split(design, edges[1:-1]), folds.left_out(ridge).astype(np.float32), strict=True)
     return weights.astype(np.float32), np.concatenate([rows @ fitted for rows, fitted in parts])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from spanwatch_host.forecast.history import history_of, latest
+from spanwatch_host.forecast.history import carried_on, history_of, latest
 from spanwatch_host.forecast.inspections import COMPONENTS, Inspections
 from spanwatch_host.forecast.model import ComponentModel, Course, ForecastModel
 from spanwatch_host.forecast.spread import HIGH, LOW, chance_within
@@ -167,7 +167,7 @@ class _Start:
         level, slope = self.part.repair
         after = level + slope * before if question.repair_to is None else self.model.scale.merit(question.repair_to)
         after = np.clip(after, before, 1)
-        start = self.rows.assign(merit=after, age=self.rows["age"] + wait, trend=np.nan, others=np.nan)
+        start = carried_on(self.rows, after, wait)
         since = np.clip(self.ahead - wait[:, None], 0, (self.years - wait)[:, None])
         mean = self.part.as_before.path(start, self.years - wait)[each[:, None], since]
         band = self._band(self.part.as_before, mean, after, np.maximum(since, 1))

@@ -27,8 +27,9 @@ class Pairs:
 def history_of(inspections: Inspections, component: str) -> pd.DataFrame:
     """A row for each rating of the component, with nothing in it from a later inspection.
 
-    `merit` is the rating; `trend` its yearly change since the inspection before;
-    `others` the mean merit of the other components, less its own. A successor starts a new `life`.
+    `merit` is the rating; `trend` its yearly change since the inspection before; `fallen` how far it is below
+    its best so far; `others` the mean merit of the other components, less its own.
+    A successor starts a new `life`.
     """
     table, scale = inspections.table, inspections.scale
     rated = table[component].notna().to_numpy()
@@ -48,6 +49,7 @@ def history_of(inspections: Inspections, component: str) -> pd.DataFrame:
         age=year - rows["built"],
         step=step,
         trend=step / np.maximum(np.diff(year, prepend=0), 1),
+        fallen=pd.Series(merit).groupby(np.cumsum(first)).cummax() - merit,
         others=np.where(count > 0, np.nansum(others, axis=1) / np.maximum(count, 1) - merit, np.nan),
     )
 
@@ -55,6 +57,18 @@ def history_of(inspections: Inspections, component: str) -> pd.DataFrame:
 def is_successor(built: Floats, earlier_year: Ints, earlier_built: Floats) -> Mask:
     """Whether an earlier rating under the same id was of a predecessor about which the files say nothing else."""
     return np.asarray((built > earlier_year) & np.isnan(earlier_built))
+
+
+def carried_on(rows: pd.DataFrame, merit: Floats, years: Ints | int) -> pd.DataFrame:
+    """The rows as a starting point that is itself a forecast, that many years on."""
+    fallen = np.maximum(rows["merit"] + rows["fallen"] - merit, 0)
+    return rows.assign(merit=merit, age=rows["age"] + years, trend=np.nan, fallen=fallen, others=np.nan)
+
+
+def horizons_vary(years: Ints) -> bool:
+    """Inspections that are all about equally far apart say nothing of the path between them."""
+    shortest, longest = np.quantile(years, [0.1, 0.9])
+    return bool(longest >= 2 * shortest)
 
 
 def latest(history: pd.DataFrame) -> pd.DataFrame:

@@ -6,9 +6,17 @@ import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
-from spanwatch_host.forecast.change import FOLDS, MEMBERS, Change, Examples, Inputs, fit_change, search_settings
+from spanwatch_host.forecast.change import (
+    FOLDS,
+    SEARCHES,
+    Change,
+    Examples,
+    Inputs,
+    fit_change,
+    search_settings,
+)
 from spanwatch_host.forecast.encoding import Encoder
-from spanwatch_host.forecast.history import REPAIR_RISE, Pairs, history_of, pairs_of
+from spanwatch_host.forecast.history import REPAIR_RISE, Pairs, carried_on, history_of, pairs_of
 from spanwatch_host.forecast.inspections import CATEGORIES, COMPONENTS, MEASURES, Inspections
 from spanwatch_host.forecast.paper import AgeModel
 from spanwatch_host.forecast.scale import Scale
@@ -144,22 +152,27 @@ def _fit_courses(history: pd.DataFrame, pairs: Pairs, rng: Generator) -> tuple[C
         pd.factorize(rows["structure"])[0] % FOLDS,
         (0.5 ** np.minimum((year[pairs.end].max() - year[pairs.end]) / HALF_LIFE_YEARS, 10)).astype(np.float32),
     )
-    settings = np.array([search_settings(examples, inputs, rng) for _ in range(MEMBERS)])
+    settings = np.array([search_settings(examples, inputs, rng) for _ in range(SEARCHES)])
     as_before, rmse = _fit_course(examples, inputs, settings, rng)
     if pairs.untouched.sum() < LEAST_PAIRS:
         return as_before, as_before, rmse
-    return as_before, _fit_course(examples.where(np.flatnonzero(pairs.untouched)), inputs, settings, rng)[0], rmse
+    untouched = examples.where(np.flatnonzero(pairs.untouched))
+    return as_before, _fit_course(untouched, inputs, settings, rng, survivors=True)[0], rmse
 
 
-def _fit_course(examples: Examples, inputs: Inputs, settings: Floats, rng: Generator) -> tuple[Course, float]:
+def _fit_course(
+    examples: Examples, inputs: Inputs, settings: Floats, rng: Generator, *, survivors: bool = False
+) -> tuple[Course, float]:
+    """`survivors` went long unrepaired because they fared well, so their lead on the strides is no error."""
     change, left_out = fit_change(examples, inputs, settings, rng)
     merit, years = examples.rows["merit"].to_numpy(), examples.years
     stride, reach = map(int, np.quantile(years, [0.5, 0.995], method="lower"))
     errors = merit + examples.change - np.clip(merit + left_out, 0, 1)
     rmse = float(np.sqrt(np.mean(errors**2)))
-    far = np.flatnonzero(years > stride)
-    paths = _walk(change, stride, examples.rows.iloc[far], years[far])
-    errors[far] = (merit + examples.change)[far] - paths[np.arange(len(far)), years[far]]
+    if not survivors:
+        far = np.flatnonzero(years > stride)
+        paths = _walk(change, stride, examples.rows.iloc[far], years[far])
+        errors[far] = (merit + examples.change)[far] - paths[np.arange(len(far)), years[far]]
     errors *= np.maximum(years / stride, 1) ** _DRIFT_POWER
     # Scatter dates faster than the mean does, so the newest outcomes set it, unless they are few.
     weight = examples.weight**4 + examples.weight * 100 / len(years)
@@ -175,9 +188,9 @@ def _walk(change: Change, stride: int, rows: pd.DataFrame, years: Ints) -> Float
     merit = np.repeat(rows["merit"].to_numpy(np.float32)[:, None], longest + 1, axis=1)
     for done in range(0, longest, stride):
         going, step = np.flatnonzero(years > done), min(stride, longest - done)
-        start = rows.iloc[going].assign(merit=merit[going, done])
+        start = rows.iloc[going]
         if done:
-            start = start.assign(age=start["age"] + done, trend=np.nan, others=np.nan)
+            start = carried_on(start, merit[going, done], done)
         # What a region or a type adds is mostly a campaign of works, which does not repeat stride after stride.
         ahead = change.predict(start, step, described=not done)
         merit[going, done : done + step + 1] = np.clip(merit[going, done, None] + ahead, 0, 1)

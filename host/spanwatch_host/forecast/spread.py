@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from spanwatch_host.forecast.history import horizons_vary
 from spanwatch_shared.arrays import Floats, Ints
 
 LEVELS = np.array([0, 0.002, 0.01, 0.025, *np.linspace(0.05, 0.95, 19), 0.975, 0.99, 0.998, 1])
@@ -72,8 +73,8 @@ def _band_edges(merit: Floats) -> Floats:
 
 def _growth_power(years: Ints, errors: Floats) -> float:
     """At most a random walk's, which is also assumed where the horizons are too alike to tell."""
-    shortest, longest = np.quantile(years, [0.1, 0.9])
-    if longest < 2 * shortest:
+    if not horizons_vary(years):
         return 0.5
+    shortest, longest = np.quantile(years, [0.1, 0.9])
     near, far = (np.abs(errors[chosen]).mean() + 1e-9 for chosen in (years <= shortest, years >= longest))
     return float(np.clip(np.log(far / near) / np.log(longest / shortest), 0.1, 0.5))

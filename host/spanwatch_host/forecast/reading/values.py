@@ -36,7 +36,7 @@ _YES = {
 
 def texts(cells: Cells) -> Cells:
     """Trimmed, with NaN for an empty cell."""
-    trimmed = cells.str.strip()
+    trimmed = cells.str.replace("\xa0", " ").str.strip()
     return trimmed.where(trimmed != "")
 
 
@@ -75,6 +75,7 @@ def dates(cells: Cells, *, month_year: bool = False) -> Floats:
 
 
 def _date(cell: str, day_first: bool, month_year: bool) -> float:
+    cell = re.sub(r"^([12])[,. ](\d{3})$", r"\1\2", cell)  # A year formatted as a quantity.
     if match := re.fullmatch(r"(\d{1,15})(?:[.,]0*)?|(\d{5})[.,]\d+", cell):
         digits = int(match[1] or match[2])
         if month_year and digits < 1300:

@@ -1,0 +1,176 @@
+import contextlib
+import io
+from datetime import date
+
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from spanwatch_host.forecast import Scale, describe_inspections, read_inspections, write_inspections
+from spanwatch_host.forecast.reading import sheets
+from spanwatch_shared.errors import InputError
+
+CLEAN = """id,date,built,length (m),traffic,rating
+Brücke 1,2019-03-25,1970,12.5,1200,81.5
+Brücke 1,2021-04-02,1970,12.5,1300,79.25
+007,2020-11-13,1995,1040.5,15000,92
+"""
+NBI = """STATE_CODE_001,STRUCTURE_NUMBER_008,RECORD_TYPE_005A,FACILITY_CARRIED_007,LOCATION_009,YEAR_BUILT_027,\
+MAINTENANCE_021,STRUCTURE_KIND_043A,DECK_COND_058,CULVERT_COND_062,DATE_OF_INSPECT_090
+24,   A1,1,'RAMP '','48" PIPE',1985,01,4,7,N,521
+24,   A2,1,'ST MARY'S RD, NORTH','X',1990,01,1,N,6,1299
+24,   A2,2,'UNDER','X',1990,01,1,N,N,1299
+10,   A1,1,'Y','X',2001,01,3,5,N,1020
+"""
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, encoding="utf-8", **options):
+        path = tmp_path / "table.csv"
+        path.write_bytes(text.encode(encoding))
+        return read_inspections(path, **options)
+
+    return read
+
+
+def test_a_clean_table_gives_its_values(read):
+    table = read(CLEAN).table
+    assert table[["id", "year", "built", "length_m", "traffic", "overall"]].to_numpy().tolist() == [
+        ["007", 2020, 1995, 1040.5, 15000, 92],
+        ["Brücke 1", 2019, 1970, 12.5, 1200, 81.5],
+        ["Brücke 1", 2021, 1970, 12.5, 1300, 79.25],
+    ]
+
+
+def german(text):
+    return text.replace(",", ";").replace(".", ",").replace("1040", "1.040").replace("15000", "15.000")
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        german,
+        lambda text: text.replace(",", "\t").replace("\n", "\r\n"),
+        lambda text: text.replace("\n", "\r"),
+        lambda text: text.replace(",", ", ").replace("15000", '"15,000"'),
+        lambda text: "sep=;\n" + text.replace(",", ";"),
+        lambda text: "County bridges,,,,,\n,,,,,\n# exported today\n" + text + ",,,,,\n\nTotal,,,,,252\n",
+        lambda text: text.replace("rating\n", "rating\n,,,m,-,-\n\n"),
+        lambda text: text.replace("id,date,built", "Bridge ID ,INSPECTION DATE,Year built"),
+        lambda text: text.replace("\n", ",\n"),
+        lambda text: text.replace("1970", '"1,970"').replace("e 1", "e\xa01", 1),
+        lambda text: text.replace("12.5", "12.5 m").replace("1970", "1970.0"),
+        lambda text: text.replace("2019-03-25", "25.03.19").replace("2021-04-02", "2 Apr 2021"),
+        lambda text: text.replace("2019-03-25", "43549").replace("2021-04-02", "20210402"),
+        lambda text: text.replace("2019-03-25", "3/25/2019 10:00").replace("2021-04-02", "2021-04-02T08:00+02:00"),
+    ],
+)
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "cp1252", "utf-16"])
+def test_tables_as_people_save_them_give_the_clean_result(read, save, encoding):
+    pd.testing.assert_frame_equal(read(save(CLEAN), encoding).table, read(CLEAN).table)
+
+
+def test_a_workbook_with_notes_and_a_sheet_per_year_gives_the_clean_result(read, tmp_path):
+    rows = pd.read_csv(io.StringIO(CLEAN), dtype={"id": str}, parse_dates=["date"])
+    with pd.ExcelWriter(tmp_path / "book.xlsx") as book:
+        pd.DataFrame({"Read me": ["Exported"]}).to_excel(book, sheet_name="Notes", index=False)
+        rows[:1].to_excel(book, sheet_name="2019", index=False, startrow=2, startcol=1)
+        rows.iloc[1:, ::-1].to_excel(book, sheet_name="Later", index=False)
+    pd.testing.assert_frame_equal(read_inspections(tmp_path / "book.xlsx").table, read(CLEAN).table)
+
+
+def test_inventory_quotes_dates_and_states_are_understood(read):
+    table = read(NBI).table
+    assert table[["jurisdiction", "id", "year", "built", "overall", "material", "form"]].to_numpy().tolist() == [
+        ["DE", "A1", 2020, 2001, 5, "steel", "simple"],
+        ["MD", "A1", 2021, 1985, 7, "steel", "continuous"],
+        ["MD", "A2", 1999, 1990, 6, "concrete", "simple"],
+    ]
+    assert not table["maintained"].any()
+
+
+def test_a_mapping_names_unknown_columns(read):
+    text = CLEAN.replace("id,", "Nr,").replace("rating", "Note")
+    with pytest.raises(InputError, match="--column id=HEADING --column overall=HEADING"):
+        read(text)
+    assert read(text, columns={"id": "nr", "overall": "Note"}).table.equals(read(CLEAN).table)
+    with pytest.raises(InputError, match="Did you mean overall"):
+        read(text, columns={"overal": "Note"})
+    with pytest.raises(InputError, match="no column 'Gebaut'"):
+        read(CLEAN, columns={"built": "Gebaut"})
+
+
+def test_rows_by_component_and_columns_by_year_are_read(read):
+    table = read("id,year,component,rating\na,2020,Deck,8\na,2020,substructure,6\n").table
+    assert table[["deck", "substructure"]].to_numpy().tolist() == [[8, 6]]
+    assert read("id,2018,2020\na,80,\nb,70,65\n").table["overall"].tolist() == [80, 70, 65]
+
+
+def test_what_is_dropped_is_counted_with_its_reason(read):
+    inspections = read(CLEAN + ",2020,1,1,1,50\nx,soon,1970,1,1,50\ny,2020,1970,1,1,good\nz,2020,1970,1,1,999\n")
+    assert len(inspections) == 3
+    assert inspections.sources[0].dropped == {
+        "ratings under 'rating' such as 'good'": 1,
+        "rows without an id": 1,
+        "ratings outside the scale 0:100": 1,
+        "rows without a rating": 2,
+        "rows without a readable date": 1,
+    }
+
+
+def test_the_later_of_a_years_two_inspections_counts(read):
+    inspections = read("id,date,rating\na,01/09/2020,90\na,25/02/2020,40\n")
+    assert (inspections.table["overall"].tolist(), inspections.merged) == ([90], 1)
+
+
+def test_a_short_scale_is_not_guessed(read):
+    text = "id,year,rating\na,2020,1\nb,2020,4\n"
+    with pytest.raises(InputError, match="--scale WORST:BEST"):
+        read(text)
+    assert read(text, scale=Scale(4, 1)).scale == Scale(4, 1)
+    with pytest.raises(InputError, match="the scale is 0:9"):
+        read(CLEAN, scale=Scale(0, 9))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CLEAN.replace("81.5", "81,5"), "has 7 cells"),
+        (CLEAN.splitlines()[0], "no inspections"),
+        (CLEAN.replace("007", '"007'), "quote"),
+        (CLEAN.replace("81.5", '"81.5'), "quote"),
+        (CLEAN.replace("2021-04-02", "21-04-02"), "could be in 2021 or 2002"),
+        (CLEAN.replace("traffic", "Rating"), "two columns"),
+    ],
+)
+def test_an_ambiguous_table_gets_a_message_that_names_the_cause(read, text, message):
+    with pytest.raises(InputError, match=message):
+        read(text)
+
+
+def test_a_date_that_has_not_come_yet_is_no_inspection(read):
+    assert read(CLEAN + f"007,{date.today().year + 2}-01-01,1995,1,1,50\n").last_year == 2021
+
+
+def test_a_file_past_the_limit_is_refused(read, monkeypatch):
+    monkeypatch.setattr(sheets, "MAX_BYTES", 100)
+    with pytest.raises(InputError, match="the limit is"):
+        read(CLEAN)
+
+
+def test_written_inspections_read_back_and_are_described(inventory, tmp_path):
+    write_inspections(inventory, tmp_path / "all.csv")
+    pd.testing.assert_frame_equal(read_inspections(tmp_path).table, inventory.table)
+    figures, lines = describe_inspections(tmp_path / "all.csv")
+    assert (figures["structures"], figures["years"]) == (300, [2005, 2024])
+    assert "  deck ← deck" in lines
+
+
+@given(st.integers(0, len(CLEAN)), st.text(alphabet='a19.,;"\n\r -e\0', max_size=6))
+def test_a_damaged_table_gives_inspections_or_a_message(tmp_path_factory, place, junk):
+    path = tmp_path_factory.mktemp("damaged") / "table.csv"
+    path.write_text(CLEAN[:place] + junk + CLEAN[place + 2 :], encoding="utf-8")
+    with contextlib.suppress(InputError):
+        assert read_inspections(path).table["overall"].between(0, 100).all()
