@@ -33,8 +33,11 @@ def run_node(config: Config) -> None:
     heap.keep_small()
     with closing(open_source(config)) as source, holding(config.state_folder):
         shelf = Shelf(config, source.layout)
+        model = shelf.current()
+        heap.give_back()
         courier = Courier(config)
-        monitor = Monitor(source, shelf.current(), courier)
+        monitor = Monitor(source, model, courier)
+        del model  # A flash must be able to free it.
         updater = Updater(config, source.layout, shelf, courier, monitor.switch)
         for alert in shelf.alerts:
             courier.say(alert)

@@ -41,6 +41,7 @@ def prepare(bundle: Bundle, config: Config, layout: Layout, *, force: bool) -> M
             "or flash it with --force."
         )
     columns = bundle.columns_for(layout.channels, layout.count, layout.rate_hz, layout.name)
+    _ = bundle.reader  # Its tables take a moment and megabytes to make: now, and not in the middle of monitoring.
     return Model(bundle, open_engine(bundle, config.engine), columns)
 
 
