@@ -9,6 +9,7 @@ import pandas as pd
 from spanwatch_host.forecast.curves import BATCH, SCENARIOS, Curves, Question, curves_of
 from spanwatch_host.forecast.inspections import COMPONENTS, KEY, Inspections
 from spanwatch_host.forecast.model import ForecastModel
+from spanwatch_host.forecast.threads import one_thread
 from spanwatch_shared.arrays import Floats, Ints, Mask
 from spanwatch_shared.errors import InputError
 
@@ -131,7 +132,9 @@ def _batches(
     curves = len(question.components or inspections.components) * len(question.scenarios)
     years = question.until - int(inspections.newest["year"].median())
     for batch in inspections.batches(min(BATCH, _ROWS_AT_ONCE // (curves * max(years, 1)))):
-        yield batch, list(curves_of(model, batch, question))
+        with one_thread():
+            found = list(curves_of(model, batch, question))
+        yield batch, found
 
 
 def _long(model: ForecastModel, curves: Curves, notes: dict[str, int]) -> dict[str, Floats | Ints]:

@@ -45,10 +45,11 @@ class Inspections:
     """Rows that repeated a structure and year."""
 
     @classmethod
-    def from_table(cls, table: pd.DataFrame, scale: Scale) -> "Inspections":
+    def from_table(cls, table: pd.DataFrame, scale: Scale, *, order: Ints | None = None) -> "Inspections":
         """From rows with `id`, `year`, a rating and any other of `COLUMNS`.
 
-        Of rows that share a structure and year, the last value given for each field counts.
+        Of rows that share a structure and year, the last value given for each field counts: last in the table,
+        or in `order`, a permutation of its rows.
         """
         if not {"id", "year"} <= set(table) or table[["id", "year"]].isna().to_numpy().any():
             raise InputError("every inspection needs an id and a year.")
@@ -59,12 +60,17 @@ class Inspections:
         merit = scale.merit(rows[list(COMPONENTS)].to_numpy())
         if ((merit < 0) | (merit > 1)).any():
             raise InputError(f"some ratings are outside the scale {scale}.")
-        rows = rows.iloc[np.flatnonzero(~np.isnan(merit).all(axis=1))].sort_values(
-            [*KEY, "year"], kind="stable", ignore_index=True
-        )
+        order = np.arange(len(rows)) if order is None else order
+        order = order[(np.isfinite(merit).sum(axis=1) > 0)[order]]
+        keys = [rows["year"].to_numpy(), *(rows[name].cat.codes.to_numpy() for name in KEY[::-1])]
+        rows = rows.take(order[np.lexsort([key[order] for key in keys])]).reset_index(drop=True)
         count = len(rows)
-        if not _starts(rows, by_year=True).all():
-            rows = rows.groupby([*KEY, "year"], observed=True, as_index=False).last()[list(COLUMNS)]
+        starts = _starts(rows, by_year=True)
+        if not starts.all():
+            group, last = np.cumsum(starts), np.append(starts[1:], True)
+            repeated = ~(starts & last)
+            rows.loc[repeated] = rows[repeated].groupby(group[repeated]).ffill()
+            rows = rows.loc[last].reset_index(drop=True)
         return cls(rows, scale, merged=count - len(rows))
 
     def joined(self, newer: "Inspections") -> "Inspections":

@@ -21,6 +21,7 @@ from spanwatch_host.forecast.inspections import CATEGORIES, COMPONENTS, MEASURES
 from spanwatch_host.forecast.paper import AgeModel
 from spanwatch_host.forecast.scale import Scale
 from spanwatch_host.forecast.spread import Spread
+from spanwatch_host.forecast.threads import one_thread
 from spanwatch_shared.arrays import Floats, Ints
 from spanwatch_shared.errors import InputError
 
@@ -105,6 +106,7 @@ class ForecastModel:
         }
 
 
+@one_thread()
 def fit(inspections: Inspections, *, seed: int = 0) -> ForecastModel:
     models = {}
     for name in inspections.components:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from spanwatch_host.forecast.inspections import COLUMNS, COMPONENTS, Inspections, Source
+from spanwatch_host.forecast.inspections import COMPONENTS, Inspections, Source
 from spanwatch_host.forecast.reading.cleaning import STATED_SCALES, Cleaning
 from spanwatch_host.forecast.reading.columns import absent_headings, check_fields
 from spanwatch_host.forecast.reading.sheets import has_inspection_header, read_sheet
@@ -37,14 +37,15 @@ def read_inspections(
     if nowhere := set.intersection(*absent):
         raise InputError(f"{files[0].name} has no column {min(nowhere)!r}, which the column mapping names.")
     scale = _common_scale(files, scale)
-    tables = [file.finish(scale) for file in files]
-    # Where rows repeat a structure and year the last counts: the later date, the newer file, then the worse rating.
-    tables = sorted(tables, key=lambda table: table["date"].max())
-    rows = pd.concat([table.reindex(columns=[*COLUMNS, "date"]) for table in tables], ignore_index=True)
+    tables = sorted((file.finish(scale) for file in files), key=lambda table: table["date"].max())
+    sources = tuple(map(_source, files))
     edition = np.repeat(np.arange(len(tables)), [len(table) for table in tables])
+    rows = pd.concat(tables, ignore_index=True)
+    del files, tables
+    # Where rows repeat a structure and year the last counts: the later date, the newer file, then the worse rating.
     worst = np.fmin.reduce(scale.merit(rows[list(COMPONENTS)].to_numpy(float)), axis=1)
-    inspections = Inspections.from_table(rows.iloc[np.lexsort((-worst, edition, rows["date"]))], scale)
-    return replace(inspections, sources=tuple(map(_source, files)), mapping=mapping)
+    inspections = Inspections.from_table(rows, scale, order=np.lexsort((-worst, edition, rows["date"])))
+    return replace(inspections, sources=sources, mapping=mapping)
 
 
 def is_inspection_file(path: Path) -> bool:

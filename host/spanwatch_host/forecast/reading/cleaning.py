@@ -1,11 +1,12 @@
 """From a file's cells to inspections, with a count of all that is dropped or filled."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from spanwatch_host.forecast.inspections import CATEGORIES, COMPONENTS, MEASURES
 from spanwatch_host.forecast.reading import nbi, values
@@ -42,6 +43,8 @@ class Cleaning:
         empty[nameless] = (self.sheet.cells[nameless].map(str.strip) == "").all(axis=1)
         self.table = self.table[~empty]
         self.rows = len(self.table)
+        self.sheet = replace(self.sheet, cells=pd.DataFrame())
+        pa.default_memory_pool().release_unused()
         if "route" in self.table:
             self._drop(self.table["route"].to_numpy() != 1, "records of a route under the structure")
         self._drop(self.table["id"].isna().to_numpy(), "rows without an id")
