@@ -81,6 +81,16 @@ def test_a_workbook_with_notes_and_a_sheet_per_year_gives_the_clean_result(read,
     pd.testing.assert_frame_equal(read_inspections(tmp_path / "book.xlsx").table, read(CLEAN).table)
 
 
+def test_a_workbooks_error_cell_is_a_dropped_rating(tmp_path):
+    rows = pd.DataFrame({"id": ["a", "b"], "year": 2020, "rating": [80, "#DIV/0!"]})
+    rows.to_excel(tmp_path / "book.xlsx", index=False)
+    assert read_inspections(tmp_path / "book.xlsx").sources[0].dropped["rows without a rating"] == 1
+
+
+def test_inventory_codes_saved_as_decimals_are_the_same_codes(read):
+    assert read(NBI.replace("\n24,", "\n24.0,").replace(",01,4,", ",01,4.0,")).table.equals(read(NBI).table)
+
+
 def test_inventory_quotes_dates_and_states_are_understood(read):
     table = read(NBI).table
     assert table[["jurisdiction", "id", "year", "built", "overall", "material", "form"]].to_numpy().tolist() == [

@@ -82,7 +82,9 @@ class Cleaning:
         table, columns, decimal = self.table, self.sheet.columns, self.sheet.decimal
         has = columns.places.keys()
         if "name" in has:
-            table["name"] = values.texts(self._cells("name").str.strip("'" * (columns.format == NBI_FORMAT)))
+            table["name"] = values.texts(
+                self._cells("name").str.strip().str.strip("'" * (columns.format == NBI_FORMAT))
+            )
         if "jurisdiction" in has:
             places = values.labels(self._cells("jurisdiction"), nbi.state if self._is_inventory else _place_name)
             # A bare "state" is as often the condition's as the country's.
@@ -111,7 +113,9 @@ class Cleaning:
             sizes = (values.longest_spans if name == "span_m" else values.numbers)(self._cells(name), decimal)
             table[name] = np.where(sizes > 0, sizes, np.nan) * (_METRES_PER_FOOT if columns.in_feet(name) else 1)
         for name in has & set(CATEGORIES):
-            table[name] = values.labels(self._cells(name), lambda cell: None if cell in values.BLANKS - {"n"} else cell)
+            table[name] = values.labels(
+                self._cells(name), lambda cell: None if cell in values.BLANKS - {"n"} else cell.rstrip(".")
+            )
         if self._is_inventory:
             self._spell_out_codes()
 

@@ -127,6 +127,7 @@ def _read_workbook(path: Path, mapping: Mapping[str, str], *, rows: int | None =
         book = pd.read_excel(path, None, header=None, dtype=str, nrows=rows, na_filter=False, engine="openpyxl")
     except (zipfile.BadZipFile, KeyError, ValueError, OSError, SyntaxError) as error:
         raise InputError(f"{path.name} is not an Excel workbook. If it is an archive, unpack it first.") from error
+    book = {name: cells.fillna("#ERROR") for name, cells in book.items()}
     sheets = [(cells, *_find_header(cells.head(_HEADER_ROWS).to_numpy().tolist(), mapping)) for cells in book.values()]
     columns = max((found for _, _, found in sheets), key=_fitness)
     if check:

@@ -36,13 +36,17 @@ _YES = {
 
 def texts(cells: Cells) -> Cells:
     """Trimmed, with NaN for an empty cell."""
-    trimmed = cells.str.replace("\xa0", " ").str.strip()
+    trimmed = cells.str.strip()
+    if not trimmed.str.isascii().all():
+        trimmed = trimmed.str.normalize("NFC").str.replace("\xa0", " ")
     return trimmed.where(trimmed != "")
 
 
 def labels(cells: Cells, spell: Callable[[str], str | None]) -> Cells:
     codes, distinct = pd.factorize(cells)
-    return pd.Series(pd.array([spell(_clean(cell)) or None for cell in distinct], dtype="str").take(codes))
+    return pd.Series(
+        pd.array([spell(_clean(cell).removesuffix(".0")) or None for cell in distinct], dtype="str").take(codes)
+    )
 
 
 def numbers(cells: Cells, decimal: str) -> Floats:
