@@ -68,7 +68,8 @@ def unpack(data: bytes, tree_type: type[_Tree], kind: str, version: int, max_byt
                 raise ValueError(f"it is a {header['format']}")
             if header["version"] > version:
                 raise InputError(
-                    f"{name} has format version {header['version']}, and this Spanwatch reads up to {version}. Upgrade it."
+                    f"{name} has format version {header['version']}, and this Spanwatch reads up to {version}. "
+                    "Upgrade it."
                 )
 
             def resolve(entry: dict[str, Any]) -> Any:

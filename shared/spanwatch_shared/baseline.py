@@ -59,6 +59,8 @@ class Thresholds:
     weights: Floats
     """Each input's weight in the reconstruction error."""
     usual_error: float
+    fall_weight: float
+    """What a fall in frequency at its alarm limit counts for, beside the usual error."""
     novelty: float
     """The novelty at which the score is 1."""
     alarm_ratio: float | None

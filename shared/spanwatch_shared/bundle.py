@@ -80,12 +80,12 @@ class Bundle:
         return find_columns(self.channels, channels, count, source)
 
 
-def save_bundle(bundle: Bundle, path: Path) -> None:
+def save_bundle(bundle: Bundle, path: str | Path) -> None:
     decode_bundle(bundle.encoded, str(path))
-    write_atomically(path, bundle.encoded)
+    write_atomically(Path(path), bundle.encoded)
 
 
-def load_bundle(path: Path) -> Bundle:
+def load_bundle(path: str | Path) -> Bundle:
     with Path(path).open("rb") as file:
         return decode_bundle(file.read(min(Path(path).stat().st_size, MAX_BUNDLE_BYTES) + 1), str(path))
 

@@ -16,11 +16,13 @@ from spanwatch_shared.engines import Engine, open_engine
 from spanwatch_shared.extraction import Extractor, Minute
 from spanwatch_shared.features import SpectrumFeatures, WaveformFeatures
 from spanwatch_shared.minutes import MinuteCutter
+from spanwatch_shared.quality import Fault
 from spanwatch_shared.reports import REPORT_S, Report, State
 from spanwatch_shared.spans import LEAST_COVERAGE, Shift, gather
 from spanwatch_shared.weather import NEW_DAY_FALL
 
 _BARE_FRAME_S = 5.0
+_TELLING_FRAMES = 8
 _SOUND_SHARE = 0.9
 
 
@@ -29,8 +31,8 @@ class Detector:
 
     def __init__(self, bundle: Bundle | None, engine: Engine | None = None, *, alarmed: bool = False) -> None:
         self._alarm = Alarm(alarmed)
-        self._judge = bundle and Judge(bundle, engine or open_engine(bundle), self._alarm)
-        self._extractor = bundle and Extractor(bundle.features)
+        self._judge = Judge(bundle, engine or open_engine(bundle), self._alarm) if bundle else None
+        self._extractor = Extractor(bundle.features) if bundle else None
         self._cutter = MinuteCutter()
 
     @property
@@ -88,19 +90,16 @@ class Judge:
         bundle, shift = self._bundle, reading.shift
         evidence = scoring.weigh(reading, self._engine.run(reading.inputs))
         score = round(scoring.score(evidence, bundle.thresholds), 4)
-        ratio = bundle.thresholds.alarm_ratio
-        # Noise, cold and unseen temperatures all reconstruct badly, so then the error says nothing of damage.
-        telling = shift is None or (shift.clear and shift.in_range and shift.rise < NEW_DAY_FALL / 4)
-        self._alarm.update(
-            evidence.softening, scoring.novelty(evidence, bundle.thresholds) / ratio if ratio and telling else 0.0
-        )
+        self._alarm.update(evidence.softening, scoring.error_grounds(evidence, bundle.thresholds))
 
         state = State.WATCH if score > 1 else State.HEALTHY
         if self._alarm.raised:
             state = State.ALARM
         elif shift and not shift.in_range:
             state = State.OUT_OF_RANGE
-        report = replace(report, state=state, score=score)
+        report = replace(
+            report, state=state, score=score, novelty=round(scoring.novelty(evidence, bundle.thresholds), 3)
+        )
         if shift and bundle.spectra and isinstance(bundle.features, SpectrumFeatures):
             return self._explain(report, shift, evidence, bundle.spectra, bundle.features)
         return report if state is State.HEALTHY else replace(report, reason="Many windows reconstruct badly.")
@@ -132,7 +131,9 @@ class Judge:
 
 
 def _describe(minute: Minute, channels: tuple[str, ...] | None) -> Report:
-    faulty = minute.good_share < LEAST_COVERAGE
+    # A slow structure has a frame or two in a minute, and one spike in them is no fault of the sensor.
+    telling = len(minute.faults) >= _TELLING_FRAMES or (minute.faults > Fault.SPIKING).any()
+    faulty = minute.good_share < LEAST_COVERAGE and telling
     return Report(
         end_s=minute.end_s,
         time=minute.time,

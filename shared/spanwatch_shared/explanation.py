@@ -20,7 +20,7 @@ def explain_faults(faults: Ints, channels: Sequence[str] | None) -> str:
     if not counts[1:].any():
         return "Too little of the signal is usable."
     fault = Fault(1 + int(counts[1:].argmax()))
-    columns = np.flatnonzero((faults == fault).any(axis=0))
+    columns = np.flatnonzero((faults == fault).any(axis=0)).tolist()
     names = ", ".join(channels[column] if channels else f"channel {column + 1}" for column in columns)
     return f"The signal is {fault.name.lower()} on {names}."
 

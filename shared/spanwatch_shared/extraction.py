@@ -8,10 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from spanwatch_shared.arrays import Floats, Ints
 from spanwatch_shared.features import Features
 from spanwatch_shared.minutes import RawMinute
-from spanwatch_shared.quality import Fault, find_faults
-
-_ABSURD = 1e9
-"""No accelerometer reads this many m/s²; loggers write such values for a missing one."""
+from spanwatch_shared.quality import ABSURD, Fault, find_faults
 
 
 @dataclass(frozen=True)
@@ -42,13 +39,13 @@ class Extractor:
 
     def __init__(self, features: Features) -> None:
         self._features = features
-        self._tail = np.empty((features.channel_count, 0))
+        self._tail: Floats = np.empty((features.channel_count, 0))
         self._frames_seen = 0
 
     def extract(self, raw: RawMinute) -> Minute:
         features = self._features
         length, hop = features.frame_length(raw.rate_hz), features.hop(raw.rate_hz)
-        usable = np.abs(raw.samples) < _ABSURD
+        usable = np.abs(raw.samples) < ABSURD
         samples = raw.samples if usable.all() else np.where(usable, raw.samples, np.nan)
         with np.errstate(invalid="ignore", divide="ignore"):
             counts = usable.sum(axis=1)

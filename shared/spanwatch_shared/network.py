@@ -1,5 +1,6 @@
 """A dense network as plain arrays."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -61,4 +62,4 @@ def run_layers(layers: Sequence[Layer], values: Floats) -> Floats:
 
 
 def parameter_count(widths: Sequence[int]) -> int:
-    return int(sum((inputs + 1) * outputs for inputs, outputs in zip(widths, widths[1:], strict=False)))
+    return int(sum((inputs + 1) * outputs for inputs, outputs in itertools.pairwise(widths)))

@@ -6,8 +6,11 @@ import numpy as np
 
 from spanwatch_shared.arrays import Floats, Ints
 
+ABSURD = 1e9
+"""No accelerometer reads this many m/s²; loggers write such values for a missing one."""
 _FLAT_PARTS = 4
 _SPIKE_SHARE = 0.2
+_SPIKE_REACH, _SPIKE_OVER_NEIGHBOURS = 12, 60
 _CLIPPED_SHARE = 0.01
 _FINE_STEPS = 32
 
@@ -30,7 +33,14 @@ def find_faults(frames: Floats) -> Ints:
 
     faults = np.zeros(frames.shape[:-1], dtype=np.int8)
     # In a short frame one ordinary step holds a large share, so the limit is never under five standard deviations.
-    faults[steps.max(axis=-1) > max(_SPIKE_SHARE, 25 / length) * parts.sum(axis=-1)] = Fault.SPIKING
+    spiking = steps.max(axis=-1) > max(_SPIKE_SHARE, 25 / length) * parts.sum(axis=-1)
+    if spiking.any():
+        # A lone vehicle can hold as much of a long, quiet frame, but it shakes the samples around it too.
+        suspects = steps[spiking]
+        distance = np.abs(np.arange(length - 1) - suspects.argmax(axis=-1)[:, None])
+        around = suspects.mean(axis=-1, where=(distance > 2) & (distance <= _SPIKE_REACH))
+        spiking[spiking] = suspects.max(axis=-1) > _SPIKE_OVER_NEIGHBOURS * around
+        faults[spiking] = Fault.SPIKING
 
     top, bottom = frames.max(axis=-1, keepdims=True), frames.min(axis=-1, keepdims=True)
     on_rails = ((frames == top) | (frames == bottom)).sum(axis=-1) > max(6, _CLIPPED_SHARE * length)

@@ -34,6 +34,8 @@ class Report:
     good_share: float
     """The share of this minute's frames that could be used."""
     rate_hz: float
+    novelty: float | None = None
+    """How unlike the baseline the span is, over the threshold. Up to 1 it is the score."""
     stretch: float | None = None
     """The factor on the healthy frequencies: 0.98 is a fall of 2%."""
     temperature_c: float | None = None

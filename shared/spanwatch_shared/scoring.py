@@ -10,10 +10,11 @@ from spanwatch_shared.baseline import Normaliser, Spectra, Thresholds
 from spanwatch_shared.features import Features, SpectrumFeatures
 from spanwatch_shared.spans import Shift, Span, find_shift
 from spanwatch_shared.stretch import Aligner
+from spanwatch_shared.weather import NEW_DAY_FALL
 
 _RISE_ALLOWANCE = 200.0
 _MOST_ALLOWANCE = 4.0
-_FALL_WEIGHT = 1.2
+_SATURATION, _GRAVITY = 8, 3
 _WATCH_FALL = 0.9
 """The share of its alarm limit at which a fall is over the threshold, whatever the network says."""
 
@@ -52,13 +53,17 @@ class Evidence:
     coverage: float
     softening: float
     rise: float
+    telling: bool
+    """False in noise, in cold and at unseen temperatures, which all reconstruct badly with no damage."""
 
 
 def weigh(reading: Reading, outputs: Floats) -> Evidence:
     residuals = reading.inputs - outputs
     if reading.shift is None:
-        return Evidence(np.mean(residuals**2, axis=1), 1.0, 0.0, 0.0)
-    return Evidence(residuals.mean(axis=0), reading.span.coverage, reading.shift.softening, reading.shift.rise)
+        return Evidence(np.mean(residuals**2, axis=1), 1.0, 0.0, 0.0, True)
+    shift = reading.shift
+    telling = shift.clear and shift.in_range and shift.rise < NEW_DAY_FALL / 4
+    return Evidence(residuals.mean(axis=0), reading.span.coverage, shift.softening, shift.rise, telling)
 
 
 def reconstruction_error(evidence: Evidence, thresholds: Thresholds) -> float:
@@ -73,17 +78,24 @@ def reconstruction_error(evidence: Evidence, thresholds: Thresholds) -> float:
 def novelty(evidence: Evidence, thresholds: Thresholds) -> float:
     """Reconstruction error and fall in frequency together, over their threshold."""
     error = reconstruction_error(evidence, thresholds) / thresholds.usual_error
-    combined = math.hypot(error, _FALL_WEIGHT * max(evidence.softening, 0.0)) / thresholds.novelty
+    combined = math.hypot(error, thresholds.fall_weight * max(evidence.softening, 0.0)) / thresholds.novelty
     return max(combined, evidence.softening / _WATCH_FALL)
 
 
 def score(evidence: Evidence, thresholds: Thresholds) -> float:
-    """The novelty, up to 1. Past that it grows with the fall in frequency.
+    """The novelty, up to 1. Past that it grows with the grounds for an alarm, and is 2 where they reach their limit.
 
-    A new day can be as novel as damage, so novelty says that something differs and softening says how gravely.
+    A new day can be as novel as damage, so novelty says that something differs, and the grounds say how gravely.
     """
     value = novelty(evidence, thresholds)
     if value <= 1 or thresholds.window_error is not None:
         return value
-    gravity = math.exp(3 * (min(evidence.softening, 1.0) - 0.75)) * max(evidence.softening, 1.0)
-    return 1 + (1 - 1 / value) * gravity
+    grounds = max(evidence.softening, error_grounds(evidence, thresholds))
+    return 1 + (1 - value**-_SATURATION) * math.exp(_GRAVITY * (min(grounds, 1.0) - 1)) * max(grounds, 1.0)
+
+
+def error_grounds(evidence: Evidence, thresholds: Thresholds) -> float:
+    """Novelty over the scatter between days, if the baseline has shown that and the error can be believed."""
+    if thresholds.alarm_ratio is None or not evidence.telling:
+        return 0.0
+    return novelty(evidence, thresholds) / thresholds.alarm_ratio

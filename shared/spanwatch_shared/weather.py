@@ -17,7 +17,7 @@ _FREEZING_C = 1.0
 
 @dataclass(frozen=True)
 class Expectation:
-    """Each array has an entry per series (all frequencies together, then each mode), as the logarithm of a frequency or of a factor on it."""
+    """Each array has an entry per series (all frequencies together, then each mode), as a logarithm."""
 
     centre: Floats
     below: Floats
@@ -32,7 +32,7 @@ class Expectation:
         """The falls that neither a new day nor the baseline's own scatter explains."""
         new_day = np.full(len(self.below), 2 * NEW_DAY_FALL)
         new_day[0] = NEW_DAY_FALL
-        return np.hypot(new_day, self.below)
+        return np.asarray(np.hypot(new_day, self.below))
 
     def softening(self, measured: Floats) -> float:
         """The worst fall over its limit. A series that was not measured is NaN, but the first must be there."""

@@ -7,14 +7,14 @@ import numpy as np
 
 from spanwatch_host.building.excerpts import Excerpt, Healthy
 from spanwatch_shared import scoring
-from spanwatch_shared.baseline import Thresholds
+from spanwatch_shared.baseline import Spectra, Thresholds
 from spanwatch_shared.engines import Engine
-from spanwatch_shared.features import WaveformFeatures
 from spanwatch_shared.scoring import Evidence, Reader
 
-_SIGMAS = 2.6
+_SIGMAS = 2.4
 _PRIOR_SPREAD, _PRIOR_SPANS = 0.3, 8
 """A few held-out spans understate how much the logarithm of novelty scatters, so their spread is pooled with this."""
+_FALL_WEIGHT, _CLEAR_CONTRAST = 1.2, 0.4
 _UNUSUAL_WINDOWS = 0.05
 _LEAST_ALARM_RATIO = 2.0
 
@@ -24,23 +24,30 @@ def gather_evidence(healthy: Healthy, excerpts: Sequence[Excerpt], reader: Reade
     return [scoring.weigh(reading, engine.run(reading.inputs)) for reading in readings]
 
 
-def calibrate(healthy: Healthy, training: Sequence[Evidence], held_out: Sequence[Evidence]) -> Thresholds:
-    thresholds = Thresholds(np.ones(healthy.features.input_count), 1.0, 1.0, None)
-    if isinstance(healthy.features, WaveformFeatures):
+def calibrate(
+    healthy: Healthy, spectra: Spectra | None, training: Sequence[Evidence], held_out: Sequence[Evidence]
+) -> Thresholds:
+    thresholds = Thresholds(np.ones(healthy.features.input_count), 1.0, 0.0, 1.0, None)
+    if spectra is None:
         errors = np.concatenate([evidence.residual for evidence in held_out])
         thresholds = replace(thresholds, window_error=float(np.quantile(errors, 1 - _UNUSUAL_WINDOWS)))
     else:
-        variances = np.var([evidence.residual for evidence in (*training, *held_out)], axis=0)
+        variances = np.var([evidence.residual for evidence in training], axis=0)
         # Each input counts against its own healthy scatter, which is trusted as far as there are spans to show it.
-        caution = 0.1 + 4 * healthy.span_minutes / (len(training) + len(held_out))
-        thresholds = replace(thresholds, weights=(1 / (variances + caution * variances.mean())).astype(np.float32))
+        caution = 0.1 + 4 * healthy.span_minutes / len(training)
+        thresholds = replace(
+            thresholds, weights=(1 / (variances + caution * (variances.mean() or 1))).astype(np.float32)
+        )
+        # The less of a spectrum stands over the noise, the less its shape says, and the more its peaks' places must.
+        faintness = np.clip(_CLEAR_CONTRAST / spectra.usual_contrast.mean(), 1, 2.5)
+        thresholds = replace(thresholds, fall_weight=float(_FALL_WEIGHT * faintness))
     usual_error = float(np.median([scoring.reconstruction_error(evidence, thresholds) for evidence in held_out]))
     thresholds = replace(thresholds, usual_error=usual_error)
 
     logs = np.log([scoring.novelty(evidence, thresholds) for evidence in held_out])
     spans = len(held_out) / healthy.span_minutes
     spread = np.sqrt((spans * logs.var() + _PRIOR_SPANS * _PRIOR_SPREAD**2) / (spans + _PRIOR_SPANS))
-    novelty = float(np.exp(max(logs.mean() + _SIGMAS * spread, np.quantile(logs, 0.995))))
+    novelty = float(np.exp(max(logs.mean() + _SIGMAS * spread * np.sqrt(1 + 1 / spans), np.quantile(logs, 0.995))))
     ratio = max(_LEAST_ALARM_RATIO, 1.5 * float(np.exp(logs.max())) / novelty)
     if thresholds.window_error is not None:
         # A share of windows ends at 1, and both levels must lie within its reach.

@@ -1,15 +1,16 @@
 """The features of the healthy recordings, in bounded memory, split into what trains and what is held out."""
 
+import itertools
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from spanwatch_host.building.refusals import require_length, unusable
 from spanwatch_host.building.survey import Survey, raw_minutes
 from spanwatch_host.recordings import Recording
 from spanwatch_shared.errors import InputError
-from spanwatch_shared.explanation import explain_faults
 from spanwatch_shared.extraction import Extractor, Minute
 from spanwatch_shared.features import Features, SpectrumFeatures
 from spanwatch_shared.reports import REPORT_S
@@ -17,7 +18,6 @@ from spanwatch_shared.spans import Span, gather
 
 FEATURE_BYTES = 500_000_000
 """Past this, excerpts are sampled evenly from the whole baseline."""
-LEAST_SPANS, LEAST_MINUTES = 4, 10
 WEEK_DAYS = 7
 _HELD_OUT_SHARE = 1 / 6
 _DAY_S = 86400
@@ -40,14 +40,12 @@ class Excerpt:
 class Healthy:
     features: Features
     decision_s: float
+    excerpts: list[Excerpt]
+    """All of it, before it was split."""
     training: list[Excerpt]
     held_out: list[Excerpt]
     held_out_by: str
     """`days`, `recordings` or `blocks of time`."""
-
-    @property
-    def excerpts(self) -> list[Excerpt]:
-        return [*self.training, *self.held_out]
 
     @property
     def span_minutes(self) -> int:
@@ -66,18 +64,9 @@ class Healthy:
             edges = np.linspace(0, len(excerpt.minutes), max(1, len(excerpt.minutes) // self.span_minutes) + 1).astype(
                 int
             )
-            for start, stop in zip(edges, edges[1:], strict=False):
+            for start, stop in itertools.pairwise(edges):
                 if span := gather(excerpt.minutes[start:stop], self.features, (stop - start) * REPORT_S):
                     yield span
-
-
-def require_length(minute_count: int, decision_s: float, kind: str = "") -> None:
-    needed = max(LEAST_MINUTES, LEAST_SPANS * math.ceil(decision_s / REPORT_S))
-    if minute_count < needed:
-        raise InputError(
-            f"The recordings are too short: they hold {minute_count} whole minutes{kind}, and decisions of {decision_s:g} s "
-            f"need {needed}. Record for longer, or lower --decision."
-        )
 
 
 def extract(recordings: Sequence[Recording], found: Survey, features: Features, decision_s: float) -> Healthy:
@@ -85,14 +74,13 @@ def extract(recordings: Sequence[Recording], found: Survey, features: Features, 
     excerpts = list(_excerpts(recordings, found, features, span_minutes))
     minutes = [minute for excerpt in excerpts for minute in excerpt.minutes]
     if sum(minute.good_share for minute in minutes) < len(minutes) / 2:
-        cause = explain_faults(np.concatenate([minute.faults for minute in minutes]), recordings[0].channels)
-        raise InputError(f"Most of the recordings cannot be used. {cause} Leave a faulty channel out with --channels.")
-    probe = Healthy(features, decision_s, [], [], "")
+        raise unusable(np.concatenate([minute.faults for minute in minutes]), recordings[0].channels)
+    probe = Healthy(features, decision_s, [], [], [], "")
     usable = [excerpt for excerpt in excerpts if next(probe.spans([excerpt]), None)]
     good_minutes = round(sum(minute.good_share for excerpt in usable for minute in excerpt.minutes))
     require_length(good_minutes, decision_s, f" of good signal in unbroken runs of {span_minutes} or more")
-    healthy = _split(replace(probe, training=usable))
-    if not next(healthy.spans(healthy.held_out), None) or not next(healthy.tiles(healthy.training), None):
+    healthy = _split(replace(probe, excerpts=usable, training=usable))
+    if not next(healthy.spans(healthy.held_out), None) or not next(healthy.spans(healthy.training), None):
         raise InputError("The recordings are too broken by faults to hold any of them out. Record for longer.")
     return healthy
 
@@ -136,13 +124,13 @@ def _split(whole: Healthy) -> Healthy:
     if split := _hold_out(whole, lambda each: each.source, "recordings", 1):
         return split
     total = _length(excerpts)
-    size = min(max(2 * whole.span_minutes, total // 12), max(whole.span_minutes, total // 4))
+    size = min(max(2 * whole.span_minutes, total // 12), max(whole.span_minutes, total // 3))
     blocks = [
         Excerpt(excerpt.source, [excerpt.minutes[index] for index in part])
         for excerpt in excerpts
         for part in np.array_split(range(len(excerpt.minutes)), max(1, len(excerpt.minutes) // size))
     ]
-    return _hold_out(replace(whole, training=blocks), id, "blocks of time", 1) or whole
+    return _hold_out(replace(whole, training=blocks), id, "blocks of time", min(3, max(1, len(blocks) // 4))) or whole
 
 
 def _hold_out(whole: Healthy, group_of: Callable[[Excerpt], Hashable], kind: str, least: int) -> Healthy | None:

@@ -39,7 +39,8 @@ def learn_spectra(healthy: Healthy) -> Spectra | None:
             heard.append((tracked(alignment), alignment.contrast, alignment.matches[0], span.temperature_c))
     if len(heard) < 2 * healthy.span_minutes:
         raise InputError(
-            f"In {features.low_hz:.3g}-{features.high_hz:.3g} Hz these recordings hold only sensor noise, or too little "
+            f"In {features.low_hz:.3g}-{features.high_hz:.3g} Hz these recordings hold only sensor noise, "
+            "or too little "
             f"else to judge in {healthy.decision_s:g} s. Raise --decision, change --band, or use a quieter sensor."
         )
     values, contrasts, matches, temperatures_c = (np.array(column, dtype=float) for column in zip(*heard, strict=True))

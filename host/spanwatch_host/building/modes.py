@@ -10,7 +10,7 @@ from spanwatch_shared.features import SpectrumFeatures
 
 _DB = 10 / np.log(10)
 _LEAST_DB = 2.0
-_WIDEST = 0.13
+_WIDEST = 0.14
 """A mode's half-power width over its frequency. Broader humps, such as traffic's own, wander from day to day."""
 _SAME = 0.035
 
@@ -22,6 +22,8 @@ def find_modes(reference: Floats, features: SpectrumFeatures) -> list[Mode]:
         indices, found = find_peaks(curve, prominence=_LEAST_DB)
         drops = (np.minimum(3.0, found["prominences"] / 2), found["left_bases"], found["right_bases"])
         widths_hz = peak_widths(curve, indices, 1.0, drops)[0] * step_hz
+        # A low peak is measured nearer its top, where a resonance is narrower by this much.
+        widths_hz /= np.sqrt(10 ** (drops[0] / 10) - 1)
         for index, prominence_db, width_hz in zip(indices, found["prominences"], widths_hz, strict=True):
             before, top, after = curve[index - 1 : index + 2]
             frequency_hz = features.grid_hz[index] + step_hz * 0.5 * (before - after) / (

@@ -9,15 +9,16 @@ from numpy.random import Generator
 
 from spanwatch_host.building.account import describe_data
 from spanwatch_host.building.calibration import calibrate, gather_evidence, largest_disagreement
-from spanwatch_host.building.excerpts import Healthy, extract, require_length
+from spanwatch_host.building.excerpts import Healthy, extract
 from spanwatch_host.building.learning import learn_normaliser, learn_sensor, learn_spectra, make_rows
 from spanwatch_host.building.plan import Plan
 from spanwatch_host.building.survey import choose_features, survey
-from spanwatch_host.export import to_onnx, to_tflite
+from spanwatch_host.export import on_int8_grid, to_onnx, to_tflite
 from spanwatch_host.progress import Progress, silent
 from spanwatch_host.pruning import Pruning, shrink
 from spanwatch_host.recordings import Recording
-from spanwatch_host.recordings.streams import with_channels
+from spanwatch_host.recordings.streams import for_model, with_channels
+from spanwatch_host.threads import one_thread
 from spanwatch_host.training.fit import Rows, train
 from spanwatch_shared.baseline import Normaliser, Sensor, Spectra
 from spanwatch_shared.bundle import Bundle, SelfTest, decode_bundle
@@ -60,13 +61,14 @@ def build(recordings: Sequence[Recording], plan: Plan, rng: Generator, progress:
 def prune_bundle(
     bundle: Bundle, recordings: Sequence[Recording], pruning: Pruning, rng: Generator, progress: Progress = silent
 ) -> Bundle:
-    """A smaller bundle, calibrated anew. The recordings hold the bundle's channels."""
-    baseline = prepare(recordings, bundle, rng, progress)
+    """A smaller bundle, calibrated anew."""
+    baseline = prepare(for_model(recordings, bundle), bundle, rng, progress)
     return make_bundle(
         baseline, shrink(bundle.network, baseline.rows, pruning, rng, progress), bundle.network, progress
     )
 
 
+@one_thread()
 def prepare(
     recordings: Sequence[Recording], like: Plan | Bundle, rng: Generator, progress: Progress = silent
 ) -> Baseline:
@@ -78,8 +80,7 @@ def prepare(
         )
     recordings = with_channels(recordings, channels)
     progress(f"Reading {len(recordings)} recording{'s' * (len(recordings) > 1)}")
-    found = survey(recordings)
-    require_length(found.minute_count, like.decision_s)
+    found = survey(recordings, like.decision_s)
     features = like.features if isinstance(like, Bundle) else choose_features(found, like.features, like.decision_s)
     _require_rates(recordings, features)
     progress(f"Extracting features from {found.minute_count:,} minutes")
@@ -103,17 +104,18 @@ def prepare(
     )
 
 
+@one_thread()
 def make_bundle(baseline: Baseline, network: Network, base: Network, progress: Progress = silent) -> Bundle:
     """Export a network, with int8 weights if its scores allow, and calibrate it through that export."""
     progress("Exporting and calibrating")
-    healthy, reader = baseline.healthy, baseline.reader
+    healthy, reader, network = baseline.healthy, baseline.reader, on_int8_grid(network)
     exact = Engine("numpy", network.forward)
     training, held_out = (
         gather_evidence(healthy, part, reader, exact) for part in (healthy.training, healthy.held_out)
     )
     tflite = to_tflite(network, int8=True)
     exported = gather_evidence(healthy, healthy.held_out, reader, litert_engine(tflite))
-    drift = largest_disagreement(held_out, exported, calibrate(healthy, training, held_out))
+    drift = largest_disagreement(held_out, exported, calibrate(healthy, baseline.spectra, training, held_out))
     if drift > INT8_TOLERANCE:
         tflite = to_tflite(network, int8=False)
         exported = gather_evidence(healthy, healthy.held_out, reader, litert_engine(tflite))
@@ -131,7 +133,7 @@ def make_bundle(baseline: Baseline, network: Network, base: Network, progress: P
         tflite=tflite,
         onnx=to_onnx(network),
         self_test=SelfTest(probe, network.forward(probe)),
-        thresholds=calibrate(healthy, training, exported),
+        thresholds=calibrate(healthy, baseline.spectra, training, exported),
         node=baseline.node,
         origin={
             **baseline.origin,

@@ -44,7 +44,8 @@ def in_words(figures: dict[str, Any]) -> list[tuple[str, str]]:
         ("Model", f["model_id"] + (f", for node {f['node']}" if f["node"] else "")),
         (
             "Baseline",
-            f"{f['minutes']:,} minutes of {', '.join(f['channels'])} at {f['rate_hz']:g} Hz, {f['good_share']:.1%} usable",
+            f"{f['minutes']:,} minutes of {', '.join(f['channels'])} at {f['rate_hz']:g} Hz, "
+            f"{f['good_share']:.1%} usable",
         ),
         ("Features", f"{f['features']}, {band}frames of {f['frame_s']:.3g} s, decisions on {f['decision_s']:g} s"),
         ("Modes", ", ".join(f"{hertz:.3g} Hz" for hertz in f["modes_hz"]) or "none tracked"),
@@ -61,7 +62,8 @@ def in_words(figures: dict[str, Any]) -> list[tuple[str, str]]:
         ("Held-out loss", f"{f['loss']:.4g} (base {f['base_loss']:.4g})"),
         (
             "Files",
-            f"TFLite {f['tflite_bytes'] / 1000:.1f} KB with {f['tflite_weights']} weights, ONNX {f['onnx_bytes'] / 1000:.1f} KB",
+            f"TFLite {f['tflite_bytes'] / 1000:.1f} KB with {f['tflite_weights']} weights, "
+            f"ONNX {f['onnx_bytes'] / 1000:.1f} KB",
         ),
         (
             "Threshold",
@@ -69,7 +71,8 @@ def in_words(figures: dict[str, Any]) -> list[tuple[str, str]]:
         ),
         (
             "False alarms",
-            f"{f['held_out_spans']} held-out spans can vouch for no lower a rate than {f['least_false_alarm_share']:.1%} of spans",
+            f"{f['held_out_spans']} held-out spans can vouch for no lower a rate than "
+            f"{f['least_false_alarm_share']:.1%} of spans",
         ),
     ]
     if f["alarm_fall"]:

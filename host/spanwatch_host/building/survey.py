@@ -9,13 +9,15 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.signal import find_peaks
 
 from spanwatch_host.building.plan import FeatureChoice
+from spanwatch_host.building.refusals import require_length, unusable
 from spanwatch_host.recordings import Recording
 from spanwatch_host.recordings.streams import pieces
-from spanwatch_shared.arrays import Floats
+from spanwatch_shared.arrays import Floats, Mask
 from spanwatch_shared.bundle import MAX_POINTS
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.features import Features, SpectrumFeatures, WaveformFeatures
 from spanwatch_shared.minutes import MinuteCutter, RawMinute
+from spanwatch_shared.quality import ABSURD, Fault
 from spanwatch_shared.reports import REPORT_S
 
 LOWEST_MODE_HZ = 0.15
@@ -23,7 +25,8 @@ _HIGHEST_SHARE = 0.46
 """Of the sample rate."""
 _STEP = 0.015
 _MOST_MINUTES = 512
-_CYCLES_PER_FRAME = 20
+_CYCLES_PER_FRAME = 24
+_BELOW_FIRST = 1.5
 _CLEAR_DB = 4.0
 _MAINS_HZ = (16.7, 50.0, 60.0)
 
@@ -52,29 +55,34 @@ def raw_minutes(recordings: Sequence[Recording]) -> Iterator[tuple[Recording, Ra
             yield piece.recording, minute
 
 
-def survey(recordings: Sequence[Recording]) -> Survey:
+def survey(recordings: Sequence[Recording], decision_s: float) -> Survey:
     rate_hz = min(recording.rate_hz for recording in recordings)
     frequencies_hz = np.exp(np.arange(np.log(LOWEST_MODE_HZ / 2), np.log(0.49 * rate_hz), _STEP))
     spectra: list[Floats] = []
     count, stride = 0, 1
     for count, (_, minute) in enumerate(raw_minutes(recordings), start=1):
-        if count % stride == 0 and (spectrum := _spectrum(minute, frequencies_hz)) is not None:
-            spectra.append(spectrum)
+        if count % stride:
+            continue
+        known = np.abs(minute.samples) < ABSURD
+        faults = np.select(
+            [known.mean(axis=1) < 0.9, (minute.samples == minute.samples[:, :1]).all(axis=1)],
+            [Fault.MISSING, Fault.FLAT],
+        )
+        if not faults.any():
+            spectra.append(_spectrum(minute, known, frequencies_hz))
             if len(spectra) == _MOST_MINUTES:
                 spectra, stride = spectra[1::2], 2 * stride
+    require_length(count, decision_s)
     if not spectra:
-        spectra = [np.zeros((2, len(recordings[0].channels), len(frequencies_hz)))]
+        raise unusable(faults[None], recordings[0].channels)
     # The mean of the middle half is deaf to a spike or a dead spell, and steadier than the median.
     middle = np.sort(spectra, axis=0)[len(spectra) // 4 : len(spectra) - len(spectra) // 4].mean(axis=0)
     lines = np.maximum(1, frequencies_hz * 2 * _STEP * REPORT_S / 2)
     return Survey(count, rate_hz, frequencies_hz, middle[0], middle[1] - middle[0], 5.6 / np.sqrt(lines * len(spectra)))
 
 
-def _spectrum(minute: RawMinute, frequencies_hz: Floats) -> Floats | None:
+def _spectrum(minute: RawMinute, known: Mask, frequencies_hz: Floats) -> Floats:
     """The mean and the highest density around each frequency, in dB, shape (2, channels, frequencies)."""
-    known = np.abs(minute.samples) < 1e9
-    if known.mean(axis=1).min() < 0.9:
-        return None
     length = known.shape[1]
     window = np.hanning(length)
     signal = np.where(known, minute.samples - minute.samples.mean(axis=1, where=known, keepdims=True), 0) * window
@@ -107,7 +115,7 @@ def clear_peaks_hz(found: Survey) -> list[float]:
 
 
 def choose_features(found: Survey, choice: FeatureChoice, decision_s: float) -> Features:
-    """The band runs from half the lowest clear peak to just past the last one within about four times it."""
+    """The band runs from two thirds of the lowest clear peak to just past the last one within about four times it."""
     channel_count, rate_hz = len(found.levels_db), found.rate_hz
     if choice.kind == "waveform":
         features: Features = WaveformFeatures(choice.window, rate_hz, channel_count)
@@ -118,11 +126,14 @@ def choose_features(found: Survey, choice: FeatureChoice, decision_s: float) -> 
             raise InputError(
                 f"--band reaches {high_hz:g} Hz, but at {rate_hz:g} Hz recordings end at {rate_hz / 2:g} Hz."
             )
-        frame_s = choice.frame_s or max(min(_CYCLES_PER_FRAME / (2 * low_hz), decision_s / 4), 24 / (high_hz - low_hz))
+        frame_s = choice.frame_s or max(
+            min(_CYCLES_PER_FRAME / (_BELOW_FIRST * low_hz), decision_s / 4), 24 / (high_hz - low_hz)
+        )
         frame_s = 2 * next_fast_len(max(16, round(frame_s * rate_hz / 2)), real=True) / rate_hz
         if not (high_hz - low_hz) * frame_s >= 8 or high_hz * frame_s * 2.5 > MAX_POINTS:
             raise InputError(
-                f"Frames of {frame_s:.3g} s give too few or too many bins in {low_hz:.3g}-{high_hz:.3g} Hz. Change --frame or --band."
+                f"Frames of {frame_s:.3g} s give too few or too many bins in {low_hz:.3g}-{high_hz:.3g} Hz. "
+                "Change --frame or --band."
             )
         features, row_s = SpectrumFeatures(frame_s, low_hz, high_hz, channel_count), 2.5 * frame_s
     if decision_s < row_s:
@@ -138,5 +149,5 @@ def _choose_band(found: Survey) -> tuple[float, float]:
             "Use a quieter sensor, mount it nearer mid-span, or record with more traffic."
         )
     lowest_hz = peaks_hz[0]
-    top_hz = max(2.2 * lowest_hz, 1.12 * max(peak_hz for peak_hz in peaks_hz if peak_hz <= 4.2 * lowest_hz))
-    return round(lowest_hz / 2, 3), round(min(top_hz, 0.48 * found.rate_hz), 3)
+    top_hz = max(2.2 * lowest_hz, 1.08 * max(peak_hz for peak_hz in peaks_hz if peak_hz <= 4.2 * lowest_hz))
+    return round(lowest_hz / _BELOW_FIRST, 3), round(min(top_hz, 0.48 * found.rate_hz), 3)

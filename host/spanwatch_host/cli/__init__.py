@@ -1,11 +1,14 @@
 """The `spanwatch` command."""
 
+import io
 import sys
 
 from spanwatch_shared.errors import InputError, SpanwatchError
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     try:
         from spanwatch_host.cli.app import app
 

@@ -1,6 +1,7 @@
 """The groups of options for reading recordings, choosing features, training and pruning."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -59,7 +60,7 @@ def feature_options(
         Literal["spectrum", "waveform"], _features("Spectra, or the papers' raw windows.")
     ] = "spectrum",
     band: Annotated[str | None, _features("LOW,HIGH in Hz; by default around the lowest modes.")] = None,
-    frame: Annotated[float | None, _features("Seconds in a frame; by default 20 cycles of the lowest mode.")] = None,
+    frame: Annotated[float | None, _features("Seconds in a frame; by default 24 cycles of the lowest mode.")] = None,
     window: Annotated[int, _features("Samples in a waveform window.")] = FeatureChoice.window,
 ) -> FeatureChoice:
     ends = _split(band.replace("-", ","), float, "--band") if band is not None else None
@@ -94,7 +95,7 @@ def pruning_options(
     proportion: Annotated[float | None, _pruning("The share of that layer's neurons to keep.")] = None,
     fine_tune: Annotated[int, _pruning("At most this many epochs afterwards.", min=0)] = Pruning().fine_tuning.epochs,
     population: Annotated[int, _genetics("Masks in a generation.")] = Evolution.population,
-    generations: Annotated[int | None, _genetics("At most.", min=1, show_default="1200 with --layer, else 40")] = None,
+    generations: Annotated[int | None, _genetics("At most.", min=1, show_default="1200 with --layer, else 25")] = None,
     tournament: Annotated[int, _genetics("Masks in a tournament.")] = Evolution.tournament,
     crossover: Annotated[float, _genetics("The chance that two parents cross.")] = Evolution.crossover,
     mutation: Annotated[float, _genetics("With --layer: the chance that a child mutates.")] = Evolution.mutation,
@@ -113,7 +114,11 @@ def pruning_options(
         penalty=penalty,
     )
     return Pruning(
-        size=size, layer=layer, proportion=proportion, evolution=evolution, fine_tuning=Training(epochs=fine_tune)
+        size=size,
+        layer=layer,
+        proportion=proportion,
+        evolution=evolution,
+        fine_tuning=replace(Pruning().fine_tuning, epochs=fine_tune),
     )
 
 

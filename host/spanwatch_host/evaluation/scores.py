@@ -9,7 +9,8 @@ from pathlib import Path
 
 from spanwatch_host.progress import Progress, silent
 from spanwatch_host.recordings import Recording
-from spanwatch_host.recordings.streams import pieces
+from spanwatch_host.recordings.streams import for_model, pieces
+from spanwatch_host.threads import one_thread
 from spanwatch_shared.atomic import atomic_path
 from spanwatch_shared.bundle import Bundle
 from spanwatch_shared.detector import Detector
@@ -33,16 +34,18 @@ class Scored:
 def score(
     bundle: Bundle, recordings: Sequence[Recording], engine: Engine | None = None, progress: Progress = silent
 ) -> Iterator[Scored]:
-    """Each recording starts afresh, unless its timestamps join the last one's. They hold the bundle's channels."""
+    """Each recording starts afresh, unless its timestamps join the last one's."""
     engine = engine or open_engine(bundle)
     detector, fed_s, count = Detector(bundle, engine), 0.0, 0
-    for piece in pieces(recordings):
+    for piece in pieces(for_model(recordings, bundle)):
         block = piece.block
         if piece.fresh:
             # A long gap inside one recording ends the decision span, but not an alarm.
             detector, fed_s = Detector(bundle, engine, alarmed=detector.alarmed and piece.offset_s > 0), 0.0
         fed_s += block.lost / block.rate_hz
-        for report in detector.feed(block):
+        with one_thread():
+            reports = detector.feed(block)
+        for report in reports:
             end_s = round(piece.offset_s + report.end_s - fed_s, 2)
             yield Scored(piece.recording.name, replace(report, end_s=end_s), report.end_s)
             count += 1
@@ -54,7 +57,7 @@ def score(
 def write_scores(scored: Iterable[Scored], bundle: Bundle, path: Path) -> Counter[str]:
     """Write the CSV, and return how many reports had each state."""
     modes = bundle.spectra.modes if bundle.spectra else []
-    header = ["file", "end_s", "score", "state", "time", "stretch", "good_share", "temperature_c"]
+    header = ["file", "end_s", "score", "state", "time", "novelty", "stretch", "good_share", "temperature_c"]
     header += [f"{figure}_{channel}" for figure in ("rms", "peak") for channel in bundle.channels]
     header += [*(f"mode{number}_hz" for number in range(1, len(modes) + 1)), "sensor_health", "reason"]
     states: Counter[str] = Counter()
@@ -64,7 +67,8 @@ def write_scores(scored: Iterable[Scored], bundle: Bundle, path: Path) -> Counte
         for each in scored:
             report = each.report
             time = None if report.time is None else datetime.fromtimestamp(report.time, UTC).isoformat()
-            row = [as_text(each.file), f"{report.end_s:.10g}", report.score, report.state, time, report.stretch]
+            row = [as_text(each.file), f"{report.end_s:.10g}", report.score, report.state, time, report.novelty]
+            row += [report.stretch]
             row += [report.good_share, report.temperature_c, *report.rms, *report.peak]
             row += [*(report.frequencies_hz or [None] * len(modes)), " ".join(report.sensor_health), report.reason]
             writer.writerow(row)

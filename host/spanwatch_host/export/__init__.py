@@ -1,6 +1,9 @@
 """A network as a TFLite, ONNX or Keras file. Each takes and gives float32 rows."""
 
+from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from spanwatch_shared.atomic import atomic_path, write_atomically
 from spanwatch_shared.bundle import Bundle, load_bundle
@@ -32,6 +35,15 @@ def export(model: Bundle | Network, path: Path) -> None:
                 to_keras(model.network if isinstance(model, Bundle) else model).save(draft)
         case _:
             raise InputError(f"{path} should end in .tflite, .onnx or .keras.")
+
+
+def on_int8_grid(network: Network) -> Network:
+    """Each neuron's weights rounded to the 255 values that TFLite can store, so all engines have the same ones."""
+    layers = []
+    for layer in network.layers:
+        step = np.maximum(np.abs(layer.weights).max(axis=0), 1e-30) / 127
+        layers.append(replace(layer, weights=np.rint(layer.weights / step) * step))
+    return Network(tuple(layers))
 
 
 def to_tflite(network: Network, *, int8: bool) -> bytes:

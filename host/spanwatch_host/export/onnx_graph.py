@@ -33,7 +33,7 @@ def convert(network: Network) -> bytes:
     for layer in network.layers:
         values = _activate(graph, layer, graph.add("Gemm", values, layer.weights, layer.bias))
     graph.nodes.node[-1].output[0] = "reconstruction"
-    shape = ["count", network.widths[0]]
+    shape: list[str | int] = ["count", network.widths[0]]
     graph.nodes.input.append(helper.make_tensor_value_info("rows", TensorProto.FLOAT, shape))
     graph.nodes.output.append(helper.make_tensor_value_info("reconstruction", TensorProto.FLOAT, shape))
     opsets = [helper.make_opsetid("", _OPSET)]

@@ -26,5 +26,5 @@ def prune(network: Network, rows: Rows, settings: Pruning, rng: Generator, progr
 
     progress("Pruning")
     if settings.layer is None:
-        return prune_all_layers(network, rows.training, settings, rng, progress)
+        return prune_all_layers(network, rows, settings, rng, progress)
     return prune_one_layer(network, rows.validation, settings, rng, progress)

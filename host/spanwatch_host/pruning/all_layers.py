@@ -7,39 +7,42 @@ from numpy.random import Generator
 
 from spanwatch_host.progress import Progress
 from spanwatch_host.pruning.evolution import Search
-from spanwatch_host.pruning.refit import Refitter, rank_neurons
+from spanwatch_host.pruning.refit import Refitter, focused, rank_neurons
 from spanwatch_host.pruning.settings import ALL_LAYER_GENERATIONS, DEFAULT_SIZE, Pruning
+from spanwatch_host.threads import one_thread
+from spanwatch_host.training.fit import Rows
 from spanwatch_shared.arrays import Floats, Ints, Mask
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.network import Network, parameter_count
 
-_SEARCH_ROWS, _REFIT_ROWS = 3000, 30_000
+_SEARCH_ROWS, _REFIT_ROWS = 2500, 30_000
 _FINALISTS = 5
 
 
-def prune_all_layers(
-    network: Network, inputs: Floats, settings: Pruning, rng: Generator, progress: Progress
-) -> Network:
+@one_thread()
+def prune_all_layers(network: Network, rows: Rows, settings: Pruning, rng: Generator, progress: Progress) -> Network:
     size = DEFAULT_SIZE if settings.size is None else settings.size
     if size == 1:
         return network
-    inputs = inputs[rng.permutation(len(inputs))[:_REFIT_ROWS]]
-    whole = Refitter(network, inputs)
-    quick = Refitter(network, inputs[:_SEARCH_ROWS]) if len(inputs) > _SEARCH_ROWS else whole
-    layerwise = greedy_orders(whole)
-    # A neuron's worth to the next layer and its worth to the reconstruction rank differently; both seed the search.
-    end_to_end = [rank_neurons(hidden, whole.targets[-1]) for hidden in whole.hidden]
-    budget = Budget(network, size)
-    equal = budget.widths(np.array(network.widths[1:-1], dtype=float))
-    shapes = [equal, *(budget.widths(_leanings(len(equal), rng)) for _ in range(settings.evolution.population))]
-    first = np.array([top_masks(orders, widths) for widths in shapes for orders in (layerwise, end_to_end)])
+    inputs = rows.training[rng.permutation(len(rows.training))[:_REFIT_ROWS]]
+    # On the rows that it was refitted to, a wide last layer would always look best.
+    judges = rows.validation[rng.permutation(len(rows.validation))[:_SEARCH_ROWS]]
+    budget, plain = Budget(network, size), Refitter(network, inputs)
+    greedy = greedy_refit(plain, budget)
+    even = budget.widths(np.ones(len(network.layers) - 1))
+    starts = [
+        _start(each, inputs[:_SEARCH_ROWS], budget, even, judges) for each in focused(network, inputs, int(even[0]))
+    ]
+    _, focus, quick, orders = min(starts, key=lambda start: start[0])
+    shapes = [even, *(budget.widths(_leanings(len(even), rng)) for _ in range(2 * settings.evolution.population))]
+    first = np.array([top_masks(orders, widths) for widths in shapes])
 
     def vary(mothers: Mask, fathers: Mask) -> Mask:
-        pairs = zip(mothers, fathers, strict=True)
-        return np.array([_child(*map(budget.split, pair), end_to_end, budget, settings, rng) for pair in pairs])
+        pairs = zip(map(budget.split, mothers), map(budget.split, fathers), strict=True)
+        return np.array([_child(mother, father, orders, budget, settings, rng) for mother, father in pairs])
 
     def loss(genomes: Mask) -> Floats:
-        return np.array([quick.refit(budget.split(genome))[1] for genome in genomes])
+        return np.array([quick.refit(budget.split(genome)).loss(judges) for genome in genomes])
 
     search = Search(first, loss, vary, settings.evolution, rng)
     generations = settings.evolution.generations
@@ -48,13 +51,25 @@ def prune_all_layers(
             break
         if generation % 10 == 0:
             progress(f"  generation {generation}: loss {search.losses[0]:.4g}")
-    finalists = [whole.refit(budget.split(genome)) for genome in (first[0], *search.masks[:_FINALISTS])]
-    return min(finalists, key=lambda finalist: finalist[1])[0]
+    whole = Refitter(focus, inputs)
+    finalists = [greedy, *(whole.refit(budget.split(genome)) for genome in search.masks[:_FINALISTS])]
+    return min(finalists, key=lambda finalist: finalist.loss(rows.validation))
 
 
-def greedy_orders(refitter: Refitter) -> list[Ints]:
-    """Each hidden layer's neurons, most needed by the next layer first."""
-    return [rank_neurons(*pair) for pair in zip(refitter.hidden, refitter.targets, strict=True)]
+def greedy_refit(refitter: Refitter, budget: "Budget") -> Network:
+    """Every layer cut by one ratio, by greedy elimination against the layer after it. The search never does worse."""
+    orders = [rank_neurons(*pair) for pair in zip(refitter.hidden, refitter.targets, strict=True)]
+    widths = budget.widths(np.array([len(order) for order in orders], dtype=float))
+    return refitter.refit(budget.split(top_masks(orders, widths)))
+
+
+def _start(
+    network: Network, inputs: Floats, budget: "Budget", widths: Ints, judges: Floats
+) -> tuple[float, Network, Refitter, list[Ints]]:
+    """Neurons ranked by their worth to the reconstruction itself, and the loss of keeping the best of them."""
+    refitter = Refitter(network, inputs)
+    orders = [rank_neurons(hidden, refitter.targets[-1]) for hidden in refitter.hidden]
+    return refitter.refit(budget.split(top_masks(orders, widths))).loss(judges), network, refitter, orders
 
 
 def top_masks(orders: Sequence[Ints], widths: Ints) -> Mask:
@@ -69,7 +84,8 @@ class Budget:
         least = self._count(np.ones_like(self._full))
         if least > self._most:
             raise InputError(
-                f"--size {size:g} leaves no neuron in some layer. It must be {least / network.parameter_count + 5e-5:.4f} or more."
+                f"--size {size:g} leaves no neuron in some layer. "
+                f"It must be {least / network.parameter_count + 5e-5:.4f} or more."
             )
 
     def widths(self, leanings: Floats) -> Ints:

@@ -11,6 +11,7 @@ from spanwatch_host.pruning.evolution import Loss, Search
 from spanwatch_host.pruning.fitness import SUBSET_ROWS, CachedLoss, QuadraticLoss, draw_subset
 from spanwatch_host.pruning.masks import only, rebuild
 from spanwatch_host.pruning.settings import PAPER_GENERATIONS, Evolution, Pruning
+from spanwatch_host.threads import one_thread
 from spanwatch_shared.arrays import Floats, Mask
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.network import Network
@@ -42,6 +43,7 @@ def layer_index(network: Network, name: str) -> int:
     return {"encoder": 0, "bottleneck": int(np.argmin(widths)), "decoder": len(widths) - 1}[name]
 
 
+@one_thread()
 def search_layer(
     network: Network,
     index: int,

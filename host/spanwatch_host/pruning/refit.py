@@ -1,9 +1,10 @@
 """After neurons go, each following layer is solved again by least squares, so that the rest make up for them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
+from sklearn.utils.extmath import randomized_svd
 
 from spanwatch_shared.arrays import Floats, Ints, Mask
 from spanwatch_shared.network import Layer, Network
@@ -13,7 +14,7 @@ _RIDGE = 1e-5
 
 class Refitter:
     def __init__(self, network: Network, inputs: Floats) -> None:
-        self._network, self._inputs = network, inputs
+        self._network = network
         self.hidden: list[Floats] = []
         """Each hidden layer's activations in the whole network."""
         self.targets: list[Floats] = []
@@ -24,23 +25,34 @@ class Refitter:
             values = layer.activate(self.targets[-1])
             self.hidden.append(values)
         del self.targets[0], self.hidden[-1]
-        self._linear_output = network.layers[-1].activation == "linear"
-        if self._linear_output:
+        if network.layers[-1].activation == "linear":
             self.targets[-1] = inputs
-        self._variance = float(inputs.var(axis=0, dtype=np.float64).mean())
 
-    def refit(self, masks: Sequence[Mask]) -> tuple[Network, float]:
-        """The smaller network, and its loss on these inputs."""
+    def refit(self, masks: Sequence[Mask]) -> Network:
         first, *rest = self._network.layers
         layers = [replace(first, weights=first.weights[:, masks[0]], bias=first.bias[masks[0]])]
         values = self.hidden[0][:, masks[0]]
         for layer, targets, keep_mask in zip(rest[:-1], self.targets, masks[1:], strict=False):
-            layers.append(_solve(layer, values, targets[:, keep_mask])[0])
+            layers.append(_solve(layer, values, targets[:, keep_mask]))
             values = layer.activate(layers[-1].sums(values))
-        output, explained = _solve(rest[-1], values, self.targets[-1])
-        if self._linear_output:
-            return Network((*layers, output)), self._variance - explained
-        return Network((*layers, output)), float(np.mean((output.activate(output.sums(values)) - self._inputs) ** 2))
+        return Network((*layers, _solve(rest[-1], values, self.targets[-1])))
+
+
+def focused(network: Network, inputs: Floats, width: int) -> Iterator[Network]:
+    """The network, then versions whose first layer is refitted to the inputs' leading principal components alone.
+
+    A wide first layer spreads its attention over many directions, and `width` of its neurons cannot carry them all.
+    A rectifier needs two neurons for a direction, so ranks run from half the width to all of it.
+    """
+    yield network
+    first, mean = network.layers[0], inputs.mean(axis=0)
+    most = min(width, *inputs.shape)
+    components = randomized_svd(inputs - mean, most, random_state=0)[2]
+    for rank in sorted({max(1, round(share * most)) for share in (0.55, 0.8, 1.0)}):
+        weights = components[:rank].T @ (components[:rank] @ first.weights)
+        yield Network(
+            (replace(first, weights=weights, bias=first.bias + mean @ (first.weights - weights)), *network.layers[1:])
+        )
 
 
 def rank_neurons(activations: Floats, targets: Floats) -> Ints:
@@ -69,10 +81,8 @@ def _moments(values: Floats, targets: Floats) -> tuple[Floats, Floats]:
     return gram, (centred.T @ targets).astype(np.float64)
 
 
-def _solve(layer: Layer, values: Floats, targets: Floats) -> tuple[Layer, float]:
-    """The layer that best maps these values to the targets, and the variance per entry that it explains."""
-    gram, cross = _moments(values, targets)
-    weights = np.linalg.solve(gram, cross)
+def _solve(layer: Layer, values: Floats, targets: Floats) -> Layer:
+    """The layer that best maps these values to the targets."""
+    weights = np.linalg.solve(*_moments(values, targets))
     bias = targets.mean(axis=0) - values.mean(axis=0) @ weights
-    solved = replace(layer, weights=weights.astype(np.float32), bias=bias.astype(np.float32))
-    return solved, float((weights * cross).sum() / targets.size)
+    return replace(layer, weights=weights.astype(np.float32), bias=bias.astype(np.float32))

@@ -6,8 +6,8 @@ from typing import Literal
 from spanwatch_host.training.fit import Training
 from spanwatch_shared.errors import InputError
 
-DEFAULT_SIZE = 0.09
-PAPER_GENERATIONS, ALL_LAYER_GENERATIONS = 1200, 40
+DEFAULT_SIZE = 0.085
+PAPER_GENERATIONS, ALL_LAYER_GENERATIONS = 1200, 25
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,7 +16,7 @@ class Evolution:
 
     population: int = 20
     generations: int | None = None
-    """By default the paper's 1,200 for one layer, and 40 for all layers, which start from greedy solutions."""
+    """By default the paper's 1,200 for one layer, and 25 for all layers, which start from greedy solutions."""
     tournament: int = 2
     crossover: float = 0.9
     mutation: float = 0.05
@@ -44,7 +44,7 @@ class Pruning:
     proportion: float | None = None
     """With `layer`, the paper's method: the share of that layer's neurons to keep."""
     evolution: Evolution = field(default_factory=Evolution)
-    fine_tuning: Training = field(default_factory=lambda: Training(epochs=60))
+    fine_tuning: Training = field(default_factory=lambda: Training(epochs=100, patience=10, learning_rate=2e-3))
 
     def __post_init__(self) -> None:
         if (self.layer is None) != (self.proportion is None) or (self.layer and self.size is not None):

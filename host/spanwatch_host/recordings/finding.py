@@ -60,7 +60,8 @@ def between(recordings: Sequence[Recording], since: datetime | None, until: date
     for recording in recordings:
         if recording.start is None:
             raise InputError(
-                f"{recording.name} has no date, so it cannot be chosen by one. Put its start in its name: 2026-05-01T1200."
+                f"{recording.name} has no date, so it cannot be chosen by one. Put its start in its name: "
+                "2026-05-01T1200."
             )
         part = _trim(recording, first, last)
         if recording.start < last and (block := next(part.blocks(), None)):

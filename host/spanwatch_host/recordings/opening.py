@@ -115,7 +115,7 @@ def _rate(
     stated_hz: float | None, clock: Clock | None, given_hz: float | None, usual_hz: float | None, name: str
 ) -> float:
     rate_hz = next(
-        (rate for rate in (clock and clock.rate_hz, stated_hz, given_hz, usual_hz) if rate is not None), None
+        (rate for rate in (clock.rate_hz if clock else None, stated_hz, given_hz, usual_hz) if rate is not None), None
     )
     if rate_hz is None:
         raise InputError(f"{name} does not say its sample rate. Give it with --rate.")

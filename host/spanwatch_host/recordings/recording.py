@@ -34,7 +34,7 @@ class Recording:
             return (replace(block, samples=block.samples[:, columns]) for block in self.blocks())
 
         whole = list(columns) == list(range(len(self.channels)))
-        return replace(self, channels=tuple(names), blocks=self.blocks if whole else blocks)
+        return replace(self, channels=tuple(names), named=True, blocks=self.blocks if whole else blocks)
 
 
 def from_array(

@@ -31,12 +31,12 @@ def read_clock(values: Floats, unit: str | None, rate_hz: float | None, name: st
     if (steps < 0).sum() >= (steps > 0).sum():
         raise InputError(f"The times in {name} do not rise. Sort it oldest first, with times to a second or finer.")
     forward = steps[steps > 0]
-    longest = max(1.6 * np.median(forward), 1.3 * np.quantile(forward, 0.9))
-    rough = steps[np.abs(steps) <= longest].mean()
-    edges = [0, *(index for index, _ in _gaps(values, rough, longest)), len(values)]
-    run = max(np.split(values, edges[1:-1]), key=len)
+    longest = float(max(1.6 * np.median(forward), 1.3 * np.quantile(forward, 0.9)))
+    rough = float(steps[np.abs(steps) <= longest].mean())
+    breaks = [*(index for index, _ in _gaps(values, rough, longest)), *(np.flatnonzero(steps < -2 * longest) + 1)]
+    run = max(np.split(values, sorted(breaks)), key=len)
     count = np.arange(len(run)) - (len(run) - 1) / 2
-    step = float(count @ (run - run[0]) / (count @ count)) if len(run) > 8 else float(rough)
+    step = float(count @ (run - run[0]) / (count @ count)) if len(run) > 8 else rough
 
     scale, shift = SECONDS.get((unit or "").lower()), 0.0
     if scale is None:
@@ -52,7 +52,7 @@ def read_clock(values: Floats, unit: str | None, rate_hz: float | None, name: st
     scale = scale or 1.0
     measured = 1 / (step * scale)
     usual = float(f"{measured:.4g}")
-    return Clock(scale, shift, usual if abs(usual / measured - 1) < 2e-5 else measured, float(longest * scale))
+    return Clock(scale, shift, usual if abs(usual / measured - 1) < 2e-5 else measured, longest * scale)
 
 
 class GapFinder:

@@ -34,6 +34,7 @@ def _tables(recording: Recording) -> Iterator[pa.Table]:
     for block in recording.blocks():
         done += block.lost
         count = len(block.samples)
+        columns: dict[str, np.ndarray]
         if block.time is None:
             columns = {"time (s)": np.round((done + np.arange(count)) / block.rate_hz, 6)}
         else:

@@ -14,6 +14,6 @@ def temperature_c(time: float) -> float:
 
 
 def frequency_factor(celsius: float, mode: int) -> float:
-    """1 at 15 °C. Warmth softens the deck slowly; below freezing its surfacing stiffens it sharply, each mode its own way."""
+    """1 at 15 °C. Warmth softens the deck slowly and frost stiffens it sharply, each mode in its own way."""
     frost = min(max(-celsius, 0.0) / 4, 1.0)
     return 1 - 0.0012 * (celsius - 15) * (1 + 0.2 * math.sin(2 * mode)) + frost * (0.08 + 0.015 * math.cos(2 * mode))

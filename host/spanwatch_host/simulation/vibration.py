@@ -52,7 +52,8 @@ def simulate(
     first_hz = find_modes(scene.beam).frequencies_hz[0] * scene.stretch
     if not (1 <= scene.channel_count <= MAX_CHANNELS and minutes > 0 and 0 < first_hz < 0.45 * scene.rate_hz):
         raise InputError(
-            f"Simulate 1 to {MAX_CHANNELS} channels, for some minutes, at over {first_hz / 0.45:.3g} Hz for this first mode."
+            f"Simulate 1 to {MAX_CHANNELS} channels, for some minutes, "
+            f"at over {first_hz / 0.45:.3g} Hz for this first mode."
         )
     if scene.weather and start is None:
         raise InputError("Weather needs a date. Give --start.")

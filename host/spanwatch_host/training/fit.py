@@ -8,6 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from spanwatch_host.progress import Progress, silent
+from spanwatch_host.threads import one_thread
 from spanwatch_shared.activations import ACTIVATIONS, DEFAULT_ALPHAS
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.errors import InputError, SpanwatchError
@@ -59,6 +60,7 @@ def new_network(width: int, settings: Training, rng: Generator) -> Network:
     return Network(tuple(layers))
 
 
+@one_thread()
 def fit(network: Network, rows: Rows, settings: Training, rng: Generator, progress: Progress = silent) -> Network:
     """Go on from these weights with Adam, and return those of the lowest validation loss, the first included."""
     if settings.epochs < 1:

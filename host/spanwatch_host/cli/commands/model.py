@@ -1,5 +1,6 @@
 """Making a model: build, train, prune, export."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -24,7 +25,11 @@ app = typer.Typer()
 BundleOut = Annotated[Path, typer.Option(help="The bundle to write (.swm).")]
 Decision = Annotated[float, typer.Option(help="Seconds of signal behind each score.")]
 Model = Annotated[Path, typer.Argument(help="A bundle (.swm) or a dense Keras autoencoder (.keras).")]
-_MAKERS = {"reading": groups.read_options, "choice": groups.feature_options, "training": groups.training_options}
+_MAKERS: dict[str, Callable[..., object]] = {
+    "reading": groups.read_options,
+    "choice": groups.feature_options,
+    "training": groups.training_options,
+}
 
 
 @app.command()

@@ -21,7 +21,8 @@ from spanwatch_shared.units import known_unit
 
 _MISSING = ("", "nan", "NaN", "NAN", "-nan", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "-", "inf", "-inf")
 _RATE = re.compile(
-    r"\b(?:(?:sampl\w*[ _]?)?rate|sampl\w*[ _]?freq\w*|fs|odr)(?:_hz| ?[(\[]hz[)\]])?[\s:=,;\"]+(\d+(?:[.,]\d+)?) ?(khz)?",
+    r"\b(?:(?:sampl\w*[ _]?)?rate|sampl\w*[ _]?freq\w*|fs|odr)(?:_hz| ?[(\[]hz[)\]])?"
+    r"[\s:=,;\"]+(\d+(?:[.,]\d+)?) ?(khz)?",
     re.IGNORECASE,
 )
 _UNIT = re.compile(r"\bunits?[\s:=,;\"]+([^\s,;\"]+)", re.IGNORECASE)
@@ -50,7 +51,7 @@ def read(path: Path, options: ReadOptions) -> Contents:
     if len(stamps) == 2 and (":" in cells[stamps[0]][0]) == (":" in cells[stamps[1]][0]):
         stamps.pop()
     stamps.sort(key=lambda place: ":" in cells[place][0])
-    numbers = [place for place in range(width) if _holds_numbers(cells[place], names[place])]
+    numbers = [place for place in range(width) if place not in stamps and _holds_numbers(cells[place], names[place])]
     plan = _Plan(layout, body[0].line, width, numbers, stamps)
 
     columns = [parse_heading(names[place], units[place]) for place in numbers]

@@ -1,0 +1,26 @@
+"""Recordings that cannot make a baseline."""
+
+import math
+from collections.abc import Sequence
+
+from spanwatch_shared.arrays import Ints
+from spanwatch_shared.errors import InputError
+from spanwatch_shared.explanation import explain_faults
+from spanwatch_shared.reports import REPORT_S
+
+LEAST_SPANS, LEAST_MINUTES = 4, 10
+
+
+def require_length(minute_count: int, decision_s: float, kind: str = "") -> None:
+    needed = max(LEAST_MINUTES, LEAST_SPANS * math.ceil(decision_s / REPORT_S))
+    if minute_count < needed:
+        raise InputError(
+            f"The recordings are too short: they hold {minute_count} whole minutes{kind}, "
+            f"and decisions of {decision_s:g} s "
+            f"need {needed}. Record for longer, or lower --decision."
+        )
+
+
+def unusable(faults: Ints, channels: Sequence[str]) -> InputError:
+    cause = explain_faults(faults, channels)
+    return InputError(f"Most of the recordings cannot be used. {cause} Leave a faulty channel out with --channels.")

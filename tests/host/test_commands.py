@@ -1,0 +1,136 @@
+"""The main job through the installed command."""
+
+import csv
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from signal import SIGINT, SIGKILL
+
+import numpy as np
+import pytest
+
+from tests.commands import SPANWATCH, spanwatch
+from tests.models import signal, small_bundle
+from tests.services import find_program
+
+IN_SI = ("--rate", 100, "--unit", "m/s2")
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("job")
+    (folder / "m.swm").write_bytes(small_bundle().encoded)
+    np.save(folder / "healthy.npy", signal(10))
+    np.save(folder / "damaged.npy", signal(10, damage=0.3))
+    return folder
+
+
+def rows_of(path):
+    with path.open() as file:
+        return list(csv.DictReader(file))
+
+
+def test_the_main_job_works_and_opens_no_connection(tmp_path):
+    find_program("strace", "strace")
+    environment = {key: value for key, value in os.environ.items() if key != "ORT_DISABLE_TELEMETRY"} | {
+        "HOME": str(tmp_path / "home")
+    }
+
+    def run(words):
+        trace = ["strace", "-f", "--seccomp-bpf", "-e", "trace=connect,sendto,sendmsg,sendmmsg", "-o", "trace"]
+        done = subprocess.run(
+            [*trace, SPANWATCH, *words.split()], cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stderr
+        assert "AF_INET" not in (tmp_path / "trace").read_text()
+        return json.loads(done.stdout) if "--json" in words else None
+
+    run("simulate --out base.csv --minutes 60")
+    run("simulate --out healthy.csv --minutes 12 --seed 1")
+    run("simulate --out damaged.csv --minutes 12 --seed 2 --damage 0.3")
+    built = run("build base.csv --out m.swm --json")
+    assert built["parameters"] <= built["base_parameters"] / 10
+    assert (built["tflite_weights"], built["provisional"]) == ("int8", True) and built["tflite_bytes"] < built[
+        "onnx_bytes"
+    ] / 2
+    smaller = run(
+        "prune m.swm base.csv --out s.swm --layer decoder --proportion 0.7 --fine-tune 5 --generations 50 --json"
+    )
+    assert smaller["widths"][3] <= 0.7 * built["widths"][3]
+    run("export s.swm --out s.onnx")
+    assert (tmp_path / "s.onnx").stat().st_size == smaller["onnx_bytes"]
+    assert run("score s.swm damaged.csv --out scores.csv --engine onnxruntime --json")["states"]["alarm"] == 6
+    figures = run("evaluate m.swm --healthy healthy.csv --damaged damaged.csv --report r.html --json")
+    assert (figures["auc"], figures["alarm_delay_s"], figures["false_alarms_per_day"]) == (1, 420, 0)
+    assert (tmp_path / "r.html").read_text().count('class="plotly-graph-div"') == 5
+    assert not list((tmp_path / "home").rglob("*onnx*"))
+
+
+def test_score_starts_afresh_at_each_file_and_keeps_names_as_text(folder):
+    shutil.copy(folder / "healthy.npy", folder / "=cmd.npy")
+    spanwatch("score", "m.swm", "damaged.npy", "=cmd.npy", "--out", "s.csv", *IN_SI, cwd=folder)
+    rows = rows_of(folder / "s.csv")
+    assert list(rows[0])[:4] == ["file", "end_s", "score", "state"]
+    assert [row["end_s"] for row in rows] == [str(60 * minute) for minute in range(1, 11)] * 2
+    assert [(row["file"], row["state"], row["score"] == "") for row in rows[9:11]] == [
+        ("damaged.npy", "alarm", False),
+        ("'=cmd.npy", "warming_up", True),
+    ]
+
+
+def test_channels_with_other_names_are_mapped_in_the_order_given(folder):
+    np.savetxt(folder / "named.csv", signal(10)[:, ::-1], delimiter=",", header="c,b,a", comments="")
+    assert (
+        "--channels" in spanwatch("score", "m.swm", "named.csv", "--out", "n.csv", *IN_SI, cwd=folder, expect=2).stderr
+    )
+    spanwatch("score", "m.swm", "named.csv", "--out", "n.csv", "--channels", "a,b,c", *IN_SI, cwd=folder)
+    assert rows_of(folder / "n.csv")[-1]["state"] == "healthy"
+
+
+@pytest.mark.parametrize(
+    "words, message",
+    [
+        ("score m.swm healthy.npy --out x.csv --unit g", "--rate"),
+        ("score m.swm absent.npy --out x.csv", "no file absent.npy"),
+        ("score healthy.npy healthy.npy --out x.csv", "not a whole spanwatch bundle"),
+        ("score m.swm healthy.npy --out healthy.npy --rate 100 --unit g", "would be lost"),
+        ("score m.swm healthy.npy --out x.csv --rate 2000 --unit g", "nothing to score"),
+        ("build healthy.npy --out x.swm --rate 100 --unit g", "too short"),
+        ("build healthy.npy --out x.swm --size 7", "--size"),
+        ("export m.swm --out x.pt", ".tflite or .onnx or .keras"),
+        ("evaluate m.swm --healthy healthy.npy --damaged healthy.npy --rate 100 --unit g", "both healthy and damaged"),
+    ],
+)
+def test_bad_input_exits_2_with_a_message_and_writes_nothing(folder, words, message):
+    assert message in spanwatch(*words.split(), cwd=folder, expect=2).stderr
+    assert not list(folder.glob("*x.*"))
+
+
+@pytest.mark.parametrize("interruption", [SIGINT, SIGKILL])
+def test_an_interrupted_command_leaves_the_previous_output_whole(tmp_path, interruption):
+    (tmp_path / "out.csv").write_text("previous")
+    with subprocess.Popen([SPANWATCH, "simulate", "--out", "out.csv", "--minutes", "2000"], cwd=tmp_path) as process:
+        while process.poll() is None and sum(path.stat().st_size for path in tmp_path.iterdir()) < 10_000:
+            time.sleep(0.01)
+        process.send_signal(interruption)
+    assert process.returncode and (tmp_path / "out.csv").read_text() == "previous"
+
+
+def run_without(modules, *words, cwd):
+    code = f"import sys; sys.modules.update(dict.fromkeys({modules})); from spanwatch_host.cli import main; main()"
+    return subprocess.run([sys.executable, "-c", code, *map(str, words)], cwd=cwd, capture_output=True, text=True)
+
+
+def test_help_and_score_load_no_heavy_library(folder):
+    heavy = ["tensorflow", "keras", "pandas", "scipy", "sklearn", "pymoo", "fastapi", "plotly"]
+    assert run_without(heavy, "--help", cwd=folder).returncode == 0
+    assert run_without(heavy, "score", "m.swm", "healthy.npy", "--out", "s.csv", *IN_SI, cwd=folder).returncode == 0
+
+
+@pytest.mark.parametrize("module, extra", [("keras", "host"), ("typer", "hub")])
+def test_a_missing_extra_is_named(folder, module, extra):
+    done = run_without([module], "export", "m.swm", "--out", "m.keras", cwd=folder)
+    assert done.returncode == 2 and f'".[{extra}]"' in done.stderr
