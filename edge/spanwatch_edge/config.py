@@ -50,6 +50,10 @@ class Config:
     rate: float | None = _key(None, float, "nominal sample rate in Hz")
     unit: str | None = _key(None, str, "unit of the samples: g, mg, m/s2, ...")
     channels: list[str] | None = _key(None, _names, "names of the source's columns, comma-separated")
+    peak_limit: float | None = _key(
+        None, float, "m/s² that is an event by itself; by default from the model's baseline"
+    )
+    sample_mb_per_day: float = _key(1.0, float, "uplink for the sparse sample that extends a baseline; 0 sends none")
     stall_s: float = _key(10.0, float, "seconds without a sample that make a sensor fault")
 
     @property
@@ -127,7 +131,9 @@ def _validate(config: Config) -> None:
         found = " and ".join(sources) or "none"
         raise InputError(f"The node needs exactly one source of {', '.join(_SOURCES)}; it has {found}.")
     limits = {"rate": (1, 20_000), "speed": (0, math.inf), "outbox_mb": (0.05, 1e6), "stall_s": (0.1, 3600)}
-    for name, (low, high) in (limits | {"baud": (50, 2e7)}).items():
+    for name, (low, high) in (
+        limits | {"baud": (50, 2e7), "peak_limit": (1e-6, 1e4), "sample_mb_per_day": (0, 1e4)}
+    ).items():
         value = getattr(config, name)
         if value is not None and not low <= value <= high:
             raise InputError(f"`{name}` is {value}; it must lie between {low:g} and {high:g}.")

@@ -24,7 +24,7 @@ from spanwatch_shared.errors import InputError
 from spanwatch_shared.link import Link
 from spanwatch_shared.messages import Ack, Alert, Entry, Run, Severity, Status, decode, encode, to_json
 from spanwatch_shared.reports import State
-from spanwatch_shared.topics import HUB, TO_NODE, Kind, split_topic, topic
+from spanwatch_shared.topics import BULK, HUB, TO_NODE, Kind, split_topic, topic
 
 STATUS_EVERY_S = 600.0
 MEMO_EVERY_S = 3600.0
@@ -47,7 +47,7 @@ class Facts:
 
 
 class Courier:
-    """`post`, `say`, `publish`, `facts` and `flash_counter` are for any thread; the rest runs in `serve`."""
+    """All that is public is for any thread; the rest runs in `serve`."""
 
     def __init__(self, config: Config) -> None:
         self.handlers: dict[Kind, Callable[[bytes], None]] = {Kind.ACK: self._on_ack, Kind.HELLO: self._on_hello}
@@ -73,6 +73,7 @@ class Courier:
         self._memo = replace(memo, run_number=memo.run_number + 1)
         self._run = to_json(Run(secrets.token_hex(8), self._memo.run_number, memo.install, clock.boot_id()))
         self.facts = Facts(alarmed=memo.alarmed)
+        self.doubtful_minutes = memo.doubtful_minutes
         self._outbox = Outbox(config.state_folder, int(config.outbox_mb * 1e6), self.say)
         self._delivery = Delivery(self._outbox, self.publish)
         for alert in filter(None, [*alerts, clock.behind(memo.last_time, self._moment)]):
@@ -92,6 +93,15 @@ class Courier:
     @property
     def swamped(self) -> bool:
         return self._jobs.qsize() > _MOST_WAITING
+
+    @property
+    def crowded(self) -> bool:
+        """Whether the outbox has too little room left for raw recording."""
+        return self._outbox.crowded
+
+    def note_stopped_recording(self) -> None:
+        what = "raw recordings were stopped because the outbox is filling"
+        self._jobs.put(partial(self._outbox.note_loss, "stopped_recordings", 1, what))
 
     def finish(self) -> None:
         """Make `serve` return once the hub has everything."""
@@ -129,11 +139,11 @@ class Courier:
 
     def _seal(self, kind: Kind, body: object, subject: str, moment: clock.Moment, facts: Facts) -> None:
         seq = next(self._sequence)
-        channels = facts.channels if kind is Kind.REPORTS else []
+        channels = facts.channels if kind in BULK else []
         when = round(moment.time, 3), round(moment.uptime_s, 3)
         entry = Entry(seq, *when, moment.quality, body, facts.model_id, channels)
         self._unwritten.append(Letter(kind.value, subject, self._run, seq, to_json(entry)))
-        if kind is not Kind.REPORTS:
+        if kind not in BULK:
             self._write_due = 0.0
 
     def _write(self) -> None:
@@ -146,7 +156,9 @@ class Courier:
         alarmed = self.facts.alarmed
         if time.monotonic() < self._memo_due and alarmed == self._memo.alarmed:
             return
-        self._memo = replace(self._memo, alarmed=alarmed, last_time=self._moment.time)
+        self._memo = replace(
+            self._memo, alarmed=alarmed, doubtful_minutes=self.doubtful_minutes, last_time=self._moment.time
+        )
         try:
             write_atomically(self._config.state_folder / MEMO_FILE, encode(self._memo))
             self._memo_due, self._memo_failed = time.monotonic() + MEMO_EVERY_S, False

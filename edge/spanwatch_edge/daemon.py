@@ -36,7 +36,7 @@ def run_node(config: Config) -> None:
         model = shelf.current()
         heap.give_back()
         courier = Courier(config)
-        monitor = Monitor(source, model, courier)
+        monitor = Monitor(config, source, model, courier)
         del model  # A flash must be able to free it.
         updater = Updater(config, source.layout, shelf, courier, monitor.switch)
         for alert in shelf.alerts:

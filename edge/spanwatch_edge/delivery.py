@@ -17,6 +17,8 @@ PACE_S = 0.025
 ROUND_TRIP_S = 0.4
 """Batches shrink when they take longer than this, since an alert may have to wait behind one."""
 SMALLEST_BATCH, LARGEST_BATCH = 8, 256
+_PIECE_WEIGHT = 40
+"""A piece of raw signal is about as large as this many reports."""
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +47,9 @@ class Delivery:
                 continue
             if lane.parcel is not None:
                 lane.patience_s, lane.size = min(2 * lane.patience_s, LAST_RETRY_S), SMALLEST_BATCH
-            lane.parcel = self._outbox.oldest(kind, lane.size)
+            lane.parcel = self._outbox.oldest(
+                kind, lane.size // _PIECE_WEIGHT + 1 if kind is Kind.CAPTURES else lane.size
+            )
             if lane.parcel is not None:
                 letters = list(lane.parcel.letters.values())
                 lane.run_id, lane.sent_at, lane.due = json.loads(letters[0].run)["id"], now, now + lane.patience_s

@@ -18,6 +18,7 @@ class Memo:
     install: str = field(default_factory=lambda: secrets.token_hex(4))
     run_number: int = 0
     alarmed: bool = False
+    doubtful_minutes: int = 0
     last_time: float = 0.0
 
 

@@ -32,6 +32,8 @@ class Outbox:
 
     def __init__(self, folder: Path, limit_bytes: int, say: Callable[[Alert], None]) -> None:
         self.dropped: Counter[str] = Counter()
+        self.crowded = False
+        """Half full, or waiting in memory."""
         self._path = folder / OUTBOX_FILE
         self._limit_bytes = limit_bytes
         self._say = say
@@ -61,7 +63,7 @@ class Outbox:
             with self._guard():
                 letters = spool.oldest(kind, limit)
                 if spool.unreadable:
-                    self._note_loss("corrupt", spool.unreadable, "messages were corrupt on the disk")
+                    self.note_loss("corrupt", spool.unreadable, "messages were corrupt on the disk")
                     spool.unreadable = 0
                 if letters:
                     fitting = MAX_MESSAGE_BYTES // 2 // max(len(letter.entry) for letter in letters.values())
@@ -98,17 +100,22 @@ class Outbox:
             self._failed_at = None
 
     def _make_room(self, spool: Spool, limit_bytes: int) -> None:
-        thinned = merged = 0
+        dropped = thinned = merged = 0
+        while spool.size_bytes() > limit_bytes and (gone := spool.drop_captures()):
+            dropped += gone
         while spool.size_bytes() > limit_bytes and (gone := spool.thin_reports()):
             thinned += gone
         if spool.size_bytes() > limit_bytes:
             merged = spool.merge_alerts()
+        self.crowded = spool is self._memory or spool.size_bytes() > limit_bytes / 2
+        if dropped:
+            self.note_loss("dropped_captures", dropped, "pieces of raw signal were dropped from the full outbox")
         if thinned:
-            self._note_loss("thinned_reports", thinned, "old reports were thinned out of the full outbox")
+            self.note_loss("thinned_reports", thinned, "old reports were thinned out of the full outbox")
         if merged:
-            self._note_loss("merged_alerts", merged, "repeated alerts were merged in the full outbox")
+            self.note_loss("merged_alerts", merged, "repeated alerts were merged in the full outbox")
 
-    def _note_loss(self, cause: str, count: int, what: str) -> None:
+    def note_loss(self, cause: str, count: int, what: str) -> None:
         self.dropped[cause] += count
         self._say(Alert(cause, Severity.WARNING, f"{self.dropped[cause]} {what} since the node started."))
 

@@ -91,6 +91,12 @@ class Spool:
         pages, free, size = (self._pragma(name) for name in ("page_count", "freelist_count", "page_size"))
         return (pages - free) * size
 
+    def drop_captures(self) -> int:
+        """Drop some pieces of raw signal, those of events and alarms last; how many went."""
+        return self._delete(
+            "SELECT id FROM letters WHERE kind = 'captures' ORDER BY subject IN ('event', 'alarm'), id LIMIT 50"
+        )
+
     def thin_reports(self) -> int:
         """Drop every second report of the older half; how many went."""
         return self._delete(

@@ -49,6 +49,8 @@ class Sensor:
     lowest_floor: Floats
     highest_floor: Floats
     usual_floor: Floats
+    loudest: Floats
+    """The highest peak of ordinary traffic, in m/s²."""
     offset: Floats
     """The mean acceleration: gravity, for a sensor that feels it."""
     tilt_limit_deg: float

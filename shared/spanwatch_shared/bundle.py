@@ -106,7 +106,13 @@ def decode_bundle(data: bytes, name: str) -> Bundle:
 def _inconsistency(bundle: Bundle) -> str | None:
     features, spectra, sensor, thresholds = bundle.features, bundle.spectra, bundle.sensor, bundle.thresholds
     count = len(bundle.channels)
-    positive = (bundle.rate_hz, thresholds.usual_error, thresholds.novelty, bundle.normaliser.scale.min())
+    positive = (
+        bundle.rate_hz,
+        thresholds.usual_error,
+        thresholds.novelty,
+        bundle.normaliser.scale.min(),
+        sensor.loudest.min(),
+    )
     if not (0 < count == features.channel_count <= MAX_CHANNELS and min(positive) > 0):
         return "its channels, rate or thresholds are out of range"
     if not (0 < bundle.decision_s <= MAX_DECISION_S and 0 < features.frame_s <= MAX_FRAME_S):
@@ -114,7 +120,7 @@ def _inconsistency(bundle: Bundle) -> str | None:
     if features.frame_length(bundle.rate_hz) < 16 or isinstance(features, SpectrumFeatures) != (spectra is not None):
         return "its features do not fit together"
 
-    per_channel = [sensor.lowest_floor, sensor.highest_floor, sensor.usual_floor, sensor.offset]
+    per_channel = [sensor.lowest_floor, sensor.highest_floor, sensor.usual_floor, sensor.loudest, sensor.offset]
     shapes: list[tuple[Floats, tuple[int, ...]]] = []
     normaliser_shape = (count, 1)
     if spectra is not None and isinstance(features, SpectrumFeatures):

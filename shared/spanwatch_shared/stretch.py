@@ -8,7 +8,7 @@ import numpy as np
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.features import SpectrumFeatures
 
-_STEP = 0.004
+_STEP = 0.006
 _LOG_FACTORS = np.arange(np.log(0.6), np.log(1.35), _STEP)
 _MODE_REACH = 0.08
 """A mode is sought this far on either side of the overall stretch."""
@@ -35,16 +35,18 @@ class Aligner:
         trend = np.exp(-0.5 * ((points[:, None] - points) / _TREND_POINTS) ** 2)
         self._detrend = (np.eye(len(points)) - trend / trend.sum(axis=0)).astype(np.float32)
 
-        healthy_hz = grid_hz / np.exp(_LOG_FACTORS)[:, None]
-        self._templates = np.stack([features.sample(reference, at_hz) @ self._detrend for at_hz in healthy_hz])
+        healthy_hz = (grid_hz / np.exp(_LOG_FACTORS)[:, None]).astype(np.float32)
+        self._templates = np.empty((len(healthy_hz), *reference.shape), dtype=np.float32)
+        for template, at_hz in zip(self._templates, healthy_hz, strict=True):
+            template[:] = features.sample(reference, at_hz) @ self._detrend
         # The band's edges are blurred, or the match would jump each time that a point crosses one.
         edge = np.minimum(healthy_hz - features.low_hz, features.high_hz - healthy_hz) * features.frame_s
-        windows = [np.clip(edge / 2, 0, 1)]
-        for mode_hz in modes_hz:
+        self._windows = np.empty((1 + len(modes_hz), *healthy_hz.shape), dtype=np.float32)
+        self._windows[0] = np.clip(edge / 2, 0, 1)
+        for window, mode_hz in zip(self._windows[1:], modes_hz, strict=True):
             distance = np.abs(healthy_hz - mode_hz) / max(_MODE_WINDOW * mode_hz, 4 / features.frame_s)
-            windows.append(np.cos(np.minimum(distance, 1) * np.pi / 2) ** 2)
-        self._windows = np.stack(windows).astype(np.float32)
-        self._energy = self._weigh((self._templates**2).sum(axis=1))
+            window[:] = np.cos(np.minimum(distance, 1) * np.pi / 2) ** 2
+        self._energy = self._weigh(np.einsum("scp,scp->sp", self._templates, self._templates))
 
     def align(self, rows: Floats) -> Alignment:
         """Line up a span's rows, shape (rows, curves, points)."""

@@ -16,18 +16,22 @@ class Kind(StrEnum):
     ALERTS = "alerts"
     RESULTS = "results"
     REPORTS = "reports"
+    CAPTURES = "captures"
     STATUS = "status"
     FETCH = "fetch"
     ACK = "ack"
     FLASH = "flash"
     CHUNK = "chunk"
+    ORDER = "order"
     HELLO = "hello"
 
 
-ACKNOWLEDGED = (Kind.ALERTS, Kind.RESULTS, Kind.REPORTS)
+ACKNOWLEDGED = (Kind.ALERTS, Kind.RESULTS, Kind.REPORTS, Kind.CAPTURES)
 """The kinds that wait in a node's outbox until the hub has stored them, most urgent first."""
+BULK = (Kind.REPORTS, Kind.CAPTURES)
+"""The kinds that everything else overtakes."""
 FROM_NODE = (*ACKNOWLEDGED, Kind.STATUS, Kind.FETCH)
-TO_NODE = (Kind.ACK, Kind.FLASH, Kind.CHUNK)
+TO_NODE = (Kind.ACK, Kind.FLASH, Kind.CHUNK, Kind.ORDER)
 
 
 def topic(site: str, node: str, kind: Kind) -> str:

@@ -2,6 +2,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from spanwatch_edge.config import Config
 from spanwatch_edge.courier import Facts
 from spanwatch_edge.monitor import Monitor
 from spanwatch_edge.sources.base import Layout
@@ -19,11 +20,13 @@ def test_a_dead_sensor_alerts_at_once_and_is_reported_each_minute_until_it_retur
     source = SimpleNamespace(layout=Layout("it", None, 1, 100.0), live=True, fault="", read=read)
     courier = SimpleNamespace(
         facts=Facts(),
+        handlers={},
+        doubtful_minutes=0,
         swamped=True,  # A live source is read all the same.
         post=lambda _, report: reports.append(report),
         say=lambda alert: alerts.append((len(reports), alert.state)),
     )
-    Monitor(source, None, courier).run(lambda: False)
+    Monitor(Config(), source, None, courier).run(lambda: False)
     assert [report.end_s for report in reports] == [60, 120, 180, 240, 300]
     assert [report.reason for report in reports] == ["", "It died.", "It died.", "", ""]
     assert alerts == [(0, "warming_up"), (1, "sensor_fault"), (3, "warming_up")]

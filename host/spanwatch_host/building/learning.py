@@ -80,7 +80,13 @@ def learn_sensor(healthy: Healthy) -> Sensor:
     offset = np.median(offsets, axis=0)
     tilts = [tilt_deg(each, offset) or 0.0 for each in offsets]
     lowest, usual, highest = np.quantile(floors, [_RARE, 0.5, 1 - _RARE], axis=0)
-    return Sensor(lowest, highest, usual, offset, max(_LEAST_TILT_DEG, 2 * float(np.quantile(tilts, 1 - _RARE))))
+    minutes = [minute for excerpt in healthy.excerpts for minute in excerpt.minutes if len(minute.levels)]
+    peaks = [minute.peak for minute in minutes if minute.good_share == 1] or [minute.peak for minute in minutes]
+    # A long baseline may hold a real impact or two, which are not traffic.
+    loudest = np.quantile(peaks, 0.999, axis=0, method="higher")
+    return Sensor(
+        lowest, highest, usual, loudest, offset, max(_LEAST_TILT_DEG, 2 * float(np.quantile(tilts, 1 - _RARE)))
+    )
 
 
 def learn_normaliser(healthy: Healthy, spectra: Spectra | None) -> Normaliser:

@@ -7,6 +7,7 @@ import msgspec
 from msgspec.json import Decoder
 
 from spanwatch_host.hub.store.entries import Arrival, Item
+from spanwatch_shared.captures import Piece
 from spanwatch_shared.messages import VERSION, Alert, Batch, Entry, FlashResult, NewerFormatError
 from spanwatch_shared.reports import Report
 from spanwatch_shared.topics import Kind
@@ -32,6 +33,7 @@ _ENTRY = Decoder(Entry[msgspec.Raw])
 _BODIES: dict[Kind, Decoder[Any]] = {
     Kind.REPORTS: Decoder(Report),
     Kind.ALERTS: Decoder(Alert),
+    Kind.CAPTURES: Decoder(Piece),
     Kind.RESULTS: Decoder(FlashResult),
 }
 

@@ -6,7 +6,7 @@ from collections import Counter, deque
 from typing import NamedTuple
 
 from spanwatch_shared.messages import MAX_MESSAGE_BYTES
-from spanwatch_shared.topics import Kind, is_node_name, split_topic
+from spanwatch_shared.topics import BULK, Kind, is_node_name, split_topic
 
 MESSAGES_PER_S = 100
 """From one node, of one kind; twice as many may come in a burst."""
@@ -82,7 +82,7 @@ class Inbox:
     def put(self, topic: str, payload: bytes, retained: bool) -> None:
         """What is refused here gets no answer, so an honest node sends it again."""
         node, kind = split_topic(topic)
-        lane = self._bulk if kind is Kind.REPORTS else self._urgent
+        lane = self._bulk if kind in BULK else self._urgent
         size = len(payload) + _OVERHEAD_BYTES
         with self._changed:
             if not is_node_name(node):

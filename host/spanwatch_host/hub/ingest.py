@@ -12,7 +12,7 @@ from spanwatch_host.fleet.site import Site
 from spanwatch_host.hub.decoding import MALFORMED, read_batch, read_message
 from spanwatch_host.hub.dispatch import Dispatcher
 from spanwatch_host.hub.inbox import Inbox, Message
-from spanwatch_host.hub.store import nodes
+from spanwatch_host.hub.store import nodes, signals
 from spanwatch_host.hub.store.database import Database
 from spanwatch_host.hub.store.entries import Arrival, EntryWriter
 from spanwatch_shared.errors import InputError
@@ -21,6 +21,7 @@ from spanwatch_shared.messages import Ack, Fetch, Hello, NewerFormatError, Statu
 from spanwatch_shared.topics import ACKNOWLEDGED, FROM_NODE, HUB, Kind, topic
 
 _CHORES_EVERY_S = 0.5
+_ORDERS_EVERY_S, _ORDER_AGAIN_S = 2.0, 600.0
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +46,8 @@ class Ingest:
         self._members_version: tuple[int, int] | None = None
         self._lately_heard: set[str] = set()
         """Since the last chores, so that a busy node's row is not rewritten at every message."""
+        self._orders_due = 0.0
+        self._ordered: dict[str, tuple[int, float]] = {}
         self._store_failing = False
         self._stopping = threading.Event()
         self.dispatcher = Dispatcher(database, site.bundles, self._publish)
@@ -109,6 +112,7 @@ class Ingest:
             if status.online and not retained:
                 taken.heard.add(node)
                 self.dispatcher.remind(node)
+                self._ordered.pop(node, None)
 
     def _commit(self, taken: _Round) -> None:
         with self._database.writing() as connection:
@@ -126,6 +130,7 @@ class Ingest:
     def _do_chores(self) -> None:
         self._lately_heard.clear()
         self.dispatcher.offer()
+        self._follow_history()
         try:
             self._read_members()
         except (InputError, OSError) as error:
@@ -133,6 +138,18 @@ class Ingest:
         if refused := self._inbox.take_refusals():
             with self._database.writing() as connection:
                 nodes.count_refusals(connection, refused)
+
+    def _follow_history(self) -> None:
+        if time.monotonic() >= self._orders_due:
+            self._orders_due = time.monotonic() + _ORDERS_EVERY_S
+            with self._database.writing() as connection:
+                signals.end_maintenance(connection, time.time())
+                orders = signals.due_orders(connection, time.time())
+            for node, order in orders.items():
+                order_id, due = self._ordered.get(node, (0, 0.0))
+                if order.id != order_id or time.monotonic() >= due:
+                    self._ordered[node] = (order.id, time.monotonic() + _ORDER_AGAIN_S)
+                    self._publish(node, Kind.ORDER, encode(order))
 
     def _read_members(self) -> None:
         """`enroll` and `revoke` write the site's file, and need no running hub."""

@@ -16,6 +16,7 @@ import uvicorn
 from spanwatch_host.fleet import certificates
 from spanwatch_host.fleet.enrolment import broker_url
 from spanwatch_host.fleet.site import Settings, Site
+from spanwatch_host.hub import signals_api  # noqa: F401  (adds its routes)
 from spanwatch_host.hub.api import Services, make_app
 from spanwatch_host.hub.ingest import Ingest
 from spanwatch_host.hub.store.database import Database, database_url

@@ -10,7 +10,9 @@ from sqlalchemy import Connection, Row, bindparam, func, insert, select, tuple_,
 from spanwatch_host.hub.store.alerts import raise_alert
 from spanwatch_host.hub.store.database import Database, storable, upsert
 from spanwatch_host.hub.store.flashes import record_result
-from spanwatch_host.hub.store.schema import events, nodes, reports, runs
+from spanwatch_host.hub.store.schema import events, nodes, pieces, reports, runs
+from spanwatch_host.hub.store.signals import maintenance_until, store_piece
+from spanwatch_shared.captures import Piece
 from spanwatch_shared.messages import Alert, ClockQuality, Entry, FlashResult, Run, Severity
 from spanwatch_shared.reports import Report
 
@@ -19,7 +21,7 @@ _PAGE = 5000
 
 class Item(NamedTuple):
     entry: Entry[Any]
-    body: Report | Alert | FlashResult
+    body: Report | Alert | FlashResult | Piece
     text: str
     """The body as it was sent, with any fields that only a newer node knows."""
 
@@ -64,7 +66,7 @@ _RETIME = [
     update(table)
     .where(table.c.run == bindparam("run_id"), table.c.clock == ClockQuality.UNSYNCED.value)
     .values(time=table.c.uptime_s + bindparam("booted"), clock=ClockQuality.RETIMED.value)
-    for table in (reports, events)
+    for table in (reports, events, pieces)
 ]
 _ADVANCE = (
     update(nodes)
@@ -97,7 +99,11 @@ class EntryWriter:
                 if isinstance(body, FlashResult):
                     record_result(connection, arrival.node, body, now)
                     continue
-                row = _row(arrival.node, run, item, body, now)
+                row = _row(arrival.node, run, item, now)
+                if isinstance(body, Piece):
+                    store_piece(connection, row, body, entry.channels)
+                    continue
+                row |= {"state": body.state and body.state.value, "score": body.score}
                 if isinstance(body, Report):
                     row["channels"] = msgspec.json.encode(entry.channels).decode()
                     report_rows.append(row)
@@ -184,7 +190,7 @@ def _find_or_add_run(connection: Connection, node: str, run: Run) -> _KnownRun:
     return _KnownRun(*(connection.execute(_FIND_RUN, values).first() or connection.execute(_ADD_RUN, values).one()))
 
 
-def _row(node: str, run: _KnownRun, item: Item, body: Report | Alert, now: float) -> dict[str, Any]:
+def _row(node: str, run: _KnownRun, item: Item, now: float) -> dict[str, Any]:
     entry = item.entry
     time, clock = entry.time, entry.clock
     if clock is ClockQuality.UNSYNCED and run.boot_time is not None:
@@ -198,8 +204,6 @@ def _row(node: str, run: _KnownRun, item: Item, body: Report | Alert, now: float
         "clock": clock.value,
         "received": now,
         "model_id": entry.model_id,
-        "state": body.state and body.state.value,
-        "score": body.score,
         "body": item.text,
     }
 
@@ -207,5 +211,10 @@ def _row(node: str, run: _KnownRun, item: Item, body: Report | Alert, now: float
 def _store_event(connection: Connection, row: dict[str, Any], alert: Alert, now: float) -> None:
     adding = upsert(connection, events).on_conflict_do_nothing().returning(events.c.seq)
     is_new = connection.execute(adding, row | {"kind": storable(alert.kind, 64)}).first()
-    if is_new and alert.severity is not Severity.INFO:
+    # An alert that was raised before the works, or that arrives after them, is never quieted.
+    if (
+        is_new
+        and alert.severity is not Severity.INFO
+        and not all(maintenance_until(connection, row["node"], moment) for moment in (row["time"], now))
+    ):
         raise_alert(connection, row["node"], alert, now)

@@ -134,3 +134,38 @@ refusals = Table(
     Column("cause", Text, primary_key=True),
     _required("messages", BigInteger),
 )
+
+# Raw signal. The indexes hold all that a list of captures needs, so that it reads none of the signal.
+pieces = Table(
+    "pieces",
+    metadata,
+    *_entry_columns(),
+    _required("channels", Text),
+    _required("cause", Text),
+    _required("capture", BigInteger),
+    _required("record_order", BigInteger),
+    _required("seconds", Double),
+    _required("alarmed", Boolean),
+    Index("pieces_by_capture", "node", "run", "capture", "seq", "cause", "time", "seconds", "alarmed"),
+    Index("pieces_by_order", "node", "record_order", "seconds"),
+)
+
+# What people did to a node: recordings, maintenance, and changes of its baseline.
+history = Table(
+    "history",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    _required("node", Text, ForeignKey("nodes.id")),
+    _required("time", Double),
+    _required("action", Text),
+    _required("person", Text),
+    _required("reason", Text),
+    Column("since", Double),
+    Column("until", Double),
+    _required("model_id", Text),
+    _required("minutes", Double),
+    _required("minutes_per_hour", Double),
+    # The hub has nothing more to do for it.
+    _required("settled", Boolean),
+    Index("history_by_node", "node", "action"),
+)

@@ -1,0 +1,69 @@
+"""The API for a node's raw signal and history. Importing this adds its routes to the API's router."""
+
+import time
+from typing import Annotated
+
+import msgspec
+import numpy as np
+from fastapi import HTTPException, Path, Query, Request, Response
+from starlette.concurrency import run_in_threadpool
+
+from spanwatch_host.hub.api import Hub, Node, _json, _json_body, router
+from spanwatch_host.hub.store import signals
+from spanwatch_shared.captures import Cause, Piece
+
+PAGE_PIECES = 200
+CaptureId = Annotated[int, Path(ge=0, lt=2**62)]
+
+
+@router.get("/nodes/{node}/captures")
+def list_captures(found: Node, hub: Hub, cause: Cause | None = None) -> Response:
+    with hub.database.reading() as connection:
+        return _json(signals.list_captures(connection, found["id"], cause))
+
+
+@router.get("/nodes/{node}/captures/{capture}")
+def show_capture(found: Node, capture: CaptureId, hub: Hub) -> Response:
+    """A waveform in m/s², a list for each channel. Of a long recording, this is only the start."""
+    with hub.database.reading() as connection:
+        rows = list(signals.read_pieces(connection, found["id"], capture, -1, PAGE_PIECES // 2))
+    if not rows:
+        raise HTTPException(404, f"There is no capture {capture}.")
+    first, *rest = (msgspec.json.decode(row["piece"], type=Piece) for row in rows)
+    parts, end = [first.samples()], first.position + len(first.samples())
+    for piece in rest:
+        if piece.position != end or len(piece.steps) != len(first.steps):
+            break
+        parts.append(piece.samples())
+        end += len(parts[-1])
+    samples = np.concatenate(parts).T.round(9).tolist()
+    return _json(
+        {"time": rows[0]["time"], "rate_hz": first.rate_hz, "channels": rows[0]["channels"], "samples": samples}
+    )
+
+
+@router.get("/nodes/{node}/captures/{capture}/pieces")
+def list_pieces(
+    found: Node, capture: CaptureId, hub: Hub, after: Annotated[int, Query(ge=-1, lt=2**53)] = -1
+) -> Response:
+    """A page of a capture's pieces as the node sent them. Pass the last `seq` as `after` for the next."""
+    with hub.database.reading() as connection:
+        return _json(list(signals.read_pieces(connection, found["id"], capture, after, PAGE_PIECES)))
+
+
+@router.get("/nodes/{node}/history")
+def list_history(found: Node, hub: Hub) -> Response:
+    with hub.database.reading() as connection:
+        return _json(signals.list_history(connection, found["id"]))
+
+
+@router.post("/nodes/{node}/history")
+async def add_to_history(found: Node, request: Request, hub: Hub) -> Response:
+    """Order a recording, start or end maintenance, or note a change of baseline."""
+    deed = await _json_body(request, signals.Deed)
+
+    def add() -> int:
+        with hub.database.writing() as connection:
+            return signals.add_deed(connection, found["id"], deed, time.time())
+
+    return _json({"id": await run_in_threadpool(add)})

@@ -1,0 +1,137 @@
+"""Raw signal from nodes, and the record of what people did to each node's baseline."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+import msgspec
+from sqlalchemy import ColumnElement, Connection, Integer, cast, func, insert, select, update
+
+from spanwatch_host.hub.store.alerts import raise_alert
+from spanwatch_host.hub.store.database import storable, upsert
+from spanwatch_host.hub.store.schema import history, nodes, pieces
+from spanwatch_shared.captures import Cause, Piece, RecordOrder
+from spanwatch_shared.errors import InputError
+from spanwatch_shared.messages import MAX_TIME, Alert, Severity
+
+MAX_MAINTENANCE_DAYS = 180
+_NUMBERS = 2**32
+"""A capture's id is its run's times this, plus its number in the run."""
+_STANDING = {"alarm": ("damage", Severity.ALARM), "sensor_fault": ("sensor_fault", Severity.WARNING)}
+
+
+@dataclass(frozen=True)
+class Deed:
+    action: Literal["record", "maintenance", "extend", "replace"]
+    person: str
+    reason: str = ""
+    since: float | None = None
+    until: float | None = None
+    model_id: str = ""
+    minutes: float = 0.0
+    minutes_per_hour: float = 60.0
+
+
+def store_piece(connection: Connection, row: dict[str, Any], piece: Piece, channels: list[str]) -> None:
+    """`row` holds the columns that every entry has."""
+    seconds = len(piece.samples()) / piece.rate_hz
+    row = row | {"time": row["time"] - piece.age_s, "uptime_s": row["uptime_s"] - piece.age_s, "seconds": seconds}
+    row |= {"cause": piece.cause.value, "capture": piece.capture % _NUMBERS, "alarmed": piece.alarmed}
+    row |= {"record_order": piece.order, "channels": msgspec.json.encode(channels).decode()}
+    connection.execute(upsert(connection, pieces).on_conflict_do_nothing(), row)
+
+
+def list_captures(connection: Connection, node: str, cause: Cause | None = None) -> list[dict[str, Any]]:
+    """Oldest first."""
+    figures = [func.min(pieces.c.time), func.sum(pieces.c.seconds), func.max(cast(pieces.c.alarmed, Integer))]
+    keys = (pieces.c.run, pieces.c.capture, pieces.c.cause)
+    query = select(*keys, *figures).where(pieces.c.node == node, *([pieces.c.cause == cause.value] if cause else []))
+    return [
+        {
+            "id": run * _NUMBERS + number,
+            "cause": why,
+            "time": time,
+            "seconds": round(seconds, 3),
+            "alarmed": bool(alarmed),
+        }
+        for run, number, why, time, seconds, alarmed in connection.execute(query.group_by(*keys).order_by(figures[0]))
+    ]
+
+
+def read_pieces(connection: Connection, node: str, capture: int, after: int, limit: int) -> Iterator[dict[str, Any]]:
+    """Up to `limit` pieces whose `seq` is over `after`, each as it was sent."""
+    run, number = divmod(capture, _NUMBERS)
+    query = select(pieces).where(pieces.c.node == node, pieces.c.run == run, pieces.c.capture == number)
+    for row in connection.execute(query.where(pieces.c.seq > after).order_by(pieces.c.seq).limit(limit)):
+        yield {"seq": row.seq, "time": row.time, "channels": msgspec.Raw(row.channels), "piece": msgspec.Raw(row.body)}
+
+
+def add_deed(connection: Connection, node: str, deed: Deed, now: float) -> int:
+    values = asdict(deed) | {name: storable(getattr(deed, name)).strip() for name in ("person", "reason", "model_id")}
+    if not values["person"] or (deed.action == "replace" and not values["reason"]):
+        raise InputError("This takes a name and, to replace a baseline, a reason.")
+    if not all(0 <= (moment or 0) <= MAX_TIME for moment in (deed.since, deed.until)):
+        raise InputError("A time is out of range.")
+    try:
+        RecordOrder(0, deed.minutes, deed.minutes_per_hour)
+    except ValueError as error:
+        raise InputError(f"A node can {error}.") from error
+    if deed.action == "maintenance":
+        if deed.until is None or not now - 60 <= deed.until <= now + MAX_MAINTENANCE_DAYS * 86400:
+            raise InputError(f"Maintenance must end between now and {MAX_MAINTENANCE_DAYS} days from now.")
+        values["since"] = now
+        connection.execute(update(history).where(_in_maintenance(node, now)).values(until=now, settled=True))
+    elif deed.action == "record":
+        connection.execute(
+            update(history).where(history.c.node == node, history.c.action == "record").values(settled=True)
+        )
+    settled = deed.action in ("extend", "replace")
+    adding = insert(history).values(node=node, time=now, settled=settled, **values).returning(history.c.id)
+    return int(connection.execute(adding).scalar_one())
+
+
+def list_history(connection: Connection, node: str) -> list[dict[str, Any]]:
+    """Oldest first."""
+    return [
+        dict(row)
+        for row in connection.execute(select(history).where(history.c.node == node).order_by(history.c.id)).mappings()
+    ]
+
+
+def maintenance_until(connection: Connection, node: str, moment: float) -> float | None:
+    """When the maintenance that `node` is in at `moment` ends."""
+    until: float | None = connection.scalar(select(func.max(history.c.until)).where(_in_maintenance(node, moment)))
+    return until
+
+
+def end_maintenance(connection: Connection, now: float) -> None:
+    """A node alerts only when its state changes, so an alarm or fault that outlasts the works is raised here."""
+    ended = (history.c.action == "maintenance") & ~history.c.settled & (history.c.until <= now)
+    for node, state in connection.execute(select(nodes.c.id, nodes.c.state).join(history).where(ended)).all():
+        if state in _STANDING:
+            raise_alert(
+                connection, node, Alert(*_STANDING[state], f"The state is still {state} after maintenance."), now
+            )
+    connection.execute(update(history).where(ended).values(settled=True))
+
+
+def due_orders(connection: Connection, now: float) -> dict[str, RecordOrder]:
+    """What each node has still to record. An order to stop is repeated for a week, for a node that is offline."""
+    orders = {}
+    for row in connection.execute(select(history).where(history.c.action == "record", ~history.c.settled)).all():
+        mine = (pieces.c.node == row.node) & (pieces.c.record_order == row.id)
+        left = row.minutes - (connection.scalar(select(func.sum(pieces.c.seconds)).where(mine)) or 0) / 60
+        if left > 0 or (not row.minutes and now < row.time + 7 * 86400):
+            orders[row.node] = RecordOrder(row.id, max(left, 0), row.minutes_per_hour)
+        else:
+            connection.execute(update(history).where(history.c.id == row.id).values(settled=True))
+    return orders
+
+
+def _in_maintenance(node: str, moment: float) -> ColumnElement[bool]:
+    return (
+        (history.c.node == node)
+        & (history.c.action == "maintenance")
+        & (history.c.since <= moment)
+        & (history.c.until > moment)
+    )
