@@ -67,8 +67,8 @@ def search_speed(base, windows, generations):
 
 def operators(base, windows):
     print("The decoder's loss by tournament size and genes flipped, mean of 5 seeds")
-    for tournament in (2, 3, 5):
-        for flips in (1, 2, 4, 8):
+    for tournament in (2, 3, 5, 8, 12, 20):
+        for flips in (1, 2, 4):
             settings = Evolution(tournament=tournament, gene_mutation=flips / base.widths[3])
             outcomes = [search_layer(base, 2, windows, 0.3, settings, np.random.default_rng(seed)) for seed in range(5)]
             losses = [

@@ -52,10 +52,10 @@ class Baseline:
 def build(recordings: Sequence[Recording], plan: Plan, rng: Generator, progress: Progress = silent) -> Bundle:
     baseline = prepare(recordings, plan, rng, progress)
     progress(f"Training on {len(baseline.rows.training):,} rows")
-    network = base = train(baseline.rows, plan.training, rng, progress)
+    base = train(baseline.rows, plan.training, rng, progress)
     if plan.pruning:
-        network = shrink(base, baseline.rows, plan.pruning, rng, progress)
-    return make_bundle(baseline, network, base, progress)
+        return _shrunk(baseline, base, plan.pruning, rng, progress)
+    return make_bundle(baseline, base, base, progress)
 
 
 def prune_bundle(
@@ -63,9 +63,16 @@ def prune_bundle(
 ) -> Bundle:
     """A smaller bundle, calibrated anew."""
     baseline = prepare(for_model(recordings, bundle), bundle, rng, progress)
-    return make_bundle(
-        baseline, shrink(bundle.network, baseline.rows, pruning, rng, progress), bundle.network, progress
-    )
+    return _shrunk(baseline, bundle.network, pruning, rng, progress)
+
+
+def _shrunk(baseline: Baseline, base: Network, pruning: Pruning, rng: Generator, progress: Progress) -> Bundle:
+    bundle = make_bundle(baseline, shrink(base, baseline.rows, pruning, rng, progress, int8=True), base, progress)
+    if pruning.max_bytes is None or len(bundle.tflite) <= pruning.max_bytes:
+        return bundle
+    progress("Its scores need float32 weights, which do not fit; choosing again")
+    network = shrink(base, baseline.rows, pruning, rng, progress, int8=False)
+    return make_bundle(baseline, network, base, progress)
 
 
 @one_thread()
@@ -105,18 +112,29 @@ def prepare(
 
 
 @one_thread()
-def make_bundle(baseline: Baseline, network: Network, base: Network, progress: Progress = silent) -> Bundle:
-    """Export a network, with int8 weights if its scores allow, and calibrate it through that export."""
+def make_bundle(
+    baseline: Baseline,
+    network: Network,
+    base: Network,
+    progress: Progress = silent,
+    *,
+    integer_tflite: bytes | None = None,
+) -> Bundle:
+    """Export a network, with int8 weights if its scores allow, and calibrate it through that export.
+
+    `integer_tflite` is the network's full-integer file, which is then used whatever it does to the scores.
+    """
     progress("Exporting and calibrating")
     healthy, reader, network = baseline.healthy, baseline.reader, on_int8_grid(network)
     exact = Engine("numpy", network.forward)
     training, held_out = (
         gather_evidence(healthy, part, reader, exact) for part in (healthy.training, healthy.held_out)
     )
-    tflite = to_tflite(network, int8=True)
+    tflite = integer_tflite or to_tflite(network, int8=True)
     exported = gather_evidence(healthy, healthy.held_out, reader, litert_engine(tflite))
     drift = largest_disagreement(held_out, exported, calibrate(healthy, baseline.spectra, training, held_out))
-    if drift > INT8_TOLERANCE:
+    int8 = drift <= INT8_TOLERANCE or integer_tflite is not None
+    if not int8:
         tflite = to_tflite(network, int8=False)
         exported = gather_evidence(healthy, healthy.held_out, reader, litert_engine(tflite))
 
@@ -140,7 +158,8 @@ def make_bundle(baseline: Baseline, network: Network, base: Network, progress: P
             "base_widths": list(base.widths),
             "base_loss": round(base.loss(baseline.rows.validation), 5),
             "loss": round(network.loss(baseline.rows.validation), 5),
-            "tflite_weights": "int8" if drift <= INT8_TOLERANCE else "float32",
+            "tflite_weights": "int8" if int8 else "float32",
+            **({"full_integer": True} if integer_tflite else {}),
             "int8_score_drift": round(drift, 5),
         },
     )

@@ -1,5 +1,6 @@
 """The groups of options for reading recordings, choosing features, training and pruning."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -9,7 +10,7 @@ from typing import Annotated, Any, Literal, TypeVar
 import typer
 
 from spanwatch_host.building.plan import FeatureChoice
-from spanwatch_host.pruning.settings import DEFAULT_SIZE, Evolution, Pruning
+from spanwatch_host.pruning.settings import DEFAULT_SIZE, LAYER_TOURNAMENT, Evolution, Pruning
 from spanwatch_host.recordings.options import ReadOptions
 from spanwatch_host.training.fit import Training
 from spanwatch_shared.errors import InputError
@@ -17,6 +18,7 @@ from spanwatch_shared.errors import InputError
 _Item = TypeVar("_Item")
 
 RecordingsArgument = Annotated[list[Path], typer.Argument(help="Files, folders or globs.", show_default=False)]
+Decision = Annotated[float, typer.Option(help="Seconds of signal behind each score.")]
 EngineOption = Annotated[
     Literal["auto", "litert", "onnxruntime", "numpy"], typer.Option(help="What runs the network; auto takes the best.")
 ]
@@ -70,16 +72,27 @@ def feature_options(
 
 
 def training_options(
-    hidden: Annotated[str, _training("The widths of the hidden layers.")] = ",".join(map(str, Training.hidden)),
-    activation: Annotated[str, _training("As Keras names it.")] = Training.activation,
+    hidden: Annotated[
+        str | None, _training("The widths of the hidden layers.", show_default=",".join(map(str, Training.hidden)))
+    ] = None,
+    activation: Annotated[str | None, _training("As Keras names it.", show_default=Training.activation)] = None,
+    tuned: Annotated[Path | None, _training("A file from `tune`, in place of those two.")] = None,
     epochs: Annotated[int, _training("At most this many.", min=1)] = Training.epochs,
     patience: Annotated[int, _training("Epochs without progress before it stops.")] = Training.patience,
     batch_size: Annotated[int, _training("Rows in a step.")] = Training.batch_size,
     learning_rate: Annotated[float, _training("Adam's.")] = Training.learning_rate,
 ) -> Training:
+    widths = Training.hidden if hidden is None else tuple(_split(re.sub("[-x]", ",", hidden), int, "--hidden"))
+    if tuned:
+        from spanwatch_host.workbench.tuning import load_tuned
+
+        if hidden is not None or activation is not None:
+            raise InputError("--tuned sets the widths and the activation. Leave out --hidden and --activation.")
+        shape = load_tuned(tuned)
+        widths, activation = shape.hidden, shape.activation
     return Training(
-        hidden=tuple(_split(hidden.replace("-", ","), int, "--hidden")),
-        activation=activation,
+        hidden=widths,
+        activation=Training.activation if activation is None else activation,
         epochs=epochs,
         patience=patience,
         batch_size=batch_size,
@@ -89,6 +102,7 @@ def training_options(
 
 def pruning_options(
     size: Annotated[float | None, _pruning("The share of parameters to keep.", show_default=str(DEFAULT_SIZE))] = None,
+    max_bytes: Annotated[int | None, _pruning("Or: the largest TFLite file to allow.", min=1)] = None,
     layer: Annotated[
         Literal["encoder", "bottleneck", "decoder"] | None, _pruning("The paper's method: one layer.")
     ] = None,
@@ -96,7 +110,9 @@ def pruning_options(
     fine_tune: Annotated[int, _pruning("At most this many epochs afterwards.", min=0)] = Pruning().fine_tuning.epochs,
     population: Annotated[int, _genetics("Masks in a generation.")] = Evolution.population,
     generations: Annotated[int | None, _genetics("At most.", min=1, show_default="1200 with --layer, else 25")] = None,
-    tournament: Annotated[int, _genetics("Masks in a tournament.")] = Evolution.tournament,
+    tournament: Annotated[
+        int | None, _genetics("Masks in a tournament.", show_default=f"{LAYER_TOURNAMENT} with --layer, else 2")
+    ] = None,
     crossover: Annotated[float, _genetics("The chance that two parents cross.")] = Evolution.crossover,
     mutation: Annotated[float, _genetics("With --layer: the chance that a child mutates.")] = Evolution.mutation,
     gene_mutation: Annotated[float | None, _genetics("With --layer: the chance that each of its genes flips.")] = None,
@@ -115,11 +131,19 @@ def pruning_options(
     )
     return Pruning(
         size=size,
+        max_bytes=max_bytes,
         layer=layer,
         proportion=proportion,
         evolution=evolution,
         fine_tuning=replace(Pruning().fine_tuning, epochs=fine_tune),
     )
+
+
+BUILD_GROUPS: dict[str, Callable[..., object]] = {
+    "reading": read_options,
+    "choice": feature_options,
+    "training": training_options,
+}
 
 
 def check_output(out: Path, suffixes: Sequence[str] = (), inputs: Sequence[str | Path] = ()) -> None:

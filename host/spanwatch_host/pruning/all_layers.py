@@ -1,6 +1,7 @@
 """The default search: the masks and widths of all layers at once, under a budget of parameters, scored after refit."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.random import Generator
@@ -8,7 +9,7 @@ from numpy.random import Generator
 from spanwatch_host.progress import Progress
 from spanwatch_host.pruning.evolution import Search
 from spanwatch_host.pruning.refit import Refitter, focused, rank_neurons
-from spanwatch_host.pruning.settings import ALL_LAYER_GENERATIONS, DEFAULT_SIZE, Pruning
+from spanwatch_host.pruning.settings import ALL_LAYER_GENERATIONS, DEFAULT_SIZE, Evolution, Pruning
 from spanwatch_host.threads import one_thread
 from spanwatch_host.training.fit import Rows
 from spanwatch_shared.arrays import Floats, Ints, Mask
@@ -24,22 +25,18 @@ def prune_all_layers(network: Network, rows: Rows, settings: Pruning, rng: Gener
     size = DEFAULT_SIZE if settings.size is None else settings.size
     if size == 1:
         return network
-    inputs = rows.training[rng.permutation(len(rows.training))[:_REFIT_ROWS]]
-    # On the rows that it was refitted to, a wide last layer would always look best.
-    judges = rows.validation[rng.permutation(len(rows.validation))[:_SEARCH_ROWS]]
+    inputs, judges = sample_rows(rows, rng)
     budget, plain = Budget(network, size), Refitter(network, inputs)
     greedy = greedy_refit(plain, budget)
     even = budget.widths(np.ones(len(network.layers) - 1))
-    starts = [
-        _start(each, inputs[:_SEARCH_ROWS], budget, even, judges) for each in focused(network, inputs, int(even[0]))
-    ]
-    _, focus, quick, orders = min(starts, key=lambda start: start[0])
+    start = best_start(network, inputs, judges, budget)
+    quick, orders = start.quick, start.orders
     shapes = [even, *(budget.widths(_leanings(len(even), rng)) for _ in range(2 * settings.evolution.population))]
     first = np.array([top_masks(orders, widths) for widths in shapes])
 
     def vary(mothers: Mask, fathers: Mask) -> Mask:
         pairs = zip(map(budget.split, mothers), map(budget.split, fathers), strict=True)
-        return np.array([_child(mother, father, orders, budget, settings, rng) for mother, father in pairs])
+        return np.array([child(mother, father, orders, budget, settings.evolution, rng) for mother, father in pairs])
 
     def loss(genomes: Mask) -> Floats:
         return np.array([quick.refit(budget.split(genome)).loss(judges) for genome in genomes])
@@ -51,7 +48,7 @@ def prune_all_layers(network: Network, rows: Rows, settings: Pruning, rng: Gener
             break
         if generation % 10 == 0:
             progress(f"  generation {generation}: loss {search.losses[0]:.4g}")
-    whole = Refitter(focus, inputs)
+    whole = Refitter(start.network, inputs)
     finalists = [greedy, *(whole.refit(budget.split(genome)) for genome in search.masks[:_FINALISTS])]
     return min(finalists, key=lambda finalist: finalist.loss(rows.validation))
 
@@ -63,13 +60,28 @@ def greedy_refit(refitter: Refitter, budget: "Budget") -> Network:
     return refitter.refit(budget.split(top_masks(orders, widths)))
 
 
-def _start(
-    network: Network, inputs: Floats, budget: "Budget", widths: Ints, judges: Floats
-) -> tuple[float, Network, Refitter, list[Ints]]:
-    """Neurons ranked by their worth to the reconstruction itself, and the loss of keeping the best of them."""
-    refitter = Refitter(network, inputs)
-    orders = [rank_neurons(hidden, refitter.targets[-1]) for hidden in refitter.hidden]
-    return refitter.refit(budget.split(top_masks(orders, widths))).loss(judges), network, refitter, orders
+def sample_rows(rows: Rows, rng: Generator) -> tuple[Floats, Floats]:
+    """Rows to refit to, and others to judge by: on the first, a wide last layer would always look best."""
+    inputs = rows.training[rng.permutation(len(rows.training))[:_REFIT_ROWS]]
+    return inputs, rows.validation[rng.permutation(len(rows.validation))[:_SEARCH_ROWS]]
+
+
+@dataclass(frozen=True)
+class Start:
+    network: Network
+    quick: Refitter
+    """Refits to few enough rows for a search."""
+    orders: list[Ints]
+    """Each layer's neurons, by their worth to the reconstruction itself."""
+
+
+def best_start(network: Network, inputs: Floats, judges: Floats, budget: "Budget") -> Start:
+    """The version of the network that loses least when only its best neurons stay."""
+    even, starts = budget.widths(np.ones(len(network.layers) - 1)), []
+    for each in focused(network, inputs, int(even[0])):
+        quick = Refitter(each, inputs[:_SEARCH_ROWS])
+        starts.append(Start(each, quick, [rank_neurons(hidden, quick.targets[-1]) for hidden in quick.hidden]))
+    return min(starts, key=lambda start: start.quick.refit(budget.split(top_masks(start.orders, even))).loss(judges))
 
 
 def top_masks(orders: Sequence[Ints], widths: Ints) -> Mask:
@@ -110,16 +122,16 @@ def _leanings(count: int, rng: Generator) -> Floats:
     return np.exp(rng.normal(scale=0.25, size=count))
 
 
-def _child(
+def child(
     mother: Sequence[Mask],
     father: Sequence[Mask],
     orders: Sequence[Ints],
     budget: Budget,
-    settings: Pruning,
+    settings: Evolution,
     rng: Generator,
 ) -> Mask:
     """Keeps what both parents keep, draws on what either does, and tries a neuron or two that neither has."""
-    if rng.random() >= settings.evolution.crossover:
+    if rng.random() >= settings.crossover:
         father = mother
     counts = np.array(
         [rng.choice([one.sum(), other.sum()]) for one, other in zip(mother, father, strict=True)], dtype=float

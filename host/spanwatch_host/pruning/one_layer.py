@@ -1,7 +1,7 @@
 """The pruning paper's method: a genetic algorithm chooses which neurons of one layer stay."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import Generator
@@ -10,7 +10,7 @@ from spanwatch_host.progress import Progress, silent
 from spanwatch_host.pruning.evolution import Loss, Search
 from spanwatch_host.pruning.fitness import SUBSET_ROWS, CachedLoss, QuadraticLoss, draw_subset
 from spanwatch_host.pruning.masks import only, rebuild
-from spanwatch_host.pruning.settings import PAPER_GENERATIONS, Evolution, Pruning
+from spanwatch_host.pruning.settings import LAYER_TOURNAMENT, PAPER_GENERATIONS, Evolution, Pruning
 from spanwatch_host.threads import one_thread
 from spanwatch_shared.arrays import Floats, Mask
 from spanwatch_shared.errors import InputError
@@ -43,6 +43,13 @@ def layer_index(network: Network, name: str) -> int:
     return {"encoder": 0, "bottleneck": int(np.argmin(widths)), "decoder": len(widths) - 1}[name]
 
 
+def most_kept(width: int, proportion: float) -> int:
+    most = math.floor(proportion * width + 1e-9)
+    if most < 1:
+        raise InputError(f"--proportion {proportion:g} keeps none of this layer's {width} neurons. Raise it.")
+    return most
+
+
 @one_thread()
 def search_layer(
     network: Network,
@@ -56,9 +63,8 @@ def search_layer(
     progress: Progress = silent,
 ) -> Outcome:
     width = network.widths[index + 1]
-    most = math.floor(proportion * width + 1e-9)
-    if most < 1:
-        raise InputError(f"--proportion {proportion:g} keeps none of this layer's {width} neurons. Raise it.")
+    most = most_kept(width, proportion)
+    settings = replace(settings, tournament=settings.tournament or min(LAYER_TOURNAMENT, settings.population))
     quadratic = index == len(network.layers) - 2 and network.layers[-1].activation == "linear"
     exact: Loss = QuadraticLoss(network, inputs) if quadratic else CachedLoss(network, index, inputs)
     sampled = not quadratic and len(inputs) > subset_rows

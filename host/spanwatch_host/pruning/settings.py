@@ -8,6 +8,7 @@ from spanwatch_shared.errors import InputError
 
 DEFAULT_SIZE = 0.085
 PAPER_GENERATIONS, ALL_LAYER_GENERATIONS = 1200, 25
+LAYER_TOURNAMENT = 5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,7 +18,8 @@ class Evolution:
     population: int = 20
     generations: int | None = None
     """By default the paper's 1,200 for one layer, and 25 for all layers, which start from greedy solutions."""
-    tournament: int = 2
+    tournament: int | None = None
+    """By default `LAYER_TOURNAMENT` for one layer, and 2 for all layers, whose short search needs its variety."""
     crossover: float = 0.9
     mutation: float = 0.05
     """The chance that an individual mutates."""
@@ -32,7 +34,8 @@ class Evolution:
         chances = (self.crossover, self.mutation, self.gene_mutation or 0, self.same_fitness)
         if not all(0 <= chance <= 1 for chance in chances):
             raise InputError("--crossover, --mutation, --gene-mutation and --same-fitness must lie from 0 to 1.")
-        if not (2 <= self.population <= 2000 and 1 <= self.tournament <= self.population and self.penalty > 0):
+        entrants = 2 if self.tournament is None else self.tournament
+        if not (2 <= self.population <= 2000 and 1 <= entrants <= self.population and self.penalty > 0):
             raise InputError("--population must be from 2 to 2000, --tournament from 1 to that, and --penalty above 0.")
 
 
@@ -40,6 +43,8 @@ class Evolution:
 class Pruning:
     size: float | None = None
     """The share of the parameters to keep, when all layers are searched."""
+    max_bytes: int | None = None
+    """In place of a size: the best network on the front of size against loss whose TFLite file is no larger."""
     layer: Literal["encoder", "bottleneck", "decoder"] | None = None
     proportion: float | None = None
     """With `layer`, the paper's method: the share of that layer's neurons to keep."""
@@ -47,8 +52,9 @@ class Pruning:
     fine_tuning: Training = field(default_factory=lambda: Training(epochs=100, patience=10, learning_rate=2e-3))
 
     def __post_init__(self) -> None:
-        if (self.layer is None) != (self.proportion is None) or (self.layer and self.size is not None):
-            raise InputError("Give either --size, or --layer together with --proportion.")
+        aims = sum(aim is not None for aim in (self.size, self.max_bytes, self.layer))
+        if (self.layer is None) != (self.proportion is None) or aims > 1:
+            raise InputError("Give either --size, or --max-bytes, or --layer together with --proportion.")
         for name, share in (("--size", self.size), ("--proportion", self.proportion)):
             if share is not None and not 0 < share <= 1:
                 raise InputError(f"{name} is the share to keep, above 0 and at most 1; it is {share:g}.")

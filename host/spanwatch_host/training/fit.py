@@ -1,5 +1,7 @@
 """Training and fine-tuning, with early stopping."""
 
+import math
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
@@ -61,12 +63,21 @@ def new_network(width: int, settings: Training, rng: Generator) -> Network:
 
 
 @one_thread()
-def fit(network: Network, rows: Rows, settings: Training, rng: Generator, progress: Progress = silent) -> Network:
+def fit(
+    network: Network,
+    rows: Rows,
+    settings: Training,
+    rng: Generator,
+    progress: Progress = silent,
+    *,
+    most_cpu_s: float = math.inf,
+) -> Network:
     """Go on from these weights with Adam, and return those of the lowest validation loss, the first included."""
     if settings.epochs < 1:
         return network
     from spanwatch_host.training.epochs import start_epochs
 
+    deadline = time.process_time() + most_cpu_s
     run_epoch: Callable[[Generator], Network] = start_epochs(
         network, rows.training, settings.batch_size, settings.learning_rate
     )
@@ -80,7 +91,7 @@ def fit(network: Network, rows: Rows, settings: Training, rng: Generator, progre
             best, best_loss, best_epoch = network, loss, epoch
         if epoch % 10 == 0:
             progress(f"  epoch {epoch}: validation loss {loss:.4g}")
-        if epoch - best_epoch >= settings.patience:
+        if epoch - best_epoch >= settings.patience or time.process_time() > deadline:
             break
     progress(f"  kept epoch {best_epoch}: validation loss {best_loss:.4g}")
     return best

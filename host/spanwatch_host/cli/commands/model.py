@@ -1,6 +1,5 @@
 """Making a model: build, train, prune, export."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,7 +8,7 @@ import typer
 
 from spanwatch_host.building.plan import FeatureChoice, Plan
 from spanwatch_host.cli import model_options as groups
-from spanwatch_host.cli.model_options import RecordingsArgument, check_output
+from spanwatch_host.cli.model_options import BUILD_GROUPS, Decision, RecordingsArgument, check_output
 from spanwatch_host.cli.option_groups import option_groups
 from spanwatch_host.cli.output import JsonFlag, SeedOption, print_facts, print_json, progress
 from spanwatch_host.pruning import Pruning
@@ -23,17 +22,11 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 BundleOut = Annotated[Path, typer.Option(help="The bundle to write (.swm).")]
-Decision = Annotated[float, typer.Option(help="Seconds of signal behind each score.")]
 Model = Annotated[Path, typer.Argument(help="A bundle (.swm) or a dense Keras autoencoder (.keras).")]
-_MAKERS: dict[str, Callable[..., object]] = {
-    "reading": groups.read_options,
-    "choice": groups.feature_options,
-    "training": groups.training_options,
-}
 
 
 @app.command()
-@option_groups(**_MAKERS, pruning=groups.pruning_options)
+@option_groups(**BUILD_GROUPS, pruning=groups.pruning_options)
 def build(
     healthy: RecordingsArgument,
     out: BundleOut,
@@ -51,7 +44,7 @@ def build(
 
 
 @app.command()
-@option_groups(**_MAKERS)
+@option_groups(**BUILD_GROUPS)
 def train(
     healthy: RecordingsArgument,
     out: BundleOut,
@@ -111,13 +104,47 @@ def prune(
 
 
 @app.command()
-def export(model: Model, out: Annotated[Path, typer.Option(help="A .tflite, .onnx or .keras file.")]) -> None:
+@option_groups(reading=groups.read_options)
+def export(
+    model: Model,
+    out: Annotated[Path, typer.Option(help="A .tflite, .onnx or .keras file; with --qat, .tflite or .swm.")],
+    reading: ReadOptions,
+    healthy: Annotated[list[Path] | None, typer.Argument(help="With --qat: the model's healthy recordings.")] = None,
+    qat: Annotated[bool, typer.Option("--qat", help="Train for 8-bit integers throughout, and recalibrate.")] = False,
+    seed: SeedOption = 0,
+    as_json: JsonFlag = False,
+) -> None:
     """Write a model's network as TFLite, ONNX or Keras, with float32 rows in and out."""
     from spanwatch_host.export import SUFFIXES, export, load_model
 
-    check_output(out, SUFFIXES, [model])
-    export(load_model(model), out)
+    if qat != bool(healthy) or (qat and model.suffix.lower() == ".keras"):
+        raise InputError("--qat and recordings go together, on a bundle: export M.swm HEALTHY... --qat --out Q.swm")
+    check_output(out, [".tflite", ".swm"] if qat else SUFFIXES, [model])
+    if healthy:
+        _export_quantised(model, healthy, out, reading, seed, as_json)
+    else:
+        export(load_model(model), out)
+        if as_json:
+            print_json({"bytes": out.stat().st_size})
     progress(f"Wrote {out}, {out.stat().st_size / 1000:.1f} KB")
+
+
+def _export_quantised(
+    model: Path, healthy: list[Path], out: Path, reading: ReadOptions, seed: int, as_json: bool
+) -> None:
+    from spanwatch_host.export import export, quantised
+    from spanwatch_host.recordings.streams import for_model
+    from spanwatch_shared.bundle import load_bundle, save_bundle
+
+    bundle = load_bundle(model)
+    recordings = for_model(open_recordings(healthy, reading), bundle, mapped=bool(reading.channels))
+    result, figures = quantised.quantise(bundle, recordings, np.random.default_rng(seed), progress)
+    if out.suffix.lower() == ".swm":
+        save_bundle(result, out)
+    else:
+        export(result, out)
+        progress("This file holds the network alone. For a node, write a .swm, which has the new threshold too.")
+    print_json(figures) if as_json else print_facts(quantised.in_words(figures))
 
 
 def _build(healthy: list[Path], out: Path, reading: ReadOptions, plan: Plan, seed: int, as_json: bool) -> None:

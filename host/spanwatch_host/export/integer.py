@@ -1,0 +1,30 @@
+"""The last step to a full-integer TFLite file."""
+
+import flatbuffers
+from ai_edge_litert import schema_py_generated as schema
+
+from spanwatch_shared.errors import SpanwatchError
+
+_OPERATOR = schema.BuiltinOperator
+
+
+def without_float_steps(tflite: bytes) -> bytes:
+    """TFLite has an int8 ELU, but its converter goes to float32 and back around each. Take those detours out."""
+    model = schema.ModelT.InitFromPackedBuf(bytearray(tflite), 0)
+    graph = model.subgraphs[0]
+    codes = [model.operatorCodes[operator.opcodeIndex].builtinCode for operator in graph.operators]
+    for place in reversed(range(len(codes))):
+        if codes[place : place + 3] == [_OPERATOR.DEQUANTIZE, _OPERATOR.ELU, _OPERATOR.QUANTIZE]:
+            before, elu, after = graph.operators[place : place + 3]
+            elu.inputs, elu.outputs = before.inputs, after.outputs
+            graph.operators[place : place + 3] = [elu]
+    for operator in graph.operators[1:-1]:
+        if any(graph.tensors[index].type != schema.TensorType.INT8 for index in operator.outputs):
+            raise SpanwatchError("TensorFlow's converter left a step in float32. Export this model without --qat.")
+    for tensor in graph.tensors:
+        # The converter's names list every step that it fused, and can outweigh a small model's weights.
+        tensor.name = None
+    graph.tensors[graph.inputs[0]].name, graph.tensors[graph.outputs[0]].name = "rows", "reconstruction"
+    builder = flatbuffers.Builder()
+    builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
+    return bytes(builder.Output())

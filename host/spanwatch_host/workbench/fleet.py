@@ -1,0 +1,119 @@
+"""A model for each node of a fleet."""
+
+import hashlib
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from spanwatch_host.building.plan import Plan
+from spanwatch_host.progress import Progress, silent
+from spanwatch_host.recordings import ReadOptions, Recording, open_recordings
+from spanwatch_host.recordings.finding import find_files
+from spanwatch_host.workbench.ledger import Ledger, digest, shape_name, stamp, write_csv
+from spanwatch_host.workbench.runner import Failure, Runner, Workers, attempt
+from spanwatch_shared.atomic import write_atomically
+from spanwatch_shared.errors import InputError
+from spanwatch_shared.topics import check_name
+
+_COLUMNS = ("model_id", "minutes", "widths", "parameters", "tflite_bytes", "loss", "signal_to_noise_db", "provisional")
+
+
+class NodeRecordings(Protocol):
+    """Where one node's recordings are. It is sent to a worker, which opens it."""
+
+    @property
+    def node(self) -> str: ...
+
+    def stamp(self) -> str:
+        """Changes when the recordings do."""
+
+    def open(self, reading: ReadOptions) -> list[Recording]: ...
+
+
+@dataclass(frozen=True)
+class NodeFolder:
+    node: str
+    folder: Path
+
+    def stamp(self) -> str:
+        return stamp(find_files([self.folder]))
+
+    def open(self, reading: ReadOptions) -> list[Recording]:
+        return open_recordings(self.folder, reading)
+
+
+def node_folders(root: Path, out: Path) -> list[NodeFolder]:
+    """Each folder in `root` is named for its node."""
+    folders = [path for path in sorted(root.iterdir()) if path.is_dir() and not path.name.startswith((".", "__"))]
+    found = [NodeFolder(path.name, path.resolve()) for path in folders if path.resolve() != out.resolve()]
+    if not found:
+        raise InputError(f"{root} holds no folder. Put each node's recordings in a folder with the node's name.")
+    return found
+
+
+def build_fleet(
+    sources: Sequence[NodeRecordings],
+    out: Path,
+    reading: ReadOptions,
+    plan: Plan,
+    workers: Workers,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> list[dict[str, Any]]:
+    """Write `NODE.swm` for each node and `fleet.csv`, whose rows it returns. A bundle that is up to date is kept."""
+    ledger, rows, keys, jobs = Ledger(out), {}, {}, {}
+    weather = reading.temperature and stamp([reading.temperature])
+    reading = replace(reading, temperature=reading.temperature and reading.temperature.resolve())
+
+    def key_of(source: NodeRecordings) -> str:
+        return digest(check_name(source.node, "node's name"), source.stamp(), reading, weather, plan, seed)
+
+    def note(node: str, status: str, figures: dict[str, Any], reason: str | None = None) -> None:
+        rows[node] = {"node": node, "status": status, **{name: figures.get(name) for name in _COLUMNS}, "note": reason}
+
+    def fail(node: str, failure: Failure) -> None:
+        note(node, "failed", {}, failure.reason + " Its earlier bundle stays." * (out / f"{node}.swm").exists())
+
+    for source in sources:
+        node, key = source.node, attempt(partial(key_of, source))
+        if isinstance(key, Failure):
+            fail(node, key)
+        elif (figures := ledger.get(key)) and _model_id(out / f"{node}.swm") == figures["model_id"]:
+            note(node, "kept", figures, figures["note"])
+        else:
+            keys[node], jobs[node] = key, partial(_build_node, source, reading, plan, seed)
+    progress(f"Building {len(jobs)} of {len(sources)} models")
+    with closing(Runner(workers, len(jobs))) as runner:
+        for count, (node, result) in enumerate(runner.run(jobs), 1):
+            if isinstance(result, Failure):
+                fail(node, result)
+            else:
+                encoded, figures = result
+                write_atomically(out / f"{node}.swm", encoded)
+                ledger.put(keys[node], figures)
+                note(node, "built", figures, figures["note"])
+            progress(f"  {count}/{len(jobs)} {node}: {rows[node]['status']}")
+    table = [rows[source.node] for source in sources]
+    write_csv(out / "fleet.csv", table)
+    return table
+
+
+def _build_node(source: NodeRecordings, reading: ReadOptions, plan: Plan, seed: int) -> tuple[bytes, dict[str, Any]]:
+    from spanwatch_host.building.pipeline import build
+    from spanwatch_host.building.summary import in_words, summarise
+
+    recordings = [replace(recording, node=source.node) for recording in source.open(reading)]
+    bundle = build(recordings, plan, np.random.default_rng(seed))
+    figures = summarise(bundle)
+    warnings = [f"{name}: {text}" for name, text in in_words(figures) if name in ("Warning", "Unlike the rest")]
+    kept = {name: figures.get(name) for name in _COLUMNS}
+    return bundle.encoded, {**kept, "widths": shape_name(figures["widths"]), "note": " ".join(warnings) or None}
+
+
+def _model_id(path: Path) -> str | None:
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:12] if path.is_file() else None

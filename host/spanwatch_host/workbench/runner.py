@@ -1,0 +1,125 @@
+"""Independent jobs on Dask: on local workers, or on a cluster. One job's failure is that job's alone."""
+
+import logging
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+from uuid import uuid4
+
+from spanwatch_shared.errors import InputError, SpanwatchError
+
+_Result = TypeVar("_Result")
+_WORKER_BYTES = 3 * 2**30
+_CONNECT_S = 10
+_THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Workers:
+    count: int | None = None
+    """Local processes: by default one for each core, as far as memory allows. With 1, jobs run in this process."""
+    scheduler: str | None = None
+    """The address of a Dask scheduler whose workers see the recordings at the same paths."""
+
+    def __post_init__(self) -> None:
+        if self.count is not None and (self.scheduler or self.count < 1):
+            raise InputError("Give either --workers, 1 or more, or --scheduler.")
+
+
+@dataclass(frozen=True)
+class Failure:
+    reason: str
+    bad_input: bool = False
+
+
+class Runner:
+    """Starts its workers at the first job and keeps them until it is closed, so each loads TensorFlow once."""
+
+    def __init__(self, workers: Workers, most_jobs: int) -> None:
+        self._workers, self._most_jobs = workers, most_jobs
+        self._stack = ExitStack()
+        self._client: Any = None
+
+    def close(self) -> None:
+        self._stack.close()
+
+    def run(self, jobs: Mapping[str, Callable[[], _Result]]) -> Iterator[tuple[str, _Result | Failure]]:
+        """Each job's name and result, as they finish. A job whose worker dies is run again on another."""
+        if not jobs:
+            return
+        if not self._workers.scheduler and self._local_count() == 1:
+            yield from ((name, attempt(job)) for name, job in jobs.items())
+            return
+        from distributed import KilledWorker, as_completed
+
+        client = self._client = self._client or self._connect()
+        names, waiting = {}, as_completed(loop=client.loop)
+        for place, (name, job) in enumerate(jobs.items()):
+            # The job goes inside a callable, or Dask would search its arguments for keys and collections.
+            future = client.submit(partial(attempt, job), key=f"spanwatch-{uuid4().hex}", priority=-place)
+            names[future.key] = name
+            waiting.add(future)
+        for future in waiting:
+            try:
+                result = future.result()
+            except KilledWorker:
+                result = Failure("Every worker that tried it died, perhaps for lack of memory.")
+            except Exception as error:  # The cluster's own errors, and those of a worker with another Spanwatch.
+                raise SpanwatchError(
+                    f"The workers could not finish ({type(error).__name__}: {error}). What is done is kept."
+                ) from error
+            yield names[future.key], result
+            future.release()
+
+    def _local_count(self) -> int:
+        if self._workers.count:
+            return min(self._workers.count, self._most_jobs)
+        from dask.system import CPU_COUNT
+        from distributed.system import MEMORY_LIMIT
+
+        return int(max(1, min(CPU_COUNT, MEMORY_LIMIT // _WORKER_BYTES, self._most_jobs)))
+
+    def _connect(self) -> Any:
+        import dask
+        from distributed import Client, LocalCluster
+
+        if address := self._workers.scheduler:
+            try:
+                return self._stack.enter_context(Client(address, timeout=_CONNECT_S, set_as_default=False))
+            except (OSError, ValueError) as error:
+                raise InputError(
+                    f"No Dask scheduler answers at {address} ({error}). Start one, or leave --scheduler out."
+                ) from error
+        settings = {
+            # Dask's default makes the allocator return memory so eagerly that array code spends its time in the kernel.
+            "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
+            "distributed.worker.profile.enabled": False,
+            "distributed.admin.tick.interval": "500ms",
+        }
+        self._stack.enter_context(dask.config.set(settings))
+        cluster = LocalCluster(
+            n_workers=self._local_count(),
+            threads_per_worker=1,
+            host="127.0.0.1",
+            security=True,  # Without these throwaway keys, any user of this machine could run code on the workers.
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False, "http_routes": []},
+            memory_limit=0,
+            silence_logs=logging.CRITICAL,
+            env={name: os.environ.get(name, "1") for name in _THREAD_LIMITS},
+        )
+        return self._stack.enter_context(Client(self._stack.enter_context(cluster), set_as_default=False))
+
+
+def attempt(job: Callable[[], _Result]) -> _Result | Failure:
+    try:
+        return job()
+    except SpanwatchError as error:
+        return Failure(str(error), isinstance(error, InputError))
+    except OSError as error:
+        return Failure(f"{error.filename}: {error.strerror}" if error.filename else str(error), bad_input=True)
+    except Exception as error:  # Whatever one job meets, the other hundreds must go on.
+        return Failure(f"{type(error).__name__}: {error}")

@@ -1,0 +1,1 @@
+"""Grids of experiments that a TOML file describes. Start at `running`."""

@@ -1,0 +1,87 @@
+"""Optuna's search for a network's depth, widths and latent size, on healthy data alone."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from numpy.random import Generator
+
+from spanwatch_host.progress import Progress, silent
+from spanwatch_host.training.fit import Rows, Training, train
+from spanwatch_host.workbench.ledger import shape_name
+from spanwatch_host.workbench.settings_files import FORMAT_VERSION, as_settings, read_toml
+from spanwatch_shared.atomic import write_atomically
+from spanwatch_shared.errors import InputError, SpanwatchError
+from spanwatch_shared.network import parameter_count
+
+_DEEPEST, _WIDEST, _NARROWEST = 3, 512, 4
+_AS_GOOD = 1.02
+
+
+@dataclass(frozen=True)
+class Trial:
+    hidden: tuple[int, ...]
+    parameters: int
+    loss: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tuned:
+    """What `tune` writes and `--tuned` reads."""
+
+    hidden: tuple[int, ...]
+    activation: str
+
+
+def tune(rows: Rows, settings: Training, trials: int, rng: Generator, progress: Progress = silent) -> list[Trial]:
+    """Every shape tried, the choice first: the smallest whose held-out loss is within 2% of the lowest.
+
+    Loss alone would favour a network that copies its input, damaged or not, so the latent size stays under a
+    third of the input's.
+    """
+    import optuna
+
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    width, seed = rows.training.shape[1], int(rng.integers(2**31))
+    most_latent = min(_WIDEST, max(_NARROWEST, width // 3))
+    study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed, n_startup_trials=max(3, trials // 3)))
+    *outer, latent = settings.hidden[: len(settings.hidden) // 2 + 1]
+    if len(outer) <= _DEEPEST and all(_NARROWEST <= each <= _WIDEST for each in (*outer, latent)):
+        widths = {f"width{place}": each for place, each in enumerate(outer)}
+        study.enqueue_trial({"depth": len(outer), "latent": min(latent, most_latent), **widths})
+    tried: dict[tuple[int, ...], Trial] = {}
+    for number in range(1, trials + 1):
+        trial = study.ask()
+        latent = trial.suggest_int("latent", _NARROWEST, most_latent, log=True)
+        depth = trial.suggest_int("depth", 0, _DEEPEST)
+        drawn = (trial.suggest_int(f"width{place}", _NARROWEST, _WIDEST, log=True) for place in range(depth))
+        outer = sorted((max(latent, each) for each in drawn), reverse=True)
+        hidden = (*outer, latent, *outer[::-1])
+        try:
+            if hidden not in tried:
+                network = train(rows, replace(settings, hidden=hidden), np.random.default_rng(seed))
+                tried[hidden] = Trial(hidden, parameter_count(network.widths), network.loss(rows.validation))
+        except SpanwatchError:
+            study.tell(trial, state=optuna.trial.TrialState.FAIL)
+            progress(f"  {number}/{trials} {shape_name(hidden)}: diverged")
+        else:
+            study.tell(trial, tried[hidden].loss)
+            progress(f"  {number}/{trials} {shape_name(hidden)}: loss {tried[hidden].loss:.4g}")
+    if not tried:
+        raise SpanwatchError("Every shape diverged. Lower --learning-rate, or choose another --activation.")
+    ranked = sorted(tried.values(), key=lambda each: each.loss)
+    choice = min((each for each in ranked if each.loss <= _AS_GOOD * ranked[0].loss), key=lambda each: each.parameters)
+    return [choice, *(each for each in ranked if each is not choice)]
+
+
+def save_tuned(tuned: Tuned, path: Path) -> None:
+    write_atomically(
+        path, f'format = {FORMAT_VERSION}\nhidden = {list(tuned.hidden)}\nactivation = "{tuned.activation}"\n'
+    )
+
+
+def load_tuned(path: Path) -> Tuned:
+    tuned = as_settings(Tuned, read_toml(path), path)
+    if not tuned.hidden:
+        raise InputError(f"{path} has no hidden layer.")
+    return tuned
