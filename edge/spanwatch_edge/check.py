@@ -7,7 +7,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -18,6 +18,7 @@ from spanwatch_edge.daemon import StateInUseError, holding
 from spanwatch_edge.memo import MEMO_FILE, Memo, recall
 from spanwatch_edge.models import Shelf
 from spanwatch_edge.sources.choice import open_source
+from spanwatch_edge.sources.temperature import read_temperature_file, temperature_column
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.link import Link
 from spanwatch_shared.messages import Ack, Run, decode, encode_batch, to_json
@@ -42,13 +43,19 @@ class _DoubtError(Exception):
 def check_node(config: Config) -> Iterator[Finding]:
     checks = _Checks(config)
     parts: list[Callable[[], str]] = [checks.config, checks.sensor, checks.model, checks.broker, checks.clock]
+    if config.temperature_file:
+        parts.insert(2, checks.temperature)
+    causes: set[str] = set()
     for part in parts:
         try:
             yield Finding(part.__name__, "ok", part())
         except _DoubtError as doubt:
             yield Finding(part.__name__, "warn", str(doubt))
         except (InputError, OSError) as error:
-            yield Finding(part.__name__, "FAIL", str(error))
+            yield Finding(
+                part.__name__, "FAIL", "Not tried, for the cause above." if str(error) in causes else str(error)
+            )
+            causes.add(str(error))
 
 
 class _Checks:
@@ -72,12 +79,13 @@ class _Checks:
 
     def sensor(self) -> str:
         self._refuse_running_node()
-        pieces, times = [], []
-        with closing(open_source(self._config)) as source:
+        pieces, times, temperature_c = [], [], None
+        with closing(open_source(replace(self._config, temperature_file=None))) as source:
             while (block := source.read()) is not None and not source.fault:
                 if len(block.samples):
                     pieces.append(block.samples)
                     times.append(time.monotonic())
+                    temperature_c = block.temperature_c
                 heard_enough = sum(map(len, pieces)) >= 2 * LISTEN_S * block.rate_hz
                 if times and (heard_enough or times[-1] - times[0] >= LISTEN_S) and np.isfinite(pieces[-1]).any():
                     break
@@ -87,17 +95,24 @@ class _Checks:
         usable = samples[np.isfinite(samples).all(axis=1)]
         if len(usable) < 0.9 * len(samples):
             raise InputError(f"Only {len(usable)} of {len(samples)} samples were usable. Check the baud and channels.")
-        names = layout.channels or [str(column + 1) for column in range(layout.count)]
+        names = layout.channels or [f"column {column + 1}" for column in range(layout.count)]
         if flat := [name for name, spread in zip(names, np.ptp(usable, axis=0), strict=True) if spread == 0]:
-            raise InputError(f"Channel {', '.join(flat)} never changes. Check its wiring.")
+            raise InputError(f"The signal on {', '.join(flat)} never changes. Check its wiring.")
         rate = f"{layout.rate_hz:g} Hz"
         if source.live and times[-1] - times[0] >= LISTEN_S:
             measured_hz = sum(map(len, pieces[1:])) / (times[-1] - times[0])
             rate = f"about {measured_hz:.0f} Hz"
             if abs(measured_hz / layout.rate_hz - 1) > 0.1:
                 raise InputError(f"Samples come at {rate}, but `rate` is {layout.rate_hz:g}. Correct one of them.")
-        levels = ", ".join(f"{name} {rms:.2g}" for name, rms in zip(names, usable.std(axis=0), strict=True))
-        return f"{layout.name} gives {rate}; RMS in m/s²: {levels}."
+        levels = ", ".join(f"{rms:.2g} on {name}" for name, rms in zip(names, usable.std(axis=0), strict=True))
+        heard = f"{layout.name} gives {rate}; RMS in m/s²: {levels}."
+        if temperature_c is None and temperature_column(self._config.channels) is not None:
+            raise _DoubtError(f"{heard} Its `temperature` holds no possible value in °C.")
+        return heard if temperature_c is None else f"{heard} It is at {temperature_c:.1f} °C."
+
+    def temperature(self) -> str:
+        assert self._config.temperature_file is not None
+        return f"{self._config.temperature_file} says {read_temperature_file(self._config.temperature_file):.1f} °C."
 
     def model(self) -> str:
         with closing(open_source(self._config)) as source:

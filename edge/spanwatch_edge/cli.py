@@ -18,7 +18,7 @@ def main() -> None:
     parser = _parser()
     flags = parser.parse_args()
     try:
-        sys.exit(flags.job(load_config(flags), flags))
+        sys.exit(flags.job(load_config(flags, whole=flags.job is not _bench), flags))
     except SpanwatchError as error:
         parser.exit(2 if isinstance(error, InputError) else 1, f"Error: {error}\n")
     except OSError as error:
@@ -38,6 +38,10 @@ def _parser() -> argparse.ArgumentParser:
     add_flags(check)
     check.add_argument("--json", action="store_true", help="print the findings as JSON")
     check.set_defaults(job=_check)
+    bench = commands.add_parser("bench", help="measure each engine's time, load and memory on this device")
+    add_flags(bench)
+    bench.add_argument("--json", action="store_true", help="print the figures as JSON")
+    bench.set_defaults(job=_bench)
     return parser
 
 
@@ -57,7 +61,19 @@ def _check(config: Config, flags: argparse.Namespace) -> int:
     for finding in check_node(config):
         findings.append(finding)
         if not flags.json:
-            print(f"{finding.verdict:<5}{finding.part:<8}{finding.message}", flush=True)
+            print(f"{finding.verdict:<5}{finding.part:<13}{finding.message}", flush=True)
     if flags.json:
         print(json.dumps([dataclasses.asdict(finding) for finding in findings], indent=2))
     return int(any(finding.verdict == "FAIL" for finding in findings))
+
+
+def _bench(config: Config, flags: argparse.Namespace) -> int:
+    from spanwatch_edge import bench
+
+    path = flags.model or bench.model_file(config)
+    costs = list(bench.bench(path, config.engine, config.rate))
+    if flags.json:
+        print(json.dumps({"device": bench.device_name(), "engines": list(map(dataclasses.asdict, costs))}, indent=2))
+    else:
+        print(f"{path} on {bench.device_name()}", bench.HEADING, *map(bench.table_row, costs), sep="\n")
+    return int(all(cost.problem for cost in costs))

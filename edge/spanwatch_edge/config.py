@@ -17,7 +17,7 @@ from spanwatch_shared.errors import InputError
 from spanwatch_shared.link import Broker, broker_at
 from spanwatch_shared.topics import DEFAULT_SITE, check_name
 
-_SOURCES = ("replay", "command", "serial", "stdin")
+_SOURCES = ("adxl355", "epson", "iio", "serial", "command", "stdin", "replay")
 
 
 def _key(default: Any, parse: Any, meaning: str) -> Any:
@@ -41,15 +41,22 @@ class Config:
     outbox_mb: float = _key(100.0, float, "size at which the outbox starts to thin old reports")
     model: Path | None = _key(None, Path, "bundle to run until one is flashed")
     engine: str = _key("auto", str, "auto, litert, onnxruntime or numpy")
+    adxl355: str | None = _key(None, str, "source: an ADXL355 on this SPI device, such as /dev/spidev0.0")
+    epson: str | None = _key(None, str, "source: an Epson M-A352 on this serial port")
+    iio: str | None = _key(None, str, "source: the Linux IIO accelerometer of this name, or iio:deviceN")
+    iio_trigger: str | None = _key(None, str, "the IIO trigger that paces it, if not its own")
     replay: Path | None = _key(None, Path, "source: a .npy recording, a row for each sample")
     speed: float = _key(1.0, float, "pace of a replay: 1 is real time, 0 is flat out")
     command: str | None = _key(None, str, "source: a command that prints a line of numbers for each sample")
     serial: str | None = _key(None, str, "source: a serial port that sends such lines")
-    baud: int = _key(115200, int, "speed of the serial port")
+    baud: int | None = _key(None, int, "speed of the serial port: 115200 unless set, or 460800 for `epson`")
     stdin: bool = _key(False, bool, "source: such lines on standard input")
     rate: float | None = _key(None, float, "nominal sample rate in Hz")
     unit: str | None = _key(None, str, "unit of the samples: g, mg, m/s2, ...")
-    channels: list[str] | None = _key(None, _names, "names of the source's columns, comma-separated")
+    channels: list[str] | None = _key(
+        None, _names, "names of the source's columns, comma-separated; `temperature` is °C"
+    )
+    temperature_file: Path | None = _key(None, Path, "file that holds the temperature, such as 1-Wire's or hwmon's")
     peak_limit: float | None = _key(
         None, float, "m/s² that is an event by itself; by default from the model's baseline"
     )
@@ -85,7 +92,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(f"--{name.replace('_', '-')}", default=None, help=meaning, **how)
 
 
-def load_config(flags: argparse.Namespace) -> Config:
+def load_config(flags: argparse.Namespace, *, whole: bool = True) -> Config:
+    """Unless it must be `whole`, it may lack a name and a source."""
     given = {name: value for name in _KEYS if (value := getattr(flags, name)) is not None}
     written = _read(flags.config) if flags.config else {}
     if given.keys() & _SOURCES:
@@ -97,7 +105,9 @@ def load_config(flags: argparse.Namespace) -> Config:
         raise InputError(
             f"{flags.config}: `{error.field_path}` cannot be {error.value!r}. It is: {meaning}."
         ) from error
-    _validate(config)
+    if whole:
+        _validate_node(config, flags.config)
+    _validate_values(config)
     return config
 
 
@@ -121,7 +131,7 @@ def _read(path: Path) -> dict[str, Any]:
     return values
 
 
-def _validate(config: Config) -> None:
+def _validate_node(config: Config, path: Path | None) -> None:
     if not config.id:
         raise InputError("The node needs a name. Set `id` in the config, or pass --id.")
     check_name(config.id, "node's id")
@@ -129,7 +139,13 @@ def _validate(config: Config) -> None:
     sources = [name for name in _SOURCES if getattr(config, name)]
     if len(sources) != 1:
         found = " and ".join(sources) or "none"
-        raise InputError(f"The node needs exactly one source of {', '.join(_SOURCES)}; it has {found}.")
+        raise InputError(
+            f"The node needs exactly one source; it has {found}. "
+            f"Set one of {', '.join(_SOURCES)} {f'in {path}' if path else 'as a flag'}."
+        )
+
+
+def _validate_values(config: Config) -> None:
     limits = {"rate": (1, 20_000), "speed": (0, math.inf), "outbox_mb": (0.05, 1e6), "stall_s": (0.1, 3600)}
     for name, (low, high) in (
         limits | {"baud": (50, 2e7), "peak_limit": (1e-6, 1e4), "sample_mb_per_day": (0, 1e4)}
@@ -138,5 +154,7 @@ def _validate(config: Config) -> None:
         if value is not None and not low <= value <= high:
             raise InputError(f"`{name}` is {value}; it must lie between {low:g} and {high:g}.")
     names = config.channels
-    if names is not None and (not names or not all(names) or len(set(names)) < len(names)):
+    if names is not None and (not names or not all(names) or len({name.casefold() for name in names}) < len(names)):
         raise InputError(f"`channels` is {names}; give each column a name of its own.")
+    if names is not None and [name.casefold() for name in names] == ["temperature"]:
+        raise InputError("`channels` names only a temperature. Name the columns of acceleration too.")

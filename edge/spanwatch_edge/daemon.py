@@ -17,6 +17,7 @@ from spanwatch_edge.monitor import Monitor
 from spanwatch_edge.sources.choice import open_source
 from spanwatch_edge.updater import Updater
 from spanwatch_shared.errors import InputError, SpanwatchError
+from spanwatch_shared.systemd import Watchdog
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +31,12 @@ def run_node(config: Config) -> None:
     stops: list[BaseException | None] = []  # A list, because a signal handler must take no lock.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stops.append(None))
+    watchdog = Watchdog()
+
+    def stopped() -> bool:
+        watchdog.feed()  # Each turn feeds it, with a dead sensor or broker too: a restart would mend neither.
+        return bool(stops)
+
     heap.keep_small()
     with closing(open_source(config)) as source, holding(config.state_folder):
         shelf = Shelf(config, source.layout)
@@ -46,12 +53,13 @@ def run_node(config: Config) -> None:
         facts = courier.facts
         running = f"model {facts.model_id} on {facts.engine}" if facts.model_id else "no model, waiting for a flash"
         log.info("Node %s is running, with %s.", config.id, running)
+        watchdog.ready()
         try:
-            monitor.run(lambda: bool(stops))
+            monitor.run(stopped)
             if not stops:
                 log.info("The replay has ended; waiting until the hub has all of it.")
                 courier.finish()
-            while sender.is_alive() and not stops:
+            while sender.is_alive() and not stopped():
                 sender.join(0.1)
         finally:
             courier.stop()

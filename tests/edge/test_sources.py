@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spanwatch_edge.sources.base import Layout
-from spanwatch_edge.sources.lines import LineParser, open_command, open_serial
+from spanwatch_edge.sources.lines import Columns, LineParser, open_command, open_serial
 from spanwatch_edge.sources.live import LiveSource
 from spanwatch_edge.sources.rate import RateMeter
 from spanwatch_edge.sources.replay import Replay
@@ -74,7 +74,7 @@ def test_a_file_in_a_pipe_keeps_the_nominal_rate():
 
 @pytest.mark.parametrize(("ending", "cause"), [("exit 3", "status 3"), ("sleep 60", "no usable sample")])
 def test_a_command_that_dies_or_stalls_is_a_fault_and_is_started_again(ending, cause):
-    opener = partial(open_command, ["sh", "-c", f"echo 1 2; {ending}"], 2, 1.0)
+    opener = partial(open_command, ["sh", "-c", f"echo 1 2; {ending}"], Columns(2, 1.0))
     source, started, blocks, faults = LiveSource(Layout("it", None, 2, 100), opener, 0.5), time.monotonic(), [], set()
     while sum(len(block.samples) for block in blocks) < 2:
         blocks.append(source.read())
@@ -87,7 +87,7 @@ def test_a_command_that_dies_or_stalls_is_a_fault_and_is_started_again(ending, c
 
 def test_a_serial_port_is_read_from_its_first_whole_line_until_it_is_unplugged():
     sensor, port = os.openpty()
-    source = LiveSource(Layout("port", None, 2, 100), partial(open_serial, os.ttyname(port), 115200, 2, 10.0), 5)
+    source = LiveSource(Layout("port", None, 2, 100), partial(open_serial, os.ttyname(port), 115200, Columns(2, 10.0)), 5)
     source.read()
     os.write(sensor, b"5,9\r\n1,2\r\n")
     assert wait_for(lambda: source.read().samples.tolist()) == [[10, 20]]

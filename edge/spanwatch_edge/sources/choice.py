@@ -1,44 +1,98 @@
-"""Opens the source that a config names."""
+"""Opens the source that a config names. Each sensor's module is imported only if it is used, to save memory."""
 
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 
 from spanwatch_edge.config import Config
-from spanwatch_edge.sources import lines
 from spanwatch_edge.sources.base import Layout, Source
 from spanwatch_edge.sources.live import LiveSource, Sensor
 from spanwatch_edge.sources.replay import Replay
+from spanwatch_edge.sources.temperature import WithTemperatureFile, accelerations, temperature_column
 from spanwatch_shared.bundle import load_bundle
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.units import metres_per_s2
 
+_AXES = ["x", "y", "z"]
+_LINE_BAUD = 115200
+
+_Opener = tuple[Layout, Callable[[], Sensor]]
+
 
 def open_source(config: Config) -> Source:
-    if config.rate is None or config.unit is None:
-        raise InputError(
-            "The source does not say its sample rate and unit. Set `rate` and `unit`: --rate 100 --unit g."
-        )
-    scale = metres_per_s2(config.unit)
+    source: Source
     if config.replay:
-        return Replay(config.replay, config.rate, scale, config.speed, config.channels)
+        source = Replay(config.replay, *_rate_and_scale(config), config.speed, config.channels)
+    else:
+        choose = _iio if config.iio else _adxl355 if config.adxl355 else _epson if config.epson else _lines
+        source = LiveSource(*choose(config), config.stall_s)
+    return WithTemperatureFile(source, config.temperature_file) if config.temperature_file else source
+
+
+def _iio(config: Config) -> _Opener:
+    from spanwatch_edge.sources.iio import IioSensor
+
+    if config.rate is None:
+        raise InputError("Set `rate` to one that the sensor offers in its file `sampling_frequency_available`.")
+    axes = accelerations(config.channels) or _AXES
+    layout = Layout(f"The IIO device {config.iio}", axes, len(axes), config.rate)
+    return layout, partial(IioSensor, str(config.iio), axes, config.rate, config.iio_trigger)
+
+
+def _adxl355(config: Config) -> _Opener:
+    from spanwatch_edge.sources.adxl355 import RATES_HZ, Adxl355
+
+    layout = _triaxial(f"The ADXL355 on {config.adxl355}", config.channels, config.rate or 125.0, RATES_HZ)
+    return layout, partial(Adxl355, str(config.adxl355), layout.rate_hz)
+
+
+def _epson(config: Config) -> _Opener:
+    from spanwatch_edge.sources.epson import FACTORY_BAUD, RATES_HZ, EpsonSensor
+
+    layout = _triaxial(f"The M-A352 on {config.epson}", config.channels, config.rate or 200.0, RATES_HZ)
+    baud = config.baud or FACTORY_BAUD
+    if 220 * layout.rate_hz > 0.6 * baud:  # A packet takes 220 bits.
+        raise InputError(f"{layout.rate_hz:g} samples a second do not fit through {baud} baud. Lower `rate`.")
+    return layout, partial(EpsonSensor, str(config.epson), baud, layout.rate_hz)
+
+
+def _triaxial(name: str, channels: list[str] | None, rate_hz: float, rates_hz: Collection[float]) -> Layout:
+    if rate_hz not in rates_hz:
+        choices = ", ".join(f"{each:g}" for each in sorted(rates_hz))
+        raise InputError(f"{name} cannot sample at {rate_hz:g} Hz. Set `rate` to one of {choices}, or leave it out.")
+    names = accelerations(channels) or _AXES
+    if len(names) != 3:
+        raise InputError(f"{name} has three axes, but `channels` names {len(names)}. Name x, y and z in that order.")
+    return Layout(name, names, 3, rate_hz)
+
+
+def _lines(config: Config) -> _Opener:
+    from spanwatch_edge.sources import lines
+
+    rate_hz, scale = _rate_and_scale(config)
     if config.channels:
         count = len(config.channels)
     elif config.model:
         count = len(load_bundle(config.model).channels)
     else:
         raise InputError("Name the numbers on each line with `channels`, for example --channels x,y,z.")
-    name, open_sensor = _line_sensor(config, count, scale)
-    return LiveSource(Layout(name, config.channels, count, config.rate), open_sensor, config.stall_s)
-
-
-def _line_sensor(config: Config, count: int, scale: float) -> tuple[str, Callable[[], Sensor]]:
+    columns = lines.Columns(count, scale, temperature_column(config.channels))
+    names = accelerations(config.channels)
+    layout = partial(Layout, channels=names, count=len(names) if names else count, rate_hz=rate_hz)
     if config.serial:
-        return config.serial, partial(lines.open_serial, config.serial, config.baud, count, scale)
+        return layout(config.serial), partial(lines.open_serial, config.serial, config.baud or _LINE_BAUD, columns)
     if config.command:
         try:
             program, *arguments = shlex.split(config.command)
         except ValueError as error:
             raise InputError(f"`command` cannot be split into words: {error}.") from error
-        return f"The command {program}", partial(lines.open_command, [program, *arguments], count, scale)
-    return "Standard input", partial(lines.open_stdin, lines.LineParser(count), scale)
+        return layout(f"The command {program}"), partial(lines.open_command, [program, *arguments], columns)
+    return layout("Standard input"), partial(lines.open_stdin, lines.LineParser(count), columns)
+
+
+def _rate_and_scale(config: Config) -> tuple[float, float]:
+    if config.rate is None or config.unit is None:
+        raise InputError(
+            "The source does not say its sample rate and unit. Set `rate` and `unit`: --rate 100 --unit g."
+        )
+    return config.rate, metres_per_s2(config.unit)

@@ -3,19 +3,19 @@
 import math
 import os
 import re
-import select
 import signal
 import subprocess
-import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 
 import numpy as np
 
+from spanwatch_edge.sources.ports import Stream, open_port
+from spanwatch_edge.sources.temperature import split
 from spanwatch_shared.arrays import Floats
 
 _LONGEST_LINE = 4096
-_GATHER_S = 0.05
 _NO_SAMPLE = re.compile(rb"\s*#|\D*$")
 
 
@@ -53,41 +53,39 @@ class LineParser:
         return [math.nan] * self._count if self._begun and not _NO_SAMPLE.match(line) else None
 
 
+@dataclass(frozen=True)
+class Columns:
+    count: int
+    scale: float
+    """From the accelerations' unit to m/s²."""
+    temperature: int | None = None
+    """The column that holds °C instead."""
+
+
 class LineSensor:
-    def __init__(
-        self, descriptor: int, parser: LineParser, scale: float, close: Callable[[], None], ended: Callable[[], str]
-    ) -> None:
+    def __init__(self, stream: Stream, parser: LineParser, columns: Columns, close: Callable[[], None]) -> None:
         self.complaint = ""
-        self._descriptor = descriptor
+        self.temperature_c: float | None = None
+        self._stream = stream
         self._parser = parser
-        self._scale = scale
+        self._columns = columns
         self._close = close
-        self._ended = ended
-        self._keeping_up = False
 
     def read(self, timeout_s: float) -> Floats:
-        if self._keeping_up:
-            time.sleep(_GATHER_S)  # Waking for every line would cost more than all the scoring.
-        data = b""
-        if select.select([self._descriptor], [], [], timeout_s)[0]:
-            data = os.read(self._descriptor, 65536)
-            if not data:
-                raise OSError(self._ended())
-        self._keeping_up = 0 < len(data) < 1024
-        samples = self._parser.parse(data) * self._scale
+        samples, self.temperature_c = split(self._parser.parse(self._stream.read(timeout_s)), self._columns.temperature)
         self.complaint = self._parser.complaint
-        return samples
+        return samples * self._columns.scale
 
     def close(self) -> None:
         self._close()
 
 
-def open_stdin(parser: LineParser, scale: float) -> LineSensor:
+def open_stdin(parser: LineParser, columns: Columns) -> LineSensor:
     """The parser outlives a stall, as the stream does: half a line may be waiting in it."""
-    return LineSensor(0, parser, scale, lambda: None, lambda: "it has ended")
+    return LineSensor(Stream(0, lambda: "it has ended"), parser, columns, lambda: None)
 
 
-def open_command(words: list[str], count: int, scale: float) -> LineSensor:
+def open_command(words: list[str], columns: Columns) -> LineSensor:
     process = subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, start_new_session=True)
     output = process.stdout
     assert output is not None
@@ -104,14 +102,10 @@ def open_command(words: list[str], count: int, scale: float) -> LineSensor:
             return f"it exited with status {process.wait(0.2)}"
         return "it closed its output"
 
-    return LineSensor(output.fileno(), LineParser(count), scale, close, ended)
+    return LineSensor(Stream(output.fileno(), ended), LineParser(columns.count), columns, close)
 
 
-def open_serial(device: str, baud: int, count: int, scale: float) -> LineSensor:
-    import serial
-
-    try:
-        port = serial.Serial(device, baud, exclusive=True)
-    except ValueError as error:
-        raise OSError(str(error)) from error
-    return LineSensor(port.fileno(), LineParser(count, mid_line=True), scale, port.close, lambda: "it was unplugged")
+def open_serial(device: str, baud: int, columns: Columns) -> LineSensor:
+    port = open_port(device, baud)
+    stream = Stream(port.fileno(), lambda: "it was unplugged")
+    return LineSensor(stream, LineParser(columns.count, mid_line=True), columns, port.close)

@@ -8,6 +8,7 @@ import numpy as np
 
 from spanwatch_edge.sources.base import Layout
 from spanwatch_edge.sources.rate import RateMeter
+from spanwatch_edge.sources.temperature import Latest
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.blocks import Block
 
@@ -18,9 +19,11 @@ LONGEST_PAUSE_S = 30.0
 class Sensor(Protocol):
     complaint: str
     """What was wrong with the last thing read, if anything."""
+    temperature_c: float | None
+    """Its own thermometer's, with the last samples read."""
 
     def read(self, timeout_s: float) -> Floats:
-        """Samples in m/s², perhaps none. Raises OSError if the sensor is gone."""
+        """Samples in m/s², perhaps none, with a row of NaN for each one lost. Raises OSError if the sensor is gone."""
 
     def close(self) -> None: ...
 
@@ -37,6 +40,7 @@ class LiveSource:
         self._meter = RateMeter(layout.rate_hz)
         self._accounted_until = self._heard_at = self._reopen_at = time.monotonic()
         self._pause_s = 0.5
+        self._temperature = Latest()
 
     def read(self) -> Block:
         samples = self._poll()
@@ -47,13 +51,14 @@ class LiveSource:
         if len(samples):
             self._meter.count(len(samples), now)
             self._accounted_until = now
+            self._temperature.note(self._sensor.temperature_c if self._sensor else None, now)
         if self._meter.trickle_hz is not None:
             self._fail(f"samples come at {self._meter.trickle_hz:.3g} Hz, not {self.layout.rate_hz:g}")
         elif np.isfinite(samples).any():
             self.fault, self._heard_at, self._pause_s = "", now, 0.5
         elif self._sensor is not None and now - self._heard_at > self._stall_s:
             self._fail(f"no usable sample for {self._stall_s:g} s{self._sensor.complaint}")
-        return Block(samples, rate_hz, lost=lost)
+        return Block(samples, rate_hz, lost=lost, temperature_c=self._temperature.at(now))
 
     def close(self) -> None:
         if self._sensor is not None:

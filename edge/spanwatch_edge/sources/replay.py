@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from spanwatch_edge.sources.base import Layout
+from spanwatch_edge.sources.temperature import Latest, accelerations, split, temperature_column
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.blocks import Block
 from spanwatch_shared.channels import MAX_CHANNELS
@@ -15,6 +16,8 @@ from spanwatch_shared.errors import InputError
 
 _BLOCK_VALUES = 18_000
 _BEAT_S = 0.1
+_TEMPERATURE_EVERY_S = 15.0
+"""A block has one temperature: the mean over this long, as when a recording is scored."""
 
 
 class Replay:
@@ -37,7 +40,8 @@ class Replay:
         if count > MAX_CHANNELS or (channels and len(channels) != count):
             expected = f"the {len(channels)} that `channels` names" if channels else f"at most {MAX_CHANNELS}"
             raise InputError(f"{path} has {count} channels; expected {expected}.")
-        self.layout = Layout(str(path), channels, count, rate_hz)
+        self._columns, self._thermometer, self._temperature = count, temperature_column(channels), Latest()
+        self.layout = Layout(str(path), accelerations(channels), count - (self._thermometer is not None), rate_hz)
         self._by_channel = (shape[0] < shape[1]) == array.flags.c_contiguous
         self._dtype, self._offset = array.dtype, array.offset
         self._file = path.open("rb")
@@ -48,12 +52,17 @@ class Replay:
     def read(self) -> Block | None:
         if self._position == self._rows:
             return None
-        rows = min(_BLOCK_VALUES // self.layout.count, self._rows - self._position)
+        rows = min(_BLOCK_VALUES // self._columns, self._rows - self._position)
+        if self._thermometer is not None:
+            stride = round(_TEMPERATURE_EVERY_S * self.layout.rate_hz)
+            rows = min(rows, stride - self._position % stride)
         if self._speed and math.isfinite(self._speed):
             rows = min(rows, self._wait_for(rows))
-        samples = self._load(rows)
+        samples, temperature_c = split(self._load(rows), self._thermometer)
         self._position += rows
-        return Block(samples * self._scale, self.layout.rate_hz)
+        played_s = self._position / self.layout.rate_hz
+        self._temperature.note(temperature_c, played_s)
+        return Block(samples * self._scale, self.layout.rate_hz, temperature_c=self._temperature.at(played_s))
 
     def close(self) -> None:
         self._file.close()
@@ -67,7 +76,7 @@ class Replay:
         return int((time.monotonic() - self._started) * per_s) - self._position
 
     def _load(self, rows: int) -> Floats:
-        count = self.layout.count
+        count = self._columns
         if self._by_channel:
             return np.column_stack([self._values(i * self._rows + self._position, rows) for i in range(count)])
         return self._values(self._position * count, rows * count).reshape(rows, count)

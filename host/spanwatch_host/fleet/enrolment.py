@@ -22,12 +22,22 @@ broker = {broker}
 {account}site_key = "signing.pub"
 state = "state"
 
-# Choose one source, describe it, and run `spanwatch-node check --config node.toml`.
+# Take the # off one sensor's lines, and run `spanwatch-node check --config node.toml`.
+
+# adxl355 = "/dev/spidev0.0"
+
+# epson = "/dev/ttyUSB0"
+
+# iio = "adxl355"
+# rate = 125
+
 # serial = "/dev/ttyUSB0"
-# command = "/usr/local/bin/read-sensor"
 # channels = ["x", "y", "z"]
 # rate = 100
 # unit = "g"
+
+# A probe on the structure follows its temperature better than the sensor's own thermometer does.
+# temperature_file = "/sys/bus/w1/devices/28-0123456789ab/temperature"
 """
 
 
