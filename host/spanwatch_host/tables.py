@@ -21,6 +21,11 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 _SEPARATORS = ("\t", ";", "|", ",")
 _HINT = re.compile(r'"?sep=(.)"?\s*$', re.IGNORECASE)
 _NUMBER = re.compile(r"[-+−]?(\d+([.,]\d+)*\.?|[.,]\d+)([eE][-+]?\d+)?")
+_GROUPED = {
+    ".": re.compile(r"[-+−]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"),
+    ",": re.compile(r"[-+−]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
+}
+_THOUSANDS = re.compile(r"(?<=\d)[ \xa0\u202f'\u2019](?=\d{3}(?!\d))")
 _WORD = re.compile(r'"([^"]*)"|(\S+(?:\s+[(\[][^)\]]*[)\]])?)')
 
 
@@ -51,12 +56,17 @@ class Layout:
 
 def read_layout(path: Path) -> Layout:
     """The layout of a file, from at most its first `HEAD_BYTES` and `HEAD_ROWS`."""
+    text, encoding = read_head(path)
+    return layout_of(text, path.name, encoding)
+
+
+def read_head(path: Path) -> tuple[str, str]:
+    """The text of a file's first lines, and the codec that gave it."""
     with path.open("rb") as file:
         head = file.read(HEAD_BYTES)
     if len(head) == HEAD_BYTES and b"\0" not in head:
         head = head[: max(head.rfind(b"\n"), head.rfind(b"\r")) + 1] or head
-    text, encoding = decode(head, path.name)
-    return layout_of(text, path.name, encoding)
+    return decode(head, path.name)
 
 
 def decode(content: bytes, name: str) -> tuple[str, str]:
@@ -85,8 +95,11 @@ def layout_of(text: str, name: str, encoding: str = "utf_8") -> Layout:
     return Layout(encoding, separator, decimal_mark(rows, separator), titles, tuple(rows))
 
 
-def split_rows(lines: Sequence[str], separator: str) -> Iterator[Row]:
-    """The rows that hold anything. A comment is a line that starts with `#` and lacks the separator."""
+def split_rows(lines: Sequence[str], separator: str, *, keep_empty: bool = False) -> Iterator[Row]:
+    """The rows that hold anything or, with `keep_empty`, at least a separator.
+
+    A comment is a line that starts with `#` and lacks the separator.
+    """
     if separator == WHITESPACE:
         for number, line in enumerate(lines, 1):
             if line.strip() and not line.lstrip().startswith("#"):
@@ -96,7 +109,8 @@ def split_rows(lines: Sequence[str], separator: str) -> Iterator[Row]:
     number = 1
     for cells in reader:
         trimmed = tuple(cell.strip() for cell in cells)
-        if any(trimmed) and not (trimmed[0].startswith("#") and len(trimmed) == 1):
+        filled = any(trimmed) or (keep_empty and len(trimmed) > 1)
+        if filled and not (trimmed[0].startswith("#") and len(trimmed) == 1):
             yield Row(number, trimmed)
         number = reader.line_num + 1
 
@@ -104,6 +118,19 @@ def split_rows(lines: Sequence[str], separator: str) -> Iterator[Row]:
 def is_number(cell: str) -> bool:
     """Whether the cell is a number, with either decimal mark."""
     return _NUMBER.fullmatch(cell) is not None
+
+
+def to_number(cell: str, decimal: str) -> float | None:
+    """The cell's value, or None. The mark that is not `decimal` groups thousands, wherever it can be read so."""
+    cell = cell if is_number(cell) else _THOUSANDS.sub("", cell)
+    if not is_number(cell):
+        return None
+    if _GROUPED[decimal].fullmatch(cell):
+        cell = cell.replace("," if decimal == "." else ".", "")
+    try:
+        return float(cell.replace(",", ".").replace("−", "-"))
+    except ValueError:
+        return None
 
 
 def decimal_mark(rows: Sequence[Row], separator: str) -> str:

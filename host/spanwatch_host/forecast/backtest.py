@@ -78,6 +78,10 @@ def backtest(
     """Each structure inspected in the `window` years that end at the origin is forecast, and scored on its last
     inspection in the `window` years that end at each horizon. By default the window is the inspection cycle.
     """
+    if len(inspections) == inspections.structures:
+        raise InputError(
+            "a back-test needs structures that were inspected twice, and none was. Add other years' files."
+        )
     origin = _usual_origin(inspections) if origin is None else origin
     past = inspections.until(origin)
     if not len(past) or origin >= inspections.last_year:

@@ -45,7 +45,7 @@ def forecast_page(model: ForecastModel, inspections: Inspections, question: Ques
 
 def ranking_table(ranked: pd.DataFrame) -> Table:
     return Table(
-        ["Structure", "Component", "Inspected", "Rating", "Forecast", "Chance of poor", "Years to poor", "Note"],
+        ["Structure", "Component", "Inspected", "Rating", "At the end", "Top chance of poor", "Years to poor", "Note"],
         [
             [
                 _label(row),

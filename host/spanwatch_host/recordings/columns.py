@@ -13,16 +13,20 @@ from spanwatch_shared.units import known_unit
 SECONDS = {"s": 1.0, "sec": 1.0, "secs": 1.0, "seconds": 1.0, "ms": 1e-3, "msec": 1e-3, "millis": 1e-3}
 SECONDS |= {"milliseconds": 1e-3, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "micros": 1e-6, "ns": 1e-9, "min": 60.0}
 
+_WIDE_BRACKETS = str.maketrans("\uff08\uff09\uff3b\uff3d\u3010\u3011", "()[][]")
 _BRACKETS = re.compile(r"(.*?)\s*[(\[{]([^()\[\]{}]*)[)\]}]")
 _SUFFIX = re.compile(r".+?(?:[_ ]| in | ?/ ?)(m/s\^?[2²]|m_s2|[a-zµμ°]+2?)", re.IGNORECASE)
 _TIME = re.compile(r"^(t|ts|secs?|seconds|millis|micros)$|^t[_ ]|time|date|zeit|epoch|elapsed|^utc", re.IGNORECASE)
 _COUNTER = re.compile(
-    r"^(#|index|idx|row|no\.?|nr\.?|sample|seq|sequence|count|counter|unnamed: 0)([_ ]?(no|nr|number))?$", re.IGNORECASE
+    r"^(#|index|idx|row|no\.?|nr\.?|sample|seq|sequence|count|counter|record|scan|unnamed: 0)([_ ]?(no|nr|number))?$",
+    re.IGNORECASE,
 )
 _TEMPERATURE = re.compile(r"temp(?!s)", re.IGNORECASE)
 _TEMPERATURE_UNIT = re.compile(r"(°|º|deg\.? ?)[cf]|[cfk]|celsius|fahrenheit|kelvin|℃", re.IGNORECASE)
 _OTHER = re.compile(
-    r"humid|strain|batt|gyr|wind|press|displ|tilt|inclin|force|rssi|status|flag|comment|^mag|(^|[_ ])id$", re.IGNORECASE
+    r"humid|strain|batt|gyr|wind|press|displ|tilt|inclin|force|rssi|status|flag|comment|^mag|(^|[_ ])id$"
+    r"|^(year|month|day|hour|min|minute|notes?|remarks?|label|lat|latitude|lon|longitude|altitude|speed)$",
+    re.IGNORECASE,
 )
 _OTHER_UNIT = re.compile(
     r"[uµμmkc]?(m/m|m|n|pa|strain|ε|t)|[mk]?m/[sh]|(deg|°|rad)(/s)?|dps|%|%rh|hpa|hz|db|dbm", re.IGNORECASE
@@ -42,13 +46,20 @@ class Column:
     name: str | None = None
     unit: str | None = None
     """As the file spells it."""
+    shared_unit: str | None = None
+    """The unit of the whole matrix or group that the column is in."""
+
+
+SAMPLE_TIMES = Column("time", "s")
+"""The column that a reader adds, where a format gives a start and a rate in place of times."""
 
 
 def parse_heading(heading: str, unit: str = "") -> Column:
     """`z [g]` and `z (g)` are channel `z` in g; `z_g` is channel `z_g` in g. `unit` is the cell of a unit row."""
+    heading = heading.translate(_WIDE_BRACKETS)
     name = heading.lstrip("#% ").strip() or heading.strip()
     if bracketed := _BRACKETS.fullmatch(name):
-        if _is_unit(bracketed[2].strip()) or _TIME.search(bracketed[1]):
+        if is_unit(bracketed[2].strip()) or _TIME.search(bracketed[1]):
             name, unit = bracketed[1] or name, bracketed[2]
     elif not unit and (suffixed := _SUFFIX.fullmatch(name)):
         suffix = suffixed[1].replace("_", "/")
@@ -76,8 +87,8 @@ def to_celsius(values: Floats, unit: str | None) -> Floats:
     return np.where((celsius > -70) & (celsius < 85), celsius, np.nan)
 
 
-def _is_unit(text: str) -> bool:
-    others = (_TEMPERATURE_UNIT, _OTHER_UNIT, re.compile(r"-?|m?v|counts?|lsb", re.IGNORECASE))
+def is_unit(text: str) -> bool:
+    others = (_TEMPERATURE_UNIT, _OTHER_UNIT, re.compile(r"-?|m?v|volts?|counts?|lsb", re.IGNORECASE))
     return bool(known_unit(text) or text.lower() in SECONDS or any(pattern.fullmatch(text) for pattern in others))
 
 
@@ -89,11 +100,11 @@ def _role(column: Column, values: Floats) -> Role:
         return Role.TEMPERATURE
     steps = np.diff(values[np.isfinite(values)])
     rising = len(steps) >= 8 and (steps >= 0).mean() > 0.98 and (steps > 0).mean() > 0.9
-    if unit.lower() in SECONDS or (_TIME.search(name) and (len(name) > 1 or rising)):
+    if unit.lower() in SECONDS or (_TIME.search(name) and (len(name) > 1 or rising or not len(values))):
         return Role.TIME
     if _COUNTER.search(name) and (steps == 1).any():
         return Role.COUNTER
-    if _OTHER.search(name) or _OTHER_UNIT.fullmatch(unit) or (not len(steps) and not name):
+    if _OTHER.search(name) or _OTHER_UNIT.fullmatch(unit):
         return Role.OTHER
     if rising:
         return Role.COUNTER if np.median(steps) == 1 else Role.TIME

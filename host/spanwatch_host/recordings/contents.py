@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from spanwatch_host.recordings.columns import Column
-from spanwatch_host.recordings.recording import CHUNK_SAMPLES
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.errors import InputError
+
+MAX_LOADED_BYTES = 2 * 2**30
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,10 +30,14 @@ def orient(matrix: Any, name: str) -> Any:
     """A numeric matrix or vector as (samples, columns): time runs along the longer side."""
     if matrix.dtype.kind not in "fiu" or sum(size > 1 for size in matrix.shape) > 2 or not matrix.size:
         raise InputError(f"{name} holds {matrix.dtype} values of shape {matrix.shape}, not a matrix of real samples.")
-    matrix = np.atleast_2d(matrix.squeeze())
+    matrix = matrix.squeeze()
+    matrix = matrix.reshape(-1, 1) if matrix.ndim < 2 else matrix
     return matrix if matrix.shape[0] >= matrix.shape[1] else matrix.T
 
 
-def chunks_of(matrix: Any) -> Iterator[Floats]:
-    for first in range(0, len(matrix), CHUNK_SAMPLES):
-        yield np.asarray(matrix[first : first + CHUNK_SAMPLES], dtype=np.float64)
+def check_loadable(path: Path) -> None:
+    """For a format whose library loads the whole file."""
+    if path.stat().st_size > MAX_LOADED_BYTES:
+        raise InputError(
+            f"{path} is over {MAX_LOADED_BYTES // 2**30} GiB, the limit for its format. Split it, or save it as HDF5."
+        )

@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from spanwatch_host.recordings.formats import MODULES
+from spanwatch_host.recordings.formats import MODULES, by_recording, is_recording
 from spanwatch_host.recordings.opening import open_file
 from spanwatch_host.recordings.options import ReadOptions
 from spanwatch_host.recordings.recording import Recording
@@ -24,7 +24,7 @@ def open_recordings(places: Iterable[str | Path] | str | Path, options: ReadOpti
     paths = find_files([places] if isinstance(places, str | Path) else places)
     if options.temperature:
         paths = [path for path in paths if path.resolve() != options.temperature.resolve()]
-    recordings = [open_file(path, options) for path in paths]
+    recordings = [open_file(path, options, others) for path, *others in by_recording(paths)]
     if all(recording.start is not None for recording in recordings):
         recordings.sort(key=lambda recording: recording.start or 0)
     if options.temperature:
@@ -91,7 +91,7 @@ def _trim(recording: Recording, first: float, last: float) -> Recording:
 def _recordings_in(folder: Path) -> Iterator[Path]:
     for path in folder.rglob("*"):
         hidden = any(part.startswith((".", "~$", "__MACOSX")) for part in path.relative_to(folder).parts)
-        if path.suffix.lower() in MODULES and path.is_file() and not hidden and not _NOTES.match(path.name):
+        if is_recording(path) and path.is_file() and not hidden and not _NOTES.match(path.name):
             yield path
 
 

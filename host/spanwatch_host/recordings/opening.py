@@ -8,43 +8,49 @@ from pathlib import Path
 
 import numpy as np
 
-from spanwatch_host.recordings.columns import Column, Role, find_roles, to_celsius
+from spanwatch_host.recordings.columns import SAMPLE_TIMES, Column, Role, find_roles, to_celsius
 from spanwatch_host.recordings.contents import Contents
 from spanwatch_host.recordings.formats import read_contents
 from spanwatch_host.recordings.options import ReadOptions
 from spanwatch_host.recordings.recording import Recording
-from spanwatch_host.recordings.timing import EARLIEST_DATE, Clock, GapFinder, read_clock
+from spanwatch_host.recordings.timing import EARLIEST_DATE, RATE_TOLERANCE, RATES_HZ, Clock, GapFinder, read_clock
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.blocks import Block
 from spanwatch_shared.channels import default_names, find_columns
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.units import known_unit, metres_per_s2
 
-RATES_HZ = (1.0, 100_000.0)
 TEMPERATURE_EVERY_S = 15.0
-_RATE_TOLERANCE = 0.02
+_HEAD_ROWS = 1 << 15
 _NAMED_START = re.compile(r"(?<!\d)((?:19|20)\d\d)-?(\d\d)-?(\d\d)[T_ -]?(\d\d)[-_:.]?(\d\d)(?:[-_:.]?(\d\d))?(?!\d)")
 
 
-def open_file(path: Path, options: ReadOptions) -> Recording:
-    name, contents = str(path), read_contents(path, options)
-    head = next(contents.chunks(), np.empty((0, 0)))
+def open_file(path: Path, options: ReadOptions, others: Sequence[Path] = ()) -> Recording:
+    """`others` are the files of further channels, in a format that has a file for each."""
+    name, contents = str(path), read_contents(path, options, others)
+    head = _head(contents, _HEAD_ROWS)
     if len(head) < 2:
         raise InputError(f"{name} holds no signal: it has fewer than two samples.")
     roles = find_roles(contents.columns, head[:2000])
     signals, channels = _choose_signals(contents.columns, roles, options.channels, name)
-    units = [_unit(contents, contents.columns[place], options.unit, name) for place in signals]
+    timed = _time_column(roles, head)
+    stated_hz = contents.rate_hz or options.rate_hz or contents.usual_rate_hz
+    also = "" if stated_hz or Role.TIME in roles else ", and the sample rate with --rate"
+    units = [_unit(contents, contents.columns[place], options.unit, name, also) for place in signals]
     factors = np.array([metres_per_s2(unit) for unit in units])
 
-    timed = next((roles.index(role) for role in (Role.TIME, Role.COUNTER) if role in roles), None)
-    stated_hz = contents.rate_hz or options.rate_hz or contents.usual_rate_hz
     clock = None
     if timed is not None and (stated_hz or roles[timed] is Role.TIME):
         clock = read_clock(head[:, timed], contents.columns[timed].unit, stated_hz, name)
+        if len(head) == _HEAD_ROWS and clock.longest_step_s * clock.rate_hz > 2:
+            # Coarse or jittered times need a longer run to give the rate.
+            times = _head(contents, 8 * _HEAD_ROWS)[:, timed]
+            clock = read_clock(times, contents.columns[timed].unit, stated_hz, name)
     rate_hz = _rate(contents.rate_hz, clock, options.rate_hz, contents.usual_rate_hz, name)
     first_s = float(np.nanmin(head[:64, timed])) * clock.scale + clock.shift if clock else 0.0
-    start = first_s if first_s > EARLIEST_DATE else contents.start or _start_in_name(path)
+    start = first_s if first_s > EARLIEST_DATE else contents.start or _start_in(head, roles) or _start_in_name(path)
     thermometer = roles.index(Role.TEMPERATURE) if Role.TEMPERATURE in roles else None
+    uses = {timed: "time" if clock else "not used", thermometer: "temperature"}
 
     def blocks() -> Iterator[Block]:
         done, finder = 0, clock and GapFinder(clock, name)
@@ -76,8 +82,38 @@ def open_file(path: Path, options: ReadOptions) -> Recording:
         channels=channels or default_names(len(signals)),
         named=channels is not None,
         start=start,
+        other_columns=tuple(
+            (column.name or f"column {place + 1}", uses.get(place, "not used"))
+            for place, column in enumerate(contents.columns)
+            if place not in signals and column is not SAMPLE_TIMES
+        ),
         blocks=blocks,
     )
+
+
+def _head(contents: Contents, rows: int) -> Floats:
+    parts = [np.empty((0, len(contents.columns)))]
+    for values in contents.chunks():
+        parts.append(values[: rows - sum(map(len, parts))])
+        if sum(map(len, parts)) == rows:
+            break
+    return np.concatenate(parts)
+
+
+def _time_column(roles: Sequence[Role], head: Floats) -> int | None:
+    """Of several columns of times, the first that rises steadily: a date or a count of milliseconds does not."""
+    times = [place for place, role in enumerate(roles) if role is Role.TIME]
+    counters = [place for place, role in enumerate(roles) if role is Role.COUNTER]
+    steps = {place: np.diff(head[:, place]) for place in times}
+    rising = [place for place in times if (steps[place] > 0).any() and not (steps[place] < 0).any()]
+    fine = [place for place in rising if (steps[place] > 0).mean() > 0.9]
+    return next(iter([*fine, *rising, *times, *counters]), None)
+
+
+def _start_in(head: Floats, roles: Sequence[Role]) -> float | None:
+    """From a column of coarse dates beside the one that times the samples."""
+    firsts = (float(first) for first, role in zip(head[0], roles, strict=True) if role is Role.TIME)
+    return next((first for first in firsts if EARLIEST_DATE < first < 5e9), None)
 
 
 def _choose_signals(
@@ -100,30 +136,30 @@ def _choose_signals(
     return signals, tuple(names[place] for place in signals) if named else None
 
 
-def _unit(contents: Contents, column: Column, given: str | None, name: str) -> str:
-    stated = known_unit(column.unit or contents.unit or "")
+def _unit(contents: Contents, column: Column, given: str | None, name: str, also: str) -> str:
+    stated = known_unit(column.unit or column.shared_unit or contents.unit or "")
     if stated and given and metres_per_s2(given) != metres_per_s2(stated):
         raise InputError(f"{name} says that it is in {stated}, but --unit is {given}. Leave --unit out.")
     unit = stated or given or contents.usual_unit
     if unit is None:
         found = f"is in {column.unit}, which is no acceleration" if column.unit else "does not say its unit"
-        raise InputError(f"{name} {found}. Give --unit, such as g or m/s2.")
+        any_will_do = " Scores do not depend on the gain, so any will do for raw readings." if column.unit else ""
+        raise InputError(f"{name} {found}. Give --unit, such as g or m/s2{also}.{any_will_do}")
     return unit
 
 
 def _rate(
     stated_hz: float | None, clock: Clock | None, given_hz: float | None, usual_hz: float | None, name: str
 ) -> float:
-    rate_hz = next(
-        (rate for rate in (clock.rate_hz if clock else None, stated_hz, given_hz, usual_hz) if rate is not None), None
-    )
+    measured_hz = clock.rate_hz if clock and not (stated_hz and abs(clock.rate_hz / stated_hz - 1) < 3e-5) else None
+    rate_hz = next((rate for rate in (measured_hz, stated_hz, given_hz, usual_hz) if rate is not None), None)
     if rate_hz is None:
         raise InputError(f"{name} does not say its sample rate. Give it with --rate.")
     if not RATES_HZ[0] <= rate_hz <= RATES_HZ[1]:
         raise InputError(
             f"{name} has a sample rate of {rate_hz:.6g} Hz; it must be {RATES_HZ[0]:g} to {RATES_HZ[1]:g} Hz."
         )
-    if given_hz is not None and not abs(given_hz / rate_hz - 1) <= _RATE_TOLERANCE:
+    if given_hz is not None and not abs(given_hz / rate_hz - 1) <= RATE_TOLERANCE:
         raise InputError(f"{name} is sampled at {rate_hz:.6g} Hz, but --rate is {given_hz:g}. Leave --rate out.")
     return rate_hz
 

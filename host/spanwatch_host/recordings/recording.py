@@ -26,6 +26,8 @@ class Recording:
     """Unix time of the first sample."""
     node: str | None = None
     """The node that recorded it."""
+    other_columns: tuple[tuple[str, str], ...] = ()
+    """The file's columns of numbers that are no channels: each one's name, and what it was taken for."""
     blocks: Callable[[], Iterator[Block]]
     """Reads the signal from its start, each time that it is called."""
 

@@ -11,7 +11,7 @@ from spanwatch_host.recordings.formats import read_contents
 from spanwatch_host.recordings.opening import TEMPERATURE_EVERY_S
 from spanwatch_host.recordings.options import ReadOptions
 from spanwatch_host.recordings.recording import Recording
-from spanwatch_host.recordings.timing import EARLIEST_DATE
+from spanwatch_host.recordings.timing import date_scale
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.blocks import Block
 from spanwatch_shared.errors import InputError
@@ -52,18 +52,19 @@ def with_temperatures(recordings: Sequence[Recording], path: Path, options: Read
 
 def _read(path: Path, options: ReadOptions) -> tuple[Floats, Floats]:
     contents = read_contents(path, options)
-    table = np.concatenate(list(contents.chunks()))
+    table = np.concatenate([np.empty((0, len(contents.columns))), *contents.chunks()])
     roles = find_roles(contents.columns, table[:2000])
+    rest = [place for place, role in enumerate(roles) if role not in (Role.TIME, Role.COUNTER)]
     if len(roles) == 2 and roles[0] is Role.TIME:
         roles[1] = Role.TEMPERATURE
-    if (
-        Role.TIME not in roles
-        or Role.TEMPERATURE not in roles
-        or not np.nanmax(table[:, roles.index(Role.TIME)]) > EARLIEST_DATE
-    ):
+    elif len(rest) == 1 and roles[rest[0]] is Role.SIGNAL:
+        roles[rest[0]] = Role.TEMPERATURE
+    dated = date_scale(np.fmax.reduce(table[:, roles.index(Role.TIME)], initial=0)) if Role.TIME in roles else None
+    if dated is None or Role.TEMPERATURE not in roles:
         raise InputError(f"{path} needs a column of dates and times, and one named temperature.")
     place = roles.index(Role.TEMPERATURE)
-    times, celsius = table[:, roles.index(Role.TIME)], to_celsius(table[:, place], contents.columns[place].unit)
+    times = table[:, roles.index(Role.TIME)] * dated[0] + dated[1]
+    celsius = to_celsius(table[:, place], contents.columns[place].unit)
     known = np.flatnonzero(np.isfinite(times + celsius))
     if not len(known):
         raise InputError(

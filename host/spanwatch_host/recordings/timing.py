@@ -10,8 +10,12 @@ from spanwatch_shared.errors import InputError
 
 EARLIEST_DATE = 3e8
 """A time above this many seconds is a Unix time (1979 or later), and not a count from the recording's start."""
+RATES_HZ = (1.0, 100_000.0)
+RATE_TOLERANCE = 0.02
 _NEIGHBOURS = 16
-_SPREADSHEET_DAYS = (25569, 80000)
+_RATE_ROWS = 4096
+_DAYS_AT_1970 = (25569, 719529)
+"""As spreadsheets and MATLAB count them."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,12 @@ class Clock:
     rate_hz: float
     longest_step_s: float
     """A longer step may be a gap."""
+
+
+def date_scale(value: float) -> tuple[float, float] | None:
+    """The factor and the shift that make Unix time of a number that is a date: one in s, ms, µs, ns or days."""
+    ways = [(power, 0.0) for power in (1.0, 1e-3, 1e-6, 1e-9)] + [(86400.0, -86400.0 * days) for days in _DAYS_AT_1970]
+    return next((way for way in ways if EARLIEST_DATE < value * way[0] + way[1] < 5e9), None)
 
 
 def read_clock(values: Floats, unit: str | None, rate_hz: float | None, name: str) -> Clock:
@@ -36,13 +46,11 @@ def read_clock(values: Floats, unit: str | None, rate_hz: float | None, name: st
     breaks = [*(index for index, _ in _gaps(values, rough, longest)), *(np.flatnonzero(steps < -2 * longest) + 1)]
     run = max(np.split(values, sorted(breaks)), key=len)
     count = np.arange(len(run)) - (len(run) - 1) / 2
-    step = float(count @ (run - run[0]) / (count @ count)) if len(run) > 8 else rough
+    step = float((count * (run - run[0])).sum() / (count * count).sum()) if len(run) > 8 else rough
 
     scale, shift = SECONDS.get((unit or "").lower()), 0.0
-    if scale is None:
-        scale = next((power for power in (1.0, 1e-3, 1e-6, 1e-9) if EARLIEST_DATE < values[0] * power < 5e9), None)
-    if scale is None and _SPREADSHEET_DAYS[0] < values[0] < _SPREADSHEET_DAYS[1] and step < 1e-5:
-        scale, shift = 86400.0, -86400.0 * _SPREADSHEET_DAYS[0]
+    if scale is None and (dated := date_scale(values[0])) and (not dated[1] or step < 1e-5):
+        scale, shift = dated
     if scale is None and step >= 0.99:
         if rate_hz is None:
             raise InputError(
@@ -62,6 +70,7 @@ class GapFinder:
         self._clock, self._name = clock, name
         self._recent: Floats = np.empty(0)
         self._rows = 0
+        self._mark_s, self._doubt_s = np.nan, 0.0
 
     def find(self, seconds: Floats) -> list[tuple[int, int]]:
         """The rows that follow a gap, each with the number of samples lost."""
@@ -74,15 +83,38 @@ class GapFinder:
                 f"{self._rows + back[0] + 2 - carried} of {self._name}. Sort the rows or split the file there; "
                 "if the clocks changed for winter, save the times in UTC."
             )
-        self._rows += len(seconds)
         gaps = _gaps(times, 1 / clock.rate_hz, clock.longest_step_s)
-        return [(index - carried, lost) for index, lost in gaps if index >= carried]
+        gaps = [(index - carried, lost) for index, lost in gaps if index >= carried]
+        self._check_rate(seconds, gaps)
+        self._rows += len(seconds)
+        return gaps
+
+    def _check_rate(self, seconds: Floats, gaps: list[tuple[int, int]]) -> None:
+        """Read at the first rate, a signal at another would have all its frequencies shifted, as damage does."""
+        clock, usual_s = self._clock, _RATE_ROWS / self._clock.rate_hz
+        marks = [(row, 0) for row in range(-self._rows % _RATE_ROWS, len(seconds), _RATE_ROWS)]
+        for row, lost in sorted([*gaps, *marks], key=lambda event: (event[0], -event[1])):
+            if lost:
+                self._mark_s += lost / clock.rate_hz
+                self._doubt_s += clock.longest_step_s
+                continue
+            span_s = seconds[row] - self._mark_s
+            if abs(span_s - usual_s) > RATE_TOLERANCE * usual_s + self._doubt_s:
+                raise InputError(
+                    f"The sample rate of {self._name} is not steady: it is {_RATE_ROWS / max(span_s, 1e-9):.4g} Hz "
+                    f"before data row {self._rows + row:,}, and {clock.rate_hz:.4g} Hz over its first part. "
+                    "Split the file where the rate changes, or resample it."
+                )
+            self._mark_s, self._doubt_s = float(seconds[row]), 2 * clock.longest_step_s
 
 
 def _gaps(times: Floats, step: float, longest: float) -> list[tuple[int, int]]:
+    suspects = (np.flatnonzero(np.diff(times) > longest) + 1).tolist()
+    if not suspects:
+        return []
     lateness = (times - times[0]) / step - np.arange(len(times))
     gaps = []
-    for index in (np.flatnonzero(np.diff(times) > longest) + 1).tolist():
+    for index in suspects:
         # After jitter the times catch up again; after a gap they stay late.
         before, after = lateness[max(0, index - _NEIGHBOURS) : index], lateness[index : index + _NEIGHBOURS]
         if after.min() - before.max() > 0.3:

@@ -70,3 +70,8 @@ def test_an_origin_without_a_past_or_a_future_is_refused(decks):
     for origin in (1990, 2024):
         with pytest.raises(InputError, match="span 2005–2024"):
             backtest(decks, origin=origin)
+
+
+def test_one_inspection_of_each_structure_is_refused_for_that_cause(decks):
+    with pytest.raises(InputError, match="inspected twice"):
+        backtest(Inspections.from_table(decks.newest, decks.scale))

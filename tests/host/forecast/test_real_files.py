@@ -98,3 +98,8 @@ def test_one_edition_falls_back_on_the_age_based_model(real_files):
     assert forecast["note"].str.contains("age-based model").all()
     assert forecast.loc[forecast["component"] == "culvert", "note"].str.contains("too few culvert ratings").all()
     assert forecast["id"].nunique() == 248
+
+
+def test_two_editions_that_spell_their_ids_differently_are_not_counted_twice(real_files):
+    with pytest.raises(InputError, match="would count twice"):
+        read_inspections(real_files / "ontario")

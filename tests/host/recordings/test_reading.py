@@ -114,7 +114,7 @@ def test_a_labelled_mat_file_is_chosen_from_by_name(tmp_path):
         ("x,y\n", lambda i, t, x, y: f"{x},{y}", {"rate_hz": 100, "unit": "volts"}, "not a unit"),
         ("x,y\n", lambda i, t, x, y: f"{x},{y}", {"rate_hz": 0, "unit": "g"}, "rate of 0"),
         (DATED, dated, {"channels": ("z",)}, "channels x, y, not z"),
-        (DATED, lambda i, t, x, y: dated(i, t, "oops" if i == 300 else x, y), {}, "'oops' in data row 301"),
+        (DATED, lambda i, t, x, y: dated(i, t, "oops" if i == 300 else x, y), {}, "'oops' in line 302"),
         (
             DATED,
             lambda i, t, x, y: dated(i, t - timedelta(hours=i >= 300), x, y),

@@ -251,13 +251,11 @@ def _read(
     files: list[Path], columns: list[str] | None, scale: str | None, model: "ForecastModel | None" = None
 ) -> "Inspections":
     from spanwatch_host.forecast import Scale, read_inspections
+    from spanwatch_host.forecast.reading.columns import parse_mapping
 
-    pairs = [column.partition("=") for column in columns or []]
-    if unpaired := [field for field, _, heading in pairs if not heading]:
-        raise InputError(f"--column {unpaired[0]} is not FIELD=HEADING. Write it as --column id='Bridge no'.")
     inspections = read_inspections(
         files,
-        columns={field.strip().lower(): heading for field, _, heading in pairs},
+        columns=parse_mapping(columns or []),
         scale=Scale.parse(scale) if scale else model.scale if model else None,
         remembered=model.columns if model else None,
     )

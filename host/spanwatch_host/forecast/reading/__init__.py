@@ -3,6 +3,7 @@
 import glob
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 
 from spanwatch_host.forecast.inspections import COMPONENTS, Inspections, Source
 from spanwatch_host.forecast.reading.cleaning import STATED_SCALES, Cleaning
-from spanwatch_host.forecast.reading.columns import absent_headings, check_fields
+from spanwatch_host.forecast.reading.columns import ONTARIO, absent_headings, check_fields
 from spanwatch_host.forecast.reading.sheets import has_inspection_header, read_sheet
 from spanwatch_host.forecast.scale import Scale, guess_scale
 from spanwatch_shared.errors import InputError
@@ -38,6 +39,7 @@ def read_inspections(
         raise InputError(f"{files[0].name} has no column {min(nowhere)!r}, which the column mapping names.")
     scale = _common_scale(files, scale)
     tables = sorted((file.finish(scale) for file in files), key=lambda table: table["date"].max())
+    _refuse_two_editions(files)
     sources = tuple(map(_source, files))
     edition = np.repeat(np.arange(len(tables)), [len(table) for table in tables])
     rows = pd.concat(tables, ignore_index=True)
@@ -103,6 +105,18 @@ def _common_scale(files: list[Cleaning], given: Scale | None) -> Scale:
             "which tell neither the scale nor its best end. Give it with --scale WORST:BEST, such as 0:9, 1:7 or 5:1."
         )
     return next(iter(scales))
+
+
+def _refuse_two_editions(files: list[Cleaning]) -> None:
+    """Each of Ontario's editions lists the whole inventory, so one whose ids match no other's would count it twice."""
+    for first, second in combinations([file for file in files if file.sheet.columns.format == ONTARIO], 2):
+        ids = set(first.table["id"]), set(second.table["id"])
+        same_edition = first.sheet.columns.years.keys() == second.sheet.columns.years.keys()
+        if not same_edition and len(ids[0] & ids[1]) < min(map(len, ids)) / 2:
+            raise InputError(
+                f"{first.name} and {second.name} are editions of one inventory that spell its ids differently, so its "
+                "structures would count twice. Give the newer one alone."
+            )
 
 
 def _source(file: Cleaning) -> Source:

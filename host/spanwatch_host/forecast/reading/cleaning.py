@@ -196,7 +196,8 @@ class Cleaning:
         for name in (*MEASURES, *CATEGORIES):
             if name in table:
                 unknown = table[name].isna() & (~replaced if "built" in table else True)
-                self.filled[f"blanks in {name} with the average"] = int(unknown.sum())
+                how = "the average" if name in MEASURES else "no category"
+                self.filled[f"blanks in {name} with {how}"] = int(unknown.sum())
 
     def _drop(self, unusable: Mask, reason: str) -> None:
         self.dropped[reason] += int(unusable.sum())

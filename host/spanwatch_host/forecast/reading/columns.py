@@ -118,6 +118,14 @@ def lacking(columns: Columns) -> list[str]:
     return [field for field, met in needs.items() if not met]
 
 
+def parse_mapping(options: Sequence[str]) -> dict[str, str]:
+    """From the `--column` options, each `FIELD=HEADING`."""
+    pairs = [option.partition("=") for option in options]
+    if unpaired := [field for field, _, heading in pairs if not heading]:
+        raise InputError(f"--column {unpaired[0]} is not FIELD=HEADING. Write it as --column id='Bridge no'.")
+    return {field.strip().lower(): heading for field, _, heading in pairs}
+
+
 def check_fields(mapping: Mapping[str, str]) -> None:
     for field in mapping:
         if field not in FIELDS:

@@ -1,24 +1,33 @@
 """Dates and times of day, as files spell them."""
 
 import re
-import warnings
-from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
-import pandas as pd
-from pandas.tseries.api import guess_datetime_format
 
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.errors import InputError
 
-StampParser: TypeAlias = Callable[["pd.Series[str]"], Floats]
-
+_COMPACT = r"(?:19|20)\d\d[01]\d[0-3]\d[T_ -]?[0-2]\d(?=[0-5]\d[0-5]\d(?!\d))"
 _STAMP = re.compile(
-    r"\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}\b|\d{1,2}[-/ ][a-z]{3,9}[-/ ]\d{2,4}|.{0,24}\d:\d\d(:\d\d)?", re.IGNORECASE
+    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){1,2})(?![\d,])|\d\d?[-/. ]+[a-z]{3,9}[-/., ]+\d{2,4}"
+    rf"|[a-z]{{3,9}}\.? \d\d?,? \d{{4}}|.{{0,32}}\d:\d\d|{_COMPACT}",
+    re.IGNORECASE,
 )
-_TIME_OF_DAY = re.compile(r"\d+:\d\d:\d\d([.,]\d+)?")
-_EITHER_WAY = re.compile(r"(\d{1,2})[-/](\d{1,2})[-/]\d{2,4}")
+_PAST_THE_HOUR = (
+    re.compile(r"\d:(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,:](?P<fraction>\d+))?)?"),
+    re.compile(_COMPACT + r"(?P<minute>\d\d)(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?"),
+    re.compile(r"[T_ ]\d\d[-.](?P<minute>\d\d)[-.](?P<second>\d\d)(?:[.,](?P<fraction>\d+))?"),
+)
+_MINUTES_ONLY = re.compile(r"(?P<minute>\d\d?):(?P<second>\d\d)[.,](?P<fraction>\d+)")
+_HOUR_ONLY = re.compile(r"(\d+):00(?::00)? ?(?:([ap])m)?", re.IGNORECASE)
+_YEAR_LAST = re.compile(r"(?<![\d./-])(\d\d?)([-/.])(\d\d?)\2\d{2,4}(?!\d)")
+_ZONES_H = {"UTC": 0, "GMT": 0, "Z": 0, "WET": 0, "WEST": 1, "CET": 1, "MEZ": 1, "CEST": 2, "MESZ": 2, "EET": 2}
+_ZONES_H |= {"EEST": 3, "JST": 9, "KST": 9, "EST": -5, "EDT": -4, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
+_LONGEST = 80
 _DAY_S = 86400
 
 
@@ -26,50 +35,141 @@ def looks_like_stamp(cell: str) -> bool:
     return _STAMP.match(cell) is not None
 
 
-def stamp_parser(samples: Sequence[str], day_first: bool | None, name: str) -> StampParser:
-    """What turns a column spelled like these samples into Unix time, or into seconds if it has no date."""
-    if _TIME_OF_DAY.fullmatch(samples[0]):
-        first_s = pd.Timedelta(samples[0].replace(",", ".")).total_seconds()
+def is_day_first(texts: Iterable[str], name: str) -> bool:
+    """The order of day and month, from the first date in these texts that shows it."""
+    doubtful = None
+    for date in (found for text in texts for found in _YEAR_LAST.finditer(text)):
+        if int(date[3]) > 12:
+            return False
+        if int(date[1]) > 12 or date[2] == ".":
+            return True
+        doubtful = doubtful or date[0]
+    if doubtful:
+        raise InputError(f"{name} has the date {doubtful!r}, which reads two ways. Give --day-first or --month-first.")
+    return True
 
-        def since_start(cells: "pd.Series[str]") -> Floats:
-            seconds = pd.to_timedelta(cells.str.replace(",", "."), errors="coerce").dt.total_seconds().to_numpy()
-            return np.where(seconds < first_s - 60, seconds + _DAY_S, seconds)
 
-        return since_start
+def has_year_last(stamp: str) -> bool:
+    return _YEAR_LAST.search(stamp) is not None
 
-    if day_first is None:
-        day_first = _is_day_first(samples, name)
-    pattern = "ISO8601" if re.match(r"\d{4}-\d\d-\d\d", samples[0]) and samples[0][-1] != "M" else None
-    with warnings.catch_warnings(action="ignore"):
-        whole = re.sub(r"(:\d\d)[.,]\d+", r"\1", samples[0])
-        pattern = pattern or guess_datetime_format(whole, dayfirst=day_first and not whole[:4].isdigit()) or "mixed"
 
-    def unix_time(cells: "pd.Series[str]") -> Floats:
-        fractions: Floats | float = 0.0
-        if pattern != "ISO8601" or any("," in sample for sample in samples):
-            # Split off, fractions may come and go, and the whole seconds repeat, which makes them quick to parse.
-            parts = cells.str.extract(r"^(.*?:\d\d)(?:[.,](\d+))?( ?[APap][Mm]| ?Z| ?UTC| ?[-+]\d\d:?\d\d)?\s*$")
-            cells, fractions = (
-                (parts[0] + parts[2].fillna("")).fillna(cells),
-                ("0." + parts[1].fillna("0")).to_numpy(float),
-            )
-        stamps = pd.to_datetime(cells, format=pattern, dayfirst=bool(day_first), utc=True, errors="coerce")
-        seconds: Floats = (stamps - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy() + fractions
-        unread = np.flatnonzero(np.isnan(seconds) & cells.notna().to_numpy())
-        # The very last line may be cut short, where a logger lost its power.
-        if len(unread) and unread[0] < len(cells) - 1:
-            raise InputError(
-                f"{name} has the time {cells.iloc[unread[0]]!r}, which is not spelled like {samples[0]!r}."
-            )
+def unix_time(stamp: str, day_first: bool | None) -> float:
+    """One date and time, or NaN if it is none. With no zone, it is UTC."""
+    try:
+        moment = datetime.fromisoformat(stamp)
+    except ValueError:
+        from dateutil import parser
+
+        date = _YEAR_LAST.search(stamp)
+        if date and int(date[3 if day_first else 1]) > 12:
+            return np.nan
+        # To dateutil, as to POSIX, UTC+2 lies west of Greenwich.
+        stamp = re.sub(r"(UTC|GMT)(?=[-+])", "", stamp).replace("_", " ")
+        try:
+            moment = parser.parse(stamp, default=datetime(1, 1, 1), dayfirst=bool(date and day_first), tzinfos=_zone)
+        except (ValueError, OverflowError, KeyError):
+            return np.nan
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() if moment.year > 1 else np.nan
+
+
+def _zone(name: str | None, offset_s: int | None) -> int:
+    return offset_s if offset_s is not None else 3600 * _ZONES_H[name or "UTC"]
+
+
+class Stamps:
+    """Turns a column of stamps into Unix time, or into seconds if they have no date. Give it the rows in order."""
+
+    def __init__(self, first: str, day_first: bool | None) -> None:
+        self._day_first = day_first
+        self._period_s = 3600 if _MINUTES_ONLY.fullmatch(first) else _DAY_S if re.match(r"\d+:", first) else None
+        if self._period_s and re.search(r"\s.*\d{4}", first):
+            self._period_s = None
+        self._last_s: float | None = None
+
+    def seconds(self, cells: Any) -> Floats:
+        """From an Arrow array of strings; NaN for a cell that is no time."""
+        letters = _letters(cells)
+        seconds = np.full(len(letters), np.nan)
+        if not letters.size:
+            return seconds
+        # Rows with digits in the same places are read together, and only each new hour goes through a date parser.
+        shapes = _rows((letters - 48 < 10).view(np.uint8))
+        starts = np.flatnonzero(np.r_[True, shapes[1:] != shapes[:-1]])
+        if len(starts) < 16:
+            groups: Iterable[Any] = (slice(first, stop) for first, stop in pairwise([*starts, len(shapes)]))
+        else:
+            kinds = np.repeat(np.unique(shapes[starts], return_inverse=True)[1], np.diff(starts, append=len(shapes)))
+            order = kinds.argsort(kind="stable")
+            groups = np.split(order, np.flatnonzero(np.diff(kinds[order])) + 1)
+        for rows in groups:
+            seconds[rows] = self._alike(letters[rows])
         return seconds
 
-    return unix_time
+    def unwrap(self, seconds: Floats) -> Floats:
+        """Lets times of day run on past midnight."""
+        known = np.flatnonzero(np.isfinite(seconds)) if self._period_s else []
+        if self._period_s and len(known):
+            times = seconds[known]
+            steps = np.diff(times, prepend=times[0] if self._last_s is None else self._last_s)
+            turns = np.where(steps < -self._period_s / 2, np.ceil(-steps / self._period_s - 0.25), 0)
+            seconds[known] = times + self._period_s * turns.cumsum()
+            self._last_s = float(seconds[known[-1]])
+        return seconds
+
+    def _alike(self, letters: Any) -> Floats:
+        first = _text(letters[0])
+        patterns = (_MINUTES_ONLY,) if self._period_s == 3600 else _PAST_THE_HOUR
+        found = next(filter(None, (pattern.search(first) for pattern in patterns)), None)
+        seconds, (start, stop) = np.zeros(len(letters)), (0, 0)
+        if found:
+            start, stop = found.start("minute"), found.end()
+            fraction_s = 10.0 ** -len(found["fraction"] or "")
+            for part, last_digit_s in (("minute", 60.0), ("second", 1.0), ("fraction", fraction_s)):
+                places = range(*found.span(part))
+                for place in places[:9]:
+                    seconds += (letters[:, place] - 48) * (last_digit_s * 10.0 ** (places[-1] - place))
+        if self._period_s == 3600:
+            return seconds if found else seconds * np.nan
+        rest = letters.copy()
+        rest[:, start:stop] = 0
+        hours = _rows(rest)
+        starts = np.flatnonzero(np.r_[True, hours[1:] != hours[:-1]])
+        zeros = "" if not found else "00:00" if found.re is _PAST_THE_HOUR[0] else ":00:00"
+        lead = start - (found is not None and found.re is _PAST_THE_HOUR[2])
+        if found and found.re is _PAST_THE_HOUR[1]:
+            zeros = "0000"
+        whole = [self._hour((text := _text(letters[row]))[:lead] + zeros + text[stop:]) for row in starts]
+        result: Floats = np.repeat(whole, np.diff(starts, append=len(letters))) + seconds
+        return result
+
+    def _hour(self, stamp: str) -> float:
+        if not self._period_s:
+            return unix_time(stamp.strip(), self._day_first)
+        found = _HOUR_ONLY.fullmatch(stamp.strip())
+        if not found:
+            return np.nan
+        return 3600.0 * (int(found[1]) % 12 + 12 * (found[2] in "pP") if found[2] else int(found[1]))
 
 
-def _is_day_first(samples: Sequence[str], name: str) -> bool:
-    dates = [(int(found[1]), int(found[2])) for sample in samples if (found := _EITHER_WAY.match(sample))]
-    if not dates or any(first > 12 for first, _ in dates):
-        return True
-    if any(second > 12 for _, second in dates):
-        return False
-    raise InputError(f"{name} has the date {samples[0]!r}, which reads two ways. Give --day-first or --month-first.")
+def _letters(cells: Any) -> Any:
+    """The strings as bytes, shape (rows, longest), padded with zeros."""
+    _, offsets, data = cells.buffers()
+    ends = np.frombuffer(offsets, np.int32, len(cells) + 1, 4 * cells.offset)
+    if ends[-1] == ends[0]:
+        return np.zeros((len(cells), 0), np.uint8)
+    letters, lengths = np.frombuffer(data, np.uint8)[ends[0] : ends[-1]], np.diff(ends)
+    if lengths.min() == lengths.max():
+        return letters.reshape(len(cells), -1)
+    if lengths.max() > _LONGEST:
+        letters, lengths = letters[np.repeat(lengths <= _LONGEST, lengths)], np.where(lengths > _LONGEST, 0, lengths)
+    padded = np.zeros((len(cells), lengths.max()), np.uint8)
+    padded[np.arange(lengths.max()) < lengths[:, None]] = letters
+    return padded
+
+
+def _rows(letters: Any) -> Any:
+    return letters.view(f"S{letters.shape[1]}")[:, 0]
+
+
+def _text(letters: Any) -> str:
+    return bytes(letters).rstrip(b"\0").decode("latin_1")

@@ -2,143 +2,159 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import takewhile
+from itertools import islice, takewhile
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
-from spanwatch_host.recordings.columns import Column, parse_heading
+from spanwatch_host.recordings.columns import SECONDS, Column, Role, find_roles, is_unit, parse_heading
 from spanwatch_host.recordings.contents import Contents
-from spanwatch_host.recordings.formats.stamps import StampParser, looks_like_stamp, stamp_parser
+from spanwatch_host.recordings.formats.delimited import Parser, Plan, is_data, is_value, stretches
+from spanwatch_host.recordings.formats.notes import Notes
+from spanwatch_host.recordings.formats.stamps import has_year_last, is_day_first, looks_like_stamp
 from spanwatch_host.recordings.options import ReadOptions
-from spanwatch_host.recordings.recording import CHUNK_SAMPLES
-from spanwatch_host.tables import WHITESPACE, Layout, Row, is_number, read_layout
+from spanwatch_host.tables import WHITESPACE, Layout, Row, is_number, read_layout, split_rows
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.units import known_unit
 
-_MISSING = ("", "nan", "NaN", "NAN", "-nan", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "-", "inf", "-inf")
+MAX_COLUMNS = 1024
 _RATE = re.compile(
-    r"\b(?:(?:sampl\w*[ _]?)?rate|sampl\w*[ _]?freq\w*|fs|odr)(?:_hz| ?[(\[]hz[)\]])?"
-    r"[\s:=,;\"]+(\d+(?:[.,]\d+)?) ?(khz)?",
+    r"\b(?:(?:sampl\w*[ _]?)?rate|sampl\w*[ _]?freq\w*|fs|odr|abtastrate)(?:_hz| ?[(\[](k?)hz[)\]])?"
+    r"[\s:=,;\"]+(\d+(?:[.,]\d+)?)[ ,;\t]?(khz)?",
+    re.IGNORECASE,
+)
+_STEP = re.compile(
+    r"\b(?:dt|delta[ _]?t|time[ _]?step|sampl\w*[ _]?(?:interval|period))(?: ?[(\[](\w+)[)\]])?"
+    r"[\s:=,;\"]+(\d*[.,]?\d+(?:e-?\d+)?)[ ,;\t]?([a-zµ]*)",
     re.IGNORECASE,
 )
 _UNIT = re.compile(r"\bunits?[\s:=,;\"]+([^\s,;\"]+)", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class _Plan:
-    layout: Layout
-    first_line: int
-    width: int
-    numbers: list[int]
-    stamps: list[int]
-    """The columns that spell the time: one, or a date and a time of day."""
+_START = re.compile(r"\bstart(?:ed|[ _]?(?:time|date))?[\s:=,;\"]+(\d[^\n;\t\"]*\d:\d\d[^\n,;\t\"]*)", re.IGNORECASE)
 
 
 def read(path: Path, options: ReadOptions) -> Contents:
     layout = read_layout(path)
-    headers = list(takewhile(lambda row: not _is_data(row), layout.rows))
-    body = [row for row in layout.rows[len(headers) :] if _is_data(row)]
+    body = [row for row in layout.rows if is_data(row.cells)]
+    key = next((place for place, cell in enumerate(body[-1].cells) if _is_reading(cell)), 0) if body else 0
+    headers = list(takewhile(lambda row: _is_header(row, key), layout.rows))
+    body = [row for row in layout.rows[len(headers) :] if is_data(row.cells)]
     if not body:
-        raise InputError(f"{path} has no rows of numbers.")
+        last = layout.rows[-1]
+        raise InputError(f"{path} has no rows of numbers: line {last.line} holds {' | '.join(last.cells)[:80]!r}.")
+    first_line = layout.rows[len(headers)].line
     width = max(len(row.cells) for row in body)
+    if width > MAX_COLUMNS:
+        raise InputError(f"{path} has {width:,} columns, over the limit of {MAX_COLUMNS:,}. Save a row per sample.")
     cells = [[row.cells[place] for row in body if row.cells[place : place + 1] > ("",)] for place in range(width)]
-    names, units = _header_rows(headers, width)
-    stamps = [place for place in range(width) if cells[place] and looks_like_stamp(cells[place][0])][:2]
-    if len(stamps) == 2 and (":" in cells[stamps[0]][0]) == (":" in cells[stamps[1]][0]):
-        stamps.pop()
-    stamps.sort(key=lambda place: ":" in cells[place][0])
+    stamps = _stamp_places(cells, layout.separator)
+    names, units = _header_rows(headers, layout, width, stamps)
     numbers = [place for place in range(width) if place not in stamps and _holds_numbers(cells[place], names[place])]
-    plan = _Plan(layout, body[0].line, width, numbers, stamps)
-
     columns = [parse_heading(names[place], units[place]) for place in numbers]
-    samples = [" ".join(parts) for parts in zip(*(cells[place] for place in stamps), strict=False)]
-    parse = stamp_parser(samples, options.day_first, str(path)) if stamps else None
-    notes = "\n".join([*layout.titles, *(" ".join(row.cells) for row in headers)])
-    rate, unit = _RATE.search(notes), _UNIT.search(notes)
+    if not columns:
+        raise InputError(f"{path} has no column of numbers.")
+    roles = find_roles(columns, np.empty((0, len(columns))))
+
+    first_stamp, day_first = " ".join(cells[place][0] for place in stamps), options.day_first
+    if day_first is None and has_year_last(first_stamp):
+        # A slow table, as of temperatures, reaches the 13th of a month only far down.
+        day_first = is_day_first(islice(stretches(path, layout.encoding, first_line), 2), str(path))
+    above = [*split_rows(layout.titles, layout.separator), *headers]
+    plan = Plan(
+        name=str(path),
+        separator=layout.separator,
+        decimal=layout.decimal,
+        width=width,
+        numbers=numbers,
+        unimportant=frozenset(
+            place for place, role in zip(numbers, roles, strict=True) if role is Role.OTHER and names[place]
+        ),
+        stamps=stamps,
+        first_stamp=first_stamp,
+        day_first=day_first,
+        headers=frozenset(tuple(filter(None, row.cells)) for row in above),
+    )
+
+    def chunks() -> Iterator[Floats]:
+        parser = Parser(plan, first_line)
+        return filter(len, map(parser.parse, stretches(path, layout.encoding, first_line)))
+
+    titles = "\n".join([*layout.titles, *(" ".join(row.cells) for row in headers)])
+    unit, start = _UNIT.search(titles), None if stamps else _START.search(titles)
     return Contents(
         columns=[Column("time", "s"), *columns] if stamps else columns,
-        chunks=lambda: _chunks(path, plan, parse),
-        rate_hz=float(rate[1].replace(",", ".")) * (1000 if rate[2] else 1) if rate else None,
+        chunks=chunks,
+        rate_hz=_rate_in(titles),
+        start=Notes({"start": start[1]}).start(options, str(path)) if start else None,
         unit=known_unit(unit[1]) if unit else None,
     )
 
 
-def _is_value(cell: str) -> bool:
-    return is_number(cell) or cell in _MISSING
+def _is_reading(cell: str) -> bool:
+    return is_number(cell) or looks_like_stamp(cell)
 
 
-def _is_data(row: Row) -> bool:
-    cells = [cell for cell in row.cells if cell]
-    values = sum(_is_value(cell) or looks_like_stamp(cell) for cell in cells)
-    return values >= 2 * len(cells) / 3 or (values >= 2 and any(map(is_number, cells)))
+def _is_header(row: Row, key: int) -> bool:
+    """`key` is the first column of numbers or times: a word in it marks `Gain,1,1` as a header too."""
+    cell = "".join(row.cells[key : key + 1])
+    if cell and not is_value(cell) and not re.search(r"\b\d", cell):
+        return True
+    return not is_data(row.cells) and not any(map(_is_reading, row.cells[: key + 2]))
+
+
+def _rate_in(titles: str) -> float | None:
+    if rate := _RATE.search(titles):
+        return float(rate[2].replace(",", ".")) * (1000 if rate[1] or rate[3] else 1)
+    if (step := _STEP.search(titles)) and (scale := SECONDS.get((step[1] or step[3] or "s").lower())):
+        step_s = float(step[2].replace(",", ".")) * scale
+        return 1 / step_s if step_s else None
+    return None
+
+
+def _stamp_places(cells: Sequence[Sequence[str]], separator: str) -> list[int]:
+    """The columns that spell the time: one, or a date and a time of day, and then perhaps AM or a zone."""
+    found = [place for place, column in enumerate(cells) if column and looks_like_stamp(column[0])]
+    clocks = [place for place in found if ":" in cells[place][0]]
+    dates = [place for place in found if place not in clocks]
+    if not clocks:
+        return dates[:1]
+    whole = [place for place in clocks if not re.match(r"\d+:", cells[place][0])]
+    places = whole[:1] or [*dates[:1], clocks[0]]
+    after = cells[places[-1] + 1 : places[-1] + 2]
+    if separator == WHITESPACE and after and after[0] and re.fullmatch(r"[AP]M|UTC|[-+]\d\d:\d\d", after[0][0]):
+        places.append(places[-1] + 1)
+    return places
 
 
 def _holds_numbers(cells: Sequence[str], name: str) -> bool:
-    return sum(map(_is_value, cells)) > len(cells) / 2 if cells else bool(name)
+    """A column headed as a measurement counts even if it is text, so that it is refused and not passed over."""
+    if not cells:
+        return bool(name)
+    unit = parse_heading(name).unit or ""
+    return sum(map(is_value, cells)) > len(cells) / 2 or bool(known_unit(unit)) or unit.lower() in SECONDS
 
 
-def _header_rows(headers: Sequence[Row], width: int) -> tuple[Sequence[str], Sequence[str]]:
+def _header_rows(
+    headers: Sequence[Row], layout: Layout, width: int, stamps: Sequence[int]
+) -> tuple[Sequence[str], Sequence[str]]:
     """The names and the units, each padded to the table's width."""
-    rows = [(*row.cells, *[""] * width)[:width] for row in headers]
-    units = next((row for row in rows[1:] if any(known_unit(cell.strip("()[] ")) for cell in row)), None)
+    found = [list(row.cells) for row in headers]
+    if not found and layout.titles:
+        # NumPy writes the header as a comment, and R leaves out the heading of its row numbers.
+        last = [list(row.cells) for row in split_rows([layout.titles[-1].lstrip("#% ")], layout.separator)]
+        found = [row for row in last if len(row) in (width, width - 1) and not any(map(is_number, row))]
+        found = [row for row in found if len(row) > 1 or parse_heading(row[0]).unit]
+        if found and len(found[0]) < width:
+            # Between blanks, a date and a time of day are two cells under one heading.
+            found[0].insert(stamps[0] if stamps else 0, "")
+    rows = [(*row, *[""] * width)[:width] for row in found]
+    units = next((row for row in rows[1:] if _are_units(row)), None)
     blank = [""] * width
     if units:
         return rows[rows.index(units, 1) - 1], units
-    return max(reversed(rows), key=lambda row: len(set(row)), default=blank), blank
+    return max(reversed(rows), key=lambda row: len(set(row)) - sum(map(is_value, row)), default=blank), blank
 
 
-def _chunks(path: Path, plan: _Plan, parse: StampParser | None) -> Iterator[Floats]:
-    layout = plan.layout
-    stray: str | None = None
-    try:
-        with path.open(encoding=layout.encoding, errors="replace") as file:
-            for _ in range(plan.first_line - 1):
-                file.readline()
-            for frame in pd.read_csv(
-                file,
-                sep=r"\s+" if layout.separator == WHITESPACE else layout.separator,
-                decimal=layout.decimal,
-                names=range(plan.width + 1),
-                index_col=False,
-                dtype=dict.fromkeys(plan.stamps, object),
-                na_values=list(_MISSING),
-                skipinitialspace=True,
-                comment="#",
-                chunksize=CHUNK_SAMPLES,
-                low_memory=False,
-            ):
-                values, text = _numbers(frame[plan.numbers], layout.decimal)
-                # Text may follow the last sample, as a footer does, but no sample may follow text.
-                first = 0 if stray else int(text.any(axis=1).argmax()) if text.any() else len(values)
-                if first < len(values):
-                    stray = stray or f"{frame[plan.numbers].to_numpy()[text][0]!r} in data row {frame.index[first] + 1}"
-                    if np.isfinite(values[first:]).all(axis=1).any():
-                        raise InputError(f"{path} has {stray}, where a number should be. Mend or empty that cell.")
-                if pd.to_numeric(frame[plan.width][:first], errors="coerce").notna().any():
-                    raise InputError(
-                        f"{path} has rows with more than the {plan.width} values that its first rows have."
-                    )
-                if parse is not None:
-                    spelled = frame[plan.stamps[0]][:first]
-                    times = parse(spelled + " " + frame[plan.stamps[1]][:first] if plan.stamps[1:] else spelled)
-                    values = np.column_stack([times, values[:first]])
-                if first:
-                    yield values[:first]
-    except pd.errors.ParserError as error:
-        raise InputError(
-            f"{path} is not a regular table (lines count from its first sample): {error}".strip()
-        ) from error
-
-
-def _numbers(frame: pd.DataFrame, decimal: str) -> tuple[Floats, np.ndarray]:
-    """The values, and which cells hold text that is no number."""
-    numbers = frame.copy(deep=False)
-    for place in frame.select_dtypes(exclude="number"):
-        spelled = frame[place].astype(str).str.strip().str.replace(decimal, ".").str.replace("−", "-")
-        numbers[place] = pd.to_numeric(spelled, errors="coerce")
-    values = numbers.to_numpy(dtype=np.float64)
-    return values, np.isnan(values) & frame.notna().to_numpy()
+def _are_units(row: Sequence[str]) -> bool:
+    filled = [bare for cell in row if (bare := cell.strip("()[] "))]
+    return any(map(known_unit, filled)) or (bool(filled) and sum(map(is_unit, filled)) >= len(filled) / 2)

@@ -1,0 +1,125 @@
+"""`spanwatch inspect`: what was understood of a file."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from spanwatch_host.cli.model_options import check_output, read_options
+from spanwatch_host.cli.option_groups import option_groups
+from spanwatch_host.cli.output import JsonFlag, print_facts, print_json, print_table, progress
+from spanwatch_host.recordings import ReadOptions, open_recordings
+from spanwatch_shared.atomic import write_atomically
+from spanwatch_shared.errors import InputError
+
+app = typer.Typer()
+
+_MOST_PLOTTED = 20
+_TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm")
+_INSPECTIONS = "Inspection files"
+
+
+@app.command()
+@option_groups(reading=read_options)
+def inspect(
+    file: Annotated[Path, typer.Argument(help="A recording (or a folder or glob), a model or an inspection file.")],
+    reading: ReadOptions,
+    report: Annotated[Path | None, typer.Option(help="An HTML page to write, with a recording's plots.")] = None,
+    column: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FIELD=HEADING", help="Name a column that is not recognised.", rich_help_panel=_INSPECTIONS
+        ),
+    ] = None,
+    scale: Annotated[
+        str | None, typer.Option(metavar="WORST:BEST", help="The rating scale.", rich_help_panel=_INSPECTIONS)
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Show what was understood of a recording, a bundle, an inspection file or a forecast model."""
+    suffix = file.suffix.lower()
+    is_inspections = bool(column or scale) or (suffix in _TABLES and file.is_file() and _holds_inspections(file))
+    if report and (is_inspections or suffix in (".swm", ".swf")):
+        raise InputError(f"--report plots a recording, and {file} is none. Leave it out.")
+    if suffix == ".swm":
+        _bundle(file, as_json)
+    elif suffix == ".swf":
+        _forecast_model(file, as_json)
+    elif is_inspections:
+        _inspections(file, column or [], scale, as_json)
+    else:
+        _recordings(file, reading, report, as_json)
+
+
+def _holds_inspections(file: Path) -> bool:
+    from spanwatch_host.forecast import is_inspection_file
+
+    return is_inspection_file(file) or file.suffix.lower().startswith(".xls")
+
+
+def _bundle(file: Path, as_json: bool) -> None:
+    from spanwatch_host.building.summary import in_words, summarise
+    from spanwatch_shared.bundle import load_bundle
+
+    figures = summarise(load_bundle(file))
+    if as_json:
+        print_json({"kind": "bundle", **figures})
+    else:
+        print_facts(in_words(figures))
+
+
+def _forecast_model(file: Path, as_json: bool) -> None:
+    from spanwatch_host.forecast import load_model
+
+    model = load_model(file)
+    if as_json:
+        print_json({"kind": "forecast model", "scale": str(model.scale), "components": model.summary()})
+        return
+    print(f"A forecast model for ratings {model.scale}")
+    print_facts(
+        (name, ", ".join(f"{key.replace('_', ' ')}: {value}" for key, value in part.items() if value is not None))
+        for name, part in model.summary().items()
+    )
+
+
+def _inspections(file: Path, columns: list[str], scale: str | None, as_json: bool) -> None:
+    from spanwatch_host.forecast import Scale, describe_inspections
+    from spanwatch_host.forecast.reading.columns import parse_mapping
+
+    figures, lines = describe_inspections(
+        file, columns=parse_mapping(columns), scale=Scale.parse(scale) if scale else None
+    )
+    if as_json:
+        print_json({"kind": "inspections", **figures})
+    else:
+        print("\n".join(lines))
+
+
+def _recordings(place: Path, reading: ReadOptions, report: Path | None, as_json: bool) -> None:
+    from spanwatch_host import inspection
+
+    recordings = open_recordings(place, reading)
+    if report:
+        check_output(report, [".html", ".htm"])
+        if len(recordings) > _MOST_PLOTTED:
+            raise InputError(f"--report plots up to {_MOST_PLOTTED} recordings, and {place} has {len(recordings):,}.")
+    plotted, listed = [], []
+    for number, found in enumerate(map(inspection.examine, recordings)):
+        figures = inspection.figures(found)
+        plotted += [found] if report else []
+        if as_json:
+            listed.append(figures)
+            continue
+        print(end="\n" if number else "")
+        print_facts(inspection.facts(figures))
+        print()
+        print_table(*inspection.channel_table(figures))
+        print()
+        print_facts(inspection.sketches(found))
+    if as_json:
+        print_json({"kind": "recordings", "recordings": listed})
+    if report:
+        from spanwatch_host.inspection.report import render_report
+
+        write_atomically(report, render_report(plotted))
+        progress(f"Wrote {report}")

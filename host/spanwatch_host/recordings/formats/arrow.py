@@ -1,0 +1,45 @@
+"""Between Arrow and NumPy by way of buffers. Arrow's own conversions import pandas, which would double the start-up."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from spanwatch_shared.arrays import Floats
+
+
+def as_floats(column: Any) -> Floats:
+    """A column of numbers, with NaN for each null."""
+    array = _whole(column)
+    if array.type != pa.float64():
+        array = array.cast(pa.float64(), safe=False)
+    if not len(array):
+        return np.empty(0)
+    valid, data = array.buffers()
+    values = np.frombuffer(data, np.float64, len(array), 8 * array.offset)
+    if not array.null_count:
+        return values
+    known = np.unpackbits(np.frombuffer(valid, np.uint8), bitorder="little")[array.offset :][: len(array)]
+    return np.where(known, values, np.nan)
+
+
+def as_strings(texts: Sequence[str]) -> Any:
+    cells = [text.encode() for text in texts]
+    ends = np.cumsum([0, *map(len, cells)], dtype=np.int32)
+    return pa.StringArray.from_buffers(len(cells), pa.py_buffer(ends), pa.py_buffer(b"".join(cells)))
+
+
+def joined(columns: Sequence[Any]) -> Any:
+    """Columns of strings as one, with a blank between the cells of a row."""
+    if len(columns) == 1:
+        return _whole(columns[0])
+    from pyarrow.compute import binary_join_element_wise
+
+    return _whole(binary_join_element_wise(*columns, as_strings([" "])[0]))
+
+
+def _whole(column: Any) -> Any:
+    if not isinstance(column, pa.ChunkedArray):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()

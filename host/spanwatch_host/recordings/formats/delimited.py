@@ -1,0 +1,179 @@
+"""The rows of a text table as numbers: Arrow parses regular stretches, and the few lines that it refuses are mended."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv
+
+from spanwatch_host.recordings.formats.arrow import as_floats, as_strings, joined
+from spanwatch_host.recordings.formats.stamps import Stamps, looks_like_stamp
+from spanwatch_host.tables import WHITESPACE, is_number, split_rows, to_number
+from spanwatch_shared.arrays import Floats
+from spanwatch_shared.errors import InputError
+
+MISSING = (
+    "", "nan", "NaN", "NAN", "-nan", "NA", "N/A", "n/a", "#N/A", "#NV", "null", "NULL", "None", "-", "--",
+    "inf", "-inf", "Inf", "-Inf", "INF", "-INF", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?",
+)  # fmt: skip
+MAX_LINE = 1 << 20
+_FOOTER_ROWS = 100
+_STRETCH = 1 << 21
+_MENDED_STRETCH = 1 << 14
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    name: str
+    separator: str
+    decimal: str
+    width: int
+    numbers: Sequence[int]
+    """The places of the columns to read as numbers."""
+    unimportant: frozenset[int] = frozenset()
+    """Those among them in which text counts as a missing value."""
+    stamps: Sequence[int] = ()
+    """The places that spell the time, such as a date and a time of day. It comes first in the result."""
+    first_stamp: str = ""
+    day_first: bool | None = None
+    headers: frozenset[tuple[str, ...]] = frozenset()
+    """The filled cells of each line above the samples, which a logger that restarts may write again."""
+
+
+def stretches(path: Path, encoding: str, first_line: int = 1) -> Iterator[str]:
+    """The text from that line on, in runs of whole lines."""
+    with path.open(encoding=encoding, errors="replace") as file:
+        for _ in range(first_line - 1):
+            file.readline(MAX_LINE)
+        while text := file.read(_STRETCH):
+            rest = file.readline(MAX_LINE)
+            if len(rest) == MAX_LINE and rest.strip("\0"):
+                raise InputError(f"{path} has a line of over {MAX_LINE:,} characters. Save it with a row per sample.")
+            # A card that loses its power leaves zeros at the end, and DOS left a Ctrl-Z.
+            yield (text + rest).rstrip("\0\x1a")
+
+
+class Parser:
+    """Follows one table from its first sample on."""
+
+    def __init__(self, plan: Plan, first_line: int) -> None:
+        self.line = self._first_line = first_line
+        self._plan = plan
+        self._stamps = Stamps(plan.first_stamp, plan.day_first)
+        self._empty_rows = self._stray_rows = 0
+        self._stray: str | None = None
+
+    def parse(self, text: str) -> Floats:
+        """The values in these whole lines, shape (rows, columns)."""
+        values = None if self._stray or self._empty_rows else self._regular(text)
+        if values is None:
+            middle = text.find("\n", len(text) // 2, -1) + 1
+            if len(text) > _MENDED_STRETCH and middle:
+                return np.concatenate([self.parse(text[:middle]), self.parse(text[middle:])])
+            values = self._mended(text)
+        self.line += text.count("\n")
+        if self._plan.stamps:
+            values[:, 0] = self._stamps.unwrap(values[:, 0])
+        return values
+
+    def _regular(self, text: str) -> Floats | None:
+        plan, content = self._plan, text.replace("−", "-").encode()
+        if plan.separator == WHITESPACE:
+            content = _single_blanks(content)
+        width = content[: content.find(b"\n")].count(plan.separator.encode()) + 1
+        names = [str(place) for place in range(max(width, max([*plan.numbers, *plan.stamps]) + 1))]
+        spare = names[plan.width :]
+        types = {names[place]: pa.float64() for place in plan.numbers}
+        types |= {names[place]: pa.string() for place in plan.stamps} | dict.fromkeys(spare, pa.null())
+        try:
+            table = csv.read_csv(
+                pa.BufferReader(content),
+                csv.ReadOptions(column_names=names, use_threads=False, block_size=len(content) + 1),
+                csv.ParseOptions(delimiter=plan.separator),
+                csv.ConvertOptions(
+                    column_types=types,
+                    include_columns=list(types),
+                    null_values=MISSING,
+                    decimal_point=plan.decimal,
+                    check_utf8=False,
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        columns = [as_floats(table[names[place]]) for place in plan.numbers]
+        if plan.stamps:
+            columns.insert(0, self._stamps.seconds(joined([table[names[place]] for place in plan.stamps])))
+        values = np.array(columns).T
+        unknown = np.isnan(values[:, 0])
+        if unknown.any() and (plan.stamps or np.isnan(values[unknown]).all(axis=1).any()):
+            return None
+        return values
+
+    def _mended(self, text: str) -> Floats:
+        plan = self._plan
+        rows = list(split_rows(text.splitlines(keepends=True), plan.separator, keep_empty=True))
+        table = [(*row.cells, *[""] * (plan.width - len(row.cells))) for row in rows]
+        stamps = [" ".join(cells[place] for place in plan.stamps).strip() for cells in table]
+        times = self._stamps.seconds(as_strings(stamps)).tolist()
+        values: list[list[float]] = []
+        missing = [np.nan] * (len(plan.numbers) + bool(plan.stamps))
+        for row, cells, stamp, time in zip(rows, table, stamps, times, strict=True):
+            if not any(cells):
+                self._empty_rows += 1
+                continue
+            if cells[0].startswith("#") and cells[0] not in MISSING:
+                continue
+            if tuple(filter(None, cells)) in plan.headers:
+                self._empty_rows = max(2, self._empty_rows)
+                continue
+            line = self.line + row.line - 1
+            numbers, stray = self._numbers(cells)
+            if stamp and stamp not in MISSING and time != time:
+                stray = f"the time {stamp[:60]!r} in line {line}, which is not spelled like {plan.first_stamp!r}"
+            elif stray:
+                stray = f"{stray[:60]!r} in line {line}, where a number should be"
+            if stray:
+                # A few lines of text may follow the last sample, as a footer does, but no sample may follow text.
+                self._stray, self._stray_rows = self._stray or stray, self._stray_rows + 1
+                if self._stray_rows <= _FOOTER_ROWS and line > self._first_line:
+                    continue
+            if self._stray:
+                raise InputError(f"{plan.name} has {self._stray}. Mend or empty that cell.")
+            if any(map(is_number, cells[plan.width :])):
+                raise InputError(f"Line {line} of {plan.name} has more than the {plan.width} values of its first rows.")
+            # One row of empty cells is a spreadsheet's blank line; more stand for samples that are missing.
+            values += [missing] * (self._empty_rows if self._empty_rows > 1 else 0)
+            values.append([time, *numbers] if plan.stamps else numbers)
+            self._empty_rows = 0
+        return np.array(values, dtype=np.float64).reshape(len(values), len(missing))
+
+    def _numbers(self, cells: Sequence[str]) -> tuple[list[float], str | None]:
+        """The values, and a cell that should be one and is not."""
+        numbers, stray = [], None
+        for place in self._plan.numbers:
+            number = np.nan if cells[place] in MISSING else to_number(cells[place], self._plan.decimal)
+            if number is None and place not in self._plan.unimportant:
+                stray = stray or cells[place]
+            numbers.append(np.nan if number is None else number)
+        return numbers, stray
+
+
+def is_data(cells: Sequence[str]) -> bool:
+    filled = [cell for cell in cells if cell]
+    values = sum(is_value(cell) or looks_like_stamp(cell) for cell in filled)
+    return values >= 2 * len(filled) / 3 or (values >= 2 and any(map(is_number, filled)))
+
+
+def is_value(cell: str) -> bool:
+    return cell in MISSING or to_number(cell, ".") is not None or to_number(cell, ",") is not None
+
+
+def _single_blanks(content: bytes) -> bytes:
+    """One blank between cells, and none before the first."""
+    letters: Any = np.frombuffer(content.replace(b"\t", b" "), np.uint8)
+    spare = letters == 32
+    spare[1:] &= letters[:-1] <= 32
+    return bytes(letters[~spare].data) if spare.any() else bytes(letters.data)

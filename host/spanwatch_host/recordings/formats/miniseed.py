@@ -1,0 +1,55 @@
+"""miniSEED 2 and 3, through EarthScope's pymseed."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from pymseed import MS3Record, MS3TraceList, sourceid2nslc
+
+from spanwatch_host.recordings.columns import Column
+from spanwatch_host.recordings.contents import Contents
+from spanwatch_host.recordings.formats.series import Series, distinct, side_by_side
+from spanwatch_host.recordings.options import ReadOptions
+from spanwatch_shared.errors import InputError
+
+
+def read(path: Path, options: ReadOptions, *others: Path) -> Contents:
+    traces = []
+    for file in (path, *others):
+        with MS3TraceList(file) as listed:
+            for trace in listed:
+                rates = sorted({float(f"{segment.samprate:.4g}") for segment in trace})
+                if len(rates) > 1:
+                    raise InputError(f"{file} has {trace.sourceid} at {rates[0]:g} and {rates[-1]:g} Hz. Split it.")
+                if rates[0] > 0:
+                    length = sum(segment.samplecnt for segment in trace)
+                    traces.append((file, trace.sourceid, trace[0].samprate, trace[0].starttime, length))
+    codes = [sourceid2nslc(trace[1]) for trace in traces]
+    names = distinct([code[3] for code in codes], [".".join(code[1:]) for code in codes])
+    found = [
+        Series(
+            columns=[Column(name, "counts")],
+            length=length,
+            runs=partial(_runs, file, source, rate_hz, start_ns),
+            rate_hz=rate_hz,
+            start=start_ns / 1e9,
+            is_acceleration=code[3][1:2] == "N",
+        )
+        for (file, source, rate_hz, start_ns, length), name, code in zip(traces, names, codes, strict=True)
+    ]
+    return side_by_side(str(path), found, options)
+
+
+def _runs(path: Path, source: str, rate_hz: float, start_ns: int, _: None) -> Iterator[tuple[int, Any]]:
+    # The list has the records in the order of time, which in the file they need not be.
+    with MS3TraceList(path, sourceid=source, record_list=True) as listed, path.open("rb") as file:
+        for segment in (segment for trace in listed for segment in trace):
+            number, record = round((segment.starttime - start_ns) * rate_hz / 1e9), MS3Record()
+            for entry in segment.recordlist:
+                file.seek(entry.fileoffset)
+                content = file.read(entry.record.reclen)
+                record.parse_into(content, unpack_data=True)
+                values = record.np_datasamples.copy()
+                yield number, values
+                number += len(values)

@@ -1,0 +1,70 @@
+"""Parquet, through Arrow."""
+
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow.parquet import ParquetFile
+
+from spanwatch_host.recordings.columns import Column, parse_heading
+from spanwatch_host.recordings.contents import Contents
+from spanwatch_host.recordings.formats.arrow import as_floats
+from spanwatch_host.recordings.formats.notes import Notes
+from spanwatch_host.recordings.formats.stamps import Stamps, has_year_last, is_day_first, looks_like_stamp
+from spanwatch_host.recordings.options import ReadOptions
+from spanwatch_host.recordings.recording import CHUNK_SAMPLES
+from spanwatch_shared.arrays import Floats
+from spanwatch_shared.errors import InputError
+
+_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
+
+
+def read(path: Path, options: ReadOptions) -> Contents:
+    with ParquetFile(path) as file:
+        schema, head = file.schema_arrow, next(file.iter_batches(1, use_threads=False), None)
+    if head is None:
+        raise InputError(f"{path} has no rows.")
+    columns, first_stamp, day_first = {}, "", options.day_first
+    for field, cells in zip(schema, head.columns, strict=True):
+        if pa.types.is_timestamp(field.type) or pa.types.is_duration(field.type):
+            columns[field.name] = Column("time", "s")
+        elif pa.types.is_integer(field.type) or pa.types.is_floating(field.type) or pa.types.is_decimal(field.type):
+            heading = "index" if field.name.startswith("__index_level") else "" if field.name.isdigit() else field.name
+            columns[field.name] = parse_heading(heading, Notes(_decoded(field.metadata)).units(1)[0])
+        elif not first_stamp and isinstance(cell := cells[0].as_py(), str) and ":" in cell and looks_like_stamp(cell):
+            columns[field.name], first_stamp = Column("time", "s"), cell
+    if not columns:
+        raise InputError(f"{path} has no column of numbers.")
+    if day_first is None and has_year_last(first_stamp):
+        day_first = is_day_first([first_stamp], str(path))
+
+    def chunks() -> Iterator[Floats]:
+        stamps = Stamps(first_stamp, day_first)
+        with ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
+            for batch in file.iter_batches(CHUNK_SAMPLES, columns=list(columns), use_threads=False):
+                yield np.array([_numbers(batch[name], stamps) for name in columns]).T
+
+    metadata = _decoded(schema.metadata)
+    notes = Notes(metadata, json.loads(metadata.get("PANDAS_ATTRS", "{}")))
+    return Contents(
+        columns=list(columns.values()),
+        chunks=chunks,
+        rate_hz=notes.rate_hz(),
+        start=notes.start(options, str(path)),
+        unit=notes.units(1)[0] or None,
+    )
+
+
+def _decoded(metadata: Mapping[bytes, bytes] | None) -> dict[str, str]:
+    return {key.decode(errors="replace"): value.decode(errors="replace") for key, value in (metadata or {}).items()}
+
+
+def _numbers(cells: Any, stamps: Stamps) -> Floats:
+    if pa.types.is_temporal(cells.type):
+        return as_floats(cells.view(pa.int64())) / _PER_SECOND[cells.type.unit]
+    if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type) or pa.types.is_decimal(cells.type):
+        return as_floats(cells)
+    return stamps.unwrap(stamps.seconds(cells.cast(pa.string())))

@@ -1,0 +1,108 @@
+"""Trees of named arrays, as MAT and HDF5 files are."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from spanwatch_host.recordings.columns import Column, Role, find_roles, parse_heading
+from spanwatch_host.recordings.contents import Contents
+from spanwatch_host.recordings.formats.notes import Notes
+from spanwatch_host.recordings.formats.series import Series, distinct, side_by_side
+from spanwatch_host.recordings.options import ReadOptions
+from spanwatch_host.recordings.recording import CHUNK_SAMPLES
+from spanwatch_shared.errors import InputError
+
+LONGEST_NOTE = 64
+"""A longer array of numbers is a signal."""
+_MAX_COLUMNS = 1024
+
+
+@dataclass(frozen=True)
+class Variable:
+    path: str
+    """Its groups and its name, with slashes between."""
+    shape: tuple[int, ...]
+    fields: Sequence[str] = ()
+    """The numeric fields, if it is an array of records."""
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+
+
+def is_signal(shape: tuple[int, ...], dtype: Any) -> bool:
+    return len(shape) in (1, 2) and max(shape) > LONGEST_NOTE and (dtype.kind in "fiu" or bool(dtype.names))
+
+
+def from_variables(
+    name: str,
+    variables: Sequence[Variable],
+    notes: Mapping[str, Mapping[str, Any]],
+    options: ReadOptions,
+    open_file: Callable[[], AbstractContextManager[Any]],
+) -> Contents:
+    """`notes` has the small values of each group. The open file gives a variable's array by its path."""
+    leaves = distinct([each.path.rpartition("/")[2] for each in variables], [each.path for each in variables])
+    headings = [parse_heading(leaf) for leaf in leaves]
+    roles = find_roles(headings, np.empty((0, len(headings))))
+    signals = [each for each, role in zip(variables, roles, strict=True) if role in (Role.SIGNAL, Role.OTHER)]
+    matrices = [each for each in signals if _width(each) > 1]
+    found = []
+    for variable, leaf in zip(variables, leaves, strict=True):
+        groups = variable.path.split("/")[:-1]
+        above = [notes.get("/".join(groups[:depth]), {}) for depth in range(len(groups), -1, -1)]
+        known = Notes(variable.attributes, *above)
+        if variable in signals:
+            alone = len(signals) == 1 or matrices == [variable]
+            columns = _columns(name, variable, leaf, known, alone)
+        else:
+            columns = [parse_heading(leaf, Notes(variable.attributes).units(1)[0])] * _width(variable)
+        found.append(
+            Series(
+                columns=columns,
+                length=max(variable.shape),
+                runs=partial(_runs, variable),
+                rate_hz=known.rate_hz(),
+                start=known.start(options, name),
+                group="/".join(groups),
+            )
+        )
+    if len(matrices) > 1 and not options.channels:
+        listed = ", ".join(each.path for each in matrices[:8])
+        example = found[variables.index(matrices[0])].columns[0].name
+        raise InputError(f"{name} holds several matrices ({listed}). Choose columns with --channels, as in {example}.")
+    contents = side_by_side(name, found, options, open_file)
+    if "labelshulp" in notes.get("", {}):
+        return replace(contents, usual_rate_hz=100.0, usual_unit="g")
+    return contents
+
+
+def _width(variable: Variable) -> int:
+    return len(variable.fields) or (min(variable.shape) if len(variable.shape) == 2 else 1)
+
+
+def _columns(name: str, variable: Variable, leaf: str, notes: Notes, alone: bool) -> list[Column]:
+    width = _width(variable)
+    if width > _MAX_COLUMNS:
+        raise InputError(f"{name} has {width:,} columns in {variable.path}, over the limit of {_MAX_COLUMNS:,}.")
+    names = list(variable.fields) or (notes.names() if alone and (width > 1 or len(notes.names()) == 1) else [])
+    if names and len(names) != width:
+        raise InputError(f"{name} has {width} channels but {len(names)} labels.")
+    if not names:
+        names = [""] * width if alone else [leaf] if width == 1 else [f"{leaf}:{n}" for n in range(1, width + 1)]
+    units = notes.units(width)
+    if len(set(units)) == 1 and (width > 1 or not Notes(variable.attributes).units(1)[0]):
+        # One unit for all does not make an acceleration of a column of times.
+        return [
+            replace(parse_heading(heading), shared_unit=unit or None)
+            for heading, unit in zip(names, units, strict=True)
+        ]
+    return [parse_heading(heading, unit) for heading, unit in zip(names, units, strict=True)]
+
+
+def _runs(variable: Variable, file: Any) -> Iterator[tuple[int, Any]]:
+    array, lying = file[variable.path], variable.shape[0] < variable.shape[-1]
+    for first in range(0, max(variable.shape), CHUNK_SAMPLES):
+        run = array[:, first : first + CHUNK_SAMPLES].T if lying else array[first : first + CHUNK_SAMPLES]
+        yield first, np.column_stack([run[part] for part in variable.fields]) if variable.fields else run
