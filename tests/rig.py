@@ -2,11 +2,15 @@
 
 import csv
 import io
+import json
+import math
 import queue
+import random
 import secrets
 import sys
 import time
 from contextlib import ExitStack
+from itertools import islice
 
 import numpy as np
 
@@ -69,6 +73,14 @@ class Rig(ExitStack):
         wait_for(lambda: link.connected or link.problem)
         return link
 
+    def deliver(self, name, kind, entries, run=None):
+        """As a node would, and until the hub has stored them all."""
+        link, run, entries = self.connect(f"spanwatch/default/{name}/ack"), run or a_run(), iter(entries)
+        while batch := list(islice(entries, 400)):
+            link.publish(f"spanwatch/default/{name}/{kind}", a_batch(run, batch))
+            assert len(json.loads(link.inbox.get(timeout=40)[1])["stored"]) == len(batch)
+        link.stop()
+
     def node(self, name):
         return next((node for node in self.api.get("/api/nodes") if node["id"] == name), {})
 
@@ -93,6 +105,20 @@ def a_report(minute=1, state=State.HEALTHY, **fields):
     levels = {"rms": [0.0123456, 0.0234567, 0.0345678], "peak": [0.123456, 0.234567, 0.345678]}
     usual = {"score": 0.4567890123, "good_share": 1.0, "rate_hz": 100.0, "stretch": 0.9987, **levels}
     return Report(end_s=60.0 * minute, time=None, state=state, **(usual | fields))
+
+
+def seasonal_reports(minutes, end, peaks=None):
+    """Entries of a healthy structure, one a minute up to `end`. `peaks` gives the score at some minutes."""
+    rng = random.Random(0)
+    for minute in range(1, minutes + 1):
+        moment = end - 60 * (minutes - minute)
+        day, year = math.cos(moment / 86400 * math.tau), math.cos(moment / 86400 / 365 * math.tau)
+        celsius, traffic = round(10 - 9 * year - 4 * day, 1), (1.5 - day) * rng.uniform(0.002, 0.004)
+        hertz = [round(mode * (1 - 0.0004 * celsius + rng.gauss(0, 0.0005)), 4) for mode in (3.9, 10.2)]
+        score = (peaks or {}).get(minute, round(rng.uniform(0.35, 0.6), 4))
+        rms = [round(traffic * share, 6) for share in (0.3, 0.5, 1)]
+        report = a_report(minute, score=score, temperature_c=celsius, frequencies_hz=hertz, rms=rms)
+        yield an_entry(minute, report, time=moment)
 
 
 def an_entry(seq, body, **fields):

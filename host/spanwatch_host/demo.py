@@ -1,25 +1,32 @@
 """The whole product on a simulated bridge, by the commands that users run."""
 
+import os
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 import time
+import webbrowser
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, suppress
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from spanwatch_host.fleet.client import HubClient
-from spanwatch_host.fleet.site import Site
+from spanwatch_host.fleet.site import Site, write_secret
 from spanwatch_host.progress import Progress
 from spanwatch_host.simulation import Beam, Damage, Scene, simulate
 from spanwatch_shared.blocks import Block
 from spanwatch_shared.errors import SpanwatchError
+from spanwatch_shared.reports import REPORT_S
 
-NODES = ("span-1", "span-2", "span-3")
+BRIDGES = {"span-1": "SIM-0007", "span-2": "SIM-0007", "span-3": "SIM-0012"}
+"""Where each node is, in the simulated inventory."""
+NODES = tuple(BRIDGES)
 DAMAGED_NODE = "span-2"
 DAMAGE = 0.3
 """The share of stiffness lost at mid-span."""
@@ -31,7 +38,7 @@ _MOST_MINUTES = 60
 _PATIENCE_S = 60
 
 
-def run_demo(folder: Path, progress: Progress) -> None:
+def run_demo(folder: Path, progress: Progress, *, stay: bool = False) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for command in (
         "simulate --out baseline.csv",
@@ -41,14 +48,19 @@ def run_demo(folder: Path, progress: Progress) -> None:
         "evaluate bridge.swm --healthy healthy.csv --damaged damaged.csv --report report.html",
     ):
         _run(command, folder, progress)
-    show_fleet(folder, progress)
-    progress(f"\nAll of this data is simulated. Open the report: {(folder / 'report.html').resolve().as_uri()}")
+    progress(f"\nThe model's evaluation: {(folder / 'report.html').resolve().as_uri()}")
+    show_fleet(folder, progress, stay=stay)
 
 
-def show_fleet(folder: Path, progress: Progress) -> None:
-    """Start a hub and three nodes, flash them with `bridge.swm`, damage one span, and wait for its alert."""
+def show_fleet(folder: Path, progress: Progress, *, stay: bool = False) -> None:
+    """Start a hub and three nodes, flash them with `bridge.swm`, damage one span, and wait for its alert.
+
+    With `stay`, they then run on in real time behind the dashboard, until Ctrl-C.
+    """
     with _Fleet(folder, progress) as fleet:
         fleet.start()
+        _run("forecast simulate --out inventory.csv --bridges 200", folder, progress)
+        _run(f"inspections import inventory.csv --site {SITE} --no-wait", folder, progress)
         _run(f"flash bridge.swm --site {SITE} --node {' '.join(NODES)}", folder, progress)
         fleet.wait_until(lambda: all(node["status"]["model_id"] for node in fleet.nodes()))
         progress("\nTraffic crosses three healthy spans, faster than in real time.")
@@ -56,8 +68,29 @@ def show_fleet(folder: Path, progress: Progress) -> None:
         progress(f"\n{DAMAGED_NODE} now loses {DAMAGE:.0%} of its stiffness at mid-span.")
         fleet.signals[DAMAGED_NODE] = _signal(Scene(beam=Beam(damage=Damage(DAMAGE))), seed=20)
         fleet.play_until(lambda nodes: any(node["open_alarms"] for node in nodes))
+        fleet.wait_until(lambda: not fleet.hub.get("/api/forecast")["fitting"])
+        _run(f"report {BRIDGES[DAMAGED_NODE]} --site {SITE} --out structure.html", folder, progress)
         _run(f"nodes --site {SITE}", folder, progress)
         _run(f"alerts --site {SITE}", folder, progress)
+        progress("\nAll of this data is simulated.")
+        if stay:
+            _show_dashboard(fleet, progress)
+    progress(f"To see the dashboard, with its open alert: spanwatch hub --site {shlex.quote(str(folder / SITE))}")
+
+
+def _show_dashboard(fleet: "_Fleet", progress: Progress) -> None:
+    if sys.stderr.isatty():
+        progress(f"The dashboard: {fleet.sign_in_link()}")
+        if sys.platform == "darwin" or {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ):  # Never a text browser.
+            webbrowser.open(fleet.sign_in_page().as_uri())
+    else:
+        progress(f"The dashboard: {fleet.hub.url}. Sign in with {SITE}/hub.token.")
+    with suppress(KeyboardInterrupt):
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        progress("Ctrl-C ends the demo.")
+        while True:
+            time.sleep(REPORT_S)
+            fleet.feed()
 
 
 class _Fleet(ExitStack):
@@ -78,18 +111,35 @@ class _Fleet(ExitStack):
         self._progress(f"\n$ spanwatch {command} &")
         log = self._launch("hub", _SPANWATCH, command)
         self.wait_until(lambda: "Connected to" in log.read_text())
-        self._hub = self.enter_context(closing(HubClient(self._site)))
+        self.hub = self.enter_context(closing(HubClient(self._site)))
         scene = Scene()
         sensor = f"--stdin --channels {','.join(scene.channels)} --rate {scene.rate_hz:g} --unit m/s2 --stall-s 600"
         for name in NODES:
-            _run(f"enroll {name} --site {SITE} --structure demo-bridge", self._folder, self._progress)
+            _run(f"enroll {name} --site {SITE} --structure {BRIDGES[name]}", self._folder, self._progress)
             command = f"run --config {SITE}/nodes/{name}/node.toml {sensor}"
             self._progress(f"$ spanwatch-node {command} &")
             self._launch(name, _SPANWATCH_NODE, command)
         self.wait_until(lambda: sum(node["online"] for node in self.nodes()) == len(NODES))
 
     def nodes(self) -> list[dict[str, Any]]:
-        return sorted(self._hub.get("/api/nodes"), key=lambda node: node["id"])
+        return sorted(self.hub.get("/api/nodes"), key=lambda node: node["id"])
+
+    def sign_in_link(self) -> str:
+        return f"{self.hub.url}{self.hub.post('/api/sign-in-links', None)['path']}"
+
+    def sign_in_page(self) -> Path:
+        """A private file that leads to a link. On a browser's command line, other users could read the link."""
+        page = self._site.folder / ".sign-in.html"
+        write_secret(page, f'<meta http-equiv="refresh" content="0; url={self.sign_in_link()}">')
+        return page
+
+    def feed(self) -> None:
+        """A minute of signal for each node."""
+        for name, minutes in self.signals.items():
+            sensor = self._processes[name].stdin
+            assert sensor is not None
+            with suppress(BrokenPipeError):  # `wait_until` names the node that died.
+                np.savetxt(sensor, next(minutes).samples, fmt="%.7g")
 
     def play_until(self, done: Callable[[list[dict[str, Any]]], bool]) -> None:
         """Feed each node a minute at a time, and show what the hub then knows."""
@@ -99,11 +149,7 @@ class _Fleet(ExitStack):
                 raise SpanwatchError(
                     f"The nodes did not reach the expected state in {_MOST_MINUTES} minutes of signal."
                 )
-            for name, signal in self.signals.items():
-                sensor = self._processes[name].stdin
-                assert sensor is not None
-                with suppress(BrokenPipeError):  # `wait_until` names the node that died.
-                    np.savetxt(sensor, next(signal).samples, fmt="%.7g")
+            self.feed()
             self.wait_until(lambda: all(self._report_count(name) == self._minute for name in NODES))
             self._progress(f"minute {self._minute:>2}   " + "".join(map(_verdict, self.nodes())).rstrip())
 
@@ -116,7 +162,7 @@ class _Fleet(ExitStack):
             time.sleep(0.1)
 
     def _report_count(self, name: str) -> int:
-        return len(self._hub.text(f"/api/nodes/{name}/reports.csv").splitlines()) - 1
+        return len(self.hub.text(f"/api/nodes/{name}/reports.csv").splitlines()) - 1
 
     def _launch(self, name: str, program: tuple[str, ...], command: str) -> Path:
         log = self._folder / f"{name}.log"
@@ -138,8 +184,9 @@ def _run(command: str, folder: Path, progress: Progress) -> None:
 
 
 def _signal(scene: Scene, seed: int) -> Iterator[Block]:
-    """A minute in each block."""
-    return iter(simulate(scene, _MOST_MINUTES, seed).blocks())
+    """A minute in each block, without end."""
+    for hour in count():
+        yield from simulate(scene, _MOST_MINUTES, seed + 100 * hour).blocks()
 
 
 def _verdict(node: dict[str, Any]) -> str:

@@ -1,12 +1,13 @@
 """What the hub refuses."""
 
 import json
+import re
 import threading
 import time
 
 import httpx
 
-from spanwatch_host.hub.api import router
+from spanwatch_host.hub.app import ROUTERS
 from spanwatch_shared.messages import Alert, Severity
 from spanwatch_shared.reports import State
 from tests.commands import spanwatch
@@ -70,12 +71,8 @@ def test_alerts_are_stored_within_a_second_while_one_node_floods(site):
 
 
 def test_the_api_answers_nothing_without_the_token(site):
-    paths = [
-        "/",
-        "/openapi.json",
-        "/nowhere",
-        *(route.path.format(node="a", alert=1, rollout=1) for route in router.routes),
-    ]
+    routes = {re.sub(r"{\w+}", "1", route.path) for router in ROUTERS for route in router.routes}
+    paths = (routes | {"/openapi.json", "/nowhere"}) - {"/healthz", "/sign-in", "/session", "/static/plotly.js"}
     token = site.site.read_token()
     with httpx.Client(base_url=site.api.url, trust_env=False) as client:
         answers = {

@@ -17,6 +17,7 @@ from spanwatch_shared.signing import new_key_pair
 from spanwatch_shared.topics import DEFAULT_SITE, HUB, check_name
 
 FORMAT = 1
+_LONGEST_STRUCTURE = 200
 
 
 @dataclass
@@ -40,6 +41,8 @@ class Settings:
     """The broker that the hub last used."""
     database: str = ""
     """A PostgreSQL URL; empty for the SQLite file in the folder."""
+    keep_days: int = 0
+    """How long the hub keeps measurements; 0 is for ever."""
     nodes: dict[str, Member] = field(default_factory=dict)
 
 
@@ -48,6 +51,9 @@ class Site:
         self.folder = folder = folder.absolute()
         self.settings_file = folder / "site.json"
         self.token = folder / "hub.token"
+        self.read_only_token = folder / "hub.read-only.token"
+        self.notifications = folder / "notify.json"
+        self.forecast = folder / "forecast"
         self.hub_password = folder / "hub.password"
         self.signing_key = folder / "signing.key"
         self.public_key = folder / "signing.pub"
@@ -59,7 +65,7 @@ class Site:
         self.bundles = folder / "bundles"
 
     def create(self, name: str | None = None) -> None:
-        """Make whatever is missing of the folder, its token and its signing keys."""
+        """Make whatever is missing of the folder, its tokens and its signing keys."""
         if name is not None:
             check_name(name, "site's name")
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -70,8 +76,9 @@ class Site:
                 private, public = new_key_pair()
                 write_secret(self.signing_key, private)
                 write_atomically(self.public_key, public)
-            if not self.token.exists():
-                write_secret(self.token, new_secret())
+            for token in (self.token, self.read_only_token):
+                if not token.exists():
+                    write_secret(token, new_secret())
             if not self.settings_file.exists():
                 self.save(Settings(name=name or DEFAULT_SITE))
 
@@ -100,10 +107,11 @@ class Site:
             yield settings
             self.save(settings)
 
-    def read_token(self) -> str:
-        token = self.token.read_text(encoding="utf-8-sig", errors="replace").strip()
+    def read_token(self, *, read_only: bool = False) -> str:
+        path = self.read_only_token if read_only else self.token
+        token = path.read_text(encoding="utf-8-sig", errors="replace").strip()
         if len(token) < 16 or not (token.isascii() and token.isprintable()):
-            raise InputError(f"{self.token} must hold 16 or more ASCII characters. Delete it, and the hub makes one.")
+            raise InputError(f"{path} must hold 16 or more ASCII characters. Delete it, and the hub makes one.")
         return token
 
     def hub_account_at(self, url: str, *, allow_plaintext: bool = False) -> Broker:
@@ -118,6 +126,13 @@ class Site:
         with (self.folder / ".lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield
+
+
+def check_structure(structure: str) -> str:
+    structure = structure.strip()
+    if not (0 < len(structure) <= _LONGEST_STRUCTURE and structure.isprintable()):
+        raise InputError(f"Name the node's structure with --structure, in up to {_LONGEST_STRUCTURE} characters.")
+    return structure
 
 
 def new_secret() -> str:

@@ -1,76 +1,24 @@
-"""The hub's HTTP API."""
+"""The HTTP API for nodes and flashes."""
 
-import hmac
 import time
-from dataclasses import dataclass
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
-import msgspec
-from fastapi import APIRouter, Depends, FastAPI, HTTPException, Path, Query, Request, Response
-from fastapi.responses import JSONResponse, StreamingResponse
-from sqlalchemy.exc import OperationalError
+from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request, Response
+from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
-from starlette.types import ASGIApp, Receive, Scope, Send
 
-from spanwatch_host.hub.decoding import MALFORMED
-from spanwatch_host.hub.dispatch import Dispatcher
+from spanwatch_host.hub.exchange import Listing, as_csv, as_json, attachment, body, json_body, takes
 from spanwatch_host.hub.export import reports_csv
-from spanwatch_host.hub.store import alerts, entries, flashes, nodes
-from spanwatch_host.hub.store.database import Database
+from spanwatch_host.hub.services import Hub
+from spanwatch_host.hub.store import entries, flashes, nodes, signals, timeline
 from spanwatch_shared.bundle import MAX_BUNDLE_BYTES
 from spanwatch_shared.errors import InputError
-from spanwatch_shared.messages import FlashOrder
+from spanwatch_shared.messages import MAX_TIME, FlashOrder
 from spanwatch_shared.topics import is_node_name
 
-T = TypeVar("T")
+__all__ = ["Hub", "Node", "RowId", "router"]
 
-MAX_JSON_BYTES = 4_000_000
-
-
-@dataclass(frozen=True)
-class Services:
-    database: Database
-    dispatcher: Dispatcher
-
-
-@dataclass(frozen=True)
-class _Closing:
-    person: str
-    reason: str
-
-
-class _TokenGate:
-    """Outside the routes, so that without the token not even their names can be learnt."""
-
-    def __init__(self, app: ASGIApp, token: str) -> None:
-        self._app = app
-        self._token = token.encode()
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        scheme, _, token = dict(scope.get("headers", ())).get(b"authorization", b"").partition(b" ")
-        if scope["type"] == "lifespan" or (scheme.lower() == b"bearer" and hmac.compare_digest(token, self._token)):
-            await self._app(scope, receive, send)
-        else:
-            detail = {"detail": "Send the site's hub.token as: Authorization: Bearer TOKEN"}
-            await JSONResponse(detail, 401, {"WWW-Authenticate": "Bearer"})(scope, receive, send)
-
-
-def make_app(services: Services, token: str) -> FastAPI:
-    app = FastAPI(title="Spanwatch hub", docs_url=None, redoc_url=None)
-    app.state.services = services
-    app.include_router(router)
-    app.add_middleware(_TokenGate, token=token)
-    app.add_exception_handler(InputError, lambda _, error: JSONResponse({"detail": str(error)}, 400))
-    app.add_exception_handler(OperationalError, lambda *_: JSONResponse({"detail": "The store is failing."}, 503))
-    return app
-
-
-async def _services(request: Request) -> Services:
-    services: Services = request.app.state.services
-    return services
-
-
-Hub = Annotated[Services, Depends(_services)]
+_json, _json_body = as_json, json_body
 
 
 def _known_node(node: str, hub: Hub) -> dict[str, Any]:
@@ -83,78 +31,85 @@ def _known_node(node: str, hub: Hub) -> dict[str, Any]:
 
 Node = Annotated[dict[str, Any], Depends(_known_node)]
 RowId = Annotated[int, Path(ge=0, lt=2**31)]
-Limit = Annotated[int, Query(ge=1, le=10_000)]
+Moment = Annotated[float | None, Query(ge=0, le=MAX_TIME, description="Unix time.")]
 
-router = APIRouter(prefix="/api")
+router = APIRouter(prefix="/api", tags=["nodes"])
 
 
 @router.get("/nodes")
-def list_nodes(hub: Hub) -> Response:
+def list_nodes(hub: Hub, listing: Listing, structure: str | None = None) -> Response:
+    """Worst first."""
     with hub.database.reading() as connection:
-        return _json(nodes.list_nodes(connection, time.time()))
+        return listing.of(nodes.list_nodes(connection, time.time(), structure=structure), "nodes")
 
 
 @router.get("/nodes/{node}")
 def show_node(found: Node) -> Response:
-    return _json(found)
+    return as_json(found)
 
 
 @router.get("/nodes/{node}/reports.csv")
 def download_reports(found: Node, hub: Hub) -> Response:
-    return StreamingResponse(reports_csv(hub.database, found["id"]), media_type="text/csv")
+    """Every stored report, oldest first."""
+    headers = attachment(f"{found['id']}-reports.csv")
+    return StreamingResponse(reports_csv(hub.database, found["id"]), media_type="text/csv", headers=headers)
+
+
+@router.get("/nodes/{node}/series")
+def show_series(
+    found: Node,
+    hub: Hub,
+    start: Moment = None,
+    end: Moment = None,
+    days: Annotated[float, Query(ge=0, le=1e5, description="Without start and end; 0 is all.")] = 7,
+    points: Annotated[int, Query(ge=10, le=10_000)] = 1000,
+) -> Response:
+    """For a plot about `points` wide: each measure's lowest and highest at each time, null in gaps, and marks."""
+    with hub.database.reading() as connection:
+        if start is None and end is None:
+            start, end = timeline.latest(connection, found["id"], days, time.time())
+        if start is None or end is None or end < start + 0.5:
+            raise InputError("Give both start and end, with the end after the start, or neither.")
+        return as_json(timeline.plotted(connection, found["id"], start, end, points))
 
 
 @router.get("/nodes/{node}/events")
-def list_events(found: Node, hub: Hub, limit: Limit = 1000) -> Response:
+def list_events(found: Node, hub: Hub, listing: Listing) -> Response:
+    """The node's latest alerts of every severity, oldest first. `offset` goes further back."""
     with hub.database.reading() as connection:
-        return _json(entries.latest_events(connection, found["id"], limit))
+        rows = entries.latest_events(connection, found["id"], listing.limit_or(1000), listing.offset)
+        return listing.page(rows, entries.count_events(connection, found["id"]), f"{found['id']}-events")
 
 
 @router.get("/nodes/{node}/flashes")
-def list_flashes(found: Node, hub: Hub) -> Response:
+def list_flashes(found: Node, hub: Hub, listing: Listing) -> Response:
     with hub.database.reading() as connection:
-        return _json(list(map(hub.dispatcher.with_progress, flashes.of_node(connection, found["id"], time.time()))))
+        rows = list(map(hub.dispatcher.with_progress, flashes.of_node(connection, found["id"], time.time())))
+    return listing.of(rows, f"{found['id']}-flashes")
 
 
-@router.get("/alerts")
-def list_alerts(
-    hub: Hub,
-    closed: bool = False,
-    node: Annotated[str | None, Query(pattern=r"^[\w.-]+$")] = None,
-    limit: Limit = 1000,
-    offset: Annotated[int, Query(ge=0, lt=2**31)] = 0,
-) -> Response:
+@router.get("/nodes/{node}/history.csv")
+def download_history(found: Node, hub: Hub) -> Response:
     with hub.database.reading() as connection:
-        return _json(alerts.list_alerts(connection, closed=closed, node=node, limit=limit, offset=offset))
-
-
-@router.post("/alerts/{alert}/close")
-async def close_alert(alert: RowId, request: Request, hub: Hub) -> Response:
-    closing = await _json_body(request, _Closing)
-
-    def close() -> None:
-        with hub.database.writing() as connection:
-            alerts.close_alert(connection, alert, closing.person, closing.reason, time.time())
-
-    await run_in_threadpool(close)
-    return _json({"closed": alert})
+        return as_csv(signals.list_history(connection, found["id"]), f"{found['id']}-history")
 
 
 @router.get("/refusals")
-def list_refusals(hub: Hub) -> Response:
+def list_refusals(hub: Hub, listing: Listing) -> Response:
+    """Counts of refused messages, by node and cause."""
     with hub.database.reading() as connection:
-        return _json(nodes.list_refusals(connection))
+        return listing.of(nodes.list_refusals(connection), "refusals")
 
 
-@router.post("/bundles")
+@router.post("/bundles", openapi_extra=takes(bytes))
 async def upload_bundle(request: Request, hub: Hub) -> Response:
-    return _json({"sha256": await run_in_threadpool(hub.dispatcher.keep, await _body(request, MAX_BUNDLE_BYTES))})
+    return as_json({"sha256": await run_in_threadpool(hub.dispatcher.keep, await body(request, MAX_BUNDLE_BYTES))})
 
 
-@router.post("/rollouts")
+@router.post("/rollouts", openapi_extra=takes(FlashOrder, many=True))
 async def start_rollout(request: Request, hub: Hub) -> Response:
-    orders = await _json_body(request, list[FlashOrder])
-    return _json({"rollout": await run_in_threadpool(hub.dispatcher.start, orders)})
+    orders = await json_body(request, list[FlashOrder])
+    return as_json({"rollout": await run_in_threadpool(hub.dispatcher.start, orders)})
 
 
 @router.get("/rollouts/{rollout}")
@@ -163,24 +118,4 @@ def show_rollout(rollout: RowId, hub: Hub) -> Response:
         found = flashes.of_rollout(connection, rollout, time.time())
     if not found:
         raise HTTPException(404, f"There is no rollout {rollout}.")
-    return _json(list(map(hub.dispatcher.with_progress, found)))
-
-
-def _json(content: object) -> Response:
-    return Response(msgspec.json.encode(content), media_type="application/json")
-
-
-async def _body(request: Request, limit: int) -> bytes:
-    data = bytearray()
-    async for piece in request.stream():
-        data += piece
-        if len(data) > limit:
-            raise HTTPException(413, f"The request is too large: the limit is {limit} bytes.")
-    return bytes(data)
-
-
-async def _json_body(request: Request, shape: type[T]) -> T:
-    try:
-        return msgspec.json.decode(await _body(request, MAX_JSON_BYTES), type=shape)
-    except MALFORMED as error:
-        raise InputError(f"The request is malformed: {error}.") from error
+    return as_json(list(map(hub.dispatcher.with_progress, found)))

@@ -18,9 +18,11 @@ from spanwatch_host.hub.store.entries import Arrival, EntryWriter
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.link import Broker, Link
 from spanwatch_shared.messages import Ack, Fetch, Hello, NewerFormatError, Status, encode
+from spanwatch_shared.systemd import Watchdog
 from spanwatch_shared.topics import ACKNOWLEDGED, FROM_NODE, HUB, Kind, topic
 
 _CHORES_EVERY_S = 0.5
+_STUCK_AFTER_S = 60.0
 _ORDERS_EVERY_S, _ORDER_AGAIN_S = 2.0, 600.0
 
 log = logging.getLogger(__name__)
@@ -50,6 +52,9 @@ class Ingest:
         self._ordered: dict[str, tuple[int, float]] = {}
         self._store_failing = False
         self._stopping = threading.Event()
+        self._advanced = time.monotonic()
+        self.stored = 0
+        """Entries since the start, repeats included."""
         self.dispatcher = Dispatcher(database, site.bundles, self._publish)
         self.link = Link(
             broker,
@@ -60,11 +65,22 @@ class Ingest:
         )
         self._read_members()
 
-    def serve(self) -> None:
+    def problems(self) -> list[str]:
+        """Why reports are not being stored. Anybody may read these, so they name nothing."""
+        found = {
+            "The hub is not connected to its broker, so it hears no node.": not self.link.connected,
+            "The hub's store is failing, so nodes are keeping their reports.": self._store_failing,
+            "The hub has stopped taking reports.": time.monotonic() > self._advanced + _STUCK_AFTER_S,
+        }
+        return [problem for problem, holds in found.items() if holds]
+
+    def serve(self, watchdog: Watchdog) -> None:
         self.link.start()
         chores_due = 0.0
         try:
             while not self._stopping.is_set():
+                self._advanced = time.monotonic()
+                watchdog.feed()
                 if messages := self._inbox.take(0.05):
                     self._take(messages)
                 if time.monotonic() >= chores_due or self.dispatcher.changed.is_set():
@@ -121,6 +137,7 @@ class Ingest:
             nodes.mark_heard(connection, news, now)
             nodes.store_statuses(connection, taken.statuses)
             self._writer.store(connection, taken.arrivals, now)
+        self.stored += sum(len(arrival.items) for arrival in taken.arrivals)
         self._lately_heard |= news
         self._lately_heard.difference_update(taken.statuses)
         if self._store_failing:

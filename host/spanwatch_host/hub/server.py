@@ -4,6 +4,8 @@ import fcntl
 import logging
 import signal
 import socket
+import sys
+import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
@@ -16,12 +18,17 @@ import uvicorn
 from spanwatch_host.fleet import certificates
 from spanwatch_host.fleet.enrolment import broker_url
 from spanwatch_host.fleet.site import Settings, Site
-from spanwatch_host.hub import signals_api  # noqa: F401  (adds its routes)
-from spanwatch_host.hub.api import Services, make_app
+from spanwatch_host.hub.access import LINK_S, Access
+from spanwatch_host.hub.app import make_app
+from spanwatch_host.hub.chores import Chores
+from spanwatch_host.hub.forecasts.desk import ForecastDesk
 from spanwatch_host.hub.ingest import Ingest
+from spanwatch_host.hub.notifying.notifier import Notifier
+from spanwatch_host.hub.services import Services
 from spanwatch_host.hub.store.database import Database, database_url
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.link import Broker, host_and_port, is_loopback
+from spanwatch_shared.systemd import Watchdog
 
 RENEW_WITHIN = timedelta(days=90)
 
@@ -40,12 +47,16 @@ class HubOptions:
     """On loopback too; elsewhere it is not a choice."""
     database: str | None = None
     """None is the one that this site last used."""
+    keep_days: int | None = None
+    """How long measurements are kept: 0 is for ever, and None is what this site last used."""
 
 
 def run_hub(site: Site, options: HubOptions) -> None:
     """Until SIGTERM or SIGINT. For the main thread."""
+    watchdog = Watchdog()
     site.create()
     settings = site.settings()
+    access = Access(site.read_token(), site.read_token(read_only=True))
     https = options.https or not is_loopback(options.host)
     if https and not settings.addresses:
         raise InputError(f"HTTPS needs a certificate. Run: spanwatch site init {site.folder} --address NAME")
@@ -59,9 +70,13 @@ def run_hub(site: Site, options: HubOptions) -> None:
         url = f"{'https' if https else 'http'}://{host_and_port(name, listener.getsockname()[1])}"
         with site.editing() as saved:
             saved.hub_url, saved.hub_broker, saved.database = url, broker.url, database_text
+            saved.keep_days = saved.keep_days if options.keep_days is None else options.keep_days
         ingest = Ingest(site, database, broker)
+        notifier = Notifier(site, database, lambda: not ingest.problems())
+        forecasts = stack.enter_context(closing(ForecastDesk(site.forecast)))
+        threading.Thread(target=forecasts.warm_up, daemon=True).start()
         config = uvicorn.Config(
-            make_app(Services(database, ingest.dispatcher), site.read_token()),
+            make_app(Services(site, settings.name, access, database, ingest, notifier, forecasts)),
             ssl_certfile=site.certificate if https else None,
             ssl_keyfile=site.certificate_key if https else None,
             log_level="warning",
@@ -72,25 +87,33 @@ def run_hub(site: Site, options: HubOptions) -> None:
         log.info("The hub is at %s, with its token in %s. Its broker is %s.", url, site.token, broker.url)
         if settings.addresses and (expiry := certificates.expiry(site)) < datetime.now(UTC) + RENEW_WITHIN:
             log.warning("The site's certificate ends on %s. Run `spanwatch site renew`.", expiry.date())
-        _serve(uvicorn.Server(config), listener, ingest)
+        if saved.keep_days:
+            log.info("Reports, events and raw signal are deleted after %d days.", saved.keep_days)
+        if sys.stderr.isatty():  # A log would keep the link for others to find.
+            print(f"Sign in, once and within {LINK_S // 60} minutes: {url}{access.new_link()}", file=sys.stderr)
+        _serve(uvicorn.Server(config), listener, ingest, Chores(database, notifier, saved.keep_days), watchdog)
 
 
-def _serve(server: uvicorn.Server, listener: socket.socket, ingest: Ingest) -> None:
-    """If ingest dies the hub does too, so that it never looks well while it stores nothing."""
+def _serve(server: uvicorn.Server, listener: socket.socket, ingest: Ingest, chores: Chores, watchdog: Watchdog) -> None:
+    """If one of its threads dies the hub does too, so that it never looks well while it stores or tells nothing."""
 
     def stop(*_: object) -> None:
         server.should_exit = True
 
     for number in (signal.SIGTERM, signal.SIGINT):  # uvicorn raises the signal again once it has stopped.
         signal.signal(number, stop)
-    with ThreadPoolExecutor(1, "ingest") as pool:
-        ingesting = pool.submit(ingest.serve)
-        ingesting.add_done_callback(stop)
+    with ThreadPoolExecutor(3, "hub") as pool:
+        threads = [pool.submit(ingest.serve, watchdog), pool.submit(chores.watch), pool.submit(chores.tidy)]
+        for thread in threads:
+            thread.add_done_callback(stop)
+        watchdog.ready()
         try:
             server.run([listener])
         finally:
             ingest.stop()
-        ingesting.result()
+            chores.stop()
+        for thread in threads:
+            thread.result()
 
 
 @contextmanager

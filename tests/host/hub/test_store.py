@@ -17,6 +17,7 @@ from spanwatch_host.hub.decoding import MALFORMED, read_batch
 from spanwatch_host.hub.export import reports_csv
 from spanwatch_host.hub.flashes import to_offer
 from spanwatch_host.hub.store import alerts, entries, flashes, nodes, schema
+from spanwatch_host.hub.store.alerts import Action, Choice, Handling
 from spanwatch_host.hub.store.database import Database, database_url
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.messages import Alert, ClockQuality, FlashOrder, FlashResult, Severity, Status
@@ -111,15 +112,15 @@ def test_only_a_person_closes_an_alert_and_a_repeat_does_not_reopen_it(database)
     run, healthy = a_run(), Alert("state", Severity.INFO, "Fine.", State.HEALTHY)
     batch = [an_entry(1, ALARM), an_entry(2, healthy), an_entry(3, ALARM), an_entry(4, healthy)]
     store(database, run, batch * 2, Kind.ALERTS)
-    [alert] = write(database, alerts.list_alerts)
+    [alert] = write(database, alerts.list_alerts, NOW)
     assert (alert["kind"], alert["times_raised"]) == ("damage", 2)
     assert write(database, nodes.list_nodes, NOW)[0]["open_alarms"] == 1
     with pytest.raises(InputError, match="name and a reason"):
-        write(database, alerts.close_alert, alert["id"], "inspector", " ", NOW)
-    write(database, alerts.close_alert, alert["id"], "inspector", "Bearing replaced.", NOW)
+        write(database, alerts.handle, [alert["id"]], Action.CLOSE, Handling("inspector", " "), NOW)
+    write(database, alerts.handle, [alert["id"]], Action.CLOSE, Handling("inspector", "Bearing replaced."), NOW)
     store(database, run, batch, Kind.ALERTS)
-    assert write(database, alerts.list_alerts) == []
-    assert write(database, alerts.list_alerts, closed=True)[0]["closed_because"] == "Bearing replaced."
+    assert write(database, alerts.list_alerts, NOW) == []
+    assert write(database, alerts.list_alerts, NOW, Choice(closed=True))[0]["closed_because"] == "Bearing replaced."
     assert [event["state"] for event in write(database, entries.latest_events, "pier", 3)] == [
         "healthy",
         "alarm",
@@ -132,7 +133,7 @@ def test_a_nodes_text_stays_text(database):
     store(database, a_run(), [an_entry(1, a_report(reason="=1+1"), channels=["\x00", "y"])])
     store(database, a_run(), [an_entry(1, Alert(text, Severity.WARNING, text))], Kind.ALERTS)
     assert rows(database)[0]["reason"] == "'=1+1"
-    assert write(database, alerts.list_alerts)[0]["message"] == "=cmd( ' ; DROP TABLE nodes"
+    assert write(database, alerts.list_alerts, NOW)[0]["message"] == "=cmd( ' ; DROP TABLE nodes"
 
 
 @pytest.mark.parametrize(("kind", "body"), [(Kind.REPORTS, a_report(reason="why")), (Kind.ALERTS, ALARM)])

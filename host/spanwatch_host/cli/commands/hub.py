@@ -1,10 +1,17 @@
-"""`spanwatch hub`."""
+"""`spanwatch hub`, `sign-in`, `report`, `backup` and `restore`."""
 
 import logging
+import sys
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated
+from urllib.parse import urlencode
 
 import typer
+
+from spanwatch_host.cli.commands.fleet import HubOption, SiteOption
+from spanwatch_shared.atomic import write_atomically
+from spanwatch_shared.errors import InputError
 
 app = typer.Typer()
 
@@ -15,7 +22,9 @@ def hub(
     broker: Annotated[
         str | None, typer.Option(help="mqtts://HOST:PORT, or mqtt:// on loopback. Without it, an embedded broker runs.")
     ] = None,
-    port: Annotated[int, typer.Option(min=0, max=65535, help="Port of the HTTP API; 0 takes a free one.")] = 8080,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="Port of the dashboard and the API; 0 takes a free one.")
+    ] = 8080,
     host: Annotated[str, typer.Option(help="Address to listen on. Off loopback, the API is HTTPS.")] = "127.0.0.1",
     https: Annotated[bool, typer.Option("--https", help="Use HTTPS on loopback too.")] = False,
     database: Annotated[
@@ -27,12 +36,77 @@ def hub(
     allow_plaintext: Annotated[
         bool, typer.Option("--allow-plaintext", help="Allow mqtt:// off loopback, as inside a VPN.")
     ] = False,
+    keep_days: Annotated[
+        int | None,
+        typer.Option(min=0, max=100_000, help="Delete measurements after this long; 0 never does. The site remembers."),
+    ] = None,
 ) -> None:
-    """Store what the nodes send, deliver their flashes, and serve the API."""
+    """Store what the nodes send, deliver their flashes, send alerts, and serve the dashboard and the API."""
     from spanwatch_host.fleet.site import Site
     from spanwatch_host.hub.server import HubOptions, run_hub
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     for package in ("spanwatch_host", "spanwatch_shared"):
         logging.getLogger(package).setLevel(logging.INFO)
-    run_hub(Site(site), HubOptions(broker, broker_port, allow_plaintext, host, port, https, database))
+    run_hub(Site(site), HubOptions(broker, broker_port, allow_plaintext, host, port, https, database, keep_days))
+
+
+@app.command("sign-in")
+def sign_in(
+    site: SiteOption,
+    hub: HubOption = None,
+    read_only: Annotated[bool, typer.Option("--read-only", help="For someone who is only to look.")] = False,
+) -> None:
+    """Print a link that signs one browser in to the dashboard."""
+    from spanwatch_host.fleet.client import HubClient
+    from spanwatch_host.fleet.site import Site
+
+    if not sys.stdout.isatty():
+        raise InputError("A sign-in link is printed only to a terminal. Sign in with the site's hub.token instead.")
+    with closing(HubClient(Site(site), hub)) as client:
+        print(client.url.rstrip("/") + client.post(f"/api/sign-in-links?read_only={read_only}", None)["path"])
+
+
+@app.command()
+def report(
+    structure: Annotated[str, typer.Argument(help="The structure's id.")],
+    site: SiteOption,
+    out: Annotated[Path, typer.Option(metavar="FILE.html", help="The report to write.")],
+    start: Annotated[str | None, typer.Option("--from", metavar="YYYY-MM-DD", help="By default 30 days back.")] = None,
+    end: Annotated[str | None, typer.Option("--to", metavar="YYYY-MM-DD", help="By default today.")] = None,
+    jurisdiction: Annotated[str | None, typer.Option(help="Where the inventory has the id more than once.")] = None,
+    hub: HubOption = None,
+) -> None:
+    """Write a structure's report for a period, as one printable HTML file."""
+    from spanwatch_host.fleet.client import HubClient
+    from spanwatch_host.fleet.site import Site
+
+    query = {"id": structure, "start": start, "end": end, "jurisdiction": jurisdiction}
+    with closing(HubClient(Site(site), hub)) as client:
+        page = client.text(f"/api/report?{urlencode({name: text for name, text in query.items() if text is not None})}")
+    write_atomically(out, page)
+    print(f"Wrote {out}")
+
+
+@app.command()
+def backup(site: SiteOption, out: Annotated[Path, typer.Option(metavar="FILE.zip", help="The file to write.")]) -> None:
+    """Put the whole site in one file: store, keys, bundles and forecasts. The hub may be running."""
+    from spanwatch_host.fleet.site import Site
+    from spanwatch_host.hub.backup import back_up
+
+    back_up(Site(site), out)
+    print(f"Wrote {out}, {out.stat().st_size / 1e6:,.1f} MB. It holds the site's keys: guard it as you do the site.")
+
+
+@app.command()
+def restore(
+    file: Annotated[Path, typer.Argument(help="From `spanwatch backup`.")],
+    site: Annotated[Path, typer.Option(help="A new or empty folder.")],
+    database: Annotated[str, typer.Option(help="An empty postgresql://USER@HOST/NAME; by default SQLite.")] = "",
+) -> None:
+    """Make a site from a backup."""
+    from spanwatch_host.fleet.site import Site
+    from spanwatch_host.hub import backup
+
+    backup.restore(file, Site(site), database)
+    print(f"Restored {site}. Revoke again any node that was revoked after the backup, and start the hub.")

@@ -10,6 +10,7 @@ from sqlalchemy import Connection, Row, bindparam, func, insert, select, tuple_,
 from spanwatch_host.hub.store.alerts import raise_alert
 from spanwatch_host.hub.store.database import Database, storable, upsert
 from spanwatch_host.hub.store.flashes import record_result
+from spanwatch_host.hub.store.hours import HOUR_S, mark_run_stale, mark_stale
 from spanwatch_host.hub.store.schema import events, nodes, pieces, reports, runs
 from spanwatch_host.hub.store.signals import maintenance_until, store_piece
 from spanwatch_shared.captures import Piece
@@ -117,6 +118,7 @@ class EntryWriter:
                 newest.append({"node": arrival.node, "at_state": state, "at_score": score, **place})
         if report_rows:
             connection.execute(upsert(connection, reports).on_conflict_do_nothing(), report_rows)
+            mark_stale(connection, {(row["node"], int(row["time"] // HOUR_S)) for row in report_rows})
         if newest:
             connection.execute(_ADVANCE, newest)
 
@@ -139,8 +141,10 @@ class EntryWriter:
         boot = {"of": arrival.node, "its_boot": arrival.run.boot, "booted": boot_time}
         found = connection.execute(_DATE_BOOT, boot).all()
         for run in found:
-            for retime in _RETIME:
-                connection.execute(retime, {"run_id": run.id, "booted": boot_time})
+            mark_run_stale(connection, arrival.node, run.id, ClockQuality.UNSYNCED)
+            retimed = [connection.execute(each, {"run_id": run.id, "booted": boot_time}).rowcount for each in _RETIME]
+            if any(retimed):
+                mark_run_stale(connection, arrival.node, run.id, ClockQuality.RETIMED)
             self._runs[arrival.node, run.token] = _KnownRun(run.id, run.era, run.number, boot_time)
 
 
@@ -168,10 +172,15 @@ def channel_names(connection: Connection, node: str) -> list[str]:
     return list(dict.fromkeys(name for text in sorted(lists) for name in msgspec.json.decode(text)))
 
 
-def latest_events(connection: Connection, node: str, limit: int) -> list[dict[str, Any]]:
+def count_events(connection: Connection, node: str) -> int:
+    return connection.scalar(select(func.count()).where(events.c.node == node)) or 0
+
+
+def latest_events(connection: Connection, node: str, limit: int | None, offset: int = 0) -> list[dict[str, Any]]:
     """The last `limit` alerts that `node` sent, oldest first."""
     order = (runs.c.era.desc(), runs.c.number.desc(), runs.c.id.desc(), events.c.seq.desc())
-    rows = connection.execute(select(events).join(runs).where(events.c.node == node).order_by(*order).limit(limit))
+    query = select(events).join(runs).where(events.c.node == node).order_by(*order)
+    rows = connection.execute(query.limit(limit).offset(offset))
     shown = ("time", "clock", "received", "model_id")
     return [
         msgspec.to_builtins(msgspec.json.decode(row["body"], type=Alert)) | {name: row[name] for name in shown}

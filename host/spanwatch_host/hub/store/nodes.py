@@ -4,16 +4,41 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 import msgspec
-from sqlalchemy import ColumnElement, Connection, bindparam, func, select, update
+from sqlalchemy import ColumnElement, Connection, Select, bindparam, case, func, select, update
 
 from spanwatch_host.fleet.site import Member
-from spanwatch_host.hub.store.database import upsert
-from spanwatch_host.hub.store.schema import alerts, flashes, nodes, refusals
+from spanwatch_host.hub.store.database import storable, upsert
+from spanwatch_host.hub.store.schema import alerts, events, flashes, history, nodes, refusals, reports
+from spanwatch_host.hub.wording import STATES
 from spanwatch_shared.messages import Status
 
 SILENT_AFTER_S = 180.0
 
-_CONCERN = ["alarm", "silent", "sensor_fault", "watch", "out_of_range", "too_quiet", "warming_up", "healthy", "revoked"]
+_CONCERN = list(STATES)
+_GRAVEST_ALERT = (
+    select(alerts.c.message)
+    .where(alerts.c.node == nodes.c.id, alerts.c.closed.is_(None))
+    .order_by(alerts.c.severity != "alarm", alerts.c.last_raised.desc())
+    .limit(1)
+    .scalar_subquery()
+    .label("gravest_alert")
+)
+_LAST_WORDS = [
+    case(
+        (
+            nodes.c.state != "healthy",
+            select(table.c.body).where(table.c.run == nodes.c.run, table.c.seq == nodes.c.seq).scalar_subquery(),
+        )
+    ).label(name)
+    for table, name in ((reports, "last_report"), (events, "last_event"))
+]
+
+
+class _Words(msgspec.Struct):
+    """Of a report or an alert. Each may hold anything under the other's name."""
+
+    reason: object = ""
+    message: object = ""
 
 
 def is_online(now: float) -> ColumnElement[bool]:
@@ -66,34 +91,71 @@ def list_refusals(connection: Connection) -> list[dict[str, Any]]:
     return [dict(row) for row in connection.execute(select(refusals).order_by(*refusals.primary_key)).mappings()]
 
 
-def list_nodes(connection: Connection, now: float, only: str | None = None) -> list[dict[str, Any]]:
+def heard(connection: Connection, now: float) -> set[str]:
+    return set(connection.scalars(select(nodes.c.id).where(is_online(now))))
+
+
+def in_maintenance(now: float) -> Select[*tuple[Any, ...]]:
+    """Each such `node`, and its `maintenance_until`."""
+    running = (history.c.action == "maintenance") & (history.c.since <= now) & (history.c.until > now)
+    return select(history.c.node, func.max(history.c.until).label("maintenance_until")).where(running).group_by("node")
+
+
+def list_nodes(
+    connection: Connection, now: float, only: str | None = None, *, structure: str | None = None
+) -> list[dict[str, Any]]:
     """Worst first. A node that is not heard has the state `silent`, whatever it last said."""
     alarms = func.count().filter(alerts.c.severity == "alarm").label("open_alarms")
     still_open = select(alerts.c.node, func.count().label("open_alerts"), alarms).where(alerts.c.closed.is_(None))
     highest = select(flashes.c.node, func.max(flashes.c.counter).label("site_counter"))
     refused = select(refusals.c.node, func.sum(refusals.c.messages).label("refused"))
-    query = select(nodes, is_online(now).label("heard"))
-    for totals in (each.group_by("node").subquery() for each in (still_open, highest, refused)):
+    query = select(nodes, is_online(now).label("heard"), _GRAVEST_ALERT, *_LAST_WORDS)
+    for each in (*(each.group_by("node") for each in (still_open, highest, refused)), in_maintenance(now)):
+        totals = each.subquery()
         query = query.outerjoin(totals, totals.c.node == nodes.c.id).add_columns(*list(totals.c)[1:])
     if only is not None:
         query = query.where(nodes.c.id == only)
-    fleet = [_describe(row) for row in connection.execute(query)]
-    return sorted(fleet, key=lambda node: (not node["open_alarms"], _CONCERN.index(node["state"]), node["id"]))
+    if structure is not None:
+        query = query.where(nodes.c.structure == storable(structure))
+    return sorted(map(_describe, connection.execute(query).all()), key=_concern)
+
+
+def needs_attention(node: Mapping[str, Any]) -> bool:
+    return bool(node["open_alerts"] or node["state"] not in ("healthy", "warming_up", "revoked"))
+
+
+def _concern(node: Mapping[str, Any]) -> tuple[object, ...]:
+    return not node["open_alarms"], not needs_attention(node), _CONCERN.index(node["state"]), node["id"]
 
 
 def _describe(row: Any) -> dict[str, Any]:
-    unheard = "revoked" if row.revoked else "silent"
+    state = (row.state or "warming_up") if row.heard else "revoked" if row.revoked else "silent"
     return {
         "id": row.id,
         "structure": row.structure,
         "online": bool(row.heard),
-        "state": (row.state or "warming_up") if row.heard else unheard,
+        "state": state,
         "score": row.score if row.heard else None,
+        "why": storable(_why(row, state), 400),
         "last_state": row.state,
         "last_seen": row.last_seen,
         "open_alerts": row.open_alerts or 0,
         "open_alarms": row.open_alarms or 0,
+        "maintenance_until": row.maintenance_until,
         "refused": int(row.refused or 0),
         "flash_counter": max(row.flash_counter, row.site_counter or 0),
         "status": msgspec.json.decode(row.status),
     }
+
+
+def _why(row: Any, state: str) -> str:
+    said = ""
+    if row.heard and (body := row.last_report or row.last_event):
+        words = msgspec.json.decode(body, type=_Words)
+        said = str(words.reason or words.message or "")
+    if state == "silent" and row.last_seen is None:
+        said = "It is enrolled, but has never been heard."
+    gravest = row.gravest_alert or ""
+    if (row.open_alarms and state != "alarm") or state in ("healthy", "warming_up", "revoked"):
+        return gravest or said or STATES[state].meaning
+    return said or STATES[state].meaning

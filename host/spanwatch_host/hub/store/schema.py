@@ -5,7 +5,19 @@ Times are Unix seconds. Text that comes from a node is kept as JSON, so a new fi
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, ForeignKey, Index, Integer, MetaData, Table, Text
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+)
 from sqlalchemy import UniqueConstraint as Unique
 
 metadata = MetaData()
@@ -48,6 +60,8 @@ nodes = Table(
     _required("run_number", BigInteger, default=0),
     _required("run", Integer, default=0),
     _required("seq", BigInteger, default=0),
+    # The `last_seen` whose silence has had its alert.
+    Column("silence_noted", Double),
 )
 
 runs = Table(
@@ -96,9 +110,15 @@ alerts = Table(
     _required("last_raised", Double),
     _required("times_raised", Integer),
     Column("closed", Double),
+    Column("acknowledged", Double),
+    Column("shelved_until", Double),
+    # Rises whenever people must be told afresh.
+    _required("notice", Integer, server_default="1"),
     Index("alerts_by_node", "node", "kind", "closed"),
+    Index("alerts_by_closing", "closed"),
 )
 
+# Triggers refuse every UPDATE and DELETE.
 alert_log = Table(
     "alert_log",
     metadata,
@@ -108,6 +128,38 @@ alert_log = Table(
     _required("action", Text),
     _required("person", Text),
     _required("reason", Text),
+    Column("until", Double),
+    Index("alert_log_by_alert", "alert"),
+)
+
+# What each notification target was last told of each alert.
+deliveries = Table(
+    "deliveries",
+    metadata,
+    Column("alert", Integer, ForeignKey("alerts.id"), primary_key=True),
+    Column("target", Text, primary_key=True),
+    _required("notice", Integer),
+    _required("times_raised", Integer),
+    _required("sent", Double),
+)
+
+# Reports by the hour since 1970, as `Series.packed` writes them.
+hours = Table(
+    "hours",
+    metadata,
+    Column("node", Text, primary_key=True),
+    Column("hour", Integer, primary_key=True),
+    _required("names", Text),
+    _required("summary", LargeBinary),
+)
+
+# Hours whose reports have changed since they were summarised.
+stale_hours = Table(
+    "stale_hours",
+    metadata,
+    Column("node", Text, primary_key=True),
+    Column("hour", Integer, primary_key=True),
+    _required("changes", BigInteger),
 )
 
 rollouts = Table("rollouts", metadata, Column("id", Integer, primary_key=True), _required("created", Double))

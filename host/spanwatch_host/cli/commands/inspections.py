@@ -1,0 +1,82 @@
+"""`spanwatch inspections` and `link`: forecasts on the hub."""
+
+import dataclasses
+import time
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from spanwatch_host.cli.commands.fleet import HubOption, NodeArgument, SiteOption
+from spanwatch_host.cli.commands.forecast import Columns, ScaleOption
+from spanwatch_host.cli.output import SeedOption, progress
+from spanwatch_shared.errors import InputError
+
+if TYPE_CHECKING:
+    from spanwatch_host.hub.forecasts.client import InspectionsClient
+
+app = typer.Typer()
+group = typer.Typer(help="Give the hub inspection records to forecast from.", no_args_is_help=True)
+app.add_typer(group, name="inspections")
+
+Wait = Annotated[bool, typer.Option(help="Wait for the fit to finish.")]
+
+
+@group.command("import")
+def import_files(
+    files: Annotated[list[Path], typer.Argument(exists=True, dir_okay=False, help="CSV or Excel files, oldest first.")],
+    site: SiteOption,
+    hub: HubOption = None,
+    column: Columns = None,
+    scale: ScaleOption = None,
+    replace: Annotated[bool, typer.Option("--replace", help="Drop the inspections that the hub has.")] = False,
+    seed: SeedOption = 0,
+    wait: Wait = True,
+) -> None:
+    """Join files to the hub's inspections, and fit its forecasts again."""
+    with closing(_client(site, hub)) as client:
+        for number, path in enumerate(files):
+            query = {"name": path.name, "column": column or [], "scale": scale or "", "replace": replace and not number}
+            progress("\n".join(client.send_file("/api/inspections", path, **query)["account"]))
+        _fit(client, seed, wait)
+
+
+@group.command()
+def fit(site: SiteOption, hub: HubOption = None, seed: SeedOption = 0, wait: Wait = True) -> None:
+    """Fit the hub's forecasts again on the inspections that it has."""
+    with closing(_client(site, hub)) as client:
+        _fit(client, seed, wait)
+
+
+@app.command()
+def link(
+    node: NodeArgument,
+    site: SiteOption,
+    structure: Annotated[str, typer.Option(help="The structure's id, as the inspections spell it.")],
+) -> None:
+    """Put an enrolled node on a structure, so that its alarm flags that structure's forecast."""
+    from spanwatch_host.fleet.site import Site, check_structure
+
+    with Site(site).editing() as settings:
+        if node not in settings.nodes:
+            raise InputError(f"{node} is not enrolled. `spanwatch enroll {node} --structure ID` does both.")
+        settings.nodes[node] = dataclasses.replace(settings.nodes[node], structure=check_structure(structure))
+    print(f"{node} is on {structure.strip()}.")
+
+
+def _fit(client: "InspectionsClient", seed: int, wait: bool) -> None:
+    status = client.post(f"/api/forecast/fit?seed={seed}", None)
+    while wait and status["fitting"]:
+        time.sleep(0.5)
+        status = client.get("/api/forecast")
+    if status["error"]:
+        raise InputError(status["error"])
+    print(f"The forecasts {'are' if wait else 'will be'} at {client.url}/forecasts")
+
+
+def _client(site: Path, url: str | None) -> "InspectionsClient":
+    from spanwatch_host.fleet.site import Site
+    from spanwatch_host.hub.forecasts.client import InspectionsClient
+
+    return InspectionsClient(Site(site), url)

@@ -1,0 +1,67 @@
+"""Puts the routes together behind the gate, and words their errors."""
+
+from importlib.metadata import version
+from pathlib import Path
+
+from fastapi import Depends, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.security import HTTPBearer
+from sqlalchemy.exc import OperationalError
+from starlette.exceptions import HTTPException
+from starlette.middleware.gzip import GZipMiddleware
+from starlette.requests import ClientDisconnect
+from starlette.staticfiles import StaticFiles
+
+from spanwatch_host.hub import alerts_api, api, operation_api, report_api, signals_api  # noqa: F401  (signals_api adds its routes to api's)
+from spanwatch_host.hub.access import Gate
+from spanwatch_host.hub.dashboard import pages, rendering
+from spanwatch_host.hub.exchange import as_json
+from spanwatch_host.hub.forecasts import api as forecasts_api
+from spanwatch_host.hub.services import Services
+from spanwatch_shared.errors import InputError, SpanwatchError
+
+ROUTERS = [
+    api.router,
+    alerts_api.router,
+    forecasts_api.router,
+    report_api.router,
+    operation_api.router,
+    pages.router,
+]
+
+_TOKEN = HTTPBearer(auto_error=False, description="The site's hub.token, or hub.read-only.token for GET alone.")
+"""Only describes what `Gate` enforces."""
+
+
+def make_app(services: Services) -> FastAPI:
+    app = FastAPI(
+        title="Spanwatch hub",
+        version=version("spanwatch"),
+        docs_url=None,
+        redoc_url=None,
+        dependencies=[Depends(_TOKEN)],
+    )
+    app.state.services = services
+    for router in ROUTERS:
+        app.include_router(router)
+    app.mount("/static", StaticFiles(directory=Path(pages.__file__).with_name("static")))
+    app.add_middleware(GZipMiddleware, minimum_size=4000, compresslevel=1)
+    app.add_middleware(Gate, access=services.access)
+    for kind in (SpanwatchError, OperationalError, HTTPException, RequestValidationError, ClientDisconnect):
+        app.add_exception_handler(kind, _answer_error)
+    return app
+
+
+def _answer_error(request: Request, error: Exception) -> Response:
+    match error:
+        case HTTPException():
+            status, detail = error.status_code, error.detail
+        case RequestValidationError():
+            status, detail = 422, " ".join(f"{each['loc'][-1]}: {each['msg']}." for each in error.errors())
+        case OperationalError():
+            status, detail = 503, "The store is failing."
+        case _:
+            status, detail = 400 if isinstance(error, InputError) else 503, str(error)
+    if "text/html" in request.headers.get("accept", "") and hasattr(request.state, "role"):
+        return rendering.render_error(request, status, detail)
+    return as_json({"detail": detail}, status)

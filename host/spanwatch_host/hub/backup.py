@@ -1,0 +1,118 @@
+"""A whole site in one file, taken while the hub runs, and a site made from one."""
+
+import json
+import os
+import shutil
+import sqlite3
+import tempfile
+import time
+import zipfile
+import zlib
+from contextlib import closing
+from pathlib import Path
+
+from sqlalchemy import URL, Connection, create_engine, func, select, text
+
+from spanwatch_host.fleet import mosquitto
+from spanwatch_host.fleet.site import Site
+from spanwatch_host.hub.store.database import Database, database_url
+from spanwatch_host.hub.store.schema import metadata
+from spanwatch_shared.atomic import atomic_path
+from spanwatch_shared.errors import InputError, SpanwatchError
+
+FORMAT = 1
+_MANIFEST = "spanwatch-backup.json"
+_STORE = "hub.db"
+_LEFT_OUT = (f"{_STORE}*", "mosquitto/pid", "forecast/answers/*")
+
+
+def back_up(site: Site, out: Path) -> None:
+    """The store goes first, so that every file that it names is there to follow. A PostgreSQL store becomes SQLite."""
+    settings = site.settings()
+    if out.resolve().is_relative_to(site.folder.resolve()):
+        raise InputError(f"{out} is inside the site. Put the backup somewhere else, best on another disk.")
+    with (
+        atomic_path(out, mode=0o600) as draft,
+        tempfile.TemporaryDirectory(dir=out.parent, prefix=".") as scratch,
+        zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False) as archive,
+    ):
+        archive.writestr(_MANIFEST, json.dumps({"format": FORMAT, "time": time.time()}))
+        copy = Path(scratch) / _STORE
+        if settings.database not in ("", "sqlite"):
+            _copy_store(database_url(settings.database, copy), database_url("", copy))
+        elif (site.folder / _STORE).exists():
+            _snapshot(site.folder / _STORE, copy)
+        if copy.exists():
+            archive.write(copy, _STORE)
+        for folder, _, names in os.walk(site.folder, followlinks=True):
+            for path in (Path(folder, name) for name in sorted(names)):
+                name = path.relative_to(site.folder)
+                hidden = any(part.startswith(".") for part in name.parts)
+                if path.is_file() and not hidden and not any(map(name.match, _LEFT_OUT)):
+                    archive.write(path, name)
+
+
+def restore(backup: Path, site: Site, database: str = "") -> None:
+    """Into a new folder. The store is SQLite unless `database` names an empty PostgreSQL one."""
+    if site.folder.exists() and any(site.folder.iterdir()):
+        raise InputError(f"{site.folder} is not empty. Move it aside, or restore into a new folder.")
+    site.folder.mkdir(parents=True, exist_ok=True)
+    site.folder.chmod(0o700)
+    with tempfile.TemporaryDirectory(dir=site.folder, prefix=".") as scratch:
+        draft = Site(Path(scratch))
+        _unpack(backup, draft.folder)
+        settings, store = draft.settings(), draft.folder / _STORE
+        if (url := database_url(database, store)) != database_url("", store):
+            Database(database_url("", store)).close()
+            _copy_store(database_url("", store), url)
+            store.unlink()
+        settings.database = database
+        draft.save(settings)
+        for path in sorted(draft.folder.iterdir(), key=lambda path: path == draft.settings_file):
+            shutil.move(path, site.folder)
+    if settings.addresses:  # Mosquitto's config spells out the folder.
+        mosquitto.write_files(site, settings)
+    os.sync()
+
+
+def _unpack(backup: Path, folder: Path) -> None:
+    try:
+        with zipfile.ZipFile(backup) as archive:
+            if json.loads(archive.read(_MANIFEST))["format"] > FORMAT:
+                raise InputError(f"{backup} was written by a newer Spanwatch. Upgrade this one.")
+            for member in archive.infolist():
+                if member.filename != _MANIFEST and not member.is_dir():
+                    Path(archive.extract(member, folder)).chmod(0o644 if member.external_attr >> 16 & 0o4 else 0o600)
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, TypeError) as error:
+        raise InputError(f"{backup} is not a whole backup from `spanwatch backup` ({error}).") from error
+
+
+def _snapshot(store: Path, copy: Path) -> None:
+    copy.touch(mode=0o600)
+    try:
+        with closing(sqlite3.connect(store)) as source, closing(sqlite3.connect(copy)) as target:
+            source.backup(target)
+    except sqlite3.Error as error:
+        raise SpanwatchError(f"{store} cannot be copied: {error}.") from error
+
+
+def _copy_store(source_url: URL, target_url: URL) -> None:
+    Database(source_url).close()  # Brings it up to this release's tables, or says why not.
+    one_moment = "SERIALIZABLE" if source_url.get_backend_name() == "sqlite" else "REPEATABLE READ"
+    engine = create_engine(source_url, isolation_level=one_moment)
+    with engine.connect() as source, closing(Database(target_url)) as database, database.writing() as target:
+        for table in metadata.sorted_tables:
+            if target.scalar(select(func.count()).select_from(table)):
+                raise InputError(f"The database {target_url} holds a site already. Restore into an empty one.")
+            for rows in source.execution_options(yield_per=500).execute(select(table)).mappings().partitions():
+                target.execute(table.insert(), [dict(row) for row in rows])
+        if target.dialect.name == "postgresql":
+            _advance_sequences(target)
+    engine.dispose()
+
+
+def _advance_sequences(connection: Connection) -> None:
+    for table in metadata.sorted_tables:
+        if (column := table.autoincrement_column) is not None:
+            sequence = text("pg_get_serial_sequence(:t, :c)").bindparams(t=table.name, c=column.name)
+            connection.execute(select(func.setval(sequence, func.max(column))))

@@ -1,0 +1,61 @@
+"""A node's model, machine and error spectrum, made ready for its page."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from spanwatch_host.building.summary import in_words, summarise
+from spanwatch_shared.bundle import load_bundle
+from spanwatch_shared.errors import InputError
+from spanwatch_shared.reports import Report
+
+
+@dataclass(frozen=True)
+class Bands:
+    time: float
+    reason: str
+    shares: list[tuple[float, float, int]]
+    """Each band's ends in Hz, and its percentage of the error."""
+    most: int
+
+
+def bands(found: tuple[float, Report] | None) -> Bands | None:
+    if found is None or len(found[1].band_hz) != 2 or not any(share > 0 for share in found[1].error_by_band):
+        return None
+    time, report = found
+    shares = [min(max(share, 0), 100) for share in report.error_by_band[:64]]
+    edges = pairwise(np.linspace(report.band_hz[0], report.band_hz[1], len(shares) + 1).tolist())
+    rows = [(low, high, share) for (low, high), share in zip(edges, shares, strict=True)]
+    return Bands(time, report.reason, rows, max(*shares, 1))
+
+
+def facts(node: dict[str, Any], bundles: Path) -> list[tuple[str, str]]:
+    status = node["status"]
+    model_id = status.get("model_id", "")
+    is_hash = len(model_id) == 12 and model_id.isalnum() and model_id.isascii()
+    path = next(bundles.glob(f"{model_id}*.swm"), None) if is_hash else None
+    none = f"None. Send one with `spanwatch flash MODEL.swm --site SITE --node {node['id']}`."
+    lines = (_of_bundle(path) if path else []) or [("Model", model_id or none)]
+    if status.get("version"):
+        machine = [f"Spanwatch {status['version']}", status.get("engine"), f"clock {status.get('clock') or 'unknown'}"]
+        machine += [
+            f"{status[name]:,.0f} {unit}"
+            for name, unit in (("memory_mb", "MB in use"), ("disk_free_mb", "MB of disk free"), ("backlog", "waiting"))
+            if status.get(name) is not None
+        ]
+        machine += [f"{count:,} dropped ({cause})" for cause, count in status.get("dropped", {}).items()]
+        lines = [*lines, ("Node", ", ".join(filter(None, machine)))]
+    return lines
+
+
+@lru_cache(maxsize=1024)
+def _of_bundle(path: Path) -> list[tuple[str, str]]:
+    """Nothing, for a bundle that does not say how it was built."""
+    try:
+        return in_words(summarise(load_bundle(path)))
+    except (InputError, KeyError):
+        return []

@@ -1,0 +1,137 @@
+"""What each page shows."""
+
+import time
+from collections import Counter
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated, Any
+
+from fastapi import APIRouter, HTTPException, Query, Request, Response
+from fastapi.responses import HTMLResponse
+from starlette.staticfiles import StaticFiles
+
+from spanwatch_host.hub.alerts_api import Chosen
+from spanwatch_host.hub.api import Node
+from spanwatch_host.hub.dashboard import node_facts
+from spanwatch_host.hub.dashboard.rendering import render, templates
+from spanwatch_host.hub.forecasts import api as forecasts
+from spanwatch_host.hub.forecasts.api import AskedBridge, AskedOverview
+from spanwatch_host.hub.services import Hub
+from spanwatch_host.hub.store import alerts, entries, flashes, hours, nodes, signals, timeline
+
+STRUCTURES_A_PAGE = 100
+ALERTS_A_PAGE = 1000
+"""So that the silent nodes of one outage can be closed together."""
+RANKED_A_PAGE = 25
+LATEST = 20
+"""How much of a log a page shows."""
+
+Page = Annotated[int, Query(ge=1, le=1_000_000)]
+
+router = APIRouter(include_in_schema=False)
+
+
+@router.get("/sign-in")
+def sign_in_page() -> Response:
+    return HTMLResponse(templates.get_template("sign_in.html").render())
+
+
+@router.get("/static/plotly.js")
+async def plotly_script(request: Request) -> Response:
+    """The copy that Plotly's Python package holds."""
+    spec = find_spec("plotly")
+    assert spec and spec.origin
+    folder = StaticFiles(directory=Path(spec.origin).with_name("package_data"))
+    return await folder.get_response("plotly.min.js", request.scope)
+
+
+@router.get("/")
+def fleet_page(request: Request, hub: Hub, q: str = "", state: str = "", page: Page = 1) -> Response:
+    with hub.database.reading() as connection:
+        fleet = nodes.list_nodes(connection, time.time())
+    words, groups = q.casefold().split(), dict[str, list[dict[str, Any]]]()
+    for node in fleet:
+        text = f"{node['structure']} {node['id']} {node['state']} {node['why']}".casefold()
+        if state in ("", node["state"]) and all(word in text for word in words):
+            groups.setdefault(node["structure"], []).append(node)
+    page, pages, offset = _paged(page, len(groups), STRUCTURES_A_PAGE)
+    in_alarm = (node for node in fleet if node["open_alarms"] or node["state"] == "alarm")
+    return render(
+        request,
+        "fleet.html",
+        groups=list(groups.items())[offset : offset + STRUCTURES_A_PAGE],
+        states=Counter(node["state"] for node in fleet),
+        alarmed=list(dict.fromkeys(node["structure"] or node["id"] for node in in_alarm)),
+        troubled=len({node["structure"] or node["id"] for node in fleet if nodes.needs_attention(node)}),
+        **{"q": q, "state": state, "page": page, "pages": pages},
+    )
+
+
+@router.get("/alerts")
+def alerts_page(request: Request, hub: Hub, chosen: Chosen, page: Page = 1) -> Response:
+    with hub.database.reading() as connection:
+        total = alerts.count_alerts(connection, chosen)
+        page, pages, offset = _paged(page, total, ALERTS_A_PAGE)
+        found = alerts.list_alerts(connection, time.time(), chosen, ALERTS_A_PAGE, offset)
+        log = alerts.list_log(connection, replace(chosen, closed=True, q=""), LATEST)
+        heard = nodes.heard(connection, time.time())
+    paging = {"total": total, "page": page, "pages": pages}
+    rows = [alert | {"heard": alert["node"] in heard} for alert in found]
+    return render(request, "alerts.html", alerts=rows, log=log, chosen=chosen, **paging)
+
+
+@router.get("/nodes/{node}")
+def node_page(request: Request, hub: Hub, found: Node) -> Response:
+    node = found["id"]
+    with hub.database.reading() as connection:
+        captures = [each for each in signals.list_captures(connection, node) if each["cause"] in ("event", "alarm")]
+        content = {
+            "newest": hours.extent(connection, node),
+            "bands": node_facts.bands(timeline.last_over_threshold(connection, node)),
+            "captures": captures[::-1][:LATEST],
+            "events": entries.latest_events(connection, node, LATEST)[::-1],
+            "flashes": flashes.of_node(connection, node, time.time())[::-1][:LATEST],
+            "history": signals.list_history(connection, node)[::-1][:LATEST],
+        }
+    return render(request, "node.html", node=found, facts=node_facts.facts(found, hub.site.bundles), **content)
+
+
+@router.get("/structure")
+def structure_page(request: Request, hub: Hub, asked: AskedBridge, component: str = "") -> Response:
+    with hub.database.reading() as connection:
+        fleet = nodes.list_nodes(connection, time.time(), structure=asked.id)
+    content: dict[str, Any] = {"places": asked.places(hub), "id": asked.id, "jurisdiction": asked.jurisdiction}
+    if not fleet and not content["places"]:
+        raise HTTPException(404, f"The hub knows no structure {asked.id}.")
+    if len(content["places"]) == 1:
+        bridge = asked.answer(hub)
+        component = component if component in bridge.components else bridge.components[0]
+        ends = [end for end in bridge.ends() if end["component"] == component]
+        content |= {"bridge": bridge, "component": component, "ends": ends, "figure": bridge.figure_json(component)}
+    alarmed = any(node["open_alarms"] for node in fleet)
+    return render(request, "structure.html", nodes=fleet, needs_inspection=alarmed, **content)
+
+
+@router.get("/forecasts")
+def forecasts_page(request: Request, hub: Hub, question: AskedOverview, q: str = "", page: Page = 1) -> Response:
+    content: dict[str, Any] = {"status": hub.forecasts.status(), "question": question, "q": q}
+    if hub.forecasts.can_answer(question):
+        from spanwatch_host.forecast import records
+
+        ranking = forecasts.ranking(hub, question, q)
+        page, pages, offset = _paged(page, len(ranking), RANKED_A_PAGE)
+        content |= {
+            "inventory": hub.forecasts.inventory(),
+            "ranking": records(ranking.iloc[offset : offset + RANKED_A_PAGE]),
+            "figure": hub.forecasts.outlook_json(question),
+            "page": page,
+            "pages": pages,
+        }
+    return render(request, "forecasts.html", **content)
+
+
+def _paged(page: int, total: int, size: int) -> tuple[int, int, int]:
+    """The page to show, since a live list can shrink; how many there are; and the page's first row."""
+    pages = max(-(-total // size), 1)
+    return min(page, pages), pages, (min(page, pages) - 1) * size

@@ -1,0 +1,36 @@
+// Okabe and Ito's palette. Lines differ by their dashes too.
+export const COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555"];
+export const DASHES = ["solid", "dash", "dot", "dashdot", "longdash", "longdashdot"];
+
+const AXIS = { gridcolor: "#e8ecf0", linecolor: "#8793a0", zeroline: false, automargin: true };
+const TEMPLATE = {
+  layout: {
+    font: { family: "system-ui, sans-serif", size: 12, color: "#17212b" },
+    margin: { l: 50, r: 14, t: 30, b: 40 },
+    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
+    xaxis: AXIS,
+    yaxis: AXIS,
+  },
+};
+const CONFIG = { responsive: true, displayModeBar: false, showTips: false };
+
+let library;
+
+export async function draw(element, data, layout, config = {}) {
+  library ??= new Promise((onload, onerror) =>
+    document.head.append(Object.assign(document.createElement("script"), { src: "/static/plotly.js", onload, onerror })),
+  );
+  await library;
+  element.style.height = `${layout.height + 2}px`;
+  await Plotly.react(element, data, { ...layout, template: TEMPLATE }, { ...CONFIG, ...config });
+}
+
+// Plotly reads its labels as markup.
+export const asText = (text) => text.replace(/[&<>%]/g, (letter) => `&#${letter.charCodeAt(0)};`);
+
+export function drawFigures(region) {
+  for (const element of region.querySelectorAll("[data-figure]")) {
+    const { data, layout } = JSON.parse(element.dataset.figure);
+    draw(element, data, layout);
+  }
+}

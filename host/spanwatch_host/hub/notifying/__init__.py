@@ -1,0 +1,1 @@
+"""Gets alerts to people."""

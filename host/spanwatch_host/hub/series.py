@@ -1,0 +1,135 @@
+"""A node's measurements over time, in rows that can be merged without losing a peak."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from spanwatch_shared.arrays import Floats, Mask
+from spanwatch_shared.bundle import MAX_MODES
+from spanwatch_shared.channels import MAX_CHANNELS
+from spanwatch_shared.reports import REPORT_S
+
+GAP_S = 2.5 * REPORT_S
+_MOST_NAMES = 4 * MAX_CHANNELS
+
+
+class _Measured(msgspec.Struct, gc=False):
+    state: str
+    score: float | None
+    rms: list[float | None]
+    temperature_c: float | None = None
+    frequencies_hz: list[float | None] = []
+
+
+_DECODER = msgspec.json.Decoder(_Measured)
+
+
+@dataclass(frozen=True)
+class Series:
+    """Rows in order of time, each standing for one report or for many.
+
+    The names are `score`, `temperature_c`, `frequency_hz:MODE`, `rms:CHANNEL`, and `state:STATE`, which only counts.
+    """
+
+    names: list[str]
+    first: Floats
+    last: Floats
+    values: Floats
+    """(rows, 4, names): the lowest, the highest, the sum and the count. The first two are NaN where nothing counts."""
+
+    @classmethod
+    def joined(cls, parts: Sequence["Series"]) -> "Series":
+        names = sorted({name for part in parts for name in part.names}, key=lambda name: (name[:4] == "rms:", name))
+        places = {name: place for place, name in enumerate(names[:_MOST_NAMES])}
+        first = np.concatenate([np.empty(0), *(part.first for part in parts)])
+        last = np.concatenate([np.empty(0), *(part.last for part in parts)])
+        values, at = np.zeros((len(first), 4, len(places))), 0
+        values[:, :2] = np.nan
+        for part in parts:
+            for column, name in enumerate(part.names):
+                if name in places:
+                    values[at : at + len(part.first), :, places[name]] = part.values[:, :, column]
+            at += len(part.first)
+        order = np.argsort(first, kind="stable")
+        return cls(list(places), first[order], last[order], values[order])
+
+    @classmethod
+    def unpacked(cls, names: str, rows: bytes) -> "Series":
+        listed = msgspec.json.decode(names, type=list[str])
+        table = np.frombuffer(rows, "<f8").reshape(-1, 2 + 4 * len(listed))
+        return cls(listed, table[:, 0], table[:, 1], table[:, 2:].reshape(len(table), 4, -1))
+
+    def packed(self) -> Iterator[tuple[float, str, bytes]]:
+        """For each row: its start, and what `unpacked` takes."""
+        names = msgspec.json.encode(self.names).decode()
+        for first, last, values in zip(self.first, self.last, self.values, strict=True):
+            yield first, names, np.append([first, last], values).astype("<f8").tobytes()
+
+    def merged(self, cuts: Mask) -> "Series":
+        """`cuts` says, between each row and the next, whether they stay apart."""
+        if not len(self.first):
+            return self
+        starts = np.flatnonzero(np.append(True, cuts))
+        ways = (np.fmin, np.fmax, np.add, np.add)
+        with np.errstate(all="ignore"):
+            values = np.stack([way.reduceat(self.values[:, at], starts) for at, way in enumerate(ways)], axis=1)
+        return Series(self.names, self.first[starts], np.maximum.reduceat(self.last, starts), values)
+
+    def gaps(self, longer_than_s: float) -> Mask:
+        return np.asarray(self.first[1:] - self.last[:-1] > longer_than_s)
+
+    def count(self, name: str) -> Floats:
+        return self.values[:, 3, self.names.index(name)] if name in self.names else np.zeros(len(self.first))
+
+    def mean(self, name: str) -> Floats:
+        with np.errstate(invalid="ignore"):
+            return np.asarray(self.values[:, 2, self.names.index(name)] / self.count(name))
+
+    def lines(self, points: int, gap_s: float = GAP_S) -> dict[str, Any]:
+        """For a plot about `points` wide: each measure's lowest and highest at each time, and NaN in each gap."""
+        step_s = max(float(self.last[-1] - self.first[0]) / points, 1e-3) if len(self.first) else 1.0
+        gap_s = max(gap_s, step_s / 4)
+        thin = self.merged((np.diff(self.first // step_s) != 0) | self.gaps(gap_s))
+        breaks = np.flatnonzero(thin.gaps(gap_s)) + 1
+        values = np.insert(thin.values, breaks, np.nan, axis=0)
+        return {
+            "time": np.insert((thin.first + thin.last) / 2, breaks, thin.last[breaks - 1]).round(3).tolist(),
+            "lines": {
+                name: {"low": values[:, 0, at].tolist(), "high": values[:, 1, at].tolist()}
+                for at, name in enumerate(self.names)
+                if not name.startswith("state:")
+            },
+        }
+
+
+def of_reports(rows: Sequence[Sequence[Any]]) -> Series:
+    """From rows of time, channel names as JSON, and a report as JSON."""
+    alike: dict[str, tuple[list[float], list[_Measured]]] = {}
+    for time, channels, body in rows:
+        times, reports = alike.get(channels) or alike.setdefault(channels, ([], []))
+        times.append(time)
+        reports.append(_DECODER.decode(body))
+    return Series.joined([_of_alike(msgspec.json.decode(names), *found) for names, found in alike.items()])
+
+
+def _of_alike(channels: list[str], times: list[float], reports: list[_Measured]) -> Series:
+    states = np.array([each.state for each in reports])
+    modes = zip_longest(*(each.frequencies_hz[:MAX_MODES] for each in reports))
+    levels = zip_longest(*(each.rms[:MAX_CHANNELS] for each in reports))
+    columns: dict[str, Any] = {
+        "score": [each.score for each in reports],
+        "temperature_c": [each.temperature_c for each in reports],
+        **{f"frequency_hz:{number}": mode for number, mode in enumerate(modes, 1)},
+        **{f"rms:{channels[at] if at < len(channels) else at + 1}": level for at, level in enumerate(levels)},
+        **{f"state:{state}": np.where(states == state, 1, np.nan) for state in np.unique(states)},
+    }
+    table = np.array(list(columns.values()), float).T
+    known = np.isfinite(table)
+    values = np.stack([table, table, np.where(known, table, 0), known], axis=1)
+    used = known.any(axis=0)
+    names = [name for name, is_used in zip(columns, used, strict=True) if is_used]
+    return Series(names, np.array(times), np.array(times), values[:, :, used])

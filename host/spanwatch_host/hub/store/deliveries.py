@@ -1,0 +1,37 @@
+"""Which target has been told of which alert."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Connection, func, select
+
+from spanwatch_host.hub.store.database import upsert
+from spanwatch_host.hub.store.schema import alerts, deliveries, nodes
+
+
+def owed(connection: Connection, target: str, now: float, repeat_s: float) -> list[Any]:
+    """Open alerts that nobody has taken up: those that are news to `target`, and those due to be repeated.
+
+    An alarm is repeated regardless, and a warning only if it has been raised again.
+    """
+    is_news = func.coalesce(deliveries.c.notice, 0) < alerts.c.notice
+    is_pressing = (alerts.c.severity == "alarm") | (deliveries.c.times_raised < alerts.c.times_raised)
+    query = (
+        select(alerts, nodes.c.structure, (~is_news).label("is_repeat"))
+        .join(nodes)
+        .outerjoin(deliveries, (deliveries.c.alert == alerts.c.id) & (deliveries.c.target == target))
+        .where(alerts.c.closed.is_(None), alerts.c.acknowledged.is_(None))
+        .where(func.coalesce(alerts.c.shelved_until, 0) <= now)
+        .where(is_news | (is_pressing & (func.abs(now - deliveries.c.sent) >= repeat_s)))
+    )
+    return list(connection.execute(query))
+
+
+def record(connection: Connection, target: str, delivered: Sequence[Any], now: float) -> None:
+    adding = upsert(connection, deliveries)
+    news = {name: adding.excluded[name] for name in ("notice", "times_raised", "sent")}
+    rows = [
+        {"alert": each.id, "target": target, "notice": each.notice, "times_raised": each.times_raised, "sent": now}
+        for each in delivered
+    ]
+    connection.execute(adding.on_conflict_do_update(index_elements=["alert", "target"], set_=news), rows)

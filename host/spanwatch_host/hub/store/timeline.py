@@ -1,0 +1,63 @@
+"""What a node's page shows along its time axis."""
+
+from typing import Any
+
+import msgspec
+from sqlalchemy import Connection, Integer, cast, func, select
+
+from spanwatch_host.hub.store import flashes, hours
+from spanwatch_host.hub.store.schema import alerts, events, reports
+from spanwatch_host.hub.wording import kind_in_words
+from spanwatch_shared.reports import Report
+
+_OVER_THRESHOLD = ("watch", "alarm")
+_MARKS_ACROSS = 150
+
+
+def latest(connection: Connection, node: str, days: float, now: float) -> tuple[float, float]:
+    """The last `days`, or with 0 all, from no earlier than the first report."""
+    first, last = hours.extent(connection, node) or (now - 3600, now)
+    start = max(first, now - days * 86400) if days else first
+    end = max(now, last if not days else min(last, now + 3600), start + 1)
+    return start - (end - start) / 100, end + (end - start) / 100
+
+
+def plotted(connection: Connection, node: str, start: float, end: float, points: int) -> dict[str, Any]:
+    lines = hours.read(connection, node, start, end).lines(points)
+    return {"start": start, "end": end, **lines, "marks": _marks(connection, node, start, end)}
+
+
+def last_over_threshold(connection: Connection, node: str) -> tuple[float, Report] | None:
+    """The latest report in `watch` or `alarm`, and its time. Changes of state say where to look."""
+    changes = select(events.c.time).where(events.c.node == node, events.c.state.is_not(None)).limit(1)
+    began = connection.scalar(changes.where(events.c.state.in_(_OVER_THRESHOLD)).order_by(events.c.time.desc()))
+    ends = [(hours.extent(connection, node) or (0, 0))[1]]
+    if began is not None:
+        ends.append(connection.scalar(changes.where(events.c.time > began).order_by(events.c.time)) or began)
+    query = select(reports.c.time, reports.c.body).where(reports.c.node == node, reports.c.state.in_(_OVER_THRESHOLD))
+    for end in ends:
+        near = query.where(reports.c.time.between(end - 86400, end + 120)).order_by(reports.c.time.desc()).limit(1)
+        if found := connection.execute(near).first():
+            return found.time, msgspec.json.decode(found.body, type=Report)
+    return None
+
+
+def _marks(connection: Connection, node: str, start: float, end: float) -> list[dict[str, Any]]:
+    """Alerts of one kind that would overlap on the plot are one mark."""
+    place = cast((events.c.time - start) / ((end - start) / _MARKS_ACROSS), Integer)
+    within = (events.c.node == node) & events.c.time.between(start, end) & (events.c.kind != "state")
+    said = select(events.c.kind, events.c.time, place.label("place")).where(within).subquery()
+    crowds = select(said.c.kind, func.min(said.c.time), func.count()).group_by(said.c.kind, said.c.place)
+    marks = [
+        {"type": "alert", "time": time, "label": kind_in_words(kind) + (f" ×{count}" if count > 1 else "")}
+        for kind, time, count in connection.execute(crowds)
+    ]
+    silences = select(alerts.c.opened, alerts.c.last_raised).where(alerts.c.node == node, alerts.c.kind == "silent")
+    times = {time for row in connection.execute(silences) for time in row}
+    marks += [{"type": "alert", "time": time, "label": kind_in_words("silent")} for time in times]
+    marks += [
+        {"type": "flash", "time": each.finished, "label": f"flash {each.order.sha256[:12]}: {each.state}"}
+        for each in flashes.of_node(connection, node, end)
+        if each.finished is not None
+    ]
+    return sorted((mark for mark in marks if start <= mark["time"] <= end), key=lambda mark: mark["time"])

@@ -1,0 +1,50 @@
+"""How pages, reports and notifications spell times, states and kinds of alert."""
+
+import time
+from typing import NamedTuple
+
+from spanwatch_shared.messages import MAX_TIME
+
+
+class StateWords(NamedTuple):
+    symbol: str
+    name: str
+    meaning: str
+
+
+STATES = {
+    "alarm": StateWords("▲", "Alarm", "The structure has changed."),
+    "silent": StateWords("✕", "Silent", "The node is not heard, so nothing is known of the structure."),
+    "sensor_fault": StateWords("■", "Sensor fault", "The signal cannot be used."),
+    "watch": StateWords("◆", "Watch", "The score is over the threshold."),
+    "out_of_range": StateWords("◇", "Out of range", "The temperature is outside what the model has seen."),
+    "too_quiet": StateWords("□", "Too quiet", "There is too little vibration to judge."),
+    "warming_up": StateWords("○", "Warming up", "There is no verdict yet."),
+    "healthy": StateWords("✓", "Healthy", ""),
+    "revoked": StateWords("–", "Revoked", ""),
+}
+"""Worst first."""
+
+
+def kind_in_words(kind: str) -> str:
+    return {"silent": "silence", "flash": "failed flash"}.get(kind, kind.replace("_", " "))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def in_utc(moment: float | None, pattern: str = "%Y-%m-%d %H:%M") -> str:
+    return "" if moment is None else time.strftime(pattern, time.gmtime(min(max(moment, 0), MAX_TIME)))
+
+
+def ago(moment: float | None) -> str:
+    if moment is None:
+        return "never"
+    seconds = time.time() - moment
+    spans = (
+        f"{seconds // size:.0f} {unit} ago"
+        for size, unit in ((86400, "d"), (3600, "h"), (60, "min"))
+        if seconds >= 2 * size
+    )
+    return next(spans, "just now")

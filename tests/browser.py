@@ -1,0 +1,52 @@
+"""Debian's Chromium, driven by Playwright."""
+
+from contextlib import contextmanager
+
+from playwright.sync_api import expect, sync_playwright
+
+from tests.services import find_program
+
+DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 375, "height": 740}
+
+
+@contextmanager
+def chromium():
+    program = find_program("chromium", "chromium")
+    expect.set_options(timeout=40_000)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program)
+        yield browser
+        browser.close()
+
+
+class Visitor:
+    """A fresh browser profile. `complaints` gathers console errors, dialogs and requests that leave the hub."""
+
+    def __init__(self, browser, url, viewport=DESKTOP):
+        self.url, self.complaints = url, []
+        self.context = browser.new_context(base_url=url, viewport=viewport)
+        self.context.set_default_timeout(40_000)
+        self.context.on("console", lambda line: line.type == "error" and self.complaints.append(line.text))
+        self.context.on("weberror", lambda error: self.complaints.append(str(error.error)))
+        self.context.on("dialog", lambda dialog: (self.complaints.append(dialog.message), dialog.dismiss()))
+        self.context.on("request", self._note)
+        self.page = self.context.new_page()
+
+    def sign_in(self, token):
+        self.page.goto("/")
+        self.page.get_by_label("Token").fill(token)
+        self.page.keyboard.press("Enter")
+        self.page.wait_for_url(f"{self.url}/")
+        return self.page
+
+    def download(self, control):
+        with self.page.expect_download() as started:
+            control.click()
+        return started.value.path()
+
+    def close(self):
+        self.context.close()
+
+    def _note(self, request):
+        if not request.url.startswith((f"{self.url}/", "data:", "blob:", "file:")):
+            self.complaints.append(request.url)
