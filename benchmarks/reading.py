@@ -26,7 +26,7 @@ def prepare(folder: Path) -> list[str]:
     from benchmarks.logger_files import WRITERS
     from spanwatch_host.simulation import Scene, simulate
 
-    recording = simulate(Scene(minutes=60), np.random.default_rng(0))
+    recording = simulate(Scene(), 60, 0)
     values = np.concatenate([block.samples for block in recording.blocks()]) / 9.80665
     np.save(folder / "hour.npy", values.round(6))
     return list(WRITERS)

@@ -28,6 +28,7 @@ _OTHER = re.compile(
     r"|^(year|month|day|hour|min|minute|notes?|remarks?|label|lat|latitude|lon|longitude|altitude|speed)$",
     re.IGNORECASE,
 )
+_DERIVED = re.compile(r"\b(absolute|magnitude|resultant)\b", re.IGNORECASE)
 _OTHER_UNIT = re.compile(
     r"[uµμmkc]?(m/m|m|n|pa|strain|ε|t)|[mk]?m/[sh]|(deg|°|rad)(/s)?|dps|%|%rh|hpa|hz|db|dbm", re.IGNORECASE
 )
@@ -95,7 +96,7 @@ def is_unit(text: str) -> bool:
 def _role(column: Column, values: Floats) -> Role:
     name, unit = column.name or "", column.unit or ""
     if known_unit(unit):
-        return Role.SIGNAL
+        return Role.OTHER if _DERIVED.search(name) else Role.SIGNAL
     if _TEMPERATURE.search(name) or _TEMPERATURE_UNIT.fullmatch(unit):
         return Role.TEMPERATURE
     steps = np.diff(values[np.isfinite(values)])

@@ -13,7 +13,15 @@ from spanwatch_host.recordings.contents import Contents
 from spanwatch_host.recordings.formats import read_contents
 from spanwatch_host.recordings.options import ReadOptions
 from spanwatch_host.recordings.recording import Recording
-from spanwatch_host.recordings.timing import EARLIEST_DATE, RATE_TOLERANCE, RATES_HZ, Clock, GapFinder, read_clock
+from spanwatch_host.recordings.timing import (
+    EARLIEST_DATE,
+    RATE_TOLERANCE,
+    RATES_HZ,
+    Clock,
+    Counter,
+    GapFinder,
+    read_clock,
+)
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.blocks import Block
 from spanwatch_shared.channels import default_names, find_columns
@@ -54,13 +62,16 @@ def open_file(path: Path, options: ReadOptions, others: Sequence[Path] = ()) -> 
 
     def blocks() -> Iterator[Block]:
         done, finder = 0, clock and GapFinder(clock, name)
+        counter = Counter() if timed is not None and roles[timed] is Role.COUNTER else None
         for values in contents.chunks():
             gaps: dict[int, int] = {}
             seconds = None
             if clock and finder:
                 if not (dated := np.isfinite(values[:, timed])).all():
                     values = values[dated]
-                seconds = values[:, timed] * clock.scale + clock.shift
+                seconds = (
+                    counter.unwrap(values[:, timed]) if counter else values[:, timed]
+                ) * clock.scale + clock.shift
                 gaps = dict(finder.find(seconds)) if len(values) else {}
             samples = values[:, signals] * factors
             stride = len(values) + 1 if thermometer is None else round(TEMPERATURE_EVERY_S * rate_hz)
@@ -92,7 +103,7 @@ def open_file(path: Path, options: ReadOptions, others: Sequence[Path] = ()) -> 
 
 
 def _head(contents: Contents, rows: int) -> Floats:
-    parts = [np.empty((0, len(contents.columns)))]
+    parts: list[Floats] = [np.empty((0, len(contents.columns)))]
     for values in contents.chunks():
         parts.append(values[: rows - sum(map(len, parts))])
         if sum(map(len, parts)) == rows:

@@ -14,6 +14,7 @@ RATES_HZ = (1.0, 100_000.0)
 RATE_TOLERANCE = 0.02
 _NEIGHBOURS = 16
 _RATE_ROWS = 4096
+_FEW_TICKS = 200
 _DAYS_AT_1970 = (25569, 719529)
 """As spreadsheets and MATLAB count them."""
 
@@ -42,11 +43,20 @@ def read_clock(values: Floats, unit: str | None, rate_hz: float | None, name: st
         raise InputError(f"The times in {name} do not rise. Sort it oldest first, with times to a second or finer.")
     forward = steps[steps > 0]
     longest = float(max(1.6 * np.median(forward), 1.3 * np.quantile(forward, 0.9)))
-    rough = float(steps[np.abs(steps) <= longest].mean())
-    breaks = [*(index for index, _ in _gaps(values, rough, longest)), *(np.flatnonzero(steps < -2 * longest) + 1)]
-    run = max(np.split(values, sorted(breaks)), key=len)
-    count = np.arange(len(run)) - (len(run) - 1) / 2
-    step = float((count * (run - run[0])).sum() / (count * count).sum()) if len(run) > 8 else rough
+    step, jumps_back = float(steps[np.abs(steps) <= longest].mean()), np.flatnonzero(steps < -2 * longest) + 1
+    # Finding the gaps takes the step, and measuring the step takes a run without gaps.
+    for _ in range(2):
+        breaks = [*(index for index, _ in _gaps(values, step, longest)), *jumps_back]
+        run = max(np.split(values, sorted(breaks)), key=len)
+        step = _slope(run, longest) if len(run) > 8 and run[-1] > run[0] else step
+    ticks = np.flatnonzero(np.diff(run) > 0) + 1
+    if len(ticks) < min(_FEW_TICKS, len(run) / 4):
+        # Times cut to the second or minute are exact only in the rows where they change.
+        if len(ticks) < 2:
+            raise InputError(f"The times in {name} are too coarse to give its rate. Save them with their fractions.")
+        step = float(np.median(np.diff(run[ticks]) / np.diff(ticks)))
+        whole = np.abs(np.diff(run[ticks]) / step - np.diff(ticks)) <= 2
+        step = float(np.diff(run[ticks])[whole].sum() / np.diff(ticks)[whole].sum()) if whole.any() else step
 
     scale, shift = SECONDS.get((unit or "").lower()), 0.0
     if scale is None and (dated := date_scale(values[0])) and (not dated[1] or step < 1e-5):
@@ -61,6 +71,36 @@ def read_clock(values: Floats, unit: str | None, rate_hz: float | None, name: st
     measured = 1 / (step * scale)
     usual = float(f"{measured:.4g}")
     return Clock(scale, shift, usual if abs(usual / measured - 1) < 2e-5 else measured, longest * scale)
+
+
+def _slope(run: Floats, longest: float) -> float:
+    """The step of the line through these times, apart from those that a stall made late."""
+    rows, half = np.arange(len(run), dtype=np.float64), len(run) // 2
+    lateness = run - run[0] - rows * np.median(run[half : 2 * half] - run[:half]) / half
+    off = np.abs(lateness - np.median(lateness))
+    usual = off <= max(longest, 6 * np.median(off))
+    rows = rows[usual] - rows[usual].mean()
+    return float((rows * (run[usual] - run[0])).sum() / (rows * rows).sum())
+
+
+class Counter:
+    """Lets a column of row numbers run on where it starts over at a power of two, from chunk to chunk."""
+
+    def __init__(self) -> None:
+        self._last: float | None = None
+        self._added = 0.0
+
+    def unwrap(self, numbers: Floats) -> Floats:
+        if not len(numbers):
+            return numbers
+        before = np.r_[numbers[0] if self._last is None else self._last, numbers[:-1]]
+        turns = np.zeros(len(numbers))
+        for row in np.flatnonzero((numbers < before) & (before >= 128)):
+            period = 2.0 ** (8 * np.ceil(np.log2(before[row] + 1) / 8))
+            turns[row] = period if 0 < numbers[row] + period - before[row] < period / 4 else 0
+        added = self._added + turns.cumsum()
+        self._last, self._added = float(numbers[-1]), float(added[-1])
+        return numbers + added
 
 
 class GapFinder:
@@ -96,7 +136,7 @@ class GapFinder:
         for row, lost in sorted([*gaps, *marks], key=lambda event: (event[0], -event[1])):
             if lost:
                 self._mark_s += lost / clock.rate_hz
-                self._doubt_s += clock.longest_step_s
+                self._doubt_s += clock.longest_step_s + lost / clock.rate_hz
                 continue
             span_s = seconds[row] - self._mark_s
             if abs(span_s - usual_s) > RATE_TOLERANCE * usual_s + self._doubt_s:
@@ -115,8 +155,9 @@ def _gaps(times: Floats, step: float, longest: float) -> list[tuple[int, int]]:
     lateness = (times - times[0]) / step - np.arange(len(times))
     gaps = []
     for index in suspects:
-        # After jitter the times catch up again; after a gap they stay late.
-        before, after = lateness[max(0, index - _NEIGHBOURS) : index], lateness[index : index + _NEIGHBOURS]
+        # After jitter, or a stall while the sensor buffered, the times catch up again; after a gap they stay late.
+        reach = _NEIGHBOURS + int(min(2 * (lateness[index] - lateness[index - 1]), _RATE_ROWS))
+        before, after = lateness[max(0, index - _NEIGHBOURS) : index], lateness[index : index + reach]
         if after.min() - before.max() > 0.3:
             gaps.append((index, max(1, round(float(after.min() - before.max())))))
     return gaps

@@ -108,6 +108,11 @@ TABLES = {
             for n, (x, y) in enumerate(VALUES)
         ),
     ],
+    "ragged": [HEAD, *(row + "," * (n % 3) for n, row in enumerate(PLAIN))],
+    "magnitude": [HEAD + ",Absolute acceleration (g)", *(row + ",1" for row in PLAIN)],
+    "wrapping counter": ["fs = 100", "seq,x (g),y (g)", *(f"{n % 256},{row}" for n, row in enumerate(BARE))],
+    "whole seconds": ["time,x (g),y (g)", *(row[:19] + row[26:] for row in STAMPED)],
+    "stall": [HEAD, *(f"{max(n, 150 * (n >= 100)) / 100},{row}" for n, row in enumerate(BARE))],
     "lost power": ["time,x (g),y (g)", *STAMPED, "2026-04-0" + "\0" * 500],
 }
 

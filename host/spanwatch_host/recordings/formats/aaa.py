@@ -45,7 +45,8 @@ class _Channel:
 
 
 def read(path: Path, options: ReadOptions, *others: Path) -> Contents:
-    sources = [(path, member) for member in _members(path)] or [(each, None) for each in (path, *others)]
+    sources: list[tuple[Path, str | None]] = [(path, member) for member in _members(path)]
+    sources = sources or [(each, None) for each in (path, *others)]
     if len(sources) > MAX_CHANNELS:
         raise InputError(f"{path} has {len(sources):,} channels, over the limit of {MAX_CHANNELS}.")
     stems = [PurePosixPath(member).stem if member else file.stem for file, member in sources]

@@ -21,6 +21,7 @@ MISSING = (
 )  # fmt: skip
 MAX_LINE = 1 << 20
 _FOOTER_ROWS = 100
+_RAGGED_CELLS = 8
 _STRETCH = 1 << 21
 _MENDED_STRETCH = 1 << 14
 
@@ -68,7 +69,11 @@ class Parser:
 
     def parse(self, text: str) -> Floats:
         """The values in these whole lines, shape (rows, columns)."""
-        values = None if self._stray or self._empty_rows else self._regular(text)
+        values = None
+        if not self._stray and not self._empty_rows:
+            values = self._regular(text)
+            if values is None and (squared := _squared(text, self._plan.separator)):
+                values = self._regular(squared)
         if values is None:
             middle = text.find("\n", len(text) // 2, -1) + 1
             if len(text) > _MENDED_STRETCH and middle:
@@ -169,6 +174,17 @@ def is_data(cells: Sequence[str]) -> bool:
 
 def is_value(cell: str) -> bool:
     return cell in MISSING or to_number(cell, ".") is not None or to_number(cell, ",") is not None
+
+
+def _squared(text: str, separator: str) -> str | None:
+    """The lines padded to the same number of cells, if they differ in that."""
+    if separator == WHITESPACE:
+        return None
+    lines = list(filter(None, text.split("\n")))
+    counts = [line.count(separator) for line in lines]
+    if not lines or not min(counts) < (most := max(counts)) <= min(counts) + _RAGGED_CELLS:
+        return None
+    return "\n".join([line + separator * (most - count) for line, count in zip(lines, counts, strict=True)]) + "\n"
 
 
 def _single_blanks(content: bytes) -> bytes:

@@ -46,7 +46,7 @@ def _runs(path: Path, source: str, rate_hz: float, start_ns: int, _: None) -> It
     with MS3TraceList(path, sourceid=source, record_list=True) as listed, path.open("rb") as file:
         for segment in (segment for trace in listed for segment in trace):
             number, record = round((segment.starttime - start_ns) * rate_hz / 1e9), MS3Record()
-            for entry in segment.recordlist:
+            for entry in segment.recordlist or ():
                 file.seek(entry.fileoffset)
                 content = file.read(entry.record.reclen)
                 record.parse_into(content, unpack_data=True)

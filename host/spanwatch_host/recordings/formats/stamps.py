@@ -107,7 +107,7 @@ class Stamps:
 
     def unwrap(self, seconds: Floats) -> Floats:
         """Lets times of day run on past midnight."""
-        known = np.flatnonzero(np.isfinite(seconds)) if self._period_s else []
+        known = np.flatnonzero(np.isfinite(seconds))
         if self._period_s and len(known):
             times = seconds[known]
             steps = np.diff(times, prepend=times[0] if self._last_s is None else self._last_s)
