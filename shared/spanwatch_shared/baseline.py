@@ -40,6 +40,8 @@ class Spectra:
     """Per channel, as is `least_contrast`."""
     least_contrast: Floats
     least_match: float
+    tonal: bool
+    """Whether the lowest mode is itself a steady tone, as on a shaker, so that hums must not be left out."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -29,9 +29,9 @@ def explain_shift(shift: Shift, spectra: Spectra, channels: Sequence[str]) -> st
     def moved(change: float) -> str:
         return f"{'fell' if change < 0 else 'rose'} {abs(np.expm1(change)):.1%}"
 
+    parts = ["A machine's steady hum hides part of the spectrum."] if shift.alignment.hummed else []
     if np.isnan(shift.changes[0]):
-        return "The spectrum no longer lines up with the baseline's."
-    parts = []
+        return " ".join([*parts, "The spectrum no longer lines up with the baseline's."])
     if abs(shift.changes[0]) >= _WORTH_SAYING:
         parts.append(f"Frequencies {moved(shift.changes[0])} overall.")
     sizes = np.nan_to_num(np.abs(shift.changes[1:]))

@@ -27,6 +27,8 @@ class Minute:
     """The log level of each good frame, shape (frames, channels)."""
     rows: Floats
     """The rows that end in this minute and are made of good frames alone."""
+    row_levels: Floats
+    """What was divided out of each row, shape (rows, channels), as a logarithm."""
     row_ends_s: Floats
 
     @property
@@ -66,6 +68,10 @@ class Extractor:
 
         good = (faults == Fault.NONE).all(axis=1)
         whole = np.all([good[first : first + len(rows)] for first in range(features.frames_per_row)], axis=0)
+        inverse = np.exp(-levels.astype(np.float64))
+        row_levels = -np.log(
+            np.mean([inverse[first : first + len(rows)] for first in range(features.frames_per_row)], axis=0)
+        )
         ends = (np.arange(len(rows)) + features.frames_per_row - 1) * hop + length
         new = slice(self._frames_seen, None)
         self._tail, self._frames_seen = signal[:, len(rows) * hop :], len(frames) - len(rows)
@@ -80,5 +86,6 @@ class Extractor:
             faults=faults[new],
             levels=levels[new][good[new]],
             rows=rows[whole],
+            row_levels=row_levels[whole].astype(np.float32),
             row_ends_s=(raw.end_s - (signal.shape[1] - ends) / raw.rate_hz)[whole],
         )

@@ -15,7 +15,7 @@ from spanwatch_shared.weather import NEW_DAY_FALL
 _RISE_ALLOWANCE = 200.0
 _MOST_ALLOWANCE = 4.0
 _SATURATION, _GRAVITY = 8, 3
-_WATCH_FALL = 0.9
+_WATCH_FALL = 0.75
 """The share of its alarm limit at which a fall is over the threshold, whatever the network says."""
 
 
@@ -38,7 +38,11 @@ class Reader:
     def read(self, span: Span) -> Reading:
         shift = None
         if self._spectra is not None:
-            shift = find_shift(self._aligner.align(span.rows), self._spectra, span.temperature_c)
+            shift = find_shift(
+                self._aligner.align(span.rows, None if self._spectra.tonal else span.hum),
+                self._spectra,
+                span.temperature_c,
+            )
         inputs = self._features.inputs(span.rows, shift.undo if shift else 1.0)
         return Reading(span, shift, self._normaliser.apply(inputs))
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spanwatch_shared.arrays import Floats
+from spanwatch_shared.arrays import Floats, Mask
 from spanwatch_shared.features import SpectrumFeatures
 
 _STEP = 0.006
@@ -13,6 +13,7 @@ _LOG_FACTORS = np.arange(np.log(0.6), np.log(1.35), _STEP)
 _MODE_REACH = 0.08
 """A mode is sought this far on either side of the overall stretch."""
 _MODE_WINDOW = 0.12
+_LEAST_SEEN, _LEAST_SEEN_OF_MODE = 0.25, 0.8
 _TREND_POINTS = 8.0
 
 
@@ -22,6 +23,7 @@ class Alignment:
     """The whole band's stretch, then each mode's."""
     matches: Floats
     """The correlation with the healthy spectra at each of those factors; 0 where no best factor was found."""
+    hummed: bool
     contrast: Floats
     """Per channel, how far the log spectrum swings about its trend. Pure noise has next to none."""
 
@@ -48,11 +50,22 @@ class Aligner:
             window[:] = np.cos(np.minimum(distance, 1) * np.pi / 2) ** 2
         self._energy = self._weigh(np.einsum("scp,scp->sp", self._templates, self._templates))
 
-    def align(self, rows: Floats) -> Alignment:
-        """Line up a span's rows, shape (rows, curves, points)."""
-        curves = rows.mean(axis=0) @ self._detrend
+    def align(self, rows: Floats, hum: Mask | None = None) -> Alignment:
+        """Line up a span's rows, shape (rows, curves, points), leaving out the points that a `hum` fills."""
+        mean, energy = rows.mean(axis=0), self._energy
+        hummed = hum is not None and bool(hum.any()) and not hum.all()
+        if hummed and hum is not None:
+            points = np.arange(len(hum))
+            bridged = np.array([np.interp(points, points[~hum], curve[~hum]) for curve in mean], dtype=np.float32)
+            curves = (bridged @ self._detrend) * ~hum
+            energy = self._weigh(np.einsum("scp,scp->sp", self._templates, self._templates) * ~hum)
+            least_seen = np.where(np.arange(len(energy)), _LEAST_SEEN_OF_MODE, _LEAST_SEEN)[:, None]
+            # Where most of what would be compared is hidden, no match can be believed.
+            energy = np.where(energy > least_seen * self._energy, energy, np.inf)
+        else:
+            curves = mean @ self._detrend
         cross = self._weigh(np.einsum("scp,cp->sp", self._templates, curves))
-        matches = cross / np.sqrt(self._energy * (self._windows @ (curves**2).sum(axis=0)) + 1e-12)
+        matches = cross / np.sqrt(energy * (self._windows @ (curves**2).sum(axis=0) + 1e-12) + 1e-12)
         overall = _summit(matches[0], 0, len(_LOG_FACTORS))
         centre, reach = int(matches[0].argmax()), round(_MODE_REACH / _STEP)
         modes = [_summit(curve, max(0, centre - reach), centre + reach + 1) for curve in matches[1:]]
@@ -60,7 +73,7 @@ class Aligner:
         spectra = curves[: self._features.channel_count, self._features.band]
         # The product of points two bins apart leaves out the scatter of the estimate, which they do not share.
         contrast = np.sqrt(np.maximum(np.mean(spectra[:, 3:] * spectra[:, :-3], axis=1), 0))
-        return Alignment(factors, best, contrast)
+        return Alignment(factors, best, hummed, contrast)
 
     def _weigh(self, products: Floats) -> Floats:
         weighted: Floats = np.einsum("wsp,sp->ws", self._windows, products)

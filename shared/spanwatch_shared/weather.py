@@ -13,6 +13,8 @@ RANGE_MARGIN_C = 2.0
 _WARM_SOFTENING = 0.0015
 """The fall in frequency per °C that heat is allowed past the baseline's range: concrete's modulus loses about 0.3%."""
 _FREEZING_C = 1.0
+_THAW = 0.15
+"""The fall that a thaw is allowed when the whole baseline was frozen."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,8 @@ class Expectation:
     above: Floats
     allowance: Floats
     """The further fall that a temperature outside the baseline's range could explain."""
+    trend: Floats
+    """The likeliest change there: the warm end's slope, carried on."""
     in_range: bool
 
     @property
@@ -34,9 +38,10 @@ class Expectation:
         new_day[0] = NEW_DAY_FALL
         return np.asarray(np.hypot(new_day, self.below))
 
-    def softening(self, measured: Floats) -> float:
+    def softening(self, measured: Floats, *, cautious: bool = True) -> float:
         """The worst fall over its limit. A series that was not measured is NaN, but the first must be there."""
-        return float(np.nanmax((self.centre - self.allowance - measured) / self.limits))
+        expected = self.centre - self.allowance if cautious else self.centre + self.trend
+        return float(np.nanmax((expected - measured) / self.limits))
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +60,8 @@ class Weather:
     def expect(self, temperature_c: float | None, first_series: float) -> Expectation:
         """With no temperature, take the one in range that best explains the measured value of the first series."""
         if self.range_c is None:
-            return Expectation(self.centres[:, 0], self.below[:, 0], self.above[:, 0], 0 * self.centres[:, 0], True)
+            nothing = np.zeros(len(self.centres))
+            return Expectation(self.centres[:, 0], self.below[:, 0], self.above[:, 0], nothing, nothing, True)
         coldest, warmest = self.range_c
         if temperature_c is None:
             choices = np.linspace(coldest, warmest, 200)
@@ -69,9 +75,10 @@ class Weather:
         # Frost stiffens a deck so sharply that neither side of it says anything about the other.
         across_frost = coldest >= _FREEZING_C > temperature_c or warmest <= _FREEZING_C < temperature_c
         if across_frost and edge:
-            allowance = allowance + 0.15
+            allowance = allowance + _THAW
+        trend = -outward * (past_c if edge and not across_frost else 0.0)
         in_range = past_c <= RANGE_MARGIN_C and not across_frost
-        return Expectation(self.centres @ mix, self.below @ mix, self.above @ mix, allowance, in_range)
+        return Expectation(self.centres @ mix, self.below @ mix, self.above @ mix, allowance, trend, in_range)
 
 
 def knot_weights(temperatures_c: Floats, knots_c: Floats) -> Floats:

@@ -10,7 +10,7 @@ from spanwatch_shared.blocks import Block
 
 
 def test_a_dead_sensor_alerts_at_once_and_is_reported_each_minute_until_it_returns():
-    noise, reports, alerts = np.random.default_rng(0).normal(size=(12_000, 1)), [], []
+    noise, reports, alerts = np.random.default_rng(0).normal(0, 0.01, (12_000, 1)), [], []
     script = iter([("", noise[:11_900], 0), ("It died.", noise[:0], 0), ("It died.", noise[:0], 6100), ("", noise, 0)])
 
     def read():

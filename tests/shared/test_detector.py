@@ -88,6 +88,15 @@ def test_a_noisier_sensor_raises_no_alarm(density_ug):
     assert density_ug < 100 or "noise_floor" in reports[-1].sensor_health
 
 
+@pytest.mark.parametrize("hertz", [4.35, 5.7, 8.0])
+@pytest.mark.parametrize("size", [0.3, 3])
+def test_a_machines_hum_raises_no_alarm_and_hides_no_fall(hertz, size):
+    hum = size * signal(11).std(axis=0) * np.sin(2 * np.pi * hertz * np.arange(11 * MINUTE) / RATE_HZ)[:, None]
+    last = reports_of(small_bundle(), signal(11) + hum)[-1]
+    assert (last.state, last.reason[:23]) == ("watch", "A machine's steady hum ")
+    assert states(signal(11, stretch=0.96) + hum)[-1] == "alarm"
+
+
 def test_noise_alone_is_too_quiet():
     assert set(states(noise((10 * MINUTE, 3), 1))[4:]) == {"too_quiet"}
 

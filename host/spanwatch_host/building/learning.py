@@ -32,9 +32,11 @@ def learn_spectra(healthy: Healthy) -> Spectra | None:
     reference = _reference([span.rows.mean(axis=0) for span in healthy.tiles(healthy.excerpts)], features)
     modes = find_modes(reference, features)
     aligner = Aligner(features, reference, [mode.frequency_hz for mode in modes])
+    lowest = int(np.abs(features.grid_hz - modes[0].frequency_hz).argmin()) if modes else 0
+    tonal = bool(np.mean([span.hum[lowest] for span in healthy.tiles(healthy.excerpts)]) > 0.5)
     heard = []
     for span in healthy.spans(healthy.excerpts):
-        alignment = aligner.align(span.rows)
+        alignment = aligner.align(span.rows, None if tonal else span.hum)
         if alignment.contrast.max() > noise_contrast(len(span.rows)) and np.isfinite(tracked(alignment)[0]):
             heard.append((tracked(alignment), alignment.contrast, alignment.matches[0], span.temperature_c))
     if len(heard) < 2 * healthy.span_minutes:
@@ -45,16 +47,14 @@ def learn_spectra(healthy: Healthy) -> Spectra | None:
         )
     values, contrasts, matches, temperatures_c = (np.array(column, dtype=float) for column in zip(*heard, strict=True))
 
-    steps = np.abs(values[healthy.span_minutes :] - values[: -healthy.span_minutes])
-    stable = (np.isfinite(values).mean(axis=0) >= _STABLE_SHARE) & np.isfinite(steps).any(axis=0)
-    # For normal scatter, the median gap between two draws is 0.954 standard deviations.
-    jitter = np.nanmedian(steps[:, stable], axis=0) / 0.954
+    stable = np.isfinite(values).mean(axis=0) >= _STABLE_SHARE
     return Spectra(
         reference=reference,
         modes=[mode for mode, keep in zip(modes, stable[1:], strict=True) if keep],
-        weather=fit_weather(values[:, stable], temperatures_c, jitter),
+        weather=fit_weather(values[:, stable], temperatures_c, healthy.span_minutes),
         usual_contrast=np.median(contrasts, axis=0),
         least_contrast=np.quantile(contrasts, _RARE, axis=0),
+        tonal=tonal,
         least_match=float(np.quantile(matches, _RARE)),
     )
 

@@ -71,8 +71,8 @@ def in_words(figures: dict[str, Any]) -> list[tuple[str, str]]:
         ),
         (
             "False alarms",
-            f"{f['held_out_spans']} held-out spans can vouch for no lower a rate than "
-            f"{f['least_false_alarm_share']:.1%} of spans",
+            f"with {f['held_out_spans']} held-out spans, a false rate up to {f['least_false_alarm_share']:.1%} "
+            "could have gone unseen; a longer baseline narrows that",
         ),
     ]
     if f["alarm_fall"]:

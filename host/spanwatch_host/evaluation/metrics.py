@@ -83,7 +83,7 @@ def evaluate(
             raise InputError(
                 f"No {label} minute has a score (states: {states}). Each needs {bundle.decision_s:g} s of good signal."
             )
-    return Evaluation(sides[0], sides[1], _figures(*sides))
+    return Evaluation(sides[0], sides[1], _figures(*sides) | {"provisional": bundle.provisional})
 
 
 def roc(healthy: Floats, damaged: Floats) -> tuple[Floats, Floats, Floats]:
@@ -136,8 +136,7 @@ def _figures(healthy: Side, damaged: Side) -> dict[str, Any]:
             for side in (healthy, damaged)
         },
         "healthy_hours": days * 24,
-        "false_alarms_per_day": _episodes(healthy, {State.ALARM}) / days,
-        "false_watches_per_day": _episodes(healthy, {State.WATCH, State.ALARM}) / days,
+        "false_alarms_per_day": _alarms(healthy) / days,
         "damaged_runs": len(delays),
         "damaged_runs_alarmed": len(raised),
         "alarm_delay_s": float(np.median(raised)) if raised else None,
@@ -157,24 +156,28 @@ def _runs(side: Side) -> list[list[Scored]]:
     return [[each for _, each in run] for _, run in groupby(judged, key=lambda pair: pair[0])]
 
 
-def _episodes(side: Side, states: set[State]) -> int:
-    flags = ([False, *(each.report.state in states for each in run)] for run in _runs(side))
+def _alarms(side: Side) -> int:
+    flags = ([False, *(each.report.state is State.ALARM for each in run)] for run in _runs(side))
     return sum(now and not before for run in flags for before, now in pairwise(run))
 
 
 def headlines(figures: dict[str, Any]) -> list[tuple[str, str]]:
     delay_s, shares = figures["alarm_delay_s"], figures["alarm_share"]
     raised = f"{figures['damaged_runs_alarmed']} of {figures['damaged_runs']} damaged runs raised one"
-    daily = f"{figures['false_alarms_per_day']:.3g} alarms and {figures['false_watches_per_day']:.3g} watches"
+    daily = f"{figures['false_alarms_per_day']:.3g}"
     lines = [
         ("AUC", f"{figures['auc']:.3f}"),
         ("In alarm", f"{shares['damaged']:.1%} of damaged reports, {shares['healthy']:.1%} of healthy ones"),
-        ("False per day", f"{daily}, from {figures['healthy_hours']:.1f} healthy hours"),
+        ("False alarms a day", f"{daily}, from {figures['healthy_hours']:.1f} healthy hours"),
         (
             "Delay to an alarm",
             raised if delay_s is None else f"{delay_s / 60:g} min from a cold start (median); {raised}",
         ),
     ]
+    if figures["provisional"]:
+        lines.append(
+            ("Provisional", "A healthy day that the baseline never saw may be over the threshold; judge by alarms.")
+        )
     return lines + ([("AUC of single windows", f"{figures['window_auc']:.3f}")] if "window_auc" in figures else [])
 
 

@@ -6,9 +6,10 @@ from typing import Literal
 from spanwatch_host.training.fit import Training
 from spanwatch_shared.errors import InputError
 
-DEFAULT_SIZE = 0.085
+DEFAULT_SIZE = 0.08
 PAPER_GENERATIONS, ALL_LAYER_GENERATIONS = 1200, 25
-LAYER_TOURNAMENT = 5
+LAYER_TOURNAMENT = 20
+"""No mask is in a population twice, so hard selection costs no variety, and it measured best."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +50,9 @@ class Pruning:
     proportion: float | None = None
     """With `layer`, the paper's method: the share of that layer's neurons to keep."""
     evolution: Evolution = field(default_factory=Evolution)
-    fine_tuning: Training = field(default_factory=lambda: Training(epochs=100, patience=10, learning_rate=2e-3))
+    fine_tuning: Training = field(
+        default_factory=lambda: Training(epochs=100, patience=10, learning_rate=2e-3, averaging=0.8)
+    )
 
     def __post_init__(self) -> None:
         aims = sum(aim is not None for aim in (self.size, self.max_bytes, self.layer))

@@ -1,5 +1,6 @@
-"""Using a model: score and evaluate."""
+"""Using a model: score and evaluate, and the same for a table of frequencies."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
@@ -75,3 +76,26 @@ def evaluate(
         print_facts(metrics.headlines(evaluation.figures))
         print()
         print_table(*metrics.threshold_table(evaluation.figures))
+
+
+@app.command()
+def frequencies(
+    table: Annotated[Path, typer.Argument(help="A table of natural frequencies and temperature, a row for each time.")],
+    healthy: Annotated[Path, typer.Option(help="The same kind of table, from while the structure was healthy.")],
+    out: Annotated[Path, typer.Option(help="The CSV to write.")],
+    modes: Annotated[str | None, typer.Option(help="The columns of frequencies, comma-separated.")] = None,
+    day_first: Annotated[bool | None, typer.Option("--day-first/--month-first", help="How to read 01/02/2024.")] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Find the falls in a table of frequencies that temperature does not explain. 1.0 is the threshold."""
+    from spanwatch_host.evaluation.frequencies import judge_frequencies, read_frequencies, write_judgement
+
+    check_output(out, inputs=[table, healthy])
+    names = [name.strip() for name in modes.split(",")] if modes else None
+    baseline = read_frequencies(healthy, names, ReadOptions(day_first=day_first))
+    rows = read_frequencies(table, names or baseline.names, ReadOptions(day_first=day_first))
+    judgement = judge_frequencies(baseline, rows)
+    write_judgement(rows, judgement, out)
+    progress(f"Wrote {out}, for {', '.join(rows.names)}")
+    states = Counter(filter(None, judgement.states))
+    print_json(states) if as_json else print_facts((state, f"{count:,} rows") for state, count in states.most_common())

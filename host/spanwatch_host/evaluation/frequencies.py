@@ -1,0 +1,114 @@
+"""A plain table of natural frequencies, judged as the detector judges its modes."""
+
+import csv
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from spanwatch_host.building.weather import fit_weather
+from spanwatch_host.recordings.columns import Role, find_roles, to_celsius
+from spanwatch_host.recordings.formats import read_contents
+from spanwatch_host.recordings.options import ReadOptions
+from spanwatch_host.recordings.timing import EARLIEST_DATE
+from spanwatch_shared.arrays import Floats
+from spanwatch_shared.atomic import atomic_path
+from spanwatch_shared.errors import InputError
+from spanwatch_shared.reports import State
+from spanwatch_shared.spreadsheet import as_text
+
+LEAST_ROWS = 30
+
+
+@dataclass(frozen=True)
+class FrequencyTable:
+    names: list[str]
+    frequencies_hz: Floats
+    """Shape (rows, modes), with NaN where a mode was not found."""
+    temperatures_c: Floats
+    times: Floats
+
+
+@dataclass(frozen=True)
+class Judgement:
+    scores: Floats
+    """The worst fall over its limit: over 1 is more than weather and the baseline's scatter explain."""
+    states: list[str]
+    expected_hz: Floats
+
+
+def read_frequencies(path: Path, names: list[str] | None, options: ReadOptions) -> FrequencyTable:
+    """The frequencies are the named columns or else all whose values are positive, but for time and temperature."""
+    contents = read_contents(path, options)
+    table = np.concatenate(list(contents.chunks()))
+    roles, headings = find_roles(contents.columns, table[:2000]), [column.name or "" for column in contents.columns]
+    usable = [place for place, role in enumerate(roles) if role in (Role.SIGNAL, Role.OTHER)]
+    if missing := [name for name in names or () if name not in headings]:
+        raise InputError(f"{path} has no column {missing[0]}; it has {', '.join(headings)}.")
+    hertz = [place for place in usable if (contents.columns[place].unit or "").lower() == "hz"]
+    positive = [
+        place
+        for place in usable
+        if roles[place] is Role.SIGNAL and (table[:, place] > 0).any() and not (table[:, place] <= 0).any()
+    ]
+    places = [headings.index(name) for name in names] if names else hertz or positive
+    if not places:
+        raise InputError(f"{path} has no column of frequencies. Name them with --modes.")
+    unknown = np.full(len(table), np.nan)
+    heat = roles.index(Role.TEMPERATURE) if Role.TEMPERATURE in roles else None
+    times = table[:, roles.index(Role.TIME)] if Role.TIME in roles else unknown
+    return FrequencyTable(
+        [headings[place] or f"mode{number}" for number, place in enumerate(places, start=1)],
+        np.where(table[:, places] > 0, table[:, places], np.nan),
+        unknown if heat is None else to_celsius(table[:, heat], contents.columns[heat].unit),
+        np.where(times > EARLIEST_DATE, times, np.nan),
+    )
+
+
+def judge_frequencies(healthy: FrequencyTable, table: FrequencyTable) -> Judgement:
+    """Fit frequency to temperature on the healthy table, and say how far each row of the other falls short."""
+    if healthy.names != table.names:
+        raise InputError(
+            f"The healthy table has {', '.join(healthy.names)}, and the other {', '.join(table.names)}. Use --modes."
+        )
+    whole = np.isfinite(healthy.frequencies_hz).all(axis=1)
+    if whole.sum() < LEAST_ROWS:
+        raise InputError(f"The healthy table has {whole.sum()} rows with every frequency; it needs {LEAST_ROWS}.")
+    usual_hz = np.exp(np.log(healthy.frequencies_hz[whole]).mean(axis=0))
+    weather = fit_weather(_series(healthy.frequencies_hz[whole] / usual_hz), healthy.temperatures_c[whole])
+    scores, states, expected_hz = np.full(len(table.times), np.nan), [], np.full(table.frequencies_hz.shape, np.nan)
+    for row, (measured, celsius) in enumerate(
+        zip(_series(table.frequencies_hz / usual_hz), table.temperatures_c, strict=True)
+    ):
+        if np.isnan(measured[0]):
+            states.append("")
+            continue
+        expected = weather.expect(float(celsius) if np.isfinite(celsius) else None, measured[0])
+        scores[row] = expected.softening(measured, cautious=False)
+        expected_hz[row] = usual_hz * np.exp(expected.centre + expected.trend)[1:]
+        if expected.in_range:
+            states.append(State.WATCH if scores[row] > 1 else State.HEALTHY)
+        else:
+            states.append(State.WATCH if expected.softening(measured) > 1 else State.OUT_OF_RANGE)
+    return Judgement(scores, states, expected_hz)
+
+
+def write_judgement(table: FrequencyTable, judgement: Judgement, path: Path) -> None:
+    figures = np.column_stack([table.temperatures_c, table.frequencies_hz, judgement.expected_hz])
+    with atomic_path(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        names = [as_text(name) for name in table.names]
+        writer.writerow(
+            ["row", "time", "score", "state", "temperature_c", *names, *(f"{name}_expected" for name in names)]
+        )
+        for row, (time, score, state) in enumerate(zip(table.times, judgement.scores, judgement.states, strict=True)):
+            when = f"{np.datetime64(round(time), 's')}Z" if np.isfinite(time) else ""
+            score_text, *rest = ("" if np.isnan(value) else f"{value:.5g}" for value in (score, *figures[row]))
+            writer.writerow([row + 1, when, score_text, state, *rest])
+
+
+def _series(factors: Floats) -> Floats:
+    """The mean logarithm of the modes that were found, then each one's."""
+    logs = np.log(factors)
+    found = np.isfinite(logs).sum(axis=1)
+    return np.column_stack([np.nansum(logs, axis=1) / np.where(found, found, np.nan), logs])

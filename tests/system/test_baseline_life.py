@@ -1,0 +1,116 @@
+"""Recording, maintenance and a new baseline, with a real node, broker and hub."""
+
+import json
+import time
+from datetime import UTC, datetime
+
+import numpy as np
+import pytest
+
+from spanwatch_host.fleet.signals import healthy_recordings
+from spanwatch_shared.bundle import load_bundle
+from spanwatch_shared.errors import InputError
+from tests.commands import spanwatch
+from tests.models import signal, small_bundle
+from tests.rig import Rig
+from tests.services import wait_for
+
+
+@pytest.fixture
+def rig(tmp_path):
+    (tmp_path / "m.swm").write_bytes(small_bundle().encoded)
+    with Rig(tmp_path) as rig:
+        yield rig.start_broker().start_hub()
+
+
+def replay(rig, samples, *flags, speed=0):
+    np.save(rig.folder / "signal.npy", samples)
+    node = rig.start_node(
+        "pier", "--replay", rig.folder / "signal.npy", "--model", rig.folder / "m.swm", "--speed", speed, *flags
+    )
+    wait_for(lambda: not node.alive, 90)
+    assert node.child.returncode == 0, node.log
+
+
+def command(rig, *words, **more):
+    return spanwatch(*words, "--node", "pier", "--site", rig.site.folder, **more)
+
+
+def open_kinds(rig):
+    return sorted(alert["kind"] for alert in rig.api.get("/api/alerts") if alert["kind"] != "silent")
+
+
+def test_a_node_records_on_its_return_and_a_baseline_is_built_from_the_hub(rig):
+    replay(rig, signal(1))
+    command(rig, "record", "--minutes", 25, "--by", "=Site 1")
+    replay(rig, signal(90), speed=600)
+    [recording] = healthy_recordings(rig.api, "pier").recordings
+    samples = np.concatenate([block.samples for block in recording.blocks()])
+    start = int(np.abs(signal(90) - samples[0]).sum(axis=1).argmin())
+    np.testing.assert_allclose(samples, signal(90)[start : start + 150_100], atol=1e-5)
+
+    out = rig.folder / "new.swm"
+    command(rig, "baseline", "extend", "--out", out, "--reason", "first winter")
+    told = json.loads(command(rig, "baseline", "history", "--json").stdout)
+    assert (load_bundle(out).node, load_bundle(out).channels) == ("pier", ("z", "y", "x"))
+    assert [(deed["action"], deed["model_id"]) for deed in told["history"]] == [
+        ("record", ""),
+        ("extend", load_bundle(out).model_id),
+    ]
+    assert told["signal_minutes"]["record"] == pytest.approx(25, abs=0.1)
+    assert rig.node("pier")["status"]["model_id"] == small_bundle().model_id
+
+
+def test_signal_from_an_alarm_is_left_out_until_a_person_replaces_the_baseline(rig):
+    samples = signal(40, damage=0.3).copy()
+    samples[20_000, 0] = 9.0
+    replay(rig, samples, "--sample-mb-per-day", 30)
+    assert open_kinds(rig) == ["damage", "event"]
+    captures = {each["cause"]: each for each in rig.api.get("/api/nodes/pier/captures")}
+    waveform = rig.api.get(f"/api/nodes/pier/captures/{captures['event']['id']}")
+    assert (waveform["channels"], np.argmax(waveform["samples"][0]), captures["alarm"]["seconds"]) == (
+        ["z", "y", "x"],
+        1000,
+        60,
+    )
+
+    with pytest.raises(InputError, match="left out: 2 in alarm"):
+        healthy_recordings(rig.api, "pier")
+    assert len(healthy_recordings(rig.api, "pier", replacing_since=0).recordings) == 2
+    rig.api.post(
+        "/api/nodes/pier/history",
+        {"action": "replace", "person": "a", "reason": "repair", "since": 0, "until": time.time()},
+    )
+    assert len(healthy_recordings(rig.api, "pier").recordings) == 2
+    assert (
+        "--reason"
+        in command(
+            rig,
+            "baseline",
+            "replace",
+            "--out",
+            rig.folder / "x.swm",
+            "--since",
+            "2026-01-01",
+            "--reason",
+            " ",
+            expect=2,
+        ).stderr
+    )
+
+
+def test_maintenance_quiets_a_node_and_an_alarm_that_outlasts_it_is_raised(rig):
+    replay(rig, signal(1))
+    assert "between now and" in command(rig, "maintenance", "--until", "2001-01-01", expect=2).stderr
+    command(
+        rig,
+        "maintenance",
+        "--until",
+        datetime.fromtimestamp(time.time() + 3600, UTC).isoformat(),
+        "--reason",
+        "resurfacing",
+    )
+    replay(rig, signal(10, damage=0.3))
+    assert (open_kinds(rig), len(rig.events("pier", "damage"))) == ([], 1)
+    command(rig, "maintenance", "--until", "now")
+    wait_for(lambda: open_kinds(rig) == ["damage"])
