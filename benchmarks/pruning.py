@@ -2,6 +2,7 @@
 
 import argparse
 import time
+from functools import partial
 
 import numpy as np
 
@@ -42,7 +43,7 @@ def quality(name, base, rows, unseen):
         )
 
 
-def search_speed(base, windows, generations):
+def search_speed(base, windows, generations, checked):
     with one_thread():
         forward_s = min(cpu_seconds(lambda: base.loss(windows))[0] for _ in range(5))
     print(
@@ -50,17 +51,18 @@ def search_speed(base, windows, generations):
     )
     for index, name in enumerate(("encoder", "bottleneck", "decoder")):
 
-        def search(index=index, **more):
+        def search(generations, index=index, **more):
             return search_layer(
                 base, index, windows, 0.5, Evolution(generations=generations), np.random.default_rng(0), **more
             )
 
-        seconds, outcome = cpu_seconds(search)
-        whole = search(subset_rows=len(windows))
+        seconds, outcome = cpu_seconds(partial(search, None if name == "decoder" else generations))
+        quick, whole = (search(checked, **more) for more in ({}, {"subset_rows": len(windows)}))
         print(
             f"  {name}: {outcome.evaluations} candidates in {seconds:.1f} s, "
             f"{forward_s * outcome.evaluations / seconds:.0f}x; "
-            f"loss {outcome.loss:.4f}, against {whole.loss:.4f} searching on every window",
+            f"loss {outcome.loss:.4f}; after {checked} generations {quick.loss:.4f}, "
+            f"against {whole.loss:.4f} searching on every window",
             flush=True,
         )
 
@@ -90,7 +92,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("z24")
     parser.add_argument("part", choices=["quality", "speed", "operators"])
-    parser.add_argument("--generations", type=int, default=1200)
+    parser.add_argument("--generations", type=int, default=1200, help="for the encoder and the bottleneck")
+    parser.add_argument("--checked", type=int, default=200, help="generations of the slow search on every window")
     options = parser.parse_args()
     signals = z24.load(options.z24)
     trial = next(z24.main_protocol(signals))
@@ -106,7 +109,9 @@ def main():
             [samples / samples.std(axis=0) for (state, _), samples in signals.items() if state in z24.HEALTHY_STATES]
         ).T.ravel()
         starts = np.linspace(0, len(joined) - 512, 20_000).astype(int)
-        search_speed(base, joined[starts[:, None] + np.arange(512)].astype(np.float32), options.generations)
+        search_speed(
+            base, joined[starts[:, None] + np.arange(512)].astype(np.float32), options.generations, options.checked
+        )
 
 
 if __name__ == "__main__":

@@ -125,7 +125,7 @@ def make_bundle(
     `integer_tflite` is the network's full-integer file, which is then used whatever it does to the scores.
     """
     progress("Exporting and calibrating")
-    healthy, reader, network = baseline.healthy, baseline.reader, on_int8_grid(network)
+    healthy, reader, network = baseline.healthy, baseline.reader, on_int8_grid(network, baseline.rows.training)
     exact = Engine("numpy", network.forward)
     training, held_out = (
         gather_evidence(healthy, part, reader, exact) for part in (healthy.training, healthy.held_out)

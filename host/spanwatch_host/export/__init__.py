@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from spanwatch_shared.arrays import Floats
 from spanwatch_shared.atomic import atomic_path, write_atomically
 from spanwatch_shared.bundle import Bundle, load_bundle
 from spanwatch_shared.errors import InputError
@@ -37,12 +38,19 @@ def export(model: Bundle | Network, path: Path) -> None:
             raise InputError(f"{path} should end in .tflite, .onnx or .keras.")
 
 
-def on_int8_grid(network: Network) -> Network:
-    """Each neuron's weights rounded to the 255 values that TFLite can store, so all engines have the same ones."""
+def on_int8_grid(network: Network, inputs: Floats | None = None) -> Network:
+    """Each neuron's weights rounded to the 255 values that TFLite can store, so all engines have the same ones.
+
+    Given typical inputs, each bias makes up for what the rounding adds to that neuron's mean.
+    """
     layers = []
     for layer in network.layers:
         step = np.maximum(np.abs(layer.weights).max(axis=0), 1e-30) / 127
-        layers.append(replace(layer, weights=np.rint(layer.weights / step) * step))
+        weights, bias = np.rint(layer.weights / step) * step, layer.bias
+        if inputs is not None:
+            bias = bias + inputs.mean(axis=0) @ (layer.weights - weights)
+            inputs = layer.activate(layer.sums(inputs))
+        layers.append(replace(layer, weights=weights, bias=bias))
     return Network(tuple(layers))
 
 

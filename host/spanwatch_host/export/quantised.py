@@ -9,7 +9,7 @@ from numpy.random import Generator
 
 from spanwatch_host.building.calibration import gather_evidence
 from spanwatch_host.building.pipeline import make_bundle, prepare
-from spanwatch_host.export.integer import without_float_steps
+from spanwatch_host.export.flatbuffer import without_float_steps
 from spanwatch_host.progress import Progress, silent
 from spanwatch_host.recordings import Recording
 from spanwatch_host.recordings.streams import for_model

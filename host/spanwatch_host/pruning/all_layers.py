@@ -8,6 +8,7 @@ from numpy.random import Generator
 
 from spanwatch_host.progress import Progress
 from spanwatch_host.pruning.evolution import Search
+from spanwatch_host.pruning.principal import Principal
 from spanwatch_host.pruning.refit import Refitter, focused, rank_neurons
 from spanwatch_host.pruning.settings import ALL_LAYER_GENERATIONS, DEFAULT_SIZE, Evolution, Pruning
 from spanwatch_host.threads import one_thread
@@ -18,6 +19,8 @@ from spanwatch_shared.network import Network, parameter_count
 
 _SEARCH_ROWS, _REFIT_ROWS = 2500, 30_000
 _FINALISTS = 5
+_CLEARLY_LOWER = 0.95
+"""Fine-tuning gains the search's best a few percent, and the principal components nothing."""
 
 
 @one_thread()
@@ -50,7 +53,14 @@ def prune_all_layers(network: Network, rows: Rows, settings: Pruning, rng: Gener
             progress(f"  generation {generation}: loss {search.losses[0]:.4g}")
     whole = Refitter(start.network, inputs)
     finalists = [greedy, *(whole.refit(budget.split(genome)) for genome in search.masks[:_FINALISTS])]
-    return min(finalists, key=lambda finalist: finalist.loss(rows.validation))
+    best = min(finalists, key=lambda finalist: finalist.loss(rows.validation))
+    if network.layers[-1].activation != "linear":
+        return best
+    principal = Principal(network, inputs, width := int(even.min())).through(width, judges)
+    if principal.loss(rows.validation) < _CLEARLY_LOWER * best.loss(rows.validation):
+        progress(f"  passing {width} principal components through does better than any choice of neurons")
+        return principal
+    return best
 
 
 def greedy_refit(refitter: Refitter, budget: "Budget") -> Network:

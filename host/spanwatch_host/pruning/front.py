@@ -10,6 +10,7 @@ from numpy.random import Generator
 from spanwatch_host.progress import Progress, silent
 from spanwatch_host.pruning.all_layers import Budget, best_start, child, sample_rows, top_masks
 from spanwatch_host.pruning.evolution import Search
+from spanwatch_host.pruning.principal import Principal
 from spanwatch_host.pruning.refit import Refitter
 from spanwatch_host.pruning.settings import ALL_LAYER_GENERATIONS, Evolution
 from spanwatch_host.threads import one_thread
@@ -90,6 +91,12 @@ def find_front(
     for place, start in enumerate(starts):
         if chosen := [masks for masks in survivors if nearest(masks[0].sum()) == place]:
             found += map(Refitter(start.network, inputs).refit, chosen)
+    if network.layers[-1].activation == "linear":
+        widths = {
+            int(budget(size).widths(np.ones(depth)).min()) for size in np.geomspace(least, most, settings.population)
+        }
+        principal = Principal(network, inputs, max(widths))
+        found += [principal.through(width, judges) for width in sorted(widths)]
     front: list[Point] = []
     points = [Point(each, each.loss(rows.validation)) for each in found]
     for point in sorted(points, key=lambda point: (point.network.parameter_count, point.loss)):

@@ -33,9 +33,9 @@ class Refitter:
         layers = [replace(first, weights=first.weights[:, masks[0]], bias=first.bias[masks[0]])]
         values = self.hidden[0][:, masks[0]]
         for layer, targets, keep_mask in zip(rest[:-1], self.targets, masks[1:], strict=False):
-            layers.append(_solve(layer, values, targets[:, keep_mask]))
+            layers.append(solve_layer(layer, values, targets[:, keep_mask]))
             values = layer.activate(layers[-1].sums(values))
-        return Network((*layers, _solve(rest[-1], values, self.targets[-1])))
+        return Network((*layers, solve_layer(rest[-1], values, self.targets[-1])))
 
 
 def focused(network: Network, inputs: Floats, width: int) -> Iterator[Network]:
@@ -81,7 +81,7 @@ def _moments(values: Floats, targets: Floats) -> tuple[Floats, Floats]:
     return gram, (centred.T @ targets).astype(np.float64)
 
 
-def _solve(layer: Layer, values: Floats, targets: Floats) -> Layer:
+def solve_layer(layer: Layer, values: Floats, targets: Floats) -> Layer:
     """The layer that best maps these values to the targets."""
     weights = np.linalg.solve(*_moments(values, targets))
     bias = targets.mean(axis=0) - values.mean(axis=0) @ weights

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -28,10 +28,14 @@ class Training:
     """Epochs without a lower validation loss before training stops."""
     batch_size: int = 64
     learning_rate: float = 1e-3
+    averaging: float = 0.0
+    """What is judged and kept is a running mean of the epochs' weights, in which the past has this share."""
 
     def __post_init__(self) -> None:
         if self.activation not in ACTIVATIONS:
             raise InputError(f"There is no activation {self.activation!r}. Use one of {', '.join(ACTIVATIONS)}.")
+        if not 0 <= self.averaging < 1:
+            raise InputError("The share of averaging must be from 0 to under 1.")
         if min(*self.hidden, self.patience, self.batch_size, len(self.hidden)) < 1 or not self.learning_rate > 0:
             raise InputError("Layer widths, patience, batch size and learning rate must all be above zero.")
 
@@ -83,7 +87,7 @@ def fit(
     )
     best, best_loss, best_epoch = network, network.loss(rows.validation), 0
     for epoch in range(1, settings.epochs + 1):
-        network = run_epoch(rng)
+        network = _blend(network, run_epoch(rng), min(settings.averaging, 1 - 1 / epoch))
         loss = network.loss(rows.validation)
         if not np.isfinite(loss):
             raise SpanwatchError("Training diverged. Lower --learning-rate, or choose another --activation.")
@@ -95,3 +99,19 @@ def fit(
             break
     progress(f"  kept epoch {best_epoch}: validation loss {best_loss:.4g}")
     return best
+
+
+def _blend(past: Network, latest: Network, share: float) -> Network:
+    """Adam's steps scatter about the best weights, and a mean of them lies closer."""
+    if not share:
+        return latest
+    return Network(
+        tuple(
+            replace(
+                new,
+                weights=share * old.weights + (1 - share) * new.weights,
+                bias=share * old.bias + (1 - share) * new.bias,
+            )
+            for old, new in zip(past.layers, latest.layers, strict=True)
+        )
+    )

@@ -3,57 +3,23 @@
 import hashlib
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from spanwatch_host.building.plan import Plan
 from spanwatch_host.progress import Progress, silent
-from spanwatch_host.recordings import ReadOptions, Recording, open_recordings
-from spanwatch_host.recordings.finding import find_files
+from spanwatch_host.recordings import ReadOptions
 from spanwatch_host.workbench.ledger import Ledger, digest, shape_name, stamp, write_csv
 from spanwatch_host.workbench.runner import Failure, Runner, Workers, attempt
+from spanwatch_host.workbench.sources import NodeRecordings
 from spanwatch_shared.atomic import write_atomically
-from spanwatch_shared.errors import InputError
 from spanwatch_shared.topics import check_name
 
 _COLUMNS = ("model_id", "minutes", "widths", "parameters", "tflite_bytes", "loss", "signal_to_noise_db", "provisional")
-
-
-class NodeRecordings(Protocol):
-    """Where one node's recordings are. It is sent to a worker, which opens it."""
-
-    @property
-    def node(self) -> str: ...
-
-    def stamp(self) -> str:
-        """Changes when the recordings do."""
-
-    def open(self, reading: ReadOptions) -> list[Recording]: ...
-
-
-@dataclass(frozen=True)
-class NodeFolder:
-    node: str
-    folder: Path
-
-    def stamp(self) -> str:
-        return stamp(find_files([self.folder]))
-
-    def open(self, reading: ReadOptions) -> list[Recording]:
-        return open_recordings(self.folder, reading)
-
-
-def node_folders(root: Path, out: Path) -> list[NodeFolder]:
-    """Each folder in `root` is named for its node."""
-    folders = [path for path in sorted(root.iterdir()) if path.is_dir() and not path.name.startswith((".", "__"))]
-    found = [NodeFolder(path.name, path.resolve()) for path in folders if path.resolve() != out.resolve()]
-    if not found:
-        raise InputError(f"{root} holds no folder. Put each node's recordings in a folder with the node's name.")
-    return found
 
 
 def build_fleet(
@@ -107,8 +73,8 @@ def _build_node(source: NodeRecordings, reading: ReadOptions, plan: Plan, seed: 
     from spanwatch_host.building.pipeline import build
     from spanwatch_host.building.summary import in_words, summarise
 
-    recordings = [replace(recording, node=source.node) for recording in source.open(reading)]
-    bundle = build(recordings, plan, np.random.default_rng(seed))
+    with source.open(reading) as recordings:
+        bundle = build([replace(each, node=source.node) for each in recordings], plan, np.random.default_rng(seed))
     figures = summarise(bundle)
     warnings = [f"{name}: {text}" for name, text in in_words(figures) if name in ("Warning", "Unlike the rest")]
     kept = {name: figures.get(name) for name in _COLUMNS}

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from spanwatch_shared.errors import InputError, SpanwatchError
 _Result = TypeVar("_Result")
 _WORKER_BYTES = 3 * 2**30
 _CONNECT_S = 10
+_ONE_AT_A_TIME = threading.Lock()
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS")
 
 
@@ -59,7 +61,7 @@ class Runner:
         names, waiting = {}, as_completed(loop=client.loop)
         for place, (name, job) in enumerate(jobs.items()):
             # The job goes inside a callable, or Dask would search its arguments for keys and collections.
-            future = client.submit(partial(attempt, job), key=f"spanwatch-{uuid4().hex}", priority=-place)
+            future = client.submit(partial(_alone, job), key=f"spanwatch-{uuid4().hex}", priority=-place)
             names[future.key] = name
             waiting.add(future)
         for future in waiting:
@@ -96,6 +98,8 @@ class Runner:
         settings = {
             # Dask's default makes the allocator return memory so eagerly that array code spends its time in the kernel.
             "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
+            "distributed.scheduler.http.routes": [],
+            "distributed.worker.http.routes": [],
             "distributed.worker.profile.enabled": False,
             "distributed.admin.tick.interval": "500ms",
         }
@@ -106,12 +110,18 @@ class Runner:
             host="127.0.0.1",
             security=True,  # Without these throwaway keys, any user of this machine could run code on the workers.
             dashboard_address="127.0.0.1:0",
-            scheduler_kwargs={"dashboard": False, "http_routes": []},
+            scheduler_kwargs={"dashboard": False},
             memory_limit=0,
             silence_logs=logging.CRITICAL,
             env={name: os.environ.get(name, "1") for name in _THREAD_LIMITS},
         )
         return self._stack.enter_context(Client(self._stack.enter_context(cluster), set_as_default=False))
+
+
+def _alone(job: Callable[[], _Result]) -> _Result | Failure:
+    """A cluster's worker may have many threads, but a job sets its process's thread limits and reads its CPU clock."""
+    with _ONE_AT_A_TIME:
+        return attempt(job)
 
 
 def attempt(job: Callable[[], _Result]) -> _Result | Failure:

@@ -3,13 +3,16 @@ from itertools import combinations
 
 import numpy as np
 import pytest
+from sklearn.decomposition import PCA
 
+from spanwatch_host.export import on_int8_grid
 from spanwatch_host.pruning import Evolution, Pruning, prune, shrink
 from spanwatch_host.pruning.all_layers import Budget, greedy_refit
 from spanwatch_host.pruning.evolution import Search
 from spanwatch_host.pruning.fitness import CachedLoss, QuadraticLoss, draw_subset
 from spanwatch_host.pruning.masks import only, rebuild
 from spanwatch_host.pruning.one_layer import search_layer
+from spanwatch_host.pruning.principal import Principal
 from spanwatch_host.pruning.refit import Refitter, rank_neurons
 from spanwatch_host.training.fit import Rows, Training, new_network, train
 from spanwatch_host.training.keras_models import to_keras
@@ -130,6 +133,18 @@ def test_the_default_search_keeps_its_budget_and_beats_greedy_refit(size):
     assert pruned.parameter_count <= size * trained().parameter_count
     assert pruned.loss(inputs) < greedy.loss(inputs)
     assert refitter.refit(masks).loss(inputs) < rebuild(trained(), masks).loss(inputs)
+
+
+@pytest.mark.parametrize("activation", ["relu", "elu", "tanh"])
+@pytest.mark.parametrize("count", [40, 2000])
+def test_principal_components_pass_through_any_activation(activation, count):
+    inputs = rows().training[:count]
+    network = new_network(48, Training(hidden=(32, 12, 32), activation=activation), rng())
+    passing, pca = Principal(network, inputs, 8).through(6, inputs), PCA(6).fit(inputs)
+    expected = np.mean((pca.inverse_transform(pca.transform(inputs)) - inputs) ** 2)
+    assert passing.widths == (48, 6, 6, 6, 48)
+    assert passing.loss(inputs) == pytest.approx(expected, rel=0.02)
+    assert on_int8_grid(passing, inputs).loss(inputs) == pytest.approx(expected, rel=0.03)
 
 
 def test_fine_tuning_recovers_loss():

@@ -177,22 +177,31 @@ def front(
 @fleet_commands.command("build")
 @option_groups(**BUILD_GROUPS, pruning=groups.pruning_options, workers=worker_options)
 def build_fleet(
-    folder: Annotated[Path, typer.Argument(help="Holds a folder of healthy recordings for each node, by its name.")],
     out: Annotated[Path, typer.Option(help="A folder for NODE.swm and fleet.csv.")],
     reading: ReadOptions,
     choice: FeatureChoice,
     training: Training,
     pruning: Pruning,
     workers: Workers,
+    folder: Annotated[Path | None, typer.Argument(help="Holds a folder of recordings for each node, by name.")] = None,
+    site: Annotated[Path | None, typer.Option(help="Or: a site's folder, to use what its hub holds.")] = None,
+    hub: Annotated[str | None, typer.Option(help="The hub's URL; by default, where it last listened.")] = None,
     node: Annotated[list[str] | None, typer.Option(help="Only these nodes. May be repeated.")] = None,
     decision: Decision = Plan.decision_s,
     seed: SeedOption = 0,
     as_json: JsonFlag = False,
 ) -> None:
     """Build a model for each node. A rerun builds only those that are missing or out of date."""
+    from spanwatch_host.fleet.site import Site
     from spanwatch_host.workbench import fleet
+    from spanwatch_host.workbench.sources import at_hub, in_folders
 
-    sources = fleet.node_folders(folder, out)
+    if site and not folder:
+        sources = at_hub(Site(site), hub)
+    elif folder and not (site or hub):
+        sources = in_folders(folder, out)
+    else:
+        raise InputError("Give either a folder that holds one for each node, or --site.")
     if wanted := {name.strip() for group in node or () for name in group.split(",")}:
         if unknown := wanted - {source.node for source in sources}:
             raise InputError(f"There are no recordings of a node {min(unknown)!r}.")

@@ -1,4 +1,4 @@
-"""The last step to a full-integer TFLite file."""
+"""The last step to a full-integer TFLite file, for which its converter has no setting."""
 
 import flatbuffers
 from ai_edge_litert import schema_py_generated as schema
@@ -18,12 +18,11 @@ def without_float_steps(tflite: bytes) -> bytes:
             before, elu, after = graph.operators[place : place + 3]
             elu.inputs, elu.outputs = before.inputs, after.outputs
             graph.operators[place : place + 3] = [elu]
-    for operator in graph.operators[1:-1]:
+    for operator in graph.operators[:-1]:
         if any(graph.tensors[index].type != schema.TensorType.INT8 for index in operator.outputs):
             raise SpanwatchError("TensorFlow's converter left a step in float32. Export this model without --qat.")
     for tensor in graph.tensors:
-        # The converter's names list every step that it fused, and can outweigh a small model's weights.
-        tensor.name = None
+        tensor.name = ""
     graph.tensors[graph.inputs[0]].name, graph.tensors[graph.outputs[0]].name = "rows", "reconstruction"
     builder = flatbuffers.Builder()
     builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
