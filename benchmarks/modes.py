@@ -16,8 +16,10 @@ from spanwatch_host.evaluation.scores import score
 
 
 def peer_hz(samples, near_hz):
+    # Unscaled, the loud vertical channel hides the transverse second mode from the decomposition.
+    balanced = (samples - samples.mean(axis=0)) / samples.std(axis=0)
     setup, method = (
-        SingleSetup(samples - samples.mean(axis=0), z24.RATE_HZ),
+        SingleSetup(balanced, z24.RATE_HZ),
         EFDD(name="efdd", nxseg=2048, method_SD="per"),
     )
     setup.add_algorithms(method)

@@ -104,7 +104,7 @@ class Updater:
         model = self._open(data, order.force)
         if data is not None:
             self._shelf.keep(order.sha256, data)
-        result = FlashResult(order.counter, True)
+        result = FlashResult(order.counter, True, "" if model else "The node now has no model, and judges nothing.")
         self._shelf.write(replace(attempt, active=order.sha256, result=result))
         self._switch(model)
         return result
