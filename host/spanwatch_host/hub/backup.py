@@ -72,7 +72,6 @@ def restore(backup: Path, site: Site, database: str = "") -> None:
             shutil.move(path, site.folder)
     if settings.addresses:  # Mosquitto's config spells out the folder.
         mosquitto.write_files(site, settings)
-    os.sync()
 
 
 def _unpack(backup: Path, folder: Path) -> None:
@@ -82,7 +81,10 @@ def _unpack(backup: Path, folder: Path) -> None:
                 raise InputError(f"{backup} was written by a newer Spanwatch. Upgrade this one.")
             for member in archive.infolist():
                 if member.filename != _MANIFEST and not member.is_dir():
-                    Path(archive.extract(member, folder)).chmod(0o644 if member.external_attr >> 16 & 0o4 else 0o600)
+                    path = Path(archive.extract(member, folder))
+                    path.chmod(0o600 | member.external_attr >> 16 & 0o066)
+                    with path.open("rb") as file:
+                        os.fsync(file.fileno())
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, TypeError) as error:
         raise InputError(f"{backup} is not a whole backup from `spanwatch backup` ({error}).") from error
 

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from spanwatch_host.hub.forecasts.views import Bridge
 
 _POINTS = 500
+_PRINTABLE_PX = 700
 _Rows = Sequence[Sequence[object]]
 
 
@@ -47,10 +48,13 @@ def structure_report(connection: Connection, structure: str, period: Period, bri
     sections = [
         _tabled(f"As of {in_utc(now)}", f"{verdict} Times are UTC.", ["Node", "State", "Last heard", "Why"], standing),
         *_data(measured, period.start, min(period.end, now)),
-        *_trends(measured),
+        *_trends(measured, period.start, min(period.end, now)),
         *_alerts(connection, structure, list(measured), period, now),
         *_forecast(bridge),
     ]
+    for section in sections:
+        if section.figure is not None:
+            section.figure.update_layout(width=_PRINTABLE_PX)
     return render_page(f"{structure}: {days}", sections)
 
 
@@ -71,7 +75,7 @@ def _data(measured: dict[str, Series], start: float, end: float) -> Iterator[Sec
     yield _tabled("States", "Minutes in each state.", ["Node", *(STATES[state].name for state in State)], states)
 
 
-def _trends(measured: dict[str, Series]) -> Iterator[Section]:
+def _trends(measured: dict[str, Series], start: float, end: float) -> Iterator[Section]:
     rows = []
     for node, series in measured.items():
         days = series.merged(np.diff(series.first // 86400) != 0)
@@ -85,7 +89,8 @@ def _trends(measured: dict[str, Series]) -> Iterator[Section]:
     yield _tabled("Frequency trends", "As measured: temperature moves them too.", header, rows)
     for node, series in measured.items():
         if titles := _panel_titles(series):
-            yield Section(f"{node} over time", "The lowest and highest of each moment.", figure=_plot(series, titles))
+            figure = _plot(series, titles).update_xaxes(range=[in_utc(start), in_utc(end + hours.HOUR_S)])
+            yield Section(f"{node} over time", "Each line is the lowest or the highest at that time.", figure=figure)
 
 
 def _modes(series: Series) -> list[str]:
@@ -160,7 +165,7 @@ def _of_records(title: str, text: str, fields: Sequence[str], records: list[dict
 
 def _tabled(title: str, text: str, header: Sequence[str], rows: _Rows) -> Section:
     if not rows:
-        return Section(title, f"{text} There are none.")
+        return Section(title, f"{text} Nothing is on record.")
     content = base64.b64encode(rows_csv([header, *rows]).encode("utf-8-sig")).decode()
     name = "nodes" if title.startswith("As of") else title.lower().replace(" ", "-")
     link = Markup('{} <a download="{}.csv" href="data:text/csv;base64,{}">CSV</a>').format(text, name, content)

@@ -3,11 +3,9 @@
 import csv
 import io
 import random
-import secrets
 from contextlib import closing
 from datetime import datetime
 
-import psycopg
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
@@ -18,50 +16,13 @@ from spanwatch_host.hub.export import reports_csv
 from spanwatch_host.hub.flashes import to_offer
 from spanwatch_host.hub.store import alerts, entries, flashes, nodes, schema
 from spanwatch_host.hub.store.alerts import Action, Choice, Handling
-from spanwatch_host.hub.store.database import Database, database_url
+from spanwatch_host.hub.store.database import Database
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.messages import Alert, ClockQuality, FlashOrder, FlashResult, Severity, Status
 from spanwatch_shared.reports import State
 from spanwatch_shared.topics import Kind
+from tests.host.hub.storing import ALARM, NOW, store, write
 from tests.rig import a_batch, a_report, a_run, an_entry
-from tests.services import postgresql
-
-NOW = 1_800_000_000.0
-ALARM = Alert("damage", Severity.ALARM, "Mode 1 fell.", State.ALARM, 3.0)
-
-
-@pytest.fixture(scope="module")
-def server():
-    with postgresql() as url:
-        yield url
-
-
-@pytest.fixture(params=["sqlite", "postgresql"])
-def url(request, tmp_path):
-    if request.param == "sqlite":
-        return database_url("", tmp_path / "hub.db")
-    server, name = request.getfixturevalue("server"), f"test_{secrets.token_hex(4)}"
-    with psycopg.connect(server, autocommit=True) as connection:
-        connection.execute(f"CREATE DATABASE {name}")
-    return database_url(server, tmp_path).set(database=name)
-
-
-@pytest.fixture
-def database(url):
-    with closing(Database(url)) as database:
-        yield database
-
-
-def store(database, run, batch, kind=Kind.REPORTS, node="pier", writer=None):
-    arrival, bad = read_batch(node, kind, a_batch(run, batch))
-    assert not bad
-    write(database, nodes.mark_heard, [node], NOW)
-    write(database, (writer or entries.EntryWriter()).store, [arrival], NOW)
-
-
-def write(database, job, *arguments, **options):
-    with database.writing() as connection:
-        return job(connection, *arguments, **options)
 
 
 def rows(database, node="pier"):

@@ -39,7 +39,9 @@ def facts(node: dict[str, Any], bundles: Path) -> list[tuple[str, str]]:
     is_hash = len(model_id) == 12 and model_id.isalnum() and model_id.isascii()
     path = next(bundles.glob(f"{model_id}*.swm"), None) if is_hash else None
     none = f"None. Send one with `spanwatch flash MODEL.swm --site SITE --node {node['id']}`."
-    lines = (_of_bundle(path) if path else []) or [("Model", model_id or none)]
+    lines = (_of_bundle(path) if path else []) or [
+        ("Model", model_id or (none if status else "The node has not said."))
+    ]
     if status.get("version"):
         machine = [f"Spanwatch {status['version']}", status.get("engine"), f"clock {status.get('clock') or 'unknown'}"]
         machine += [

@@ -58,7 +58,7 @@ def _answer(files: Files, asked: Overview) -> None:
 
 
 def main() -> None:
-    os.nice(10)
+    os.nice(5)
     try:
         answer = do(Files(Path(sys.argv[1])), msgspec.json.decode(sys.stdin.buffer.read(), type=Job))
     except InputError as error:

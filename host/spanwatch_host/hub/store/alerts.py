@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any
+from typing import Any, TypeVar
 
 from sqlalchemy import ColumnElement, Connection, Select, case, func, insert, or_, select, update
 
@@ -14,6 +14,8 @@ from spanwatch_shared.messages import Alert, Severity
 
 MAX_SHELVED_DAYS = 366
 MAX_AT_ONCE = 10_000
+
+_Query = TypeVar("_Query", bound=Select[*tuple[Any, ...]])
 
 
 class Action(StrEnum):
@@ -138,7 +140,7 @@ def _status(now: float) -> ColumnElement[str]:
     )
 
 
-def _chosen(query: Select[*tuple[Any, ...]], choice: Choice) -> Select[*tuple[Any, ...]]:
+def _chosen(query: _Query, choice: Choice) -> _Query:
     query = query.join(nodes, nodes.c.id == alerts.c.node)
     if not choice.closed:
         query = query.where(alerts.c.closed.is_(None))

@@ -15,6 +15,9 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from spanwatch_shared.errors import InputError, SpanwatchError
 
+_MOST_READERS = 50
+"""More than the HTTP server has threads, so that ingest never waits for a connection."""
+
 
 def database_url(text: str, sqlite_file: Path) -> URL:
     """`postgresql://USER@HOST/NAME`, or the SQLite file if `text` is empty or `sqlite`."""
@@ -34,7 +37,7 @@ def database_url(text: str, sqlite_file: Path) -> URL:
 class Database:
     def __init__(self, url: URL) -> None:
         is_sqlite = url.get_backend_name() == "sqlite"
-        self._engine = create_engine(url, pool_pre_ping=not is_sqlite, hide_parameters=True)
+        self._engine = create_engine(url, pool_pre_ping=not is_sqlite, hide_parameters=True, max_overflow=_MOST_READERS)
         self._writer = threading.Lock()
         if is_sqlite:
             Path(str(url.database)).touch(mode=0o600)

@@ -66,8 +66,6 @@ async function filter(form) {
 async function handleAlerts(form, action) {
   const fields = new FormData(form);
   const alerts = fields.getAll("alerts").map(Number);
-  const open = document.querySelectorAll("[name=alerts]");
-  if (!alerts.length && open.length === 1) alerts.push(Number(open[0].value));
   if (!alerts.length) return "Tick the alerts that you mean.";
   if (action === "shelve" && !fields.get("until")) return "Choose the date until which to shelve.";
   const until = action === "shelve" ? Date.parse(fields.get("until")) / 1000 : null;

@@ -24,16 +24,19 @@ def upgrade() -> None:
         *(sa.Column(name, sa.Integer(), nullable=False) for name in ("notice", "times_raised")),
         sa.Column("sent", sa.Double(), nullable=False),
     )
-    for table, columns in (
-        ("hours", {"names": sa.Text(), "summary": sa.LargeBinary()}),
-        ("stale_hours", {"changes": sa.BigInteger()}),
-    ):
-        op.create_table(
-            table,
-            sa.Column("node", sa.Text(), primary_key=True),
-            sa.Column("hour", sa.Integer(), primary_key=True),
-            *(sa.Column(name, kind, nullable=False) for name, kind in columns.items()),
-        )
+    op.create_table(
+        "hours",
+        sa.Column("node", sa.Text(), primary_key=True),
+        sa.Column("hour", sa.Integer(), primary_key=True),
+        sa.Column("names", sa.Text(), nullable=False),
+        sa.Column("summary", sa.LargeBinary(), nullable=False),
+    )
+    op.create_table(
+        "stale_hours",
+        sa.Column("node", sa.Text(), primary_key=True),
+        sa.Column("hour", sa.Integer(), primary_key=True),
+        sa.Column("changes", sa.BigInteger(), nullable=False),
+    )
     is_sqlite = op.get_bind().dialect.name == "sqlite"
     hour = "CAST(time / 3600 AS INTEGER)" if is_sqlite else "CAST(floor(time / 3600) AS INTEGER)"
     op.execute(f"INSERT INTO stale_hours (node, hour, changes) SELECT DISTINCT node, {hour}, 1 FROM reports")

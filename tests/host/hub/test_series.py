@@ -1,0 +1,84 @@
+import json
+import math
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from spanwatch_host.hub.series import of_reports
+from spanwatch_host.hub.store import hours, retention, timeline
+from spanwatch_shared.messages import ClockQuality
+from spanwatch_shared.topics import Kind
+from tests.host.hub.storing import ALARM, NOW, store, write
+from tests.rig import a_report, a_run, an_entry, seasonal_reports
+
+DAY = 86400
+
+
+def summarise(database):
+    while hours.refresh(database, NOW + DAY):
+        pass
+
+
+def hourly(database, start=0):
+    return write(database, hours.read_hours, "pier", start, NOW + DAY)
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from([60, 60, 60, 61, 600, DAY]), st.none() | st.floats(0, 50)), min_size=1),
+    st.integers(10, 50),
+)
+def test_thinning_keeps_every_peak_and_trough_near_its_time(steps, points):
+    times, scores = np.cumsum([step for step, _ in steps]).tolist(), [score for _, score in steps]
+    bodies = [json.dumps({"state": "healthy", "score": score, "rms": []}) for score in scores]
+    thin = of_reports([(time, "[]", body) for time, body in zip(times, bodies, strict=True)]).lines(points)
+    assert len(thin["time"]) <= 10 * points
+    for time, score in zip(times, scores, strict=True):
+        if score is not None:
+            near = np.abs(np.array(thin["time"]) - time) <= (times[-1] - times[0]) / points + 0.01
+            low, high = (np.array(thin["lines"]["score"][end])[near] for end in ("low", "high"))
+            assert np.nanmin(low) <= score <= np.nanmax(high)
+
+
+def test_a_gap_is_a_gap_and_a_peak_a_peak_by_the_minute_and_by_the_hour(database):
+    run, entries = a_run(), [e for e in seasonal_reports(480, NOW, peaks={400: 9.0}) if not 100 < e.seq < 300]
+    store(database, run, entries)
+    store(database, run, [an_entry(1000 + seq, ALARM, time=NOW - 60) for seq in range(3)], Kind.ALERTS)
+    for days in (1, 30):
+        plot = write(database, timeline.plotted, "pier", NOW - days * DAY, NOW + 1, 100)
+        highs = plot["lines"]["score"]["high"]
+        assert sum(map(math.isnan, highs)) == 1
+        assert np.nanmax(highs) == 9.0
+        assert [mark["label"] for mark in plot["marks"]] == ["damage ×3"]
+        assert {"frequency_hz:2", "temperature_c", "rms:z"} < set(plot["lines"])
+
+
+def test_summaries_follow_late_and_repeated_reports(database):
+    run, entries = a_run(), list(seasonal_reports(300, NOW, peaks={11: 4.0}))
+    store(database, run, entries[1::2])
+    summarise(database)
+    store(database, run, entries)
+    unsummarised = hourly(database)
+    summarise(database)
+    for series in (unsummarised, hourly(database)):
+        assert series.count("state:healthy").sum() == 300
+        assert np.nanmax(series.lines(10)["lines"]["score"]["high"]) == 4.0
+        total = (series.mean("score") * series.count("score")).sum()
+        assert math.isclose(total, sum(entry.body.score for entry in entries))
+
+
+def test_summaries_move_with_reports_that_are_retimed(database):
+    run = a_run()
+    store(database, run, [an_entry(1, a_report(), time=60, clock=ClockQuality.UNSYNCED)])
+    summarise(database)
+    store(database, run, [an_entry(200, a_report(), time=NOW)])
+    summarise(database)
+    assert hourly(database).first.tolist() == [NOW - 199 * 60, NOW]
+
+
+def test_retention_spares_what_is_new_or_only_looks_old(database):
+    store(database, a_run(), [an_entry(seq, a_report(), time=NOW + seq * DAY / 4) for seq in range(4)])
+    store(database, a_run(2), [an_entry(1, a_report(), time=60)], now=NOW + DAY)
+    summarise(database)
+    assert write(database, retention.delete_some, "pier", NOW + DAY / 3) == 2
+    assert hourly(database).first.tolist() == [60, NOW + DAY / 2, NOW + 3 * DAY / 4]
