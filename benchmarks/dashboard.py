@@ -12,6 +12,7 @@ import tempfile
 import threading
 import time
 from contextlib import ExitStack, closing
+from itertools import takewhile
 from pathlib import Path
 
 import httpx
@@ -67,6 +68,12 @@ def keep_reporting(rig, names, per_s, stop):
             link.publish(f"spanwatch/default/{name}/reports", a_batch(runs[name], [an_entry(sent, a_report())]))
 
 
+def send_backlog(rig, stop):
+    """A node that has been away sends its reports as fast as the hub takes them."""
+    entries = seasonal_reports(10_000_000, time.time())
+    rig.deliver("returning", "reports", takewhile(lambda _: not stop.is_set(), entries))
+
+
 def measure(rig, repeats):
     hub = psutil.Process(rig.hub.child.pid)
     headers = {"Authorization": f"Bearer {rig.site.read_token()}"}
@@ -74,7 +81,7 @@ def measure(rig, repeats):
     with httpx.Client(base_url=rig.api.url, headers=headers, trust_env=False, timeout=120) as client:
         for name, path in [*PATHS.items(), ("Report on a year", "/api/report?id=SIM-0001&start=2000-01-01")]:
             times_ms, cpu_s = [], sum(hub.cpu_times()[:2])
-            for _ in range(repeats if name in PATHS else 3):
+            for _ in range(repeats if name in PATHS else 2):
                 started = time.perf_counter()
                 answer = client.get(path).raise_for_status()
                 times_ms.append(1000 * (time.perf_counter() - started))
@@ -120,7 +127,12 @@ def main():
         stack.callback(stop.set)
         wait_for(lambda: all(node["score"] for node in rig.api.get("/api/nodes")), 200, every_s=1)
         measure(rig, options.repeats)
+        print("The same, while a backlog also arrives as fast as it can:")
+        backlog = threading.Thread(target=send_backlog, args=[rig, stop])
+        backlog.start()
+        measure(rig, options.repeats)
         stop.set()
+        backlog.join()
         read_every_report(store, names[0])
 
 

@@ -20,12 +20,17 @@ _MOST_NAMES = 4 * MAX_CHANNELS
 class _Measured(msgspec.Struct, gc=False):
     state: str
     score: float | None
-    rms: list[float | None]
+    rms: tuple[float | None, ...]
     temperature_c: float | None = None
-    frequencies_hz: list[float | None] = []
+    frequencies_hz: tuple[float | None, ...] = ()
 
 
-_DECODER = msgspec.json.Decoder(_Measured)
+class _Timed(msgspec.Struct, array_like=True, gc=False):
+    time: float
+    report: _Measured
+
+
+_DECODER = msgspec.json.Decoder(list[_Timed])
 
 
 @dataclass(frozen=True)
@@ -106,17 +111,15 @@ class Series:
         }
 
 
-def of_reports(rows: Sequence[Sequence[Any]]) -> Series:
-    """From rows of time, channel names as JSON, and a report as JSON."""
-    alike: dict[str, tuple[list[float], list[_Measured]]] = {}
-    for time, channels, body in rows:
-        times, reports = alike.get(channels) or alike.setdefault(channels, ([], []))
-        times.append(time)
-        reports.append(_DECODER.decode(body))
-    return Series.joined([_of_alike(msgspec.json.decode(names), *found) for names, found in alike.items()])
+def of_reports(groups: Sequence[Sequence[str]]) -> Series:
+    """Each group is channel names as JSON, and the reports that have them as `[TIME,REPORT],[TIME,REPORT],…`."""
+    return Series.joined(
+        [_of_alike(msgspec.json.decode(names), _DECODER.decode(f"[{text}]")) for names, text in groups]
+    )
 
 
-def _of_alike(channels: list[str], times: list[float], reports: list[_Measured]) -> Series:
+def _of_alike(channels: list[str], timed: list[_Timed]) -> Series:
+    times, reports = [each.time for each in timed], [each.report for each in timed]
     states = np.array([each.state for each in reports])
     modes = zip_longest(*(each.frequencies_hz[:MAX_MODES] for each in reports))
     levels = zip_longest(*(each.rms[:MAX_CHANNELS] for each in reports))
@@ -125,7 +128,7 @@ def _of_alike(channels: list[str], times: list[float], reports: list[_Measured])
         "temperature_c": [each.temperature_c for each in reports],
         **{f"frequency_hz:{number}": mode for number, mode in enumerate(modes, 1)},
         **{f"rms:{channels[at] if at < len(channels) else at + 1}": level for at, level in enumerate(levels)},
-        **{f"state:{state}": np.where(states == state, 1, np.nan) for state in np.unique(states)},
+        **{f"state:{state}": np.where(states == state, 1, np.nan) for state in {each.state for each in reports}},
     }
     table = np.array(list(columns.values()), float).T
     known = np.isfinite(table)

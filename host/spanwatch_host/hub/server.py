@@ -1,6 +1,7 @@
 """Puts a hub together and runs it."""
 
 import fcntl
+import gc
 import logging
 import signal
 import socket
@@ -106,6 +107,8 @@ def _serve(server: uvicorn.Server, listener: socket.socket, ingest: Ingest, chor
         threads = [pool.submit(ingest.serve, watchdog), pool.submit(chores.watch), pool.submit(chores.tidy)]
         for thread in threads:
             thread.add_done_callback(stop)
+        gc.freeze()  # Otherwise a full collection walks every library's objects, in the middle of a page.
+        gc.set_threshold(20_000)
         watchdog.ready()
         try:
             server.run([listener])

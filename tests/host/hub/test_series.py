@@ -30,8 +30,8 @@ def hourly(database, start=0):
 )
 def test_thinning_keeps_every_peak_and_trough_near_its_time(steps, points):
     times, scores = np.cumsum([step for step, _ in steps]).tolist(), [score for _, score in steps]
-    bodies = [json.dumps({"state": "healthy", "score": score, "rms": []}) for score in scores]
-    thin = of_reports([(time, "[]", body) for time, body in zip(times, bodies, strict=True)]).lines(points)
+    bodies = [{"state": "healthy", "score": score, "rms": []} for score in scores]
+    thin = of_reports([("[]", json.dumps(list(zip(times, bodies, strict=True)))[1:-1])]).lines(points)
     assert len(thin["time"]) <= 10 * points
     for time, score in zip(times, scores, strict=True):
         if score is not None:

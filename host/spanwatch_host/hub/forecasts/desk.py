@@ -88,9 +88,15 @@ class ForecastDesk:
     def warm_up(self) -> None:
         """So that the first visitor does not wait for pandas and Plotly to load."""
         if self.ready:
+            from spanwatch_host.forecast import Question
+            from spanwatch_host.hub.forecasts import views
+
             try:
-                self.overview(Overview())
+                (ranking, _), inventory = self.overview(Overview()), self.inventory()
                 self.outlook_json(Overview())
+                first = ranking.iloc[0]
+                worst = views.bridge(inventory, first["id"], first["jurisdiction"], Question(inventory.usual_until))
+                worst.figure_json(worst.components[0])
             except SpanwatchError as error:
                 log.warning("Forecasts are not ready: %s", error)
 

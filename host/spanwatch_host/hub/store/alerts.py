@@ -122,8 +122,8 @@ def tally(connection: Connection, now: float) -> dict[tuple[str, str], int]:
     """Open alerts by severity and status."""
     each = select(alerts.c.severity, _status(now).label("status")).where(alerts.c.closed.is_(None)).subquery()
     none = {(severity, status): 0 for severity in ("alarm", "warning") for status in ("new", "acknowledged", "shelved")}
-    counts = connection.execute(select(*each.c, func.count()).group_by(*each.c))
-    return none | {(severity, status): count for severity, status, count in counts}
+    counts = connection.execute(select(*each.c, func.count().label("alerts")).group_by(*each.c))
+    return none | {(row.severity, row.status): row.alerts for row in counts}
 
 
 def alarmed_structures(connection: Connection) -> set[str]:

@@ -4,10 +4,11 @@ Ingest only marks an hour as stale. A reader summarises stale hours itself, so i
 """
 
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from itertools import groupby
 
 import numpy as np
-from sqlalchemy import Connection, bindparam, delete, func, select
+from sqlalchemy import Connection, Text, bindparam, cast, delete, func, select
 
 from spanwatch_host.hub.series import Series, of_reports
 from spanwatch_host.hub.store.database import Database, upsert
@@ -17,10 +18,12 @@ from spanwatch_shared.messages import ClockQuality
 HOUR_S = 3600
 _BY_THE_MINUTE_S = 7.5 * 86400
 _HOURS_AT_ONCE = 100
+# As one text, and not row by row: the driver would wait for the interpreter's lock at each row while ingest is busy.
+_TIMED_REPORT = "[" + cast(reports.c.time, Text) + "," + reports.c.body + "]"
 _REPORTS = (
-    select(reports.c.time, reports.c.channels, reports.c.body)
+    select(reports.c.channels, func.aggregate_strings(_TIMED_REPORT, ","))
     .where(reports.c.node == bindparam("node"), reports.c.time >= bindparam("start"), reports.c.time < bindparam("end"))
-    .order_by(reports.c.time)
+    .group_by(reports.c.channels)
 )
 _TIMES_OF_RUN = select(reports.c.time).where(reports.c.run == bindparam("run"), reports.c.clock == bindparam("clock"))
 
@@ -99,6 +102,8 @@ def _summarise(connection: Connection, node: str, wanted: Collection[int]) -> It
     for _, group in groupby(enumerate(sorted(wanted)), lambda at: (at[1] - at[0], at[0] // _HOURS_AT_ONCE)):
         stretch = [hour for _, hour in group]
         series = _reports(connection, node, stretch[0] * HOUR_S, (stretch[-1] + 1) * HOUR_S)
+        last = (stretch[-1] + 1) * HOUR_S - 1e-4  # SQLite rounds a time that it spells.
+        series = replace(series, first=series.first.clip(max=last))
         yield series.merged(np.diff(series.first // HOUR_S) != 0)
 
 
