@@ -28,8 +28,8 @@ def main():
         runs = run_study(study, data, Path(out), Workers(count=2)).rows[1:]
     print(
         f"{len(runs)} runs, {sum(run['generations'] for run in runs):,} generations: "
-        f"{time.perf_counter() - start:.0f} s by the clock at a load of {os.getloadavg()[0]:.1f}; {used_s() - used:.0f} s of CPU, "
-        f"{sum(run['cpu_s'] for run in runs):.0f} s of it searching"
+        f"{time.perf_counter() - start:.0f} s by the clock at a load of {os.getloadavg()[0]:.1f}; "
+        f"{used_s() - used:.0f} s of CPU, {sum(run['cpu_s'] for run in runs):.0f} s of it searching"
     )
 
 

@@ -10,6 +10,10 @@ from spanwatch_host.training.keras_models import to_keras
 EPOCHS, TRAINING_ROWS, VALIDATION_ROWS = 50, 10_000, 2_000
 
 
+def clocks():
+    return np.array([time.perf_counter(), time.process_time()])
+
+
 def main():
     rng = np.random.default_rng(0)
     inputs = rng.standard_normal((TRAINING_ROWS + VALIDATION_ROWS, 512), dtype=np.float32)
@@ -19,16 +23,13 @@ def main():
     model = to_keras(network)
     model.compile("adam", "mse")
 
-    start = time.perf_counter()
+    start = clocks()
     loss = fit(network, rows, settings, rng).loss(rows.validation)
-    middle = time.perf_counter()
+    middle = clocks()
     history = model.fit(rows.training, rows.training, 64, EPOCHS, 0, validation_data=(rows.validation, rows.validation))
-    end = time.perf_counter()
-    print(f"Spanwatch {middle - start:.1f} s, loss {loss:.4f}")
-    print(
-        f"model.fit {end - middle:.1f} s, loss {min(history.history['val_loss']):.4f}: "
-        f"{(end - middle) / (middle - start):.1f}x"
-    )
+    for name, ours, plain in zip(("Wall", "CPU"), middle - start, clocks() - middle, strict=True):
+        print(f"{name} time: Spanwatch {ours:.1f} s, model.fit {plain:.1f} s: {plain / ours:.1f}x")
+    print(f"Loss: Spanwatch {loss:.4f}, model.fit {min(history.history['val_loss']):.4f}")
 
 
 if __name__ == "__main__":

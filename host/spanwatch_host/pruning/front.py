@@ -87,7 +87,8 @@ def find_front(
         if generation % 10 == 0:
             progress(f"  generation {generation}")
 
-    found, survivors = [], [whole.split(genome) for genome in search.masks]
+    found: list[Network] = []
+    survivors = [whole.split(genome) for genome in search.masks]
     for place, start in enumerate(starts):
         if chosen := [masks for masks in survivors if nearest(masks[0].sum()) == place]:
             found += map(Refitter(start.network, inputs).refit, chosen)

@@ -49,7 +49,7 @@ def prune_by_magnitude(
     return cut, tuned, time.perf_counter() - start
 
 
-class _Integers(quantization.QuantizeConfig):  # type: ignore[misc]
+class _Integers(tfmot.quantization.keras.QuantizeConfig):  # type: ignore[misc]
     """8-bit outputs, and for a dense layer 8-bit weights. The library's default knows few activations."""
 
     def get_weights_and_quantizers(self, layer: Any) -> list[tuple[Any, Any]]:

@@ -95,7 +95,7 @@ class Runner:
                 raise InputError(
                     f"No Dask scheduler answers at {address} ({error}). Start one, or leave --scheduler out."
                 ) from error
-        settings = {
+        settings: dict[str, object] = {
             # Dask's default makes the allocator return memory so eagerly that array code spends its time in the kernel.
             "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
             "distributed.scheduler.http.routes": [],

@@ -26,7 +26,7 @@ def read_toml(path: Path) -> dict[str, Any]:
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from error
     if (version := table.pop("format", FORMAT_VERSION)) != FORMAT_VERSION:
-        raise InputError(f"{path} has format {version}; this Spanwatch reads {FORMAT_VERSION}. Upgrade Spanwatch.")
+        raise InputError(f"{path} has format {version!r}, not {FORMAT_VERSION}. Upgrade Spanwatch, or correct it.")
     return table
 
 

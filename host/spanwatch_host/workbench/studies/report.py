@@ -19,6 +19,7 @@ _CHOICES = ["model", "span", "method", "layer", "proportion"]
 _STAGES = {"pruned": "before fine-tuning", "fine-tuned": "after fine-tuning"}
 _DASHES = ("solid", "dash", "dot", "dashdot")
 _RUNS_DRAWN = 6
+_ARROW = "\N{NO-BREAK SPACE}→\N{NO-BREAK SPACE}"
 
 
 def render_report(
@@ -76,7 +77,9 @@ def _grid(grid: Grid, results: pd.DataFrame) -> Iterator[Section]:
                 yield Section(f"{grid.name}: {_HEADINGS[name]}, {_STAGES[str(stage)]}", figure=figure)
     table = []
     for choices, part in means.groupby(_CHOICES, sort=False):
-        figures = (" → ".join(map(shown, part[name].tolist()[: 1 if name == "mebibytes" else 2])) for name in _HEADINGS)
+        figures = (
+            _ARROW.join(map(shown, part[name].tolist()[: 1 if name == "mebibytes" else 2])) for name in _HEADINGS
+        )
         table.append([*map(shown, choices), *figures])
     text = "Before → after fine-tuning." if grid.fine_tune else "Without fine-tuning."
     text += f" The mean of {grid.seeds} seeds." * (grid.seeds > 1)
