@@ -3,6 +3,7 @@
 import argparse
 import multiprocessing
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -12,7 +13,7 @@ from pathlib import Path
 # A child's peak memory starts from its parent's, so this process stays small and does its heavy work in others.
 OPTIONS = {"a.npy": ("--rate", "100", "--unit", "g"), "a.mseed": ("--unit", "ug")}
 CHANNELS = {"a.mseed": "HNE,HNN,HNZ", "a.uff": "7+X,7+Y,7+Z", "a.zip": "03,05,07"}
-LONGEST_HOURS = {"a.zip": 2}
+Z24_SAMPLES = 65536
 
 
 def apart(function, *arguments):
@@ -38,7 +39,13 @@ def write(folder: Path, name: str, hours: float) -> None:
     from benchmarks.logger_files import WRITERS
 
     (folder / name).unlink(missing_ok=True)
-    WRITERS[name](folder / name, np.resize(np.load(folder / "hour.npy"), (round(hours * 360_000), 3)))
+    values = np.resize(np.load(folder / "hour.npy"), (round(hours * 360_000), 3))
+    if name != "a.zip" or len(values) < Z24_SAMPLES:
+        WRITERS[name](folder / name, values)
+        return
+    for number, first in enumerate(range(0, len(values), Z24_SAMPLES)):
+        (folder / name / str(number)).mkdir(parents=True)
+        WRITERS[name](folder / name / str(number) / "01C14.zip", values[first : first + Z24_SAMPLES])
 
 
 def beside_pandas(path: Path) -> tuple[float, float]:
@@ -76,13 +83,13 @@ def main() -> None:
         names, model = apart(prepare, folder), options.model or folder / "m.swm"
         if not options.model:
             spanwatch("build", folder / "hour.npy", *OPTIONS["a.npy"], "--out", model)
+        hours = options.hours
         print("| File | 1 minute: CPU s, MB | Hours | CPU s | Wall s | MB | × real time, by CPU time |")
         for name in options.files or names:
             words = ("score", model, folder / name, *OPTIONS.get(name, ()), "--channels", CHANNELS.get(name, "x,y,z"))
             words += ("--out", folder / "scores.csv")
             apart(write, folder, name, 1.1 / 60)
             small_s, _, small_mb = min(spanwatch(*words) for _ in range(2))
-            hours = min(options.hours, LONGEST_HOURS.get(name, options.hours))
             apart(write, folder, name, hours)
             cpu_s, wall_s, megabytes = spanwatch(*words)
             figures = f"{cpu_s:.2f} | {wall_s:.2f} | {megabytes:.0f} | {hours * 3600 / cpu_s:,.0f}"
@@ -90,7 +97,7 @@ def main() -> None:
             if name == "iso.csv":
                 ours_s, theirs_s = apart(beside_pandas, folder / name)
                 print(f"Reading it alone: {ours_s:.2f} s; pandas.read_csv {theirs_s:.2f} s ({theirs_s / ours_s:.1f}×)")
-            (folder / name).unlink()
+            shutil.rmtree(folder / name) if (folder / name).is_dir() else (folder / name).unlink()
         print(f"Load average: {os.getloadavg()[0]:.1f}")
 
 

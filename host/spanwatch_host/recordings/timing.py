@@ -100,7 +100,7 @@ class Counter:
             turns[row] = period if 0 < numbers[row] + period - before[row] < period / 4 else 0
         added = self._added + turns.cumsum()
         self._last, self._added = float(numbers[-1]), float(added[-1])
-        return numbers + added
+        return np.asarray(numbers + added)
 
 
 class GapFinder:

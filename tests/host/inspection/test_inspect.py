@@ -9,7 +9,9 @@ from benchmarks.logger_files import iso_csv
 from spanwatch_host.inspection import examine, figures, sketches
 from spanwatch_host.recordings import from_array
 from spanwatch_shared.blocks import Block
+from spanwatch_shared.bundle import save_bundle
 from tests.commands import spanwatch
+from tests.models import small_bundle
 
 COUNT = 40 * 1024
 VALUES = np.random.default_rng(0).normal(scale=0.001, size=(COUNT, 3))
@@ -55,3 +57,10 @@ def test_inspect_tells_an_inspection_file_from_a_recording(tmp_path):
     (path := tmp_path / "a.csv").write_text("Bridge ID,Year,Deck\n" + "".join(f"{n},2020,{n % 9}\n" for n in range(30)))
     assert json.loads(spanwatch("inspect", path, "--json").stdout)["kind"] == "inspections"
     assert "no file" in spanwatch("inspect", tmp_path / "absent.csv", expect=2).stderr
+
+
+def test_inspect_describes_a_bundle(tmp_path):
+    save_bundle(bundle := small_bundle(), tmp_path / "m.swm")
+    figures = json.loads(spanwatch("inspect", tmp_path / "m.swm", "--json").stdout)
+    assert (figures["kind"], figures["channels"]) == ("bundle", list(bundle.channels))
+    assert figures["model_id"] in spanwatch("inspect", tmp_path / "m.swm").stdout

@@ -38,7 +38,7 @@ def inspect(
 ) -> None:
     """Show what was understood of a recording, a bundle, an inspection file or a forecast model."""
     suffix = file.suffix.lower()
-    is_inspections = bool(column or scale) or (suffix in _TABLES and file.is_file() and _holds_inspections(file))
+    is_inspections = bool(column or scale) or _holds_inspections(file)
     if report and (is_inspections or suffix in (".swm", ".swf")):
         raise InputError(f"--report plots a recording, and {file} is none. Leave it out.")
     if suffix == ".swm":
@@ -51,10 +51,14 @@ def inspect(
         _recordings(file, reading, report, as_json)
 
 
-def _holds_inspections(file: Path) -> bool:
+def _holds_inspections(place: Path) -> bool:
+    files = sorted(place.iterdir()) if place.is_dir() else [place]
+    file = next((each for each in files if each.suffix.lower() in _TABLES and each.is_file()), None)
+    if file is None:
+        return False
     from spanwatch_host.forecast import is_inspection_file
 
-    return is_inspection_file(file) or file.suffix.lower().startswith(".xls")
+    return is_inspection_file(file) or place.suffix.lower().startswith(".xls")
 
 
 def _bundle(file: Path, as_json: bool) -> None:

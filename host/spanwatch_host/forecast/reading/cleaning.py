@@ -196,7 +196,7 @@ class Cleaning:
         for name in (*MEASURES, *CATEGORIES):
             if name in table:
                 unknown = table[name].isna() & (~replaced if "built" in table else True)
-                how = "the average" if name in MEASURES else "no category"
+                how = "the average" if name in MEASURES else "the usual mix"
                 self.filled[f"blanks in {name} with {how}"] = int(unknown.sum())
 
     def _drop(self, unusable: Mask, reason: str) -> None:

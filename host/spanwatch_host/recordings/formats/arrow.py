@@ -8,10 +8,14 @@ import pyarrow as pa
 
 from spanwatch_shared.arrays import Floats
 
+_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
+
 
 def as_floats(column: Any) -> Floats:
     """A column of numbers, with NaN for each null."""
     array = _whole(column)
+    if array.type == pa.int64() and len(array) and not array.null_count:
+        return np.frombuffer(array.buffers()[1], np.int64, len(array), 8 * array.offset).astype(np.float64)
     if array.type != pa.float64():
         array = array.cast(pa.float64(), safe=False)
     if not len(array):
@@ -22,6 +26,12 @@ def as_floats(column: Any) -> Floats:
         return values
     known = np.unpackbits(np.frombuffer(valid, np.uint8), bitorder="little")[array.offset :][: len(array)]
     return np.where(known, values, np.nan)
+
+
+def as_seconds(column: Any) -> Floats:
+    """A column of timestamps or durations."""
+    array = _whole(column)
+    return as_floats(array.view(pa.int64())) / _PER_SECOND[array.type.unit]
 
 
 def as_strings(texts: Sequence[str]) -> Any:

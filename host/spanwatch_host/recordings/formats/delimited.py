@@ -1,5 +1,6 @@
 """The rows of a text table as numbers: Arrow parses regular stretches, and the few lines that it refuses are mended."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from spanwatch_host.recordings.formats.arrow import as_floats, as_strings, joined
+from spanwatch_host.recordings.formats.arrow import as_floats, as_seconds, as_strings, joined
 from spanwatch_host.recordings.formats.stamps import Stamps, looks_like_stamp
 from spanwatch_host.tables import WHITESPACE, is_number, split_rows, to_number
 from spanwatch_shared.arrays import Floats
@@ -20,6 +21,7 @@ MISSING = (
     "inf", "-inf", "Inf", "-Inf", "INF", "-INF", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?",
 )  # fmt: skip
 MAX_LINE = 1 << 20
+_ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d{1,9})?(Z|[-+]\d\d:?\d\d)?")
 _FOOTER_ROWS = 100
 _RAGGED_CELLS = 8
 _STRETCH = 1 << 21
@@ -66,33 +68,38 @@ class Parser:
         self._stamps = Stamps(plan.first_stamp, plan.day_first)
         self._empty_rows = self._stray_rows = 0
         self._stray: str | None = None
+        # Arrow reads ISO 8601 by itself, in a third of the time.
+        iso = _ISO.fullmatch(plan.first_stamp) if len(plan.stamps) == 1 else None
+        self._iso_type = pa.timestamp("ns", "UTC" if iso[1] else None) if iso else None
 
     def parse(self, text: str) -> Floats:
         """The values in these whole lines, shape (rows, columns)."""
-        values = None
+        values, content = None, text.replace("−", "-").encode()
         if not self._stray and not self._empty_rows:
-            values = self._regular(text)
-            if values is None and (squared := _squared(text, self._plan.separator)):
+            values = self._regular(content)
+            if values is None and (squared := _squared(content, self._plan.separator)):
                 values = self._regular(squared)
         if values is None:
             middle = text.find("\n", len(text) // 2, -1) + 1
             if len(text) > _MENDED_STRETCH and middle:
                 return np.concatenate([self.parse(text[:middle]), self.parse(text[middle:])])
             values = self._mended(text)
-        self.line += text.count("\n")
+        self.line += int(np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n")))
         if self._plan.stamps:
             values[:, 0] = self._stamps.unwrap(values[:, 0])
         return values
 
-    def _regular(self, text: str) -> Floats | None:
-        plan, content = self._plan, text.replace("−", "-").encode()
+    def _regular(self, content: bytes) -> Floats | None:
+        plan = self._plan
         if plan.separator == WHITESPACE:
             content = _single_blanks(content)
         width = content[: content.find(b"\n")].count(plan.separator.encode()) + 1
         names = [str(place) for place in range(max(width, max([*plan.numbers, *plan.stamps]) + 1))]
         spare = names[plan.width :]
         types = {names[place]: pa.float64() for place in plan.numbers}
-        types |= {names[place]: pa.string() for place in plan.stamps} | dict.fromkeys(spare, pa.null())
+        types |= {names[place]: self._iso_type or pa.string() for place in plan.stamps} | dict.fromkeys(
+            spare, pa.null()
+        )
         try:
             table = csv.read_csv(
                 pa.BufferReader(content),
@@ -109,7 +116,9 @@ class Parser:
         except pa.ArrowInvalid:
             return None
         columns = [as_floats(table[names[place]]) for place in plan.numbers]
-        if plan.stamps:
+        if self._iso_type:
+            columns.insert(0, as_seconds(table[names[plan.stamps[0]]]))
+        elif plan.stamps:
             columns.insert(0, self._stamps.seconds(joined([table[names[place]] for place in plan.stamps])))
         values = np.array(columns).T
         unknown = np.isnan(values[:, 0])
@@ -176,15 +185,15 @@ def is_value(cell: str) -> bool:
     return cell in MISSING or to_number(cell, ".") is not None or to_number(cell, ",") is not None
 
 
-def _squared(text: str, separator: str) -> str | None:
+def _squared(content: bytes, separator: str) -> bytes | None:
     """The lines padded to the same number of cells, if they differ in that."""
     if separator == WHITESPACE:
         return None
-    lines = list(filter(None, text.split("\n")))
-    counts = [line.count(separator) for line in lines]
+    lines, mark = list(filter(None, content.split(b"\n"))), separator.encode()
+    counts = [line.count(mark) for line in lines]
     if not lines or not min(counts) < (most := max(counts)) <= min(counts) + _RAGGED_CELLS:
         return None
-    return "\n".join([line + separator * (most - count) for line, count in zip(lines, counts, strict=True)]) + "\n"
+    return b"\n".join([line + mark * (most - count) for line, count in zip(lines, counts, strict=True)]) + b"\n"
 
 
 def _single_blanks(content: bytes) -> bytes:

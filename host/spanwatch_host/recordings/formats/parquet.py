@@ -11,15 +11,13 @@ from pyarrow.parquet import ParquetFile
 
 from spanwatch_host.recordings.columns import Column, parse_heading
 from spanwatch_host.recordings.contents import Contents
-from spanwatch_host.recordings.formats.arrow import as_floats
+from spanwatch_host.recordings.formats.arrow import as_floats, as_seconds
 from spanwatch_host.recordings.formats.notes import Notes
 from spanwatch_host.recordings.formats.stamps import Stamps, has_year_last, is_day_first, looks_like_stamp
 from spanwatch_host.recordings.options import ReadOptions
 from spanwatch_host.recordings.recording import CHUNK_SAMPLES
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.errors import InputError
-
-_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
 def read(path: Path, options: ReadOptions) -> Contents:
@@ -64,7 +62,7 @@ def _decoded(metadata: Mapping[bytes, bytes] | None) -> dict[str, str]:
 
 def _numbers(cells: Any, stamps: Stamps) -> Floats:
     if pa.types.is_temporal(cells.type):
-        return as_floats(cells.view(pa.int64())) / _PER_SECOND[cells.type.unit]
+        return as_seconds(cells)
     if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type) or pa.types.is_decimal(cells.type):
         return as_floats(cells)
     return stamps.unwrap(stamps.seconds(cells.cast(pa.string())))

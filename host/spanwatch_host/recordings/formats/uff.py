@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import nullcontext
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +43,9 @@ def read(path: Path, options: ReadOptions) -> Contents:
         Series(
             columns=[Column(name, None if (unit := head["ordinate_axis_units_lab"]) == "NONE" else unit)],
             length=head["num_pts"],
-            runs=partial(_runs, place, round((head["abscissa_min"] - earliest_s) / head["abscissa_inc"])),
+            runs=partial(
+                _runs, place, round((head["abscissa_min"] - earliest_s) / head["abscissa_inc"]), head["num_pts"]
+            ),
             rate_hz=Notes({"dt": head["abscissa_inc"]}).rate_hz(),
             start=start,
             is_acceleration=head["ordinate_spec_data_type"] == _ACCELERATION,
@@ -53,8 +55,16 @@ def read(path: Path, options: ReadOptions) -> Contents:
     return side_by_side(str(path), found, options, lambda: nullcontext(file))
 
 
-def _runs(place: int, first: int, file: Any) -> Iterator[tuple[int, Any]]:
-    function = file.read_sets(place)
-    if len(function["data"]) < function["num_pts"]:
-        raise ValueError(f"a function has {len(function['data']):,} of its {function['num_pts']:,} samples")
-    yield first, function["data"][: function["num_pts"]]
+@lru_cache(maxsize=1)
+def _loaded(file: Any) -> dict[int, Any]:
+    """The samples of the file that was read last: opening a recording reads its head, and scoring starts over."""
+    return {}
+
+
+def _runs(place: int, first: int, count: int, file: Any) -> Iterator[tuple[int, Any]]:
+    loaded = _loaded(file)
+    if place not in loaded:
+        loaded[place] = file.read_sets(place)["data"]
+    if len(loaded[place]) < count:
+        raise ValueError(f"a function has {len(loaded[place]):,} of its {count:,} samples")
+    yield first, loaded[place][:count]
