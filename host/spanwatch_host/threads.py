@@ -1,21 +1,22 @@
-"""Keeps NumPy on one thread where its matrices are small."""
+"""Keeps NumPy and scikit-learn on one thread where their matrices are small."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
-import numpy  # noqa: F401  (the controller finds only the libraries that are already loaded)
 from threadpoolctl import ThreadpoolController
 
 
 @contextmanager
 def one_thread() -> Iterator[None]:
     """OpenBLAS's threads spin between calls: they gain nothing here, and on a busy machine cost several times over."""
-    with _controller().limit(limits=1, user_api="blas"):
+    with _controller(len(sys.modules)).limit(limits=1):
         yield
 
 
-@cache
-def _controller() -> Any:
+@lru_cache(maxsize=1)
+def _controller(modules_loaded: int) -> Any:
+    """Finding the libraries takes milliseconds, so it is done again only after an import may have brought one."""
     return ThreadpoolController()

@@ -9,7 +9,7 @@ import pandas as pd
 from spanwatch_host.forecast.curves import BATCH, SCENARIOS, Curves, Question, curves_of
 from spanwatch_host.forecast.inspections import COMPONENTS, KEY, Inspections
 from spanwatch_host.forecast.model import ForecastModel
-from spanwatch_host.forecast.threads import one_thread
+from spanwatch_host.threads import one_thread
 from spanwatch_shared.arrays import Floats, Ints, Mask
 from spanwatch_shared.errors import InputError
 

@@ -11,7 +11,7 @@ from spanwatch_host.forecast.curves import BATCH, Question, curves_of
 from spanwatch_host.forecast.history import history_of, is_successor, latest
 from spanwatch_host.forecast.inspections import KEY, Inspections
 from spanwatch_host.forecast.model import LEAST_PAIRS, ForecastModel, fit
-from spanwatch_host.forecast.threads import one_thread
+from spanwatch_host.threads import one_thread
 from spanwatch_shared.errors import InputError
 
 OURS = "WOA-ELM"

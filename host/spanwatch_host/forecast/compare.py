@@ -19,7 +19,7 @@ from spanwatch_host.forecast.history import history_of
 from spanwatch_host.forecast.inspections import Inspections
 from spanwatch_host.forecast.paper import FACTORS, screened_encoder
 from spanwatch_host.forecast.screening import Screened, association, screen
-from spanwatch_host.forecast.threads import one_thread
+from spanwatch_host.threads import one_thread
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.errors import InputError
 

@@ -21,7 +21,7 @@ from spanwatch_host.forecast.inspections import CATEGORIES, COMPONENTS, MEASURES
 from spanwatch_host.forecast.paper import AgeModel
 from spanwatch_host.forecast.scale import Scale
 from spanwatch_host.forecast.spread import Spread
-from spanwatch_host.forecast.threads import one_thread
+from spanwatch_host.threads import one_thread
 from spanwatch_shared.arrays import Floats, Ints
 from spanwatch_shared.errors import InputError
 

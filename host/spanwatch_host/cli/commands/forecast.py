@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from spanwatch_host.cli.model_options import check_output
 from spanwatch_host.cli.output import JsonFlag, SeedOption, print_json, print_table, progress
 from spanwatch_shared.atomic import write_atomically
-from spanwatch_shared.errors import InputError
 
 if TYPE_CHECKING:
     from spanwatch_host.forecast import ForecastModel, Inspections
@@ -274,5 +274,5 @@ def _listed(options: list[str] | None) -> list[str]:
 
 
 def _keep_inputs(out: Path | None, inputs: list[Path]) -> None:
-    if out and out.resolve() in [path.resolve() for path in inputs]:
-        raise InputError(f"{out} is also an input, and would be overwritten. Choose another name.")
+    if out:
+        check_output(out, inputs=inputs)
