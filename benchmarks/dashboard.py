@@ -12,7 +12,7 @@ import tempfile
 import threading
 import time
 from contextlib import ExitStack, closing
-from itertools import takewhile
+from itertools import cycle, takewhile
 from pathlib import Path
 
 import httpx
@@ -30,6 +30,8 @@ from tests.rig import Rig, a_batch, a_report, a_run, an_entry, seasonal_reports
 from tests.services import postgresql, wait_for
 
 PEAK = 7.5
+_BRIDGES = cycle(range(1, 251))
+"""So that no structure's page comes from the cache."""
 PATHS = {
     "Fleet": "/",
     "Fleet, searched": "/?q=sim-01",
@@ -38,7 +40,7 @@ PATHS = {
     "Its plot, a day": "/api/nodes/node-0/series?days=1",
     "Its plot, a week": "/api/nodes/node-0/series?days=7",
     "Its plot, a year": "/api/nodes/node-0/series?days=366",
-    "Structure": "/structure?id=SIM-0001",
+    "A new structure": "/structure?id=SIM-{:04}",
     "Forecasts": "/forecasts",
     "GET /api/nodes": "/api/nodes",
     "GET /metrics": "/metrics",
@@ -83,7 +85,7 @@ def measure(rig, repeats):
             times_ms, cpu_s = [], sum(hub.cpu_times()[:2])
             for _ in range(repeats if name in PATHS else 2):
                 started = time.perf_counter()
-                answer = client.get(path).raise_for_status()
+                answer = client.get(path.format(next(_BRIDGES))).raise_for_status()
                 times_ms.append(1000 * (time.perf_counter() - started))
             cpu_ms = 1000 * (sum(hub.cpu_times()[:2]) - cpu_s) / len(times_ms)
             figures = (times_ms[0], statistics.median(times_ms), max(times_ms), cpu_ms)
@@ -91,6 +93,21 @@ def measure(rig, repeats):
         highs = client.get(PATHS["Its plot, a year"]).json()["lines"]["score"]["high"]
     assert max(filter(None, highs)) == PEAK
     print(f"The year's one peak is among the plot's {len(highs)} points. Hub: {hub.memory_info().rss / 1e6:.0f} MB")
+
+
+def alert_during_a_fit(rig):
+    link, run, delays_ms = rig.connect("spanwatch/default/node-1/ack"), a_run(3), []
+    alert, status = Alert("event", Severity.WARNING, "A shock."), rig.api.post("/api/forecast/fit?seed=1", None)
+    while status["fitting"]:
+        started = time.perf_counter()
+        link.publish("spanwatch/default/node-1/alerts", a_batch(run, [an_entry(len(delays_ms), alert)]))
+        while msgspec.json.decode(link.inbox.get(timeout=60)[1])["run"] != run.id:
+            pass
+        delays_ms.append(1000 * (time.perf_counter() - started))
+        time.sleep(0.2)
+        status = rig.api.get("/api/forecast")
+    median_ms, worst_ms = statistics.median(delays_ms), max(delays_ms)
+    print(f"During a fit, {len(delays_ms)} alerts were stored in {median_ms:.0f} ms, at worst {worst_ms:.0f} ms")
 
 
 def read_every_report(store, node):
@@ -127,7 +144,8 @@ def main():
         stack.callback(stop.set)
         wait_for(lambda: all(node["score"] for node in rig.api.get("/api/nodes")), 200, every_s=1)
         measure(rig, options.repeats)
-        print("The same, while a backlog also arrives as fast as it can:")
+        alert_during_a_fit(rig)
+        print("The pages again, while a backlog also arrives as fast as it can:")
         backlog = threading.Thread(target=send_backlog, args=[rig, stop])
         backlog.start()
         measure(rig, options.repeats)

@@ -33,23 +33,24 @@ class Chores:
         self._retention_due = 0.0
 
     def watch(self) -> None:
-        self._repeat(self._watch)
+        self._repeat(self._watch, SQLAlchemyError)
 
     def tidy(self) -> None:
-        self._repeat(self._tidy)
+        """Pages are only slower without it, so nothing that goes wrong here may stop the hub."""
+        self._repeat(self._tidy, Exception)
 
     def stop(self) -> None:
         self._stopping.set()
 
-    def _repeat(self, job: Callable[[], None]) -> None:
+    def _repeat(self, job: Callable[[], None], tolerated: type[Exception]) -> None:
         failing = False
         while not self._stopping.wait(_TICK_S):
             try:
                 job()
                 failing = False
-            except SQLAlchemyError as error:
+            except tolerated as error:
                 if not failing:
-                    log.error("The store has failed: %s", getattr(error, "orig", error))
+                    log.error("A chore has failed, and will be retried: %s", getattr(error, "orig", error))
                 failing = True
 
     def _watch(self) -> None:

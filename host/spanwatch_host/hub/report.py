@@ -148,7 +148,7 @@ def _alerts(connection: Connection, structure: str, names: list[str], period: Pe
 
 def _forecast(bridge: "Bridge | None") -> Iterator[Section]:
     if bridge is None:
-        yield Section("Forecast", "The hub has no forecast for this id.")
+        yield Section("Forecast", "The hub has no forecast for this id, or has one in each of several jurisdictions.")
         return
     fields = ("component", "scenario", "year", "mean", "low", "high", "chance_poor", "years_to_poor", "note")
     text = f"From inspections alone, with an 80% interval. Poor is a rating of {bridge.threshold:g} or worse."

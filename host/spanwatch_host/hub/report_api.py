@@ -26,7 +26,7 @@ def download_report(hub: Hub, asked: AskedBridge, start: Day = None, end: Day = 
     if start > min(end, today):
         raise InputError(f"The period starts on {start}, which is after its end or after today.")
     period = Period(*((day - date(1970, 1, 1)).total_seconds() for day in (start, end + timedelta(1))))
-    bridge = asked.answer(hub) if asked.places(hub) else None
+    bridge = asked.answer(hub) if len(asked.places(hub)) == 1 else None
     with hub.database.reading() as connection:
         page = structure_report(connection, asked.id, period, bridge)
     return Response(page, media_type="text/html", headers=attachment(f"report-{asked.id[:60]}-{end}.html"))

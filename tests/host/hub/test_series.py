@@ -1,18 +1,25 @@
 import json
 import math
+from contextlib import closing
+from pathlib import Path
 
 import numpy as np
+from alembic import command
+from alembic.config import Config
 from hypothesis import given
 from hypothesis import strategies as st
+from sqlalchemy import create_engine
 
 from spanwatch_host.hub.series import of_reports
-from spanwatch_host.hub.store import hours, retention, timeline
+from spanwatch_host.hub.store import hours, migrations, retention, timeline
+from spanwatch_host.hub.store.database import Database
 from spanwatch_shared.messages import ClockQuality
 from spanwatch_shared.topics import Kind
 from tests.host.hub.storing import ALARM, NOW, store, write
 from tests.rig import a_report, a_run, an_entry, seasonal_reports
 
 DAY = 86400
+BODY = json.dumps({"state": "watch", "score": 2, "rms": []})
 
 
 def summarise(database):
@@ -82,3 +89,22 @@ def test_retention_spares_what_is_new_or_only_looks_old(database):
     summarise(database)
     assert write(database, retention.delete_some, "pier", NOW + DAY / 3) == 2
     assert hourly(database).first.tolist() == [60, NOW + DAY / 2, NOW + 3 * DAY / 4]
+
+
+def test_reports_from_before_there_were_summaries_are_plotted(url):
+    config = Config()
+    config.set_main_option("script_location", str(Path(migrations.__file__).parent))
+    engine = create_engine(url)
+    with engine.begin() as connection:
+        config.attributes["connection"] = connection
+        command.upgrade(config, "2")
+        for row in (
+            "nodes VALUES ('pier', '', false, false, 0, '{}', 0, NULL, NULL, 0, 0, 0, 0)",
+            "runs (id, node, token, install, era, number, boot) VALUES (1, 'pier', 'a', 'a', 1, 1, 'a')",
+            f"reports VALUES (1, 1, 'pier', {NOW - 1}, 1, 'synced', 0, '', 'watch', 2, '{BODY}', '[]')",
+        ):
+            connection.exec_driver_sql(f"INSERT INTO {row}")
+    engine.dispose()
+    with closing(Database(url)) as database:
+        summarise(database)
+        assert hourly(database).mean("score").tolist() == [2]

@@ -15,8 +15,10 @@ _MARKS_ACROSS = 150
 
 
 def latest(connection: Connection, node: str, days: float, now: float) -> tuple[float, float]:
-    """The last `days`, or with 0 all, from no earlier than the first report."""
+    """The last `days`, or with 0 all, from no earlier than the first report or flash."""
     first, last = hours.extent(connection, node) or (now - 3600, now)
+    flashed = [each.finished for each in flashes.of_node(connection, node, now) if each.finished is not None]
+    first = min([first, *flashed])
     start = max(first, now - days * 86400) if days else first
     end = max(now, last if not days else min(last, now + 3600), start + 1)
     return start - (end - start) / 100, end + (end - start) / 100
