@@ -16,11 +16,11 @@ from spanwatch_host.recordings.streams import for_model
 from spanwatch_host.training.fit import Training
 from spanwatch_host.training.optimization import require_library, train_quantised
 from spanwatch_shared import scoring
-from spanwatch_shared.bundle import Bundle
-from spanwatch_shared.engines import litert_engine, open_engine
+from spanwatch_shared.bundle import Bundle, SelfTest
+from spanwatch_shared.engines import litert_engine
 
 # The weights are already trained; at the usual rate they would wander further than rounding moves them.
-SETTLING = Training(epochs=10, patience=3, learning_rate=1e-4)
+SETTLING = Training(epochs=10, patience=3, learning_rate=2e-5)
 
 
 def quantise(
@@ -33,8 +33,10 @@ def quantise(
     network, tflite = train_quantised(bundle.network, baseline.rows, SETTLING, rng)
     result = make_bundle(baseline, network, bundle.network, progress, integer_tflite=without_float_steps(tflite))
     kept = {name: bundle.origin[name] for name in ("base_widths", "base_loss") if name in bundle.origin}
-    result = replace(result, origin=result.origin | kept)
-    open_engine(result, "litert")
+    # The threshold belongs to the integer file, so that is what any other engine has to match.
+    probe = result.self_test.inputs
+    self_test = SelfTest(probe, litert_engine(result.tflite).run(probe))
+    result = replace(result, origin=result.origin | kept, self_test=self_test)
 
     scores, losses, healthy, inputs = [], [], baseline.healthy, baseline.rows.validation
     for each in (bundle, result):

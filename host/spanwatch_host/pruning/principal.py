@@ -13,8 +13,8 @@ from spanwatch_host.pruning.refit import solve_layer
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.network import Network
 
-_STRAIGHT_PARTS = ((1.0, 4.0), (1.0, 12.0), (0.05, 0.0))
-"""The spread and centre of a neuron's sums. Rectifiers are straight well above zero, and S-curves close to it."""
+_STRAIGHT_PARTS = ((2.0, 4.0), (0.3, 0.0))
+"""The reach and centre of a neuron's sums. Rectifiers are straight well above zero, and S-curves close to it."""
 
 
 class Principal:
@@ -26,15 +26,18 @@ class Principal:
         gram = centred @ centred.T if wide else centred.T @ centred
         axes = eigh(gram, subset_by_index=(max(0, len(gram) - most), len(gram) - 1))[1][:, ::-1]
         axes = np.linalg.qr(centred.T @ axes)[0] if wide else axes
-        self._axes = np.ascontiguousarray(axes / (np.std(centred @ axes[:, 0]) or 1), dtype=np.float32)
+        # With one reach for all, the weak components survive rounding to 8 bits as well as the strong.
+        reaches = np.abs(centred @ axes).max(axis=0)
+        self._axes = np.ascontiguousarray(axes / np.maximum(reaches, 1e-3 * reaches.max() or 1), dtype=np.float32)
 
     def through(self, width: int, judges: Floats) -> Network:
         """With every hidden layer this wide, and the network's own activations."""
-        return min((self._passing(width, *part) for part in _STRAIGHT_PARTS), key=lambda each: each.loss(judges))
+        high, low = (self._passing(width, *part) for part in _STRAIGHT_PARTS)
+        return low if low.loss(judges) < 0.99 * high.loss(judges) else high
 
-    def _passing(self, width: int, spread: float, centre: float) -> Network:
+    def _passing(self, width: int, reach: float, centre: float) -> Network:
         first, *middle, last = self._network.layers
-        weights = self._axes[:, :width] * spread
+        weights = self._axes[:, :width] * reach
         layers = [replace(first, weights=weights, bias=centre - self._mean @ weights)]
         sums = layers[0].sums(self._inputs)
         values = first.activate(sums)

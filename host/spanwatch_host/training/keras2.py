@@ -97,7 +97,9 @@ def train_quantised(network: Network, rows: Rows, settings: Training, seed: int)
 
     converter = tf.lite.TFLiteConverter.from_keras_model(model)
     converter.optimizations = [tf.lite.Optimize.DEFAULT]
-    return _with_weights(network, variables("kernel"), variables("bias")), bytes(converter.convert())
+    # The biases have learnt to suit the rounded weights, so those are the ones that float engines must use.
+    kernels = [np.rint(each / (step := np.abs(each).max() / 127 or 1)) * step for each in variables("kernel")]
+    return _with_weights(network, kernels, variables("bias")), bytes(converter.convert())
 
 
 def _dense(layer: Layer) -> Any:

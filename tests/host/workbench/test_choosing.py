@@ -7,13 +7,14 @@ import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter
 
-from spanwatch_host.building.pipeline import prune_bundle
+from spanwatch_host.building.pipeline import make_bundle, prepare, prune_bundle
 from spanwatch_host.building.plan import Plan
 from spanwatch_host.cli.model_options import training_options
 from spanwatch_host.export.quantised import quantise
 from spanwatch_host.pruning import Evolution, Pruning, prune
 from spanwatch_host.pruning.criteria import keep_by
 from spanwatch_host.pruning.front import find_front
+from spanwatch_host.pruning.principal import Principal
 from spanwatch_host.recordings import ReadOptions, open_recordings
 from spanwatch_host.simulation import Scene, simulate
 from spanwatch_host.training.fit import Rows, Training, train
@@ -94,7 +95,12 @@ def test_a_control_that_wins_is_named():
 
 
 def test_a_full_integer_bundle_has_no_float_layer_and_still_finds_damage(model_optimization):
-    bundle, figures = quantise(small_bundle(), [simulate(Scene(), 90, seed=100)], rng())
+    recordings, base = [simulate(Scene(), 90, seed=100)], small_bundle()
+    baseline = prepare(recordings, base, rng())
+    # Its neurons work far from zero, which makes it the hardest kind of network to round.
+    principal = Principal(base.network, baseline.rows.training, 16).through(16, baseline.rows.validation)
+    bundle, figures = quantise(make_bundle(baseline, principal, base.network), recordings, rng())
+    assert open_engine(bundle, "numpy").name == "numpy"
     interpreter = Interpreter(model_content=bundle.tflite)
     tensors, steps = interpreter.get_tensor_details(), interpreter._get_ops_details()
     assert [step["op_name"] for step in steps[1:-1]] == ["FULLY_CONNECTED", "ELU"] * 3 + ["FULLY_CONNECTED"]
