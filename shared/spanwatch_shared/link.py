@@ -145,9 +145,15 @@ class Link:
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         client.subscribe([(name, 0) for name in self._subscriptions])
 
-    def _subscribed(self, *_: Any) -> None:
-        self.connected, self.problem = True, ""
-        log.info("Connected to %s.", self._broker.url)
+    def _subscribed(self, _client: Client, _data: Any, _mid: int, reasons: list[ReasonCode], _properties: Any) -> None:
+        refused = [name for name, reason in zip(self._subscriptions, reasons, strict=False) if reason.is_failure]
+        self.connected = len(refused) < len(reasons)  # With a part refused, alerts may still get through.
+        if refused:
+            self.problem = f"{self._broker.url} refused {', '.join(refused)}. Mend its access list, and restart it."
+            log.warning(self.problem)
+        else:
+            self.problem = ""
+            log.info("Connected to %s.", self._broker.url)
         self._on_connect()
 
     def _failed(self, *_: Any) -> None:
@@ -163,7 +169,10 @@ class Link:
             self._note("it closed the connection" + ("" if was_connected else ". Check mqtt:// against mqtts://"))
 
     def _received(self, _client: Client, _data: Any, message: MQTTMessage) -> None:
-        self._on_message(message.topic, message.payload, message.retain)
+        try:
+            self._on_message(message.topic, bytes(message.payload), message.retain)
+        except Exception:  # paho would suppress it without a word.
+            log.exception("A message on %r was lost.", message.topic)
 
     def _note(self, cause: str) -> None:
         problem = f"No connection to {self._broker.url}: {cause}."

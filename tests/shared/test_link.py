@@ -1,9 +1,11 @@
+import socket
 import ssl
 
 import pytest
 
 from spanwatch_shared.errors import InputError
-from spanwatch_shared.link import broker_at
+from spanwatch_shared.link import Broker, Link, broker_at
+from tests.services import wait_for
 
 
 @pytest.mark.parametrize("url", ["hub.example", "mqtts://hub.example", "192.0.2.1:8883"])
@@ -24,3 +26,19 @@ def test_a_bad_url_is_refused_without_showing_a_password(url):
     with pytest.raises(InputError) as refusal:
         broker_at(url)
     assert "secret" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("codes, connected", [(b"\x80\x80", False), (b"\x00\x80", True)])
+def test_a_refused_subscription_is_told(codes, connected):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(30)
+        link = Link(Broker(*server.getsockname()), "it", ["a", "b"], print, lambda: None)
+        link.start()
+        with server.accept()[0] as peer:
+            peer.recv(1000)
+            peer.sendall(b"\x20\x02\x00\x00")  # CONNACK
+            packet_id = peer.recv(1000)[2:4]
+            peer.sendall(b"\x90\x04" + packet_id + codes)  # SUBACK
+            wait_for(lambda: link.problem)
+            assert "b. Mend its access list" in link.problem and link.connected == connected
+            link.stop()
