@@ -19,6 +19,7 @@ CREATE INDEX letters_by_kind ON letters (kind, id);
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
+_LOG_BYTES = 5_000_000
 _COLUMNS = "kind, subject, run, seq, entry"
 
 
@@ -119,6 +120,8 @@ class Spool:
         # An exclusive lock spares WAL its shared-memory file, which a full disk could not hold.
         for setting in ("locking_mode = EXCLUSIVE", "synchronous = FULL", "cache_size = -256", "temp_store = MEMORY"):
             self._db.execute(f"PRAGMA {setting}")
+        # Otherwise the log keeps the size of the largest transaction, which is the thinning of a full outbox.
+        self._db.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES}")
         found = self._pragma("user_version")
         if found > FORMAT:
             raise NewerFormatError(f"{path} has format {found}; this Spanwatch reads {FORMAT}. Upgrade the node.")
@@ -146,6 +149,7 @@ def salvage(path: Path) -> Iterator[Letter]:
     db = sqlite3.connect(path)
     try:
         with suppress(sqlite3.DatabaseError):
+            db.execute("PRAGMA locking_mode = EXCLUSIVE")
             db.execute("PRAGMA writable_schema = ON")  # Lets SQLite open a file that was cut short.
             start = db.execute("SELECT min(id) FROM letters").fetchone()[0] or 0
             last_id = start + path.stat().st_size // 100

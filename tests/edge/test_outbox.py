@@ -101,3 +101,11 @@ def test_a_newer_outbox_is_refused_and_left_alone(tmp_path):
     with pytest.raises(InputError, match="Upgrade"):
         Outbox(tmp_path, 10**8, pytest.fail)
     assert (tmp_path / OUTBOX_FILE).read_bytes() == before
+
+
+def test_the_log_shrinks_again_after_a_large_transaction(tmp_path):
+    outbox = Outbox(tmp_path, 100_000_000, lambda alert: None)
+    for count in (1000, 1, 1):
+        outbox.add([Letter("reports", "", b"r", seq, bytes(10_000)) for seq in range(count)])
+    assert (tmp_path / "outbox.db-wal").stat().st_size <= 5_000_000
+    outbox.close()
