@@ -56,7 +56,7 @@ class Recorder:
         self._filled = self._end = self._numbered = self._unsent_events = 0
         self._captures: list[_Capture] = []
         self._allowances = {Cause.EVENT: _Allowance(), Cause.ALARM: _Allowance()}
-        self._elapsed_s = self._sampled_s = self._record_due_s = self._wanted_s = 0.0
+        self._elapsed_s = self._sampled_s = self._record_due_s = self._wanted_s = self._told_peak = 0.0
         self._offered = self._order = RecordOrder(0, 0)
         self._block = Block(np.empty((0, 0)), 1.0)
         courier.handlers[Kind.ORDER] = self._on_order
@@ -107,22 +107,23 @@ class Recorder:
     def _tell(self, event: Event) -> None:
         if not self._allowances[Cause.EVENT].take(self._elapsed_s):
             self._unsent_events += 1
-            # Shaking that goes on is still told, at ever longer intervals.
-            if self._unsent_events.bit_count() > 1:
+            # Shaking that goes on is still told, at ever longer intervals, and at once if it is much stronger.
+            if self._unsent_events.bit_count() > 1 and event.peak <= 2 * self._told_peak:
                 return
+            self._told_peak = max(self._told_peak, event.peak)
             note = f"Events come too often to send each waveform; {self._unsent_events} went without."
         else:
-            self._unsent_events, note = 0, "Its waveform follows."
+            self._unsent_events, self._told_peak, note = 0, event.peak, "Its waveform follows."
             at = self._end - event.before_end
             self._open(Cause.EVENT, at - self._count(BEFORE_EVENT_S), at + self._count(AFTER_EVENT_S))
-        shock = f"A shock passed {event.peak:.3g} m/s² on {self._courier.facts.channels[event.channel]}"
+        shock = f"A shock passed {event.peak:.3g} m/s² on channel {self._courier.facts.channels[event.channel]}"
         self._courier.say(
             Alert("event", Severity.WARNING, f"{shock}, with an STA/LTA of {min(event.ratio, 1e6):.0f}. {note}")
         )
 
     def _schedule(self, new: int) -> None:
-        if self._offered.id != self._order.id:
-            self._order, self._wanted_s, self._record_due_s = self._offered, 60 * self._offered.minutes, 0.0
+        if (offered := self._offered).id != self._order.id:
+            self._order, self._wanted_s, self._record_due_s = offered, 60 * offered.minutes, 0.0
             for capture in self._captures:
                 capture.stop = min(capture.stop, self._end) if capture.cause is Cause.RECORD else capture.stop
         if not new or any(each.cause in (Cause.RECORD, Cause.SAMPLE) for each in self._captures):

@@ -71,7 +71,7 @@ def test_an_impact_alerts_at_once_and_sends_its_waveform_with_the_pre_trigger(bl
     samples = struck(turned(signal(4), 0), 13_000)
     heard = run(samples, block=block)
     [(kind, fed, message)], [(cause, waveform)] = heard.alerts, heard.signals
-    assert (kind, cause) == ("event", "event") and " on y," in message and fed <= 13_000 + block
+    assert (kind, cause) == ("event", "event") and " on channel y," in message and fed <= 13_000 + block
     np.testing.assert_allclose(waveform, samples[12_000:15_000], atol=1e-4)
 
 
@@ -92,6 +92,11 @@ def test_a_storm_of_events_is_bounded_and_still_told():
     heard = run(struck(signal(30), *range(4000, 170_000, 4000)))
     assert sum(cause == "event" for cause, _ in heard.signals) == 6
     assert 6 < heard.kinds.count("event") <= 12
+
+
+def test_a_far_stronger_shock_is_told_in_the_midst_of_a_storm():
+    heard = run(struck(struck(signal(10), *range(4000, 44_000, 4000)), 46_000, size=20.0))
+    assert heard.alerts[-1][1] == 47_000 and "5 went without" in heard.alerts[-1][2]
 
 
 def test_a_damage_alarm_brings_its_last_minute():
