@@ -1,6 +1,7 @@
 """A plain table of natural frequencies, judged as the detector judges its modes."""
 
 import csv
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from spanwatch_host.building.weather import fit_weather
 from spanwatch_host.recordings.columns import Role, find_roles, to_celsius
 from spanwatch_host.recordings.formats import read_contents
 from spanwatch_host.recordings.options import ReadOptions
-from spanwatch_host.recordings.timing import EARLIEST_DATE
+from spanwatch_host.recordings.timing import date_scale
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.atomic import atomic_path
 from spanwatch_shared.errors import InputError
@@ -18,6 +19,7 @@ from spanwatch_shared.reports import State
 from spanwatch_shared.spreadsheet import as_text
 
 LEAST_ROWS = 30
+MAX_CELLS = 20_000_000
 
 
 @dataclass(frozen=True)
@@ -40,10 +42,11 @@ class Judgement:
 def read_frequencies(path: Path, names: list[str] | None, options: ReadOptions) -> FrequencyTable:
     """The frequencies are the named columns or else all whose values are positive, but for time and temperature."""
     contents = read_contents(path, options)
-    table = np.concatenate(list(contents.chunks()))
+    table = _load(contents.chunks(), path)
     roles, headings = find_roles(contents.columns, table[:2000]), [column.name or "" for column in contents.columns]
     usable = [place for place, role in enumerate(roles) if role in (Role.SIGNAL, Role.OTHER)]
-    if missing := [name for name in names or () if name not in headings]:
+    folded = [heading.casefold() for heading in headings]
+    if missing := [name for name in names or () if name.casefold() not in folded]:
         raise InputError(f"{path} has no column {missing[0]}; it has {', '.join(headings)}.")
     hertz = [place for place in usable if (contents.columns[place].unit or "").lower() == "hz"]
     positive = [
@@ -51,17 +54,18 @@ def read_frequencies(path: Path, names: list[str] | None, options: ReadOptions) 
         for place in usable
         if roles[place] is Role.SIGNAL and (table[:, place] > 0).any() and not (table[:, place] <= 0).any()
     ]
-    places = [headings.index(name) for name in names] if names else hertz or positive
+    named = [headings.index(name) if name in headings else folded.index(name.casefold()) for name in names or ()]
+    places = named or hertz or positive
     if not places:
         raise InputError(f"{path} has no column of frequencies. Name them with --modes.")
     unknown = np.full(len(table), np.nan)
     heat = roles.index(Role.TEMPERATURE) if Role.TEMPERATURE in roles else None
     times = table[:, roles.index(Role.TIME)] if Role.TIME in roles else unknown
     return FrequencyTable(
-        [headings[place] or f"mode{number}" for number, place in enumerate(places, start=1)],
+        names or [headings[place] or f"mode{number}" for number, place in enumerate(places, start=1)],
         np.where(table[:, places] > 0, table[:, places], np.nan),
         unknown if heat is None else to_celsius(table[:, heat], contents.columns[heat].unit),
-        np.where(times > EARLIEST_DATE, times, np.nan),
+        _unix_times(times),
     )
 
 
@@ -71,6 +75,8 @@ def judge_frequencies(healthy: FrequencyTable, table: FrequencyTable) -> Judgeme
         raise InputError(
             f"The healthy table has {', '.join(healthy.names)}, and the other {', '.join(table.names)}. Use --modes."
         )
+    if np.isfinite(healthy.temperatures_c).any() != np.isfinite(table.temperatures_c).any():
+        raise InputError("Only one of the tables has a temperature. Head that column `temperature` in both.")
     whole = np.isfinite(healthy.frequencies_hz).all(axis=1)
     if whole.sum() < LEAST_ROWS:
         raise InputError(f"The healthy table has {whole.sum()} rows with every frequency; it needs {LEAST_ROWS}.")
@@ -105,6 +111,25 @@ def write_judgement(table: FrequencyTable, judgement: Judgement, path: Path) -> 
             when = f"{np.datetime64(round(time), 's')}Z" if np.isfinite(time) else ""
             score_text, *rest = ("" if np.isnan(value) else f"{value:.5g}" for value in (score, *figures[row]))
             writer.writerow([row + 1, when, score_text, state, *rest])
+
+
+def _load(chunks: Iterable[Floats], path: Path) -> Floats:
+    """Without the rows that hold nothing, such as one of dashes for units."""
+    parts, cells = [], 0
+    for chunk in chunks:
+        if (cells := cells + chunk.size) > MAX_CELLS:
+            raise InputError(f"{path} has over {MAX_CELLS:,} cells, the limit for a table of frequencies. Split it.")
+        parts.append(chunk[np.isfinite(chunk).any(axis=1)])
+    if not sum(map(len, parts)):
+        raise InputError(f"{path} has no rows of numbers.")
+    return np.concatenate(parts)
+
+
+def _unix_times(times: Floats) -> Floats:
+    """NaN where they are no dates."""
+    known = times[np.isfinite(times)]
+    scale = date_scale(known.min()) if len(known) else None
+    return times * scale[0] + scale[1] if scale and scale == date_scale(known.max()) else np.full(len(times), np.nan)
 
 
 def _series(factors: Floats) -> Floats:
