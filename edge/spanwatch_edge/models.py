@@ -1,5 +1,6 @@
 """The node's models: the one in its config, and the flashed ones that override it."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from spanwatch_shared.atomic import write_atomically
 from spanwatch_shared.bundle import Bundle, load_bundle
 from spanwatch_shared.engines import ENGINE_NAMES, Engine, open_engine
 from spanwatch_shared.errors import InputError
-from spanwatch_shared.messages import Alert, FlashResult, Severity, encode
+from spanwatch_shared.messages import MAX_COUNT, Alert, FlashResult, Severity, encode
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,10 @@ class FlashRecord:
     """Of the last signed order that was taken up. Nothing at or below it is accepted again."""
     signature: str = ""
     result: FlashResult | None = None
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"([0-9a-f]{64})?", self.active) or not 0 <= self.counter < MAX_COUNT:
+            raise ValueError("its model or counter is out of range")
 
 
 def prepare(bundle: Bundle, config: Config, layout: Layout, *, force: bool) -> Model:

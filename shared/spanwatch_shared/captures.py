@@ -9,12 +9,13 @@ import numpy as np
 
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.channels import MAX_CHANNELS
-from spanwatch_shared.messages import MAX_COUNT, MAX_TIME
+from spanwatch_shared.messages import MAX_COUNT
 from spanwatch_shared.quality import ABSURD
 
 PIECE_VALUES = 4096
 """A piece is this small so that, on a slow link, an alert never waits long behind one."""
 MAX_RECORD_MINUTES = 14 * 1440
+_LONGEST_S = 2 * 60 * MAX_RECORD_MINUTES
 _MISSING = -32768
 
 
@@ -48,10 +49,13 @@ class Piece:
 
     def __post_init__(self) -> None:
         width = len(self.steps)
-        if not (
-            0 < width == len(self.offsets) <= MAX_CHANNELS and 1 <= self.rate_hz <= 1e5 and 0 <= self.age_s < MAX_TIME
-        ):
-            raise ValueError("a piece's channels, rate or age are out of range")
+        # The rate is measured, so it may stray past the ends of what a node can be set to.
+        if not (0 < width == len(self.offsets) <= MAX_CHANNELS and 0.1 <= self.rate_hz <= 1e6):
+            raise ValueError("a piece's channels or rate are out of range")
+        if not (0 <= self.age_s <= _LONGEST_S and self.position <= _LONGEST_S * self.rate_hz):
+            raise ValueError("a piece's age or position is out of range")
+        if not all(abs(value) <= ABSURD for value in (*self.offsets, *self.steps)):
+            raise ValueError("a piece's scale is out of range")
         if not all(0 <= count < MAX_COUNT for count in (self.capture, self.position, self.order)):
             raise ValueError("a count is out of range")
         size = len(binascii.a2b_base64(self.data, strict_mode=True))

@@ -100,6 +100,10 @@ class Ack:
     rejected: list[int] = field(default_factory=list)
     later: list[int] = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        if not 0 <= self.time <= MAX_TIME:
+            raise ValueError("a time is out of range")
+
 
 @dataclass(frozen=True)
 class Alert:
