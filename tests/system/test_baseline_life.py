@@ -74,7 +74,7 @@ def test_signal_from_an_alarm_is_left_out_until_a_person_replaces_the_baseline(r
         60,
     )
 
-    with pytest.raises(InputError, match="left out: 2 in alarm"):
+    with pytest.raises(InputError, match=r"left out: [\d.]+ min in alarm"):
         healthy_recordings(rig.api, "pier")
     assert len(healthy_recordings(rig.api, "pier", replacing_since=0).recordings) == 2
     rig.api.post(

@@ -37,10 +37,11 @@ def renew_baseline(
     if not person.strip() or (replacing_since is not None and not reason.strip()):
         raise InputError("This takes a name (--by) and, to replace a baseline, a --reason.")
     until = time.time()
+    if replacing_since is not None and not 0 <= replacing_since <= until:
+        raise InputError("--since must be a date that has passed: that of the repair, or of the new sensor.")
     selection = healthy_recordings(hub, node, replacing_since=replacing_since)
-    for cause, count in selection.left_out.items():
-        if count:
-            progress(f"Leaving out {count} captures made {cause}")
+    for cause, minutes in selection.left_out.items():
+        progress(f"Leaving out {minutes:g} min {cause}")
     bundle = build([*(replace(each, node=node) for each in earlier), *selection.recordings], plan, rng, progress)
     save_bundle(bundle, out)
     deed = {"action": "extend" if replacing_since is None else "replace", "person": person, "reason": reason}

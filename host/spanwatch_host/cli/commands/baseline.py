@@ -66,9 +66,9 @@ def maintenance(
     hub: HubOption = None,
 ) -> None:
     """Open no alerts for a node during works. It goes on reporting, and an alarm that outlasts them is raised."""
-    moment = time.time() if until == "now" else _unix_time(until)
+    moment = time.time() if (ending := until.strip().lower() == "now") else _unix_time(until)
     _note(site, hub, node, {"action": "maintenance", "person": by, "reason": reason, "until": moment})
-    print(f"{node} is in maintenance until {_spell(moment)} UTC.")
+    print(f"{node} is out of maintenance." if ending else f"{node} is in maintenance until {_spell(moment)} UTC.")
 
 
 @baseline.command()
@@ -127,7 +127,7 @@ def history(node: NodeOption, site: SiteOption, hub: HubOption = None, as_json: 
             _spell(d["time"]),
             d["action"],
             d["person"],
-            d["minutes"] or "",
+            f"{d['minutes']:g}" if d["action"] == "record" else "",
             _spell(d["since"]),
             _spell(d["until"]),
             d["model_id"],
@@ -137,7 +137,7 @@ def history(node: NodeOption, site: SiteOption, hub: HubOption = None, as_json: 
     )
     print_table(["when (UTC)", "action", "by", "minutes", "since", "until", "model", "reason"], rows)
     print(
-        "\nSignal held: " + (", ".join(f"{amount:.0f} min of {cause}" for cause, amount in minutes.items()) or "none")
+        "\nSignal held: " + (", ".join(f"{amount:.1f} min of {cause}" for cause, amount in minutes.items()) or "none")
     )
 
 

@@ -1,11 +1,13 @@
 """Raw signal from nodes, and the record of what people did to each node's baseline."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
+from weakref import WeakKeyDictionary
 
 import msgspec
-from sqlalchemy import ColumnElement, Connection, Integer, cast, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Engine, Integer, cast, func, insert, select, update
 
 from spanwatch_host.hub.store.alerts import raise_alert
 from spanwatch_host.hub.store.database import storable, upsert
@@ -15,6 +17,8 @@ from spanwatch_shared.errors import InputError
 from spanwatch_shared.messages import MAX_TIME, Alert, Severity
 
 MAX_MAINTENANCE_DAYS = 180
+UNORDERED_BYTES_AT_ONCE, UNORDERED_BYTES_PER_DAY = 200_000_000, 100_000_000
+"""Of one node's raw signal that no open order asks for: above a full outbox, and a day of the widest waveforms."""
 _NUMBERS = 2**32
 """A capture's id is its run's times this, plus its number in the run."""
 _STANDING = {"alarm": ("damage", Severity.ALARM), "sensor_fault": ("sensor_fault", Severity.WARNING)}
@@ -32,29 +36,61 @@ class Deed:
     minutes_per_hour: float = 60.0
 
 
+@dataclass
+class _Allowance:
+    used_bytes: float = 0.0
+    checked: float = 0.0
+    told: float = 0.0
+
+
+_ALLOWANCES: WeakKeyDictionary[Engine, defaultdict[str, _Allowance]] = WeakKeyDictionary()
+"""By store and node, since the hub started. The store's one writer at a time guards them."""
+
+
 def store_piece(connection: Connection, row: dict[str, Any], piece: Piece, channels: list[str]) -> None:
-    """`row` holds the columns that every entry has."""
+    """`row` holds the columns that every entry has. Past its node's allowance, an unordered piece is dropped."""
+    node, now = row["node"], row["received"]
+    allowance = _ALLOWANCES.setdefault(connection.engine, defaultdict(_Allowance))[node]
+    regained = max(0.0, now - allowance.checked) * UNORDERED_BYTES_PER_DAY / 86400
+    allowance.used_bytes, allowance.checked = max(0.0, allowance.used_bytes - regained), now
+    ordered = _is_ordered(connection, node, piece)
+    if not ordered and allowance.used_bytes >= UNORDERED_BYTES_AT_ONCE:
+        if abs(now - allowance.told) >= 3600:
+            allowance.told = now
+            message = (
+                f"The node sends over {UNORDERED_BYTES_PER_DAY / 1e6:g} MB a day of raw signal that nobody ordered, "
+                "and the hub is dropping the excess. Lower its sample_mb_per_day."
+            )
+            raise_alert(connection, node, Alert("raw_signal", Severity.WARNING, message), now)
+        return
     seconds = len(piece.samples()) / piece.rate_hz
     row = row | {"time": row["time"] - piece.age_s, "uptime_s": row["uptime_s"] - piece.age_s, "seconds": seconds}
     row |= {"cause": piece.cause.value, "capture": piece.capture % _NUMBERS, "alarmed": piece.alarmed}
     row |= {"record_order": piece.order, "channels": msgspec.json.encode(channels).decode()}
-    connection.execute(upsert(connection, pieces).on_conflict_do_nothing(), row)
+    is_new = connection.execute(
+        upsert(connection, pieces).on_conflict_do_nothing().returning(pieces.c.seq), row
+    ).first()
+    if is_new and not ordered:
+        allowance.used_bytes += len(row["body"]) + len(row["channels"])
 
 
 def list_captures(connection: Connection, node: str, cause: Cause | None = None) -> list[dict[str, Any]]:
-    """Oldest first."""
+    """Oldest first. `seconds` counts the signal that is held, so with gaps `end` is more than that after `time`."""
     figures = [func.min(pieces.c.time), func.sum(pieces.c.seconds), func.max(cast(pieces.c.alarmed, Integer))]
+    figures.append(func.max(pieces.c.time + pieces.c.seconds))
     keys = (pieces.c.run, pieces.c.capture, pieces.c.cause)
     query = select(*keys, *figures).where(pieces.c.node == node, *([pieces.c.cause == cause.value] if cause else []))
+    rows = connection.execute(query.group_by(*keys).order_by(figures[0]))
     return [
         {
             "id": run * _NUMBERS + number,
             "cause": why,
             "time": time,
+            "end": max(end, time + seconds),
             "seconds": round(seconds, 3),
             "alarmed": bool(alarmed),
         }
-        for run, number, why, time, seconds, alarmed in connection.execute(query.group_by(*keys).order_by(figures[0]))
+        for run, number, why, time, seconds, alarmed, end in rows
     ]
 
 
@@ -126,6 +162,13 @@ def due_orders(connection: Connection, now: float) -> dict[str, RecordOrder]:
         else:
             connection.execute(update(history).where(history.c.id == row.id).values(settled=True))
     return orders
+
+
+def _is_ordered(connection: Connection, node: str, piece: Piece) -> bool:
+    if not 0 < piece.order < 2**31:
+        return False
+    query = select(history.c.minutes).where(history.c.id == piece.order, history.c.node == node)
+    return bool(connection.scalar(query.where(history.c.action == "record", ~history.c.settled)))
 
 
 def _in_maintenance(node: str, moment: float) -> ColumnElement[bool]:

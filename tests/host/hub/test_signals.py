@@ -1,0 +1,84 @@
+"""Raw signal, from a node's pieces through the store to the recordings that a baseline is built from."""
+
+from types import SimpleNamespace
+
+import msgspec
+import numpy as np
+from sqlalchemy import select
+
+from spanwatch_host.fleet.signals import healthy_recordings
+from spanwatch_host.hub.store import nodes, signals
+from spanwatch_host.hub.store.schema import alerts
+from spanwatch_host.hub.store.signals import Deed
+from spanwatch_shared.captures import Cause, Piece, quantise
+from spanwatch_shared.topics import Kind
+from tests.host.hub.storing import NOW, store, write
+from tests.rig import a_run, an_entry
+
+
+def send(database, minutes, *, start=NOW, now=NOW, order=0, channels=("x", "y")):
+    """A capture at 1 Hz. Column `c` holds the seconds since NOW, plus 100,000 times `c`."""
+    batch = []
+    for minute in minutes:
+        samples = (start - NOW + 60 * minute + np.arange(60.0))[:, None] + 1e5 * np.arange(len(channels))
+        piece = Piece(Cause.RECORD, 1, 60 * minute, 0.0, 1.0, *quantise(samples), order=order)
+        batch.append(an_entry(minute, piece, time=start + 60 * minute, channels=list(channels)))
+    store(database, a_run(), batch, Kind.CAPTURES, now=now)
+
+
+def note(database, action, now=NOW, **deed):
+    write(database, nodes.mark_heard, ["pier"], now)
+    return write(database, signals.add_deed, "pier", Deed(action, "Site 1", **deed), now)
+
+
+def held_minutes(database):
+    return [capture["seconds"] / 60 for capture in write(database, signals.list_captures, "pier")]
+
+
+def selected(database, **options):
+    def get(path, after=-1, limit=200):
+        last = path.split("/")[4:]
+        with database.reading() as connection:
+            if len(last) == 1:
+                return (signals.list_history if last == ["history"] else signals.list_captures)(connection, "pier")
+            rows = list(signals.read_pieces(connection, "pier", int(last[1]), after, limit))
+            return msgspec.json.decode(msgspec.json.encode(rows))
+
+    selection = healthy_recordings(SimpleNamespace(get=get), "pier", **options)
+    parts = [np.concatenate([block.samples for block in each.blocks()]) for each in selection.recordings]
+    return selection, [(round(part[0, 0]), round(part[-1, 0])) for part in parts]
+
+
+def test_maintenance_costs_only_its_own_minutes_of_a_recording(database):
+    send(database, range(30))
+    note(database, "maintenance", NOW + 600, until=NOW + 900)
+    note(database, "maintenance", NOW + 1200, until=NOW + 1199)
+    selection, spans = selected(database)
+    assert (spans, selection.left_out) == ([(0, 599), (900, 1799)], {"during maintenance": 5})
+    assert selected(database, replacing_since=NOW + 300)[1] == [(300, 599), (900, 1799)]
+
+
+def test_maintenance_is_left_out_after_a_gap_in_a_recording_too(database):
+    send(database, [0, 1, 20, 21])
+    note(database, "maintenance", NOW + 600, until=NOW + 1260)
+    assert selected(database)[1] == [(0, 119), (1260, 1319)]
+
+
+def test_signal_from_before_a_flash_takes_the_channels_of_the_newest(database):
+    for hour, channels in enumerate([("1", "2"), ("1", "2", "3"), ("x", "y", "z"), ("x",), ("z", "y")]):
+        send(database, [0], start=NOW + 3600 * hour, channels=channels)
+    selection, spans = selected(database)
+    assert {each.channels for each in selection.recordings} == {("z", "y")}
+    assert [first for first, _ in spans] == [0, 207_200, 14_400]
+    assert selection.left_out == {"with other channels": 2}
+
+
+def test_unordered_signal_is_bounded_and_told_while_ordered_signal_is_kept(database, monkeypatch):
+    monkeypatch.setattr(signals, "UNORDERED_BYTES_AT_ONCE", 2000)
+    order = note(database, "record", minutes=20)
+    send(database, range(20), order=order + 1)
+    send(database, range(20), start=NOW + 3600, order=order)
+    send(database, range(2), start=NOW + 7200, now=NOW + 86400)
+    assert held_minutes(database) == [5, 20, 2]
+    with database.reading() as connection:
+        assert connection.execute(select(alerts.c.kind, alerts.c.times_raised)).all() == [("raw_signal", 1)]
