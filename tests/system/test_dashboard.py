@@ -50,6 +50,7 @@ def alarmed(running_site):
     """Two nodes, of which one is in alarm, and forecasts."""
     rig, run, now = running_site, a_run(), time.time()
     inventory = simulate_inspections(40, years=8).table[["id", "year", "built", "deck"]].astype({"id": str})
+    inventory.loc[inventory.index[-1], ["deck", "culvert"]] = [None, 9]
     inventory.replace("SIM-0001", HOSTILE).to_csv(rig.folder / "inventory.csv", index=False)
     rig.api.send_file("/api/inspections", rig.folder / "inventory.csv")
     rig.api.post("/api/forecast/fit", None)
@@ -194,6 +195,10 @@ def test_an_alarm_flags_a_forecast_and_changes_no_number(alarmed):
     spanwatch("link", "pier", "--structure", "SIM-0003", "--site", alarmed.site.folder)
     wait_for(lambda: api.get("/api/forecast/ranking", limit=1)[0]["id"] == "SIM-0003")
     assert api.get("/api/forecast/bridge", **what_if) == [row | {"needs_inspection": False} for row in curves]
+
+
+def test_a_bridge_that_became_a_culvert_shows_the_culverts_forecast(alarmed):
+    assert "forecast of culvert" in alarmed.api.text("/structure?id=SIM-0040&component=deck")
 
 
 def test_operators_get_health_metrics_pages_of_lists_and_a_description(alarmed):

@@ -155,7 +155,7 @@ def _forecast(bridge: "Bridge | None") -> Iterator[Section]:
     yield _of_records("Forecast", text, fields, bridge.ends())
     for component in bridge.components:
         yield Section(f"Forecast: {component}", figure=bridge.figure(component))
-    yield _of_records("Inspections", "", ["year", *bridge.components], bridge.inspections())
+    yield _of_records("Inspections", "", ["year", *bridge.ever_rated], bridge.inspections())
 
 
 def _of_records(title: str, text: str, fields: Sequence[str], records: list[dict[str, Any]]) -> Section:

@@ -26,8 +26,11 @@ STATES = {
 """Worst first."""
 
 
+RENAMED_KINDS = {"silent": "silence", "flash": "failed flash"}
+
+
 def kind_in_words(kind: str) -> str:
-    return {"silent": "silence", "flash": "failed flash"}.get(kind, kind.replace("_", " "))
+    return RENAMED_KINDS.get(kind, kind.replace("_", " "))
 
 
 def counted(count: int, noun: str) -> str:

@@ -79,6 +79,7 @@ def test_a_dead_uplink_is_one_short_message_that_hides_no_alarm(database):
         write(database, silence.raise_for_silent, NOW + second)
         counts.append(write(database, alerts.count_alerts, Choice()))
     assert set(counts) == {0, 798}
+    assert [write(database, alerts.count_alerts, Choice(q=q)) for q in ("Silence", "node-79", "%")] == [798, 11, 0]
     raised(database, ALARM, NOW + HOUR)
     title, body, _ = compose(told(database, NOW + HOUR), "default", "https://hub")
     assert "ALARM: damage at 1 node, silence at 798 nodes" in title

@@ -105,9 +105,8 @@ def structure_page(request: Request, hub: Hub, asked: AskedBridge, component: st
     if not fleet and not content["places"]:
         raise HTTPException(404, f"The hub knows no structure {asked.id}.")
     if len(content["places"]) == 1:
-        bridge = asked.answer(hub)
-        component = component if component in bridge.components else bridge.components[0]
-        ends = [end for end in bridge.ends() if end["component"] == component]
+        bridge = asked.answer(hub, component)
+        ends, component = bridge.ends(), bridge.curves["component"].iloc[0]
         content |= {"bridge": bridge, "component": component, "ends": ends, "figure": bridge.figure_json(component)}
     alarmed = any(node["open_alarms"] for node in fleet)
     return render(request, "structure.html", nodes=fleet, needs_inspection=alarmed, **content)

@@ -45,15 +45,14 @@ class WhatIf:
         self.id, self.jurisdiction = id.strip(), jurisdiction
         self._question = (until, threshold, repair_year, repair_to)
 
-    def answer(self, hub: Services) -> "Bridge":
+    def answer(self, hub: Services, component: str | None = None) -> "Bridge":
         inventory = hub.forecasts.inventory()
-        from spanwatch_host.forecast import Question
+        from spanwatch_host.forecast import SCENARIOS, Question
         from spanwatch_host.hub.forecasts import views
 
         until, threshold, repair_year, repair_to = self._question
-        question = Question(
-            until or inventory.usual_until, threshold=threshold, repair_year=repair_year, repair_to=repair_to
-        )
+        components = None if component is None else (component,)
+        question = Question(until or inventory.usual_until, SCENARIOS, components, threshold, repair_year, repair_to)
         return views.bridge(inventory, self.id, self.jurisdiction, question)
 
     def places(self, hub: Services) -> list[str]:

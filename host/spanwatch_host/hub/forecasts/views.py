@@ -1,7 +1,7 @@
 """Forecasts beside what the nodes say. An open alarm flags its bridge for inspection, and changes no number."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
@@ -17,16 +17,18 @@ from spanwatch_host.hub.forecasts.inventory import Inventory
 class Bridge:
     past: pd.DataFrame
     curves: pd.DataFrame
+    components: list[str]
+    """Those that the last inspection rated. `curves` may hold only one."""
     scale: forecast.Scale
     threshold: float
     _drawn: dict[str, str] = field(default_factory=dict)
 
     @property
-    def components(self) -> list[str]:
-        return list(self.curves["component"].unique())
+    def ever_rated(self) -> list[str]:
+        return [name for name in forecast.COMPONENTS if self.past[name].notna().any()]
 
     def inspections(self) -> list[dict[str, Any]]:
-        return forecast.records(self.past[["year", *self.components, "maintained"]])
+        return forecast.records(self.past[["year", *self.ever_rated, "maintained"]])
 
     def ends(self) -> list[dict[str, Any]]:
         """The last year of each curve."""
@@ -43,10 +45,14 @@ class Bridge:
 
 @lru_cache(maxsize=32)
 def bridge(inventory: Inventory, structure: str, jurisdiction: str | None, question: forecast.Question) -> Bridge:
+    """A component that the last inspection lacks, as when a culvert has replaced the bridge, stands for its first."""
     chosen = inventory.inspections.select([structure], jurisdiction)
+    current = [name for name in chosen.components if chosen.newest[name].notna().any()]
+    if question.components and question.components[0] not in current:
+        question = replace(question, components=current[:1])
     curves = forecast.what_if(inventory.model, chosen, structure, question)
     threshold = chosen.scale.poor if question.threshold is None else question.threshold
-    return Bridge(chosen.table, curves, chosen.scale, threshold)
+    return Bridge(chosen.table, curves, current, chosen.scale, threshold)
 
 
 def flagged_first(ranking: pd.DataFrame, alarmed: Collection[str], search: str = "") -> pd.DataFrame:

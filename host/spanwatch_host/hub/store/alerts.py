@@ -9,12 +9,14 @@ from sqlalchemy import ColumnElement, Connection, Select, case, func, insert, or
 
 from spanwatch_host.hub.store.database import storable
 from spanwatch_host.hub.store.schema import alert_log, alerts, nodes
+from spanwatch_host.hub.wording import RENAMED_KINDS
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.messages import Alert, Severity
 
 MAX_SHELVED_DAYS = 366
 MAX_AT_ONCE = 10_000
 
+_KIND_IN_WORDS = case(RENAMED_KINDS, value=alerts.c.kind, else_=func.replace(alerts.c.kind, "_", " "))
 _Query = TypeVar("_Query", bound=Select[*tuple[Any, ...]])
 
 
@@ -148,6 +150,6 @@ def _chosen(query: _Query, choice: Choice) -> _Query:
         if wanted is not None:
             query = query.where(column == storable(wanted))
     if words := storable(choice.q, 200).strip():
-        texts = (nodes.c.structure, alerts.c.node, alerts.c.kind, alerts.c.message)
+        texts = (nodes.c.structure, alerts.c.node, alerts.c.kind, _KIND_IN_WORDS, alerts.c.message)
         query = query.where(or_(*(text.icontains(words, autoescape=True) for text in texts)))
     return query
