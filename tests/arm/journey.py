@@ -34,9 +34,10 @@ def start_until(site, words, line):
 
 
 def stop(node):
-    """The node is the last in a line of wrappers, which pass no signal on."""
+    """Only Docker passes a signal on to the node. A second process of the node's name is its trial of a flash."""
     outermost = psutil.Process(node.child.pid)
-    [outermost, *outermost.children(recursive=True)][-1].terminate()
+    within = (each for each in outermost.children(recursive=True) if each.name() == "spanwatch-node")
+    next(within, outermost).terminate()
     assert node.wait(PATIENCE_S) == 0
 
 
