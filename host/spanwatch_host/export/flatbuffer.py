@@ -1,4 +1,6 @@
-"""The last step to a full-integer TFLite file, for which its converter has no setting."""
+"""Changes to a TFLite file that its converter has no setting for."""
+
+from typing import Any
 
 import flatbuffers
 from ai_edge_litert import schema_py_generated as schema
@@ -8,9 +10,14 @@ from spanwatch_shared.errors import SpanwatchError
 _OPERATOR = schema.BuiltinOperator
 
 
+def without_names(tflite: bytes) -> bytes:
+    """Keras numbers layers through a process's life, so their names would make one network give different files."""
+    return _unnamed(_read(tflite))
+
+
 def without_float_steps(tflite: bytes) -> bytes:
     """TFLite has an int8 ELU, but its converter goes to float32 and back around each. Take those detours out."""
-    model = schema.ModelT.InitFromPackedBuf(bytearray(tflite), 0)
+    model = _read(tflite)
     graph = model.subgraphs[0]
     codes = [model.operatorCodes[operator.opcodeIndex].builtinCode for operator in graph.operators]
     for place in reversed(range(len(codes))):
@@ -21,6 +28,15 @@ def without_float_steps(tflite: bytes) -> bytes:
     for operator in graph.operators[:-1]:
         if any(graph.tensors[index].type != schema.TensorType.INT8 for index in operator.outputs):
             raise SpanwatchError("TensorFlow's converter left a step in float32. Export this model without --qat.")
+    return _unnamed(model)
+
+
+def _read(tflite: bytes) -> Any:
+    return schema.ModelT.InitFromPackedBuf(bytearray(tflite), 0)
+
+
+def _unnamed(model: Any) -> bytes:
+    graph = model.subgraphs[0]
     for tensor in graph.tensors:
         tensor.name = ""
     graph.tensors[graph.inputs[0]].name, graph.tensors[graph.outputs[0]].name = "rows", "reconstruction"

@@ -1,5 +1,6 @@
 """TFLite, through TensorFlow's converter."""
 
+from spanwatch_host.export.flatbuffer import without_names
 from spanwatch_host.training.backend import quietly, tf
 from spanwatch_host.training.keras_models import to_keras
 from spanwatch_shared.network import Network
@@ -15,4 +16,4 @@ def convert(network: Network, *, int8: bool) -> bytes:
         graph = run.get_concrete_function(tf.TensorSpec([None, network.widths[0]], tf.float32, name="rows"))
         converter = tf.lite.TFLiteConverter.from_concrete_functions([graph])
         converter.optimizations = [tf.lite.Optimize.DEFAULT] if int8 else []
-        return bytes(converter.convert())
+        return without_names(converter.convert())
