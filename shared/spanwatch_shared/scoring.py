@@ -14,7 +14,7 @@ from spanwatch_shared.weather import NEW_DAY_FALL
 
 _RISE_ALLOWANCE = 200.0
 _MOST_ALLOWANCE = 4.0
-_SATURATION, _GRAVITY = 8, 3
+_SATURATION, _GRAVITY = 12, 3
 _WATCH_FALL = 0.75
 """The share of its alarm limit at which a fall is over the threshold, whatever the network says."""
 
@@ -83,7 +83,9 @@ def novelty(evidence: Evidence, thresholds: Thresholds) -> float:
     """Reconstruction error and fall in frequency together, over their threshold."""
     error = reconstruction_error(evidence, thresholds) / thresholds.usual_error
     combined = math.hypot(error, thresholds.fall_weight * max(evidence.softening, 0.0)) / thresholds.novelty
-    return max(combined, evidence.softening / _WATCH_FALL)
+    fall = max(evidence.softening, 0.0) / _WATCH_FALL
+    # Under that share it fades quickly, or an ordinary day's fall would drown a small error.
+    return max(combined, min(fall, fall**4))
 
 
 def score(evidence: Evidence, thresholds: Thresholds) -> float:

@@ -35,23 +35,29 @@ def learn_spectra(healthy: Healthy) -> Spectra | None:
     lowest = int(np.abs(features.grid_hz - modes[0].frequency_hz).argmin()) if modes else 0
     tonal = bool(np.mean([span.hum[lowest] for span in healthy.tiles(healthy.excerpts)]) > 0.5)
     heard = []
-    for span in healthy.spans(healthy.excerpts):
-        alignment = aligner.align(span.rows, None if tonal else span.hum)
-        if alignment.contrast.max() > noise_contrast(len(span.rows)) and np.isfinite(tracked(alignment)[0]):
-            heard.append((tracked(alignment), alignment.contrast, alignment.matches[0], span.temperature_c))
+    for number, excerpt in enumerate(healthy.excerpts):
+        for span in healthy.spans([excerpt]):
+            alignment = aligner.align(span.rows, None if tonal else span.hum)
+            if alignment.contrast.max() > noise_contrast(len(span.rows)) and np.isfinite(tracked(alignment)[0]):
+                heard.append((tracked(alignment), alignment.contrast, alignment.matches[0], span.temperature_c, number))
     if len(heard) < 2 * healthy.span_minutes:
         raise InputError(
             f"In {features.low_hz:.3g}-{features.high_hz:.3g} Hz these recordings hold only sensor noise, "
-            "or too little "
-            f"else to judge in {healthy.decision_s:g} s. Raise --decision, change --band, or use a quieter sensor."
+            f"or too little else to judge in {healthy.decision_s:g} s. "
+            "Raise --decision, change --band, or use a quieter sensor."
         )
-    values, contrasts, matches, temperatures_c = (np.array(column, dtype=float) for column in zip(*heard, strict=True))
+    values, contrasts, matches, temperatures_c, numbers = (
+        np.array(column, dtype=float) for column in zip(*heard, strict=True)
+    )
 
     stable = np.isfinite(values).mean(axis=0) >= _STABLE_SHARE
+    steps = np.ma.masked_invalid(np.abs(np.diff(values[:, stable], axis=0))[np.diff(numbers) == 0])
+    # Neighbouring spans differ by one minute of their several; two normal draws lie a median 0.954 deviations apart.
+    jitter = np.ma.median(steps, axis=0).filled(0) * np.sqrt(healthy.span_minutes) / 0.954 if len(steps) else None
     return Spectra(
         reference=reference,
         modes=[mode for mode, keep in zip(modes, stable[1:], strict=True) if keep],
-        weather=fit_weather(values[:, stable], temperatures_c, healthy.span_minutes),
+        weather=fit_weather(values[:, stable], temperatures_c, jitter),
         usual_contrast=np.median(contrasts, axis=0),
         least_contrast=np.quantile(contrasts, _RARE, axis=0),
         tonal=tonal,

@@ -9,14 +9,14 @@ _KNOTS_C = (-10.0, -4.0, -2.0, 0.0, 2.0, 10.0, 20.0, 30.0)
 _FROST_C = 2.0
 _LEAST_IN_REGIME = 30
 _TAIL = 0.995
-_JITTER_SIGMAS = 3.0
+_JITTER_SIGMAS = 4.0
 
 
-def fit_weather(values: Floats, temperatures_c: Floats, lag: int = 1) -> Weather:
+def fit_weather(values: Floats, temperatures_c: Floats, jitter: Floats | None = None) -> Weather:
     """Curves that may bend sharply near freezing and only gently elsewhere.
 
     `values` are logarithms of frequency, shape (observations, series), with NaN where one is missing, as in
-    `temperatures_c`. With under half of the temperatures, none is used. Observations `lag` apart share no signal.
+    `temperatures_c`. With under half of the temperatures, none is used. `jitter` is each series' standard error.
     """
     dated = np.isfinite(temperatures_c)
     if dated.mean() < 0.5:
@@ -39,18 +39,11 @@ def fit_weather(values: Floats, temperatures_c: Floats, lag: int = 1) -> Weather
         for knot, knot_c in enumerate(knots_c):
             # Ice comes and goes more slowly than the air cools, so frost scatters more than warmth does.
             regime = known & ((temperatures_c < _FROST_C) == (knot_c < _FROST_C))
-            below[series, knot], above[series, knot] = _tails(
-                residuals[regime if regime.sum() >= _LEAST_IN_REGIME else known], lag
-            )
+            tails = np.quantile(residuals[regime if regime.sum() >= _LEAST_IN_REGIME else known], [1 - _TAIL, _TAIL])
+            # A short baseline has not shown its tails, but they are no shorter than the measurement's own.
+            least = 0.0 if jitter is None else _JITTER_SIGMAS * jitter[series]
+            below[series, knot], above[series, knot] = max(-tails[0], least), max(tails[1], least)
     return Weather(knots_c, centres, below, above)
-
-
-def _tails(residuals: Floats, lag: int) -> tuple[float, float]:
-    low, high = np.quantile(residuals, [1 - _TAIL, _TAIL])
-    # A short baseline has not shown its tails. For normal scatter, the median step is 0.954 standard deviations.
-    steps = np.abs(residuals[lag:] - residuals[:-lag])
-    least = _JITTER_SIGMAS * float(np.median(steps)) / 0.954 if len(steps) else 0.0
-    return max(-low, least), max(high, least)
 
 
 def _room(knot_c: float) -> float:

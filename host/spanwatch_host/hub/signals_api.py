@@ -44,11 +44,15 @@ def show_capture(found: Node, capture: CaptureId, hub: Hub) -> Response:
 
 @router.get("/nodes/{node}/captures/{capture}/pieces")
 def list_pieces(
-    found: Node, capture: CaptureId, hub: Hub, after: Annotated[int, Query(ge=-1, lt=2**53)] = -1
+    found: Node,
+    capture: CaptureId,
+    hub: Hub,
+    after: Annotated[int, Query(ge=-1, lt=2**53)] = -1,
+    limit: Annotated[int, Query(ge=1, le=PAGE_PIECES)] = PAGE_PIECES,
 ) -> Response:
     """A page of a capture's pieces as the node sent them. Pass the last `seq` as `after` for the next."""
     with hub.database.reading() as connection:
-        return _json(list(signals.read_pieces(connection, found["id"], capture, after, PAGE_PIECES)))
+        return _json(list(signals.read_pieces(connection, found["id"], capture, after, limit)))
 
 
 @router.get("/nodes/{node}/history")
