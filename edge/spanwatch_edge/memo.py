@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from spanwatch_shared.errors import InputError
-from spanwatch_shared.messages import Alert, NewerFormatError, Severity, decode
+from spanwatch_shared.messages import Alert, NewerFormatError, Run, Severity, decode
 
 T = TypeVar("T")
 
@@ -20,6 +20,9 @@ class Memo:
     alarmed: bool = False
     doubtful_minutes: int = 0
     last_time: float = 0.0
+
+    def __post_init__(self) -> None:
+        Run("0", self.run_number + 1, self.install, "0")  # Raises for what could start no run.
 
 
 def recall(kind: type[T], path: Path) -> tuple[T, list[Alert]]:

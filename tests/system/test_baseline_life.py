@@ -49,6 +49,9 @@ def test_a_node_records_on_its_return_and_a_baseline_is_built_from_the_hub(rig):
     start = int(np.abs(signal(90) - samples[0]).sum(axis=1).argmin())
     np.testing.assert_allclose(samples, signal(90)[start : start + 150_100], atol=1e-5)
 
+    built = json.loads(command(rig, "build", "--out", rig.folder / "z.swm", "--channels", "z", "--json").stdout)
+    assert (built["node"], built["channels"], built["minutes"]) == ("pier", ["z"], 25)
+
     out = rig.folder / "new.swm"
     command(rig, "baseline", "extend", "--out", out, "--reason", "first winter")
     told = json.loads(command(rig, "baseline", "history", "--json").stdout)

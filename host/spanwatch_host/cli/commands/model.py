@@ -1,5 +1,6 @@
 """Making a model: build, train, prune, export."""
 
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,11 +9,12 @@ import typer
 
 from spanwatch_host.building.plan import FeatureChoice, Plan
 from spanwatch_host.cli import model_options as groups
+from spanwatch_host.cli.commands.fleet import HubOption, _hub
 from spanwatch_host.cli.model_options import BUILD_GROUPS, Decision, RecordingsArgument, check_output
 from spanwatch_host.cli.option_groups import option_groups
 from spanwatch_host.cli.output import JsonFlag, SeedOption, print_facts, print_json, progress
 from spanwatch_host.pruning import Pruning
-from spanwatch_host.recordings import ReadOptions, open_recordings
+from spanwatch_host.recordings import ReadOptions, Recording, open_recordings
 from spanwatch_host.training.fit import Training
 from spanwatch_shared.errors import InputError
 
@@ -28,19 +30,38 @@ Model = Annotated[Path, typer.Argument(help="A bundle (.swm) or a dense Keras au
 @app.command()
 @option_groups(**BUILD_GROUPS, pruning=groups.pruning_options)
 def build(
-    healthy: RecordingsArgument,
     out: BundleOut,
     reading: ReadOptions,
     choice: FeatureChoice,
     training: Training,
     pruning: Pruning | None,
+    healthy: Annotated[list[Path] | None, typer.Argument(help="Files, folders or globs.", show_default=False)] = None,
+    node: Annotated[str | None, typer.Option(help="Build from what this node has recorded, in place of files.")] = None,
+    site: Annotated[Path | None, typer.Option(help="With --node: the site's folder.")] = None,
+    hub: HubOption = None,
     decision: Decision = Plan.decision_s,
     seed: SeedOption = 0,
     as_json: JsonFlag = False,
 ) -> None:
     """Train, prune, fine-tune, export and calibrate a model from healthy recordings."""
     plan = Plan(features=choice, decision_s=decision, training=training, pruning=pruning)
-    _build(healthy, out, reading, plan, seed, as_json)
+    if bool(healthy) == bool(node) or bool(node) != bool(site):
+        raise InputError("Name the healthy recordings, or a node's with --node and --site.")
+    if not (node and site):
+        _build(open_recordings(healthy or [], reading), out, plan, seed, as_json)
+        return
+
+    from spanwatch_host.fleet.signals import healthy_recordings
+    from spanwatch_host.recordings.finding import between
+    from spanwatch_host.recordings.streams import with_channels
+
+    with closing(_hub(site, hub)) as client:
+        recordings = between(healthy_recordings(client, node).recordings, reading.since, reading.until)
+        if reading.temperature:
+            from spanwatch_host.recordings.temperatures import with_temperatures
+
+            recordings = with_temperatures(recordings, reading.temperature, reading)
+        _build(with_channels(recordings, reading.channels or recordings[0].channels), out, plan, seed, as_json)
 
 
 @app.command()
@@ -56,14 +77,8 @@ def train(
     as_json: JsonFlag = False,
 ) -> None:
     """Train and calibrate a model, without pruning it."""
-    _build(
-        healthy,
-        out,
-        reading,
-        Plan(features=choice, decision_s=decision, training=training, pruning=None),
-        seed,
-        as_json,
-    )
+    plan = Plan(features=choice, decision_s=decision, training=training, pruning=None)
+    _build(open_recordings(healthy, reading), out, plan, seed, as_json)
 
 
 @app.command()
@@ -147,11 +162,11 @@ def _export_quantised(
     print_json(figures) if as_json else print_facts(quantised.in_words(figures))
 
 
-def _build(healthy: list[Path], out: Path, reading: ReadOptions, plan: Plan, seed: int, as_json: bool) -> None:
+def _build(recordings: list[Recording], out: Path, plan: Plan, seed: int, as_json: bool) -> None:
     from spanwatch_host.building import pipeline
 
     check_output(out, [".swm"])
-    _save(pipeline.build(open_recordings(healthy, reading), plan, np.random.default_rng(seed), progress), out, as_json)
+    _save(pipeline.build(recordings, plan, np.random.default_rng(seed), progress), out, as_json)
 
 
 def _save(bundle: "Bundle", out: Path, as_json: bool) -> None:
