@@ -69,7 +69,6 @@ def show_fleet(folder: Path, progress: Progress, *, stay: bool = False) -> None:
         fleet.signals[DAMAGED_NODE] = _signal(Scene(beam=Beam(damage=Damage(DAMAGE))), seed=20)
         fleet.play_until(lambda nodes: any(node["open_alarms"] for node in nodes))
         fleet.wait_until(lambda: not fleet.hub.get("/api/forecast")["fitting"])
-        _run(f"report {BRIDGES[DAMAGED_NODE]} --site {SITE} --out structure.html", folder, progress)
         _run(f"nodes --site {SITE}", folder, progress)
         _run(f"alerts --site {SITE}", folder, progress)
         progress("\nAll of this data is simulated.")

@@ -199,6 +199,8 @@ def test_an_alarm_flags_a_forecast_and_changes_no_number(alarmed):
 
 def test_a_bridge_that_became_a_culvert_shows_the_culverts_forecast(alarmed):
     assert "forecast of culvert" in alarmed.api.text("/structure?id=SIM-0040&component=deck")
+    spanwatch("report", "SIM-0040", "--site", alarmed.site.folder, "--out", alarmed.folder / "culvert.html")
+    assert re.findall("<h2>Forecast: (.*)</h2>", (alarmed.folder / "culvert.html").read_text()) == ["culvert"]
 
 
 def test_operators_get_health_metrics_pages_of_lists_and_a_description(alarmed):

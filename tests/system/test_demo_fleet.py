@@ -2,7 +2,10 @@ import shutil
 
 import psutil
 
-from spanwatch_host.demo import DAMAGED_NODE, show_fleet
+from spanwatch_host.demo import BRIDGES, DAMAGED_NODE, SITE, show_fleet
+from spanwatch_host.fleet.site import Site
+from spanwatch_host.hub.forecasts.inventory import Inventory
+from spanwatch_host.hub.forecasts.jobs import Files
 
 
 def test_the_demo_ends_with_one_damage_alert_and_leaves_nothing_running(span, tmp_path, capfd):
@@ -10,7 +13,7 @@ def test_the_demo_ends_with_one_damage_alert_and_leaves_nothing_running(span, tm
     before = set(psutil.Process().children())
     show_fleet(tmp_path, print)
     _header, alert = capfd.readouterr().out.rpartition("$ spanwatch alerts")[2].partition("\n\n")[0].splitlines()[1:]
-    report = (tmp_path / "structure.html").read_text()
-    assert "needs an inspection" in report and "Forecast: deck" in report
+    inventory = Inventory.load(Files(Site(tmp_path / SITE).forecast))
+    assert set(BRIDGES.values()) < set(inventory.inspections.newest["id"])
     assert alert.split()[1:4] == [DAMAGED_NODE, "alarm", "damage"]
     assert set(psutil.Process().children()) <= before

@@ -83,7 +83,7 @@ def _trends(measured: dict[str, Series], start: float, end: float) -> Iterator[S
             means = days.mean(name)[days.count(name) > 0]
             low, high = series.values[:, :2, series.names.index(name)].T
             hertz = [float(f"{each:.4g}") for each in (means[0], means[-1], np.nanmin(low), np.nanmax(high))]
-            change = round(100 * (means[-1] / means[0] - 1), 2) if means[0] else ""
+            change = round(100 * (means[-1] / means[0] - 1), 2) if len(means) > 1 and means[0] else ""
             rows.append([node, name.partition(":")[2], *hertz, change])
     header = ["Node", "Mode", "First day's mean, Hz", "Last day's mean, Hz", "Lowest, Hz", "Highest, Hz", "Change, %"]
     yield _tabled("Frequency trends", "As measured: temperature moves them too.", header, rows)
