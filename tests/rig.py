@@ -14,8 +14,8 @@ from itertools import islice
 
 import numpy as np
 
+from spanwatch_host.fleet.client import HubClient
 from spanwatch_host.fleet.site import Site
-from spanwatch_host.hub.forecasts.client import InspectionsClient
 from spanwatch_shared.link import Link, broker_at
 from spanwatch_shared.messages import ClockQuality, Entry, Run, encode_batch, to_json
 from spanwatch_shared.reports import Report, State
@@ -47,7 +47,7 @@ class Rig(ExitStack):
         wait_for(lambda: "Connected to" in self.hub.log or not self.hub.alive)
         assert self.hub.alive, self.hub.log
         self.broker_url = self.site.settings().hub_broker
-        self.api = InspectionsClient(self.site)
+        self.api = HubClient(self.site)
         self.callback(self.api.close)
         return self
 

@@ -1,5 +1,6 @@
 """The hub's HTTP API, as the fleet commands use it."""
 
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -46,6 +47,11 @@ class HubClient:
     def upload(self, data: bytes) -> str:
         """Hand the hub a bundle; its SHA-256."""
         return str(self._request("POST", "/api/bundles", content=data).json()["sha256"])
+
+    def send_file(self, path: str, file: Path, **query: Any) -> Any:
+        """For a file that can be large, and slow for the hub to read."""
+        with file.open("rb") as content:
+            return self._request("POST", path, params=query, content=content, timeout=None).json()
 
     def close(self) -> None:
         self._http.close()

@@ -131,10 +131,14 @@ def _batches(
     question.check(model, inspections)
     curves = len(question.components or inspections.components) * len(question.scenarios)
     years = question.until - int(inspections.newest["year"].median())
+    answered = False
     for batch in inspections.batches(min(BATCH, _ROWS_AT_ONCE // (curves * max(years, 1)))):
         with one_thread():
             found = list(curves_of(model, batch, question))
+        answered |= bool(found)
         yield batch, found
+    if not answered:
+        raise InputError("No structure asked for is still rated on these components. Choose others with --component.")
 
 
 def _long(model: ForecastModel, curves: Curves, notes: dict[str, int]) -> dict[str, Floats | Ints]:

@@ -18,8 +18,6 @@ from spanwatch_shared.topics import is_node_name
 
 __all__ = ["Hub", "Node", "RowId", "router"]
 
-_json, _json_body = as_json, json_body
-
 
 def _known_node(node: str, hub: Hub) -> dict[str, Any]:
     with hub.database.reading() as connection:

@@ -8,7 +8,8 @@ import numpy as np
 from fastapi import HTTPException, Path, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from spanwatch_host.hub.api import Hub, Node, _json, _json_body, router
+from spanwatch_host.hub.api import Hub, Node, router
+from spanwatch_host.hub.exchange import as_json, json_body
 from spanwatch_host.hub.store import signals
 from spanwatch_shared.captures import Cause, Piece
 
@@ -19,7 +20,7 @@ CaptureId = Annotated[int, Path(ge=0, lt=2**62)]
 @router.get("/nodes/{node}/captures")
 def list_captures(found: Node, hub: Hub, cause: Cause | None = None) -> Response:
     with hub.database.reading() as connection:
-        return _json(signals.list_captures(connection, found["id"], cause))
+        return as_json(signals.list_captures(connection, found["id"], cause))
 
 
 @router.get("/nodes/{node}/captures/{capture}")
@@ -37,7 +38,7 @@ def show_capture(found: Node, capture: CaptureId, hub: Hub) -> Response:
         parts.append(piece.samples())
         end += len(parts[-1])
     samples = np.concatenate(parts).T.round(9).tolist()
-    return _json(
+    return as_json(
         {"time": rows[0]["time"], "rate_hz": first.rate_hz, "channels": rows[0]["channels"], "samples": samples}
     )
 
@@ -52,22 +53,22 @@ def list_pieces(
 ) -> Response:
     """A page of a capture's pieces as the node sent them. Pass the last `seq` as `after` for the next."""
     with hub.database.reading() as connection:
-        return _json(list(signals.read_pieces(connection, found["id"], capture, after, limit)))
+        return as_json(list(signals.read_pieces(connection, found["id"], capture, after, limit)))
 
 
 @router.get("/nodes/{node}/history")
 def list_history(found: Node, hub: Hub) -> Response:
     with hub.database.reading() as connection:
-        return _json(signals.list_history(connection, found["id"]))
+        return as_json(signals.list_history(connection, found["id"]))
 
 
 @router.post("/nodes/{node}/history")
 async def add_to_history(found: Node, request: Request, hub: Hub) -> Response:
     """Order a recording, start or end maintenance, or note a change of baseline."""
-    deed = await _json_body(request, signals.Deed)
+    deed = await json_body(request, signals.Deed)
 
     def add() -> int:
         with hub.database.writing() as connection:
             return signals.add_deed(connection, found["id"], deed, time.time())
 
-    return _json({"id": await run_in_threadpool(add)})
+    return as_json({"id": await run_in_threadpool(add)})

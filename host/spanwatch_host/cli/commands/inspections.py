@@ -14,7 +14,7 @@ from spanwatch_host.cli.output import SeedOption, progress
 from spanwatch_shared.errors import InputError
 
 if TYPE_CHECKING:
-    from spanwatch_host.hub.forecasts.client import InspectionsClient
+    from spanwatch_host.fleet.client import HubClient
 
 app = typer.Typer()
 group = typer.Typer(help="Give the hub inspection records to forecast from.", no_args_is_help=True)
@@ -65,7 +65,7 @@ def link(
     print(f"{node} is on {structure.strip()}.")
 
 
-def _fit(client: "InspectionsClient", seed: int, wait: bool) -> None:
+def _fit(client: "HubClient", seed: int, wait: bool) -> None:
     status = client.post(f"/api/forecast/fit?seed={seed}", None)
     while wait and status["fitting"]:
         time.sleep(0.5)
@@ -75,8 +75,8 @@ def _fit(client: "InspectionsClient", seed: int, wait: bool) -> None:
     print(f"The forecasts {'are' if wait else 'will be'} at {client.url}/forecasts")
 
 
-def _client(site: Path, url: str | None) -> "InspectionsClient":
+def _client(site: Path, url: str | None) -> "HubClient":
+    from spanwatch_host.fleet.client import HubClient
     from spanwatch_host.fleet.site import Site
-    from spanwatch_host.hub.forecasts.client import InspectionsClient
 
-    return InspectionsClient(Site(site), url)
+    return HubClient(Site(site), url)

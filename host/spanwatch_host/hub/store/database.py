@@ -84,5 +84,11 @@ def storable(text: str, limit: int = 2000) -> str:
 
 def _set_up_sqlite(connection: Any, _record: Any) -> None:
     connection.isolation_level = None  # The driver would leave a migration's DDL outside the transaction.
-    for setting in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON", "cache_size = -32000"):
+    for setting in (
+        "journal_mode = WAL",
+        "journal_size_limit = 64000000",
+        "synchronous = FULL",
+        "foreign_keys = ON",
+        "cache_size = -32000",
+    ):
         connection.execute(f"PRAGMA {setting}")
