@@ -90,6 +90,7 @@ def project_with_wheels(folder, *target):
 
 def entering(root, inside, cpu, *, offline=False):
     """The words that run a command in `root`, as its root user, with none of this machine's environment."""
-    script = 'mount --rbind /dev "$0/dev" && mount -t proc proc "$0/proc" && exec /usr/sbin/chroot "$0" "$@"'
+    # The shell stays as the first process: one that changes its user would no longer die with its parent.
+    script = 'mount --rbind /dev "$0/dev" && mount -t proc proc "$0/proc" && /usr/sbin/chroot "$0" "$@"; exit $?'
     environment = ["env", "-i", f"QEMU_CPU={cpu}", "PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"]
     return [*inside, *["unshare", "--net"] * offline, *environment, "sh", "-c", script, root]

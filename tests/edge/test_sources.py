@@ -87,7 +87,9 @@ def test_a_command_that_dies_or_stalls_is_a_fault_and_is_started_again(ending, c
 
 def test_a_serial_port_is_read_from_its_first_whole_line_until_it_is_unplugged():
     sensor, port = os.openpty()
-    source = LiveSource(Layout("port", None, 2, 100), partial(open_serial, os.ttyname(port), 115200, Columns(2, 10.0)), 5)
+    source = LiveSource(
+        Layout("port", None, 2, 100), partial(open_serial, os.ttyname(port), 115200, Columns(2, 10.0)), 5
+    )
     source.read()
     os.write(sensor, b"5,9\r\n1,2\r\n")
     assert wait_for(lambda: source.read().samples.tolist()) == [[10, 20]]
