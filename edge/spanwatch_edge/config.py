@@ -17,6 +17,7 @@ from spanwatch_shared.errors import InputError
 from spanwatch_shared.link import Broker, broker_at
 from spanwatch_shared.topics import DEFAULT_SITE, check_name
 
+_MAX_BYTES = 100_000
 _SOURCES = ("adxl355", "epson", "iio", "serial", "command", "stdin", "replay")
 
 
@@ -112,9 +113,11 @@ def load_config(flags: argparse.Namespace, *, whole: bool = True) -> Config:
 
 
 def _read(path: Path) -> dict[str, Any]:
+    if path.stat().st_size > _MAX_BYTES:
+        raise InputError(f"{path} is larger than the limit of {_MAX_BYTES // 1000} KB.")
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not TOML in UTF-8: {error}.") from error
     values = {}
     for spelling, value in table.items():
@@ -148,7 +151,7 @@ def _validate_node(config: Config, path: Path | None) -> None:
 def _validate_values(config: Config) -> None:
     limits = {"rate": (1, 20_000), "speed": (0, math.inf), "outbox_mb": (0.05, 1e6), "stall_s": (0.1, 3600)}
     for name, (low, high) in (
-        limits | {"baud": (50, 2e7), "peak_limit": (1e-6, 1e4), "sample_mb_per_day": (0, 1e4)}
+        limits | {"baud": (50, 2e7), "peak_limit": (1e-6, 1e4), "sample_mb_per_day": (0, 100)}
     ).items():
         value = getattr(config, name)
         if value is not None and not low <= value <= high:

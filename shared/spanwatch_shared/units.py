@@ -1,4 +1,4 @@
-"""Units of acceleration. Inside Spanwatch every sample is in m/s²."""
+"""Units of acceleration, and believable temperatures. Inside Spanwatch every sample is in m/s²."""
 
 import re
 import unicodedata
@@ -6,6 +6,8 @@ import unicodedata
 from spanwatch_shared.errors import InputError
 
 GRAVITY = 9.80665
+COLDEST_C, HOTTEST_C = -70.0, 85.0
+"""Loggers write -127, 85, -999 and the like when a thermometer does not answer."""
 
 _METRES_PER_S2 = {
     "g": GRAVITY,

@@ -30,6 +30,8 @@ def test_flags_override_keys_and_paths_follow_the_file(tmp_path):
         ('stdin = true\nserial = "x"', "serial and stdin"),
         ("", "it has none"),
         ("rate =", "not TOML"),
+        pytest.param("rate = " + "[" * 50_000, "not TOML", id="deep"),
+        pytest.param("#" * 100_001, "larger than", id="large"),
     ],
 )
 def test_a_bad_config_names_its_fault(tmp_path, text, message):

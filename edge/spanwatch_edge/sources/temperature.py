@@ -14,11 +14,10 @@ from spanwatch_edge.sources.base import Source
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.blocks import Block
 from spanwatch_shared.errors import InputError
+from spanwatch_shared.units import COLDEST_C, HOTTEST_C
 
 log = logging.getLogger(__name__)
 
-COLDEST_C, HOTTEST_C = -70.0, 85.0
-"""Neither is possible. A DS18B20 that has lost power says exactly 85."""
 STALE_S = 300.0
 OLDEST_FILE_S = 3600.0
 READ_EVERY_S = 10.0

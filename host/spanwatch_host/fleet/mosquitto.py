@@ -75,6 +75,7 @@ password_file {site.mosquitto / "passwords"}
 acl_file {site.mosquitto / "acl"}
 max_packet_size {MAX_MESSAGE_BYTES + 1024}
 max_queued_messages 10000
+max_queued_bytes 64000000
 set_tcp_nodelay true
 
 listener {settings.mqtt_port}{interface}

@@ -14,7 +14,7 @@ class StateWords(NamedTuple):
 
 STATES = {
     "alarm": StateWords("▲", "Alarm", "The structure has changed."),
-    "silent": StateWords("✕", "Silent", "The node is not heard, so nothing is known of the structure."),
+    "silent": StateWords("✕", "Silent", "The node is offline, so nothing is known of the structure now."),
     "sensor_fault": StateWords("■", "Sensor fault", "The signal cannot be used."),
     "watch": StateWords("◆", "Watch", "The score is over the threshold."),
     "out_of_range": StateWords("◇", "Out of range", "The temperature is outside what the model has seen."),

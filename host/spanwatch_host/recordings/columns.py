@@ -8,7 +8,7 @@ from enum import Enum, auto
 import numpy as np
 
 from spanwatch_shared.arrays import Floats
-from spanwatch_shared.units import known_unit
+from spanwatch_shared.units import COLDEST_C, HOTTEST_C, known_unit
 
 SECONDS = {"s": 1.0, "sec": 1.0, "secs": 1.0, "seconds": 1.0, "ms": 1e-3, "msec": 1e-3, "millis": 1e-3}
 SECONDS |= {"milliseconds": 1e-3, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "micros": 1e-6, "ns": 1e-9, "min": 60.0}
@@ -84,8 +84,7 @@ def find_roles(columns: Sequence[Column], head: Floats) -> list[Role]:
 def to_celsius(values: Floats, unit: str | None) -> Floats:
     letter = re.sub(r"^(°|º|deg\.? ?)", "", (unit or "c").lower())[:1]
     celsius = (values - 32) / 1.8 if letter == "f" else values - 273.15 if letter == "k" else values
-    # Loggers write -127, -999 and the like when a thermometer does not answer.
-    return np.where((celsius > -70) & (celsius < 85), celsius, np.nan)
+    return np.where((celsius > COLDEST_C) & (celsius < HOTTEST_C), celsius, np.nan)
 
 
 def is_unit(text: str) -> bool:

@@ -139,6 +139,12 @@ def test_a_bridge_no_longer_inspected_is_forecast_but_not_ranked(model, inventor
     assert what_if(model, joined, "X", Question(2030))["year"].min() == 2009
 
 
+def test_a_component_that_is_no_longer_rated_is_refused(model, inventory):
+    joined = inventory.joined(one_bridge(year=2020, deck=5))
+    with pytest.raises(InputError, match="component"):
+        what_if(model, joined, "X", Question(2030, components=["substructure"]))
+
+
 def test_an_id_in_two_states_must_be_told_apart(model):
     both = one_bridge(jurisdiction="MD").joined(one_bridge(jurisdiction="DE", deck=5))
     with pytest.raises(InputError, match="DE, MD"):

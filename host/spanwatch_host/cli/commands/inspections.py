@@ -62,7 +62,9 @@ def link(
         if node not in settings.nodes:
             raise InputError(f"{node} is not enrolled. `spanwatch enroll {node} --structure ID` does both.")
         settings.nodes[node] = dataclasses.replace(settings.nodes[node], structure=check_structure(structure))
-    print(f"{node} is on {structure.strip()}.")
+    print(
+        f"{node} is on {structure.strip()}. Its alarms flag a forecast only if the inspections spell the id the same."
+    )
 
 
 def _fit(client: "HubClient", seed: int, wait: bool) -> None:

@@ -52,7 +52,13 @@ class Source:
 
 def source_of(study: Study, span: str, folder: Path, seed: int) -> Source:
     sets = (study.spans[span], study.validation, study.healthy, study.damaged)
-    chosen = [(each, find_files(folder / place for place in each.files)) for each in sets if each]
+    try:
+        chosen = [(each, find_files(folder / place for place in each.files)) for each in sets if each]
+    except InputError as error:
+        places = ", ".join(dict.fromkeys(place for each in sets if each for place in each.files))
+        raise InputError(
+            f"{error} This study reads {places} in {folder.resolve()}; choose that with --data."
+        ) from error
     for place, (one, files) in enumerate(chosen):
         for other, others in chosen[:place]:
             if (both := set(files) & set(others)) and not (_before(one, other) or _before(other, one)):
