@@ -140,9 +140,11 @@ def test_a_bridge_no_longer_inspected_is_forecast_but_not_ranked(model, inventor
 
 
 def test_a_component_that_is_no_longer_rated_is_refused(model, inventory):
-    joined = inventory.joined(one_bridge(year=2020, deck=5))
-    with pytest.raises(InputError, match="component"):
-        what_if(model, joined, "X", Question(2030, components=["substructure"]))
+    rebuilt = one_bridge(year=2018, deck=5, substructure=5).joined(
+        one_bridge(year=2022, deck=np.nan, substructure=8, built=2021)
+    )
+    with pytest.raises(InputError, match="still rated"):
+        what_if(model, inventory.joined(rebuilt), "X", Question(2030, components=["deck"]))
 
 
 def test_an_id_in_two_states_must_be_told_apart(model):
