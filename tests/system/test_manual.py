@@ -1,0 +1,54 @@
+"""The manual's examples run, its other commands exist with their options, and its links lead somewhere."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from typer.main import get_command
+
+from spanwatch_host.cli.app import app
+
+CHECKOUT = Path(__file__).parents[2]
+PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
+SELF_CONTAINED = ["build.md", "forecast.md", "pruning.md"]
+"""Pages whose `sh` and `python` blocks make their own data. The rest need servers or hardware."""
+
+
+def blocks(page):
+    return re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize("name", SELF_CONTAINED)
+def test_a_pages_examples_run_in_order(name, tmp_path):
+    environment = os.environ | {"PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])}
+    programs = {"sh": ["bash", "-euc"], "python": [sys.executable, "-c"]}
+    examples = [(programs[kind], code) for kind, code in blocks(CHECKOUT / "docs" / name) if kind in programs]
+    assert examples
+    for program, code in examples:
+        done = subprocess.run([*program, code], cwd=tmp_path, env=environment, capture_output=True, text=True)
+        assert done.returncode == 0, f"{code}\n{done.stderr}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_command_shown_exists_with_its_options(page):
+    code = "".join(code for _, code in blocks(page)).replace("\\\n", " ")
+    for line in re.findall(r"^(?:\S*/)?spanwatch (.*)", code, re.MULTILINE):
+        command, words = get_command(app), shlex.split(line, comments=True)
+        while hasattr(command, "commands") and words and not words[0].startswith("-"):
+            command = command.commands[words.pop(0)]
+        known = {"--help"} | {flag for option in command.params for flag in (*option.opts, *option.secondary_opts)}
+        assert {word.partition("=")[0] for word in words if word.startswith("--")} <= known, line
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_to_a_file_and_a_heading(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings], target
