@@ -51,9 +51,10 @@ def learn_spectra(healthy: Healthy) -> Spectra | None:
     )
 
     stable = np.isfinite(values).mean(axis=0) >= _STABLE_SHARE
-    steps = np.ma.masked_invalid(np.abs(np.diff(values[:, stable], axis=0))[np.diff(numbers) == 0])
+    steps = np.abs(np.diff(values[:, stable], axis=0))[np.diff(numbers) == 0]
+    usual_steps = np.array([np.nanmedian(series) if np.isfinite(series).any() else 0.0 for series in steps.T])
     # Neighbouring spans differ by one minute of their several; two normal draws lie a median 0.954 deviations apart.
-    jitter = np.ma.median(steps, axis=0).filled(0) * np.sqrt(healthy.span_minutes) / 0.954 if len(steps) else None
+    jitter = usual_steps * np.sqrt(healthy.span_minutes) / 0.954
     return Spectra(
         reference=reference,
         modes=[mode for mode, keep in zip(modes, stable[1:], strict=True) if keep],
