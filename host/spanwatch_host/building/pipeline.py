@@ -30,6 +30,8 @@ from spanwatch_shared.network import Network
 from spanwatch_shared.scoring import Reader
 
 INT8_TOLERANCE = 0.01
+_LEAST_INT8_WEIGHTS = 1024
+"""The converter leaves a smaller layer in float32."""
 _SELF_TEST_ROWS = 4
 
 
@@ -133,7 +135,8 @@ def make_bundle(
     tflite = integer_tflite or to_tflite(network, int8=True)
     exported = gather_evidence(healthy, healthy.held_out, reader, litert_engine(tflite))
     drift = largest_disagreement(held_out, exported, calibrate(healthy, baseline.spectra, training, held_out))
-    int8 = drift <= INT8_TOLERANCE or integer_tflite is not None
+    large = any(layer.weights.size >= _LEAST_INT8_WEIGHTS for layer in network.layers)
+    int8 = (large and drift <= INT8_TOLERANCE) or integer_tflite is not None
     if not int8:
         tflite = to_tflite(network, int8=False)
         exported = gather_evidence(healthy, healthy.held_out, reader, litert_engine(tflite))
