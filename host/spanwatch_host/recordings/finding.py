@@ -5,12 +5,12 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 
 from spanwatch_host.recordings.formats import MODULES, by_recording, is_recording
 from spanwatch_host.recordings.opening import open_file
-from spanwatch_host.recordings.options import ReadOptions
+from spanwatch_host.recordings.options import ReadOptions, utc_seconds
 from spanwatch_host.recordings.recording import Recording
 from spanwatch_shared.blocks import Block
 from spanwatch_shared.errors import InputError
@@ -54,8 +54,8 @@ def between(recordings: Sequence[Recording], since: datetime | None, until: date
     """The parts of these recordings from `since` up to `until`."""
     if since is None and until is None:
         return list(recordings)
-    first = -math.inf if since is None else since.replace(tzinfo=since.tzinfo or UTC).timestamp()
-    last = math.inf if until is None else until.replace(tzinfo=until.tzinfo or UTC).timestamp()
+    first = -math.inf if since is None else utc_seconds(since)
+    last = math.inf if until is None else utc_seconds(until)
     kept = []
     for recording in recordings:
         if recording.start is None:

@@ -1,8 +1,13 @@
 """What a user can tell the readers."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
+
+
+def utc_seconds(moment: datetime) -> float:
+    """A time with no zone is UTC, in options and in files."""
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -13,7 +18,7 @@ class ReadOptions:
     """Selects among named channels, or names unnamed ones."""
     since: datetime | None = None
     until: datetime | None = None
-    """The first moment left out. A time with no zone is UTC, here and in files."""
+    """The first moment left out."""
     day_first: bool | None = None
     """How to read a date such as 01/02/2024."""
     temperature: Path | None = None

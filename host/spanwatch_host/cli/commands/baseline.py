@@ -17,6 +17,7 @@ from spanwatch_host.cli.option_groups import option_groups
 from spanwatch_host.cli.output import JsonFlag, SeedOption, print_facts, print_json, print_table, progress
 from spanwatch_host.pruning import Pruning
 from spanwatch_host.recordings import ReadOptions, open_recordings
+from spanwatch_host.recordings.options import utc_seconds
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.topics import check_name
 
@@ -164,7 +165,7 @@ def _unix_time(text: str) -> float:
         moment = groups.parse_moment(text)
     except ValueError as error:
         raise InputError(f"{text!r} is not a date. Write it as 2027-05-01 or 2027-05-01T18:00+02:00.") from error
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return utc_seconds(moment)
 
 
 def _spell(moment: float | None) -> str:

@@ -1,6 +1,6 @@
 """Making a recording: simulate."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +8,7 @@ import typer
 
 from spanwatch_host.cli.model_options import check_output, parse_moment
 from spanwatch_host.cli.output import SeedOption, progress
+from spanwatch_host.recordings.options import utc_seconds
 
 app = typer.Typer()
 
@@ -45,6 +46,6 @@ def simulate(
         noise_ug=noise,
         weather=weather,
     )
-    time = None if start is None else start.replace(tzinfo=start.tzinfo or UTC).timestamp()
+    time = None if start is None else utc_seconds(start)
     write_recording(simulation.simulate(scene, minutes, seed, start=time), out)
     progress(f"Wrote {out}: {minutes:g} simulated minutes of {', '.join(scene.channels)} at {rate:g} Hz, in m/s2")

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterable
-from datetime import UTC, datetime
+from datetime import datetime
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from spanwatch_host.recordings.options import utc_seconds
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.errors import InputError
 
@@ -69,7 +70,7 @@ def unix_time(stamp: str, day_first: bool | None) -> float:
             moment = parser.parse(stamp, default=datetime(1, 1, 1), dayfirst=bool(date and day_first), tzinfos=_zone)
         except (ValueError, OverflowError, KeyError):
             return np.nan
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() if moment.year > 1 else np.nan
+    return utc_seconds(moment) if moment.year > 1 else np.nan
 
 
 def _zone(name: str | None, offset_s: int | None) -> int:

@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import dataclass, field, replace
-from datetime import UTC
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ from spanwatch_host.pruning.masks import only, rebuild
 from spanwatch_host.pruning.one_layer import layer_index, most_kept, search_layer
 from spanwatch_host.recordings import ReadOptions, Recording, open_recordings
 from spanwatch_host.recordings.finding import find_files
+from spanwatch_host.recordings.options import utc_seconds
 from spanwatch_host.threads import one_thread
 from spanwatch_host.training.fit import Rows, fit, train
 from spanwatch_host.workbench.ledger import shape_name, stamp
@@ -74,7 +74,7 @@ def source_of(study: Study, span: str, folder: Path, seed: int) -> Source:
 def _before(one: Selection, other: Selection) -> bool:
     if one.until is None or other.since is None:
         return False
-    end, start = (moment.replace(tzinfo=moment.tzinfo or UTC) for moment in (one.until, other.since))
+    end, start = (utc_seconds(moment) for moment in (one.until, other.since))
     return end <= start
 
 
