@@ -1,7 +1,15 @@
 import json
+import logging
+import queue
+from contextlib import ExitStack
 
 import psutil
+import pytest
+from paho.mqtt.client import Client
+from paho.mqtt.enums import CallbackAPIVersion
 
+from spanwatch_host.hub.embedded import HOST, choose_port, embedded_broker
+from spanwatch_shared.link import Broker, Link
 from tests.commands import spanwatch
 from tests.rig import noise_file
 from tests.services import wait_for
@@ -27,3 +35,48 @@ def test_a_hub_needs_no_other_service_and_listens_on_loopback_alone(rig, tmp_pat
 
 def test_off_loopback_the_hub_does_not_start_without_a_certificate(tmp_path):
     assert "site init" in spanwatch("hub", "--site", tmp_path, "--host", "192.0.2.1", expect=2).stderr
+
+
+@pytest.fixture
+def connect():
+    """Starts clients of an embedded broker in this process. Each one's `inbox` gathers its payloads."""
+    port = choose_port(0, 0)
+    with embedded_broker(port), ExitStack() as stack:
+
+        def start(name, subscription, **options):
+            inbox = queue.SimpleQueue()
+            link = Link(Broker(HOST, port), name, [subscription], lambda *m: inbox.put(m[1]), lambda: None, **options)
+            link.inbox = inbox
+            link.start()
+            stack.callback(link.stop)
+            return link
+
+        start.port = port
+        yield start
+
+
+def test_nodes_that_connect_at_once_are_all_served_at_the_first_try(connect, caplog):
+    hub = connect("hub", "+/status")
+    wait_for(lambda: hub.connected)
+    hub.publish("pier/status", b"online", retain=True)
+    assert hub.inbox.get(timeout=20) == b"online"
+    nodes = [connect(f"node{number}", f"node{number}/ack") for number in range(20)]
+    wait_for(lambda: all(node.connected for node in nodes))
+    assert not [record for record in caplog.records if record.levelno >= logging.WARNING]
+    assert connect("late", "+/status").inbox.get(timeout=20) == b"online"
+
+
+def test_a_dead_connections_will_comes_before_the_node_that_replaces_it(connect):
+    hub, stale = connect("hub", "+/status"), Client(CallbackAPIVersion.VERSION2, client_id="pier")
+    stale.will_set("pier/status", b"offline", qos=1, retain=True)
+    stale.connect(HOST, connect.port)
+    wait_for(lambda: stale.loop(0.05) == 0 and stale.is_connected() and hub.connected)
+    node = connect("pier", "pier/ack")
+    wait_for(lambda: node.connected)
+    node.publish("pier/status", b"online", retain=True)
+    assert hub.inbox.get(timeout=20) == b"offline"
+    assert hub.inbox.get(timeout=20) == b"online"
+    stale.socket().close()
+    hub.publish("pier/ack", b"stored")
+    assert node.inbox.get(timeout=20) == b"stored"
+    assert connect("late", "+/status").inbox.get(timeout=20) == b"online"

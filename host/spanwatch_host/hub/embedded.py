@@ -6,12 +6,26 @@ import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from amqtt.broker import Broker
 
 from spanwatch_shared.errors import InputError
 
 HOST = "127.0.0.1"
+
+
+class _MendedBroker(Broker):  # type: ignore[misc]
+    """amqtt, where it departs from MQTT 3.1.1 in a way that cuts a node off."""
+
+    async def _publish_retained_messages_for_subscription(self, subscription: tuple[str, int], session: Any) -> None:
+        # amqtt gives a new client the retained messages of all subscriptions, and drops it if one is added meanwhile.
+        if any(subscriber is session for subscriber, _ in self.subscriptions.get(subscription[0], ())):
+            await super()._publish_retained_messages_for_subscription(subscription, session)
+
+    async def _delete_session(self, client_id: str) -> None:
+        # amqtt leaves the client's old connection open, and its will would later call a live node offline.
+        await self._cleanup_session(client_id)
 
 
 def choose_port(wanted: int | None, usual: int) -> int:
@@ -35,7 +49,7 @@ def embedded_broker(port: int) -> Iterator[None]:
     }
 
     async def start() -> Broker:
-        broker = Broker(config)
+        broker = _MendedBroker(config)
         await broker.start()
         return broker
 
