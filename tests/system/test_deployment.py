@@ -5,12 +5,13 @@ import os
 import re
 import socket
 
+import psutil
 import pytest
 
 from tests.arm.emulation import CHECKOUT, run
-from tests.commands import SPANWATCH_NODE
+from tests.commands import SPANWATCH, SPANWATCH_NODE
 from tests.rig import noise_file
-from tests.services import find_program, free_port, wait_for
+from tests.services import Process, find_program, free_port, wait_for
 
 DEPLOY = CHECKOUT / "deploy"
 
@@ -23,7 +24,8 @@ def test_systemd_accepts_a_unit_and_finds_it_confined(tmp_path, name):
     run(analyze, "security", "--offline=true", "--threshold=30", unit)
 
 
-def test_the_nodes_unit_allows_every_system_call_that_it_makes(site, span, tmp_path):
+def forbidden_calls(unit, summary):
+    """The system calls in strace's summary that the unit's filter would refuse."""
     analyze = find_program("systemd-analyze", "systemd")
 
     def calls(name):
@@ -32,15 +34,32 @@ def test_the_nodes_unit_allows_every_system_call_that_it_makes(site, span, tmp_p
         members = re.findall(r"(?m)^ +([@\w-]+)$", run(analyze, "syscall-filter", name).stdout)
         return set().union(*map(calls, members))
 
-    filters = re.findall(r"(?m)^SystemCallFilter=(.*)", (DEPLOY / "spanwatch-node.service").read_text())
-    allowed = set().union(*map(calls, " ".join(filters).split()))
-    source = ["--model", span.model, "--replay", noise_file(tmp_path / "a.npy", 2), "--speed", 0]
-    tracing = [find_program("strace", "strace"), "-fc", "-U", "name", "-o", tmp_path / "calls"]
-    run(*tracing, SPANWATCH_NODE, "run", *site.node_flags("traced"), *source)
-    made = set(re.findall(r"(?m)^\w+", (tmp_path / "calls").read_text())) - {"syscall", "total"}
+    filters = re.findall(r"(?m)^SystemCallFilter=(.*)", (DEPLOY / f"spanwatch-{unit}.service").read_text())
+    made = set(re.findall(r"(?m)^\w+", summary.read_text())) - {"syscall", "total"}
     assert "connect" in made
     # NumPy's BLAS asks for its memory's place, and goes on if it is refused.
-    assert made - allowed <= {"mbind"}
+    return made.difference(*map(calls, " ".join(filters).split()), {"mbind"})
+
+
+def traced(summary):
+    return find_program("strace", "strace"), "-fc", "-U", "name", "-o", summary
+
+
+def test_the_nodes_unit_allows_every_system_call_that_it_makes(site, span, tmp_path):
+    source = ["--model", span.model, "--replay", noise_file(tmp_path / "a.npy", 2), "--speed", 0]
+    run(*traced(tmp_path / "calls"), SPANWATCH_NODE, "run", *site.node_flags("traced"), *source)
+    assert not forbidden_calls("node", tmp_path / "calls")
+
+
+def test_the_hubs_unit_allows_every_system_call_that_it_makes(tmp_path):
+    flags = ["--site", tmp_path / "site", "--port", 0, "--broker", f"mqtt://127.0.0.1:{free_port()}"]
+    tracer = Process(*traced(tmp_path / "calls"), SPANWATCH, "hub", *flags).start()
+    try:
+        wait_for(lambda: "No connection to" in tracer.log, 90)
+    finally:
+        psutil.Process(tracer.child.pid).children()[0].terminate()
+        tracer.wait()
+    assert not forbidden_calls("hub", tmp_path / "calls")
 
 
 def test_compose_accepts_its_file():

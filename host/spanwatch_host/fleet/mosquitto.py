@@ -5,6 +5,7 @@ import hashlib
 import os
 import secrets
 import signal
+from contextlib import suppress
 from pathlib import Path
 
 from spanwatch_host.fleet.site import Settings, Site, write_secret
@@ -38,18 +39,16 @@ def write_files(site: Site, settings: Settings) -> None:
 
 def reload(site: Site) -> bool:
     """Have the site's own Mosquitto read its files again, if it runs on this machine."""
-    try:
-        pid = int((site.mosquitto / "pid").read_text())
-        process = Path(f"/proc/{pid}")
-        program, *arguments = map(os.fsdecode, (process / "cmdline").read_bytes().split(b"\0"))
-        # A pid file can outlive its process, and the number pass to another.
-        paths = {(process / "cwd" / argument).resolve() for argument in arguments}
-        if Path(program).name != "mosquitto" or config_file(site).resolve() not in paths:
-            return False
-        os.kill(pid, signal.SIGHUP)
-    except (OSError, ValueError):
-        return False
-    return True
+    # Its pid file is no guide: a second Mosquitto that fails to get the port has by then overwritten it.
+    config, found = config_file(site).resolve(), False
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            program, *arguments = map(os.fsdecode, (process / "cmdline").read_bytes().split(b"\0"))
+            paths = ((process / "cwd" / argument).resolve() for argument in arguments if argument.endswith(config.name))
+            if Path(program).name == "mosquitto" and config in paths:
+                os.kill(int(process.name), signal.SIGHUP)
+                found = True
+    return found
 
 
 def _access_list(site_name: str) -> str:

@@ -6,7 +6,8 @@ from spanwatch_host.fleet.client import HubClient
 from spanwatch_host.fleet.site import Site
 from spanwatch_host.hub.store.database import database_url
 from spanwatch_shared.errors import InputError
-from tests.services import Process
+from tests.rig import Rig
+from tests.services import Process, free_port, wait_for
 
 
 @pytest.fixture
@@ -56,11 +57,17 @@ def test_the_hub_makes_no_new_key_after_it_has_gone_to_the_workstation(site, tmp
     assert Site(tmp_path / "desk").public_key.read_bytes() == site.public_key.read_bytes()
 
 
-def test_a_stale_pid_file_signals_nobody(site):
-    bystander = Process("sleep", "30").start()
-    (site.mosquitto / "pid").write_text(str(bystander.child.pid))
-    assert not mosquitto.reload(site) and bystander.alive
-    bystander.kill()
+def test_a_reload_reaches_the_sites_own_broker_alone_even_after_a_second_failed_to_start(tmp_path):
+    site, port = Site(tmp_path / "site"), free_port()
+    enrolment.init_site(site, ["127.0.0.1"], mqtt_port=port)
+    with Rig(tmp_path) as rig:
+        other, editor = rig.start_broker().broker, rig.own(Process("tail", "-f", mosquitto.config_file(site)))
+        assert not mosquitto.reload(site)
+        own = rig.start_broker(config=mosquitto.config_file(site), port=port).broker
+        assert rig.own(Process(*own.words)).wait() != 0
+        assert mosquitto.reload(site)
+        wait_for(lambda: "Reloading config" in own.log)
+        assert editor.alive and "Reloading config" not in other.log
 
 
 def test_secrets_stay_out_of_arguments_and_off_plain_http(site):
