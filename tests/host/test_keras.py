@@ -1,6 +1,7 @@
 import numpy as np
 import onnx
 import pytest
+from ai_edge_litert import schema_py_generated as schema
 
 from spanwatch_host.export import export, load_model, on_int8_grid, to_onnx, to_tflite
 from spanwatch_host.pruning import Evolution, Pruning
@@ -27,7 +28,7 @@ def test_numpy_and_onnx_compute_each_activation_as_keras_does(activation):
         (Layer(3 * np.eye(12, dtype="f4"), np.zeros(12, "f4"), activation, DEFAULT_ALPHAS.get(activation, 0)),)
     )
     expected = keras.activations.get(activation)(3 * INPUTS)
-    onnx.checker.check_model(to_onnx(network))
+    onnx.checker.check_model(to_onnx(network), full_check=True)
     for run in (network.forward, onnx_engine(to_onnx(network)).run):
         assert run(INPUTS).dtype == np.float32
         np.testing.assert_allclose(run(INPUTS), expected, atol=1e-5, rtol=1e-5)
@@ -49,6 +50,22 @@ def test_tflite_computes_every_activation(tmp_path):
     np.testing.assert_allclose(
         litert_engine((tmp_path / "m.tflite").read_bytes()).run(INPUTS), network.forward(INPUTS), atol=1e-4
     )
+
+
+@pytest.mark.parametrize("activation", ["softplus", "mish"])
+def test_tflite_does_not_overflow_on_a_loud_input(activation):
+    network = Network((Layer(200 * np.eye(12, dtype="f4"), np.zeros(12, "f4"), activation),))
+    found = litert_engine(to_tflite(network, int8=False)).run(INPUTS)
+    np.testing.assert_allclose(found, keras.activations.get(activation)(200 * INPUTS), atol=1e-4, rtol=1e-5)
+
+
+def test_tflite_weights_are_aligned_as_the_schema_asks_and_rows_do_not_touch_each_other():
+    tflite = to_tflite(new_network(301, Training(hidden=(41, 37, 43)), np.random.default_rng(0)), int8=True)
+    model, start = schema.Model.GetRootAs(tflite), np.frombuffer(tflite, np.uint8).ctypes.data
+    buffers = [model.Buffers(place) for place in range(model.BuffersLength())]
+    assert {(each.DataAsNumpy().ctypes.data - start) % 16 for each in buffers if each.DataLength()} == {0}
+    engine, rows = litert_engine(tflite), np.resize(INPUTS, (3, 301)) * np.float32([[1], [1e6], [np.nan]])
+    np.testing.assert_array_equal(engine.run(rows)[0], litert_engine(tflite).run(rows[:1])[0])
 
 
 def test_int8_weights_take_a_third_of_the_room():

@@ -8,6 +8,16 @@ from ai_edge_litert import schema_py_generated as schema
 from spanwatch_shared.errors import SpanwatchError
 
 _OPERATOR = schema.BuiltinOperator
+_WEIGHTS_ALIGNMENT = 16
+
+
+class _AlignedBuilder(flatbuffers.Builder):  # type: ignore[misc]
+    """Python's builder ignores the schema's `force_align`, which runtimes that read weights in place rely on."""
+
+    def CreateNumpyVector(self, x: Any) -> Any:
+        if x.itemsize == 1:
+            self.Prep(_WEIGHTS_ALIGNMENT, x.size)
+        return super().CreateNumpyVector(x)
 
 
 def without_names(tflite: bytes) -> bytes:
@@ -40,6 +50,6 @@ def _unnamed(model: Any) -> bytes:
     for tensor in graph.tensors:
         tensor.name = ""
     graph.tensors[graph.inputs[0]].name, graph.tensors[graph.outputs[0]].name = "rows", "reconstruction"
-    builder = flatbuffers.Builder()
+    builder = _AlignedBuilder()
     builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
     return bytes(builder.Output())

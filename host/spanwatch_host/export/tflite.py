@@ -1,7 +1,9 @@
 """TFLite, through TensorFlow's converter."""
 
+from typing import Any
+
 from spanwatch_host.export.flatbuffer import without_names
-from spanwatch_host.training.backend import quietly, tf
+from spanwatch_host.training.backend import keras, quietly, tf
 from spanwatch_host.training.keras_models import to_keras
 from spanwatch_shared.network import Network
 
@@ -9,6 +11,9 @@ from spanwatch_shared.network import Network
 def convert(network: Network, *, int8: bool) -> bytes:
     """With `int8`, only the weights are quantised: full-integer models have wrecked autoencoders' scores."""
     model = to_keras(network)
+    for layer in model.layers:
+        if getattr(layer, "activation", None) is keras.activations.softplus:
+            layer.activation = _softplus
     weights = model.get_weights()
     with quietly():
         # With the weights as constants there is no SavedModel to write, which would take most of the time.
@@ -17,3 +22,8 @@ def convert(network: Network, *, int8: bool) -> bytes:
         converter = tf.lite.TFLiteConverter.from_concrete_functions([graph])
         converter.optimizations = [tf.lite.Optimize.DEFAULT] if int8 else []
         return without_names(converter.convert())
+
+
+def _softplus(x: Any) -> Any:
+    """The converter's own is log(1 + exp(x)), which overflows above 88."""
+    return tf.nn.relu(x) + tf.math.log(1 + tf.exp(-tf.abs(x)))
