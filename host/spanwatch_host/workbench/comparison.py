@@ -1,12 +1,11 @@
 """Every way to reach one size, side by side, with two detectors that need no network as controls."""
 
-import time
 import timeit
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
@@ -27,9 +26,10 @@ from spanwatch_host.pruning.settings import DEFAULT_SIZE
 from spanwatch_host.recordings import Recording
 from spanwatch_host.threads import one_thread
 from spanwatch_host.training import optimization
-from spanwatch_host.training.fit import Rows, Training, fit, new_network, train
+from spanwatch_host.training.fit import Rows, Training, fit, new_network
 from spanwatch_host.workbench.ledger import shape_name
 from spanwatch_host.workbench.readings import read_spans
+from spanwatch_host.workbench.timing import timed, timed_fit, timed_training
 from spanwatch_shared import scoring
 from spanwatch_shared.arrays import Floats, Ints
 from spanwatch_shared.engines import litert_engine
@@ -38,7 +38,6 @@ from spanwatch_shared.network import Layer, Network
 
 METHODS = ("ga", "paper-ga", "l1", "l2", "greedy", "random", "magnitude", "scratch", "pca", "mahalanobis")
 CONTROLS = ("pca", "mahalanobis")
-_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
@@ -80,7 +79,7 @@ def compare(
     baseline = prepare(training, plan, rng, progress)
     sides = [read_spans(each, baseline, overlapping=True) for each in (healthy, damaged)]
     progress("Training the base model")
-    base, seconds = _timed(lambda: train(baseline.rows, plan.training, rng))
+    base, seconds = timed_training(baseline.rows, plan.training, rng)
     contest = Contest(baseline, base, *sides)
     rows = [_judge(contest, "base", None, base, seconds)]
     for row in run_methods(contest, plan, rng, methods, paper_generations):
@@ -112,8 +111,8 @@ def run_methods(
             yield _mahalanobis(contest)
             continue
         if method in cuts:
-            cut, cut_s = _timed(partial(cuts[method], rng))
-            network, seconds = _timed(partial(fit, cut, rows, pruning.fine_tuning, rng))
+            cut, cut_s = timed(partial(cuts[method], rng))
+            network, seconds = timed_fit(cut, rows, pruning.fine_tuning, rng)
             seconds += cut_s
             ours = ours or (network, seconds)
         elif method == "magnitude":
@@ -122,9 +121,9 @@ def run_methods(
         elif method == "scratch":
             assert ours is not None
             settings = replace(pruning.fine_tuning, hidden=ours[0].widths[1:-1], activation=plan.training.activation)
-            network, seconds = _timed(partial(from_scratch, rows, settings, ours[1], rng))
+            network, seconds = timed(partial(from_scratch, rows, settings, ours[1], rng))
         else:
-            network, seconds = _timed(partial(_pca, rows.training, int(size * base.parameter_count)))
+            network, seconds = timed(partial(_pca, rows.training, int(size * base.parameter_count)))
         yield _judge(contest, method, cut, network, seconds)
 
 
@@ -174,7 +173,7 @@ def _pca(inputs: Floats, most_parameters: int) -> Network:
 @one_thread()
 def _mahalanobis(contest: Contest) -> dict[str, Any]:
     """The distance of a span's mean spectrum, or the mean distance of its windows, with a shrunk covariance."""
-    model, seconds = _timed(lambda: LedoitWolf().fit(contest.baseline.rows.training))
+    model, seconds = timed(lambda: LedoitWolf().fit(contest.baseline.rows.training))
     centre, precision = model.location_.astype(np.float32), model.precision_.astype(np.float32)
 
     def distance(reading: scoring.Reading) -> float:
@@ -216,9 +215,3 @@ def _judge(contest: Contest, method: str, cut: Network | None, network: Network,
 
 def _latency_us(job: Callable[[], object]) -> float:
     return round(1e6 * min(timeit.repeat(job, number=1, repeat=30)), 1)
-
-
-@one_thread()
-def _timed(job: Callable[[], _Result]) -> tuple[_Result, float]:
-    start = time.process_time()
-    return job(), time.process_time() - start

@@ -41,6 +41,8 @@ def build_fleet(
 
     def note(node: str, status: str, figures: dict[str, Any], reason: str | None = None) -> None:
         rows[node] = {"node": node, "status": status, **{name: figures.get(name) for name in _COLUMNS}, "note": reason}
+        if figures:  # The ledger has the input's and output's widths too; every table gives the hidden ones.
+            rows[node]["widths"] = "x".join(figures["widths"].split("x")[1:-1])
 
     def fail(node: str, failure: Failure) -> None:
         note(node, "failed", {}, failure.reason + " Its earlier bundle stays." * (out / f"{node}.swm").exists())

@@ -37,6 +37,9 @@ class Failure:
     bad_input: bool = False
 
 
+_KILLED = Failure("Every worker that tried it died, perhaps for lack of memory.")
+
+
 class Runner:
     """Starts its workers at the first job and keeps them until it is closed, so each loads TensorFlow once."""
 
@@ -55,6 +58,17 @@ class Runner:
         if not self._workers.scheduler and self._local_count() == 1:
             yield from ((name, attempt(job)) for name, job in jobs.items())
             return
+        suspects = []
+        for name, result in self._distribute(jobs):
+            if result is _KILLED:
+                suspects.append(name)
+            else:
+                yield name, result
+        # Dask blames a worker's death on the jobs that were waiting there too, so each gets a turn alone.
+        for name in suspects:
+            yield from self._distribute({name: jobs[name]})
+
+    def _distribute(self, jobs: Mapping[str, Callable[[], _Result]]) -> Iterator[tuple[str, _Result | Failure]]:
         from distributed import KilledWorker, as_completed
 
         client = self._client = self._client or self._connect()
@@ -68,7 +82,7 @@ class Runner:
             try:
                 result = future.result()
             except KilledWorker:
-                result = Failure("Every worker that tried it died, perhaps for lack of memory.")
+                result = _KILLED
             except Exception as error:  # The cluster's own errors, and those of a worker with another Spanwatch.
                 raise SpanwatchError(
                     f"The workers could not finish ({type(error).__name__}: {error}). What is done is kept."
@@ -98,6 +112,7 @@ class Runner:
         settings: dict[str, object] = {
             # Dask's default makes the allocator return memory so eagerly that array code spends its time in the kernel.
             "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
+            "distributed.scheduler.allowed-failures": 1,
             "distributed.scheduler.http.routes": [],
             "distributed.worker.http.routes": [],
             "distributed.worker.profile.enabled": False,

@@ -1,5 +1,6 @@
 """Optuna's search for a network's depth, widths and latent size, on healthy data alone."""
 
+import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -57,21 +58,25 @@ def tune(rows: Rows, settings: Training, trials: int, rng: Generator, progress: 
         drawn = (trial.suggest_int(f"width{place}", _NARROWEST, _WIDEST, log=True) for place in range(depth))
         outer = sorted((max(latent, each) for each in drawn), reverse=True)
         hidden = (*outer, latent, *outer[::-1])
-        try:
-            if hidden not in tried:
-                network = train(rows, replace(settings, hidden=hidden), np.random.default_rng(seed))
-                tried[hidden] = Trial(hidden, parameter_count(network.widths), network.loss(rows.validation))
-        except SpanwatchError:
-            study.tell(trial, state=optuna.trial.TrialState.FAIL)
-            progress(f"  {number}/{trials} {shape_name(hidden)}: diverged")
-        else:
-            study.tell(trial, tried[hidden].loss)
-            progress(f"  {number}/{trials} {shape_name(hidden)}: loss {tried[hidden].loss:.4g}")
-    if not tried:
+        if hidden not in tried:
+            tried[hidden] = _try_shape(rows, replace(settings, hidden=hidden), np.random.default_rng(seed))
+        # Optuna learns nothing from a failed trial and would keep drawing its like, so that has an infinite loss.
+        study.tell(trial, loss := tried[hidden].loss)
+        progress(f"  {number}/{trials} {shape_name(hidden)}: {f'loss {loss:.4g}' if loss < math.inf else 'diverged'}")
+    ranked = sorted((each for each in tried.values() if each.loss < math.inf), key=lambda each: each.loss)
+    if not ranked:
         raise SpanwatchError("Every shape diverged. Lower --learning-rate, or choose another --activation.")
-    ranked = sorted(tried.values(), key=lambda each: each.loss)
     choice = min((each for each in ranked if each.loss <= _AS_GOOD * ranked[0].loss), key=lambda each: each.parameters)
     return [choice, *(each for each in ranked if each is not choice)]
+
+
+def _try_shape(rows: Rows, settings: Training, rng: Generator) -> Trial:
+    width = rows.training.shape[1]
+    try:
+        loss = train(rows, settings, rng).loss(rows.validation)
+    except SpanwatchError:
+        loss = math.inf
+    return Trial(settings.hidden, parameter_count((width, *settings.hidden, width)), loss)
 
 
 def save_tuned(tuned: Tuned, path: Path) -> None:

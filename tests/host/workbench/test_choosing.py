@@ -1,5 +1,6 @@
 """Tuning, comparing, the front, and full-integer export."""
 
+import time
 from dataclasses import replace
 from itertools import pairwise
 
@@ -17,11 +18,12 @@ from spanwatch_host.pruning.front import find_front
 from spanwatch_host.pruning.principal import Principal
 from spanwatch_host.recordings import ReadOptions, open_recordings
 from spanwatch_host.simulation import Scene, simulate
-from spanwatch_host.training.fit import Rows, Training, train
+from spanwatch_host.training.fit import Rows, Training, new_network, train
 from spanwatch_host.workbench.comparison import METHODS, compare, verdicts
+from spanwatch_host.workbench.timing import timed_training
 from spanwatch_host.workbench.tuning import Tuned, save_tuned, tune
 from spanwatch_shared.engines import open_engine
-from spanwatch_shared.errors import InputError
+from spanwatch_shared.errors import InputError, SpanwatchError
 from spanwatch_shared.network import Layer
 from tests.models import QUICK, reports_of, signal, small_bundle
 
@@ -48,6 +50,32 @@ def test_tuning_finds_a_latent_size_that_holds_the_signal_and_feeds_training(row
     assert training_options(tuned=tmp_path / "tuned.toml") == Training(hidden=tried[0].hidden, activation="tanh")
     with pytest.raises(InputError, match="Leave out"):
         training_options(hidden="8", tuned=tmp_path / "tuned.toml")
+
+
+def test_tuning_learns_to_avoid_shapes_that_diverge(rows, monkeypatch):
+    def diverging_when_deep(rows, settings, rng):
+        if len(settings.hidden) > 3:
+            raise SpanwatchError("Training diverged.")
+        return new_network(30, settings, rng)
+
+    monkeypatch.setattr("spanwatch_host.workbench.tuning.train", diverging_when_deep)
+    guided = []
+    for seed in range(5):
+        said = []
+        tried = tune(rows, Training(), 30, np.random.default_rng(seed), said.append)
+        assert max(len(trial.hidden) for trial in tried) <= 3
+        guided += said[10:]
+    assert np.mean(["diverged" in line for line in guided]) < 0.5  # Chance would draw a deep shape half the time.
+
+
+def test_timing_leaves_out_compiling_and_changes_no_weight(rows, monkeypatch):
+    from spanwatch_host.training.epochs import _program
+
+    monkeypatch.setattr(time, "process_time", lambda: _program.cache_info().misses)
+    settings, before = Training(hidden=(7, 3, 7), epochs=2), time.process_time()
+    network, compilations = timed_training(rows, settings, rng())
+    assert (compilations, time.process_time() - before) == (0, 1)
+    np.testing.assert_array_equal(network.layers[0].weights, train(rows, settings, rng()).layers[0].weights)
 
 
 def test_the_front_trades_size_for_loss_and_matches_a_search_at_one_size(rows):

@@ -4,11 +4,13 @@ import os
 import signal as signals
 import sys
 import threading
+import time
 from contextlib import closing
 
 import numpy as np
+import psutil
 import pytest
-from distributed import Client
+from distributed import Client, LocalCluster
 
 from spanwatch_host.building.plan import Plan
 from spanwatch_host.fleet.flashing import match_bundles
@@ -81,7 +83,10 @@ def test_bad_data_fails_its_node_alone_and_each_bundle_goes_to_its_own_node(flee
 def test_a_rerun_builds_only_what_is_missing_or_changed(fleet):
     root, rows = fleet
     out = root / ".models"
-    assert statuses(build(root, out)) == ["failed", "kept", "kept", "kept"]
+    again = build(root, out)
+    assert statuses(again) == ["failed", "kept", "kept", "kept"]
+    hidden = load_bundle(out / "pier.swm").network.widths[1:-1]
+    assert again["pier"]["widths"] == rows["pier"]["widths"] == "{}x{}x{}".format(*hidden)
     (out / "east.swm").write_bytes(b"cut short")
     os.utime(root / "west" / "signal.npy", (0, 0))
     assert statuses(build(root, out)) == ["failed", "built", "kept", "built"]
@@ -125,13 +130,31 @@ def test_a_cluster_gives_the_local_results_even_when_a_worker_is_killed(fleet, c
     assert [row | {"cpu_s": 0} for row in there] == [row | {"cpu_s": 0} for row in here]
 
 
-def test_local_workers_are_other_processes_that_last_between_jobs():
+def test_local_workers_last_between_jobs_listen_on_loopback_alone_and_end_with_the_run():
     with closing(Runner(Workers(count=2), 20)) as runner:
         pids = {pid for _ in range(2) for _, pid in runner.run({str(job): os.getpid for job in range(10)})}
         [(_, failure)] = runner.run({"wrong": os.chdir})
+        sockets = [each for pid in (*pids, os.getpid()) for each in psutil.Process(pid).net_connections()]
+    assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} == {"127.0.0.1"}
+    assert not any(map(psutil.pid_exists, pids))
     assert len(pids) <= 2
     assert os.getpid() not in pids
     assert isinstance(failure, Failure)
+
+
+def test_a_job_that_kills_its_workers_takes_no_other_job_with_it():
+    def fatal():
+        time.sleep(0.5)
+        os._exit(1)
+
+    options = {"n_workers": 1, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(**options, scheduler_kwargs={"allowed_failures": 0, "dashboard": False}) as cluster,
+        closing(Runner(Workers(scheduler=cluster.scheduler_address), 2)) as runner,
+    ):
+        results = dict(runner.run({"fatal": fatal, "harmless": lambda: 1}))
+    assert results["harmless"] == 1
+    assert "died" in results["fatal"].reason
 
 
 def test_a_scheduler_that_is_no_address_is_refused():

@@ -117,6 +117,11 @@ def test_the_shipped_studies_have_the_papers_settings():
     assert (detection.features.window, detection.training.patience, detection.training.batch_size) == (1000, 2, 128)
 
 
+def test_a_study_can_drop_the_validation_set_that_it_inherits(tmp_path):
+    assert study_of(tmp_path, 'extends = "pruning-paper"').validation.files == ("validation",)
+    assert study_of(tmp_path, 'extends = "pruning-paper"\nvalidation = false').validation is None
+
+
 def test_a_file_from_a_windows_editor_reads_the_same(tmp_path):
     assert study_of(tmp_path, encoding="utf-8-sig", newline="\r\n") == study_of(tmp_path)
 

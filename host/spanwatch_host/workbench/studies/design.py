@@ -128,7 +128,10 @@ def find_study(name: str | Path, folder: Path = Path()) -> Path:
 
 def load_study(name: str | Path) -> Study:
     path = find_study(name)
-    return as_settings(Study, _with_parents(path, _MOST_PARENTS), path)
+    table = _with_parents(path, _MOST_PARENTS)
+    if table.get("validation") is False:  # TOML has no null.
+        del table["validation"]
+    return as_settings(Study, table, path)
 
 
 def _with_parents(path: Path, most: int) -> dict[str, Any]:

@@ -18,10 +18,11 @@ from spanwatch_host.recordings import ReadOptions, Recording, open_recordings
 from spanwatch_host.recordings.finding import find_files
 from spanwatch_host.recordings.options import utc_seconds
 from spanwatch_host.threads import one_thread
-from spanwatch_host.training.fit import Rows, fit, train
+from spanwatch_host.training.fit import Rows
 from spanwatch_host.workbench.ledger import shape_name, stamp
 from spanwatch_host.workbench.readings import read_rows
 from spanwatch_host.workbench.studies.design import Base, Cell, Selection, Study
+from spanwatch_host.workbench.timing import timed_fit, timed_training
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.network import Network
@@ -98,9 +99,8 @@ def read_material(source: Source) -> Material:
 
 @one_thread()
 def train_base(study: Study, source: Source, base: Base) -> tuple[Network, dict[str, Any]]:
-    material, start = read_material(source), time.process_time()
-    network = train(material.rows, replace(study.training, hidden=base.hidden), np.random.default_rng(source.seed))
-    seconds = time.process_time() - start
+    material, rng = read_material(source), np.random.default_rng(source.seed)
+    network, seconds = timed_training(material.rows, replace(study.training, hidden=base.hidden), rng)
     _, false, caught = roc(_errors(network, material.healthy), _errors(network, material.damaged))
     sets = {**vars(material.rows), "healthy": material.healthy, "damaged": material.damaged}
     return network, {
@@ -124,8 +124,7 @@ def run_cell(study: Study, source: Source, cell: Cell, base: Network) -> dict[st
     network, seconds = rebuild(base, only(base, index, keep_mask)), time.process_time() - start
     stages = {"pruned": {**_measure(network, material), "cpu_s": seconds, **search}}
     if cell.fine_tune:
-        start = time.process_time()
-        network, seconds = fit(network, material.rows, study.fine_tuning, rng), time.process_time() - start
+        network, seconds = timed_fit(network, material.rows, study.fine_tuning, rng)
         stages["fine-tuned"] = {**_measure(network, material), "cpu_s": seconds}
     return {"stages": stages, "history": history}
 
