@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile
 
@@ -87,12 +88,19 @@ def miniseed(path: Path, values: np.ndarray) -> None:
     traces.to_file(path, overwrite=True, format_version=2)
 
 
-def uff(path: Path, values: np.ndarray) -> None:
+def uff(path: Path, values: np.ndarray, binary: bool = True) -> None:
     import pyuff
 
     path.unlink(missing_ok=True)
     for direction, run in enumerate(values.T, 1):
-        function = {"type": 58, "binary": 1, "func_type": 1, "rsp_node": 7, "rsp_dir": direction, "ref_node": 0}
+        function = {
+            "type": 58,
+            "binary": int(binary),
+            "func_type": 1,
+            "rsp_node": 7,
+            "rsp_dir": direction,
+            "ref_node": 0,
+        }
         function |= {"ref_dir": 0, "data": run.astype(float), "x": np.arange(len(run)) / RATE_HZ, "abscissa_spacing": 1}
         function |= {"ordinate_axis_units_lab": "g", "id3": f"{START:%d-%b-%y %H:%M:%S}"}
         function |= {"abscissa_spec_data_type": 17, "ordinate_spec_data_type": 12, "orddenom_spec_data_type": 0}
@@ -133,6 +141,7 @@ WRITERS: dict[str, Callable[[Path, np.ndarray], None]] = {
     "a.tdms": tdms,
     "a.mseed": miniseed,
     "a.uff": uff,
+    "text.uff": partial(uff, binary=False),
     "a.lvm": lvm,
     "a.zip": aaa_zip,
 }

@@ -12,7 +12,7 @@ from pathlib import Path
 
 # A child's peak memory starts from its parent's, so this process stays small and does its heavy work in others.
 OPTIONS = {"a.npy": ("--rate", "100", "--unit", "g"), "a.mseed": ("--unit", "ug")}
-CHANNELS = {"a.mseed": "HNE,HNN,HNZ", "a.uff": "7+X,7+Y,7+Z", "a.zip": "03,05,07"}
+CHANNELS = {"a.mseed": "HNE,HNN,HNZ", "a.zip": "03,05,07"} | dict.fromkeys(("a.uff", "text.uff"), "7+X,7+Y,7+Z")
 Z24_SAMPLES = 65536
 
 

@@ -21,11 +21,15 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 _SEPARATORS = ("\t", ";", "|", ",")
 _HINT = re.compile(r'"?sep=(.)"?\s*$', re.IGNORECASE)
 _NUMBER = re.compile(r"[-+−]?(\d+([.,]\d+)*\.?|[.,]\d+)([eE][-+]?\d+)?")
+_PLAIN = {mark: re.compile(rf"[-+]?\d+(?:[{mark}]\d+)?(?:[eE][-+]?\d+)?") for mark in ".,"}
+_THREE_DECIMALS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 _GROUPED = {
     ".": re.compile(r"[-+−]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"),
     ",": re.compile(r"[-+−]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
 }
 _THOUSANDS = re.compile(r"(?<=\d)[ \xa0\u202f'\u2019](?=\d{3}(?!\d))")
+COMMENT = re.compile(r"#(?!N/A|NV\b|[A-Z/0]+[!?])")
+"""How a comment starts. A spreadsheet's `#N/A` is a missing value, and its row must keep its place."""
 _WORD = re.compile(r'"([^"]*)"|(\S+(?:\s+[(\[][^)\]]*[)\]])?)')
 
 
@@ -48,10 +52,6 @@ class Layout:
     """The lines above the table that are not blank: titles, comments, export details."""
     rows: tuple[Row, ...]
     """The table's first rows, its header rows included, without empty rows and comments. Never empty."""
-
-    @property
-    def start_line(self) -> int:
-        return self.rows[0].line
 
 
 def read_layout(path: Path) -> Layout:
@@ -86,13 +86,18 @@ def layout_of(text: str, name: str, encoding: str = "utf_8") -> Layout:
     try:
         separator = hint[1] if hint else _separator(body)
         rows = _head_rows(body, separator)
+        if not rows:
+            raise InputError(f"{name} holds no rows.")
+        rows = rows[_start(rows, separator) :]
+        # A sensor that starts with zeros shows its decimal mark only further down.
+        decimal = _mark_of(rows, separator) or decimal_mark(_head_rows(body[-HEAD_ROWS:], separator), separator)
     except csv.Error as error:
-        raise InputError(f"{name} is not a table: {error}. Look for a quote that is never closed.") from error
-    if not rows:
-        raise InputError(f"{name} holds no rows.")
-    rows = rows[_start(rows, separator) :]
+        raise InputError(
+            f"{name} has a line of over {csv.field_size_limit():,} characters. "
+            "Look for a quote that is never closed, or for a series saved along a row."
+        ) from error
     titles = tuple(line.strip() for line in body[: rows[0].line - 1] if line.strip(separator + ' \t\n"'))
-    return Layout(encoding, separator, decimal_mark(rows, separator), titles, tuple(rows))
+    return Layout(encoding, separator, decimal, titles, tuple(rows))
 
 
 def split_rows(lines: Sequence[str], separator: str, *, keep_empty: bool = False) -> Iterator[Row]:
@@ -102,15 +107,15 @@ def split_rows(lines: Sequence[str], separator: str, *, keep_empty: bool = False
     """
     if separator == WHITESPACE:
         for number, line in enumerate(lines, 1):
-            if line.strip() and not line.lstrip().startswith("#"):
+            if line.strip() and not COMMENT.match(line.lstrip()):
                 yield Row(number, tuple(quoted or bare for quoted, bare in _WORD.findall(line)))
         return
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     number = 1
     for cells in reader:
-        trimmed = tuple(cell.strip() for cell in cells)
+        trimmed = tuple(map(str.strip, cells))
         filled = any(trimmed) or (keep_empty and len(trimmed) > 1)
-        if filled and not (trimmed[0].startswith("#") and len(trimmed) == 1):
+        if filled and not (len(trimmed) == 1 and COMMENT.match(trimmed[0])):
             yield Row(number, trimmed)
         number = reader.line_num + 1
 
@@ -122,6 +127,8 @@ def is_number(cell: str) -> bool:
 
 def to_number(cell: str, decimal: str) -> float | None:
     """The cell's value, or None. The mark that is not `decimal` groups thousands, wherever it can be read so."""
+    if _PLAIN[decimal].fullmatch(cell):
+        return float(cell.replace(",", "."))
     cell = cell if is_number(cell) else _THOUSANDS.sub("", cell)
     if not is_number(cell):
         return None
@@ -134,15 +141,20 @@ def to_number(cell: str, decimal: str) -> float | None:
 
 
 def decimal_mark(rows: Sequence[Row], separator: str) -> str:
-    """The mark that most numbers use. In 1,234 and 1.234 it may group thousands, so those only break a tie."""
+    """The mark that most numbers use; a point if they use none."""
+    return _mark_of(rows, separator) or "."
+
+
+def _mark_of(rows: Sequence[Row], separator: str) -> str | None:
+    """In 1,234 and 1.234 the mark may group thousands, so those only break a tie."""
     sure: Counter[str] = Counter()
     unsure: Counter[str] = Counter()
-    for cell in (cell for row in rows for cell in row.cells if is_number(cell)):
-        marks = re.findall("[.,]", cell)
-        if marks and marks.count(marks[-1]) == 1:
-            (unsure if re.fullmatch(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}", cell) else sure)[marks[-1]] += 1
+    for cell in filter(_NUMBER.fullmatch, (cell for row in rows for cell in row.cells)):
+        mark = "," if cell.rfind(",") > cell.rfind(".") else "."
+        if cell.count(mark) == 1:
+            (unsure if _THREE_DECIMALS.fullmatch(cell) else sure)[mark] += 1
     votes = sure or (Counter() if separator == "," else unsure)
-    return "," if votes[","] > votes["."] else "."
+    return None if not votes else "," if votes[","] > votes["."] else "."
 
 
 def _head_rows(lines: Sequence[str], separator: str) -> list[Row]:

@@ -54,7 +54,7 @@ def test_separator_and_decimal_mark_are_found(text, separator, decimal, first):
 def test_titles_are_set_aside_and_rows_keep_their_line_numbers():
     layout = layout_of('Report,,\n,,\n# rate: 100 Hz\nt,"two\nlines",y\n\n0,1,2\n1,2,3\n,,\n2,3,4\n', "table.csv")
     assert layout.titles == ("Report,,", "# rate: 100 Hz")
-    assert layout.start_line == 4
+    assert layout.rows[0].line == 4
     assert layout.rows[0].cells == ("t", "two\nlines", "y")
     assert [row.line for row in layout.rows] == [4, 7, 8, 10]
 
@@ -77,7 +77,7 @@ def test_any_text_gives_a_layout_or_a_message(text):
     except InputError as error:
         assert "table.csv" in str(error)
     else:
-        assert layout.start_line >= 1
+        assert layout.rows[0].line >= 1
 
 
 def test_import_loads_no_heavy_library():

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from spanwatch_shared.quality import ABSURD, Fault, find_faults
 
 _FRAME_S = 10.0
 _FRAME_SAMPLES = (256, 1 << 16)
+_FRAME_VALUES = 1 << 21
+"""Over all channels, so that many of them at a high rate get shorter frames and not more memory."""
 _SHORTEST_FRAME = 16
 _LEAST_FRAMES = 4
 _TRACE_POINTS = 2000
@@ -46,24 +49,26 @@ class Examination:
 
     @property
     def means(self) -> Floats:
-        return self._averages()[:, 0]
+        return self._averages[:, 0]
 
     @property
     def rms(self) -> Floats:
-        return np.sqrt(self._averages()[:, 1])
+        return np.sqrt(self._averages[:, 1])
 
-    @property
+    @cached_property
     def density(self) -> Floats:
         """In m/s²/√Hz, shape (channels, frequencies); NaN for a channel with no usable frame."""
-        return np.sqrt(self._averages()[:, 2:])
+        return np.sqrt(self._averages[:, 2:])
 
+    @cached_property
     def _averages(self) -> Floats:
         good = self.faults[:, Fault.NONE, None]
         return self.sums / np.where(good > 0, good, np.nan)
 
 
 def examine(recording: Recording) -> Examination:
-    length = int(np.clip(2 ** round(math.log2(_FRAME_S * recording.rate_hz)), *_FRAME_SAMPLES))
+    wanted = min(_FRAME_S * recording.rate_hz, _FRAME_VALUES / len(recording.channels))
+    length = int(np.clip(2 ** round(math.log2(wanted)), *_FRAME_SAMPLES))
     found = _examine(recording, length)
     fitting = max(_SHORTEST_FRAME, 2 ** int(math.log2(max(1, found.longest_run / _LEAST_FRAMES))))
     return _examine(recording, fitting) if fitting < length else found
@@ -80,6 +85,7 @@ def _examine(recording: Recording, length: int) -> Examination:
         trace_step_s=1 / rate_hz,
     )
     held, run = np.empty((width, 0)), 0
+    points: list[Floats] = []
     for block in recording.blocks():
         if block.lost:
             if (gap_count := found.gap_count + 1) <= _LISTED_GAPS:
@@ -89,13 +95,16 @@ def _examine(recording: Recording, length: int) -> Examination:
             low, high = found.temperatures_c or (celsius, celsius)
             found.temperatures_c = (min(low, celsius), max(high, celsius))
         samples = np.where(np.abs(block.samples.T) < ABSURD, block.samples.T, np.nan)
-        _extend_trace(found, samples)
+        points.append(_trace_points(found, samples))
+        if sum(map(len, points)) > _TRACE_POINTS // 8:
+            _extend_trace(found, points)
         found.samples, run = found.samples + len(block.samples), run + len(block.samples)
         found.longest_run = max(found.longest_run, run)
         held = np.concatenate([held, samples], axis=1)
         if whole := held.shape[1] // length * length:
             _add_frames(found, held[:, :whole].reshape(width, -1, length))
             held = held[:, whole:]
+    _extend_trace(found, points)
     return found
 
 
@@ -112,13 +121,19 @@ def _add_frames(found: Examination, frames: Floats) -> None:
     found.sums[:, 2:] += power * 2 / (found.recording.rate_hz * (window**2).sum())
 
 
-def _extend_trace(found: Examination, samples: Floats) -> None:
-    rate_hz, width = found.recording.rate_hz, len(samples)
+def _trace_points(found: Examination, samples: Floats) -> Floats:
+    rate_hz = found.recording.rate_hz
     while (found.duration_s + samples.shape[1] / rate_hz) / found.trace_step_s > _TRACE_POINTS:
         found.trace_step_s *= 2
     firsts = np.arange(0, samples.shape[1], round(found.trace_step_s * rate_hz))
     lows, highs = np.fmin.reduceat(samples, firsts, axis=1), np.fmax.reduceat(samples, firsts, axis=1)
-    trace = np.concatenate([found.trace, np.column_stack([found.duration_s + firsts / rate_hz, lows.T, highs.T])])
+    return np.column_stack([found.duration_s + firsts / rate_hz, lows.T, highs.T])
+
+
+def _extend_trace(found: Examination, points: list[Floats]) -> None:
+    """Moves the points into the trace, and merges those that share a step."""
+    trace, width = np.concatenate([found.trace, *points]), len(found.recording.channels)
+    points.clear()
     kept = np.flatnonzero(np.diff(np.floor(trace[:, 0] / found.trace_step_s + 1e-6), prepend=-1))
     found.trace = np.column_stack(
         [trace[kept, 0], np.fmin.reduceat(trace[:, 1 : 1 + width], kept), np.fmax.reduceat(trace[:, 1 + width :], kept)]

@@ -16,7 +16,9 @@ SECONDS |= {"milliseconds": 1e-3, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "micros"
 _WIDE_BRACKETS = str.maketrans("\uff08\uff09\uff3b\uff3d\u3010\u3011", "()[][]")
 _BRACKETS = re.compile(r"(.*?)\s*[(\[{]([^()\[\]{}]*)[)\]}]")
 _SUFFIX = re.compile(r".+?(?:[_ ]| in | ?/ ?)(m/s\^?[2²]|m_s2|[a-zµμ°]+2?)", re.IGNORECASE)
-_TIME = re.compile(r"^(t|ts|secs?|seconds|millis|micros)$|^t[_ ]|time|date|zeit|epoch|elapsed|^utc", re.IGNORECASE)
+_TIME = re.compile(
+    r"^(t|ts|secs?|seconds|millis|micros)$|^t[_ ](?!\d)|time|date|zeit|epoch|elapsed|^utc", re.IGNORECASE
+)
 _COUNTER = re.compile(
     r"^(#|index|idx|row|no\.?|nr\.?|sample|seq|sequence|count|counter|record|scan|unnamed: 0)([_ ]?(no|nr|number))?$",
     re.IGNORECASE,
@@ -24,10 +26,12 @@ _COUNTER = re.compile(
 _TEMPERATURE = re.compile(r"temp(?!s)", re.IGNORECASE)
 _TEMPERATURE_UNIT = re.compile(r"(°|º|deg\.? ?)[cf]|[cfk]|celsius|fahrenheit|kelvin|℃", re.IGNORECASE)
 _OTHER = re.compile(
-    r"humid|strain|batt|gyr|wind|press|displ|tilt|inclin|force|rssi|status|flag|comment|^mag|(^|[_ ])id$"
+    r"humid|(?<!re)strain|batt(?!en)|gyr|wind(?!ward)|(?<!com)press|displ|tilt|inclin|(?<!rein)force"
+    r"|rssi|status|flag|comment|^mag|(^|[_ ])id$"
     r"|^(year|month|day|hour|min|minute|notes?|remarks?|label|lat|latitude|lon|longitude|altitude|speed)$",
     re.IGNORECASE,
 )
+_RAW_UNIT = re.compile(r"-?|m?v|volts?|counts?|lsb", re.IGNORECASE)
 _DERIVED = re.compile(r"\b(absolute|magnitude|resultant)\b", re.IGNORECASE)
 _OTHER_UNIT = re.compile(
     r"[uµμmkc]?(m/m|m|n|pa|strain|ε|t)|[mk]?m/[sh]|(deg|°|rad)(/s)?|dps|%|%rh|hpa|hz|db|dbm", re.IGNORECASE
@@ -74,11 +78,15 @@ def find_roles(columns: Sequence[Column], head: Floats) -> list[Role]:
     roles = [_role(column, values) for column, values in zip(columns, head.T, strict=True)]
     # Where some columns say that they are accelerations, the rest are not.
     stated = [known_unit(column.unit or "") is not None for column in columns]
-    if any(stated):
-        return [
-            Role.OTHER if role is Role.SIGNAL and not sure else role for role, sure in zip(roles, stated, strict=True)
-        ]
-    return roles
+    if not any(stated):
+        return roles
+    # Beside `Girder F`, though, `Girder G` says nothing of a unit.
+    names = [(column.name or "").casefold() for column in columns]
+    lettered = {name[:-1] for name in names if name.endswith((" g", "_g"))}
+    return [
+        Role.OTHER if role is Role.SIGNAL and not sure and name[:-1] not in lettered else role
+        for role, sure, name in zip(roles, stated, names, strict=True)
+    ]
 
 
 def to_celsius(values: Floats, unit: str | None) -> Floats:
@@ -88,7 +96,7 @@ def to_celsius(values: Floats, unit: str | None) -> Floats:
 
 
 def is_unit(text: str) -> bool:
-    others = (_TEMPERATURE_UNIT, _OTHER_UNIT, re.compile(r"-?|m?v|volts?|counts?|lsb", re.IGNORECASE))
+    others = (_TEMPERATURE_UNIT, _OTHER_UNIT, _RAW_UNIT)
     return bool(known_unit(text) or text.lower() in SECONDS or any(pattern.fullmatch(text) for pattern in others))
 
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
 from spanwatch_host.recordings.columns import Column
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.errors import InputError
 
+MAX_COLUMNS = 1024
 MAX_LOADED_BYTES = 2 * 2**30
+"""Of what a format's library can only unpack whole."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,18 +26,9 @@ class Contents:
     """What files of this layout have by convention, though they do not say; options override these."""
 
 
-def orient(matrix: Any, name: str) -> Any:
-    """A numeric matrix or vector as (samples, columns): time runs along the longer side."""
-    if matrix.dtype.kind not in "fiu" or sum(size > 1 for size in matrix.shape) > 2 or not matrix.size:
-        raise InputError(f"{name} holds {matrix.dtype} values of shape {matrix.shape}, not a matrix of real samples.")
-    matrix = matrix.squeeze()
-    matrix = matrix.reshape(-1, 1) if matrix.ndim < 2 else matrix
-    return matrix if matrix.shape[0] >= matrix.shape[1] else matrix.T
-
-
-def check_loadable(path: Path) -> None:
-    """For a format whose library loads the whole file."""
-    if path.stat().st_size > MAX_LOADED_BYTES:
+def check_width(count: int, place: str) -> None:
+    if count > MAX_COLUMNS:
         raise InputError(
-            f"{path} is over {MAX_LOADED_BYTES // 2**30} GiB, the limit for its format. Split it, or save it as HDF5."
+            f"{place} has {count:,} columns, over the limit of {MAX_COLUMNS:,}. "
+            "Save it with a row per sample, and only the channels that you need."
         )

@@ -29,36 +29,31 @@ from spanwatch_shared.errors import InputError
 from spanwatch_shared.units import known_unit, metres_per_s2
 
 TEMPERATURE_EVERY_S = 15.0
-_HEAD_ROWS = 1 << 15
+_ROLE_ROWS, _CLOCK_ROWS = 2000, 1 << 15
 _NAMED_START = re.compile(r"(?<!\d)((?:19|20)\d\d)-?(\d\d)-?(\d\d)[T_ -]?(\d\d)[-_:.]?(\d\d)(?:[-_:.]?(\d\d))?(?!\d)")
 
 
 def open_file(path: Path, options: ReadOptions, others: Sequence[Path] = ()) -> Recording:
     """`others` are the files of further channels, in a format that has a file for each."""
     name, contents = str(path), read_contents(path, options, others)
-    head = _head(contents, _HEAD_ROWS)
+    ahead = contents.chunks()
+    head = _extended(np.empty((0, len(contents.columns))), ahead, _ROLE_ROWS)
     if len(head) < 2:
         raise InputError(f"{name} holds no signal: it has fewer than two samples.")
-    roles = find_roles(contents.columns, head[:2000])
+    roles = find_roles(contents.columns, head[:_ROLE_ROWS])
     signals, channels = _choose_signals(contents.columns, roles, options.channels, name)
-    timed = _time_column(roles, head)
     stated_hz = contents.rate_hz or options.rate_hz or contents.usual_rate_hz
     also = "" if stated_hz or Role.TIME in roles else ", and the sample rate with --rate"
     units = [_unit(contents, contents.columns[place], options.unit, name, also) for place in signals]
     factors = np.array([metres_per_s2(unit) for unit in units])
 
-    clock = None
-    if timed is not None and (stated_hz or roles[timed] is Role.TIME):
-        clock = read_clock(head[:, timed], contents.columns[timed].unit, stated_hz, name)
-        if len(head) == _HEAD_ROWS and clock.longest_step_s * clock.rate_hz > 2:
-            # Coarse or jittered times need a longer run to give the rate.
-            times = _head(contents, 8 * _HEAD_ROWS)[:, timed]
-            clock = read_clock(times, contents.columns[timed].unit, stated_hz, name)
+    timed, clock = _timing(contents.columns, roles, head, ahead, stated_hz, name)
     rate_hz = _rate(contents.rate_hz, clock, options.rate_hz, contents.usual_rate_hz, name)
     first_s = float(np.nanmin(head[:64, timed])) * clock.scale + clock.shift if clock else 0.0
-    start = first_s if first_s > EARLIEST_DATE else contents.start or _start_in(head, roles) or _start_in_name(path)
+    dates = [place for place, role in enumerate(roles) if role is Role.TIME and place != timed]
+    start = first_s if first_s > EARLIEST_DATE else contents.start or _start_in(head[0, dates]) or _start_in_name(path)
     thermometer = roles.index(Role.TEMPERATURE) if Role.TEMPERATURE in roles else None
-    uses = {timed: "time" if clock else "not used", thermometer: "temperature"}
+    uses = {timed: "time", thermometer: "temperature"}
 
     def blocks() -> Iterator[Block]:
         done, finder = 0, clock and GapFinder(clock, name)
@@ -102,29 +97,50 @@ def open_file(path: Path, options: ReadOptions, others: Sequence[Path] = ()) -> 
     )
 
 
-def _head(contents: Contents, rows: int) -> Floats:
-    parts: list[Floats] = [np.empty((0, len(contents.columns)))]
-    for values in contents.chunks():
-        parts.append(values[: rows - sum(map(len, parts))])
-        if sum(map(len, parts)) == rows:
-            break
+def _extended(head: Floats, ahead: Iterator[Floats], rows: int) -> Floats:
+    """With further chunks, until it has at least that many rows."""
+    parts, count = [head], len(head)
+    while count < rows and (values := next(ahead, None)) is not None:
+        parts.append(values)
+        count += len(values)
     return np.concatenate(parts)
 
 
-def _time_column(roles: Sequence[Role], head: Floats) -> int | None:
-    """Of several columns of times, the first that rises steadily: a date or a count of milliseconds does not."""
-    times = [place for place, role in enumerate(roles) if role is Role.TIME]
+def _timing(
+    columns: Sequence[Column],
+    roles: Sequence[Role],
+    head: Floats,
+    ahead: Iterator[Floats],
+    stated_hz: float | None,
+    name: str,
+) -> tuple[int | None, Clock | None]:
+    """The column that times the samples, and its clock. Row numbers make a clock only with a stated rate."""
     counters = [place for place, role in enumerate(roles) if role is Role.COUNTER]
-    steps = {place: np.diff(head[:, place]) for place in times}
-    rising = [place for place in times if (steps[place] > 0).any() and not (steps[place] < 0).any()]
-    fine = [place for place in rising if (steps[place] > 0).mean() > 0.9]
-    return next(iter([*fine, *rising, *times, *counters]), None)
+    places = [place for place, role in enumerate(roles) if role is Role.TIME] or counters[: bool(stated_hz)]
+    if not places:
+        return None, None
+    ahead = (values[:, places] for values in ahead)
+    times = _extended(head[:, places], ahead, _CLOCK_ROWS)
+    best = _steadiest(times[:_CLOCK_ROWS])
+    # A heading such as `millis` is its own unit.
+    unit = columns[places[best]].unit or columns[places[best]].name
+    clock = read_clock(times[:_CLOCK_ROWS, best], unit, stated_hz, name)
+    if len(times) >= _CLOCK_ROWS and clock.longest_step_s * clock.rate_hz > 2:
+        # Coarse or jittered times need a longer run to give the rate.
+        clock = read_clock(_extended(times, ahead, 8 * _CLOCK_ROWS)[: 8 * _CLOCK_ROWS, best], unit, stated_hz, name)
+    return places[best], clock
 
 
-def _start_in(head: Floats, roles: Sequence[Role]) -> float | None:
+def _steadiest(times: Floats) -> int:
+    """Of several columns of times, the first that rises steadily: a date or a count of milliseconds does not."""
+    steps = np.diff(times, axis=0)
+    rising = (steps > 0).any(axis=0) & ~(steps < 0).any(axis=0)
+    return int(np.argmax(rising * (1 + ((steps > 0).mean(axis=0) > 0.9))))
+
+
+def _start_in(firsts: Floats) -> float | None:
     """From a column of coarse dates beside the one that times the samples."""
-    firsts = (float(first) for first, role in zip(head[0], roles, strict=True) if role is Role.TIME)
-    return next((first for first in firsts if EARLIEST_DATE < first < 5e9), None)
+    return next((float(first) for first in firsts if EARLIEST_DATE < first < 5e9), None)
 
 
 def _choose_signals(

@@ -10,7 +10,12 @@ from spanwatch_shared.blocks import Block
 from spanwatch_shared.channels import default_names
 from spanwatch_shared.units import metres_per_s2
 
-CHUNK_SAMPLES = 1 << 17
+_CHUNK_ROWS, _CHUNK_VALUES = 1 << 17, 1 << 21
+
+
+def chunk_rows(width: int) -> int:
+    """How many rows to read at once, so that memory does not grow with the number of columns."""
+    return max(1, min(_CHUNK_ROWS, _CHUNK_VALUES // width))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,8 +58,8 @@ def from_array(
     table, factor = samples.reshape(len(samples), -1), metres_per_s2(unit)
 
     def blocks() -> Iterator[Block]:
-        for first in range(0, len(table), CHUNK_SAMPLES):
-            values = np.multiply(table[first : first + CHUNK_SAMPLES], factor, dtype=np.float64)
+        for first in range(0, len(table), rows := chunk_rows(table.shape[1])):
+            values = np.multiply(table[first : first + rows], factor, dtype=np.float64)
             yield Block(values, rate_hz, None if start is None else start + first / rate_hz, 0, temperature_c)
 
     names = tuple(channels or default_names(table.shape[1]))

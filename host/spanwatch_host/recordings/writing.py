@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -15,18 +16,33 @@ from spanwatch_shared.spreadsheet import as_text
 
 
 def write_recording(recording: Recording, path: Path) -> None:
-    """CSV holds times, names, units and temperatures; NPY holds the samples alone, in m/s²."""
+    """CSV holds times, names, units and temperatures; NPY holds the samples alone, in m/s², with NaN for a gap."""
     if path.suffix.lower() not in (".csv", ".npy"):
         raise InputError(f"{path} should end in .csv or .npy.")
     with atomic_path(path) as draft, draft.open("wb") as file:
         if path.suffix.lower() == ".npy":
-            np.save(file, np.concatenate([block.samples.astype(np.float32) for block in recording.blocks()]))
+            _write_npy(recording, file)
             return
         tables = _tables(recording)
         first = next(tables)
         with CSVWriter(file, first.schema) as writer:
             for table in chain([first], tables):
                 writer.write(table)
+
+
+def _write_npy(recording: Recording, file: BinaryIO) -> None:
+    def write_header(count: int) -> None:
+        header = {"descr": "<f4", "fortran_order": False, "shape": (count, len(recording.channels))}
+        np.lib.format.write_array_header_1_0(file, header)
+
+    # NumPy leaves room in its header for the number of rows to grow.
+    write_header(count := 0)
+    for block in recording.blocks():
+        np.full((block.lost, len(recording.channels)), np.nan, "<f4").tofile(file)
+        block.samples.astype("<f4").tofile(file)
+        count += block.lost + len(block.samples)
+    file.seek(0)
+    write_header(count)
 
 
 def _tables(recording: Recording) -> Iterator[pa.Table]:

@@ -53,6 +53,15 @@ def test_inspect_reports_a_recordings_gaps_faults_and_peaks(tmp_path):
     assert "<b>z" not in (tmp_path / "a.html").read_text()
 
 
+def test_a_report_plots_the_first_twenty_recordings_and_says_so(tmp_path):
+    for number in range(21):
+        np.save(tmp_path / f"run{number}.npy", VALUES[:300, 0])
+    done = spanwatch("inspect", tmp_path, "--rate", "100", "--unit", "g", "--report", tmp_path / "a.html")
+    page = (tmp_path / "a.html").read_text()
+    assert "run20.npy" in done.stdout and "first 20 of 21" in done.stderr
+    assert "run19.npy" in page and "run20.npy" not in page
+
+
 def test_inspect_tells_an_inspection_file_from_a_recording(tmp_path):
     (path := tmp_path / "a.csv").write_text("Bridge ID,Year,Deck\n" + "".join(f"{n},2020,{n % 9}\n" for n in range(30)))
     assert json.loads(spanwatch("inspect", path, "--json").stdout)["kind"] == "inspections"

@@ -1,3 +1,4 @@
+import tracemalloc
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -7,23 +8,26 @@ import pandas as pd
 import pytest
 from nptdms import ChannelObject, TdmsFile, TdmsWriter
 from pymseed import MS3TraceList
+from pyuff import UFF
 from scipy.io import savemat
 
 from benchmarks.logger_files import COUNTS_PER_G, START, WRITERS, lvm_header
 from spanwatch_host.recordings import ReadOptions, open_recordings
-from spanwatch_host.recordings.formats import delimited, series
+from spanwatch_host.recordings.formats import delimited, hdf5, mat, uff
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.units import GRAVITY
 
 VALUES = np.round(np.random.default_rng(0).normal(scale=0.01, size=(7000, 3)), 6)
 REAL = Path(__file__).parents[4] / "shared/data/recordings"
 OPTIONS = {"a.npy": ReadOptions(rate_hz=100, unit="g"), "a.mseed": ReadOptions(unit="ug")}
-NAMES = {"a.npy": "ch1 ch2 ch3", "a.mseed": "HNE HNN HNZ", "a.uff": "7+X 7+Y 7+Z", "a.zip": "03 05 07"}
+NAMES = {"a.npy": "ch1 ch2 ch3", "a.mseed": "HNE HNN HNZ", "a.zip": "03 05 07"}
+NAMES |= dict.fromkeys(("a.uff", "text.uff"), "7+X 7+Y 7+Z")
 
 
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
-    monkeypatch.setattr(series, "CHUNK_SAMPLES", 1024)
+    monkeypatch.setattr("spanwatch_host.recordings.recording._CHUNK_ROWS", 1024)
+    monkeypatch.setattr(uff, "_SCAN_BYTES", 5000)
     monkeypatch.setattr(delimited, "_STRETCH", 30_000)
 
 
@@ -58,6 +62,85 @@ def test_a_file_cut_short_gives_its_first_samples_or_an_error_that_names_it(tmp_
             assert name in str(error)
         else:
             np.testing.assert_allclose(values[:-1, 0], VALUES[: len(values) - 1, 0], atol=1e-9)
+
+
+def uff_function(direction, kind, layout, body):
+    axis = "{:10}    0    0    0 NONE                 {:20}".format
+    lines = ["    -1", kind, "pier", "NONE", "25-Mar-26 14:05:00", "NONE", "NONE"]
+    lines += [f"    1         0    0         0 NONE               7{direction:4} NONE               0   0"]
+    lines += [f"{layout:10}      6999         1  0.00000E+00  1.00000E+01  0.00000E+00"]
+    lines += [axis(17, "ms"), axis(12, "g"), axis(0, "NONE"), axis(0, "NONE"), ""]
+    return "\r\n".join(lines).encode() + body + b"    -1\r\n"
+
+
+def test_uff_in_single_precision_text_or_either_byte_order_reads_as_pyuff_reads_it(tmp_path):
+    x, y, z = VALUES[:6999].T
+    text = "".join("".join(f"{value:13.5E}" for value in x[n : n + 6]) + "\r\n" for n in range(0, len(x), 6))
+    binary = "    58b{:6}     2          11{:12}     0     0           0           0".format
+    (tmp_path / "a.uff").write_bytes(
+        b"    -1\n  9999\nsomething else\n    -1\n"
+        + uff_function(1, "    58", 2, text.encode())
+        + uff_function(2, binary(1, 4 * len(y)), 2, y.astype("<f4").tobytes())
+        + uff_function(-3, binary(2, 8 * len(z)), 4, z.astype(">f8").tobytes() + b"\r\n")
+    )
+    recording, values = read(tmp_path)
+    assert (recording.rate_hz, recording.channels) == (100, ("7+X", "7+Y", "7-Z"))
+    np.testing.assert_allclose(values, VALUES[:6999], atol=1e-8)
+    np.testing.assert_allclose(values.T, [each["data"] for each in UFF(str(tmp_path / "a.uff")).read_sets()[1:]])
+
+
+@pytest.mark.parametrize("name", ["a.uff", "text.uff"])
+def test_uff_cut_short_does_not_lose_its_last_channel_unnoticed(tmp_path, name):
+    WRITERS[name](path := tmp_path / name, VALUES)
+    path.write_bytes(path.read_bytes()[:-2000])
+    with pytest.raises(InputError, match="not a whole"):
+        read(path)
+
+
+@pytest.mark.parametrize("name", ["a.npy", "a.h5", "a.parquet"])
+def test_a_wide_file_is_read_in_little_memory_and_a_wider_one_is_refused(tmp_path, monkeypatch, name):
+    monkeypatch.setattr("spanwatch_host.recordings.recording._CHUNK_VALUES", 1 << 18)
+
+    def write(shape):
+        values = np.zeros(shape, np.float32)
+        if name == "a.h5":
+            with h5py.File(tmp_path / name, "w") as file:
+                file["acc"] = values
+        else:
+            np.save(tmp_path / name, values) if name == "a.npy" else pd.DataFrame(values).to_parquet(tmp_path / name)
+
+    write((16_000, 1024))
+    tracemalloc.start()
+    try:
+        (recording,) = open_recordings(tmp_path, ReadOptions(rate_hz=100, unit="g"))
+        assert sum(len(block.samples) for block in recording.blocks()) == 16_000
+        assert tracemalloc.get_traced_memory()[1] < 16_000 * 1024 * 4
+    finally:
+        tracemalloc.stop()
+    write((1100, 1025))
+    with pytest.raises(InputError, match="1,025 columns"):
+        read(tmp_path, rate_hz=100, unit="g")
+
+
+def test_a_compressed_mat_file_is_limited_by_what_it_unpacks_to(tmp_path, monkeypatch):
+    savemat(tmp_path / "a.mat", {"fs": 100, "run": {"acc": np.zeros((50_000, 3))}}, do_compression=True)
+    monkeypatch.setattr(mat, "MAX_LOADED_BYTES", 1_201_000)
+    assert read(tmp_path, unit="g")[1].shape == (50_000, 3)
+    monkeypatch.setattr(mat, "MAX_LOADED_BYTES", 1_200_000)
+    with pytest.raises(InputError, match="unpacks to"):
+        read(tmp_path, unit="g")
+
+
+@pytest.mark.parametrize("lying", [False, True])
+@pytest.mark.parametrize("chunks", [(7000, 1), (1, 3), (1500, 2)])
+def test_compressed_hdf5_reads_in_chunks_of_any_shape_up_to_the_limit(tmp_path, monkeypatch, chunks, lying):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        values, shape = (VALUES.T, chunks[::-1]) if lying else (VALUES, chunks)
+        file.create_dataset("acc", data=values, chunks=shape, compression="gzip").attrs.update(fs=100, unit="g")
+    np.testing.assert_allclose(read(tmp_path)[1], VALUES)
+    monkeypatch.setattr(hdf5, "MAX_LOADED_BYTES", chunks[0] * 24 - 1)
+    with pytest.raises(InputError, match="shorter chunks"):
+        read(tmp_path)
 
 
 def seed_file(path, *runs):

@@ -9,6 +9,7 @@ from scipy.io import savemat
 from spanwatch_host.recordings import ReadOptions, open_recordings
 from spanwatch_host.recordings.streams import pieces
 from spanwatch_host.recordings.timing import GapFinder, read_clock
+from spanwatch_host.recordings.writing import write_recording
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.units import GRAVITY
 
@@ -75,6 +76,14 @@ def test_a_gap_is_never_joined_over(tmp_path):
     (recording,) = open_recordings(table(tmp_path / "a.csv", DATED, dated, skip=[50, *range(200, 230)]))
     assert recording.rate_hz == 100
     assert [(block.lost, len(block.samples)) for block in recording.blocks()] == [(0, 50), (1, 149), (30, 170)]
+
+
+def test_a_gap_is_not_joined_over_when_written_as_npy(tmp_path):
+    (recording,) = open_recordings(table(tmp_path / "a.csv", DATED, dated, skip=range(200, 230)))
+    write_recording(recording, tmp_path / "a.npy")
+    expected = VALUES * GRAVITY
+    expected[200:230] = np.nan
+    np.testing.assert_allclose(np.load(tmp_path / "a.npy"), expected, rtol=1e-6)
 
 
 @given(st.sampled_from([50, 128, 800]), st.sampled_from([0, 0.05, 0.2]), st.integers(5, 5000), st.integers(0, 99))

@@ -108,6 +108,11 @@ TABLES = {
             for n, (x, y) in enumerate(VALUES)
         ),
     ],
+    "quoted decimal commas": [HEAD, *('"' + row.replace(",", '","').replace(".", ",") + '"' for row in PLAIN)],
+    "blank before the time": [
+        "x (g), y (g), time",
+        *(f"{row}, {t:%F %T.%f}" for t, row in zip(TIMES, BARE, strict=True)),
+    ],
     "ragged": [HEAD, *(row + "," * (n % 3) for n, row in enumerate(PLAIN))],
     "magnitude": [HEAD + ",Absolute acceleration (g)", *(row + ",1" for row in PLAIN)],
     "wrapping counter": ["fs = 100", "seq,x (g),y (g)", *(f"{n % 256},{row}" for n, row in enumerate(BARE))],
@@ -122,6 +127,64 @@ def test_a_loggers_table_gives_the_clean_ones_result(tmp_path, name):
     recording, values, lost = read(tmp_path, TABLES[name], end="")
     assert (recording.rate_hz, recording.channels, lost) == (100, ("x", "y"), 0)
     np.testing.assert_allclose(values, VALUES, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "title, rate_hz",
+    [
+        ("Sample rate: 1,000 Hz", 1000),
+        ("Sample rate: 1 000 Hz", 1000),
+        ("Sample rate: 2.048000e+03", 2048),
+        ("Sample rate: 2 kS/s Range: 4 g", 2000),
+        ("Sample rate: 10 ms", 100),
+        ("Sampling rate (kHz): 0,5", 500),
+        ("Sampling rate = 100 samples per second", 100),
+        ("Sample rate,200,200,200", 200),
+        ("sample_rate_hz=51.2, channels=2", 51.2),
+        ("FS: 2 g ODR: 125 Hz", 125),
+        ("Baud rate: 9600, rate: 100", 100),
+        ("dt = 1.0E+00 ms", 1000),
+        ("dt = .02", 50),
+        ("FS = 16g", None),
+        ("Baud rate: 9600", None),
+    ],
+)
+def test_a_title_gives_the_rate_only_where_it_means_it(tmp_path, title, rate_hz):
+    lines = [f"# {title}", "x (g)\ty (g)", *(row.replace(",", "\t") for row in BARE)]
+    if rate_hz:
+        assert read(tmp_path, lines)[0].rate_hz == rate_hz
+    else:
+        with pytest.raises(InputError, match="--rate"):
+            read(tmp_path, lines)
+
+
+def test_a_row_of_rates_gives_one_for_each_channel(tmp_path):
+    assert read(tmp_path, ["time_s,x (g),y (g)", "Sample rate,100,100", *PLAIN])[0].rate_hz == 100
+
+
+@pytest.mark.parametrize(
+    "names", [("Girder F", "Girder G"), ("V_1", "T_1"), ("windward", "leeward"), ("compression chord", "restraint")]
+)
+def test_a_channel_is_not_lost_to_a_name_that_resembles_something_else(tmp_path, names):
+    assert read(tmp_path, [",".join(["time", *names]), *PLAIN], unit="g")[0].channels == names
+
+
+@pytest.mark.parametrize("heading, rate_hz", [("micros", None), ("t_us", None), ("timestamp", 100)])
+def test_a_count_since_power_on_is_no_date(tmp_path, heading, rate_hz):
+    rows = [f"{400_000_000 + 10_000 * index},{row}" for index, row in enumerate(BARE)]
+    recording, _, lost = read(tmp_path, [f"{heading},x (g),y (g)", *rows], rate_hz=rate_hz)
+    assert (recording.rate_hz, recording.start, lost) == (100, None, 0)
+
+
+def test_decimal_commas_are_found_after_a_start_of_zeros(tmp_path):
+    _, values, _ = read(tmp_path, ["x (g);y (g)", *["0;0"] * 300, *["1,002;0,998"] * 300], rate_hz=100)
+    np.testing.assert_allclose(values[-1], [1.002, 0.998])
+
+
+def test_a_spreadsheets_error_in_a_single_column_keeps_its_place(tmp_path):
+    cells = list(map(str, VALUES[:, 0]))
+    _, values, _ = read(tmp_path, ["x (g)", *cells[:-3], "#N/A", "#DIV/0!", *cells[-3:], "end"], rate_hz=100)
+    np.testing.assert_allclose(values[:, 0], np.insert(VALUES[:, 0], [597, 597], np.nan))
 
 
 @pytest.mark.parametrize("between, missing", [([","] * 40, 40), (["x (g),y (g)"], 2), (["#DIV/0!,NaN"], 1)])

@@ -8,7 +8,7 @@ import typer
 from spanwatch_host.cli.model_options import check_output, read_options
 from spanwatch_host.cli.option_groups import option_groups
 from spanwatch_host.cli.output import JsonFlag, print_facts, print_json, print_table, progress
-from spanwatch_host.recordings import ReadOptions, open_recordings
+from spanwatch_host.recordings import ReadOptions, Recording, open_recordings
 from spanwatch_shared.atomic import write_atomically
 from spanwatch_shared.errors import InputError
 
@@ -38,17 +38,24 @@ def inspect(
 ) -> None:
     """Show what was understood of a recording, a bundle, an inspection file or a forecast model."""
     suffix = file.suffix.lower()
-    is_inspections = bool(column or scale) or _holds_inspections(file)
-    if report and (is_inspections or suffix in (".swm", ".swf")):
+    if suffix not in (".swm", ".swf") and not column and not scale:
+        try:
+            recordings = open_recordings(file, reading)
+        except InputError:
+            # Asked only now, as it takes pandas, which would double the time for a recording.
+            if not _holds_inspections(file):
+                raise
+        else:
+            _recordings(recordings, report, as_json)
+            return
+    if report:
         raise InputError(f"--report plots a recording, and {file} is none. Leave it out.")
     if suffix == ".swm":
         _bundle(file, as_json)
     elif suffix == ".swf":
         _forecast_model(file, as_json)
-    elif is_inspections:
-        _inspections(file, column or [], scale, as_json)
     else:
-        _recordings(file, reading, report, as_json)
+        _inspections(file, column or [], scale, as_json)
 
 
 def _holds_inspections(place: Path) -> bool:
@@ -99,18 +106,15 @@ def _inspections(file: Path, columns: list[str], scale: str | None, as_json: boo
         print("\n".join(lines))
 
 
-def _recordings(place: Path, reading: ReadOptions, report: Path | None, as_json: bool) -> None:
+def _recordings(recordings: list[Recording], report: Path | None, as_json: bool) -> None:
     from spanwatch_host import inspection
 
-    recordings = open_recordings(place, reading)
     if report:
         check_output(report, [".html", ".htm"])
-        if len(recordings) > _MOST_PLOTTED:
-            raise InputError(f"--report plots up to {_MOST_PLOTTED} recordings, and {place} has {len(recordings):,}.")
     plotted, listed = [], []
     for number, found in enumerate(map(inspection.examine, recordings)):
         figures = inspection.figures(found)
-        plotted += [found] if report else []
+        plotted += [found] if report and number < _MOST_PLOTTED else []
         if as_json:
             listed.append(figures)
             continue
@@ -126,4 +130,5 @@ def _recordings(place: Path, reading: ReadOptions, report: Path | None, as_json:
         from spanwatch_host.inspection.report import render_report
 
         write_atomically(report, render_report(plotted))
-        progress(f"Wrote {report}")
+        part = f", with the first {len(plotted)} of {len(recordings):,} recordings" * (len(recordings) > len(plotted))
+        progress(f"Wrote {report}{part}")

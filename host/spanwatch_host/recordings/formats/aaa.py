@@ -15,12 +15,13 @@ from pyarrow import csv
 
 from spanwatch_host.recordings.columns import Column
 from spanwatch_host.recordings.contents import Contents
-from spanwatch_host.recordings.formats import Z24_HOUR
+from spanwatch_host.recordings.formats import Z24_HOUR, is_recording
 from spanwatch_host.recordings.formats.arrow import as_floats
 from spanwatch_host.recordings.formats.series import Series, side_by_side
 from spanwatch_host.recordings.formats.stamps import unix_time
 from spanwatch_host.recordings.options import ReadOptions
 from spanwatch_host.recordings.timing import RATES_HZ
+from spanwatch_shared.arrays import Floats
 from spanwatch_shared.channels import MAX_CHANNELS
 from spanwatch_shared.errors import InputError
 
@@ -81,7 +82,7 @@ def _members(path: Path) -> list[str]:
         return []
     with ZipFile(path) as archive:
         names = sorted(name for name in archive.namelist() if not PurePosixPath(name).name.startswith("."))
-    members = [name for name in names if name.lower().endswith(".aaa") and not name.lower().endswith("car.aaa")]
+    members = [name for name in names if name.lower().endswith(".aaa") and is_recording(Path(name))]
     if not members:
         raise InputError(f"{path} holds no .aaa file. Unpack it, and give the folder.")
     return members
@@ -127,7 +128,7 @@ def _start_of(hour: re.Match[str] | None) -> float | None:
     return (_FIRST_DAY + timedelta(days=days, hours=int(hour[3]))).timestamp()
 
 
-def _runs(path: Path, member: str | None, _: None) -> Iterator[tuple[int, Any]]:
+def _samples(path: Path, member: str | None) -> tuple[_Channel, Floats]:
     content, place = _content(path, member), _place(path, member)
     channel = _channel(content, place)
     try:
@@ -141,6 +142,11 @@ def _runs(path: Path, member: str | None, _: None) -> Iterator[tuple[int, Any]]:
     values = as_floats(table["g"])
     if len(values) != channel.count:
         raise InputError(f"{place} says that it has {channel.count:,} samples, but has {len(values):,}.")
+    return channel, values
+
+
+def _runs(path: Path, member: str | None, _file: None, _rows: int) -> Iterator[tuple[int, Any]]:
+    channel, values = _samples(path, member)
     segments = len(channel.starts) if channel.starts and channel.count % len(channel.starts) == 0 else 1
     first, length = 0, channel.count // segments
     for number in range(segments):

@@ -12,7 +12,7 @@ from pyarrow import csv
 
 from spanwatch_host.recordings.formats.arrow import as_floats, as_seconds, as_strings, joined
 from spanwatch_host.recordings.formats.stamps import Stamps, looks_like_stamp
-from spanwatch_host.tables import WHITESPACE, is_number, split_rows, to_number
+from spanwatch_host.tables import COMMENT, WHITESPACE, is_number, split_rows, to_number
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.errors import InputError
 
@@ -22,6 +22,9 @@ MISSING = (
 )  # fmt: skip
 MAX_LINE = 1 << 20
 _ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d{1,9})?(Z|[-+]\d\d:?\d\d)?")
+_QUOTED = re.compile(rb'"[^"]*"')
+_COMMENT_LINE = re.compile(rf"\n{COMMENT.pattern}.*".encode())
+_EMPTY_ROW = re.compile(rb'^[ \t,;|"]+$', re.MULTILINE)
 _FOOTER_ROWS = 100
 _RAGGED_CELLS = 8
 _STRETCH = 1 << 21
@@ -77,8 +80,8 @@ class Parser:
         values, content = None, text.replace("−", "-").encode()
         if not self._stray and not self._empty_rows:
             values = self._regular(content)
-            if values is None and (squared := _squared(content, self._plan.separator)):
-                values = self._regular(squared)
+            if values is None and (tidied := _tidied(content, self._plan)) not in (content, b""):
+                values = self._regular(tidied)
         if values is None:
             middle = text.find("\n", len(text) // 2, -1) + 1
             if len(text) > _MENDED_STRETCH and middle:
@@ -91,9 +94,8 @@ class Parser:
 
     def _regular(self, content: bytes) -> Floats | None:
         plan = self._plan
-        if plan.separator == WHITESPACE:
-            content = _single_blanks(content)
-        width = content[: content.find(b"\n")].count(plan.separator.encode()) + 1
+        content = (_single_blanks(content) if plan.separator == WHITESPACE else content).lstrip(b"\n")
+        width = _QUOTED.sub(b"", content[: content.find(b"\n")]).count(plan.separator.encode()) + 1
         names = [str(place) for place in range(max(width, max([*plan.numbers, *plan.stamps]) + 1))]
         spare = names[plan.width :]
         types = {names[place]: pa.float64() for place in plan.numbers}
@@ -121,8 +123,7 @@ class Parser:
         elif plan.stamps:
             columns.insert(0, self._stamps.seconds(joined([table[names[place]] for place in plan.stamps])))
         values = np.array(columns).T
-        unknown = np.isnan(values[:, 0])
-        if unknown.any() and (plan.stamps or np.isnan(values[unknown]).all(axis=1).any()):
+        if np.isnan(values[:, 0]).any() and (plan.stamps or _EMPTY_ROW.search(content)):
             return None
         return values
 
@@ -138,7 +139,7 @@ class Parser:
             if not any(cells):
                 self._empty_rows += 1
                 continue
-            if cells[0].startswith("#") and cells[0] not in MISSING:
+            if COMMENT.match(cells[0]):
                 continue
             if tuple(filter(None, cells)) in plan.headers:
                 self._empty_rows = max(2, self._empty_rows)
@@ -177,7 +178,7 @@ class Parser:
 
 def is_data(cells: Sequence[str]) -> bool:
     filled = [cell for cell in cells if cell]
-    values = sum(is_value(cell) or looks_like_stamp(cell) for cell in filled)
+    values = sum(is_number(cell) or looks_like_stamp(cell) or is_value(cell) for cell in filled)
     return values >= 2 * len(filled) / 3 or (values >= 2 and any(map(is_number, filled)))
 
 
@@ -185,14 +186,16 @@ def is_value(cell: str) -> bool:
     return cell in MISSING or to_number(cell, ".") is not None or to_number(cell, ",") is not None
 
 
-def _squared(content: bytes, separator: str) -> bytes | None:
-    """The lines padded to the same number of cells, if they differ in that."""
-    if separator == WHITESPACE:
-        return None
-    lines, mark = list(filter(None, content.split(b"\n"))), separator.encode()
+def _tidied(content: bytes, plan: Plan) -> bytes:
+    """Without comments or a blank after each separator, and with ragged lines padded to the same number of cells."""
+    content, mark = _COMMENT_LINE.sub(b"", b"\n" + content)[1:], plan.separator.encode()
+    if plan.separator == WHITESPACE or plan.separator in plan.first_stamp:
+        return content
+    content = content.replace(mark + b" ", mark)
+    lines = list(filter(None, content.split(b"\n")))
     counts = [line.count(mark) for line in lines]
     if not lines or not min(counts) < (most := max(counts)) <= min(counts) + _RAGGED_CELLS:
-        return None
+        return content
     return b"\n".join([line + mark * (most - count) for line, count in zip(lines, counts, strict=True)]) + b"\n"
 
 

@@ -1,9 +1,10 @@
 """miniSEED 2 and 3, through EarthScope's pymseed."""
 
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from pymseed import MS3Record, MS3TraceList, sourceid2nslc
 
@@ -38,18 +39,32 @@ def read(path: Path, options: ReadOptions, *others: Path) -> Contents:
         )
         for (file, source, rate_hz, start_ns, length), name, code in zip(traces, names, codes, strict=True)
     ]
-    return side_by_side(str(path), found, options)
+    return side_by_side(str(path), found, options, _indexes)
 
 
-def _runs(path: Path, source: str, rate_hz: float, start_ns: int, _: None) -> Iterator[tuple[int, Any]]:
-    # The list has the records in the order of time, which in the file they need not be.
-    with MS3TraceList(path, sourceid=source, record_list=True) as listed, path.open("rb") as file:
-        for segment in (segment for trace in listed for segment in trace):
-            number, record = round((segment.starttime - start_ns) * rate_hz / 1e9), MS3Record()
-            for entry in segment.recordlist or ():
-                file.seek(entry.fileoffset)
-                content = file.read(entry.record.reclen)
-                record.parse_into(content, unpack_data=True)
-                values = record.np_datasamples.copy()
-                yield number, values
-                number += len(values)
+@contextmanager
+def _indexes() -> Iterator[Callable[[Path], tuple[BinaryIO, dict[str, Any]]]]:
+    """Opens and indexes each file once, however many of its channels are read."""
+    with ExitStack() as stack:
+
+        @cache
+        def index(path: Path) -> tuple[BinaryIO, dict[str, Any]]:
+            listed = stack.enter_context(MS3TraceList(path, record_list=True))
+            return stack.enter_context(path.open("rb")), {trace.sourceid: trace for trace in listed}
+
+        yield index
+
+
+def _runs(path: Path, source: str, rate_hz: float, start_ns: int, index: Any, _: int) -> Iterator[tuple[int, Any]]:
+    # The index has the records in the order of time, which in the file they need not be.
+    file, traces = index(path)
+    record = MS3Record()
+    for segment in traces[source]:
+        number = round((segment.starttime - start_ns) * rate_hz / 1e9)
+        for entry in segment.recordlist or ():
+            file.seek(entry.fileoffset)
+            content = file.read(entry.record.reclen)
+            record.parse_into(content, unpack_data=True)
+            values = record.np_datasamples.copy()
+            yield number, values
+            number += len(values)

@@ -8,22 +8,32 @@ from typing import Any
 import numpy as np
 
 from spanwatch_host.recordings.columns import Column
-from spanwatch_host.recordings.contents import Contents, orient
+from spanwatch_host.recordings.contents import Contents, check_width
 from spanwatch_host.recordings.options import ReadOptions
-from spanwatch_host.recordings.recording import CHUNK_SAMPLES
+from spanwatch_host.recordings.recording import chunk_rows
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.errors import InputError
 
 
 def read(path: Path, options: ReadOptions) -> Contents:
-    count, width = orient(open_npy(path), str(path)).shape
+    count, width = _matrix(path).shape
+    check_width(width, str(path))
 
     def chunks() -> Iterator[Floats]:
         # A new mapping for each chunk lets go of the pages already read.
-        for first in range(0, count, CHUNK_SAMPLES):
-            yield np.array(orient(open_npy(path), str(path))[first : first + CHUNK_SAMPLES], dtype=np.float64)
+        for first in range(0, count, rows := chunk_rows(width)):
+            yield np.array(_matrix(path)[first : first + rows], dtype=np.float64)
 
     return Contents(columns=[Column()] * width, chunks=chunks)
+
+
+def _matrix(path: Path) -> Any:
+    """Shape (samples, columns): time runs along the longer side."""
+    matrix = open_npy(path)
+    if matrix.dtype.kind not in "fiu" or sum(size > 1 for size in matrix.shape) > 2 or not matrix.size:
+        raise InputError(f"{path} holds {matrix.dtype} values of shape {matrix.shape}, not a matrix of real samples.")
+    matrix = np.atleast_2d(matrix.squeeze())
+    return matrix if matrix.shape[0] >= matrix.shape[1] else matrix.T
 
 
 def open_npy(path: Path) -> Any:

@@ -1,5 +1,6 @@
 """Formats that store each channel by itself: which channels belong together, and those side by side."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -8,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from spanwatch_host.recordings.columns import SAMPLE_TIMES, Column, Role, find_roles
-from spanwatch_host.recordings.contents import Contents
+from spanwatch_host.recordings.contents import Contents, check_width
 from spanwatch_host.recordings.options import ReadOptions
-from spanwatch_host.recordings.recording import CHUNK_SAMPLES
+from spanwatch_host.recordings.recording import chunk_rows
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.units import known_unit
@@ -18,12 +19,12 @@ from spanwatch_shared.units import known_unit
 _SLOW_SAMPLES = 1 << 22
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Series:
     columns: Sequence[Column]
     length: int
-    runs: Callable[[Any], Iterator[tuple[int, Any]]]
-    """Given the open file: runs of samples in order, each with the number of its first sample."""
+    runs: Callable[[Any, int], Iterator[tuple[int, Any]]]
+    """Given the open file and a length to aim at: runs of samples in order, each with its first sample's number."""
     rate_hz: float | None = None
     start: float | None = None
     group: str = ""
@@ -42,6 +43,8 @@ def side_by_side(
     rate_hz = next((series.rate_hz for series in chosen if series.rate_hz), None)
     start = min((series.start for series in chosen if series.start is not None), default=None)
     columns = [column for series in chosen for column in series.columns]
+    check_width(len(columns), name)
+    rows = chunk_rows(len(columns))
     timed = rate_hz is not None and Role.TIME not in _roles(columns)
     slow = None
     if timed and Role.TEMPERATURE not in _roles(columns):
@@ -53,18 +56,18 @@ def side_by_side(
     def chunks() -> Iterator[Floats]:
         with open_file() as file:
             if slow and slow.rate_hz:
-                readings = np.concatenate([run for _, run in slow.runs(file)]).ravel()
+                readings = np.concatenate([run for _, run in slow.runs(file, rows)]).ravel()
                 read_at = lead_s(slow) + np.arange(len(readings)) / slow.rate_hz
-            cursors = [_Cursor(series.runs(file), round(lead_s(series) * (rate_hz or 0))) for series in chosen]
+            cursors = [_Cursor(series.runs(file, rows), round(lead_s(series) * (rate_hz or 0))) for series in chosen]
             edges = np.cumsum([int(timed), *(len(series.columns) for series in chosen)])
             while waiting := [cursor.first for cursor in cursors if cursor.run is not None]:
                 first = min(waiting)
-                table = np.full((edges[-1] + bool(slow), CHUNK_SAMPLES), np.nan).T
-                present = np.zeros(CHUNK_SAMPLES, dtype=bool)
+                table = np.full((edges[-1] + bool(slow), rows), np.nan).T
+                present = np.zeros(rows, dtype=bool)
                 for cursor, left, right in zip(cursors, edges, edges[1:], strict=False):
                     cursor.fill(table[:, left:right], present, first)
                 if timed and rate_hz:
-                    table[:, 0] = np.arange(first, first + CHUNK_SAMPLES) / rate_hz
+                    table[:, 0] = np.arange(first, first + rows) / rate_hz
                 if slow:
                     table[:, -1] = np.interp(table[:, 0], read_at, readings)
                 count = int(present.sum())
@@ -134,13 +137,13 @@ def _choose(name: str, found: Sequence[Series], wanted: Sequence[str] | None) ->
     if len(sets) > 1:
         listed = "; ".join(_in_words(members) for members in list(sets.values())[:8])
         raise InputError(f"{name} holds {len(sets)} sets of channels: {listed}. Choose from one with --channels.")
-    first = signals[0]
+    first, taken = signals[0], set(signals)
     return signals + [
         series
         for series in found
         if (series.group, series.length) == (first.group, first.length)
         and series.rate_hz in (None, first.rate_hz)
-        and not any(series is signal for signal in signals)
+        and series not in taken
         and _roles(series.columns) in ([Role.TIME], [Role.COUNTER], [Role.TEMPERATURE])
     ]
 
@@ -152,4 +155,5 @@ def _in_words(members: Sequence[Series]) -> str:
 
 def distinct(short: Sequence[str], long: Sequence[str]) -> list[str]:
     """Each short name, or the long one where short ones clash."""
-    return [name if short.count(name) == 1 else full for name, full in zip(short, long, strict=True)]
+    counts = Counter(short)
+    return [name if counts[name] == 1 else full for name, full in zip(short, long, strict=True)]

@@ -37,7 +37,7 @@ def read(path: Path, options: ReadOptions) -> Contents:
     return side_by_side(str(path), found, options, lambda: TdmsFile.open(path))
 
 
-def _runs(group: str, channel: str, file: Any) -> Iterator[tuple[int, Any]]:
+def _runs(group: str, channel: str, file: Any, _: int) -> Iterator[tuple[int, Any]]:
     for chunk in file[group][channel].data_chunks():
         values = chunk[:]
         yield (

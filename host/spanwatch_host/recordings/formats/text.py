@@ -8,29 +8,15 @@ from pathlib import Path
 import numpy as np
 
 from spanwatch_host.recordings.columns import SECONDS, Column, Role, find_roles, is_unit, parse_heading
-from spanwatch_host.recordings.contents import Contents
+from spanwatch_host.recordings.contents import Contents, check_width
 from spanwatch_host.recordings.formats.delimited import Parser, Plan, is_data, is_value, stretches
-from spanwatch_host.recordings.formats.notes import Notes
 from spanwatch_host.recordings.formats.stamps import has_year_last, is_day_first, looks_like_stamp
+from spanwatch_host.recordings.formats.titles import rate_in, start_in, unit_in
 from spanwatch_host.recordings.options import ReadOptions
 from spanwatch_host.tables import WHITESPACE, Layout, Row, is_number, read_layout, split_rows
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.units import known_unit
-
-MAX_COLUMNS = 1024
-_RATE = re.compile(
-    r"\b(?:(?:sampl\w*[ _]?)?rate|sampl\w*[ _]?freq\w*|fs|odr|abtastrate)(?:_hz| ?[(\[](k?)hz[)\]])?"
-    r"[\s:=,;\"]+(\d+(?:[.,]\d+)?)[ ,;\t]?(khz)?",
-    re.IGNORECASE,
-)
-_STEP = re.compile(
-    r"\b(?:dt|delta[ _]?t|time[ _]?step|sampl\w*[ _]?(?:interval|period))(?: ?[(\[](\w+)[)\]])?"
-    r"[\s:=,;\"]+(\d*[.,]?\d+(?:e-?\d+)?)[ ,;\t]?([a-zµ]*)",
-    re.IGNORECASE,
-)
-_UNIT = re.compile(r"\bunits?[\s:=,;\"]+([^\s,;\"]+)", re.IGNORECASE)
-_START = re.compile(r"\bstart(?:ed|[ _]?(?:time|date))?[\s:=,;\"]+(\d[^\n;\t\"]*\d:\d\d[^\n,;\t\"]*)", re.IGNORECASE)
 
 
 def read(path: Path, options: ReadOptions) -> Contents:
@@ -38,14 +24,14 @@ def read(path: Path, options: ReadOptions) -> Contents:
     body = [row for row in layout.rows if is_data(row.cells)]
     key = next((place for place, cell in enumerate(body[-1].cells) if _is_reading(cell)), 0) if body else 0
     headers = list(takewhile(lambda row: _is_header(row, key), layout.rows))
-    body = [row for row in layout.rows[len(headers) :] if is_data(row.cells)]
+    body = [row for row in body if not headers or row.line > headers[-1].line]
     if not body:
         last = layout.rows[-1]
         raise InputError(f"{path} has no rows of numbers: line {last.line} holds {' | '.join(last.cells)[:80]!r}.")
-    first_line = layout.rows[len(headers)].line
+    # A recording is kept for each file of a folder, so it must not hold on to the layout's rows.
+    encoding, first_line = layout.encoding, layout.rows[len(headers)].line
     width = max(len(row.cells) for row in body)
-    if width > MAX_COLUMNS:
-        raise InputError(f"{path} has {width:,} columns, over the limit of {MAX_COLUMNS:,}. Save a row per sample.")
+    check_width(width, str(path))
     cells = [[row.cells[place] for row in body if row.cells[place : place + 1] > ("",)] for place in range(width)]
     stamps = _stamp_places(cells, layout.separator)
     names, units = _header_rows(headers, layout, width, stamps)
@@ -58,7 +44,7 @@ def read(path: Path, options: ReadOptions) -> Contents:
     first_stamp, day_first = " ".join(cells[place][0] for place in stamps), options.day_first
     if day_first is None and has_year_last(first_stamp):
         # A slow table, as of temperatures, reaches the 13th of a month only far down.
-        day_first = is_day_first(islice(stretches(path, layout.encoding, first_line), 2), str(path))
+        day_first = is_day_first(islice(stretches(path, encoding, first_line), 2), str(path))
     above = [*split_rows(layout.titles, layout.separator), *headers]
     plan = Plan(
         name=str(path),
@@ -77,16 +63,15 @@ def read(path: Path, options: ReadOptions) -> Contents:
 
     def chunks() -> Iterator[Floats]:
         parser = Parser(plan, first_line)
-        return filter(len, map(parser.parse, stretches(path, layout.encoding, first_line)))
+        return filter(len, map(parser.parse, stretches(path, encoding, first_line)))
 
-    titles = "\n".join([*layout.titles, *(" ".join(row.cells) for row in headers)])
-    unit, start = _UNIT.search(titles), None if stamps else _START.search(titles)
+    titles = "\n".join([*layout.titles, *("\t".join(row.cells) for row in headers)])
     return Contents(
         columns=[Column("time", "s"), *columns] if stamps else columns,
         chunks=chunks,
-        rate_hz=_rate_in(titles),
-        start=Notes({"start": start[1]}).start(options, str(path)) if start else None,
-        unit=known_unit(unit[1]) if unit else None,
+        rate_hz=rate_in(titles, layout.decimal),
+        start=None if stamps else start_in(titles, options, str(path)),
+        unit=unit_in(titles),
     )
 
 
@@ -100,15 +85,6 @@ def _is_header(row: Row, key: int) -> bool:
     if cell and not is_value(cell) and not re.search(r"\b\d", cell):
         return True
     return not is_data(row.cells) and not any(map(_is_reading, row.cells[: key + 2]))
-
-
-def _rate_in(titles: str) -> float | None:
-    if rate := _RATE.search(titles):
-        return float(rate[2].replace(",", ".")) * (1000 if rate[1] or rate[3] else 1)
-    if (step := _STEP.search(titles)) and (scale := SECONDS.get((step[1] or step[3] or "s").lower())):
-        step_s = float(step[2].replace(",", ".")) * scale
-        return 1 / step_s if step_s else None
-    return None
 
 
 def _stamp_places(cells: Sequence[Sequence[str]], separator: str) -> list[int]:

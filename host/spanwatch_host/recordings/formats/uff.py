@@ -1,70 +1,123 @@
-"""Time responses in Universal File Format (data set 58, text or binary), through pyuff."""
+"""Time responses in Universal File Format (data set 58, text or binary).
 
-from collections.abc import Iterator
-from contextlib import nullcontext
-from functools import lru_cache, partial
+pyuff reads the headers. It would load a whole file, at several times its size, so the samples are read here in pieces.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory
+from typing import Any, BinaryIO
 
+import numpy as np
 from pyuff import UFF
 
-from spanwatch_host.recordings.columns import Column
-from spanwatch_host.recordings.contents import Contents, check_loadable
+from spanwatch_host.recordings.columns import SECONDS, Column
+from spanwatch_host.recordings.contents import Contents
 from spanwatch_host.recordings.formats.notes import Notes
 from spanwatch_host.recordings.formats.series import Series, distinct, side_by_side
 from spanwatch_host.recordings.options import ReadOptions
 from spanwatch_shared.errors import InputError
 
 _TIME_RESPONSE, _TIME, _ACCELERATION = 1, 17, 12
+_SINGLE, _DOUBLE = 2, 4
 _DIRECTIONS = {1: "+X", 2: "+Y", 3: "+Z", -1: "-X", -2: "-Y", -3: "-Z"}
+_DELIMITER = re.compile(rb"    -1(?: {74}| *[\r\n]| *\Z)")
+_HEADER_LINES, _HEADER_BYTES = 13, 4096
+_SCAN_BYTES = 1 << 22
+
+
+@dataclass(frozen=True)
+class _Function:
+    head: Mapping[str, Any]
+    body: range
+    """Where its samples lie in the file."""
 
 
 def read(path: Path, options: ReadOptions) -> Contents:
-    check_loadable(path)
-    file = UFF(str(path))
-    functions = {
-        place: file.read_sets(place, header_only=True) for place, kind in enumerate(file.get_set_types()) if kind == 58
-    }
-    heads = {
-        place: head
-        for place, head in functions.items()
-        if head["func_type"] == _TIME_RESPONSE or (head["func_type"], head["abscissa_spec_data_type"]) == (0, _TIME)
-    }
+    functions = [function for function in _functions(path) if _is_time_response(function.head)]
+    heads = [function.head for function in functions]
     if not heads:
         raise InputError(f"{path} holds no time response (data set 58, function type 1). Export the time signals.")
-    if not all(head["abscissa_spacing"] == 1 and head["abscissa_inc"] > 0 for head in heads.values()):
+    if not all(head["abscissa_spacing"] == 1 and head["abscissa_inc"] > 0 for head in heads):
         raise InputError(f"{path} has unevenly spaced samples. Export them with an even spacing.")
-    points = [f"{head['rsp_node']}{_DIRECTIONS.get(head['rsp_dir'], '')}" for head in heads.values()]
+    points = [f"{head['rsp_node']}{_DIRECTIONS.get(head['rsp_dir'], '')}" for head in heads]
     names = distinct(points, [f"{point} ({number})" for number, point in enumerate(points, 1)])
     # Each function has the date at which it was written, which does not say that they start apart.
-    start = Notes({"start": next(iter(heads.values()))["id3"]}).start(options, str(path))
-    earliest_s = min(head["abscissa_min"] for head in heads.values())
+    start = Notes({"start": heads[0]["id3"]}).start(options, str(path))
+    earliest = min(head["abscissa_min"] for head in heads)
     found = [
         Series(
             columns=[Column(name, None if (unit := head["ordinate_axis_units_lab"]) == "NONE" else unit)],
             length=head["num_pts"],
-            runs=partial(
-                _runs, place, round((head["abscissa_min"] - earliest_s) / head["abscissa_inc"]), head["num_pts"]
-            ),
-            rate_hz=Notes({"dt": head["abscissa_inc"]}).rate_hz(),
+            runs=partial(_runs, function, round((head["abscissa_min"] - earliest) / head["abscissa_inc"])),
+            rate_hz=Notes({"dt": head["abscissa_inc"] * SECONDS.get(head["abscissa_axis_units_lab"], 1)}).rate_hz(),
             start=start,
             is_acceleration=head["ordinate_spec_data_type"] == _ACCELERATION,
         )
-        for (place, head), name in zip(heads.items(), names, strict=True)
+        for function, head, name in zip(functions, heads, names, strict=True)
     ]
-    return side_by_side(str(path), found, options, lambda: nullcontext(file))
+    return side_by_side(str(path), found, options, lambda: path.open("rb"))
 
 
-@lru_cache(maxsize=1)
-def _loaded(file: Any) -> dict[int, Any]:
-    """The samples of the file that was read last: opening a recording reads its head, and scoring starts over."""
-    return {}
+def _is_time_response(head: Mapping[str, Any]) -> bool:
+    over_time = head["func_type"] == _TIME_RESPONSE or (head["func_type"], head["abscissa_spec_data_type"]) == (
+        0,
+        _TIME,
+    )
+    return over_time and head["ord_data_type"] in (_SINGLE, _DOUBLE)
 
 
-def _runs(place: int, first: int, count: int, file: Any) -> Iterator[tuple[int, Any]]:
-    loaded = _loaded(file)
-    if place not in loaded:
-        loaded[place] = file.read_sets(place)["data"]
-    if len(loaded[place]) < count:
-        raise ValueError(f"a function has {len(loaded[place]):,} of its {count:,} samples")
-    yield first, loaded[place][:count]
+def _functions(path: Path) -> list[_Function]:
+    headers, bodies = [], []
+    with path.open("rb") as file:
+        for start, stop in pairwise([*_delimiters(file), path.stat().st_size]):
+            file.seek(start)
+            lines = file.read(min(stop - start, _HEADER_BYTES)).splitlines(keepends=True)[:_HEADER_LINES]
+            if len(lines) > 1 and lines[1][:6].strip() == b"58":
+                headers.append(b"".join(lines))
+                bodies.append(range(start + len(headers[-1]), stop))
+    with TemporaryDirectory() as folder:
+        (outline := Path(folder, "headers.uff")).write_bytes(b"".join(header + b"    -1\n" for header in headers))
+        sets = UFF(str(outline))
+        return [_Function(sets.read_sets(place, header_only=True), body) for place, body in enumerate(bodies)]
+
+
+def _delimiters(file: BinaryIO) -> Iterator[int]:
+    offset = 0
+    while content := file.read(_SCAN_BYTES + _HEADER_BYTES):
+        yield from (offset + found.start() for found in _DELIMITER.finditer(content) if found.start() < _SCAN_BYTES)
+        offset = file.seek(offset + _SCAN_BYTES)
+
+
+def _runs(function: _Function, first: int, file: BinaryIO, rows: int) -> Iterator[tuple[int, Any]]:
+    done, count = 0, function.head["num_pts"]
+    for values in (_binary if function.head["binary"] else _text)(function, file, rows):
+        yield first + done, values[: count - done]
+        if (done := done + len(values)) >= count:
+            return
+    raise ValueError(f"a function has {done:,} of its {count:,} samples")
+
+
+def _binary(function: _Function, file: BinaryIO, rows: int) -> Iterator[Any]:
+    kind = np.dtype("<f4" if function.head["ord_data_type"] == _SINGLE else "<f8")
+    kind = kind if function.head["byte_ordering"] == 1 else kind.newbyteorder()
+    for offset in function.body[:: rows * kind.itemsize]:
+        file.seek(offset)
+        yield np.fromfile(file, kind, min(rows, (function.body.stop - offset) // kind.itemsize))
+
+
+def _text(function: _Function, file: BinaryIO, rows: int) -> Iterator[Any]:
+    width, offset = 13 if function.head["ord_data_type"] == _SINGLE else 20, function.body.start
+    while offset < function.body.stop:
+        file.seek(offset)
+        content = file.read(min(rows * width, function.body.stop - offset))
+        # A line that is cut in two waits for the next piece.
+        content = content[: max(content.rfind(b"\n"), content.rfind(b"\r")) + 1] or content
+        offset += len(content)
+        lines = (line.rstrip() for line in content.splitlines())
+        cells = b"".join([line + b" " * (-len(line) % width) for line in lines])
+        yield np.frombuffer(cells, f"S{width}").astype(np.float64)

@@ -9,19 +9,19 @@ from typing import Any
 import numpy as np
 
 from spanwatch_host.recordings.columns import Column, Role, find_roles, parse_heading
-from spanwatch_host.recordings.contents import Contents
+from spanwatch_host.recordings.contents import Contents, check_width
 from spanwatch_host.recordings.formats.notes import Notes
 from spanwatch_host.recordings.formats.series import Series, distinct, side_by_side
 from spanwatch_host.recordings.options import ReadOptions
-from spanwatch_host.recordings.recording import CHUNK_SAMPLES
 from spanwatch_shared.errors import InputError
 
-LONGEST_NOTE = 64
+_LONGEST_NOTE = 64
 """A longer array of numbers is a signal."""
-_MAX_COLUMNS = 1024
+_TILES_AT_ONCE = 2048
+"""HDF5 takes some kilobytes for each stored chunk that one read touches."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Variable:
     path: str
     """Its groups and its name, with slashes between."""
@@ -29,10 +29,12 @@ class Variable:
     fields: Sequence[str] = ()
     """The numeric fields, if it is an array of records."""
     attributes: Mapping[str, Any] = field(default_factory=dict)
+    tile_rows: int | None = None
+    """How many samples are stored together, if they can only be unpacked together."""
 
 
 def is_signal(shape: tuple[int, ...], dtype: Any) -> bool:
-    return len(shape) in (1, 2) and max(shape) > LONGEST_NOTE and (dtype.kind in "fiu" or bool(dtype.names))
+    return len(shape) in (1, 2) and max(shape) > _LONGEST_NOTE and (dtype.kind in "fiu" or bool(dtype.names))
 
 
 def from_variables(
@@ -46,8 +48,8 @@ def from_variables(
     leaves = distinct([each.path.rpartition("/")[2] for each in variables], [each.path for each in variables])
     headings = [parse_heading(leaf) for leaf in leaves]
     roles = find_roles(headings, np.empty((0, len(headings))))
-    signals = [each for each, role in zip(variables, roles, strict=True) if role in (Role.SIGNAL, Role.OTHER)]
-    matrices = [each for each in signals if _width(each) > 1]
+    signals = {each for each, role in zip(variables, roles, strict=True) if role in (Role.SIGNAL, Role.OTHER)}
+    matrices = [each for each in variables if each in signals and _width(each) > 1]
     found = []
     for variable, leaf in zip(variables, leaves, strict=True):
         groups = variable.path.split("/")[:-1]
@@ -84,8 +86,7 @@ def _width(variable: Variable) -> int:
 
 def _columns(name: str, variable: Variable, leaf: str, notes: Notes, alone: bool) -> list[Column]:
     width = _width(variable)
-    if width > _MAX_COLUMNS:
-        raise InputError(f"{name} has {width:,} columns in {variable.path}, over the limit of {_MAX_COLUMNS:,}.")
+    check_width(width, f"{variable.path} in {name}")
     names = list(variable.fields) or (notes.names() if alone and (width > 1 or len(notes.names()) == 1) else [])
     if names and len(names) != width:
         raise InputError(f"{name} has {width} channels but {len(names)} labels.")
@@ -101,8 +102,10 @@ def _columns(name: str, variable: Variable, leaf: str, notes: Notes, alone: bool
     return [parse_heading(heading, unit) for heading, unit in zip(names, units, strict=True)]
 
 
-def _runs(variable: Variable, file: Any) -> Iterator[tuple[int, Any]]:
+def _runs(variable: Variable, file: Any, rows: int) -> Iterator[tuple[int, Any]]:
     array, lying = file[variable.path], variable.shape[0] < variable.shape[-1]
-    for first in range(0, max(variable.shape), CHUNK_SAMPLES):
-        run = array[:, first : first + CHUNK_SAMPLES].T if lying else array[first : first + CHUNK_SAMPLES]
+    if tile := variable.tile_rows:
+        rows = tile * max(1, min(rows // tile, _TILES_AT_ONCE))
+    for first in range(0, max(variable.shape), rows):
+        run = array[:, first : first + rows].T if lying else array[first : first + rows]
         yield first, np.column_stack([run[part] for part in variable.fields]) if variable.fields else run

@@ -1,0 +1,48 @@
+"""Rate, unit and start in the lines of free text above a table."""
+
+import re
+
+from spanwatch_host.recordings.columns import SECONDS, is_unit
+from spanwatch_host.recordings.formats.notes import Notes
+from spanwatch_host.recordings.options import ReadOptions
+from spanwatch_host.tables import to_number
+from spanwatch_shared.units import known_unit
+
+_VALUE = (
+    r"(?:_(?P<suffix>[a-z]+)| ?[(\[](?P<bracketed>[\w/]+)[)\]])?[\s:=,;\"]+"
+    # After a comma, a further one ends the cell.
+    r"(?P<number>(?:\d\d?[ \xa0']\d{3}(?!\d)|(?<!,)\d+(?:\.\d{3})?,\d+|\d+|(?=\.\d))(?:\.\d+)?(?:e[-+]?\d+)?)"
+    r"[ ,;\t]*(?P<unit>[a-zµμ/]*)"
+)
+_RATE_NAMES = (
+    r"\b(?:sampl\w*[ _]?(?:rate|freq[a-z]*)|abtastrate|odr)",
+    # Not a baud rate, or any other that says what it is of.
+    r"(?:\b(?:data|scan|acquisition|logging|recording|output) |(?<![a-z] ))\brate|\bfs",
+)
+_STEP_NAME = r"\b(?:dt|delta[ _]?t|time[ _]?step|sampl\w*[ _]?(?:interval|period))"
+_KILOHERTZ = re.compile(r"k(hz|s.*)")
+_UNIT = re.compile(r"\bunits?[\s:=,;\"]+([^\s,;\"]+)", re.IGNORECASE)
+_START = re.compile(r"\bstart(?:ed|[ _]?(?:time|date))?[\s:=,;\"]+(\d[^\n;\t\"]*\d:\d\d[^\n,;\t\"]*)", re.IGNORECASE)
+
+
+def rate_in(titles: str, decimal: str) -> float | None:
+    """None unless a number plainly is the rate or the step: `FS: 2 g` is a full scale. `decimal` is the table's."""
+    for name in (*_RATE_NAMES, _STEP_NAME):
+        for found in re.finditer(f"(?:{name}){_VALUE}", titles, re.IGNORECASE):
+            unit = (found["suffix"] or found["bracketed"] or found["unit"] or "").lower()
+            if not (number := to_number(found["number"], decimal)):
+                continue
+            if unit in SECONDS or (not unit and name is _STEP_NAME):
+                return 1 / (number * SECONDS.get(unit, 1.0))
+            if name is not _STEP_NAME and (unit == "hz" or not unit or not is_unit(unit)):
+                return number * (1000 if _KILOHERTZ.fullmatch(unit) else 1)
+    return None
+
+
+def unit_in(titles: str) -> str | None:
+    return next(filter(None, map(known_unit, _UNIT.findall(titles))), None)
+
+
+def start_in(titles: str, options: ReadOptions, name: str) -> float | None:
+    found = _START.search(titles)
+    return Notes({"start": found[1]}).start(options, name) if found else None
