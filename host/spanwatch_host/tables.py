@@ -18,6 +18,7 @@ WHITESPACE = " "
 
 # A few accents among digits cannot tell one code page from another, so only what spreadsheets write is offered.
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
+_TAIL_LINES = 40
 _SEPARATORS = ("\t", ";", "|", ",")
 _HINT = re.compile(r'"?sep=(.)"?\s*$', re.IGNORECASE)
 _NUMBER = re.compile(r"[-+−]?(\d+([.,]\d+)*\.?|[.,]\d+)([eE][-+]?\d+)?")
@@ -90,11 +91,10 @@ def layout_of(text: str, name: str, encoding: str = "utf_8") -> Layout:
             raise InputError(f"{name} holds no rows.")
         rows = rows[_start(rows, separator) :]
         # A sensor that starts with zeros shows its decimal mark only further down.
-        decimal = _mark_of(rows, separator) or decimal_mark(_head_rows(body[-HEAD_ROWS:], separator), separator)
+        decimal = _mark_of(rows, separator) or decimal_mark(_head_rows(body[-_TAIL_LINES:], separator), separator)
     except csv.Error as error:
         raise InputError(
-            f"{name} has a line of over {csv.field_size_limit():,} characters. "
-            "Look for a quote that is never closed, or for a series saved along a row."
+            f"{name} has a cell of over {csv.field_size_limit():,} characters. Look for a quote that is never closed."
         ) from error
     titles = tuple(line.strip() for line in body[: rows[0].line - 1] if line.strip(separator + ' \t\n"'))
     return Layout(encoding, separator, decimal, titles, tuple(rows))
@@ -166,7 +166,8 @@ def _separator(lines: Sequence[str]) -> str:
     body = words[len(words) // 2 :]
     if _is_one_column_of_decimal_commas(words):
         return ";"
-    agreeing = {separator: _rows_that_agree(_head_rows(lines, separator)) for separator in _SEPARATORS}
+    text = "".join(lines)
+    agreeing = {mark: _rows_that_agree(_head_rows(lines, mark)) if mark in text else 0 for mark in _SEPARATORS}
     best = max(_SEPARATORS, key=agreeing.__getitem__)
     if not agreeing[best]:
         return WHITESPACE if _rows_that_agree(words) and any(map(is_number, words[-1].cells[1:])) else ","

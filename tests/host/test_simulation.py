@@ -4,6 +4,7 @@ from scipy.signal import welch
 
 from spanwatch_host.simulation import Beam, Damage, Scene, simulate
 from spanwatch_host.simulation.beam import find_modes
+from spanwatch_shared.errors import InputError
 from tests.models import signal
 
 
@@ -34,6 +35,11 @@ def test_the_signal_rings_at_the_first_mode_under_uneven_traffic_and_over_its_no
     assert np.sqrt(density[(hertz > 0.2) & (hertz < 1)].mean()) == pytest.approx(25 * 9.80665e-6, rel=0.1)
     loudness = signal(20)[:, 0].reshape(-1, 500).std(axis=1)
     assert loudness.max() > 20 * loudness.min()
+
+
+def test_less_than_a_sample_is_refused():
+    with pytest.raises(InputError, match="for some minutes"):
+        simulate(Scene(), 1e-5, 0)
 
 
 def test_a_seed_repeats_and_another_does_not():

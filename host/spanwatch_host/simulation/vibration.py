@@ -50,7 +50,8 @@ def simulate(
 ) -> Recording:
     """A simulated recording. It is made as it is read, and is the same each time."""
     first_hz = find_modes(scene.beam).frequencies_hz[0] * scene.stretch
-    if not (1 <= scene.channel_count <= MAX_CHANNELS and minutes > 0 and 0 < first_hz < 0.45 * scene.rate_hz):
+    count = minutes * 60 * scene.rate_hz
+    if not (1 <= scene.channel_count <= MAX_CHANNELS and count >= 1 and 0 < first_hz < 0.45 * scene.rate_hz):
         raise InputError(
             f"Simulate 1 to {MAX_CHANNELS} channels, for some minutes, "
             f"at over {first_hz / 0.45:.3g} Hz for this first mode."
@@ -63,7 +64,7 @@ def simulate(
         unit="m/s2",
         channels=scene.channels,
         start=start,
-        blocks=lambda: _blocks(scene, round(minutes * 60 * scene.rate_hz), seed, start),
+        blocks=lambda: _blocks(scene, round(count), seed, start),
     )
 
 

@@ -257,7 +257,7 @@ def test_lvm_segments_join_only_where_their_times_meet(tmp_path, x_column, x0_ru
         for index, (x, y, z) in enumerate(rows):
             comment = "\ta lorry" if index == 7 else ""
             text += f"{x0 + index / 100 if x_column else ''}\t{x}\t{y}\t{z}{comment}\n".replace(".", ",")
-    (tmp_path / "a.lvm").write_text(text, newline="\r\n")
+    (tmp_path / "a.lvm").write_text(text, newline="\r\n" if x_column else "\r")
     recording, values = read(tmp_path)
     assert (recording.rate_hz, recording.start, gaps(recording)) == (100, START.timestamp(), [500])
     np.testing.assert_allclose(values, VALUES)

@@ -38,7 +38,7 @@ class _Segment:
 
 def read(path: Path, options: ReadOptions) -> Contents:
     head, encoding = read_head(path)
-    head = head.replace("\r\n", "\n")
+    head = re.sub(r"\r\n?", "\n", head)
     header = _HEADER.search(head)
     if not head.startswith("LabVIEW Measurement") or header is None:
         from spanwatch_host.recordings.formats import text

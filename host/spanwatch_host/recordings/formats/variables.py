@@ -10,7 +10,7 @@ import numpy as np
 
 from spanwatch_host.recordings.columns import Column, Role, find_roles, parse_heading
 from spanwatch_host.recordings.contents import Contents, check_width
-from spanwatch_host.recordings.formats.notes import Notes
+from spanwatch_host.recordings.formats.notes import Notes, telling
 from spanwatch_host.recordings.formats.series import Series, distinct, side_by_side
 from spanwatch_host.recordings.options import ReadOptions
 from spanwatch_shared.errors import InputError
@@ -45,6 +45,7 @@ def from_variables(
     open_file: Callable[[], AbstractContextManager[Any]],
 ) -> Contents:
     """`notes` has the small values of each group. The open file gives a variable's array by its path."""
+    notes = {group: telling(values) for group, values in notes.items()}
     leaves = distinct([each.path.rpartition("/")[2] for each in variables], [each.path for each in variables])
     headings = [parse_heading(leaf) for leaf in leaves]
     roles = find_roles(headings, np.empty((0, len(headings))))
