@@ -1,78 +1,74 @@
-"""Wall time and peak memory of `build`, `score` and `--help`, as users run them."""
+"""Every command that needs no hub, as users run it, on a small input, the usual one and ten times that."""
 
 import argparse
-import os
-import subprocess
-import sys
+import re
+import shlex
+import shutil
 import tempfile
-import time
+from functools import partial
 from pathlib import Path
 
-import numpy as np
+from benchmarks.inputs import BRIDGES, MINUTES, UNTIL, write_inputs
+from benchmarks.timing import add_choices, compare_sizes, of_command
+from tests.commands import SPANWATCH, SPANWATCH_NODE
 
-from spanwatch_host.recordings.writing import write_recording
-from spanwatch_host.simulation import Scene, simulate
+_TESTS = "--healthy healthy.csv --damaged damaged.csv"
+_FORECAST = f"model.swf inventory.csv --until {UNTIL}"
+JOBS = {
+    "--help": "",
+    "simulate": "--minutes {minutes} --out out/simulated.csv",
+    "inspect": "baseline.csv",
+    "inspect --report": "out/inspect.html baseline.csv",
+    "build": "baseline.csv --out small.swm",
+    "train": "baseline.csv --out base.swm",
+    "prune": "base.swm baseline.csv --out out/pruned.swm",
+    "prune --layer": "decoder --proportion 0.3 base.swm baseline.csv --out out/paper.swm",
+    "front": "base.swm baseline.csv",
+    "export": "small.swm --out out/small.tflite",
+    "export --qat": "small.swm baseline.csv --out out/integer.swm",
+    "score": "small.swm baseline.csv --out out/scores.csv",
+    "evaluate": f"small.swm {_TESTS} --report out/evaluation.html",
+    "frequencies": "frequencies.csv --healthy frequencies.csv --out out/judged.csv",
+    "tune": "baseline.csv --trials 3 --out out/tuned.toml",
+    "compare": f"baseline.csv {_TESTS} --methods ga,l1,pca,mahalanobis",
+    "study": "study.toml --out out/study",
+    "fleet build": "nodes --out out/models",
+    "forecast simulate": "--bridges {bridges} --out out/inventory.csv",
+    "forecast fit": "inventory.csv --out model.swf",
+    "forecast predict": f"{_FORECAST} --out out/forecast.csv",
+    "forecast predict --report": f"out/forecast.html {_FORECAST} --out out/forecast.csv",
+    "forecast rank": _FORECAST,
+    "forecast outlook": _FORECAST,
+    "forecast backtest": "inventory.csv",
+    "forecast compare": "inventory.csv --component deck",
+}
+_MAKERS = {"small.swm": "build", "base.swm": "train", "model.swf": "forecast fit"}
 
-DAY_S = 86400
 
+def costs_at(root, only, size):
+    folder = root / size
+    write_inputs(folder, size)
+    shutil.rmtree(folder / "out", ignore_errors=True)
 
-def run(label, *words, signal_s=None, repeats=1):
-    results = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        child = subprocess.Popen(
-            [Path(sys.executable).with_name("spanwatch"), *map(str, words)],
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.PIPE,
-        )
-        said = child.stderr.read()
-        _, status, usage = os.wait4(child.pid, 0)
-        if status:
-            sys.exit(said.decode())
-        results.append((time.perf_counter() - start, usage.ru_maxrss / 1024))
-    seconds, megabytes = min(results)
-    speed = f", {signal_s / seconds:,.0f}x real time" if signal_s else ""
-    print(f"{label}: {seconds:.2f} s, {megabytes:,.0f} MB{speed}", flush=True)
+    def run(name):
+        words = shlex.split(f"{name} {JOBS[name].format(minutes=MINUTES[size], bridges=BRIDGES[size])}")
+        for file in _MAKERS.keys() & words:
+            if _MAKERS[file] != name and not (folder / file).exists():
+                run(_MAKERS[file])
+        return of_command(SPANWATCH, *words, cwd=folder, repeats=3 if name in ("--help", "score", "inspect") else 1)
 
-
-def month(folder, day):
-    """One file: a simulated day, thirty times over."""
-    samples = np.load(day)
-    with (folder / "month.npy").open("wb") as file:
-        header = {"descr": "<f4", "fortran_order": False, "shape": (30 * len(samples), 3)}
-        np.lib.format.write_array_header_1_0(file, header)
-        for _ in range(30):
-            samples.tofile(file)
-    return folder / "month.npy"
+    yield from ((name, run(name)) for name in JOBS if re.search(only, name))
+    if re.search(only, "node bench"):
+        yield "node bench", of_command(SPANWATCH_NODE, "bench", "--model", "small.swm", cwd=folder)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--z24", type=Path)
-    parser.add_argument("--month", action="store_true", help="also build from 30 days, which takes 3 GB of disk")
+    parser.add_argument("--folder", type=Path, help="keeps the inputs, 2 GB, for another run")
+    add_choices(parser)
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as name:
-        folder, bare = Path(name), ("--rate", 100, "--unit", "m/s2")
-        model, scores = folder / "m.swm", ("--out", folder / "scores.csv")
-        run("--help", "--help", repeats=5)
-        if options.z24:
-            fold = options.z24 / "0[128]" / "avt" / "*setup0[235689].mat"
-            run("build, a Z24 fold", "build", fold, "--channels", "R2L,R2T,R2V", "--out", model)
-            run("score, all of Z24", "score", model, options.z24, *scores, signal_s=152 * 655)
-        for file, minutes, start in (
-            ("base.csv", 120, None),
-            ("short.npy", 1, None),
-            ("short.csv", 1, None),
-            ("day.npy", 1440, None),
-            ("day.csv", 1440, 1.8e9),
-        ):
-            write_recording(simulate(Scene(), minutes, 0, start=start), folder / file)
-        run("build, 2 simulated hours", "build", folder / "base.csv", "--out", model)
-        for file, signal_s in (("short.npy", None), ("short.csv", None), ("day.npy", DAY_S), ("day.csv", DAY_S)):
-            run(f"score, {file}", "score", model, folder / file, *scores, *bare, signal_s=signal_s, repeats=3)
-        if options.month:
-            run("build, 30 simulated days", "build", month(folder, folder / "day.npy"), "--out", model, *bare)
-    print(f"Load average {os.getloadavg()[1]:.1f}")
+    with tempfile.TemporaryDirectory() as scratch:
+        compare_sizes(options.sizes, partial(costs_at, options.folder or Path(scratch), options.only))
 
 
 if __name__ == "__main__":
