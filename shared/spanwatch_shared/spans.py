@@ -85,11 +85,10 @@ def find_shift(alignment: Alignment, spectra: Spectra, temperature_c: float | No
         # Sharp peaks that no stretch lines up are a changed structure; blurred ones are noise.
         softening = float(clear and alignment.contrast.max() >= spectra.usual_contrast.max() / 2)
     else:
-        softening = expected.softening(measured)
+        softening = float(expected.softening(measured))
     rise = float(np.fmax(0.0, changes[0] - expected.above[0] / 2))
-    return Shift(
-        alignment, changes, softening, rise, float(np.exp(expected.centre[0] + rise)), expected.in_range, clear
-    )
+    undo = float(np.exp(expected.centre[0] + rise))
+    return Shift(alignment, changes, softening, rise, undo, bool(expected.in_range), clear)
 
 
 def tracked(alignment: Alignment, least_match: float = 0.0) -> Floats:

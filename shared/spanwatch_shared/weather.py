@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spanwatch_shared.arrays import Floats
+from spanwatch_shared.arrays import Floats, Mask
 
 NEW_DAY_FALL = 0.02
 """The fall of all frequencies that an ordinary new day stays under. One mode alone is allowed twice as much."""
@@ -19,7 +19,7 @@ _THAW = 0.15
 
 @dataclass(frozen=True)
 class Expectation:
-    """Each array has an entry per series (all frequencies together, then each mode), as a logarithm."""
+    """Logarithms of shape (..., series): all frequencies together, then each mode. `in_range` lacks that axis."""
 
     centre: Floats
     below: Floats
@@ -29,19 +29,19 @@ class Expectation:
     """The further fall that a temperature outside the baseline's range could explain."""
     trend: Floats
     """The likeliest change there: the warm end's slope, carried on."""
-    in_range: bool
+    in_range: Mask
 
     @property
     def limits(self) -> Floats:
         """The falls that neither a new day nor the baseline's own scatter explains."""
-        new_day = np.full(len(self.below), 2 * NEW_DAY_FALL)
+        new_day = np.full(self.below.shape[-1], 2 * NEW_DAY_FALL)
         new_day[0] = NEW_DAY_FALL
         return np.asarray(np.hypot(new_day, self.below))
 
-    def softening(self, measured: Floats, *, cautious: bool = True) -> float:
-        """The worst fall over its limit. A series that was not measured is NaN, but the first must be there."""
+    def softening(self, measured: Floats, *, cautious: bool = True) -> Floats:
+        """The worst fall over its limit. A series that was not measured is NaN."""
         expected = self.centre - self.allowance if cautious else self.centre + self.trend
-        return float(np.nanmax((expected - measured) / self.limits))
+        return np.asarray(np.fmax.reduce((expected - measured) / self.limits, axis=-1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,30 +57,33 @@ class Weather:
     def range_c(self) -> tuple[float, float] | None:
         return (float(self.knots_c[0]), float(self.knots_c[-1])) if len(self.knots_c) > 1 else None
 
-    def expect(self, temperature_c: float | None, first_series: float) -> Expectation:
-        """With no temperature, take the one in range that best explains the measured value of the first series."""
+    def expect(self, temperature_c: Floats | float | None, first_series: Floats | float) -> Expectation:
+        """For one measurement, or an array of them.
+
+        With no temperature (None or NaN), take the one in range that best explains the measured first series.
+        """
         if self.range_c is None:
-            nothing = np.zeros(len(self.centres))
-            return Expectation(self.centres[:, 0], self.below[:, 0], self.above[:, 0], nothing, nothing, True)
+            nothing, always = np.zeros(len(self.centres)), np.ones(np.shape(first_series), dtype=bool)
+            return Expectation(self.centres[:, 0], self.below[:, 0], self.above[:, 0], nothing, nothing, always)
         coldest, warmest = self.range_c
-        if temperature_c is None:
+        celsius = np.array(temperature_c, dtype=float)
+        if (unknown := np.isnan(celsius)).any():
             choices = np.linspace(coldest, warmest, 200)
-            misses = np.abs(np.interp(choices, self.knots_c, self.centres[0]) - first_series)
-            temperature_c = float(choices[misses.argmin()])
-        mix = knot_weights(np.array([temperature_c]), self.knots_c)[0]
-        past_c = max(coldest - temperature_c, temperature_c - warmest, 0.0)
-        edge, inner = (-1, -2) if temperature_c > warmest else (0, 1)
-        outward = (self.centres[:, inner] - self.centres[:, edge]) / abs(self.knots_c[edge] - self.knots_c[inner])
-        allowance = past_c * np.maximum(outward, _WARM_SOFTENING if edge else 0.0)
+            misses = np.interp(choices, self.knots_c, self.centres[0]) - np.asarray(first_series)[unknown][:, None]
+            celsius[unknown] = choices[np.abs(misses).argmin(axis=1)]
+        mix, celsius = knot_weights(celsius, self.knots_c), celsius[..., None]
+        warm, past_c = celsius > warmest, np.abs(celsius - celsius.clip(coldest, warmest))
+        slopes = np.diff(self.centres) / np.diff(self.knots_c)
+        outward = np.where(warm, -slopes[:, -1], slopes[:, 0])
         # Frost stiffens a deck so sharply that neither side of it says anything about the other.
-        across_frost = coldest >= _FREEZING_C > temperature_c or warmest <= _FREEZING_C < temperature_c
-        if across_frost and edge:
-            allowance = allowance + _THAW
-        trend = -outward * (past_c if edge and not across_frost else 0.0)
-        in_range = past_c <= RANGE_MARGIN_C and not across_frost
-        return Expectation(self.centres @ mix, self.below @ mix, self.above @ mix, allowance, trend, in_range)
+        thawed = (warmest <= _FREEZING_C) & (celsius > _FREEZING_C)
+        across_frost = thawed | ((coldest >= _FREEZING_C) & (celsius < _FREEZING_C))
+        allowance = past_c * np.maximum(outward, warm * _WARM_SOFTENING) + thawed * _THAW
+        trend = -outward * past_c * (warm & ~thawed)
+        in_range = ((past_c <= RANGE_MARGIN_C) & ~across_frost)[..., 0]
+        return Expectation(mix @ self.centres.T, mix @ self.below.T, mix @ self.above.T, allowance, trend, in_range)
 
 
 def knot_weights(temperatures_c: Floats, knots_c: Floats) -> Floats:
-    """Shape (temperatures, knots): each knot's part in linear interpolation, constant past the ends."""
-    return np.stack([np.interp(temperatures_c, knots_c, unit) for unit in np.eye(len(knots_c))], axis=1)
+    """Shape (..., knots): each knot's part in linear interpolation, constant past the ends."""
+    return np.stack([np.interp(temperatures_c, knots_c, unit) for unit in np.eye(len(knots_c))], axis=-1)

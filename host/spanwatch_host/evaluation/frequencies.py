@@ -12,7 +12,7 @@ from spanwatch_host.recordings.columns import Role, find_roles, to_celsius
 from spanwatch_host.recordings.formats import read_contents
 from spanwatch_host.recordings.options import ReadOptions
 from spanwatch_host.recordings.timing import date_scale
-from spanwatch_shared.arrays import Floats
+from spanwatch_shared.arrays import Floats, Ints
 from spanwatch_shared.atomic import atomic_path
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.reports import State
@@ -20,6 +20,7 @@ from spanwatch_shared.spreadsheet import as_text
 
 LEAST_ROWS = 30
 MAX_CELLS = 20_000_000
+_BATCH_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -82,35 +83,37 @@ def judge_frequencies(healthy: FrequencyTable, table: FrequencyTable) -> Judgeme
         raise InputError(f"The healthy table has {whole.sum()} rows with every frequency; it needs {LEAST_ROWS}.")
     usual_hz = np.exp(np.log(healthy.frequencies_hz[whole]).mean(axis=0))
     weather = fit_weather(_series(healthy.frequencies_hz[whole] / usual_hz), healthy.temperatures_c[whole])
-    scores, states, expected_hz = np.full(len(table.times), np.nan), [], np.full(table.frequencies_hz.shape, np.nan)
-    for row, (measured, celsius) in enumerate(
-        zip(_series(table.frequencies_hz / usual_hz), table.temperatures_c, strict=True)
-    ):
-        if np.isnan(measured[0]):
-            states.append("")
-            continue
-        expected = weather.expect(float(celsius) if np.isfinite(celsius) else None, measured[0])
-        scores[row] = expected.softening(measured, cautious=False)
-        expected_hz[row] = usual_hz * np.exp(expected.centre + expected.trend)[1:]
-        if expected.in_range:
-            states.append(State.WATCH if scores[row] > 1 else State.HEALTHY)
-        else:
-            states.append(State.WATCH if expected.softening(measured) > 1 else State.OUT_OF_RANGE)
-    return Judgement(scores, states, expected_hz)
+    measured = _series(table.frequencies_hz / usual_hz)
+    scores, expected_hz = np.full(len(measured), np.nan), np.full(table.frequencies_hz.shape, np.nan)
+    states = np.full(len(measured), "", dtype=object)
+    for rows in _in_batches(np.flatnonzero(np.isfinite(measured[:, 0]))):
+        expected = weather.expect(table.temperatures_c[rows], measured[rows, 0])
+        scores[rows] = expected.softening(measured[rows], cautious=False)
+        expected_hz[rows] = usual_hz * np.exp(expected.centre + expected.trend)[..., 1:]
+        fallen = np.where(expected.in_range, scores[rows], expected.softening(measured[rows])) > 1
+        states[rows] = np.select([fallen, expected.in_range], [State.WATCH, State.HEALTHY], State.OUT_OF_RANGE)
+    return Judgement(scores, states.tolist(), expected_hz)
 
 
 def write_judgement(table: FrequencyTable, judgement: Judgement, path: Path) -> None:
-    figures = np.column_stack([table.temperatures_c, table.frequencies_hz, judgement.expected_hz])
+    figures = np.column_stack([judgement.scores, table.temperatures_c, table.frequencies_hz, judgement.expected_hz])
+    names = [as_text(name) for name in table.names]
+    header = ["row", "time", "score", "state", "temperature_c", *names, *(f"{name}_expected" for name in names)]
+    line = "%d,%s,%.5g,%s" + ",%.5g" * (figures.shape[1] - 1) + "\n"
     with atomic_path(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        names = [as_text(name) for name in table.names]
-        writer.writerow(
-            ["row", "time", "score", "state", "temperature_c", *names, *(f"{name}_expected" for name in names)]
-        )
-        for row, (time, score, state) in enumerate(zip(table.times, judgement.scores, judgement.states, strict=True)):
-            when = f"{np.datetime64(round(time), 's')}Z" if np.isfinite(time) else ""
-            score_text, *rest = ("" if np.isnan(value) else f"{value:.5g}" for value in (score, *figures[row]))
-            writer.writerow([row + 1, when, score_text, state, *rest])
+        csv.writer(file, lineterminator="\n").writerow(header)
+        for rows in _in_batches(np.arange(len(figures))):
+            times = np.datetime_as_string(table.times[rows].round().astype("M8[s]"), timezone="UTC").tolist()
+            scores, *rest = figures[rows].T.tolist()
+            states = [judgement.states[row] for row in rows.tolist()]
+            text = "".join(
+                line % cells for cells in zip((rows + 1).tolist(), times, scores, states, *rest, strict=True)
+            )
+            file.write(text.replace(",nan", ",").replace(",NaT", ","))
+
+
+def _in_batches(rows: Ints) -> list[Ints]:
+    return np.array_split(rows, len(rows) // _BATCH_ROWS + 1)
 
 
 def _load(chunks: Iterable[Floats], path: Path) -> Floats:
