@@ -18,10 +18,11 @@ import numpy as np
 
 from spanwatch_host.fleet.client import HubClient
 from spanwatch_host.fleet.site import Site, write_secret
+from spanwatch_host.libraries import require
 from spanwatch_host.progress import Progress
 from spanwatch_host.simulation import Beam, Damage, Scene, simulate
 from spanwatch_shared.blocks import Block
-from spanwatch_shared.errors import SpanwatchError
+from spanwatch_shared.errors import InputError, SpanwatchError
 from spanwatch_shared.reports import REPORT_S
 
 BRIDGES = {"span-1": "SIM-0007", "span-2": "SIM-0007", "span-3": "SIM-0012"}
@@ -39,7 +40,10 @@ _PATIENCE_S = 60
 
 
 def run_demo(folder: Path, progress: Progress, *, stay: bool = False) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
+    require("tensorflow", "keras")
+    if folder.is_dir() and any(folder.iterdir()) and not (folder / SITE).is_dir():
+        raise InputError(f"{folder} holds files that the demo did not write. Name a new folder with --folder.")
+    (folder / SITE).mkdir(mode=0o700, parents=True, exist_ok=True)
     for command in (
         "simulate --out baseline.csv",
         "simulate --out healthy.csv --minutes 45 --seed 1",

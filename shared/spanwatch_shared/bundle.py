@@ -86,6 +86,8 @@ def save_bundle(bundle: Bundle, path: str | Path) -> None:
 
 
 def load_bundle(path: str | Path) -> Bundle:
+    if Path(path).is_dir():
+        raise InputError(f"{path} is a folder, where a bundle (.swm) is expected. The model comes before recordings.")
     with Path(path).open("rb") as file:
         return decode_bundle(file.read(min(Path(path).stat().st_size, MAX_BUNDLE_BYTES) + 1), str(path))
 

@@ -54,12 +54,13 @@ class Judge:
 
     def __init__(self, bundle: Bundle, engine: Engine, alarm: Alarm) -> None:
         self._bundle, self._engine, self._alarm = bundle, engine, alarm
+        self._names = [f"channel {name}" if name.isdecimal() else name for name in bundle.channels]
         self._minutes: deque[Minute] = deque(maxlen=math.ceil(bundle.decision_s / REPORT_S))
 
     def judge(self, minute: Minute) -> Report:
         bundle = self._bundle
         self._minutes.append(minute)
-        report = _describe(minute, bundle.channels)
+        report = _describe(minute, self._names)
         if report.state is State.SENSOR_FAULT:
             return report
         if needed := bundle.features.unsuited_rate(minute.rate_hz):
@@ -72,7 +73,7 @@ class Judge:
             if minute.good_share >= _SOUND_SHARE:
                 return report
             return replace(
-                report, state=State.SENSOR_FAULT, reason=explanation.explain_faults(minute.faults, bundle.channels)
+                report, state=State.SENSOR_FAULT, reason=explanation.explain_faults(minute.faults, self._names)
             )
 
         reading = bundle.reader.read(span)
@@ -80,7 +81,7 @@ class Judge:
         if bundle.spectra is not None:
             dead = sensor_health.dead_channels(reading, bundle.spectra, bundle.sensor)
             if dead.any():
-                names = ", ".join(np.array(bundle.channels)[dead])
+                names = ", ".join(np.array(self._names)[dead])
                 return replace(report, state=State.SENSOR_FAULT, reason=f"There is only noise on {names}.")
             if sensor_health.featureless(reading, bundle.spectra).all():
                 return replace(report, state=State.TOO_QUIET, reason="No mode stands over the sensor's noise.")
@@ -107,7 +108,7 @@ class Judge:
     def _explain(
         self, report: Report, shift: Shift, evidence: scoring.Evidence, spectra: Spectra, features: SpectrumFeatures
     ) -> Report:
-        channels = self._bundle.channels
+        channels = self._names
         modes_hz = np.array([mode.frequency_hz for mode in spectra.modes]) * shift.alignment.factors[1:]
         report = replace(
             report,
@@ -130,7 +131,7 @@ class Judge:
         )
 
 
-def _describe(minute: Minute, channels: tuple[str, ...] | None) -> Report:
+def _describe(minute: Minute, channels: list[str] | None) -> Report:
     # A slow structure has a frame or two in a minute, and one spike in them is no fault of the sensor.
     telling = len(minute.faults) >= _TELLING_FRAMES or (minute.faults > Fault.SPIKING).any()
     faulty = minute.good_share < LEAST_COVERAGE and telling

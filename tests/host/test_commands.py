@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from signal import SIGINT, SIGKILL
 import numpy as np
 import pytest
 
+from spanwatch_host.cli.output import print_table
 from tests.commands import SPANWATCH, spanwatch
 from tests.models import signal, small_bundle
 from tests.services import find_program
@@ -97,6 +99,8 @@ def test_channels_with_other_names_are_mapped_in_the_order_given(folder):
         ("score m.swm absent.npy --out x.csv", "no file absent.npy"),
         ("score healthy.npy healthy.npy --out x.csv", "not a whole spanwatch bundle"),
         ("score m.swm healthy.npy --out healthy.npy --rate 100 --unit g", "would be lost"),
+        ("score . m.swm --out x.csv", "The model comes before"),
+        ("evaluate m.swm --healthy healthy.npy damaged.npy --damaged damaged.npy", "quotes round a glob"),
         ("score m.swm healthy.npy --out x.csv --rate 2000 --unit g", "nothing to score"),
         ("build healthy.npy --out x.swm --rate 100 --unit g", "too short"),
         ("build healthy.npy --out x.swm --size 7", "--size"),
@@ -107,6 +111,65 @@ def test_channels_with_other_names_are_mapped_in_the_order_given(folder):
 def test_bad_input_exits_2_with_a_message_and_writes_nothing(folder, words, message):
     assert message in spanwatch(*words.split(), cwd=folder, expect=2).stderr
     assert not list(folder.glob("*x.*"))
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "score m.swm healthy.npy --rate 100 --unit g --out",
+        "simulate --minutes 1 --out",
+        "frequencies a.csv --healthy a.csv --out",
+        "forecast simulate --out",
+        "forecast fit a.csv --out",
+        "forecast predict a.swf a.csv --until 2040 --out",
+        "forecast predict a.swf a.csv --until 2040 --out a.csv --report",
+        "forecast compare a.csv --report",
+        "front m.swm healthy.npy --rate 100 --unit g --out",
+        "report B-12 --site site --out",
+        "backup --site site --out",
+    ],
+)
+def test_a_file_of_the_users_own_is_not_taken_for_an_old_output(folder, words):
+    (folder / "mine.csv").write_text(mine := "time,z\n0,0.1\n0.01,0.2\n")
+    assert "did not write" in spanwatch(*words.split(), "mine.csv", cwd=folder, expect=2).stderr
+    assert (folder / "mine.csv").read_text() == mine
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "score m.swm healthy.npy --rate 100 --unit g --out again.csv",
+        "simulate --minutes 1 --out twice.csv",
+        "simulate --minutes 1 --channels 6 --start 2026-01-01 --out dated.csv",
+        "simulate --minutes 1 --out twice.npy",
+        "forecast simulate --bridges 20 --out inventory.csv",
+    ],
+)
+def test_a_command_replaces_its_own_output(folder, words):
+    spanwatch(*words.split(), cwd=folder)
+    first = (folder / words.split()[-1]).stat().st_ino
+    spanwatch(*words.split(), cwd=folder)
+    assert (folder / words.split()[-1]).stat().st_ino != first
+
+
+def test_the_demo_leaves_a_folder_of_the_users_own_alone(folder):
+    assert "--folder" in spanwatch("demo", "--folder", folder, expect=2).stderr
+
+
+def test_evaluate_says_when_the_build_saw_a_recording_or_the_sets_are_swapped(folder):
+    np.save(folder / "seen.npy", signal(90, seed=100))
+
+    def said(healthy, damaged):
+        return spanwatch("evaluate", "m.swm", "--healthy", healthy, "--damaged", damaged, *IN_SI, cwd=folder).stdout
+
+    assert "built from seen.npy" in said("seen.npy", "damaged.npy")
+    assert not re.search("Flattered|Backwards", said("healthy.npy", "damaged.npy"))
+    assert "swapped" in said("damaged.npy", "healthy.npy")
+
+
+def test_a_table_cuts_no_cell_and_passes_on_no_escape(capsys):
+    print_table(["id", "message"], [["x" * 500, "\x1b[2J"], [None, 3]])
+    assert capsys.readouterr().out.splitlines() == [f"{'id':502}message", "x" * 500 + "   [2J", " " * 502 + "3"]
 
 
 @pytest.mark.parametrize("interruption", [SIGINT, SIGKILL])

@@ -70,6 +70,15 @@ def test_a_site_goes_to_postgresql_and_back_and_to_a_new_folder(tmp_path):
         assert write(database, hours.read_hours, "pier", 0, NOW).count("score").sum() == 100
 
 
+def test_a_backup_that_would_fill_the_disk_is_refused_before_it_is_unpacked(tmp_path):
+    with zipfile.ZipFile(tmp_path / "huge.zip", "w") as archive:
+        archive.writestr("spanwatch-backup.json", '{"format": 1}')
+        archive.writestr("hub.db", "")
+        archive.getinfo("hub.db").file_size = 10**15
+    said = spanwatch("restore", tmp_path / "huge.zip", "--site", tmp_path / "site", expect=2).stderr
+    assert "unpacks to 1,000,000,000 MB" in said and not any((tmp_path / "site").iterdir())
+
+
 def test_a_cut_or_newer_backup_is_refused_and_leaves_nothing(tmp_path):
     site, target, backup = Site(tmp_path / "site"), Site(tmp_path / "new"), tmp_path / "backup.zip"
     site.create()

@@ -192,7 +192,9 @@ def test_an_alarm_flags_a_forecast_and_changes_no_number(alarmed):
     what_if = {"id": HOSTILE, "repair_year": year, "repair_to": 9}
     curves = api.get("/api/forecast/bridge", **what_if)
     assert [row["mean"] for row in curves if (row["scenario"], row["year"]) == ("repair", year)] == [9]
-    spanwatch("link", "pier", "--structure", "SIM-0003", "--site", alarmed.site.folder)
+    mistyped = spanwatch("link", "pier", "--structure", "SIM0003", "--site", alarmed.site.folder)
+    assert "Did you mean SIM-0003?" in mistyped.stderr
+    assert not spanwatch("link", "pier", "--structure", "SIM-0003", "--site", alarmed.site.folder).stderr
     wait_for(lambda: api.get("/api/forecast/ranking", limit=1)[0]["id"] == "SIM-0003")
     assert api.get("/api/forecast/bridge", **what_if) == [row | {"needs_inspection": False} for row in curves]
 

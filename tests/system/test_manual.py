@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from typer.main import get_command
 
-from spanwatch_host.cli.app import app
+from spanwatch_host.cli.app import COMMANDS, make_app
 
 CHECKOUT = Path(__file__).parents[2]
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
@@ -37,11 +37,19 @@ def test_a_pages_examples_run_in_order(name, tmp_path):
 def test_every_command_shown_exists_with_its_options(page):
     code = "".join(code for _, code in blocks(page)).replace("\\\n", " ")
     for line in re.findall(r"^(?:\S*/)?spanwatch (.*)", code, re.MULTILINE):
-        command, words = get_command(app), shlex.split(line, comments=True)
+        command, words = get_command(make_app()), shlex.split(line, comments=True)
         while hasattr(command, "commands") and words and not words[0].startswith("-"):
             command = command.commands[words.pop(0)]
         known = {"--help"} | {flag for option in command.params for flag in (*option.opts, *option.secondary_opts)}
         assert {word.partition("=")[0] for word in words if word.startswith("--")} <= known, line
+
+
+@pytest.mark.parametrize(
+    "module", sorted((CHECKOUT / "host/spanwatch_host/cli/commands").glob("[a-z]*.py")), ids=lambda path: path.stem
+)
+def test_every_command_is_found_by_its_name(module):
+    names = COMMANDS[module.stem]
+    assert sorted(get_command(make_app(names[0])).commands) == sorted(names)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

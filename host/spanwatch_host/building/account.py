@@ -7,6 +7,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from spanwatch_host.building.excerpts import Healthy
+from spanwatch_host.building.summary import fingerprint
 from spanwatch_host.building.survey import Survey
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.features import SpectrumFeatures
@@ -14,6 +15,7 @@ from spanwatch_shared.scoring import Reader
 from spanwatch_shared.units import GRAVITY
 
 _AUDIBLE_DB = 6.0
+_MOST_FINGERPRINTS = 400
 _ODD_DISTANCE, _ODD_SHIFT = 2.5, 0.025
 
 
@@ -32,8 +34,16 @@ def describe_data(healthy: Healthy, found: Survey, reader: Reader) -> dict[str, 
         # With no exceedance in n independent spans, rates above this are ruled out with 95% confidence.
         "least_false_alarm_share": round(1 - 0.05 ** (1 / max(1, spans)), 4),
         "odd_recordings": _odd_recordings(healthy, reader),
+        "fingerprints": _fingerprints(healthy),
         **_audibility(healthy, found),
     }
+
+
+def _fingerprints(healthy: Healthy) -> list[int]:
+    """Of a sound minute in each excerpt, or in an even choice of them."""
+    excerpts = healthy.excerpts[:: 1 + len(healthy.excerpts) // _MOST_FINGERPRINTS]
+    minutes = (max(excerpt.minutes, key=lambda minute: minute.good_share) for excerpt in excerpts)
+    return [fingerprint(minute.rms.tolist(), minute.peak.tolist()) for minute in minutes]
 
 
 def _audibility(healthy: Healthy, found: Survey) -> dict[str, float]:

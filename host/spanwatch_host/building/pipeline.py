@@ -14,6 +14,7 @@ from spanwatch_host.building.learning import learn_normaliser, learn_sensor, lea
 from spanwatch_host.building.plan import Plan
 from spanwatch_host.building.survey import choose_features, survey
 from spanwatch_host.export import on_int8_grid, to_onnx, to_tflite
+from spanwatch_host.libraries import require
 from spanwatch_host.progress import Progress, silent
 from spanwatch_host.pruning import Pruning, shrink
 from spanwatch_host.recordings import Recording
@@ -52,6 +53,7 @@ class Baseline:
 
 
 def build(recordings: Sequence[Recording], plan: Plan, rng: Generator, progress: Progress = silent) -> Bundle:
+    require("tensorflow", "keras")
     baseline = prepare(recordings, plan, rng, progress)
     progress(f"Training on {len(baseline.rows.training):,} rows")
     base = train(baseline.rows, plan.training, rng, progress)

@@ -1,5 +1,7 @@
 """A bundle's figures, and the same in words."""
 
+import zlib
+from collections.abc import Iterable
 from typing import Any
 
 from spanwatch_shared.bundle import Bundle
@@ -9,11 +11,16 @@ from spanwatch_shared.network import parameter_count
 _LITTLE_HEARD = 0.5
 
 
+def fingerprint(rms: Iterable[float | None], peak: Iterable[float | None]) -> int:
+    """Of one minute's levels, as a report rounds them. By these a bundle knows the signal that it was built from."""
+    return zlib.crc32(" ".join(f"{level or 0:.4g}" for level in (*rms, *peak)).encode())
+
+
 def summarise(bundle: Bundle) -> dict[str, Any]:
     features, spectra, network = bundle.features, bundle.spectra, bundle.network
     weather = spectra and spectra.weather
     return {
-        **bundle.origin,
+        **{name: value for name, value in bundle.origin.items() if name != "fingerprints"},
         "model_id": bundle.model_id,
         "node": bundle.node,
         "channels": list(bundle.channels),

@@ -9,10 +9,12 @@ from spanwatch_shared.errors import InputError, SpanwatchError
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
+    # httpx does without its own command line if that cannot be imported, and loading it takes 0.1 s.
+    sys.modules["httpx._main"] = None  # type: ignore[assignment]
     try:
-        from spanwatch_host.cli.app import app
+        from spanwatch_host.cli.app import make_app
 
-        app()
+        make_app(*sys.argv[1:2])()
     except ModuleNotFoundError as missing:
         from spanwatch_host.cli.extras import explain_missing
 

@@ -1,19 +1,52 @@
-"""Gathers the commands: each module of `commands` holds a Typer `app`, and imports its libraries late."""
+"""Gathers the commands. Each module of `commands` holds a Typer `app`, and imports its libraries late."""
 
-import pkgutil
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
-from spanwatch_host.cli import commands
+COMMANDS = {
+    "demo": ["demo"],
+    "signals": ["simulate"],
+    "inspect": ["inspect"],
+    "model": ["build", "train", "prune", "export"],
+    "scoring": ["score", "evaluate", "frequencies"],
+    "hub": ["hub", "sign-in", "report", "backup", "restore"],
+    "fleet": ["enroll", "revoke", "nodes", "alerts", "flash", "site"],
+    "orders": ["record", "maintenance"],
+    "baseline": ["baseline"],
+    "notify": ["notify"],
+    "forecast": ["forecast"],
+    "inspections": ["link", "inspections"],
+    "workbench": ["study", "tune", "compare", "front", "fleet"],
+}
+"""By module, in the order of the help."""
 
-app = typer.Typer(
-    name="spanwatch",
-    help="Tells a bridge's owner when the bridge has changed.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-)
 
-for _module in pkgutil.iter_modules(commands.__path__):
-    app.add_typer(import_module(f"{commands.__name__}.{_module.name}").app)
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(version("spanwatch"))
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    pass
+
+
+def make_app(command: str = "") -> typer.Typer:
+    """With only the module that holds `command`, if one does: loading the rest would double a short job's time."""
+    app = typer.Typer(
+        name="spanwatch",
+        help="Tells a bridge's owner when the bridge has changed.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+    )
+    app.callback()(_options)
+    for module in [module for module, names in COMMANDS.items() if command in names] or COMMANDS:
+        app.add_typer(import_module(f"spanwatch_host.cli.commands.{module}").app)
+    return app

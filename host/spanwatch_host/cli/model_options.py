@@ -1,7 +1,7 @@
 """The groups of options for reading recordings, choosing features, training and pruning."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, TypeVar
 import typer
 
 from spanwatch_host.building.plan import FeatureChoice
+from spanwatch_host.cli.destinations import check_output as check_output
 from spanwatch_host.pruning.settings import DEFAULT_SIZE, LAYER_TOURNAMENT, Evolution, Pruning
 from spanwatch_host.recordings.options import ReadOptions
 from spanwatch_host.training.fit import Training
@@ -144,16 +145,6 @@ BUILD_GROUPS: dict[str, Callable[..., object]] = {
     "choice": feature_options,
     "training": training_options,
 }
-
-
-def check_output(out: Path, suffixes: Sequence[str] = (), inputs: Sequence[str | Path] = ()) -> None:
-    """Refuse, before any work is done, an output that could not be written or would replace an input."""
-    if suffixes and out.suffix.lower() not in suffixes:
-        raise InputError(f"{out} should end in {' or '.join(suffixes)}.")
-    if out.exists() and not out.is_file():
-        raise InputError(f"{out} is not a plain file. Name a file to write.")
-    if out.exists() and any(Path(each).exists() and out.samefile(each) for each in inputs):
-        raise InputError(f"{out} is also an input, and would be lost. Write to another file.")
 
 
 def _split(text: str, convert: Callable[[str], _Item], flag: str) -> list[_Item]:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from spanwatch_host.building.summary import fingerprint
 from spanwatch_host.evaluation.scores import Scored, score
 from spanwatch_host.progress import Progress, silent
 from spanwatch_host.recordings import Recording
@@ -16,6 +17,8 @@ from spanwatch_shared.bundle import Bundle
 from spanwatch_shared.engines import Engine, open_engine
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.reports import REPORT_S, State
+
+_SWAPPED_AUC = 0.2
 
 
 @dataclass
@@ -83,7 +86,10 @@ def evaluate(
             raise InputError(
                 f"No {label} minute has a score (states: {states}). Each needs {bundle.decision_s:g} s of good signal."
             )
-    return Evaluation(sides[0], sides[1], _figures(*sides) | {"provisional": bundle.provisional})
+    trained_on = set(bundle.origin.get("fingerprints", ()))
+    seen = {each.file for each in sides[0].scored if fingerprint(each.report.rms, each.report.peak) in trained_on}
+    cautions = {"provisional": bundle.provisional, "seen_in_build": sorted(seen)}
+    return Evaluation(sides[0], sides[1], _figures(*sides) | cautions)
 
 
 def roc(healthy: Floats, damaged: Floats) -> tuple[Floats, Floats, Floats]:
@@ -174,6 +180,13 @@ def headlines(figures: dict[str, Any]) -> list[tuple[str, str]]:
             raised if delay_s is None else f"{delay_s / 60:g} min from a cold start (median); {raised}",
         ),
     ]
+    if seen := figures["seen_in_build"]:
+        others = f" and {len(seen) - 1} more" * (len(seen) > 1)
+        lines.append(
+            ("Flattered", f"The model was built from {seen[0]}{others}. Test on recordings that it never saw.")
+        )
+    if figures["auc"] < _SWAPPED_AUC:
+        lines.append(("Backwards", "The healthy recordings score higher. Check that the two sets are not swapped."))
     if figures["provisional"]:
         lines.append(
             ("Provisional", "A healthy day that the baseline never saw may be over the threshold; judge by alarms.")

@@ -39,9 +39,7 @@ def renew_baseline(
     until = time.time()
     if replacing_since is not None and not 0 <= replacing_since <= until:
         raise InputError("--since must be a date that has passed: that of the repair, or of the new sensor.")
-    selection = healthy_recordings(hub, node, replacing_since=replacing_since)
-    for cause, minutes in selection.left_out.items():
-        progress(f"Leaving out {minutes:g} min {cause}")
+    selection = healthy_recordings(hub, node, replacing_since=replacing_since, progress=progress)
     bundle = build([*(replace(each, node=node) for each in earlier), *selection.recordings], plan, rng, progress)
     save_bundle(bundle, out)
     deed = {"action": "extend" if replacing_since is None else "replace", "person": person, "reason": reason}

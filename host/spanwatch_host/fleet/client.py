@@ -1,7 +1,8 @@
 """The hub's HTTP API, as the fleet commands use it."""
 
+import ssl
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 import httpx
@@ -10,6 +11,8 @@ import msgspec
 from spanwatch_host.fleet.site import Site
 from spanwatch_shared.errors import InputError, SpanwatchError
 from spanwatch_shared.link import is_loopback, trusting
+
+T = TypeVar("T")
 
 
 class HubUnreachableError(SpanwatchError):
@@ -27,16 +30,26 @@ class HubClient:
             raise InputError(f"{url!r} is not a hub's URL. Write https://HOST:PORT.") from error
         if parts.scheme == "http" and not is_loopback(parts.hostname):
             raise InputError(f"{url} would send the token across the network unencrypted. Use https://.")
+        headers = {"Authorization": f"Bearer {site.read_token()}"}
+        if is_loopback(parts.hostname):
+            headers["Accept-Encoding"] = "identity"
+        # Plain HTTP needs no authorities, and loading the system's takes longer than most requests.
+        trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        if parts.scheme == "https":
+            trust = trusting(site.ca if site.ca.exists() else None)
         self._http = httpx.Client(
             base_url=url,
-            headers={"Authorization": f"Bearer {site.read_token()}"},
-            verify=trusting(site.ca if site.ca.exists() else None),
+            headers=headers,
+            verify=trust,
             trust_env=False,  # A proxy from the environment would be shown the token.
             timeout=30,
         )
 
     def get(self, path: str, **query: Any) -> Any:
         return self._request("GET", path, params=query).json()
+
+    def get_as(self, shape: type[T], path: str, **query: Any) -> T:
+        return msgspec.json.decode(self._request("GET", path, params=query).content, type=shape)
 
     def text(self, path: str) -> str:
         return self._request("GET", path).text
@@ -60,9 +73,10 @@ class HubClient:
         try:
             response = self._http.request(method, path, **options)
         except httpx.TransportError as error:
-            raise HubUnreachableError(
-                f"The hub at {self.url} does not answer ({error}). Start `spanwatch hub`, or name it with --hub."
-            ) from error
+            advice = "Start `spanwatch hub`, or name it with --hub"
+            if "WRONG_VERSION_NUMBER" in str(error):
+                advice = "It speaks plain HTTP, so write http://"
+            raise HubUnreachableError(f"The hub at {self.url} does not answer ({error}). {advice}.") from error
         if response.is_success:
             return response
         if response.status_code == httpx.codes.UNAUTHORIZED:

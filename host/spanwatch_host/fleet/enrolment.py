@@ -6,13 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from spanwatch_host.fleet import certificates, mosquitto
-from spanwatch_host.fleet.site import Member, Settings, Site, new_secret, write_secret
+from spanwatch_host.fleet.site import Member, Settings, Site, check_structure, new_secret, write_secret
 from spanwatch_shared.atomic import write_atomically
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.link import host_and_port
 from spanwatch_shared.topics import check_name
-
-_LONGEST_STRUCTURE = 200
 
 _NODE_CONFIG = """\
 # Paths are relative to this file. `spanwatch-node run --help` lists every key.
@@ -84,14 +82,21 @@ def enroll(site: Site, node: str, structure: str | None, *, out: Path | None = N
             raise InputError(f"{node} differs from an enrolled node only in case. Choose another id.")
         if not replacing and (out / "node.toml").exists():
             raise InputError(f"{out} already holds a node's files. Choose another --out.")
-        structure = (structure or (known.structure if known else "")).strip()
-        if not (0 < len(structure) <= _LONGEST_STRUCTURE and structure.isprintable()):
-            raise InputError(f"Name the node's structure with --structure, in up to {_LONGEST_STRUCTURE} characters.")
+        structure = check_structure(structure or (known.structure if known else ""))
         password = new_secret()
         _write_node_folder(site, settings, node, password, out)
         settings.nodes[node] = Member(structure, mosquitto.hash_password(password))
         _keep_broker_in_step(site, settings)
     return out
+
+
+def link_node(site: Site, node: str, structure: str) -> tuple[str, str]:
+    """Put an enrolled node on a structure. Returns that structure's id, trimmed, and the one that it was on."""
+    with site.editing() as settings:
+        if (member := settings.nodes.get(node)) is None:
+            raise InputError(f"{node} is not enrolled. `spanwatch enroll {node} --structure ID` does both.")
+        settings.nodes[node] = replace(member, structure=check_structure(structure))
+    return settings.nodes[node].structure, member.structure
 
 
 def revoke(site: Site, node: str) -> None:

@@ -4,11 +4,13 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 import msgspec
 
 from spanwatch_host.fleet.client import HubClient
+from spanwatch_host.progress import Progress, silent
 from spanwatch_host.recordings import Recording
 from spanwatch_host.recordings.finding import between
 from spanwatch_host.recordings.streams import with_channels
@@ -18,6 +20,14 @@ from spanwatch_shared.errors import InputError
 from spanwatch_shared.topics import check_name
 
 _Spell = tuple[float, float]
+_PAGE_PIECES = 200
+
+
+class _Stored(msgspec.Struct):
+    seq: int
+    time: float
+    channels: tuple[str, ...]
+    piece: Piece
 
 
 @dataclass(frozen=True)
@@ -27,7 +37,9 @@ class Selection:
     """Minutes of signal that cannot stand for the healthy structure, by cause."""
 
 
-def healthy_recordings(hub: HubClient, node: str, *, replacing_since: float | None = None) -> Selection:
+def healthy_recordings(
+    hub: HubClient, node: str, *, replacing_since: float | None = None, progress: Progress = silent
+) -> Selection:
     """What a node has recorded and sampled since its baseline was last replaced, but for alarms and maintenance.
 
     With `replacing_since`, everything from then on but for maintenance: after a repair the old model may be in alarm.
@@ -45,7 +57,11 @@ def healthy_recordings(hub: HubClient, node: str, *, replacing_since: float | No
     left_out = {"in alarm": 0.0, "during maintenance": 0.0, "with other channels": 0.0}
     channels: tuple[str, ...] = ()
     for capture in reversed(hub.get(f"{place}/captures")):
-        start, end, minutes = capture["time"], capture["end"], capture["seconds"] / 60
+        start, end, minutes = (
+            capture["time"],
+            max(capture["clock_end"], capture["time"] + 1e-3),
+            capture["seconds"] / 60,
+        )
         first = max(start, since or 0)
         if capture["cause"] not in (Cause.RECORD, Cause.SAMPLE) or first >= end:
             continue
@@ -67,14 +83,20 @@ def healthy_recordings(hub: HubClient, node: str, *, replacing_since: float | No
             continue
         if recording.channels != channels:
             [recording] = with_channels([recording], channels)
-        kept += [recording] if spells == [(start, end)] else reversed(_parts(recording, spells))
+        kept += (
+            [recording]
+            if spells == [(start, end)]
+            else reversed(_parts(recording, spells, (capture["end"] - start) / (end - start)))
+        )
     left_out = {cause: round(minutes, 1) for cause, minutes in left_out.items() if round(minutes, 1)}
     if not kept:
         causes = ", ".join(f"{minutes:g} min {cause}" for cause, minutes in left_out.items())
         raise InputError(
             f"The hub has no healthy signal from {node}{f' (left out: {causes})' if causes else ''}. "
-            f"Run: spanwatch record --node {node}"
+            f"Run: spanwatch record --node {node} --site SITE"
         )
+    for cause, minutes in left_out.items():
+        progress(f"Leaving out {minutes:g} min {cause}")
     return Selection(kept[::-1], left_out)
 
 
@@ -89,42 +111,42 @@ def _outside(works: list[_Spell], start: float, end: float) -> Iterator[_Spell]:
         yield start, end
 
 
-def _parts(recording: Recording, spells: list[_Spell]) -> list[Recording]:
-    parts = []
+def _parts(recording: Recording, spells: list[_Spell], pace: float) -> list[Recording]:
+    """`pace` is seconds of signal for each of the clock's, which is over 1 in a fast replay."""
+    parts, start = [], recording.start or 0.0
     for spell in spells:
+        moments = (datetime.fromtimestamp(start + (moment - start) * pace, UTC) for moment in spell)
         with suppress(InputError):  # The spell falls in a gap.
-            parts += between([recording], *(datetime.fromtimestamp(moment, UTC) for moment in spell))
+            parts += between([recording], *moments)
     return parts
 
 
 def _recording(hub: HubClient, node: str, capture: dict[str, Any]) -> Recording:
-    def page(after: int, **limit: int) -> list[dict[str, Any]]:
-        rows: list[dict[str, Any]] = hub.get(f"/api/nodes/{node}/captures/{capture['id']}/pieces", after=after, **limit)
-        return rows
+    def page(after: int, limit: int = _PAGE_PIECES) -> list[_Stored]:
+        return hub.get_as(list[_Stored], f"/api/nodes/{node}/captures/{capture['id']}/pieces", after=after, limit=limit)
 
-    first = page(-1, limit=1)[0]
-    channels = tuple(first["channels"])
+    [first] = page(-1, 1)
     return Recording(
         name=f"{node} at {datetime.fromtimestamp(capture['time'], UTC):%Y-%m-%d %H:%M:%S} (capture {capture['id']})",
-        rate_hz=first["piece"]["rate_hz"],
+        rate_hz=first.piece.rate_hz,
         unit="m/s2",
-        channels=channels,
-        named=channels != tuple(str(place + 1) for place in range(len(channels))),
-        start=first["time"],
+        channels=first.channels,
+        named=first.channels != tuple(str(place + 1) for place in range(len(first.channels))),
+        start=first.time,
         node=node,
-        blocks=lambda: _blocks(page, first["time"], first["piece"]["position"], len(channels)),
+        blocks=partial(_blocks, page, first.time, first.piece.position, len(first.channels)),
     )
 
 
-def _blocks(page: Callable[[int], list[dict[str, Any]]], time: float, position: int, width: int) -> Iterator[Block]:
-    after = -1
-    while rows := page(after):
-        for row in rows:
-            piece = msgspec.convert(row["piece"], Piece)
+def _blocks(page: Callable[[int], list[_Stored]], time: float, position: int, width: int) -> Iterator[Block]:
+    after: int | None = -1
+    while after is not None:
+        rows = page(after)
+        for piece in (row.piece for row in rows):
             if len(piece.steps) != width or piece.position < position:
                 continue
             samples, lost = piece.samples(), max(0, piece.position - position)
             time += lost / piece.rate_hz
             yield Block(samples, piece.rate_hz, time, lost, piece.temperature_c)
             time, position = time + len(samples) / piece.rate_hz, piece.position + len(samples)
-        after = rows[-1]["seq"]
+        after = rows[-1].seq if len(rows) == _PAGE_PIECES else None

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -123,6 +124,11 @@ class Site:
     def _locked(self) -> Iterator[None]:
         import fcntl  # Not on Windows, where a workstation only reads its site.
 
+        if os.geteuid() == 0 != self.folder.stat().st_uid:
+            raise InputError(
+                f"{self.folder} belongs to another user, whose hub and broker could not read what root writes there. "
+                "Run this as that user: sudo -iu USER spanwatch ..."
+            )
         with (self.folder / ".lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield

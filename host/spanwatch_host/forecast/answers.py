@@ -69,6 +69,7 @@ def rank(model: ForecastModel, inspections: Inspections, question: Question) -> 
     for batch, all_curves in _batches(model, inspections.in_service(), question):
         for curves in all_curves:
             end = curves.mean[np.arange(len(curves.rated)), question.until - curves.rated]
+            far_ahead = question.until - curves.rated > curves.reach
             tables.append(
                 batch.newest.loc[curves.structure, ["id", "jurisdiction", "name"]].assign(
                     component=curves.component,
@@ -77,7 +78,7 @@ def rank(model: ForecastModel, inspections: Inspections, question: Question) -> 
                     mean=_ratings(model, end),
                     chance_poor=np.where(curves.wanted, curves.chance, 0).max(axis=1).round(3),
                     years_to_poor=curves.years_to_poor,
-                    note=_spell(*_note_codes(curves.notes, len(end))),
+                    note=_spell(*_note_codes(curves.notes | {_FAR_AHEAD: far_ahead}, len(end))),
                     merit=end,
                 )
             )

@@ -120,13 +120,8 @@ class _Start:
     """One component's last ratings, and what follows from them."""
 
     def __init__(self, model: ForecastModel, component: str, rows: pd.DataFrame, inspected: Ints, question: Question):
-        self.model, self.component, self.rows, self.inspected, self.question = (
-            model,
-            component,
-            rows,
-            inspected,
-            question,
-        )
+        self.model, self.component, self.question = model, component, question
+        self.rows, self.inspected = rows, inspected
         self.part: ComponentModel = model.of(component)
         self.rated: Ints = rows["year"].to_numpy()
         self.years = question.until - self.rated

@@ -7,24 +7,29 @@ from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request, Res
 from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 
-from spanwatch_host.hub.exchange import Listing, as_csv, as_json, attachment, body, json_body, takes
+from spanwatch_host.hub.exchange import Listing, as_json, attachment, body, json_body, takes
 from spanwatch_host.hub.export import reports_csv
 from spanwatch_host.hub.services import Hub
-from spanwatch_host.hub.store import entries, flashes, nodes, signals, timeline
+from spanwatch_host.hub.store import entries, flashes, nodes, timeline
 from spanwatch_shared.bundle import MAX_BUNDLE_BYTES
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.messages import MAX_TIME, FlashOrder
 from spanwatch_shared.topics import is_node_name
 
-__all__ = ["Hub", "Node", "RowId", "router"]
 
-
-def _known_node(node: str, hub: Hub) -> dict[str, Any]:
+def _known_id(node: str, hub: Hub) -> str:
     with hub.database.reading() as connection:
-        found = nodes.list_nodes(connection, time.time(), node) if is_node_name(node) else []
-    if not found:
-        raise HTTPException(404, f"The hub knows no node {node}.")
-    return found[0]
+        if not (is_node_name(node) and nodes.is_known(connection, node)):
+            raise HTTPException(404, f"The hub knows no node {node}.")
+    return node
+
+
+NodeId = Annotated[str, Depends(_known_id)]
+
+
+def _known_node(node: NodeId, hub: Hub) -> dict[str, Any]:
+    with hub.database.reading() as connection:
+        return nodes.list_nodes(connection, time.time(), node)[0]
 
 
 Node = Annotated[dict[str, Any], Depends(_known_node)]
@@ -47,15 +52,15 @@ def show_node(found: Node) -> Response:
 
 
 @router.get("/nodes/{node}/reports.csv")
-def download_reports(found: Node, hub: Hub) -> Response:
+def download_reports(node: NodeId, hub: Hub) -> Response:
     """Every stored report, oldest first."""
-    headers = attachment(f"{found['id']}-reports.csv")
-    return StreamingResponse(reports_csv(hub.database, found["id"]), media_type="text/csv", headers=headers)
+    headers = attachment(f"{node}-reports.csv")
+    return StreamingResponse(reports_csv(hub.database, node), media_type="text/csv", headers=headers)
 
 
 @router.get("/nodes/{node}/series")
 def show_series(
-    found: Node,
+    node: NodeId,
     hub: Hub,
     start: Moment = None,
     end: Moment = None,
@@ -65,31 +70,25 @@ def show_series(
     """For a plot about `points` wide: each measure's lowest and highest at each time, null in gaps, and marks."""
     with hub.database.reading() as connection:
         if start is None and end is None:
-            start, end = timeline.latest(connection, found["id"], days, time.time())
+            start, end = timeline.latest(connection, node, days, time.time())
         if start is None or end is None or end < start + 0.5:
             raise InputError("Give both start and end, with the end after the start, or neither.")
-        return as_json(timeline.plotted(connection, found["id"], start, end, points))
+        return as_json(timeline.plotted(connection, node, start, end, points))
 
 
 @router.get("/nodes/{node}/events")
-def list_events(found: Node, hub: Hub, listing: Listing) -> Response:
+def list_events(node: NodeId, hub: Hub, listing: Listing) -> Response:
     """The node's latest alerts of every severity, oldest first. `offset` goes further back."""
     with hub.database.reading() as connection:
-        rows = entries.latest_events(connection, found["id"], listing.limit_or(1000), listing.offset)
-        return listing.page(rows, entries.count_events(connection, found["id"]), f"{found['id']}-events")
+        rows = entries.latest_events(connection, node, listing.limit_or(1000), listing.offset)
+        return listing.page(rows, entries.count_events(connection, node), f"{node}-events")
 
 
 @router.get("/nodes/{node}/flashes")
-def list_flashes(found: Node, hub: Hub, listing: Listing) -> Response:
+def list_flashes(node: NodeId, hub: Hub, listing: Listing) -> Response:
     with hub.database.reading() as connection:
-        rows = list(map(hub.dispatcher.with_progress, flashes.of_node(connection, found["id"], time.time())))
-    return listing.of(rows, f"{found['id']}-flashes")
-
-
-@router.get("/nodes/{node}/history.csv")
-def download_history(found: Node, hub: Hub) -> Response:
-    with hub.database.reading() as connection:
-        return as_csv(signals.list_history(connection, found["id"]), f"{found['id']}-history")
+        rows = list(map(hub.dispatcher.with_progress, flashes.of_node(connection, node, time.time())))
+    return listing.of(rows, f"{node}-flashes")
 
 
 @router.get("/refusals")

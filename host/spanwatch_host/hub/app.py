@@ -12,7 +12,7 @@ from starlette.middleware.gzip import GZipMiddleware
 from starlette.requests import ClientDisconnect
 from starlette.staticfiles import StaticFiles
 
-from spanwatch_host.hub import alerts_api, api, operation_api, report_api, signals_api  # noqa: F401  (signals_api adds its routes to api's)
+from spanwatch_host.hub import alerts_api, api, operation_api, report_api, signals_api
 from spanwatch_host.hub.access import Gate
 from spanwatch_host.hub.dashboard import pages, rendering
 from spanwatch_host.hub.exchange import as_json
@@ -22,6 +22,7 @@ from spanwatch_shared.errors import InputError, SpanwatchError
 
 ROUTERS = [
     api.router,
+    signals_api.router,
     alerts_api.router,
     forecasts_api.router,
     report_api.router,

@@ -21,6 +21,7 @@ from spanwatch_shared.atomic import atomic_path
 from spanwatch_shared.errors import InputError, SpanwatchError
 
 FORMAT = 1
+MAX_FILES = 1_000_000
 _MANIFEST = "spanwatch-backup.json"
 _STORE = "hub.db"
 _LEFT_OUT = (f"{_STORE}*", "mosquitto/pid", "forecast/answers/*")
@@ -77,16 +78,30 @@ def restore(backup: Path, site: Site, database: str = "") -> None:
 def _unpack(backup: Path, folder: Path) -> None:
     try:
         with zipfile.ZipFile(backup) as archive:
-            if json.loads(archive.read(_MANIFEST))["format"] > FORMAT:
-                raise InputError(f"{backup} was written by a newer Spanwatch. Upgrade this one.")
+            with archive.open(_MANIFEST) as manifest:
+                if json.loads(manifest.read(4096))["format"] > FORMAT:
+                    raise InputError(f"{backup} was written by a newer Spanwatch. Upgrade this one.")
+            _check_room(backup, archive.infolist(), folder)
             for member in archive.infolist():
                 if member.filename != _MANIFEST and not member.is_dir():
                     path = Path(archive.extract(member, folder))
                     path.chmod(0o600 | member.external_attr >> 16 & 0o066)
                     with path.open("rb") as file:
                         os.fsync(file.fileno())
-    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, TypeError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, TypeError, RuntimeError) as error:
         raise InputError(f"{backup} is not a whole backup from `spanwatch backup` ({error}).") from error
+
+
+def _check_room(backup: Path, members: list[zipfile.ZipInfo], folder: Path) -> None:
+    """A site may be of any size, so the limit is the disk's. No member unpacks to more than its stated size."""
+    if len(members) > MAX_FILES:
+        raise InputError(f"{backup} holds {len(members):,} files; the limit is {MAX_FILES:,}.")
+    needed, free = sum(member.file_size for member in members), shutil.disk_usage(folder).free
+    if needed > free:
+        raise InputError(
+            f"{backup} unpacks to {needed / 1e6:,.0f} MB, but {folder.parent} has {free / 1e6:,.0f} MB free. "
+            "Make room, or restore to another disk."
+        )
 
 
 def _snapshot(store: Path, copy: Path) -> None:

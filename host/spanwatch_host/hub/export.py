@@ -4,10 +4,12 @@ import csv
 import dataclasses
 import io
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from datetime import UTC, datetime
+from itertools import chain, groupby, zip_longest
+from operator import attrgetter
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from spanwatch_host.hub.store.database import Database
 from spanwatch_host.hub.store.entries import channel_names, reports_in_order
@@ -18,10 +20,12 @@ from spanwatch_shared.spreadsheet import as_text
 _LEADING = ("end_s", "score", "state")
 _TIMES = {
     "time", "received", "last_seen", "opened", "last_raised", "acknowledged", "closed", "created", "finished",
-    "since", "until", "shelved_until", "maintenance_until",
+    "end", "since", "until", "shelved_until", "maintenance_until",
 }  # fmt: skip
 _PER_CHANNEL = ("rms", "peak")
 _OTHERS = [each.name for each in dataclasses.fields(Report) if each.name not in ("time", *_LEADING, *_PER_CHANNEL)]
+_REPORTS = msgspec.json.Decoder(list[Report])
+_NUMBERS = {int, float, type(None)}
 
 
 def reports_csv(database: Database, node: str) -> Iterator[str]:
@@ -30,55 +34,60 @@ def reports_csv(database: Database, node: str) -> Iterator[str]:
         channels = channel_names(connection, node)
     levels = [f"{level}_{channel}" for level in _PER_CHANNEL for channel in channels]
     yield rows_csv([["time", *_LEADING, *levels, *_OTHERS, "model_id", "clock", "run", "seq"]])
-    for page in reports_in_order(database, node):
-        yield _lines(_cells(row, channels) for row in page)
+    for run, page in reports_in_order(database, node):
+        for names, alike in groupby(page, lambda row: row[0]):
+            _, times, bodies, model_ids, clocks, numbers = zip(*alike, strict=True)
+            reports = _REPORTS.decode(f"[{','.join(bodies)}]")
+            leading, others = ([list(map(attrgetter(name), reports)) for name in part] for part in (_LEADING, _OTHERS))
+            measured = _levels(reports, msgspec.json.decode(names), channels)
+            yield _lines([_iso(times), *leading, *measured, *others, model_ids, clocks, [run] * len(times), numbers])
 
 
 def records_csv(records: Sequence[Mapping[str, Any]]) -> str:
     """Times are spelled out, and the fields of a nested record become columns."""
     flat = [dict(_flattened(record)) for record in records]
-    header = list(dict.fromkeys(name for record in flat for name in record))
-    return rows_csv([header, *([record.get(name) for name in header] for record in flat)])
+    columns = {name: [record.get(name) for record in flat] for name in dict.fromkeys(chain.from_iterable(flat))}
+    return rows_csv([list(columns)]) + _lines(_iso(each) if name in _TIMES else each for name, each in columns.items())
 
 
 def rows_csv(rows: Iterable[Iterable[object]]) -> str:
-    return _lines(map(_cell, row) for row in rows)
+    return _lines(zip(*rows, strict=True))
 
 
-def _flattened(record: Mapping[str, Any]) -> Iterator[tuple[str, object]]:
+def _flattened(record: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     for name, value in record.items():
         if isinstance(value, dict):
             yield from ((f"{name}_{inner}", cell) for inner, cell in value.items())
         else:
-            yield name, _iso(value) if name in _TIMES and value is not None else value
+            yield name, value
 
 
-def _iso(moment: float) -> str:
-    return datetime.fromtimestamp(min(max(moment, 0), MAX_TIME), UTC).isoformat(timespec="milliseconds")
+def _iso(moments: Sequence[float | None]) -> list[str]:
+    microseconds = (np.array(moments, dtype=float).clip(0, MAX_TIME) * 1e6).round().astype("M8[us]")
+    return ["" if text == "NaT" else f"{text}+00:00" for text in np.datetime_as_string(microseconds, "ms").tolist()]
 
 
-def _cells(row: Any, channels: Sequence[str]) -> list[object]:
-    report, names = msgspec.json.decode(row.body, type=Report), msgspec.json.decode(row.channels)
-    by_channel = [dict(zip(names, getattr(report, level), strict=False)) for level in _PER_CHANNEL]
-    return [
-        _iso(row.time),
-        *(getattr(report, name) for name in _LEADING),
-        *(values.get(channel) for values in by_channel for channel in channels),
-        *(_cell(getattr(report, name)) for name in _OTHERS),
-        row.model_id,
-        row.clock,
-        row.token,
-        row.seq,
-    ]
+def _levels(reports: Sequence[Report], names: Sequence[str], channels: Sequence[str]) -> Iterator[Sequence[object]]:
+    """A column for each level of each of `channels`, from reports that have the channels `names`."""
+    for level in _PER_CHANNEL:
+        by_name = dict(zip(names, zip_longest(*map(attrgetter(level), reports)), strict=False))
+        yield from (by_name.get(channel, [None] * len(reports)) for channel in channels)
 
 
-def _cell(value: object) -> object:
-    if isinstance(value, list):
-        value = ";".join("" if each is None else str(each) for each in value)
-    return as_text(value) if isinstance(value, str) else value
-
-
-def _lines(rows: Iterable[Iterable[object]]) -> str:
+def _lines(columns: Iterable[Sequence[Any]]) -> str:
     text = io.StringIO()
-    csv.writer(text).writerows(rows)
+    csv.writer(text).writerows(zip(*map(_spelled, columns), strict=True))
     return text.getvalue()
+
+
+def _spelled(column: Sequence[Any]) -> Sequence[object]:
+    """Spelling numbers is most of the cost of a CSV file, and msgspec does a column of them in one call."""
+    kinds = set(map(type, column))
+    if column and kinds <= _NUMBERS:
+        return msgspec.json.encode(column)[1:-1].decode().replace("null", "").split(",")
+    if kinds == {list} and set(map(type, chain.from_iterable(column))) <= _NUMBERS:
+        column = msgspec.json.encode(column)[2:-2].decode().replace("null", "").replace(",", ";").split("];[")
+    elif list in kinds:
+        column = [";".join(map(str, cell)) if isinstance(cell, list) else cell for cell in column]
+    texts = {cell: as_text(cell) for cell in set(column) if isinstance(cell, str)}
+    return list(map(texts.get, column, column))

@@ -159,8 +159,16 @@ def _forecast(bridge: "Bridge | None") -> Iterator[Section]:
 
 
 def _of_records(title: str, text: str, fields: Sequence[str], records: list[dict[str, Any]]) -> Section:
-    rows = [["" if record[name] is None else record[name] for name in fields] for record in records]
+    rows = [[_in_words(name, record[name]) for name in fields] for record in records]
     return _tabled(title, text, [kind_in_words(name).capitalize() for name in fields], rows)
+
+
+def _in_words(field: str, value: Any) -> object:
+    if value is None:
+        return ""
+    if field == "chance_poor":
+        return f"{value:.0%}"
+    return kind_in_words(value) if field == "scenario" else value
 
 
 def _tabled(title: str, text: str, header: Sequence[str], rows: _Rows) -> Section:

@@ -133,7 +133,10 @@ def _listen(host: str, port: int) -> socket.socket:
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
-        raise InputError(f"The hub cannot listen on {host_and_port(host, port)}: {error.strerror}.") from error
+        place = host_and_port(host, port)
+        raise InputError(
+            f"The hub cannot listen on {place}: {error.strerror}. Choose another --port or --host."
+        ) from error
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 

@@ -1,33 +1,37 @@
-"""The API for a node's raw signal and history. Importing this adds its routes to the API's router."""
+"""The API for a node's raw signal and history."""
 
 import time
 from typing import Annotated
 
 import msgspec
 import numpy as np
-from fastapi import HTTPException, Path, Query, Request, Response
+from fastapi import APIRouter, HTTPException, Path, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from spanwatch_host.hub.api import Hub, Node, router
-from spanwatch_host.hub.exchange import as_json, json_body
+from spanwatch_host.hub.api import NodeId
+from spanwatch_host.hub.exchange import Listing, as_csv, as_json, json_body, takes
+from spanwatch_host.hub.services import Hub
 from spanwatch_host.hub.store import signals
 from spanwatch_shared.captures import Cause, Piece
 
 PAGE_PIECES = 200
 CaptureId = Annotated[int, Path(ge=0, lt=2**62)]
+router = APIRouter(prefix="/api", tags=["signals"])
 
 
 @router.get("/nodes/{node}/captures")
-def list_captures(found: Node, hub: Hub, cause: Cause | None = None) -> Response:
+def list_captures(node: NodeId, hub: Hub, listing: Listing, cause: Cause | None = None) -> Response:
     with hub.database.reading() as connection:
-        return as_json(signals.list_captures(connection, found["id"], cause))
+        return listing.of(
+            signals.list_captures(connection, node, [cause] if cause else tuple(Cause)), f"{node}-captures"
+        )
 
 
 @router.get("/nodes/{node}/captures/{capture}")
-def show_capture(found: Node, capture: CaptureId, hub: Hub) -> Response:
+def show_capture(node: NodeId, capture: CaptureId, hub: Hub) -> Response:
     """A waveform in m/s², a list for each channel. Of a long recording, this is only the start."""
     with hub.database.reading() as connection:
-        rows = list(signals.read_pieces(connection, found["id"], capture, -1, PAGE_PIECES // 2))
+        rows = list(signals.read_pieces(connection, node, capture, -1, PAGE_PIECES // 2))
     if not rows:
         raise HTTPException(404, f"There is no capture {capture}.")
     first, *rest = (msgspec.json.decode(row["piece"], type=Piece) for row in rows)
@@ -45,7 +49,7 @@ def show_capture(found: Node, capture: CaptureId, hub: Hub) -> Response:
 
 @router.get("/nodes/{node}/captures/{capture}/pieces")
 def list_pieces(
-    found: Node,
+    node: NodeId,
     capture: CaptureId,
     hub: Hub,
     after: Annotated[int, Query(ge=-1, lt=2**53)] = -1,
@@ -53,22 +57,28 @@ def list_pieces(
 ) -> Response:
     """A page of a capture's pieces as the node sent them. Pass the last `seq` as `after` for the next."""
     with hub.database.reading() as connection:
-        return as_json(list(signals.read_pieces(connection, found["id"], capture, after, limit)))
+        return as_json(list(signals.read_pieces(connection, node, capture, after, limit)))
 
 
 @router.get("/nodes/{node}/history")
-def list_history(found: Node, hub: Hub) -> Response:
+def list_history(node: NodeId, hub: Hub, listing: Listing) -> Response:
     with hub.database.reading() as connection:
-        return as_json(signals.list_history(connection, found["id"]))
+        return listing.of(signals.list_history(connection, node), f"{node}-history")
 
 
-@router.post("/nodes/{node}/history")
-async def add_to_history(found: Node, request: Request, hub: Hub) -> Response:
+@router.get("/nodes/{node}/history.csv")
+def download_history(node: NodeId, hub: Hub) -> Response:
+    with hub.database.reading() as connection:
+        return as_csv(signals.list_history(connection, node), f"{node}-history")
+
+
+@router.post("/nodes/{node}/history", openapi_extra=takes(signals.Deed))
+async def add_to_history(node: NodeId, request: Request, hub: Hub) -> Response:
     """Order a recording, start or end maintenance, or note a change of baseline."""
     deed = await json_body(request, signals.Deed)
 
     def add() -> int:
         with hub.database.writing() as connection:
-            return signals.add_deed(connection, found["id"], deed, time.time())
+            return signals.add_deed(connection, node, deed, time.time())
 
     return as_json({"id": await run_in_threadpool(add)})

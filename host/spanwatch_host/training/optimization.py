@@ -7,13 +7,13 @@ import pickle
 import subprocess
 import sys
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from numpy.random import Generator
 
+from spanwatch_host.libraries import require
 from spanwatch_host.training.fit import Rows, Training
 from spanwatch_shared.errors import InputError, SpanwatchError
 from spanwatch_shared.network import Network
@@ -31,9 +31,7 @@ class Sparse:
 
 
 def require_library() -> None:
-    for module in ("tensorflow_model_optimization", "tf_keras"):
-        if find_spec(module) is None:
-            raise ModuleNotFoundError(name=module)
+    require("tensorflow_model_optimization", "tf_keras")
 
 
 def prune_by_magnitude(network: Network, rows: Rows, size: float, settings: Training, rng: Generator) -> Sparse:

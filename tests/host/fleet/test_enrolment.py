@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from cryptography import x509
 
@@ -75,6 +77,15 @@ def test_secrets_stay_out_of_arguments_and_off_plain_http(site):
         HubClient(site, "http://hub.example:8080")
     with pytest.raises(InputError, match="pgpass"):
         database_url("postgresql://a:secret@localhost/hub", site.folder)
+
+
+def test_root_changes_nothing_in_another_users_site(site, monkeypatch):
+    if os.geteuid() == 0:
+        os.chown(site.folder, 65534, 65534)
+    monkeypatch.setattr(os, "geteuid", lambda: 0)
+    with pytest.raises(InputError, match="sudo -iu"):
+        enrolment.enroll(site, "late", "B-12")
+    assert "late" not in site.settings().nodes
 
 
 def test_a_newer_site_is_refused(site):

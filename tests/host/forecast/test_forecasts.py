@@ -95,6 +95,12 @@ def test_years_beyond_the_history_say_so(model):
     assert forecast.loc[forecast["note"].str.contains("further ahead"), "year"].min() == 2024 + 18 + 1
 
 
+def test_the_ranking_says_so_too(model, inventory):
+    for years, said in ((1, False), (60, True)):
+        notes = rank(model, inventory, Question(inventory.last_year + years))["note"]
+        assert set(notes.str.contains("further ahead")) == {said}
+
+
 def test_a_repair_acts_from_its_year_on(model):
     forecast = what_if(model, one_bridge(deck=6), "X", Question(2034, repair_year=2029, repair_to=9))
     means = forecast.pivot(index="year", columns="scenario", values="mean")

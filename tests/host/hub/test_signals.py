@@ -7,7 +7,7 @@ import numpy as np
 from sqlalchemy import select
 
 from spanwatch_host.fleet.signals import healthy_recordings
-from spanwatch_host.hub.store import nodes, signals
+from spanwatch_host.hub.store import nodes, retention, signals
 from spanwatch_host.hub.store.schema import alerts
 from spanwatch_host.hub.store.signals import Deed
 from spanwatch_shared.captures import Cause, Piece, quantise
@@ -16,13 +16,13 @@ from tests.host.hub.storing import NOW, store, write
 from tests.rig import a_run, an_entry
 
 
-def send(database, minutes, *, start=NOW, now=NOW, order=0, channels=("x", "y")):
+def send(database, minutes, *, start=NOW, now=NOW, order=0, channels=("x", "y"), speed=1):
     """A capture at 1 Hz. Column `c` holds the seconds since NOW, plus 100,000 times `c`."""
     batch = []
     for minute in minutes:
         samples = (start - NOW + 60 * minute + np.arange(60.0))[:, None] + 1e5 * np.arange(len(channels))
         piece = Piece(Cause.RECORD, 1, 60 * minute, 0.0, 1.0, *quantise(samples), order=order)
-        batch.append(an_entry(minute, piece, time=start + 60 * minute, channels=list(channels)))
+        batch.append(an_entry(minute, piece, time=start + 60 * minute / speed, channels=list(channels)))
     store(database, a_run(), batch, Kind.CAPTURES, now=now)
 
 
@@ -44,7 +44,8 @@ def selected(database, **options):
             rows = list(signals.read_pieces(connection, "pier", int(last[1]), after, limit))
             return msgspec.json.decode(msgspec.json.encode(rows))
 
-    selection = healthy_recordings(SimpleNamespace(get=get), "pier", **options)
+    hub = SimpleNamespace(get=get, get_as=lambda shape, path, **query: msgspec.convert(get(path, **query), shape))
+    selection = healthy_recordings(hub, "pier", **options)
     parts = [np.concatenate([block.samples for block in each.blocks()]) for each in selection.recordings]
     return selection, [(round(part[0, 0]), round(part[-1, 0])) for part in parts]
 
@@ -62,6 +63,26 @@ def test_maintenance_is_left_out_after_a_gap_in_a_recording_too(database):
     send(database, [0, 1, 20, 21])
     note(database, "maintenance", NOW + 600, until=NOW + 1260)
     assert selected(database)[1] == [(0, 119), (1260, 1319)]
+
+
+def test_a_fast_replay_that_ended_before_a_replacement_is_no_part_of_it(database):
+    send(database, range(40), speed=60)
+    send(database, range(5), start=NOW + 120)
+    assert selected(database, replacing_since=NOW + 110)[1] == [(120, 419)]
+
+
+def test_a_recording_longer_than_a_page_comes_whole(database):
+    send(database, range(400))
+    assert selected(database)[1] == [(0, 23_999)]
+
+
+def test_an_order_ends_even_if_retention_has_deleted_its_first_signal(database):
+    order = note(database, "record", minutes=20)
+    send(database, range(15), order=order)
+    assert write(database, retention.delete_some, "pier", NOW + 86400) == 15
+    assert write(database, signals.due_orders, NOW)["pier"].minutes == 5
+    send(database, range(15, 20), order=order)
+    assert write(database, signals.due_orders, NOW) == {}
 
 
 def test_signal_from_before_a_flash_takes_the_channels_of_the_newest(database):

@@ -1,18 +1,23 @@
 """`spanwatch site`, `enroll`, `revoke`, `nodes`, `alerts` and `flash`."""
 
 import shlex
-import time
-from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from spanwatch_host.cli.output import JsonFlag, print_json, print_table, progress
+from spanwatch_host.cli.site_options import (
+    HubOption,
+    NodeArgument,
+    SiteOption,
+    connect,
+    site_at,
+)
+from spanwatch_host.hub.wording import ago
 from spanwatch_shared.errors import InputError
 
 if TYPE_CHECKING:
-    from spanwatch_host.fleet.client import HubClient
     from spanwatch_host.fleet.site import Site
     from spanwatch_host.hub.flashes import Flash
 
@@ -21,9 +26,6 @@ site_commands = typer.Typer(help="Set up a site's certificates, keys and broker.
 app.add_typer(site_commands, name="site")
 
 SiteArgument = Annotated[Path, typer.Argument(help="The site's folder.")]
-SiteOption = Annotated[Path, typer.Option(help="The site's folder.")]
-HubOption = Annotated[str | None, typer.Option(help="The hub's URL; by default, where it last listened.")]
-NodeArgument = Annotated[str, typer.Argument(help="The node's id.")]
 _ADDRESS = "The host name or IP address by which nodes reach the broker. Repeat it for further names."
 
 
@@ -37,7 +39,7 @@ def init_site(
     """Make the CA, the broker's certificate, the keys and the Mosquitto config."""
     from spanwatch_host.fleet import enrolment, mosquitto
 
-    site = _site(folder)
+    site = site_at(folder)
     enrolment.init_site(site, address, name=name, mqtt_port=mqtt_port)
     where = shlex.quote(str(folder))
     print("The site is ready. Start its broker and its hub, and enrol a node:")
@@ -51,9 +53,11 @@ def renew(folder: SiteArgument, address: Annotated[list[str] | None, typer.Optio
     """Renew the certificate of the broker and the hub. Nodes need no change."""
     from spanwatch_host.fleet import certificates, enrolment
 
-    site = _site(folder)
+    site = site_at(folder)
     enrolment.renew(site, address or ())
     print(f"The certificate now lasts until {certificates.expiry(site).date()}. Restart a hub that serves HTTPS.")
+    if address:
+        print("Restart Mosquitto too: a reload does not change the address that it listens on.")
     _reload_broker(site)
 
 
@@ -62,7 +66,7 @@ def workstation(folder: SiteArgument, out: Annotated[Path, typer.Option(help="A 
     """Move the signing key off the hub, into a folder that a workstation uses as its --site."""
     from spanwatch_host.fleet.enrolment import hand_to_workstation
 
-    hand_to_workstation(_site(folder), out)
+    hand_to_workstation(site_at(folder), out)
     print(f"Move {out} to the workstation, and back it up: it holds the only copy of the signing key.")
 
 
@@ -79,9 +83,9 @@ def enroll(
     """Give a node an account, and write the folder that it needs."""
     from spanwatch_host.fleet import enrolment
 
-    folder = enrolment.enroll(_site(site), node, structure, out=out, replacing=replace)
+    folder = enrolment.enroll(site_at(site), node, structure, out=out, replacing=replace)
     print(f"Copy {folder} to the node, name its sensor in node.toml, and run: spanwatch-node check --config node.toml")
-    _reload_broker(_site(site))
+    _reload_broker(site_at(site))
 
 
 @app.command()
@@ -89,19 +93,19 @@ def revoke(node: NodeArgument, site: SiteOption) -> None:
     """Shut a node out of the broker and the hub. Its history stays."""
     from spanwatch_host.fleet import enrolment
 
-    enrolled = node in _site(site).settings().nodes
+    enrolled = node in site_at(site).settings().nodes
     if not enrolled:
-        with closing(_hub(site, None)) as client:
+        with connect(site, None) as client:
             client.get(f"/api/nodes/{node}")
-    enrolment.revoke(_site(site), node)
+    enrolment.revoke(site_at(site), node)
     print(f"{node} is revoked. `spanwatch enroll {node} --replace` lets it back in.")
-    _reload_broker(_site(site))
+    _reload_broker(site_at(site))
 
 
 @app.command()
 def nodes(site: SiteOption, hub: HubOption = None, json: JsonFlag = False) -> None:
     """List the fleet, worst first."""
-    with closing(_hub(site, hub)) as client:
+    with connect(site, hub) as client:
         fleet = client.get("/api/nodes")
     if json:
         print_json(fleet)
@@ -122,18 +126,19 @@ def alerts(
     json: JsonFlag = False,
 ) -> None:
     """List the open alerts, or close one."""
-    with closing(_hub(site, hub)) as client:
+    if close is not None and not (by.strip() and reason.strip()):
+        raise InputError("Closing an alert takes your name and a reason. Give them with --by and --reason.")
+    with connect(site, hub) as client:
         if close is not None:
             client.post(f"/api/alerts/{close}/close", {"person": by, "reason": reason})
             progress(f"Alert {close} is closed.")
-        found = client.get("/api/alerts", limit=10_000)
+        found = client.get("/api/alerts", limit=2**31 - 1)
     if json:
         print_json(found)
     elif not found:
         print("No alert is open.")
     else:
-        rows = ([a["id"], a["node"], a["severity"], a["kind"], _ago(a["opened"]), a["message"]] for a in found)
-        print_table(["alert", "node", "severity", "kind", "opened", "message"], rows)
+        print_table(["alert", "node", "severity", "kind", "opened", "status", "message"], map(_alert_row, found))
 
 
 @app.command()
@@ -160,11 +165,11 @@ def flash(
     if rollback == bool(paths) or (rollback and not names):
         raise InputError("Name the bundles to flash, or pass --rollback with --node and no bundle.")
     plan = flashing.match_bundles(paths, names, force=force) if paths else {}
-    with closing(_hub(site, hub)) as client:
+    with connect(site, hub) as client:
         if rollback:
-            rollout = flashing.roll_back(_site(site), client, names)
+            rollout = flashing.roll_back(site_at(site), client, names)
         else:
-            rollout = flashing.flash(_site(site), client, plan, force=force)
+            rollout = flashing.flash(site_at(site), client, plan, force=force)
         told: dict[str, str] = {}
 
         def tell(each: "Flash") -> None:
@@ -183,7 +188,7 @@ def flash(
 
 def _outcome(flash: "Flash") -> str:
     if not flash.state.pending:
-        return flash.reason or "The model is running."
+        return flash.reason or f"{_model(flash)} is running."
     if not flash.online:
         return "Offline; it gets the flash when it returns."
     if flash.state == "waiting":
@@ -191,6 +196,15 @@ def _outcome(flash: "Flash") -> str:
     if flash.sent_bytes >= flash.order.size:
         return "Sent; waiting for the node's verdict."
     return f"{flash.sent_bytes * 4 // flash.order.size * 25}% sent."
+
+
+def _model(flash: "Flash") -> str:
+    return f"Model {flash.order.sha256[:12]}" if flash.order.sha256 else "The model in its config"
+
+
+def _alert_row(alert: dict[str, Any]) -> list[object]:
+    what = [alert[name] for name in ("id", "node", "severity", "kind")]
+    return [*what, ago(alert["opened"]), alert["status"], alert["message"]]
 
 
 def _node_row(node: dict[str, Any]) -> list[object]:
@@ -201,37 +215,9 @@ def _node_row(node: dict[str, Any]) -> list[object]:
         node["state"],
         "" if node["score"] is None else f"{node['score']:.2f}",
         f"{node['open_alerts']}, ALARM" if node["open_alarms"] else node["open_alerts"] or "",
-        _ago(node["last_seen"]),
-        *(_printable(status.get(name)) for name in ("model_id", "engine", "backlog", "clock")),
+        ago(node["last_seen"]),
+        *(status.get(name) for name in ("model_id", "engine", "backlog", "clock")),
     ]
-
-
-def _printable(value: object) -> str:
-    return "" if value is None else "".join(filter(str.isprintable, str(value)[:64]))
-
-
-def _ago(moment: float | None) -> str:
-    if moment is None:
-        return "never"
-    seconds = max(time.time() - moment, 0)
-    size, unit = next(
-        (size, unit)
-        for size, unit in ((86400, "d"), (3600, "h"), (60, "min"), (1, "s"))
-        if seconds >= 2 * size or size == 1
-    )
-    return f"{seconds / size:.0f} {unit} ago"
-
-
-def _site(folder: Path) -> "Site":
-    from spanwatch_host.fleet.site import Site
-
-    return Site(folder)
-
-
-def _hub(folder: Path, url: str | None) -> "HubClient":
-    from spanwatch_host.fleet.client import HubClient
-
-    return HubClient(_site(folder), url)
 
 
 def _reload_broker(site: "Site") -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from spanwatch_host.cli.model_options import check_output
+from spanwatch_host.cli.destinations import HTML, check_output
 from spanwatch_host.cli.output import JsonFlag, SeedOption, print_json, print_table, progress
 from spanwatch_shared.atomic import write_atomically
 
@@ -45,7 +45,7 @@ def fit(
     """Fit a forecast model for each rated component."""
     from spanwatch_host import forecast
 
-    _keep_inputs(out, files)
+    check_output(out, inputs=files, begins=b'{"format":"spanwatch-forecast"')
     inspections = _read(files, column, scale)
     model = forecast.fit(inspections, seed=seed)
     forecast.save_model(model, out)
@@ -84,8 +84,9 @@ def predict(
     """Forecast every year after each structure's last inspection, with an 80% interval, in every scenario."""
     from spanwatch_host import forecast
 
-    _keep_inputs(out, [model_file, *files])
-    _keep_inputs(report, [model_file, *files, out])
+    check_output(out, inputs=[model_file, *files], begins=b"id,component,scenario,")
+    if report:
+        check_output(report, inputs=[model_file, *files, out], begins=HTML)
     model = forecast.load_model(model_file)
     inspections = _read(files, column, scale, model)
     inspections = inspections.select(ids) if ids else inspections
@@ -205,7 +206,8 @@ def compare(
     from spanwatch_host.forecast import compare as experiment
     from spanwatch_host.forecast.compare_report import comparison_page, metrics_table
 
-    _keep_inputs(report, files)
+    if report:
+        check_output(report, inputs=files, begins=HTML)
     inspections = _read(files, column, scale)
     found = []
     for name in _listed(component) or experiment.comparable(inspections):
@@ -240,6 +242,7 @@ def simulate(
     """Write a simulated inventory of inspections, to try forecasts on."""
     from spanwatch_host import forecast
 
+    check_output(out, begins=rb"id,year,[^\n]*\nSIM-")
     inspections = forecast.simulate_inspections(
         bridges, years=years, last_year=last_year, scale=forecast.Scale.parse(scale), seed=seed
     )
@@ -271,8 +274,3 @@ def _in_service(inspections: "Inspections") -> "Inspections":
 
 def _listed(options: list[str] | None) -> list[str]:
     return [name.strip() for option in options or [] for name in option.split(",")]
-
-
-def _keep_inputs(out: Path | None, inputs: list[Path]) -> None:
-    if out:
-        check_output(out, inputs=inputs)

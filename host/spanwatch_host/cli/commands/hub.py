@@ -2,14 +2,19 @@
 
 import logging
 import sys
-from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlencode
 
 import typer
 
-from spanwatch_host.cli.commands.fleet import HubOption, SiteOption
+from spanwatch_host.cli.destinations import HTML, check_output
+from spanwatch_host.cli.site_options import (
+    HubOption,
+    SiteOption,
+    connect,
+    site_at,
+)
 from spanwatch_shared.atomic import write_atomically
 from spanwatch_shared.errors import InputError
 
@@ -42,13 +47,12 @@ def hub(
     ] = None,
 ) -> None:
     """Store what the nodes send, deliver their flashes, send alerts, and serve the dashboard and the API."""
-    from spanwatch_host.fleet.site import Site
     from spanwatch_host.hub.server import HubOptions, run_hub
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     for package in ("spanwatch_host", "spanwatch_shared"):
         logging.getLogger(package).setLevel(logging.INFO)
-    run_hub(Site(site), HubOptions(broker, broker_port, allow_plaintext, host, port, https, database, keep_days))
+    run_hub(site_at(site), HubOptions(broker, broker_port, allow_plaintext, host, port, https, database, keep_days))
 
 
 @app.command("sign-in")
@@ -58,12 +62,10 @@ def sign_in(
     read_only: Annotated[bool, typer.Option("--read-only", help="For someone who is only to look.")] = False,
 ) -> None:
     """Print a link that signs one browser in to the dashboard."""
-    from spanwatch_host.fleet.client import HubClient
-    from spanwatch_host.fleet.site import Site
 
     if not sys.stdout.isatty():
         raise InputError("A sign-in link is printed only to a terminal. Sign in with the site's hub.token instead.")
-    with closing(HubClient(Site(site), hub)) as client:
+    with connect(site, hub) as client:
         print(client.url.rstrip("/") + client.post(f"/api/sign-in-links?read_only={read_only}", None)["path"])
 
 
@@ -78,11 +80,10 @@ def report(
     hub: HubOption = None,
 ) -> None:
     """Write a structure's report for a period, as one printable HTML file."""
-    from spanwatch_host.fleet.client import HubClient
-    from spanwatch_host.fleet.site import Site
 
+    check_output(out, begins=HTML)
     query = {"id": structure, "start": start, "end": end, "jurisdiction": jurisdiction}
-    with closing(HubClient(Site(site), hub)) as client:
+    with connect(site, hub) as client:
         page = client.text(f"/api/report?{urlencode({name: text for name, text in query.items() if text is not None})}")
     write_atomically(out, page)
     print(f"Wrote {out}")
@@ -91,10 +92,10 @@ def report(
 @app.command()
 def backup(site: SiteOption, out: Annotated[Path, typer.Option(metavar="FILE.zip", help="The file to write.")]) -> None:
     """Put the whole site in one file: store, keys, bundles and forecasts. The hub may be running."""
-    from spanwatch_host.fleet.site import Site
     from spanwatch_host.hub.backup import back_up
 
-    back_up(Site(site), out)
+    check_output(out, begins=rb"PK.{28}spanwatch-backup")
+    back_up(site_at(site), out)
     print(f"Wrote {out}, {out.stat().st_size / 1e6:,.1f} MB. It holds the site's keys: guard it as you do the site.")
 
 
@@ -105,8 +106,7 @@ def restore(
     database: Annotated[str, typer.Option(help="An empty postgresql://USER@HOST/NAME; by default SQLite.")] = "",
 ) -> None:
     """Make a site from a backup."""
-    from spanwatch_host.fleet.site import Site
     from spanwatch_host.hub import backup
 
-    backup.restore(file, Site(site), database)
+    backup.restore(file, site_at(site), database)
     print(f"Restored {site}. Revoke again any node that was revoked after the backup, and start the hub.")

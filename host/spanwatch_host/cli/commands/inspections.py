@@ -1,16 +1,14 @@
 """`spanwatch inspections` and `link`: forecasts on the hub."""
 
-import dataclasses
 import time
-from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from spanwatch_host.cli.commands.fleet import HubOption, NodeArgument, SiteOption
 from spanwatch_host.cli.commands.forecast import Columns, ScaleOption
 from spanwatch_host.cli.output import SeedOption, progress
+from spanwatch_host.cli.site_options import HubOption, NodeArgument, SiteOption, connect, site_at
 from spanwatch_shared.errors import InputError
 
 if TYPE_CHECKING:
@@ -35,7 +33,7 @@ def import_files(
     wait: Wait = True,
 ) -> None:
     """Join files to the hub's inspections, and fit its forecasts again."""
-    with closing(_client(site, hub)) as client:
+    with connect(site, hub) as client:
         for number, path in enumerate(files):
             query = {"name": path.name, "column": column or [], "scale": scale or "", "replace": replace and not number}
             progress("\n".join(client.send_file("/api/inspections", path, **query)["account"]))
@@ -45,7 +43,7 @@ def import_files(
 @group.command()
 def fit(site: SiteOption, hub: HubOption = None, seed: SeedOption = 0, wait: Wait = True) -> None:
     """Fit the hub's forecasts again on the inspections that it has."""
-    with closing(_client(site, hub)) as client:
+    with connect(site, hub) as client:
         _fit(client, seed, wait)
 
 
@@ -56,15 +54,18 @@ def link(
     structure: Annotated[str, typer.Option(help="The structure's id, as the inspections spell it.")],
 ) -> None:
     """Put an enrolled node on a structure, so that its alarm flags that structure's forecast."""
-    from spanwatch_host.fleet.site import Site, check_structure
+    from spanwatch_host.fleet.enrolment import link_node
+    from spanwatch_host.hub.forecasts.jobs import Files
 
-    with Site(site).editing() as settings:
-        if node not in settings.nodes:
-            raise InputError(f"{node} is not enrolled. `spanwatch enroll {node} --structure ID` does both.")
-        settings.nodes[node] = dataclasses.replace(settings.nodes[node], structure=check_structure(structure))
-    print(
-        f"{node} is on {structure.strip()}. Its alarms flag a forecast only if the inspections spell the id the same."
-    )
+    structure, before = link_node(site_at(site), node, structure)
+    moved = f" Its past reports and alerts move with it, out of the report on {before}." * (before != structure)
+    print(f"{node} is on {structure}.{moved}")
+    if (inspections := Files(site_at(site).forecast).inspections).exists():
+        from spanwatch_host.hub.forecasts.inventory import nearest_id
+
+        if (nearest := nearest_id(inspections, structure)) != structure:
+            hint = f" Did you mean {nearest}?" if nearest else ""
+            progress(f"The hub's inspections have no {structure}, so its alarms flag no forecast.{hint}")
 
 
 def _fit(client: "HubClient", seed: int, wait: bool) -> None:
@@ -75,10 +76,3 @@ def _fit(client: "HubClient", seed: int, wait: bool) -> None:
     if status["error"]:
         raise InputError(status["error"])
     print(f"The forecasts {'are' if wait else 'will be'} at {client.url}/forecasts")
-
-
-def _client(site: Path, url: str | None) -> "HubClient":
-    from spanwatch_host.fleet.client import HubClient
-    from spanwatch_host.fleet.site import Site
-
-    return HubClient(Site(site), url)

@@ -1,6 +1,5 @@
 """Making a model: build, train, prune, export."""
 
-from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,10 +8,11 @@ import typer
 
 from spanwatch_host.building.plan import FeatureChoice, Plan
 from spanwatch_host.cli import model_options as groups
-from spanwatch_host.cli.commands.fleet import HubOption, _hub
-from spanwatch_host.cli.model_options import BUILD_GROUPS, Decision, RecordingsArgument, check_output
+from spanwatch_host.cli.destinations import check_output
+from spanwatch_host.cli.model_options import BUILD_GROUPS, Decision, RecordingsArgument
 from spanwatch_host.cli.option_groups import option_groups
 from spanwatch_host.cli.output import JsonFlag, SeedOption, print_facts, print_json, progress
+from spanwatch_host.cli.site_options import HubOption, connect
 from spanwatch_host.pruning import Pruning
 from spanwatch_host.recordings import ReadOptions, Recording, open_recordings
 from spanwatch_host.training.fit import Training
@@ -55,8 +55,10 @@ def build(
     from spanwatch_host.recordings.finding import between
     from spanwatch_host.recordings.streams import with_channels
 
-    with closing(_hub(site, hub)) as client:
-        recordings = between(healthy_recordings(client, node).recordings, reading.since, reading.until)
+    with connect(site, hub) as client:
+        recordings = between(
+            healthy_recordings(client, node, progress=progress).recordings, reading.since, reading.until
+        )
         if reading.temperature:
             from spanwatch_host.recordings.temperatures import with_temperatures
 

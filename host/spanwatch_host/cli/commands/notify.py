@@ -2,17 +2,16 @@
 
 import sys
 from getpass import getpass
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from spanwatch_host.cli.commands.fleet import SiteOption
 from spanwatch_host.cli.output import print_table
+from spanwatch_host.cli.site_options import (
+    SiteOption,
+    site_at,
+)
 from spanwatch_shared.errors import InputError
-
-if TYPE_CHECKING:
-    from spanwatch_host.fleet.site import Site
 
 app = typer.Typer()
 group = typer.Typer(help="Send alerts by mail, chat or webhook. Run these on the hub's machine.", no_args_is_help=True)
@@ -24,7 +23,7 @@ def add(site: SiteOption, label: Annotated[str, typer.Option(help="What to call 
     """Add a target. Its Apprise URL holds a password, so it is asked for, or read from standard input."""
     from spanwatch_host.hub.notifying import targets
 
-    target = targets.add(_site(site), _secret("Apprise URL"), label)
+    target = targets.add(site_at(site), _secret("Apprise URL"), label)
     print(f"Added {target.label}. Now run `spanwatch notify test`.")
 
 
@@ -33,7 +32,7 @@ def test(site: SiteOption) -> None:
     """Send every target a test. Until one succeeds, every page says that nobody is being notified."""
     from spanwatch_host.hub.notifying import targets
 
-    results = targets.try_all(_site(site))
+    results = targets.try_all(site_at(site))
     print_table(["target", "result"], ([each.label, problem or "Delivered."] for each, problem in results))
     if any(problem for _, problem in results):
         raise typer.Exit(1)
@@ -45,7 +44,8 @@ def list_targets(site: SiteOption) -> None:
     from spanwatch_host.hub.notifying import targets
     from spanwatch_host.hub.wording import ago
 
-    found = targets.load(_site(site))
+    site_at(site).settings()  # A folder that is no site would pass for one without targets.
+    found = targets.load(site_at(site))
     rows = ([number, each.label, ago(each.tested)] for number, each in enumerate(found.targets, 1))
     print_table(["number", "target", "tested"], rows)
     heartbeat = "on" if found.heartbeat_url else "off"
@@ -53,14 +53,14 @@ def list_targets(site: SiteOption) -> None:
 
 
 @group.command()
-def remove(number: Annotated[int, typer.Argument(min=1, help="As `notify list` shows.")], site: SiteOption) -> None:
+def remove(number: Annotated[str, typer.Argument(help="As `notify list` shows.")], site: SiteOption) -> None:
     """Remove a target."""
     from spanwatch_host.hub.notifying import targets
 
-    with targets.editing(_site(site)) as found:
-        if number > len(found.targets):
-            raise InputError(f"There is no target {number}. `spanwatch notify list` shows them.")
-        print(f"Removed {found.targets.pop(number - 1).label}.")
+    with targets.editing(site_at(site)) as found:
+        if not number.isdecimal() or not 1 <= int(number) <= len(found.targets):
+            raise InputError(f"There is no target {number}. `spanwatch notify list` shows their numbers.")
+        print(f"Removed {found.targets.pop(int(number) - 1).label}.")
 
 
 @group.command()
@@ -68,7 +68,7 @@ def repeat(minutes: Annotated[int, typer.Argument(min=1, max=7 * 24 * 60)], site
     """Set how often an unacknowledged alarm is repeated."""
     from spanwatch_host.hub.notifying import targets
 
-    with targets.editing(_site(site)) as found:
+    with targets.editing(site_at(site)) as found:
         found.repeat_minutes = minutes
 
 
@@ -77,7 +77,7 @@ def heartbeat(site: SiteOption, off: Annotated[bool, typer.Option("--off", help=
     """Have the hub fetch a URL each minute while it is well, for a service that complains when that stops."""
     from spanwatch_host.hub.notifying import targets
 
-    targets.set_heartbeat(_site(site), "" if off else _secret("Heartbeat URL"))
+    targets.set_heartbeat(site_at(site), "" if off else _secret("Heartbeat URL"))
     print(f"The heartbeat is {'off' if off else 'on'}.")
 
 
@@ -86,11 +86,3 @@ def _secret(what: str) -> str:
     if not text:
         raise InputError(f"No {what} was given. Type it, or pipe it in.")
     return text
-
-
-def _site(folder: Path) -> "Site":
-    from spanwatch_host.fleet.site import Site
-
-    site = Site(folder)
-    site.settings()
-    return site

@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from spanwatch_host.cli.model_options import EngineOption, RecordingsArgument, check_output, read_options
+from spanwatch_host.cli.destinations import check_output
+from spanwatch_host.cli.model_options import EngineOption, RecordingsArgument, read_options
 from spanwatch_host.cli.option_groups import option_groups
 from spanwatch_host.cli.output import JsonFlag, print_facts, print_json, print_table, progress
 from spanwatch_host.evaluation import scores
@@ -15,6 +16,7 @@ from spanwatch_host.recordings.streams import for_model
 from spanwatch_shared.atomic import write_atomically
 from spanwatch_shared.bundle import load_bundle
 from spanwatch_shared.engines import open_engine
+from spanwatch_shared.errors import InputError
 
 app = typer.Typer()
 
@@ -34,7 +36,7 @@ def score(
     """Score recordings minute by minute. 1.0 is the threshold."""
     bundle = load_bundle(model)
     signals = for_model(open_recordings(recordings, reading), bundle, mapped=bool(reading.channels))
-    check_output(out, inputs=[model, *(signal.name for signal in signals)])
+    check_output(out, inputs=[model, *(signal.name for signal in signals)], begins=b"file,end_s,")
     states = scores.write_scores(scores.score(bundle, signals, open_engine(bundle, engine), progress), bundle, out)
     progress(f"Wrote {out}")
     if as_json:
@@ -43,12 +45,15 @@ def score(
         print_facts((state, f"{count:,} min") for state, count in states.most_common())
 
 
-@app.command()
+@app.command(context_settings={"allow_extra_args": True})
 @option_groups(reading=read_options)
 def evaluate(
+    context: typer.Context,
     model: BundleArgument,
-    healthy: Annotated[list[Path], typer.Option(help="Healthy recordings that the build never saw. May be repeated.")],
-    damaged: Annotated[list[Path], typer.Option(help="Recordings of the damaged structure. May be repeated.")],
+    healthy: Annotated[
+        list[Path], typer.Option(help="Healthy recordings that the build never saw. Repeat it, or quote a glob.")
+    ],
+    damaged: Annotated[list[Path], typer.Option(help="Recordings of the damaged structure, likewise.")],
     reading: ReadOptions,
     report: Annotated[Path | None, typer.Option(help="A self-contained HTML report to write.")] = None,
     engine: EngineOption = "auto",
@@ -57,6 +62,8 @@ def evaluate(
     """Measure how well a model tells damaged recordings from healthy ones."""
     from spanwatch_host.evaluation import metrics
 
+    if context.args:
+        raise InputError(f"{context.args[0]} follows no option. Put quotes round a glob: --healthy 'june/*.csv'.")
     if report:
         check_output(report, [".html", ".htm"])
     bundle = load_bundle(model)
@@ -90,7 +97,7 @@ def frequencies(
     """Find the falls in a table of frequencies that temperature does not explain. 1.0 is the threshold."""
     from spanwatch_host.evaluation.frequencies import judge_frequencies, read_frequencies, write_judgement
 
-    check_output(out, inputs=[table, healthy])
+    check_output(out, inputs=[table, healthy], begins=b"row,time,score,")
     names = [name.strip() for name in modes.split(",")] if modes else None
     baseline = read_frequencies(healthy, names, ReadOptions(day_first=day_first))
     rows = read_frequencies(table, names or baseline.names, ReadOptions(day_first=day_first))

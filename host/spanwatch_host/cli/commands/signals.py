@@ -6,11 +6,15 @@ from typing import Annotated
 
 import typer
 
-from spanwatch_host.cli.model_options import check_output, parse_moment
+from spanwatch_host.cli.destinations import check_output
+from spanwatch_host.cli.model_options import parse_moment
 from spanwatch_host.cli.output import SeedOption, progress
 from spanwatch_host.recordings.options import utc_seconds
 
 app = typer.Typer()
+_SIMULATED = (
+    rb""""time( \(s\))?","z\d* \(m/s2\)"|\x93NUMPY.{4}{'descr': '<f4', 'fortran_order': False, 'shape': \(\d+, \d"""
+)
 
 
 @app.command()
@@ -37,7 +41,7 @@ def simulate(
     from spanwatch_host import simulation
     from spanwatch_host.recordings.writing import write_recording
 
-    check_output(out, [".csv", ".npy"])
+    check_output(out, [".csv", ".npy"], begins=_SIMULATED)
     beam = simulation.Beam(damage=simulation.Damage(damage, span) if damage else None)
     scene = simulation.Scene(
         beam=beam.tuned_to(first_mode) if first_mode else beam,

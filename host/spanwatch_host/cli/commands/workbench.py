@@ -8,9 +8,11 @@ import typer
 
 from spanwatch_host.building.plan import FeatureChoice, Plan
 from spanwatch_host.cli import model_options as groups
-from spanwatch_host.cli.model_options import BUILD_GROUPS, Decision, RecordingsArgument, check_output
+from spanwatch_host.cli.destinations import check_output
+from spanwatch_host.cli.model_options import BUILD_GROUPS, Decision, RecordingsArgument
 from spanwatch_host.cli.option_groups import option_groups
 from spanwatch_host.cli.output import JsonFlag, SeedOption, print_json, print_table, progress
+from spanwatch_host.cli.site_options import HubOption, site_at
 from spanwatch_host.pruning import Evolution, Pruning
 from spanwatch_host.recordings import ReadOptions, open_recordings
 from spanwatch_host.training.fit import Training
@@ -116,7 +118,7 @@ def compare(
         raise InputError("compare cuts every method to one --size. Leave out --layer and --max-bytes.")
     sets = [open_recordings(places, reading) for places in (baseline, healthy, damaged)]
     if out:
-        check_output(out, [".csv"], [recording.name for each in sets for recording in each])
+        check_output(out, [".csv"], [recording.name for each in sets for recording in each], begins=b"method,")
     rows = comparison.compare(
         sets[0],
         sets[1],
@@ -157,7 +159,7 @@ def front(
     bundle, rng = load_bundle(model), np.random.default_rng(seed)
     recordings = for_model(open_recordings(healthy, reading), bundle, mapped=bool(reading.channels))
     if out:
-        check_output(out, [".csv"], [recording.name for recording in recordings])
+        check_output(out, [".csv"], [recording.name for recording in recordings], begins=b"widths,")
     inputs = prepare(recordings, bundle, rng, progress).rows
     rows = [
         {
@@ -185,19 +187,18 @@ def build_fleet(
     workers: Workers,
     folder: Annotated[Path | None, typer.Argument(help="Holds a folder of recordings for each node, by name.")] = None,
     site: Annotated[Path | None, typer.Option(help="Or: a site's folder, to use what its hub holds.")] = None,
-    hub: Annotated[str | None, typer.Option(help="The hub's URL; by default, where it last listened.")] = None,
+    hub: HubOption = None,
     node: Annotated[list[str] | None, typer.Option(help="Only these nodes. May be repeated.")] = None,
     decision: Decision = Plan.decision_s,
     seed: SeedOption = 0,
     as_json: JsonFlag = False,
 ) -> None:
     """Build a model for each node. A rerun builds only those that are missing or out of date."""
-    from spanwatch_host.fleet.site import Site
     from spanwatch_host.workbench import fleet
     from spanwatch_host.workbench.sources import at_hub, in_folders
 
     if site and not folder:
-        sources = at_hub(Site(site), hub)
+        sources = at_hub(site_at(site), hub)
     elif folder and not (site or hub):
         sources = in_folders(folder, out)
     else:

@@ -16,42 +16,16 @@ STATE_NAMES = {spelling.lower(): postal for _, postal, name in _ENTRIES for spel
 _STATE_CODES = {int(code): postal for code, postal, _ in _ENTRIES}
 
 _MATERIALS = [
-    "other",
-    " concrete",
-    " concrete continuous",
-    " steel",
-    " steel continuous",
-    " prestressed concrete",
-    "\nprestressed concrete continuous",
-    " wood or timber",
-    " masonry",
-    " aluminum, wrought iron or cast iron",
-]
+    "other", "concrete", "concrete continuous", "steel", "steel continuous", "prestressed concrete",
+    "prestressed concrete continuous", "wood or timber", "masonry", "aluminum, wrought iron or cast iron",
+]  # fmt: skip
 _DESIGNS = [
-    "other",
-    " slab",
-    " stringer/multi-beam or girder",
-    " girder and floorbeam system",
-    " tee beam",
-    "\nbox beam or girders - multiple",
-    " box beam or girders - single or spread",
-    " frame",
-    " orthotropic",
-    " truss - deck",
-    " truss - thru",
-    "\narch - deck",
-    " arch - thru",
-    " suspension",
-    " stayed girder",
-    " movable - lift",
-    " movable - bascule",
-    " movable - swing",
-    " tunnel",
-    " culvert",
-    "\nmixed types",
-    " segmental box girder",
-    " channel beam",
-]
+    "other", "slab", "stringer/multi-beam or girder", "girder and floorbeam system", "tee beam",
+    "box beam or girders - multiple", "box beam or girders - single or spread", "frame", "orthotropic",
+    "truss - deck", "truss - thru", "arch - deck", "arch - thru", "suspension", "stayed girder", "movable - lift",
+    "movable - bascule", "movable - swing", "tunnel", "culvert", "mixed types", "segmental box girder",
+    "channel beam",
+]  # fmt: skip
 
 
 def state(cell: str) -> str:
@@ -75,4 +49,4 @@ def design(cell: str) -> str:
 
 
 def _named(cell: str, names: list[str]) -> str:
-    return names[int(cell)].strip() if cell.isdecimal() and len(cell) < 3 and int(cell) < len(names) else cell
+    return names[int(cell)] if cell.isdecimal() and len(cell) < 3 and int(cell) < len(names) else cell

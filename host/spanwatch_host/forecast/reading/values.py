@@ -20,18 +20,7 @@ _GROUPED = {
     mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{other} ']\d{{3}})+([{mark}]\d*)?") for mark, other in (".,", ",.")
 }
 _NUMBER = re.compile(r"([-+]?[\d.,][\d.,' ]*(?:e[-+]?\d+)?)\s*(%|m|ft|yr|years?|-\s+[a-z ]+)?")
-_YES = {
-    "yes": 1.0,
-    "y": 1.0,
-    "true": 1.0,
-    "1": 1.0,
-    "1.0": 1.0,
-    "no": 0.0,
-    "n": 0.0,
-    "false": 0.0,
-    "0": 0.0,
-    "0.0": 0.0,
-}
+_YES = dict.fromkeys(("yes", "y", "true", "1", "1.0"), 1.0) | dict.fromkeys(("no", "n", "false", "0", "0.0"), 0.0)
 
 
 def texts(cells: Cells) -> Cells:

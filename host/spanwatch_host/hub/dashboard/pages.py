@@ -19,6 +19,7 @@ from spanwatch_host.hub.forecasts import api as forecasts
 from spanwatch_host.hub.forecasts.api import AskedBridge, AskedOverview
 from spanwatch_host.hub.services import Hub
 from spanwatch_host.hub.store import alerts, entries, flashes, hours, nodes, signals, timeline
+from spanwatch_shared.captures import Cause
 
 STRUCTURES_A_PAGE = 100
 ALERTS_A_PAGE = 1000
@@ -85,7 +86,7 @@ def alerts_page(request: Request, hub: Hub, chosen: Chosen, page: Page = 1) -> R
 def node_page(request: Request, hub: Hub, found: Node) -> Response:
     node = found["id"]
     with hub.database.reading() as connection:
-        captures = [each for each in signals.list_captures(connection, node) if each["cause"] in ("event", "alarm")]
+        captures = signals.list_captures(connection, node, (Cause.EVENT, Cause.ALARM))
         content = {
             "newest": hours.extent(connection, node),
             "bands": node_facts.bands(timeline.last_over_threshold(connection, node)),

@@ -11,7 +11,6 @@ from spanwatch_host.hub.exchange import Listing, as_json, check_size, takes
 from spanwatch_host.hub.forecasts.jobs import Import, Overview
 from spanwatch_host.hub.services import Hub, Services
 from spanwatch_host.hub.store import alerts
-from spanwatch_shared.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -79,9 +78,6 @@ async def import_inspections(
     replace: Annotated[bool, Query(description="Drop the inspections and the model that the hub has.")] = False,
 ) -> Response:
     """Join one file to the hub's inspections. Where both have a structure and year, the file counts."""
-    if wrong := [each for each in column or () if "=" not in each]:
-        raise InputError(f"The column {wrong[0]!r} is not FIELD=HEADING.")
-    columns = {field.strip(): heading.strip() for field, heading in (each.split("=", 1) for each in column or ())}
     check_size(int(request.headers.get("content-length", 0)), MAX_FILE_BYTES)
     with tempfile.TemporaryDirectory(dir=hub.site.folder, prefix=".upload-") as folder:
         path = Path(folder, name.encode()[-200:].decode(errors="ignore"))
@@ -89,7 +85,7 @@ async def import_inspections(
             async for piece in request.stream():
                 file.write(piece)
                 check_size(file.tell(), MAX_FILE_BYTES)
-        return as_json(await run_in_threadpool(hub.forecasts.run, Import(str(path), columns, scale, replace)))
+        return as_json(await run_in_threadpool(hub.forecasts.run, Import(str(path), column or [], scale, replace)))
 
 
 @router.get("/inspections")

@@ -4,6 +4,8 @@ import logging
 import subprocess
 import sys
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,6 +21,8 @@ if TYPE_CHECKING:
     from spanwatch_host.hub.forecasts.inventory import Inventory
 
 _PATIENCE_S = 20
+_MOST_RANKED_HERE = 20_000
+"""So many structures are ranked in less time than another process takes to start."""
 
 log = logging.getLogger(__name__)
 
@@ -45,11 +49,8 @@ class ForecastDesk:
         return {"imported": imported, "fitted": fitted, "fitting": fitting, "error": self._fit_error}
 
     def run(self, job: Job) -> dict[str, Any]:
-        self._take_turn()
-        try:
+        with self._turn():
             return self._in_own_process(job)
-        finally:
-            self._busy.release()
 
     def start_fit(self, seed: int) -> None:
         """The old model answers until the new one is there."""
@@ -110,8 +111,22 @@ class ForecastDesk:
     def _answered(self, question: Overview) -> tuple[Path, Path]:
         self.inventory()
         while not self.files.answer(self._dated(question))[0].exists():
-            self.run(question)
+            if self.inventory().inspections.structures > _MOST_RANKED_HERE:
+                self.run(question)
+                continue
+            from spanwatch_host.hub.forecasts import worker
+
+            with self._turn():
+                worker.answer(self.files, self.inventory(), question)
         return self.files.answer(self._dated(question))
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        self._take_turn()
+        try:
+            yield
+        finally:
+            self._busy.release()
 
     def _take_turn(self) -> None:
         if not self._busy.acquire(timeout=_PATIENCE_S):

@@ -8,7 +8,8 @@ import msgspec
 
 class Import(msgspec.Struct, tag=True):
     file: str
-    columns: dict[str, str]
+    columns: list[str]
+    """Each is FIELD=HEADING."""
     scale: str | None
     replace: bool
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import msgspec
 
 from spanwatch_host import forecast
+from spanwatch_host.forecast.reading.columns import parse_mapping
 from spanwatch_host.hub.forecasts.inventory import Inventory, load_inspections, save_inspections
 from spanwatch_host.hub.forecasts.jobs import Files, Fit, Import, Job, Overview
 from spanwatch_shared.atomic import atomic_path
@@ -24,7 +25,7 @@ def do(files: Files, job: Job) -> dict[str, object]:
         return _import(files, job)
     if isinstance(job, Fit):
         forecast.save_model(forecast.fit(load_inspections(files.inspections), seed=job.seed), files.model)
-    _answer(files, job if isinstance(job, Overview) else Overview())
+    answer(files, Inventory.load(files), job if isinstance(job, Overview) else Overview())
     return {}
 
 
@@ -32,7 +33,7 @@ def _import(files: Files, job: Import) -> dict[str, object]:
     known = load_inspections(files.inspections) if files.inspections.exists() and not job.replace else None
     scale = forecast.Scale.parse(job.scale) if job.scale else known.scale if known else None
     read = forecast.read_inspections(
-        job.file, columns=job.columns, scale=scale, remembered=known.mapping if known else None
+        job.file, columns=parse_mapping(job.columns), scale=scale, remembered=known.mapping if known else None
     )
     joined = known.joined(read) if known else read
     if job.replace:
@@ -41,8 +42,8 @@ def _import(files: Files, job: Import) -> dict[str, object]:
     return {"account": read.account(), "structures": joined.structures, "inspections": len(joined)}
 
 
-def _answer(files: Files, asked: Overview) -> None:
-    inventory = Inventory.load(files)
+def answer(files: Files, inventory: Inventory, asked: Overview) -> None:
+    """Write the ranking and the outlook, unless they are there."""
     question = forecast.Question(asked.until or inventory.usual_until, [asked.scenario], threshold=asked.threshold)
     ranking_file, outlook_file = files.answer(msgspec.structs.replace(asked, until=question.until))
     if ranking_file.exists():
@@ -60,10 +61,10 @@ def _answer(files: Files, asked: Overview) -> None:
 def main() -> None:
     os.nice(5)
     try:
-        answer = do(Files(Path(sys.argv[1])), msgspec.json.decode(sys.stdin.buffer.read(), type=Job))
+        outcome = do(Files(Path(sys.argv[1])), msgspec.json.decode(sys.stdin.buffer.read(), type=Job))
     except InputError as error:
-        answer = {"error": str(error)}
-    sys.stdout.buffer.write(msgspec.json.encode(answer))
+        outcome = {"error": str(error)}
+    sys.stdout.buffer.write(msgspec.json.encode(outcome))
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from spanwatch_shared.errors import InputError, SpanwatchError
+from spanwatch_shared.spreadsheet import printable
 
 _MOST_READERS = 50
 """More than the HTTP server has threads, so that ingest never waits for a connection."""
@@ -78,8 +79,7 @@ def upsert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.I
 
 
 def storable(text: str, limit: int = 2000) -> str:
-    """PostgreSQL cannot hold a NUL, and a terminal would obey an escape."""
-    return "".join(letter if letter.isprintable() else " " for letter in text[:limit])
+    return printable(text[:limit])
 
 
 def _set_up_sqlite(connection: Any, _record: Any) -> None:

@@ -1,7 +1,7 @@
 """Stores what nodes send, each entry once, and reads it back in each node's own order."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 import msgspec
@@ -78,6 +78,12 @@ _ADVANCE = (
     )
     .values({name: bindparam(f"at_{name}") for name in ("era", "run_number", "run", "seq", "state", "score")})
 )
+_NEXT_PAGE = (
+    select(*reports.c["channels", "time", "body", "model_id", "clock", "seq"])
+    .where(reports.c.run == bindparam("of_run"), reports.c.seq > bindparam("after"))
+    .order_by(reports.c.seq)
+    .limit(_PAGE)
+)
 
 
 class EntryWriter:
@@ -148,20 +154,20 @@ class EntryWriter:
             self._runs[arrival.node, run.token] = _KnownRun(run.id, run.era, run.number, boot_time)
 
 
-def reports_in_order(database: Database, node: str) -> Iterator[Sequence[Row[Any]]]:
-    """Pages of reports, oldest first. No connection is held between them, so a slow reader holds up nobody."""
+def reports_in_order(database: Database, node: str) -> Iterator[tuple[str, Sequence[Row[*tuple[Any, ...]]]]]:
+    """Pages of reports, oldest first, each with its run's id. A row has channels, time, body, model_id, clock, seq.
+
+    No connection is held between pages, so a slow reader holds up nobody.
+    """
     with database.reading() as connection:
         query = select(runs.c.id, runs.c.token).where(runs.c.node == node)
         node_runs = connection.execute(query.order_by(runs.c.era, runs.c.number, runs.c.id)).all()
     for run_id, token in node_runs:
         after = -1
         while True:
-            page_query = select(reports, bindparam("token", token).label("token")).where(reports.c.run == run_id)
             with database.reading() as connection:
-                page = connection.execute(
-                    page_query.where(reports.c.seq > after).order_by(reports.c.seq).limit(_PAGE)
-                ).all()
-            yield page
+                page = connection.execute(_NEXT_PAGE, {"of_run": run_id, "after": after}).all()
+            yield token, page
             if len(page) < _PAGE:
                 break
             after = page[-1].seq
@@ -183,7 +189,7 @@ def latest_events(connection: Connection, node: str, limit: int | None, offset: 
     rows = connection.execute(query.limit(limit).offset(offset))
     shown = ("time", "clock", "received", "model_id")
     return [
-        msgspec.to_builtins(msgspec.json.decode(row["body"], type=Alert)) | {name: row[name] for name in shown}
+        asdict(msgspec.json.decode(row["body"], type=Alert)) | {name: row[name] for name in shown}
         for row in rows.mappings()
     ][::-1]
 

@@ -91,6 +91,10 @@ def list_refusals(connection: Connection) -> list[dict[str, Any]]:
     return [dict(row) for row in connection.execute(select(refusals).order_by(*refusals.primary_key)).mappings()]
 
 
+def is_known(connection: Connection, node: str) -> bool:
+    return connection.scalar(select(nodes.c.id).where(nodes.c.id == node)) is not None
+
+
 def heard(connection: Connection, now: float) -> set[str]:
     return set(connection.scalars(select(nodes.c.id).where(is_online(now))))
 

@@ -199,7 +199,6 @@ pieces = Table(
     _required("seconds", Double),
     _required("alarmed", Boolean),
     Index("pieces_by_capture", "node", "run", "capture", "seq", "cause", "time", "seconds", "alarmed"),
-    Index("pieces_by_order", "node", "record_order", "seconds"),
 )
 
 # What people did to a node: recordings, maintenance, and changes of its baseline.
@@ -217,6 +216,8 @@ history = Table(
     _required("model_id", Text),
     _required("minutes", Double),
     _required("minutes_per_hour", Double),
+    # Of an order to record. Its pieces are not summed, since they are many, and retention deletes them.
+    _required("received_s", Double, server_default="0"),
     # The hub has nothing more to do for it.
     _required("settled", Boolean),
     Index("history_by_node", "node", "action"),

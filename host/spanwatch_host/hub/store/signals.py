@@ -1,13 +1,13 @@
 """Raw signal from nodes, and the record of what people did to each node's baseline."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
 import msgspec
-from sqlalchemy import ColumnElement, Connection, Engine, Integer, cast, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Engine, Integer, bindparam, cast, func, insert, select, update
 
 from spanwatch_host.hub.store.alerts import raise_alert
 from spanwatch_host.hub.store.database import storable, upsert
@@ -22,6 +22,9 @@ UNORDERED_BYTES_AT_ONCE, UNORDERED_BYTES_PER_DAY = 200_000_000, 100_000_000
 _NUMBERS = 2**32
 """A capture's id is its run's times this, plus its number in the run."""
 _STANDING = {"alarm": ("damage", Severity.ALARM), "sensor_fault": ("sensor_fault", Severity.WARNING)}
+_IS_ORDER = (history.c.id == bindparam("order")) & (history.c.node == bindparam("of")) & (history.c.action == "record")
+_WANTED_MINUTES = select(history.c.minutes).where(_IS_ORDER, ~history.c.settled)
+_RECEIVE = update(history).where(_IS_ORDER).values(received_s=history.c.received_s + bindparam("seconds"))
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,8 @@ def store_piece(connection: Connection, row: dict[str, Any], piece: Piece, chann
     allowance = _ALLOWANCES.setdefault(connection.engine, defaultdict(_Allowance))[node]
     regained = max(0.0, now - allowance.checked) * UNORDERED_BYTES_PER_DAY / 86400
     allowance.used_bytes, allowance.checked = max(0.0, allowance.used_bytes - regained), now
-    ordered = _is_ordered(connection, node, piece)
+    order = {"order": piece.order, "of": node} if 0 < piece.order < 2**31 else None
+    ordered = order and connection.scalar(_WANTED_MINUTES, order)
     if not ordered and allowance.used_bytes >= UNORDERED_BYTES_AT_ONCE:
         if abs(now - allowance.told) >= 3600:
             allowance.told = now
@@ -70,16 +74,21 @@ def store_piece(connection: Connection, row: dict[str, Any], piece: Piece, chann
     is_new = connection.execute(
         upsert(connection, pieces).on_conflict_do_nothing().returning(pieces.c.seq), row
     ).first()
+    if is_new and order:
+        connection.execute(_RECEIVE, {**order, "seconds": seconds})
     if is_new and not ordered:
         allowance.used_bytes += len(row["body"]) + len(row["channels"])
 
 
-def list_captures(connection: Connection, node: str, cause: Cause | None = None) -> list[dict[str, Any]]:
-    """Oldest first. `seconds` counts the signal that is held, so with gaps `end` is more than that after `time`."""
+def list_captures(connection: Connection, node: str, causes: Collection[Cause] = tuple(Cause)) -> list[dict[str, Any]]:
+    """Oldest first. `seconds` counts the signal that is held, so with gaps `end` is more than that after `time`.
+
+    `clock_end` is earlier than `end` only where a replay ran faster than real time.
+    """
     figures = [func.min(pieces.c.time), func.sum(pieces.c.seconds), func.max(cast(pieces.c.alarmed, Integer))]
     figures.append(func.max(pieces.c.time + pieces.c.seconds))
     keys = (pieces.c.run, pieces.c.capture, pieces.c.cause)
-    query = select(*keys, *figures).where(pieces.c.node == node, *([pieces.c.cause == cause.value] if cause else []))
+    query = select(*keys, *figures).where(pieces.c.node == node, pieces.c.cause.in_([cause.value for cause in causes]))
     rows = connection.execute(query.group_by(*keys).order_by(figures[0]))
     return [
         {
@@ -87,6 +96,7 @@ def list_captures(connection: Connection, node: str, cause: Cause | None = None)
             "cause": why,
             "time": time,
             "end": max(end, time + seconds),
+            "clock_end": end,
             "seconds": round(seconds, 3),
             "alarmed": bool(alarmed),
         }
@@ -155,20 +165,12 @@ def due_orders(connection: Connection, now: float) -> dict[str, RecordOrder]:
     """What each node has still to record. An order to stop is repeated for a week, for a node that is offline."""
     orders = {}
     for row in connection.execute(select(history).where(history.c.action == "record", ~history.c.settled)).all():
-        mine = (pieces.c.node == row.node) & (pieces.c.record_order == row.id)
-        left = row.minutes - (connection.scalar(select(func.sum(pieces.c.seconds)).where(mine)) or 0) / 60
+        left = row.minutes - row.received_s / 60
         if left > 0 or (not row.minutes and now < row.time + 7 * 86400):
             orders[row.node] = RecordOrder(row.id, max(left, 0), row.minutes_per_hour)
         else:
             connection.execute(update(history).where(history.c.id == row.id).values(settled=True))
     return orders
-
-
-def _is_ordered(connection: Connection, node: str, piece: Piece) -> bool:
-    if not 0 < piece.order < 2**31:
-        return False
-    query = select(history.c.minutes).where(history.c.id == piece.order, history.c.node == node)
-    return bool(connection.scalar(query.where(history.c.action == "record", ~history.c.settled)))
 
 
 def _in_maintenance(node: str, moment: float) -> ColumnElement[bool]:

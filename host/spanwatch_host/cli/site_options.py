@@ -1,0 +1,44 @@
+"""The options that name a site, its hub and its nodes."""
+
+import getpass
+from contextlib import closing
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from spanwatch_shared.errors import InputError
+
+if TYPE_CHECKING:
+    from spanwatch_host.fleet.client import HubClient
+    from spanwatch_host.fleet.site import Site
+
+SiteOption = Annotated[Path, typer.Option(help="The site's folder.")]
+HubOption = Annotated[str | None, typer.Option(help="The hub's URL; by default, where it last listened.")]
+NodeArgument = Annotated[str, typer.Argument(help="The node's id.")]
+NodeOption = Annotated[str, typer.Option(help="The node's id.")]
+PersonOption = Annotated[
+    str, typer.Option("--by", default_factory=getpass.getuser, show_default="your login", help="For the record.")
+]
+ReasonOption = Annotated[str, typer.Option(help="Why, for the record.")]
+
+
+def site_at(folder: Path) -> "Site":
+    from spanwatch_host.fleet.site import Site
+
+    return Site(folder)
+
+
+def connect(folder: Path, url: str | None) -> "closing[HubClient]":
+    from spanwatch_host.fleet.client import HubClient
+
+    return closing(HubClient(site_at(folder), url))
+
+
+def unix_time(text: str) -> float:
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError as error:
+        raise InputError(f"{text!r} is not a date. Write it as 2027-05-01 or 2027-05-01T18:00+02:00.") from error
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
