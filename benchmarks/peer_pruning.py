@@ -13,8 +13,9 @@ import torch_pruning
 from benchmarks import z24
 from benchmarks.pruning import cpu_seconds, trained
 from spanwatch_host.pruning import Pruning, prune
-from spanwatch_host.training.fit import Training, fit
+from spanwatch_host.training.fit import Training
 from spanwatch_host.workbench.comparison import from_scratch
+from spanwatch_host.workbench.timing import timed_fit
 
 importance = torch_pruning.importance
 CRITERIA = {
@@ -66,7 +67,7 @@ def run(name, base, rows, unseen):
         peers = {criterion: torch_pruned_loss(base, rows, unseen, criterion, size) for criterion in CRITERIA}
         best, rng = min(peers, key=peers.get), np.random.default_rng(0)
         cut_s, cut = cpu_seconds(lambda size=size, rng=rng: prune(base, rows, Pruning(size=size), rng))
-        tune_s, tuned = cpu_seconds(lambda cut=cut, rng=rng: fit(cut, rows, tuning, rng))
+        tuned, tune_s = timed_fit(cut, rows, tuning, rng)
         shape = replace(tuning, hidden=cut.widths[1:-1], activation=base.layers[0].activation)
         scratch = from_scratch(rows, shape, cut_s + tune_s, rng)
         room = "" if base.loss(unseen) <= peers[best] / 3 else " (the unpruned loss is itself over a third)"

@@ -3,7 +3,6 @@
 import dataclasses
 import importlib
 import multiprocessing
-import os
 import platform
 import statistics
 import time
@@ -97,10 +96,8 @@ def _measure(path: Path, engine: str, rate_hz: float, minute: Floats) -> Cost:
     if not times_s:
         raise InputError("The model scores none of the made-up signal, so there is nothing to time.")
     walls_s, cpus_s = zip(*times_s, strict=True)
-    memory = int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-    return Cost(
-        engine, 1e3 * statistics.median(walls_s), 100 * statistics.mean(cpus_s) / REPORT_S, start_s, memory / 1e6
-    )
+    load_percent = 100 * statistics.mean(cpus_s) / REPORT_S
+    return Cost(engine, 1e3 * statistics.median(walls_s), load_percent, start_s, heap.resident_mb())
 
 
 def _healthy_minute(bundle: Bundle, rate_hz: float) -> Floats:

@@ -39,7 +39,7 @@ def _parser() -> argparse.ArgumentParser:
     check.add_argument("--json", action="store_true", help="print the findings as JSON")
     check.set_defaults(job=_check)
     bench = commands.add_parser("bench", help="measure each engine's time, load and memory on this device")
-    add_flags(bench)
+    add_flags(bench, ("model", "state", "engine", "rate"))
     bench.add_argument("--json", action="store_true", help="print the figures as JSON")
     bench.set_defaults(job=_bench)
     return parser

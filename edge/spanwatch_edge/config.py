@@ -7,6 +7,7 @@ import dataclasses
 import difflib
 import math
 import tomllib
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -84,12 +85,14 @@ class Config:
 _KEYS = {each.name: each for each in dataclasses.fields(Config)}
 
 
-def add_flags(parser: argparse.ArgumentParser) -> None:
+def add_flags(parser: argparse.ArgumentParser, shown: Collection[str] = _KEYS) -> None:
+    """Every key is taken, but the help lists only those that are `shown`."""
     parser.add_argument("--config", type=Path, help="node.toml; flags override its keys")
     for name, key in _KEYS.items():
         parse, meaning = key.metadata["parse"], key.metadata["help"]
         how = {"action": "store_true"} if parse is bool else {"type": parse}
         meaning += f" (default: {key.default})" if key.default else ""
+        meaning = meaning if name in shown else argparse.SUPPRESS
         parser.add_argument(f"--{name.replace('_', '-')}", default=None, help=meaning, **how)
 
 

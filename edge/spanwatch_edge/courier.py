@@ -2,7 +2,6 @@
 
 import itertools
 import logging
-import os
 import queue
 import secrets
 import shutil
@@ -11,9 +10,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from pathlib import Path
 
-from spanwatch_edge import __version__, clock
+from spanwatch_edge import __version__, clock, heap
 from spanwatch_edge.config import Config
 from spanwatch_edge.delivery import Delivery
 from spanwatch_edge.memo import MEMO_FILE, Memo, recall
@@ -182,8 +180,7 @@ class Courier:
         memory_mb = disk_free_mb = None
         with suppress(OSError):
             disk_free_mb = round(shutil.disk_usage(self._config.state_folder).free / 1e6)
-            pages = int(Path("/proc/self/statm").read_text().split()[1])
-            memory_mb = round(pages * os.sysconf("SC_PAGE_SIZE") / 1e6, 1)
+            memory_mb = round(heap.resident_mb(), 1)
         return Status(
             online=True,
             version=__version__,

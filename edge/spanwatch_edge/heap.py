@@ -1,6 +1,8 @@
-"""Keeps glibc from holding memory that the node has finished with. Other C libraries do not need it."""
+"""The node's memory: measures it, and keeps glibc from holding what the node has finished with."""
 
 import ctypes
+import os
+from pathlib import Path
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _libc = ctypes.CDLL(None)
@@ -19,3 +21,7 @@ def keep_small() -> None:
 def give_back() -> None:
     if _IS_GLIBC:
         _libc.malloc_trim(0)
+
+
+def resident_mb() -> float:
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6

@@ -14,11 +14,9 @@ from spanwatch_edge.recorder import Recorder
 from spanwatch_edge.sources.base import Source
 from spanwatch_shared.blocks import Block
 from spanwatch_shared.detector import Detector
-from spanwatch_shared.messages import Alert, Severity
+from spanwatch_shared.messages import STATE_ALERTS, Alert, Severity
 from spanwatch_shared.reports import State
 from spanwatch_shared.topics import Kind
-
-_ALERTS = {State.ALARM: ("damage", Severity.ALARM), State.SENSOR_FAULT: ("sensor_fault", Severity.WARNING)}
 
 
 class Monitor:
@@ -89,7 +87,7 @@ class Monitor:
     def _enter(self, state: State, reason: str, score: float | None) -> None:
         if state is not self._courier.facts.state:
             self._courier.facts = replace(self._courier.facts, state=state)
-            kind, severity = _ALERTS.get(state, ("state", Severity.INFO))
+            kind, severity = STATE_ALERTS.get(state, ("state", Severity.INFO))
             self._courier.say(Alert(kind, severity, f"The state is now {state}. {reason}".strip(), state, score))
             if state is State.ALARM:
                 self._recorder.capture_alarm()

@@ -46,6 +46,7 @@ class Updater:
         self._switch = switch
         self._inbox: queue.Queue[FlashOrder | Chunk] = queue.Queue(maxsize=32)
         self._next: FlashOrder | None = None
+        self._logged: FlashResult | None = None
         courier.flash_counter = shelf.record.counter
         courier.handlers[Kind.FLASH] = lambda payload: self._receive(decode(FlashOrder, payload))
         courier.handlers[Kind.CHUNK] = lambda payload: self._receive(decode(Chunk, payload))
@@ -83,7 +84,9 @@ class Updater:
             self._inbox.put_nowait(message)
 
     def _answer(self, result: FlashResult) -> None:
-        log.info("Flash %d %s", result.counter, "is running." if result.ok else f"was refused. {result.reason}")
+        if result != self._logged:  # The hub offers a flash again until it has the answer.
+            log.info("Flash %d %s", result.counter, "is running." if result.ok else f"was refused. {result.reason}")
+        self._logged = result
         self._courier.flash_counter = self._shelf.record.counter
         self._courier.post(Kind.RESULTS, result)
 

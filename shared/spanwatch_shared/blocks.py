@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 from spanwatch_shared.arrays import Floats
 
+TEMPERATURE_EVERY_S = 15.0
+"""A recording's block has one temperature: the mean over this long."""
+
 
 @dataclass(frozen=True)
 class Block:

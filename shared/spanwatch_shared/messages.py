@@ -40,6 +40,10 @@ class Severity(StrEnum):
     ALARM = "alarm"
 
 
+STATE_ALERTS = {State.ALARM: ("damage", Severity.ALARM), State.SENSOR_FAULT: ("sensor_fault", Severity.WARNING)}
+"""The kind and severity of the alert that each of these states raises."""
+
+
 @dataclass(frozen=True)
 class Run:
     """One start of the daemon."""

@@ -1,13 +1,16 @@
 """A dense network as plain arrays."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from spanwatch_shared.activations import ACTIVATIONS
 from spanwatch_shared.arrays import Floats
+
+_CACHED_VALUES = 200_000
+"""So many stay in the processor's cache from one layer to the next."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,10 +52,13 @@ class Network:
     def forward(self, inputs: Floats) -> Floats:
         return run_layers(self.layers, inputs)
 
-    def loss(self, inputs: Floats) -> float:
-        """The mean squared error of reconstructing inputs of shape (rows, width)."""
+    def loss(self, inputs: Floats, each: Callable[..., Iterable[float]] = map) -> float:
+        """The mean squared error of reconstructing inputs of shape (rows, width). `each` maps over parts of them."""
+        return sum(each(self._squared_error, np.array_split(inputs, 1 + inputs.size // _CACHED_VALUES))) / inputs.size
+
+    def _squared_error(self, inputs: Floats) -> float:
         errors = self.forward(inputs) - inputs
-        return float(np.einsum("ij,ij->i", errors, errors).sum(dtype=np.float64) / errors.size)
+        return float(np.einsum("ij,ij->i", errors, errors).sum(dtype=np.float64))
 
 
 def run_layers(layers: Sequence[Layer], values: Floats) -> Floats:

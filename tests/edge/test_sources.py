@@ -57,6 +57,14 @@ def test_a_garbled_line_keeps_its_place_in_time():
     assert np.isfinite(samples).all(axis=1).tolist() == [True, False, False, False, True]
 
 
+def test_a_heading_in_another_order_than_the_channels_is_a_fault_and_stays_one():
+    assert LineParser(2, ["x", "z"]).parse(b"X,Z\n1,2\n").tolist() == [[1, 2]]
+    parser = LineParser(2, ["x", "z"])
+    for data in (b"Z,X\n1,2\n", b"3,4\n"):
+        with pytest.raises(OSError, match="headed 'Z,X'"):
+            parser.parse(data)
+
+
 @pytest.mark.parametrize("true_hz", [98.3, 100.0, 125.0])
 def test_the_true_rate_is_found_through_late_reads(true_hz):
     meter, rng = RateMeter(100), np.random.default_rng(1)

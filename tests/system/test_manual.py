@@ -14,8 +14,8 @@ from spanwatch_host.cli.app import COMMANDS, make_app
 
 CHECKOUT = Path(__file__).parents[2]
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
-SELF_CONTAINED = ["build.md", "forecast.md", "pruning.md"]
-"""Pages whose `sh` and `python` blocks make their own data. The rest need servers or hardware."""
+SELF_CONTAINED = ["build.md", "forecast.md", "pruning.md", "recordings.md", "workbench.md"]
+"""Pages whose `sh` and `python` blocks make their own data. `test_manual_site` runs those that need a hub."""
 
 
 def blocks(page):

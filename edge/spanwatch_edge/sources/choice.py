@@ -70,13 +70,10 @@ def _lines(config: Config) -> _Opener:
     from spanwatch_edge.sources import lines
 
     rate_hz, scale = _rate_and_scale(config)
-    if config.channels:
-        count = len(config.channels)
-    elif config.model:
-        count = len(load_bundle(config.model).channels)
-    else:
+    order = config.channels or (load_bundle(config.model).channels if config.model else ())
+    if not (count := len(order)):
         raise InputError("Name the numbers on each line with `channels`, for example --channels x,y,z.")
-    columns = lines.Columns(count, scale, temperature_column(config.channels))
+    columns = lines.Columns(count, scale, temperature_column(config.channels), order)
     names = accelerations(config.channels)
     layout = partial(Layout, channels=names, count=len(names) if names else count, rate_hz=rate_hz)
     if config.serial:
@@ -87,7 +84,7 @@ def _lines(config: Config) -> _Opener:
         except ValueError as error:
             raise InputError(f"`command` cannot be split into words: {error}.") from error
         return layout(f"The command {program}"), partial(lines.open_command, [program, *arguments], columns)
-    return layout("Standard input"), partial(lines.open_stdin, lines.LineParser(count), columns)
+    return layout("Standard input"), partial(lines.open_stdin, lines.LineParser(count, order), columns)
 
 
 def _rate_and_scale(config: Config) -> tuple[float, float]:

@@ -5,7 +5,7 @@ import os
 import re
 import signal
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -22,9 +22,11 @@ _NO_SAMPLE = re.compile(rb"\s*#|\D*$")
 class LineParser:
     """A garbled line is a sample that was taken but is unusable. Comments, headings and blank lines are not samples."""
 
-    def __init__(self, count: int, *, mid_line: bool = False) -> None:
+    def __init__(self, count: int, names: Sequence[str] = (), *, mid_line: bool = False) -> None:
         self.complaint = ""
         self._count = count
+        self._names = [name.casefold() for name in names]
+        self._misorder = ""
         self._rest = b""
         self._mid_line = mid_line
         self._begun = False
@@ -35,6 +37,8 @@ class LineParser:
         if lines and self._mid_line:
             lines, self._mid_line = lines[1:], False
         rows = [row for line in lines if line and (row := self._row(line.removeprefix(b"\xef\xbb\xbf")))]
+        if self._misorder:
+            raise OSError(self._misorder)
         samples = np.array(rows, dtype=np.float64).reshape(len(rows), self._count)
         samples[np.isinf(samples)] = np.nan
         return samples
@@ -49,6 +53,9 @@ class LineParser:
                 self._begun, self.complaint = True, ""
                 return row
         text = line[:60].decode(errors="replace")
+        headings = [cell.strip(b'"').decode(errors="replace").casefold() for cell in cells]
+        if headings != self._names and sorted(headings) == sorted(self._names):
+            self._misorder = f"its columns are headed {text!r}; give `channels` in that order"
         self.complaint = f"; expected {self._count} numbers a line, one for each of `channels`, and got {text!r}"
         return [math.nan] * self._count if self._begun and not _NO_SAMPLE.match(line) else None
 
@@ -60,6 +67,7 @@ class Columns:
     """From the accelerations' unit to m/s²."""
     temperature: int | None = None
     """The column that holds °C instead."""
+    names: Sequence[str] = ()
 
 
 class LineSensor:
@@ -102,10 +110,10 @@ def open_command(words: list[str], columns: Columns) -> LineSensor:
             return f"it exited with status {process.wait(0.2)}"
         return "it closed its output"
 
-    return LineSensor(Stream(output.fileno(), ended), LineParser(columns.count), columns, close)
+    return LineSensor(Stream(output.fileno(), ended), LineParser(columns.count, columns.names), columns, close)
 
 
 def open_serial(device: str, baud: int, columns: Columns) -> LineSensor:
     port = open_port(device, baud)
     stream = Stream(port.fileno(), lambda: "it was unplugged")
-    return LineSensor(stream, LineParser(columns.count, mid_line=True), columns, port.close)
+    return LineSensor(stream, LineParser(columns.count, columns.names, mid_line=True), columns, port.close)

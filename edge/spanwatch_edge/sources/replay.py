@@ -10,14 +10,12 @@ from numpy.lib import format as npy
 from spanwatch_edge.sources.base import Layout
 from spanwatch_edge.sources.temperature import Latest, accelerations, split, temperature_column
 from spanwatch_shared.arrays import Floats
-from spanwatch_shared.blocks import Block
+from spanwatch_shared.blocks import TEMPERATURE_EVERY_S, Block
 from spanwatch_shared.channels import MAX_CHANNELS
 from spanwatch_shared.errors import InputError
 
 _BLOCK_VALUES = 18_000
 _BEAT_S = 0.1
-_TEMPERATURE_EVERY_S = 15.0
-"""A block has one temperature: the mean over this long, as when a recording is scored."""
 
 
 class Replay:
@@ -54,7 +52,7 @@ class Replay:
             return None
         rows = min(_BLOCK_VALUES // self._columns, self._rows - self._position)
         if self._thermometer is not None:
-            stride = round(_TEMPERATURE_EVERY_S * self.layout.rate_hz)
+            stride = round(TEMPERATURE_EVERY_S * self.layout.rate_hz)
             rows = min(rows, stride - self._position % stride)
         if self._speed and math.isfinite(self._speed):
             rows = min(rows, self._wait_for(rows))

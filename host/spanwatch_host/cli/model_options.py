@@ -10,9 +10,9 @@ from typing import Annotated, Any, Literal, TypeVar
 import typer
 
 from spanwatch_host.building.plan import FeatureChoice
-from spanwatch_host.cli.destinations import check_output as check_output
 from spanwatch_host.pruning.settings import DEFAULT_SIZE, LAYER_TOURNAMENT, Evolution, Pruning
 from spanwatch_host.recordings.options import ReadOptions
+from spanwatch_host.times import parse_moment
 from spanwatch_host.training.fit import Training
 from spanwatch_shared.errors import InputError
 
@@ -31,10 +31,6 @@ def _panel(title: str) -> Callable[..., Any]:
 
 _reading, _features, _training = _panel("Recordings"), _panel("Features"), _panel("Training")
 _pruning, _genetics = _panel("Pruning"), _panel("Genetic algorithm")
-
-
-def parse_moment(text: str) -> datetime:
-    return datetime.fromisoformat(text)
 
 
 def read_options(

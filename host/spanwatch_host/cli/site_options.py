@@ -2,13 +2,10 @@
 
 import getpass
 from contextlib import closing
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-
-from spanwatch_shared.errors import InputError
 
 if TYPE_CHECKING:
     from spanwatch_host.fleet.client import HubClient
@@ -34,11 +31,3 @@ def connect(folder: Path, url: str | None) -> "closing[HubClient]":
     from spanwatch_host.fleet.client import HubClient
 
     return closing(HubClient(site_at(folder), url))
-
-
-def unix_time(text: str) -> float:
-    try:
-        moment = datetime.fromisoformat(text)
-    except ValueError as error:
-        raise InputError(f"{text!r} is not a date. Write it as 2027-05-01 or 2027-05-01T18:00+02:00.") from error
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

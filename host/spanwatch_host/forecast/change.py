@@ -26,6 +26,7 @@ UNITS = 96
 SEARCH_UNITS = 48
 SEARCH_PAIRS = 8000
 SEARCH_ITERATIONS = 15
+_CACHED_ROWS = 256
 _RIDGES = np.logspace(-1, 4.5, 12)
 _USUAL_SETTLING_YEARS = 10.0
 
@@ -121,7 +122,9 @@ class Change:
 
     def predict(self, rows: pd.DataFrame, years: int, *, described: bool = True) -> Floats:
         """(rows, years + 1): the change in merit, 0, 1, … years after each inspection."""
-        change = self.layer.units(self.inputs.of(rows)) @ (self.layer.growth(years) * self.output).T
+        weights = np.ascontiguousarray((self.layer.growth(years) * self.output).T)
+        parts = np.array_split(self.inputs.of(rows), 1 + len(rows) // _CACHED_ROWS)
+        change = np.concatenate([self.layer.units(part) @ weights for part in parts])
         if not described:
             return np.asarray(change)
         effect = (self.encoder.encode(rows) - self.effect_means) @ self.effects

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from spanwatch_host.forecast.history import carried_on, history_of, latest
 from spanwatch_host.forecast.inspections import COMPONENTS, Inspections
 from spanwatch_host.forecast.model import ComponentModel, Course, ForecastModel
 from spanwatch_host.forecast.spread import HIGH, LOW, chance_within
+from spanwatch_host.threads import side_by_side
 from spanwatch_shared.arrays import Floats, Ints, Mask
 from spanwatch_shared.errors import InputError
 
@@ -17,6 +19,7 @@ SCENARIOS = ("as_before", "do_nothing", "repair")
 MAX_YEARS = 100
 BATCH = 20_000
 """Structures at a time, which bounds memory."""
+_WORTH_THREADS = 2000
 
 
 @dataclass(frozen=True)
@@ -79,9 +82,8 @@ class Curves:
 def curves_of(model: ForecastModel, inspections: Inspections, question: Question) -> Iterator[Curves]:
     """All at once: give it one of `Inspections.batches` at a time."""
     newest = inspections.newest
-    for component in inspections.components:
-        if question.components and component not in question.components:
-            continue
+
+    def of_component(component: str) -> list[Curves]:
         rows = latest(history_of(inspections, component))
         now = newest.iloc[rows["structure"]]
         inspected = now["year"].to_numpy()
@@ -89,8 +91,11 @@ def curves_of(model: ForecastModel, inspections: Inspections, question: Question
         converted = now["culvert"].notna().to_numpy() & (component in COMPONENTS[1:4])
         gone = (rows["year"].to_numpy() < inspected) & (converted | (now["built"].to_numpy() > rows["year"].to_numpy()))
         keep = ~gone & (inspected < question.until)
-        if keep.any():
-            yield from _Start(model, component, rows[keep], inspected[keep], question).curves()
+        return list(_Start(model, component, rows[keep], inspected[keep], question).curves()) if keep.any() else []
+
+    wanted = [name for name in inspections.components if not question.components or name in question.components]
+    each = side_by_side if inspections.structures >= _WORTH_THREADS else map
+    return chain.from_iterable(each(of_component, wanted))
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from spanwatch_host.forecast.inspections import CATEGORIES, COMPONENTS, MEASURES
 from spanwatch_host.forecast.paper import AgeModel
 from spanwatch_host.forecast.scale import Scale
 from spanwatch_host.forecast.spread import Spread
-from spanwatch_host.threads import one_thread
+from spanwatch_host.threads import one_thread, side_by_side
 from spanwatch_shared.arrays import Floats, Ints
 from spanwatch_shared.errors import InputError
 
@@ -108,11 +108,11 @@ class ForecastModel:
 
 @one_thread()
 def fit(inspections: Inspections, *, seed: int = 0) -> ForecastModel:
-    models = {}
-    for name in inspections.components:
-        rng = np.random.default_rng([seed, COMPONENTS.index(name)])
-        if model := _fit_component(history_of(inspections, name), rng):
-            models[name] = model
+    def fit_one(name: str) -> ComponentModel | None:
+        return _fit_component(history_of(inspections, name), np.random.default_rng([seed, COMPONENTS.index(name)]))
+
+    fitted = zip(inspections.components, side_by_side(fit_one, inspections.components), strict=True)
+    models = {name: model for name, model in fitted if model}
     if not models:
         raise InputError(
             f"{len(inspections):,} inspections of {inspections.structures:,} structures are too few to fit on. "

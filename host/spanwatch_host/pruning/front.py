@@ -13,7 +13,7 @@ from spanwatch_host.pruning.evolution import Search
 from spanwatch_host.pruning.principal import Principal
 from spanwatch_host.pruning.refit import Refitter
 from spanwatch_host.pruning.settings import ALL_LAYER_GENERATIONS, Evolution
-from spanwatch_host.threads import one_thread
+from spanwatch_host.threads import one_thread, side_by_side
 from spanwatch_host.training.fit import Rows
 from spanwatch_shared.arrays import Floats, Mask
 from spanwatch_shared.errors import InputError
@@ -60,13 +60,11 @@ def find_front(
     def size_of(masks: Sequence[Mask]) -> float:
         return parameter_count([ends, *(int(mask.sum()) for mask in masks), ends]) / total
 
+    def loss_and_size(masks: Sequence[Mask]) -> tuple[float, float]:
+        return starts[nearest(masks[0].sum())].quick.refit(masks).loss(judges), np.log(size_of(masks))
+
     def objectives(genomes: Mask) -> Floats:
-        return np.array(
-            [
-                (starts[nearest(masks[0].sum())].quick.refit(masks).loss(judges), np.log(size_of(masks)))
-                for masks in map(whole.split, genomes)
-            ]
-        )
+        return np.array(side_by_side(loss_and_size, map(whole.split, genomes)))
 
     def vary(mothers: Mask, fathers: Mask) -> Mask:
         children = []
@@ -91,15 +89,15 @@ def find_front(
     survivors = [whole.split(genome) for genome in search.masks]
     for place, start in enumerate(starts):
         if chosen := [masks for masks in survivors if nearest(masks[0].sum()) == place]:
-            found += map(Refitter(start.network, inputs).refit, chosen)
+            found += side_by_side(Refitter(start.network, inputs).refit, chosen)
     if network.layers[-1].activation == "linear":
         widths = {
             int(budget(size).widths(np.ones(depth)).min()) for size in np.geomspace(least, most, settings.population)
         }
         principal = Principal(network, inputs, max(widths))
-        found += [principal.through(width, judges) for width in sorted(widths)]
+        found += side_by_side(lambda width: principal.through(width, judges), sorted(widths))
     front: list[Point] = []
-    points = [Point(each, each.loss(rows.validation)) for each in found]
+    points = side_by_side(lambda each: Point(each, each.loss(rows.validation)), found)
     for point in sorted(points, key=lambda point: (point.network.parameter_count, point.loss)):
         if not front or point.loss < front[-1].loss:
             front.append(point)

@@ -27,6 +27,7 @@ class Refitter:
         del self.targets[0], self.hidden[-1]
         if network.layers[-1].activation == "linear":
             self.targets[-1] = inputs
+        self._output_mean = self.targets[-1].mean(axis=0)
 
     def refit(self, masks: Sequence[Mask]) -> Network:
         first, *rest = self._network.layers
@@ -35,7 +36,7 @@ class Refitter:
         for layer, targets, keep_mask in zip(rest[:-1], self.targets, masks[1:], strict=False):
             layers.append(solve_layer(layer, values, targets[:, keep_mask]))
             values = layer.activate(layers[-1].sums(values))
-        return Network((*layers, solve_layer(rest[-1], values, self.targets[-1])))
+        return Network((*layers, solve_layer(rest[-1], values, self.targets[-1], self._output_mean)))
 
 
 def focused(network: Network, inputs: Floats, width: int) -> Iterator[Network]:
@@ -81,8 +82,8 @@ def _moments(values: Floats, targets: Floats) -> tuple[Floats, Floats]:
     return gram, (centred.T @ targets).astype(np.float64)
 
 
-def solve_layer(layer: Layer, values: Floats, targets: Floats) -> Layer:
+def solve_layer(layer: Layer, values: Floats, targets: Floats, target_mean: Floats | None = None) -> Layer:
     """The layer that best maps these values to the targets."""
     weights = np.linalg.solve(*_moments(values, targets))
-    bias = targets.mean(axis=0) - values.mean(axis=0) @ weights
+    bias = (targets.mean(axis=0) if target_mean is None else target_mean) - values.mean(axis=0) @ weights
     return replace(layer, weights=weights.astype(np.float32), bias=bias.astype(np.float32))

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from spanwatch_host.recordings.formats import MODULES, by_recording, is_recording
 from spanwatch_host.recordings.opening import open_file
-from spanwatch_host.recordings.options import ReadOptions, utc_seconds
+from spanwatch_host.recordings.options import ReadOptions
 from spanwatch_host.recordings.recording import Recording
+from spanwatch_host.times import utc_seconds
 from spanwatch_shared.blocks import Block
 from spanwatch_shared.errors import InputError
 

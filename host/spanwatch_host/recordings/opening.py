@@ -22,13 +22,13 @@ from spanwatch_host.recordings.timing import (
     GapFinder,
     read_clock,
 )
+from spanwatch_host.threads import read_ahead
 from spanwatch_shared.arrays import Floats
-from spanwatch_shared.blocks import Block
+from spanwatch_shared.blocks import TEMPERATURE_EVERY_S, Block
 from spanwatch_shared.channels import default_names, find_columns
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.units import known_unit, metres_per_s2
 
-TEMPERATURE_EVERY_S = 15.0
 _ROLE_ROWS, _CLOCK_ROWS = 2000, 1 << 15
 _NAMED_START = re.compile(r"(?<!\d)((?:19|20)\d\d)-?(\d\d)-?(\d\d)[T_ -]?(\d\d)[-_:.]?(\d\d)(?:[-_:.]?(\d\d))?(?!\d)")
 
@@ -58,7 +58,7 @@ def open_file(path: Path, options: ReadOptions, others: Sequence[Path] = ()) -> 
     def blocks() -> Iterator[Block]:
         done, finder = 0, clock and GapFinder(clock, name)
         counter = Counter() if timed is not None and roles[timed] is Role.COUNTER else None
-        for values in contents.chunks():
+        for values in read_ahead(contents.chunks()):
             gaps: dict[int, int] = {}
             seconds = None
             if clock and finder:

@@ -1,13 +1,8 @@
 """What a user can tell the readers."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
-
-
-def utc_seconds(moment: datetime) -> float:
-    """A time with no zone is UTC, in options and in files."""
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
 @dataclass(frozen=True, kw_only=True)

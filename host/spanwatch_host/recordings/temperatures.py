@@ -8,12 +8,11 @@ import numpy as np
 
 from spanwatch_host.recordings.columns import Role, find_roles, to_celsius
 from spanwatch_host.recordings.formats import read_contents
-from spanwatch_host.recordings.opening import TEMPERATURE_EVERY_S
 from spanwatch_host.recordings.options import ReadOptions
 from spanwatch_host.recordings.recording import Recording
 from spanwatch_host.recordings.timing import date_scale
 from spanwatch_shared.arrays import Floats
-from spanwatch_shared.blocks import Block
+from spanwatch_shared.blocks import TEMPERATURE_EVERY_S, Block
 from spanwatch_shared.errors import InputError
 
 _REACH_S = 3 * 3600

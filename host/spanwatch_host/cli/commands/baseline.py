@@ -18,11 +18,11 @@ from spanwatch_host.cli.site_options import (
     ReasonOption,
     SiteOption,
     connect,
-    unix_time,
 )
 from spanwatch_host.hub.wording import in_utc
 from spanwatch_host.pruning import Pruning
 from spanwatch_host.recordings import ReadOptions, open_recordings
+from spanwatch_host.times import parse_moment, utc_seconds
 from spanwatch_shared.topics import check_name
 
 app = typer.Typer()
@@ -76,7 +76,18 @@ def replace(
     as_json: JsonFlag = False,
 ) -> None:
     """Start a new baseline after a repair or a new sensor. Earlier signal is never used again."""
-    _renew(site, hub, node, out, plan, seed, as_json, person=by, reason=reason, replacing_since=unix_time(since))
+    _renew(
+        site,
+        hub,
+        node,
+        out,
+        plan,
+        seed,
+        as_json,
+        person=by,
+        reason=reason,
+        replacing_since=utc_seconds(parse_moment(since)),
+    )
 
 
 @baseline.command()

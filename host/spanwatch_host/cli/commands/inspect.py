@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from spanwatch_host.cli.model_options import check_output, read_options
+from spanwatch_host.cli.destinations import check_output
+from spanwatch_host.cli.model_options import read_options
 from spanwatch_host.cli.option_groups import option_groups
 from spanwatch_host.cli.output import JsonFlag, print_facts, print_json, print_table, progress
 from spanwatch_host.recordings import ReadOptions, Recording, open_recordings

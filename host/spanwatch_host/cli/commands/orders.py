@@ -13,9 +13,9 @@ from spanwatch_host.cli.site_options import (
     ReasonOption,
     SiteOption,
     connect,
-    unix_time,
 )
 from spanwatch_host.hub.wording import in_utc
+from spanwatch_host.times import parse_moment, utc_seconds
 from spanwatch_shared.topics import check_name
 
 app = typer.Typer()
@@ -46,7 +46,7 @@ def maintenance(
     hub: HubOption = None,
 ) -> None:
     """Open no alerts for a node during works. It goes on reporting, and an alarm that outlasts them is raised."""
-    moment = time.time() if (ending := until.strip().lower() == "now") else unix_time(until)
+    moment = time.time() if (ending := until.strip().lower() == "now") else utc_seconds(parse_moment(until))
     _note(site, hub, node, {"action": "maintenance", "person": by, "reason": reason, "until": moment})
     print(f"{node} is out of maintenance." if ending else f"{node} is in maintenance until {in_utc(moment)} UTC.")
 

@@ -7,9 +7,8 @@ from typing import Annotated
 import typer
 
 from spanwatch_host.cli.destinations import check_output
-from spanwatch_host.cli.model_options import parse_moment
 from spanwatch_host.cli.output import SeedOption, progress
-from spanwatch_host.recordings.options import utc_seconds
+from spanwatch_host.times import parse_moment, utc_seconds
 
 app = typer.Typer()
 _SIMULATED = (

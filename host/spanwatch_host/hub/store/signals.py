@@ -14,14 +14,13 @@ from spanwatch_host.hub.store.database import storable, upsert
 from spanwatch_host.hub.store.schema import history, nodes, pieces
 from spanwatch_shared.captures import Cause, Piece, RecordOrder
 from spanwatch_shared.errors import InputError
-from spanwatch_shared.messages import MAX_TIME, Alert, Severity
+from spanwatch_shared.messages import MAX_TIME, STATE_ALERTS, Alert, Severity
 
 MAX_MAINTENANCE_DAYS = 180
 UNORDERED_BYTES_AT_ONCE, UNORDERED_BYTES_PER_DAY = 200_000_000, 100_000_000
 """Of one node's raw signal that no open order asks for: above a full outbox, and a day of the widest waveforms."""
 _NUMBERS = 2**32
 """A capture's id is its run's times this, plus its number in the run."""
-_STANDING = {"alarm": ("damage", Severity.ALARM), "sensor_fault": ("sensor_fault", Severity.WARNING)}
 _IS_ORDER = (history.c.id == bindparam("order")) & (history.c.node == bindparam("of")) & (history.c.action == "record")
 _WANTED_MINUTES = select(history.c.minutes).where(_IS_ORDER, ~history.c.settled)
 _RECEIVE = update(history).where(_IS_ORDER).values(received_s=history.c.received_s + bindparam("seconds"))
@@ -154,9 +153,9 @@ def end_maintenance(connection: Connection, now: float) -> None:
     """A node alerts only when its state changes, so an alarm or fault that outlasts the works is raised here."""
     ended = (history.c.action == "maintenance") & ~history.c.settled & (history.c.until <= now)
     for node, state in connection.execute(select(nodes.c.id, nodes.c.state).join(history).where(ended)).all():
-        if state in _STANDING:
+        if state in STATE_ALERTS:
             raise_alert(
-                connection, node, Alert(*_STANDING[state], f"The state is still {state} after maintenance."), now
+                connection, node, Alert(*STATE_ALERTS[state], f"The state is still {state} after maintenance."), now
             )
     connection.execute(update(history).where(ended).values(settled=True))
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from spanwatch_host.recordings.options import utc_seconds
+from spanwatch_host.times import utc_seconds
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.errors import InputError
 

@@ -16,8 +16,8 @@ from spanwatch_host.pruning.masks import only, rebuild
 from spanwatch_host.pruning.one_layer import layer_index, most_kept, search_layer
 from spanwatch_host.recordings import ReadOptions, Recording, open_recordings
 from spanwatch_host.recordings.finding import find_files
-from spanwatch_host.recordings.options import utc_seconds
 from spanwatch_host.threads import one_thread
+from spanwatch_host.times import utc_seconds
 from spanwatch_host.training.fit import Rows
 from spanwatch_host.workbench.ledger import shape_name, stamp
 from spanwatch_host.workbench.readings import read_rows
