@@ -12,7 +12,7 @@ _LAUNCHER = """
 import os, sys, time
 start = time.perf_counter()
 quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
-_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet), 0)
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet), 0)
 print(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000)
 sys.exit(os.waitstatus_to_exitcode(status))
 """
@@ -25,19 +25,19 @@ class Cost:
     megabytes: float | None = None
 
     def __str__(self):
-        rest = [f"CPU {self.cpu_s:.3g} s"] * (self.cpu_s is not None)
+        rest = [] if self.cpu_s is None else [f"CPU {self.cpu_s:.3g} s"]
         rest += [f"{self.megabytes:,.0f} MB"] if self.megabytes else []
         return f"{self.wall_s:.3g} s" + (f" ({', '.join(rest)})" if rest else "")
 
 
-def of_command(*words, repeats=1, **options):
+def of_command(*words, repeats=1, expect=0, **options):
     """The quickest of `repeats` runs."""
     costs = []
     for _ in range(repeats):
         launch = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, words)]
         done = subprocess.run(launch, capture_output=True, text=True, **options)
-        if done.returncode:
-            sys.exit(f"{' '.join(map(str, words))}\n{done.stderr}")
+        if done.returncode != expect:
+            sys.exit(f"{' '.join(map(str, words))} exited {done.returncode}\n{done.stderr}")
         costs.append(Cost(*map(float, done.stdout.split())))
     return min(costs)
 

@@ -44,7 +44,7 @@ def learn_spectra(healthy: Healthy) -> Spectra | None:
         raise InputError(
             f"In {features.low_hz:.3g}-{features.high_hz:.3g} Hz these recordings hold only sensor noise, "
             f"or too little else to judge in {healthy.decision_s:g} s. "
-            "Raise --decision, change --band, or use a quieter sensor."
+            "Raise --decision, change --band, shorten --frame, or use a quieter sensor."
         )
     values, contrasts, matches, temperatures_c, numbers = (
         np.array(column, dtype=float) for column in zip(*heard, strict=True)

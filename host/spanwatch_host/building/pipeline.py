@@ -12,6 +12,7 @@ from spanwatch_host.building.calibration import calibrate, gather_evidence, larg
 from spanwatch_host.building.excerpts import Healthy, extract
 from spanwatch_host.building.learning import learn_normaliser, learn_sensor, learn_spectra, make_rows
 from spanwatch_host.building.plan import Plan
+from spanwatch_host.building.refusals import require_rates
 from spanwatch_host.building.survey import choose_features, survey
 from spanwatch_host.export import on_int8_grid, to_onnx, to_tflite
 from spanwatch_host.libraries import require
@@ -26,11 +27,12 @@ from spanwatch_shared.bundle import Bundle, SelfTest, decode_bundle
 from spanwatch_shared.channels import MAX_CHANNELS
 from spanwatch_shared.engines import Engine, litert_engine
 from spanwatch_shared.errors import InputError
-from spanwatch_shared.features import Features
-from spanwatch_shared.network import Network
+from spanwatch_shared.network import Network, parameter_count
 from spanwatch_shared.scoring import Reader
 
 INT8_TOLERANCE = 0.01
+MAX_BUNDLED_PARAMETERS = 7_000_000
+"""A bundle holds each as a float32, again for ONNX, and as an int8 for TFLite."""
 _LEAST_INT8_WEIGHTS = 1024
 """The converter leaves a smaller layer in float32."""
 _SELF_TEST_ROWS = 4
@@ -55,6 +57,7 @@ class Baseline:
 def build(recordings: Sequence[Recording], plan: Plan, rng: Generator, progress: Progress = silent) -> Bundle:
     require("tensorflow", "keras")
     baseline = prepare(recordings, plan, rng, progress)
+    _require_room(baseline.healthy.features.input_count, plan)
     progress(f"Training on {len(baseline.rows.training):,} rows")
     base = train(baseline.rows, plan.training, rng, progress)
     if plan.pruning:
@@ -93,7 +96,7 @@ def prepare(
     progress(f"Reading {len(recordings)} recording{'s' * (len(recordings) > 1)}")
     found = survey(recordings, like.decision_s)
     features = like.features if isinstance(like, Bundle) else choose_features(found, like.features, like.decision_s)
-    _require_rates(recordings, features)
+    require_rates(recordings, features)
     progress(f"Extracting features from {found.minute_count:,} minutes")
     healthy = extract(recordings, found, features, like.decision_s)
     spectra = like.spectra if isinstance(like, Bundle) else learn_spectra(healthy)
@@ -172,7 +175,10 @@ def make_bundle(
     return decode_bundle(bundle.encoded, "The model")
 
 
-def _require_rates(recordings: Sequence[Recording], features: Features) -> None:
-    for recording in recordings:
-        if needed := features.unsuited_rate(recording.rate_hz):
-            raise InputError(f"{recording.name} is sampled at {recording.rate_hz:g} Hz; these features need {needed}.")
+def _require_room(width: int, plan: Plan) -> None:
+    share = (plan.pruning.size or 0) if plan.pruning else 1
+    if (kept := round(share * parameter_count((width, *plan.training.hidden, width)))) > MAX_BUNDLED_PARAMETERS:
+        raise InputError(
+            f"The model would have {kept:,} parameters, and a bundle holds {MAX_BUNDLED_PARAMETERS:,}. "
+            "Narrow --hidden, or build with a smaller --size."
+        )

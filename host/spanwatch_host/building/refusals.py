@@ -3,9 +3,11 @@
 import math
 from collections.abc import Sequence
 
+from spanwatch_host.recordings import Recording
 from spanwatch_shared.arrays import Ints
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.explanation import explain_faults
+from spanwatch_shared.features import Features
 from spanwatch_shared.reports import REPORT_S
 
 LEAST_SPANS, LEAST_MINUTES = 4, 10
@@ -24,3 +26,9 @@ def require_length(minute_count: int, decision_s: float, kind: str = "") -> None
 def unusable(faults: Ints, channels: Sequence[str]) -> InputError:
     cause = explain_faults(faults, channels)
     return InputError(f"Most of the recordings cannot be used. {cause} Leave a faulty channel out with --channels.")
+
+
+def require_rates(recordings: Sequence[Recording], features: Features) -> None:
+    for recording in recordings:
+        if needed := features.unsuited_rate(recording.rate_hz):
+            raise InputError(f"{recording.name} is sampled at {recording.rate_hz:g} Hz; these features need {needed}.")

@@ -15,6 +15,8 @@ from spanwatch_shared.errors import InputError
 COMPONENTS = ("overall", "deck", "superstructure", "substructure", "culvert")
 MEASURES = ("length_m", "width_m", "span_m", "spans", "lanes", "traffic")
 CATEGORIES = ("category", "region", "material", "design", "form")
+MAX_INSPECTIONS = 10_000_000
+"""In one file. Reading takes about 600 bytes of memory for each."""
 KEY = ["jurisdiction", "id"]
 TEXTS = (*KEY, "name", *CATEGORIES)
 COLUMNS = (*KEY, "name", "year", *COMPONENTS, "built", "maintained", *MEASURES, *CATEGORIES)

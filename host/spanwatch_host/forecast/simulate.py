@@ -6,11 +6,10 @@ import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
-from spanwatch_host.forecast.inspections import Inspections
+from spanwatch_host.forecast.inspections import MAX_INSPECTIONS, Inspections
 from spanwatch_host.forecast.scale import NBI, Scale
 from spanwatch_shared.errors import InputError
 
-MAX_INSPECTIONS = 10_000_000
 _PARTS = ("deck", "superstructure", "substructure")
 _WEAR_PER_YEAR = np.array([0.012, 0.009, 0.007])
 _MATERIALS = {"concrete": 1.0, "prestressed concrete": 0.8, "steel": 1.2, "timber": 1.7}
@@ -56,7 +55,9 @@ def simulate_inspections(
             tables.append(
                 stock.iloc[due].assign(year=year, overall=worst, **parts, maintained=year - repaired[due] < 2)
             )
-    return Inspections.from_table(pd.concat(tables, ignore_index=True), scale)
+    rows = pd.concat(tables, ignore_index=True)
+    del tables
+    return Inspections.from_table(rows, scale)
 
 
 def _stock(bridges: int, first_year: int, rng: Generator) -> pd.DataFrame:

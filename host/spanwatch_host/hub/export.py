@@ -57,7 +57,8 @@ def rows_csv(rows: Iterable[Iterable[object]]) -> str:
 def _flattened(record: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     for name, value in record.items():
         if isinstance(value, dict):
-            yield from ((f"{name}_{inner}", cell) for inner, cell in value.items())
+            for inner, cell in value.items():
+                yield f"{name}_{inner}", str(cell) if isinstance(cell, dict) else cell
         else:
             yield name, value
 

@@ -10,6 +10,7 @@ from spanwatch_shared.arrays import Floats, Ints, Mask
 from spanwatch_shared.network import Layer, Network
 
 _RIDGE = 1e-5
+_PANEL = 64
 
 
 class Refitter:
@@ -63,15 +64,24 @@ def rank_neurons(activations: Floats, targets: Floats) -> Ints:
     weights = inverse @ cross
     products = weights @ weights.T
     alive, order = np.ones(len(gram), dtype=bool), []
-    for _ in range(len(gram)):
-        costs = np.where(alive, np.diag(products) / np.maximum(np.diag(inverse), 1e-300), np.inf)
-        weakest = int(costs.argmin())
-        shares = inverse[:, weakest] / inverse[weakest, weakest]
-        products -= np.outer(shares, products[weakest])
-        products -= np.outer(products[:, weakest], shares)
-        inverse -= np.outer(shares, inverse[weakest])
-        alive[weakest] = False
-        order.append(weakest)
+    # Each removal updates both matrices by an outer product. A panel of those is applied at once, as a matrix product.
+    while alive.any():
+        shares, columns, halves = np.zeros((3, min(_PANEL, int(alive.sum())), len(gram)))
+        gains, pivots = np.diag(products).copy(), np.diag(inverse).copy()
+        for step in range(len(shares)):
+            weakest = int(np.where(alive, gains / np.maximum(pivots, 1e-300), np.inf).argmin())
+            column = inverse[weakest] - shares[:step, weakest] @ columns[:step]
+            product = (
+                products[weakest] - shares[:step, weakest] @ halves[:step] - halves[:step, weakest] @ shares[:step]
+            )
+            shares[step], columns[step] = column / column[weakest], column
+            halves[step] = product - product[weakest] / 2 * shares[step]
+            gains -= 2 * shares[step] * halves[step]
+            pivots -= shares[step] * column
+            alive[weakest] = False
+            order.append(weakest)
+        inverse -= shares.T @ columns
+        products -= np.vstack([shares, halves]).T @ np.vstack([halves, shares])
     return np.array(order[::-1])
 
 

@@ -7,12 +7,12 @@ import numpy as np
 from spanwatch_host.building.excerpts import extract
 from spanwatch_host.building.learning import MOST_INPUT_VALUES
 from spanwatch_host.building.pipeline import Baseline
+from spanwatch_host.building.refusals import require_rates
 from spanwatch_host.building.survey import survey
 from spanwatch_host.recordings import Recording
 from spanwatch_host.recordings.streams import with_channels
 from spanwatch_host.threads import one_thread
 from spanwatch_shared.arrays import Floats
-from spanwatch_shared.errors import InputError
 from spanwatch_shared.scoring import Reading
 
 
@@ -20,9 +20,7 @@ from spanwatch_shared.scoring import Reading
 def read_spans(recordings: Sequence[Recording], baseline: Baseline, *, overlapping: bool) -> list[Reading]:
     """A span for each minute, or spans that hold each row once. Of very long recordings, an even sample."""
     features, decision_s = baseline.healthy.features, baseline.healthy.decision_s
-    for recording in recordings:
-        if needed := features.unsuited_rate(recording.rate_hz):
-            raise InputError(f"{recording.name} is sampled at {recording.rate_hz:g} Hz; these features need {needed}.")
+    require_rates(recordings, features)
     recordings = with_channels(recordings, baseline.channels)
     found = extract(recordings, survey(recordings, decision_s), features, decision_s)
     readings, values, stride = [], 0, 1

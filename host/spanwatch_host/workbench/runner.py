@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from typing import Any, TypeVar
 from uuid import uuid4
 
@@ -15,6 +16,7 @@ from spanwatch_shared.errors import InputError, SpanwatchError
 _Result = TypeVar("_Result")
 _WORKER_BYTES = 3 * 2**30
 _CONNECT_S = 10
+_JOBS_A_THREAD = 8
 _ONE_AT_A_TIME = threading.Lock()
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS")
 
@@ -72,12 +74,20 @@ class Runner:
         from distributed import KilledWorker, as_completed
 
         client = self._client = self._client or self._connect()
-        names, waiting = {}, as_completed(loop=client.loop)
-        for place, (name, job) in enumerate(jobs.items()):
-            # The job goes inside a callable, or Dask would search its arguments for keys and collections.
-            future = client.submit(partial(_alone, job), key=f"spanwatch-{uuid4().hex}", priority=-place)
-            names[future.key] = name
-            waiting.add(future)
+        names: dict[object, str] = {}
+        waiting = as_completed(loop=client.loop)
+        unsent = enumerate(jobs.items())
+
+        def top_up() -> None:
+            """The scheduler holds a copy of each job's network, so a long study is handed over a part at a time."""
+            room = _JOBS_A_THREAD * max(1, sum(client.nthreads().values())) - len(names)
+            for place, (name, job) in islice(unsent, max(0, room)):
+                # The job goes inside a callable, or Dask would search its arguments for keys and collections.
+                future = client.submit(partial(_alone, job), key=f"spanwatch-{uuid4().hex}", priority=-place)
+                names[future.key] = name
+                waiting.add(future)
+
+        top_up()
         for future in waiting:
             try:
                 result = future.result()
@@ -87,8 +97,9 @@ class Runner:
                 raise SpanwatchError(
                     f"The workers could not finish ({type(error).__name__}: {error}). What is done is kept."
                 ) from error
-            yield names[future.key], result
+            yield names.pop(future.key), result
             future.release()
+            top_up()
 
     def _local_count(self) -> int:
         if self._workers.count:
@@ -119,6 +130,9 @@ class Runner:
             "distributed.admin.tick.interval": "500ms",
         }
         self._stack.enter_context(dask.config.set(settings))
+        self._stack.callback(
+            _restore_environment, dict(os.environ)
+        )  # Dask sets its workers' variables in this process too.
         cluster = LocalCluster(
             n_workers=self._local_count(),
             threads_per_worker=1,
@@ -131,6 +145,12 @@ class Runner:
             env={name: os.environ.get(name, "1") for name in _THREAD_LIMITS},
         )
         return self._stack.enter_context(Client(self._stack.enter_context(cluster), set_as_default=False))
+
+
+def _restore_environment(variables: Mapping[str, str]) -> None:
+    for name in os.environ.keys() - variables.keys():
+        del os.environ[name]
+    os.environ.update(variables)
 
 
 def _alone(job: Callable[[], _Result]) -> _Result | Failure:

@@ -10,6 +10,7 @@ from spanwatch_host.building.summary import in_words, summarise
 from spanwatch_host.evaluation.metrics import evaluate
 from spanwatch_host.recordings import from_array
 from spanwatch_host.simulation import Scene, simulate
+from spanwatch_host.training.fit import Training
 from spanwatch_shared.errors import InputError
 from tests.models import QUICK, reports_of, signal, small_bundle
 
@@ -26,6 +27,13 @@ def recording(samples, name="one"):
 
 def evenings(count, **scene):
     return [simulate(Scene(**scene), 12, day, start=JUNE + day * DAY_S, name=f"day{day}") for day in range(count)]
+
+
+def test_a_network_too_large_for_a_bundle_is_refused_before_it_is_trained():
+    said, plan = [], Plan(training=Training(hidden=(2500, 2500)), pruning=None)
+    with pytest.raises(InputError, match="a bundle holds"):
+        build([simulate(Scene(), 20, 0)], plan, np.random.default_rng(0), said.append)
+    assert not any("Training" in line for line in said)
 
 
 def test_one_file_is_held_out_in_blocks_and_several_as_wholes():

@@ -184,3 +184,17 @@ def test_a_damaged_table_gives_inspections_or_a_message(tmp_path_factory, place,
     path.write_text(CLEAN[:place] + junk + CLEAN[place + 2 :], encoding="utf-8")
     with contextlib.suppress(InputError):
         assert read_inspections(path).table["overall"].between(0, 100).all()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,year,deck\n" + "".join(f"B{number},2020,8\n" for number in range(200)),
+        "id,2018,2020,2022\n" + "".join(f"B{number},8,8,7\n" for number in range(40)),
+    ],
+)
+def test_more_inspections_than_the_limit_are_refused(tmp_path, monkeypatch, text):
+    monkeypatch.setattr("spanwatch_host.forecast.reading.sheets.MAX_INSPECTIONS", 100)
+    (tmp_path / "many.csv").write_text(text)
+    with pytest.raises(InputError, match="over 100 inspections"):
+        read_inspections(tmp_path / "many.csv")

@@ -31,6 +31,11 @@ def test_every_value_comes_back(records):
         assert row["text"] == as_text(record["text"])
 
 
+def test_a_nodes_status_becomes_columns():
+    nodes = [{"id": "a", "status": {"backlog": 3, "dropped": {"corrupt": 1}}}, {"id": "b", "status": {}}]
+    assert [list(row.values()) for row in read(records_csv(nodes))] == [["a", "3", "{'corrupt': 1}"], ["b", "", ""]]
+
+
 def test_levels_stay_under_their_own_channel_when_a_flash_changes_them(database):
     entries = [
         an_entry(1, a_report(rms=[1.0, 2.0, None], frequencies_hz=[None, 4.0]), time=NOW + 0.25),

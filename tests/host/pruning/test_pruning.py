@@ -107,7 +107,9 @@ def test_fitness_is_computed_once_for_a_mask_and_equal_fitness_stops_the_search(
     assert len(seen) == len(set(seen)) == search.evaluations
 
 
-def test_greedy_elimination_matches_refitting_every_choice():
+@pytest.mark.parametrize("panel", [2, 64])
+def test_greedy_elimination_matches_refitting_every_choice(panel, monkeypatch):
+    monkeypatch.setattr("spanwatch_host.pruning.refit._PANEL", panel)
     random = rng()
     values = random.standard_normal((200, 6)) @ random.standard_normal((6, 6))
     targets = values @ random.standard_normal((6, 3))

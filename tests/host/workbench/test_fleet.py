@@ -131,13 +131,16 @@ def test_a_cluster_gives_the_local_results_even_when_a_worker_is_killed(fleet, c
 
 
 def test_local_workers_last_between_jobs_listen_on_loopback_alone_and_end_with_the_run():
+    environment = dict(os.environ)
     with closing(Runner(Workers(count=2), 20)) as runner:
+        assert len(dict(runner.run({str(job): os.getpid for job in range(50)}))) == 50
         pids = {pid for _ in range(2) for _, pid in runner.run({str(job): os.getpid for job in range(10)})}
         [(_, failure)] = runner.run({"wrong": os.chdir})
         sockets = [each for pid in (*pids, os.getpid()) for each in psutil.Process(pid).net_connections()]
     assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} == {"127.0.0.1"}
     assert not any(map(psutil.pid_exists, pids))
     assert len(pids) <= 2
+    assert dict(os.environ) == environment
     assert os.getpid() not in pids
     assert isinstance(failure, Failure)
 

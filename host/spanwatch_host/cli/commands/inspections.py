@@ -61,7 +61,7 @@ def link(
     moved = f" Its past reports and alerts move with it, out of the report on {before}." * (before != structure)
     print(f"{node} is on {structure}.{moved}")
     if (inspections := Files(site_at(site).forecast).inspections).exists():
-        from spanwatch_host.hub.forecasts.inventory import nearest_id
+        from spanwatch_host.hub.forecasts.ids import nearest_id
 
         if (nearest := nearest_id(inspections, structure)) != structure:
             hint = f" Did you mean {nearest}?" if nearest else ""

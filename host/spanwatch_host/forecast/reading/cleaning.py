@@ -11,7 +11,7 @@ import pyarrow as pa
 from spanwatch_host.forecast.inspections import CATEGORIES, COMPONENTS, MEASURES
 from spanwatch_host.forecast.reading import nbi, values
 from spanwatch_host.forecast.reading.columns import INFOBRIDGE, NBI_FORMAT, ONTARIO
-from spanwatch_host.forecast.reading.sheets import Sheet
+from spanwatch_host.forecast.reading.sheets import Sheet, check_rows
 from spanwatch_host.forecast.scale import INDEX, NBI, Scale
 from spanwatch_shared.arrays import Floats, Mask
 from spanwatch_shared.errors import InputError
@@ -158,6 +158,7 @@ class Cleaning:
             self.dropped["ratings of 0, which stands for none"] = int((ratings == 0).sum())
             ratings[ratings == 0] = np.nan
         self.dropped["rows without a rating"] += int(np.isnan(ratings).all(axis=1).sum())
+        check_rows(self.name, np.count_nonzero(~np.isnan(ratings)))
         row, column = np.nonzero(~np.isnan(ratings))
         self.table = self.table.drop(columns=names).iloc[row].assign(overall=ratings[row, column])
         self.table["date"] = np.array(years, dtype=float)[column]

@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from spanwatch_host import tables
+from spanwatch_host.forecast.inspections import MAX_INSPECTIONS
 from spanwatch_host.forecast.reading.columns import NBI_FORMAT, Columns, find_columns, lacking
 from spanwatch_shared.errors import InputError
 
@@ -37,6 +38,7 @@ def read_sheet(path: Path, mapping: Mapping[str, str]) -> Sheet:
     if _is_workbook(path):
         return _read_workbook(path, mapping)
     text, _ = tables.decode(path.read_bytes(), path.name)
+    check_rows(path.name, max(text.count("\n"), text.count("\r")) - _HEADER_ROWS)
     layout = tables.layout_of(text, path.name)
     place, columns = _find_header([row.cells for row in layout.rows], mapping)
     _check_header(columns, path)
@@ -167,6 +169,11 @@ def _check_header(columns: Columns, path: Path) -> None:
             f"its columns are {', '.join(names[:20])}{', …' * (len(names) > 20)}. "
             f"Name it with {' '.join(f'--column {field}=HEADING' for field in missing)}."
         )
+
+
+def check_rows(name: str, count: int) -> None:
+    if count > MAX_INSPECTIONS:
+        raise InputError(f"{name} holds over {MAX_INSPECTIONS:,} inspections, the limit for a file. Split it by year.")
 
 
 def _check_size(path: Path, size: int) -> None:

@@ -1,1 +1,2 @@
-"""Forecasts served by the hub. `inventory`, `views` and `worker` bring pandas, so they are imported late."""
+"""Forecasts served by the hub. `ids`, `inventory`, `views` and `worker` bring large libraries, so they are imported
+late."""

@@ -1,6 +1,5 @@
 """The hub's inspections as one Parquet file, and with its model."""
 
-import difflib
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -49,13 +48,3 @@ def load_inspections(path: Path) -> Inspections:
         raise InputError(f"{path} is damaged. Import the inspections again, with --replace.") from error
     read = Inspections.from_table(table, Scale(*facts["scale"]))
     return Inspections(read.table, read.scale, mapping=facts["columns"])
-
-
-def nearest_id(path: Path, structure: str) -> str | None:
-    """`structure` itself, if the inspections have it; or else one that it may be a slip for."""
-    ids = pd.read_parquet(path, columns=["id"])["id"].astype("str").drop_duplicates()
-    if (ids == structure).any():
-        return structure
-    half = len(structure) // 2
-    alike = ids[ids.str.startswith(structure[:half]) | ids.str.endswith(structure[half:])]
-    return next(iter(difflib.get_close_matches(structure, alike.head(20_000).tolist(), 1, 0.8)), None)
