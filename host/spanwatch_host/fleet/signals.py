@@ -57,11 +57,7 @@ def healthy_recordings(
     left_out = {"in alarm": 0.0, "during maintenance": 0.0, "with other channels": 0.0}
     channels: tuple[str, ...] = ()
     for capture in reversed(hub.get(f"{place}/captures")):
-        start, end, minutes = (
-            capture["time"],
-            max(capture["clock_end"], capture["time"] + 1e-3),
-            capture["seconds"] / 60,
-        )
+        start, end, minutes = capture["time"], capture["clock_end"], capture["seconds"] / 60
         first = max(start, since or 0)
         if capture["cause"] not in (Cause.RECORD, Cause.SAMPLE) or first >= end:
             continue
@@ -76,18 +72,13 @@ def healthy_recordings(
             continue
         recording = _recording(hub, node, capture)
         channels = channels or recording.channels
-        if not (
-            set(channels) <= set(recording.channels) if recording.named else len(channels) == len(recording.channels)
-        ):
+        if not _can_give(recording, channels):
             left_out["with other channels"] += minutes * clear
             continue
         if recording.channels != channels:
             [recording] = with_channels([recording], channels)
-        kept += (
-            [recording]
-            if spells == [(start, end)]
-            else reversed(_parts(recording, spells, (capture["end"] - start) / (end - start)))
-        )
+        pace = (capture["end"] - start) / (end - start)
+        kept += [recording] if spells == [(start, end)] else reversed(_parts(recording, spells, pace))
     left_out = {cause: round(minutes, 1) for cause, minutes in left_out.items() if round(minutes, 1)}
     if not kept:
         causes = ", ".join(f"{minutes:g} min {cause}" for cause, minutes in left_out.items())
@@ -98,6 +89,10 @@ def healthy_recordings(
     for cause, minutes in left_out.items():
         progress(f"Leaving out {minutes:g} min {cause}")
     return Selection(kept[::-1], left_out)
+
+
+def _can_give(recording: Recording, channels: tuple[str, ...]) -> bool:
+    return set(channels) <= set(recording.channels) if recording.named else len(channels) == len(recording.channels)
 
 
 def _outside(works: list[_Spell], start: float, end: float) -> Iterator[_Spell]:

@@ -24,13 +24,13 @@ class _File(msgspec.Struct):
     model: msgspec.Raw
 
 
-def save_model(model: ForecastModel, path: Path) -> None:
-    write_atomically(path, model_to_bytes(model))
+def save_model(model: ForecastModel, path: str | Path) -> None:
+    write_atomically(Path(path), model_to_bytes(model))
 
 
-def load_model(path: Path) -> ForecastModel:
-    with path.open("rb") as file:
-        return model_from_bytes(file.read(MAX_BYTES + 1), path.name)
+def load_model(path: str | Path) -> ForecastModel:
+    with Path(path).open("rb") as file:
+        return model_from_bytes(file.read(MAX_BYTES + 1), Path(path).name)
 
 
 def model_to_bytes(model: ForecastModel) -> bytes:

@@ -158,7 +158,7 @@ class Cleaning:
             self.dropped["ratings of 0, which stands for none"] = int((ratings == 0).sum())
             ratings[ratings == 0] = np.nan
         self.dropped["rows without a rating"] += int(np.isnan(ratings).all(axis=1).sum())
-        check_rows(self.name, np.count_nonzero(~np.isnan(ratings)))
+        check_rows(self.name, int(np.isfinite(ratings).sum()))
         row, column = np.nonzero(~np.isnan(ratings))
         self.table = self.table.drop(columns=names).iloc[row].assign(overall=ratings[row, column])
         self.table["date"] = np.array(years, dtype=float)[column]
