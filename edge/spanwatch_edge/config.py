@@ -125,6 +125,8 @@ def _read(path: Path) -> dict[str, Any]:
     values = {}
     for spelling, value in table.items():
         name = spelling.replace("-", "_")
+        if isinstance(value, dict):
+            raise InputError(f"{path} has the section [{spelling}], but its keys take none. Delete that line.")
         if name not in _KEYS:
             nearest = difflib.get_close_matches(name, _KEYS, 1, 0)[0]
             raise InputError(f"{path} has the unknown key `{spelling}`. Did you mean `{nearest}`?")

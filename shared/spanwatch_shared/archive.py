@@ -77,7 +77,8 @@ def unpack(data: bytes, tree_type: type[_Tree], kind: str, version: int, max_byt
                     return entry
                 return _array(read(entry["$file"]), entry["shape"]) if "shape" in entry else read(entry["$file"])
 
-            content = json.loads(text, object_hook=resolve, parse_float=_finite, parse_constant=_finite)["model"]
+            tree = json.loads(text, object_hook=resolve, parse_int=_whole, parse_float=_finite, parse_constant=_finite)
+            content = tree["model"]
             return dacite.from_dict(tree_type, content, dacite.Config(cast=[tuple], strict=True))
     except (
         BadZipFile, zlib.error, EOFError, OSError, NotImplementedError, RuntimeError,
@@ -87,6 +88,12 @@ def unpack(data: bytes, tree_type: type[_Tree], kind: str, version: int, max_byt
         raise InputError(
             f"{name} is not a whole {kind.replace('-', ' ')} ({detail}). Copy or build it again."
         ) from error
+
+
+def _whole(text: str) -> int:
+    if abs(value := int(text)) >= 2**63:
+        raise ValueError(f"it holds {text}")
+    return value
 
 
 def _finite(text: str) -> float:

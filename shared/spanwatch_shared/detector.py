@@ -13,6 +13,7 @@ from spanwatch_shared.baseline import Spectra
 from spanwatch_shared.blocks import Block
 from spanwatch_shared.bundle import Bundle
 from spanwatch_shared.engines import Engine, open_engine
+from spanwatch_shared.errors import InputError
 from spanwatch_shared.extraction import Extractor, Minute
 from spanwatch_shared.features import SpectrumFeatures, WaveformFeatures
 from spanwatch_shared.minutes import MinuteCutter
@@ -45,6 +46,9 @@ class Detector:
         if self._extractor is None:
             window = max(32, round(_BARE_FRAME_S * block.rate_hz))
             self._extractor = Extractor(WaveformFeatures(window, block.rate_hz, block.samples.shape[1]))
+        count = self._extractor.channel_count
+        if block.samples.shape[1:] != (count,):
+            raise InputError(f"A block has shape {block.samples.shape}; the model takes (samples, {count}).")
         minutes = map(self._extractor.extract, self._cutter.cut(block))
         return [self._judge.judge(minute) if self._judge else _describe(minute, None) for minute in minutes]
 

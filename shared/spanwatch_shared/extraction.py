@@ -40,6 +40,7 @@ class Extractor:
     """Turns consecutive minutes into rows. Frames run on from one minute into the next."""
 
     def __init__(self, features: Features) -> None:
+        self.channel_count = features.channel_count
         self._features = features
         self._tail: Floats = np.empty((features.channel_count, 0))
         self._frames_seen = 0

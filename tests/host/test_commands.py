@@ -99,6 +99,7 @@ def test_channels_with_other_names_are_mapped_in_the_order_given(folder):
         ("score m.swm absent.npy --out x.csv", "no file absent.npy"),
         ("score healthy.npy healthy.npy --out x.csv", "not a whole spanwatch bundle"),
         ("score m.swm healthy.npy --out healthy.npy --rate 100 --unit g", "would be lost"),
+        ("forecast predict a.swf a.csv --until 2040 --out x.csv --report x.csv", "its own file"),
         ("score . m.swm --out x.csv", "The model comes before"),
         ("evaluate m.swm --healthy healthy.npy damaged.npy --damaged damaged.npy", "quotes round a glob"),
         ("score m.swm healthy.npy --out x.csv --rate 2000 --unit g", "nothing to score"),
@@ -170,6 +171,15 @@ def test_evaluate_says_when_the_build_saw_a_recording_or_the_sets_are_swapped(fo
 def test_a_table_cuts_no_cell_and_passes_on_no_escape(capsys):
     print_table(["id", "message"], [["x" * 500, "\x1b[2J"], [None, 3]])
     assert capsys.readouterr().out.splitlines() == [f"{'id':502}message", "x" * 500 + "   [2J", " " * 502 + "3"]
+
+
+def test_a_table_too_wide_for_the_terminal_goes_on_below(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "40")
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    print_table(["id", "one", "two", "why"], [["a", "1" * 20, "2" * 20, "word " * 9 + "end"]])
+    lines = capsys.readouterr().out.splitlines()
+    assert [line for line in lines if line.startswith("id")] == ["id  one", "id  two", "id  why"]
+    assert max(map(len, lines)) <= 40 and lines[-1] == "    word word end"
 
 
 @pytest.mark.parametrize("interruption", [SIGINT, SIGKILL])

@@ -23,6 +23,8 @@ def main() -> None:
         _fail(str(error), 2)
     except SpanwatchError as error:
         _fail(str(error), 1)
+    except KeyboardInterrupt:
+        sys.exit(130)
     except MemoryError:
         _fail("This machine has too little memory for the job. Give it less at once, or run it on a larger one.", 1)
     except OSError as error:

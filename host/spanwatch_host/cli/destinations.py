@@ -6,7 +6,7 @@ from pathlib import Path
 
 from spanwatch_shared.errors import InputError
 
-HTML = rb"<!doctype html>"
+HTML = rb'<!doctype html>.{0,200}<link rel="icon" href="data:,">'
 _HEAD_BYTES = 1024
 
 

@@ -11,7 +11,7 @@ import typer
 
 from spanwatch_host.building.plan import FeatureChoice
 from spanwatch_host.pruning.settings import DEFAULT_SIZE, LAYER_TOURNAMENT, Evolution, Pruning
-from spanwatch_host.recordings.options import ReadOptions
+from spanwatch_host.recordings.options import ReadOptions, channel_names
 from spanwatch_host.times import parse_moment
 from spanwatch_host.training.fit import Training
 from spanwatch_shared.errors import InputError
@@ -46,9 +46,7 @@ def read_options(
     day_first: Annotated[bool | None, _reading("How to read 01/02/2024.", "--day-first/--month-first")] = None,
     temperature: Annotated[Path | None, _reading("A table of times and temperatures.")] = None,
 ) -> ReadOptions:
-    names = tuple(_split(channels, str.strip, "--channels")) if channels is not None else None
-    if names and (len(set(names)) < len(names) or not all(names)):
-        raise InputError(f"--channels is {channels!r}. Name each channel once, as in x,y,z.")
+    names = None if channels is None else channel_names(channels)
     return ReadOptions(
         rate_hz=rate, unit=unit, channels=names, since=since, until=until, day_first=day_first, temperature=temperature
     )

@@ -25,15 +25,18 @@ def print_json(figures: object) -> None:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """No cell is cut short. In a terminal, the last column wraps."""
-    lines = [[_printable(cell) for cell in row] for row in (header, *rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)][:-1]
-    indent = sum(widths) + 2 * len(widths)
-    room = shutil.get_terminal_size().columns - indent if sys.stdout.isatty() else 0
-    for *cells, last in lines:
-        if room >= _LEAST_ROOM:
-            last = textwrap.fill(last, room).replace("\n", "\n" + " " * indent)
-        print("  ".join([*map(str.ljust, cells, widths), last]).rstrip())
+    """No cell is cut short. In a terminal the last column wraps, and columns that do not fit follow below."""
+    first, *rest = zip(*([_printable(cell) for cell in row] for row in (header, *rows)), strict=True)
+    room = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
+    shown = [first]
+    for column in rest:
+        needed = min(_width(column), _LEAST_ROOM) if column is rest[-1] else _width(column)
+        if shown[1:] and _indent(shown) + needed > room:
+            _print_columns(shown, room)
+            print()
+            shown = [first]
+        shown.append(column)
+    _print_columns(shown, room)
 
 
 def print_facts(facts: Iterable[tuple[str, str]]) -> None:
@@ -45,3 +48,19 @@ def print_facts(facts: Iterable[tuple[str, str]]) -> None:
 
 def _printable(cell: object) -> str:
     return "" if cell is None else printable(str(cell))
+
+
+def _width(column: Sequence[str]) -> int:
+    return max(map(len, column))
+
+
+def _indent(columns: Sequence[Sequence[str]]) -> int:
+    return sum(_width(column) + 2 for column in columns)
+
+
+def _print_columns(columns: Sequence[Sequence[str]], room: int) -> None:
+    widths, indent = list(map(_width, columns)), _indent(columns[:-1])
+    for *cells, last in zip(*columns, strict=True):
+        if indent + len(last) > room:
+            last = textwrap.fill(last, max(room - indent, _LEAST_ROOM)).replace("\n", "\n" + " " * indent)
+        print("  ".join([*map(str.ljust, cells, widths), last]).rstrip())

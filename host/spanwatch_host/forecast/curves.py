@@ -35,6 +35,11 @@ class Question:
     repair_to: float | None = None
     """The rating after the repair. By default what repairs achieved in the history."""
 
+    def __post_init__(self) -> None:
+        for name in ("scenarios", "components"):
+            if isinstance(one := getattr(self, name), str):
+                object.__setattr__(self, name, (one,))
+
     def check(self, model: ForecastModel, inspections: Inspections) -> None:
         for kind, given, known in (("scenario", self.scenarios, SCENARIOS), ("component", self.components, COMPONENTS)):
             if unknown := set(given or ()) - set(known):

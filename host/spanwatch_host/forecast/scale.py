@@ -60,5 +60,6 @@ def guess_scale(ratings: Floats) -> Scale | None:
     """The usual scale that the ratings fill. Short scales run either way, so they cannot be guessed."""
     if np.quantile(ratings, 0.9, method="lower") > 10:
         return INDEX
-    top = ratings[ratings <= 10].max()
+    top = np.quantile(ratings[ratings <= 10], 0.999, method="inverted_cdf")  # One slip in thousands sets no scale.
+    top = top if top > 7 else ratings[ratings <= 10].max()
     return Scale(0, 10) if top > 9 else NBI if top > 7 else None

@@ -4,6 +4,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
+from spanwatch_host.times import parse_moment
+from spanwatch_shared.errors import InputError
+
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
@@ -18,3 +21,21 @@ class ReadOptions:
     """How to read a date such as 01/02/2024."""
     temperature: Path | None = None
     """A table of times and temperatures, which takes the place of any in the recordings."""
+
+    def __post_init__(self) -> None:
+        """From Python, each may be spelled as on the command line."""
+        for name, read in (
+            ("channels", channel_names),
+            ("since", parse_moment),
+            ("until", parse_moment),
+            ("temperature", Path),
+        ):
+            if isinstance(text := getattr(self, name), str):
+                object.__setattr__(self, name, read(text))
+
+
+def channel_names(text: str) -> tuple[str, ...]:
+    names = tuple(name.strip() for name in text.split(","))
+    if len(set(names)) < len(names) or not all(names):
+        raise InputError(f"--channels is {text!r}. Name each channel once, as in x,y,z.")
+    return names

@@ -55,7 +55,7 @@ def from_array(
     temperature_c: float | None = None,
 ) -> Recording:
     """A recording of samples in memory, shape (samples, channels) or (samples,)."""
-    table, factor = samples.reshape(len(samples), -1), metres_per_s2(unit)
+    table, factor = np.asarray(samples).reshape(len(samples), -1), metres_per_s2(unit)
 
     def blocks() -> Iterator[Block]:
         for first in range(0, len(table), rows := chunk_rows(table.shape[1])):

@@ -40,7 +40,10 @@ def read_clock(values: Floats, unit: str | None, rate_hz: float | None, name: st
     values = values[np.isfinite(values)]
     steps = np.diff(values)
     if (steps < 0).sum() >= (steps > 0).sum():
-        raise InputError(f"The times in {name} do not rise. Sort it oldest first, with times to a second or finer.")
+        raise InputError(
+            f"The times in {name} do not rise. Sort it oldest first, with times to a second or finer; "
+            "a spreadsheet rounds a long one to 1.778E+12 unless its column is formatted as a number."
+        )
     forward = steps[steps > 0]
     longest = float(max(1.6 * np.median(forward), 1.3 * np.quantile(forward, 0.9)))
     step, jumps_back = float(steps[np.abs(steps) <= longest].mean()), np.flatnonzero(steps < -2 * longest) + 1

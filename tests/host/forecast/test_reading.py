@@ -198,3 +198,17 @@ def test_more_inspections_than_the_limit_are_refused(tmp_path, monkeypatch, text
     (tmp_path / "many.csv").write_text(text)
     with pytest.raises(InputError, match="over 100 inspections"):
         read_inspections(tmp_path / "many.csv")
+
+
+def test_ids_left_blank_by_merged_cells_are_refused(tmp_path):
+    rows = "".join(f"B{number},2018,8\n,2020,8\n,2022,7\n" for number in range(10))
+    (tmp_path / "merged.csv").write_text(f"id,year,deck\n{rows}")
+    with pytest.raises(InputError, match=r"20 ratings without an id.*merged"):
+        read_inspections(tmp_path / "merged.csv")
+
+
+@pytest.mark.parametrize("others, best", [(3000, 9), (30, 10)])
+def test_one_slip_in_thousands_sets_no_scale(tmp_path, others, best):
+    rows = "".join(f"B{number},2020,{4 + number % 6}\n" for number in range(others))
+    (tmp_path / "slip.csv").write_text(f"id,year,deck\n{rows}X,2020,10\n")
+    assert read_inspections(tmp_path / "slip.csv").scale.best == best

@@ -127,7 +127,7 @@ def alerts(
 ) -> None:
     """List the open alerts, or close one."""
     if close is not None and not (by.strip() and reason.strip()):
-        raise InputError("Closing an alert takes your name and a reason. Give them with --by and --reason.")
+        raise InputError("Closing an alert takes a name and a reason. Give them with --by and --reason.")
     with connect(site, hub) as client:
         if close is not None:
             client.post(f"/api/alerts/{close}/close", {"person": by, "reason": reason})

@@ -10,6 +10,7 @@ import typer
 from spanwatch_host.cli.destinations import HTML, check_output
 from spanwatch_host.cli.output import JsonFlag, SeedOption, print_json, print_table, progress
 from spanwatch_shared.atomic import write_atomically
+from spanwatch_shared.errors import InputError
 
 if TYPE_CHECKING:
     from spanwatch_host.forecast import ForecastModel, Inspections
@@ -86,7 +87,9 @@ def predict(
 
     check_output(out, inputs=[model_file, *files], begins=b"id,component,scenario,")
     if report:
-        check_output(report, inputs=[model_file, *files, out], begins=HTML)
+        check_output(report, inputs=[model_file, *files], begins=HTML)
+        if report.resolve() == out.resolve():
+            raise InputError(f"--out and --report are both {out}. Give each its own file.")
     model = forecast.load_model(model_file)
     inspections = _read(files, column, scale, model)
     inspections = inspections.select(ids) if ids else inspections

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from spanwatch_host.cli.destinations import check_output
+from spanwatch_host.cli.destinations import HTML, check_output
 from spanwatch_host.cli.model_options import read_options
 from spanwatch_host.cli.option_groups import option_groups
 from spanwatch_host.cli.output import JsonFlag, print_facts, print_json, print_table, progress
@@ -111,7 +111,7 @@ def _recordings(recordings: list[Recording], report: Path | None, as_json: bool)
     from spanwatch_host import inspection
 
     if report:
-        check_output(report, [".html", ".htm"])
+        check_output(report, [".html", ".htm"], begins=HTML)
     plotted, listed = [], []
     for number, found in enumerate(map(inspection.examine, recordings)):
         figures = inspection.figures(found)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from spanwatch_host.cli.destinations import check_output
+from spanwatch_host.cli.destinations import HTML, check_output
 from spanwatch_host.cli.model_options import EngineOption, RecordingsArgument, read_options
 from spanwatch_host.cli.option_groups import option_groups
 from spanwatch_host.cli.output import JsonFlag, print_facts, print_json, print_table, progress
@@ -65,7 +65,7 @@ def evaluate(
     if context.args:
         raise InputError(f"{context.args[0]} follows no option. Put quotes round a glob: --healthy 'june/*.csv'.")
     if report:
-        check_output(report, [".html", ".htm"])
+        check_output(report, [".html", ".htm"], begins=HTML)
     bundle = load_bundle(model)
     sets = [
         for_model(open_recordings(places, reading), bundle, mapped=bool(reading.channels))

@@ -18,6 +18,7 @@ from spanwatch_shared.errors import InputError
 
 STATED_SCALES = {NBI_FORMAT: NBI, INFOBRIDGE: NBI, ONTARIO: INDEX}
 FIRST_YEAR = 1900
+_MOST_WITHOUT_ID = 0.05
 _METRES_PER_FOOT = 0.3048
 _MAINTENANCE_YEARS = 2
 """A repair counts as the maintenance of the inspections in its year and the next: the usual cycle."""
@@ -47,6 +48,7 @@ class Cleaning:
         pa.default_memory_pool().release_unused()
         if "route" in self.table:
             self._drop(self.table["route"].to_numpy() != 1, "records of a route under the structure")
+        self._refuse_merged_ids()
         self._drop(self.table["id"].isna().to_numpy(), "rows without an id")
         self._drop(self.table["id"].str.fullmatch("(?i)(grand )?totals?:?").to_numpy(bool), "rows of totals")
         if self.sheet.columns.years:
@@ -149,6 +151,14 @@ class Cleaning:
             self.dropped["ratings of other components"] = int((~parts.isin(COMPONENTS) & ~np.isnan(ratings)).sum())
             for name in COMPONENTS:
                 self.table[name] = np.where(parts == name, ratings, np.nan)
+
+    def _refuse_merged_ids(self) -> None:
+        orphans = int((self.table["id"].isna().to_numpy() & np.isfinite(self.ratings).any(axis=1)).sum())
+        if orphans > max(2, _MOST_WITHOUT_ID * len(self.table)):
+            raise InputError(
+                f"{self.name} has {orphans:,} ratings without an id, as when a structure's rows share one merged cell. "
+                "Unmerge the ids and fill them down, or delete those rows."
+            )
 
     def _unfold_years(self) -> None:
         years = sorted(self.sheet.columns.years)

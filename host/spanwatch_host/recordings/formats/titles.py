@@ -12,7 +12,7 @@ _VALUE = (
     r"(?:_(?P<suffix>[a-z]+)| ?[(\[](?P<bracketed>[\w/]+)[)\]])?[\s:=,;\"]+"
     # After a comma, a further one ends the cell.
     r"(?P<number>(?:\d\d?[ \xa0']\d{3}(?!\d)|(?<!,)\d+(?:\.\d{3})?,\d+|\d+|(?=\.\d))(?:\.\d+)?(?:e[-+]?\d+)?)"
-    r"[ ,;\t]*(?P<unit>[a-zµμ/]*)"
+    r"(?: ?/ ?(?P<divisor>[1-9]\d*))?[ ,;\t]*(?P<unit>[a-zµμ/]*(?:(?: per)? (?:min|hour))?)"
 )
 _RATE_NAMES = (
     r"\b(?:sampl\w*[ _]?(?:rate|freq[a-z]*)|abtastrate|odr)",
@@ -21,6 +21,7 @@ _RATE_NAMES = (
 )
 _STEP_NAME = r"\b(?:dt|delta[ _]?t|time[ _]?step|sampl\w*[ _]?(?:interval|period))"
 _KILOHERTZ = re.compile(r"k(hz|s.*)")
+_SLOW = re.compile(r"(?:/|per )(min|h)")
 _UNIT = re.compile(r"\bunits?[\s:=,;\"]+([^\s,;\"]+)", re.IGNORECASE)
 _START = re.compile(r"\bstart(?:ed|[ _]?(?:time|date))?[\s:=,;\"]+(\d[^\n;\t\"]*\d:\d\d[^\n,;\t\"]*)", re.IGNORECASE)
 
@@ -32,6 +33,9 @@ def rate_in(titles: str, decimal: str) -> float | None:
             unit = (found["suffix"] or found["bracketed"] or found["unit"] or "").lower()
             if not (number := to_number(found["number"], decimal)):
                 continue
+            number /= int(found["divisor"] or 1)
+            if slow := _SLOW.search(unit):
+                return number / (60 if slow[1] == "min" else 3600)
             if unit in SECONDS or (not unit and name is _STEP_NAME):
                 return 1 / (number * SECONDS.get(unit, 1.0))
             if name is not _STEP_NAME and (unit == "hz" or not unit or not is_unit(unit)):

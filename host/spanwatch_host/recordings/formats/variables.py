@@ -109,4 +109,15 @@ def _runs(variable: Variable, file: Any, rows: int) -> Iterator[tuple[int, Any]]
         rows = tile * max(1, min(rows // tile, _TILES_AT_ONCE))
     for first in range(0, max(variable.shape), rows):
         run = array[:, first : first + rows].T if lying else array[first : first + rows]
-        yield first, np.column_stack([run[part] for part in variable.fields]) if variable.fields else run
+        run = np.column_stack([run[part] for part in variable.fields]) if variable.fields else run
+        yield first, _unpacked(run, variable.attributes)
+
+
+def _unpacked(run: Any, attributes: Mapping[str, Any]) -> Any:
+    """By the attributes of netCDF's conventions, with which loggers store a signal as whole numbers."""
+    for name in ("_FillValue", "missing_value"):
+        if name in attributes:
+            run = np.where(np.isin(run, attributes[name]), np.nan, run)
+    if "scale_factor" in attributes or "add_offset" in attributes:
+        run = run * np.asarray(attributes.get("scale_factor", 1), float) + attributes.get("add_offset", 0)
+    return run
