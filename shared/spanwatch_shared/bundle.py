@@ -112,6 +112,7 @@ def _inconsistency(bundle: Bundle) -> str | None:
         bundle.rate_hz,
         thresholds.usual_error,
         thresholds.novelty,
+        1 if thresholds.alarm_ratio is None else thresholds.alarm_ratio,
         bundle.normaliser.scale.min(),
         sensor.loudest.min(),
     )

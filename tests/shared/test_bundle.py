@@ -79,6 +79,12 @@ def test_any_value_in_the_manifest_is_refused_or_runs(data):
     assert len(reports_of(bundle, signal(5))) == 5
 
 
+@pytest.mark.parametrize("value", [0, 10**400], ids=["zero", "huge"])
+def test_an_alarm_ratio_that_cannot_be_divided_by_is_refused(value):
+    with pytest.raises(InputError):
+        decode_bundle(rewritten(lambda manifest: manifest["model"]["thresholds"].update(alarm_ratio=value)), "m.swm")
+
+
 def test_an_engine_that_is_missing_broken_or_wrong_is_passed_over(monkeypatch):
     assert open_engine(replace(small_bundle(), tflite=b"junk")).name == "onnxruntime"
     assert open_engine(replace(small_bundle(), tflite=b"junk", onnx=small_bundle(1).onnx)).name == "numpy"
