@@ -5,9 +5,11 @@ BIN := .venv/bin
 
 install: .venv/installed
 
+# Byte code halves every command's start. pip would compile it on one core, and some packages ship files that do not compile.
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
+	-$(BIN)/python -m compileall -qq -j 0 .venv/lib shared edge host
 	touch $@
 
 demo: install

@@ -64,17 +64,19 @@ def start_site(rig, size, database):
         (folder / "model.swm").write_bytes(small_bundle().encoded)
         noise_file(folder / "noise.npy", 60)
         write_inspections(simulate_inspections(BRIDGES[size], last_year=LAST_YEAR), folder / "inventory.csv")
+    shutil.rmtree(rig.site.forecast / "answers", ignore_errors=True)
     rig.start_broker().start_hub()
     rig.start_node("live", "--replay", folder / "noise.npy", rate=RATE_HZ)
     wait_for(lambda: rig.api.get("/api/nodes", structure=""))
     if not rig.api.get("/api/forecast")["fitted"]:
         for words in (["inspections", "import", "inventory.csv"], ["flash", "model.swm", "--node", "live"]):
             of_command(SPANWATCH, *words, "--site", "site", cwd=folder)
+    rig.api.get("/api/forecast/outlook")
 
 
 def requests(rig, client, size):
     hub = psutil.Process(rig.hub.child.pid)
-    bridges, years = count(2), count(2050 + int(time.time()) % 60)
+    bridges, years = count(2), count(LAST_YEAR + 20)
     fixed = {"capture": rig.api.get(f"{NODE}/captures")[-1]["id"], "first": bridge_id(1, size)}
     alerts = [each["id"] for each in rig.api.get("/api/alerts", limit=10_000)]
     handling = {"person": "Site engineer", "reason": "Seen."}

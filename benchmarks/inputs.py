@@ -7,7 +7,7 @@ from spanwatch_host.forecast import simulate_inspections, write_inspections
 from spanwatch_host.recordings.writing import write_recording
 from spanwatch_host.simulation import Beam, Damage, Scene, simulate
 
-MINUTES = {"small": 30, "usual": 240, "tenfold": 2400}
+MINUTES = {"small": 40, "usual": 240, "tenfold": 2400}
 BRIDGES = {"small": 200, "usual": 5000, "tenfold": 50_000}
 FREQUENCY_ROWS = {"small": 720, "usual": 52_560, "tenfold": 525_600}
 """A month of hours, a year of ten-minute means, and ten such years."""

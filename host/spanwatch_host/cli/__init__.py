@@ -1,5 +1,7 @@
 """The `spanwatch` command."""
 
+import atexit
+import gc
 import io
 import sys
 
@@ -7,6 +9,9 @@ from spanwatch_shared.errors import InputError, SpanwatchError
 
 
 def main() -> None:
+    # TensorFlow makes millions of lasting objects. Looking for garbage among them, as it loads and at exit, takes 1 s.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     # httpx does without its own command line if that cannot be imported, and loading it takes 0.1 s.
