@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import union_categoricals
 
 from spanwatch_host.forecast.curves import BATCH, SCENARIOS, Curves, Question, curves_of
 from spanwatch_host.forecast.inspections import COMPONENTS, KEY, Inspections
@@ -23,7 +24,10 @@ _ROWS_AT_ONCE = 2_000_000
 
 def predict(model: ForecastModel, inspections: Inspections, question: Question) -> pd.DataFrame:
     """`FORECAST_COLUMNS`, for every year after each structure's last inspection. For one bridge, `select` it first."""
-    return pd.concat(predict_in_batches(model, inspections, question), ignore_index=True)
+    tables = list(predict_in_batches(model, inspections, question))
+    # Each batch has categories of its own, which `concat` would spell out in every row.
+    texts = {name: union_categoricals([table.pop(name) for table in tables]) for name in (*KEY, "note")}
+    return pd.concat(tables, ignore_index=True).assign(**texts)[list(FORECAST_COLUMNS)]
 
 
 def predict_in_batches(model: ForecastModel, inspections: Inspections, question: Question) -> Iterator[pd.DataFrame]:
@@ -37,7 +41,7 @@ def predict_in_batches(model: ForecastModel, inspections: Inspections, question:
         columns = {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}
         table = pd.DataFrame(columns, copy=False)
         for name, names in (("component", COMPONENTS), ("scenario", SCENARIOS), ("note", list(notes))):
-            table[name] = pd.Categorical.from_codes(table[name], pd.Index(names))
+            table[name] = pd.Categorical.from_codes(table[name], pd.Index(names, dtype="str"))
         for name in KEY:
             table[name] = batch.newest[name].cat.remove_unused_categories().array.take(columns["structure"])
         yield table[list(FORECAST_COLUMNS)]

@@ -133,6 +133,10 @@ class Runner:
         self._stack.callback(
             _restore_environment, dict(os.environ)
         )  # Dask sets its workers' variables in this process too.
+        # TensorFlow's converter gives the root logger a handler, through which Dask would tell of every connection.
+        log = logging.getLogger("distributed")
+        self._stack.callback(log.setLevel, log.level)
+        log.setLevel(logging.CRITICAL)
         cluster = LocalCluster(
             n_workers=self._local_count(),
             threads_per_worker=1,
