@@ -8,9 +8,11 @@ import re
 import shlex
 import shutil
 import tempfile
+import threading
 import time
 from contextlib import ExitStack
 from functools import partial
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from itertools import count
 from pathlib import Path
 
@@ -19,7 +21,7 @@ import psutil
 
 from benchmarks.inputs import BRIDGES, LAST_YEAR, bridge_id
 from benchmarks.sites import OLDEST, fill_site
-from benchmarks.timing import add_choices, compare_sizes, of_call, of_command
+from benchmarks.timing import Cost, add_choices, compare_sizes, of_call, of_command
 from spanwatch_host.forecast import simulate_inspections, write_inspections
 from tests.commands import SPANWATCH
 from tests.models import RATE_HZ, small_bundle
@@ -48,11 +50,18 @@ COMMANDS = {
     "maintenance": f"--node {OLDEST} --until now",
     "baseline history": f"--node {OLDEST}",
     "baseline extend": f"--node {OLDEST} --out extended.swm",
+    "baseline replace": f"--node {OLDEST} --since 2000-01-01 --reason Timing --out replaced.swm",
     "flash": "model.swm --node live",
     "flash --rollback": "--node live",
     "report": "{first} --from 2000-01-01 --out report.html",
+    "notify add": "",
+    "notify test": "",
     "notify list": "",
+    "notify repeat": "60",
+    "notify heartbeat": "--off",
+    "notify remove": "1",
     "inspections import": "inventory.csv",
+    "inspections fit": "",
     "backup": "--out site.zip",
 }
 
@@ -99,15 +108,40 @@ def requests(rig, client, size):
     }
 
 
-def commands(folder, size):
+def commands(folder, size, webhook):
     def run(name, words, site="site"):
         words = words.format(number=number, first=bridge_id(1, size))
-        return of_command(SPANWATCH, *shlex.split(f"{name} {words}"), "--site", site, cwd=folder)
+        return of_command(SPANWATCH, *shlex.split(f"{name} {words}"), "--site", site, cwd=folder, input=webhook)
+
+    def set_up(*words):
+        """On a copy of the site's settings, which must keep its key and its broker."""
+        if words[0] == "init":
+            for name in ("copy", "desk"):
+                shutil.rmtree(folder / name, ignore_errors=True)
+            shutil.copytree(folder / "site", folder / "copy", ignore=shutil.ignore_patterns("hub.db*"))
+        return of_command(SPANWATCH, "site", words[0], "copy", *words[1:], cwd=folder)
 
     number = int(time.time())
     shutil.rmtree(folder / "restored", ignore_errors=True)
     jobs = {name: partial(run, name, words) for name, words in COMMANDS.items()}
-    return jobs | {"restore": partial(run, "restore", "site.zip", "restored")}
+    return jobs | {
+        "restore": partial(run, "restore", "site.zip", "restored"),
+        "site init": partial(set_up, "init", "--address", "localhost"),
+        "site renew": partial(set_up, "renew"),
+        "site workstation": partial(set_up, "workstation", "--out", "desk"),
+    }
+
+
+class _Webhook(BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.send_response(200)
+        self.end_headers()
+
+
+def restart(rig):
+    """Until the hub is connected to its broker."""
+    rig.hub.stop()
+    return Cost(of_call(rig.start_hub).wall_s)
 
 
 def costs_at(root, options, size):
@@ -118,7 +152,11 @@ def costs_at(root, options, size):
         start_site(rig, size, database)
         headers = {"Authorization": f"Bearer {rig.site.read_token()}"}
         client = stack.enter_context(httpx.Client(base_url=rig.api.url, headers=headers, trust_env=False, timeout=600))
-        for name, job in (requests(rig, client, size) | commands(rig.folder, size)).items():
+        webhook = stack.enter_context(HTTPServer(("127.0.0.1", 0), _Webhook))
+        threading.Thread(target=webhook.serve_forever, daemon=True).start()
+        stack.callback(webhook.shutdown)
+        jobs = requests(rig, client, size) | commands(rig.folder, size, f"json://127.0.0.1:{webhook.server_port}/")
+        for name, job in (jobs | {"hub": partial(restart, rig)}).items():
             if re.search(options.only, name):
                 yield name, job()
 
