@@ -11,14 +11,7 @@ from spanwatch_host.cli import model_options as groups
 from spanwatch_host.cli.destinations import check_output
 from spanwatch_host.cli.option_groups import option_groups
 from spanwatch_host.cli.output import JsonFlag, SeedOption, print_facts, print_json, print_table, progress
-from spanwatch_host.cli.site_options import (
-    HubOption,
-    NodeOption,
-    PersonOption,
-    ReasonOption,
-    SiteOption,
-    connect,
-)
+from spanwatch_host.cli.site_options import HubOption, NodeOption, PersonOption, ReasonOption, SiteOption, connect
 from spanwatch_host.hub.wording import in_utc
 from spanwatch_host.pruning import Pruning
 from spanwatch_host.recordings import ReadOptions, open_recordings
@@ -76,18 +69,8 @@ def replace(
     as_json: JsonFlag = False,
 ) -> None:
     """Start a new baseline after a repair or a new sensor. Earlier signal is never used again."""
-    _renew(
-        site,
-        hub,
-        node,
-        out,
-        plan,
-        seed,
-        as_json,
-        person=by,
-        reason=reason,
-        replacing_since=utc_seconds(parse_moment(since)),
-    )
+    moment = utc_seconds(parse_moment(since))
+    _renew(site, hub, node, out, plan, seed, as_json, person=by, reason=reason, replacing_since=moment)
 
 
 @baseline.command()

@@ -7,13 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from spanwatch_host.cli.output import JsonFlag, print_json, print_table, progress
-from spanwatch_host.cli.site_options import (
-    HubOption,
-    NodeArgument,
-    SiteOption,
-    connect,
-    site_at,
-)
+from spanwatch_host.cli.site_options import HubOption, NodeArgument, SiteOption, connect, site_at
 from spanwatch_host.hub.wording import ago
 from spanwatch_shared.errors import InputError
 

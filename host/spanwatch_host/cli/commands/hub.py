@@ -9,12 +9,7 @@ from urllib.parse import urlencode
 import typer
 
 from spanwatch_host.cli.destinations import HTML, check_output
-from spanwatch_host.cli.site_options import (
-    HubOption,
-    SiteOption,
-    connect,
-    site_at,
-)
+from spanwatch_host.cli.site_options import HubOption, SiteOption, connect, site_at
 from spanwatch_shared.atomic import write_atomically
 from spanwatch_shared.errors import InputError
 

@@ -7,10 +7,7 @@ from typing import Annotated
 import typer
 
 from spanwatch_host.cli.output import print_table
-from spanwatch_host.cli.site_options import (
-    SiteOption,
-    site_at,
-)
+from spanwatch_host.cli.site_options import SiteOption, site_at
 from spanwatch_shared.errors import InputError
 
 app = typer.Typer()
