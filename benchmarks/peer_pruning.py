@@ -11,11 +11,11 @@ import torch
 import torch_pruning
 
 from benchmarks import z24
-from benchmarks.pruning import cpu_seconds, trained
+from benchmarks.pruning import trained
 from spanwatch_host.pruning import Pruning, prune
 from spanwatch_host.training.fit import Training
 from spanwatch_host.workbench.comparison import from_scratch
-from spanwatch_host.workbench.timing import timed_fit
+from spanwatch_host.workbench.timing import timed, timed_fit
 
 importance = torch_pruning.importance
 CRITERIA = {
@@ -66,7 +66,7 @@ def run(name, base, rows, unseen):
     for size in (0.5, 0.25, 0.1):
         peers = {criterion: torch_pruned_loss(base, rows, unseen, criterion, size) for criterion in CRITERIA}
         best, rng = min(peers, key=peers.get), np.random.default_rng(0)
-        cut_s, cut = cpu_seconds(lambda size=size, rng=rng: prune(base, rows, Pruning(size=size), rng))
+        cut, cut_s = timed(lambda size=size, rng=rng: prune(base, rows, Pruning(size=size), rng))
         tuned, tune_s = timed_fit(cut, rows, tuning, rng)
         shape = replace(tuning, hidden=cut.widths[1:-1], activation=base.layers[0].activation)
         scratch = from_scratch(rows, shape, cut_s + tune_s, rng)

@@ -15,8 +15,8 @@ from spanwatch_host.pruning import Evolution, Pruning, prune
 from spanwatch_host.pruning.all_layers import Budget, greedy_refit
 from spanwatch_host.pruning.one_layer import search_layer
 from spanwatch_host.pruning.refit import Refitter
-from spanwatch_host.threads import one_thread
 from spanwatch_host.training.fit import Training, train
+from spanwatch_host.workbench.timing import timed
 
 
 def trained(trial, kind, activation):
@@ -44,8 +44,7 @@ def quality(name, base, rows, unseen):
 
 
 def search_speed(base, windows, generations, checked):
-    with one_thread():
-        forward_s = min(cpu_seconds(lambda: base.loss(windows))[0] for _ in range(5))
+    forward_s = min(timed(lambda: base.loss(windows))[1] for _ in range(5))
     print(
         f"The paper's search on {len(windows):,} windows, keeping half; a forward pass takes {1000 * forward_s:.0f} ms"
     )
@@ -56,7 +55,7 @@ def search_speed(base, windows, generations, checked):
                 base, index, windows, 0.5, Evolution(generations=generations), np.random.default_rng(0), **more
             )
 
-        seconds, outcome = cpu_seconds(partial(search, None if name == "decoder" else generations))
+        outcome, seconds = timed(partial(search, None if name == "decoder" else generations))
         quick, whole = (search(checked, **more) for more in ({}, {"subset_rows": len(windows)}))
         print(
             f"  {name}: {outcome.evaluations} candidates in {seconds:.1f} s, "
@@ -80,12 +79,6 @@ def operators(base, windows):
                 f"  tournament {tournament}, {flips} flips: {losses[0]:.4f} after 300, {losses[1]:.4f} at the end",
                 flush=True,
             )
-
-
-def cpu_seconds(job):
-    start = time.process_time()
-    result = job()
-    return time.process_time() - start, result
 
 
 def main():

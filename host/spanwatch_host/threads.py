@@ -23,7 +23,7 @@ def one_thread() -> Iterator[None]:
         yield
 
 
-def side_by_side(job: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
+def in_parallel(job: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
     """`map` on several threads, for jobs that spend their time in NumPy. Call it under `one_thread`.
 
     Where OMP_NUM_THREADS is 1, as in each of Dask's workers, other processes have the other cores.

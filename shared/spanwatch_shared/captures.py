@@ -14,6 +14,8 @@ from spanwatch_shared.quality import ABSURD
 
 PIECE_VALUES = 4096
 """A piece is this small so that, on a slow link, an alert never waits long behind one."""
+PAGE_PIECES = 200
+"""The most that the hub gives in one answer. A reader takes a shorter page for the last."""
 MAX_RECORD_MINUTES = 14 * 1440
 _LONGEST_S = 2 * 60 * MAX_RECORD_MINUTES
 _MISSING = -32768

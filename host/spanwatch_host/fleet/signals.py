@@ -15,12 +15,11 @@ from spanwatch_host.recordings import Recording
 from spanwatch_host.recordings.finding import between
 from spanwatch_host.recordings.streams import with_channels
 from spanwatch_shared.blocks import Block
-from spanwatch_shared.captures import Cause, Piece
+from spanwatch_shared.captures import PAGE_PIECES, Cause, Piece
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.topics import check_name
 
 _Spell = tuple[float, float]
-_PAGE_PIECES = 200
 
 
 class _Stored(msgspec.Struct):
@@ -117,7 +116,7 @@ def _parts(recording: Recording, spells: list[_Spell], pace: float) -> list[Reco
 
 
 def _recording(hub: HubClient, node: str, capture: dict[str, Any]) -> Recording:
-    def page(after: int, limit: int = _PAGE_PIECES) -> list[_Stored]:
+    def page(after: int, limit: int = PAGE_PIECES) -> list[_Stored]:
         return hub.get_as(list[_Stored], f"/api/nodes/{node}/captures/{capture['id']}/pieces", after=after, limit=limit)
 
     [first] = page(-1, 1)
@@ -144,4 +143,4 @@ def _blocks(page: Callable[[int], list[_Stored]], time: float, position: int, wi
             time += lost / piece.rate_hz
             yield Block(samples, piece.rate_hz, time, lost, piece.temperature_c)
             time, position = time + len(samples) / piece.rate_hz, piece.position + len(samples)
-        after = rows[-1].seq if len(rows) == _PAGE_PIECES else None
+        after = rows[-1].seq if len(rows) == PAGE_PIECES else None

@@ -11,7 +11,7 @@ from spanwatch_host.forecast.history import carried_on, history_of, latest
 from spanwatch_host.forecast.inspections import COMPONENTS, Inspections
 from spanwatch_host.forecast.model import ComponentModel, Course, ForecastModel
 from spanwatch_host.forecast.spread import HIGH, LOW, chance_within
-from spanwatch_host.threads import side_by_side
+from spanwatch_host.threads import in_parallel
 from spanwatch_shared.arrays import Floats, Ints, Mask
 from spanwatch_shared.errors import InputError
 
@@ -99,7 +99,7 @@ def curves_of(model: ForecastModel, inspections: Inspections, question: Question
         return list(_Start(model, component, rows[keep], inspected[keep], question).curves()) if keep.any() else []
 
     wanted = [name for name in inspections.components if not question.components or name in question.components]
-    each = side_by_side if inspections.structures >= _WORTH_THREADS else map
+    each = in_parallel if inspections.structures >= _WORTH_THREADS else map
     return chain.from_iterable(each(of_component, wanted))
 
 

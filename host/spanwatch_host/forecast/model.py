@@ -21,7 +21,7 @@ from spanwatch_host.forecast.inspections import CATEGORIES, COMPONENTS, MEASURES
 from spanwatch_host.forecast.paper import AgeModel
 from spanwatch_host.forecast.scale import Scale
 from spanwatch_host.forecast.spread import Spread
-from spanwatch_host.threads import one_thread, side_by_side
+from spanwatch_host.threads import in_parallel, one_thread
 from spanwatch_shared.arrays import Floats, Ints
 from spanwatch_shared.errors import InputError
 
@@ -111,7 +111,7 @@ def fit(inspections: Inspections, *, seed: int = 0) -> ForecastModel:
     def fit_one(name: str) -> ComponentModel | None:
         return _fit_component(history_of(inspections, name), np.random.default_rng([seed, COMPONENTS.index(name)]))
 
-    fitted = zip(inspections.components, side_by_side(fit_one, inspections.components), strict=True)
+    fitted = zip(inspections.components, in_parallel(fit_one, inspections.components), strict=True)
     models = {name: model for name, model in fitted if model}
     if not models:
         raise InputError(

@@ -12,9 +12,8 @@ from spanwatch_host.hub.api import NodeId
 from spanwatch_host.hub.exchange import Listing, as_csv, as_json, json_body, takes
 from spanwatch_host.hub.services import Hub
 from spanwatch_host.hub.store import signals
-from spanwatch_shared.captures import Cause, Piece
+from spanwatch_shared.captures import PAGE_PIECES, Cause, Piece
 
-PAGE_PIECES = 200
 CaptureId = Annotated[int, Path(ge=0, lt=2**62)]
 router = APIRouter(prefix="/api", tags=["signals"])
 

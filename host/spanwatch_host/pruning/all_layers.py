@@ -11,7 +11,7 @@ from spanwatch_host.pruning.evolution import Search
 from spanwatch_host.pruning.principal import Principal
 from spanwatch_host.pruning.refit import Refitter, focused, rank_neurons
 from spanwatch_host.pruning.settings import ALL_LAYER_GENERATIONS, DEFAULT_SIZE, Evolution, Pruning
-from spanwatch_host.threads import one_thread, side_by_side
+from spanwatch_host.threads import in_parallel, one_thread
 from spanwatch_host.training.fit import Rows
 from spanwatch_shared.arrays import Floats, Ints, Mask
 from spanwatch_shared.errors import InputError
@@ -42,7 +42,7 @@ def prune_all_layers(network: Network, rows: Rows, settings: Pruning, rng: Gener
         return np.array([child(mother, father, orders, budget, settings.evolution, rng) for mother, father in pairs])
 
     def loss(genomes: Mask) -> Floats:
-        return np.array(side_by_side(lambda genome: quick.refit(budget.split(genome)).loss(judges), genomes))
+        return np.array(in_parallel(lambda genome: quick.refit(budget.split(genome)).loss(judges), genomes))
 
     search = Search(first, loss, vary, settings.evolution, rng)
     generations = settings.evolution.generations
@@ -52,8 +52,8 @@ def prune_all_layers(network: Network, rows: Rows, settings: Pruning, rng: Gener
         if generation % 10 == 0:
             progress(f"  generation {generation}: loss {search.losses[0]:.4g}")
     whole = Refitter(start.network, inputs)
-    finalists = [greedy, *side_by_side(whole.refit, map(budget.split, search.masks[:_FINALISTS]))]
-    best = min(finalists, key=lambda finalist: finalist.loss(rows.validation, side_by_side))
+    finalists = [greedy, *in_parallel(whole.refit, map(budget.split, search.masks[:_FINALISTS]))]
+    best = min(finalists, key=lambda finalist: finalist.loss(rows.validation, in_parallel))
     if network.layers[-1].activation != "linear":
         return best
     principal = Principal(network, inputs, width := int(even.min())).through(width, judges)
@@ -93,7 +93,7 @@ def best_start(network: Network, inputs: Floats, judges: Floats, budget: "Budget
         quick = Refitter(version, inputs[:_SEARCH_ROWS])
         return Start(version, quick, [rank_neurons(hidden, quick.targets[-1]) for hidden in quick.hidden])
 
-    starts = side_by_side(ranked, focused(network, inputs, int(even[0])))
+    starts = in_parallel(ranked, focused(network, inputs, int(even[0])))
     return min(starts, key=lambda start: start.quick.refit(budget.split(top_masks(start.orders, even))).loss(judges))
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.random import Generator
 
-from spanwatch_host.threads import side_by_side
+from spanwatch_host.threads import in_parallel
 from spanwatch_shared.arrays import Floats, Mask
 from spanwatch_shared.network import Network, run_layers
 
@@ -42,7 +42,7 @@ class CachedLoss:
             self._constant = self._total(inputs - output.bias) - self._total(self._targets)
 
     def __call__(self, masks: Mask) -> Floats:
-        return np.array(side_by_side(self._loss, masks))
+        return np.array(in_parallel(self._loss, masks))
 
     def _loss(self, keep_mask: Mask) -> float:
         sums = self._hidden @ (self._next.weights * keep_mask[:, None])

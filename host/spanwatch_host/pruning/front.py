@@ -13,7 +13,7 @@ from spanwatch_host.pruning.evolution import Search
 from spanwatch_host.pruning.principal import Principal
 from spanwatch_host.pruning.refit import Refitter
 from spanwatch_host.pruning.settings import ALL_LAYER_GENERATIONS, Evolution
-from spanwatch_host.threads import one_thread, side_by_side
+from spanwatch_host.threads import in_parallel, one_thread
 from spanwatch_host.training.fit import Rows
 from spanwatch_shared.arrays import Floats, Mask
 from spanwatch_shared.errors import InputError
@@ -64,7 +64,7 @@ def find_front(
         return starts[nearest(masks[0].sum())].quick.refit(masks).loss(judges), np.log(size_of(masks))
 
     def objectives(genomes: Mask) -> Floats:
-        return np.array(side_by_side(loss_and_size, map(whole.split, genomes)))
+        return np.array(in_parallel(loss_and_size, map(whole.split, genomes)))
 
     def vary(mothers: Mask, fathers: Mask) -> Mask:
         children = []
@@ -89,15 +89,15 @@ def find_front(
     survivors = [whole.split(genome) for genome in search.masks]
     for place, start in enumerate(starts):
         if chosen := [masks for masks in survivors if nearest(masks[0].sum()) == place]:
-            found += side_by_side(Refitter(start.network, inputs).refit, chosen)
+            found += in_parallel(Refitter(start.network, inputs).refit, chosen)
     if network.layers[-1].activation == "linear":
         widths = {
             int(budget(size).widths(np.ones(depth)).min()) for size in np.geomspace(least, most, settings.population)
         }
         principal = Principal(network, inputs, max(widths))
-        found += side_by_side(lambda width: principal.through(width, judges), sorted(widths))
+        found += in_parallel(lambda width: principal.through(width, judges), sorted(widths))
     front: list[Point] = []
-    points = side_by_side(lambda each: Point(each, each.loss(rows.validation)), found)
+    points = in_parallel(lambda each: Point(each, each.loss(rows.validation)), found)
     for point in sorted(points, key=lambda point: (point.network.parameter_count, point.loss)):
         if not front or point.loss < front[-1].loss:
             front.append(point)

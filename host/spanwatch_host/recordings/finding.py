@@ -28,6 +28,11 @@ def open_recordings(places: Iterable[str | Path] | str | Path, options: ReadOpti
     recordings = [open_file(path, options, others) for path, *others in by_recording(paths)]
     if all(recording.start is not None for recording in recordings):
         recordings.sort(key=lambda recording: recording.start or 0)
+    return as_asked(recordings, options)
+
+
+def as_asked(recordings: Sequence[Recording], options: ReadOptions) -> list[Recording]:
+    """With the temperatures that `options` name, and cut to their range of dates."""
     if options.temperature:
         from spanwatch_host.recordings.temperatures import with_temperatures
 

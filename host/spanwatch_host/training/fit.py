@@ -10,7 +10,7 @@ import numpy as np
 from numpy.random import Generator
 
 from spanwatch_host.progress import Progress, silent
-from spanwatch_host.threads import one_thread, side_by_side
+from spanwatch_host.threads import in_parallel, one_thread
 from spanwatch_shared.activations import ACTIVATIONS, DEFAULT_ALPHAS
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.errors import InputError, SpanwatchError
@@ -85,10 +85,10 @@ def fit(
     run_epoch: Callable[[Generator], Network] = start_epochs(
         network, rows.training, settings.batch_size, settings.learning_rate
     )
-    best, best_loss, best_epoch = network, network.loss(rows.validation, side_by_side), 0
+    best, best_loss, best_epoch = network, network.loss(rows.validation, in_parallel), 0
     for epoch in range(1, settings.epochs + 1):
         network = _blend(network, run_epoch(rng), min(settings.averaging, 1 - 1 / epoch))
-        loss = network.loss(rows.validation, side_by_side)
+        loss = network.loss(rows.validation, in_parallel)
         if not np.isfinite(loss):
             raise SpanwatchError("Training diverged. Lower --learning-rate, or choose another --activation.")
         if loss < best_loss:

@@ -10,7 +10,7 @@ from spanwatch_host.fleet.client import HubClient
 from spanwatch_host.fleet.signals import healthy_recordings
 from spanwatch_host.fleet.site import Site
 from spanwatch_host.recordings import ReadOptions, Recording, open_recordings
-from spanwatch_host.recordings.finding import between, find_files
+from spanwatch_host.recordings.finding import as_asked, find_files
 from spanwatch_host.recordings.streams import with_channels
 from spanwatch_host.workbench.ledger import digest, stamp
 from spanwatch_shared.captures import Cause
@@ -63,11 +63,7 @@ class AtHub:
             recordings = healthy_recordings(hub, self.node).recordings
             if reading.channels:
                 recordings = with_channels(recordings, reading.channels)
-            if reading.temperature:
-                from spanwatch_host.recordings.temperatures import with_temperatures
-
-                recordings = with_temperatures(recordings, reading.temperature, reading)
-            yield between(recordings, reading.since, reading.until)
+            yield as_asked(recordings, reading)
 
 
 def in_folders(root: Path, out: Path) -> list[NodeRecordings]:
