@@ -11,7 +11,7 @@ from spanwatch_host.modal.pooling import unusable
 from spanwatch_host.recordings import Recording
 from spanwatch_host.recordings.streams import raw_minutes
 from spanwatch_host.threads import one_thread, read_ahead
-from spanwatch_shared.bundle.rule import WindowRule
+from spanwatch_shared.bundle.measuring_rule import WindowRule
 from spanwatch_shared.detector.measurement import Measurement, Meter
 from spanwatch_shared.detector.window import SlidingWindow, Window, full_row_count, without_quiet
 from spanwatch_shared.errors import InputError

@@ -43,6 +43,7 @@ _MOST_WINDOWS = 3000
 class Prepared:
     """The healthy recordings, ready to train on and to calibrate any network against."""
 
+    recordings: list[Recording]
     channels: tuple[str, ...]
     rate_hz: float
     node: str | None
@@ -130,6 +131,7 @@ def prepare(
     nodes, calibrated = {recording.node for recording in recordings}, recordings[0].calibrated
     account = describe_data(recorded, healthy, found, identified, baseline, meter, calibrated=calibrated)
     return Prepared(
+        recordings=recordings,
         channels=recordings[0].channels,
         rate_hz=found.rate_hz,
         node=like.node if isinstance(like, Bundle) else nodes.pop() if len(nodes) == 1 else None,

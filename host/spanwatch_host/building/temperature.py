@@ -3,8 +3,8 @@
 import numpy as np
 
 from spanwatch_shared.arrays import Floats
-from spanwatch_shared.bundle.rule import FrequencyRule, Rule
-from spanwatch_shared.bundle.schema import FrequencyModel
+from spanwatch_shared.bundle.frequency_model import FrequencyModel
+from spanwatch_shared.bundle.rule import Rule
 from spanwatch_shared.detector.indicators.frequencies import median
 from spanwatch_shared.detector.temperature import knot_weights
 
@@ -17,7 +17,7 @@ _DAYS_STOOD_FOR = 7
 
 
 def fit_frequencies(
-    values: Floats, temperatures_c: Floats, errors: Floats, days: float, rule: FrequencyRule
+    values: Floats, temperatures_c: Floats, times: Floats, errors: Floats, rule: Rule
 ) -> FrequencyModel:
     """Curves that may bend sharply near freezing and only gently elsewhere.
 
@@ -37,7 +37,7 @@ def fit_frequencies(
     slopes = np.diff(np.eye(len(knots_c)), axis=0) / np.diff(knots_c)[:, None]
     bends = np.diff(slopes, axis=0) * np.where(np.abs(knots_c[1:-1]) <= 4, 1.0, 10.0)[:, None]
     penalty = slopes.T @ slopes + bends.T @ bends
-    frost_c = 2 * rule.freezing_c
+    frost_c = 2 * rule.frequency.freezing_c
     centres, below, above = np.zeros((3, values.shape[1], len(knots_c)))
     for series, column in enumerate(values.T):
         known = np.isfinite(column)
@@ -50,7 +50,7 @@ def fit_frequencies(
             regime = known & ((temperatures_c < frost_c) == (knot_c < frost_c))
             tails = np.quantile(residuals[regime if regime.sum() >= _LEAST_IN_REGIME else known], [1 - _TAIL, _TAIL])
             below[series, knot], above[series, knot] = max(-tails[0], 0), max(tails[1], 0)
-    return FrequencyModel(knots_c, centres, below, above, errors, days)
+    return FrequencyModel(knots_c, centres, below, above, errors, days_covered(times))
 
 
 def standard_errors(steps: Floats) -> Floats:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from spanwatch_host.building.excerpts import Healthy
-from spanwatch_host.building.temperature import confusion_errors, days_covered, fit_frequencies, standard_errors
+from spanwatch_host.building.temperature import confusion_errors, fit_frequencies, standard_errors
 from spanwatch_host.modal.identification import IdentifiedMode
 from spanwatch_host.modal.loads import Load
 from spanwatch_shared.arrays import Floats
@@ -87,7 +87,7 @@ def learn_baseline(healthy: Healthy, modes: Sequence[IdentifiedMode], loads: Seq
             _as_tracked(replace(modes[mode], frequency_hz=modes_hz[mode]), reference, spectrum, shown[mode])
             for mode in followed.tolist()
         ],
-        frequencies=fit_frequencies(series, temperatures_c, errors, days_covered(times), rule.frequency),
+        frequencies=fit_frequencies(series, temperatures_c, times, errors, rule),
         shapes=ShapeModel(np.nanmean(shapes, axis=0), np.nanstd(shapes, axis=0) + 1e-6),
         least_contrast=np.quantile(contrasts, RARE, axis=0),
         steady=steady,

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from spanwatch_host.building.temperature import confusion_errors, days_covered, fit_frequencies, standard_errors
+from spanwatch_host.building.temperature import confusion_errors, fit_frequencies, standard_errors
 from spanwatch_host.recordings.columns import ColumnRole, find_roles, to_celsius
 from spanwatch_host.recordings.formats import read_contents
 from spanwatch_host.recordings.options import ReadOptions
@@ -93,7 +93,7 @@ def judge_frequencies(healthy: FrequencyTable, table: FrequencyTable, rule: Rule
     known = _series(healthy.frequencies_hz[whole] / usual_hz)
     errors = standard_errors(np.diff(known, axis=0))
     errors[1:] = np.maximum(errors[1:], confusion_errors(usual_hz, rule))
-    model = fit_frequencies(known, healthy.temperatures_c[whole], errors, days_covered(healthy.times), rule.frequency)
+    model = fit_frequencies(known, healthy.temperatures_c[whole], healthy.times[whole], errors, rule)
 
     measured, dated = _series(table.frequencies_hz / usual_hz), bool(np.isfinite(table.times).all())
     times = table.times if dated else _UNDATED_STEP_S * np.arange(len(measured))

@@ -7,12 +7,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.atomic import write_atomically
 from spanwatch_shared.bundle.activations import ACTIVATIONS
 from spanwatch_shared.bundle.archive import pack, unpack
+from spanwatch_shared.bundle.detects import Detects
 from spanwatch_shared.bundle.migrations import migrate
 from spanwatch_shared.bundle.network import KerasNetwork, Network
 from spanwatch_shared.bundle.rule import Rule
@@ -21,7 +20,7 @@ from spanwatch_shared.errors import InputError
 from spanwatch_shared.signal.channels import MAX_CHANNELS, find_columns
 from spanwatch_shared.signal.features import Features, SpectrumFeatures
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAX_BUNDLE_BYTES = 64 * 2**20
 """The limit on a bundle, both as a file and unpacked."""
 MAX_DECISION_S = 7200.0
@@ -50,6 +49,8 @@ class Bundle:
     onnx: bytes
     self_test: SelfTest
     errors: ErrorModel
+    detects: Detects | None = None
+    """None for a bundle of version 1 or 2, which was not tested."""
     node: str | None = None
     """The node whose recordings it was built from."""
     origin: dict[str, Any] = field(default_factory=dict)
@@ -137,19 +138,16 @@ def _inconsistency(bundle: Bundle) -> str | None:
         return "its band is out of range"
     if len(modes) > MAX_MODES or not all(0 <= mode.channel < count and mode.frequency_hz > 0 for mode in modes):
         return "its modes are out of range"
-    if frequencies.knots_c.ndim != 1 or (np.diff(frequencies.knots_c) <= 0).any():
-        return "its temperatures are out of order"
+    if not frequencies.fits(len(modes)):
+        return "its frequencies do not fit its modes and temperatures"
+    if bundle.detects and len(bundle.detects.modes) != len(modes):
+        return "what it detects does not fit its modes"
 
     curves = count + len(spectrum.pairs)
     per_channel = [sensor.lowest_floor, sensor.highest_floor, sensor.usual_floor, sensor.loudest, sensor.offset]
     per_channel += [baseline.least_contrast]
     normaliser_shape = (curves, len(spectrum.bins_hz)) if spectral else (count, 1)
     shapes: list[tuple[Floats, tuple[int, ...]]] = [(baseline.reference, (curves, len(spectrum.grid_hz)))]
-    shapes += [(frequencies.standard_errors, (1 + len(modes),))]
-    shapes += [
-        (each, (1 + len(modes), len(frequencies.knots_c)))
-        for each in (frequencies.centres, frequencies.below, frequencies.above)
-    ]
     shapes += [(each, (len(modes), curves)) for each in (vars(baseline.shapes).values() if baseline.shapes else ())]
     width = features.input_count
     shapes += [(array, (count,)) for array in per_channel]

@@ -13,7 +13,22 @@ _NEW_DAY_ERROR = 3.0
 
 
 def migrate(model: dict[str, Any], version: int) -> dict[str, Any]:
-    return _from_1(model) if version == 1 else model
+    if version == 1:
+        return _from_1(model)
+    return _from_2(model) if version == 2 else model
+
+
+def _from_2(model: dict[str, Any]) -> dict[str, Any]:
+    return model | {"rule": _still_in_use(model["rule"], asdict(Rule()))}
+
+
+def _still_in_use(settings: dict[str, Any], today: dict[str, Any]) -> dict[str, Any]:
+    """Keep the settings that today's rule has too. Those that it has gained take their defaults."""
+    return {
+        name: _still_in_use(value, today[name]) if isinstance(value, dict) else value
+        for name, value in settings.items()
+        if name in today
+    }
 
 
 def _from_1(model: dict[str, Any]) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from spanwatch_shared.arrays import Floats
+from spanwatch_shared.bundle.frequency_model import FrequencyModel
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,28 +31,6 @@ class Mode:
     """A real number for each channel. A bundle of version 1 has neither this nor `damping`."""
     always_heard: bool = False
     """Whether every window of the baseline showed it, so that its absence means something."""
-
-
-@dataclass(frozen=True, eq=False)
-class FrequencyModel:
-    """The logarithm of each series over its frequency in the baseline: all modes together, and then each mode.
-
-    Curves are piecewise linear over temperature, shape (series, knots). Without temperature there is one knot.
-    """
-
-    knots_c: Floats
-    centres: Floats
-    below: Floats
-    """How far healthy values strayed under the centre."""
-    above: Floats
-    standard_errors: Floats
-    """Of one measurement of each series."""
-    days: float
-    """How much of a year the baseline stands for."""
-
-    @property
-    def range_c(self) -> tuple[float, float] | None:
-        return (float(self.knots_c[0]), float(self.knots_c[-1])) if len(self.knots_c) > 1 else None
 
 
 @dataclass(frozen=True, eq=False)

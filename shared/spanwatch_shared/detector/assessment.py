@@ -41,7 +41,7 @@ def assess(measurement: Measurement, bundle: Bundle, engine: Engine) -> Assessme
     # Storms and crowds change a spectrum too, but they leave its modes as they were.
     supported = not baseline.modes or bool(relative and relative.score > 1)
     usual_day = compared.expected.in_range[0] and not compared.stiffening[0] > 0
-    is_reliable = bool(clear and supported and usual_day and not measurement.tracking.loads.any())
+    is_reliable = bool(clear and supported and usual_day and not measurement.tracking.new_peaks_hz)
     inputs = network_inputs(measurement, bundle.features, bundle.normaliser)
     residuals = residual(measurement, bundle.features, inputs, engine.run(inputs))
     error = reconstruction(

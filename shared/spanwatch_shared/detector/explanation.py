@@ -65,10 +65,10 @@ def explain_missing(measurement: Measurement, bundle: Bundle, findings: Sequence
     tracking, parts = measurement.tracking, []
     if "moved" in findings and not changed:
         parts.append("The mode shapes have changed as they do when a sensor is moved or turned.")
-    if tracking.loads.any() and np.isnan(tracking.displaced_hz).all():
-        ends_hz = bundle.spectrum.grid_hz[tracking.loads][[0, -1]]
+    if tracking.new_peaks_hz and np.isnan(tracking.displaced_hz).all():
+        peaks = ", ".join(f"{hertz:#.3g}" for hertz in tracking.new_peaks_hz)
         cause = "" if changed else ", as from a machine or another load"
-        parts.append(f"There are new peaks in {ends_hz[0]:.3g}-{ends_hz[1]:.3g} Hz{cause}.")
+        parts.append(f"There are new peaks at {peaks} Hz{cause}.")
     for which, verb in (
         (tracking.covered, "Hidden by other peaks"),
         (np.isnan(tracking.ratios) & ~tracking.covered, "Not found"),

@@ -6,7 +6,7 @@ import numpy as np
 
 from spanwatch_shared.arrays import Floats, Mask
 from spanwatch_shared.bundle import Bundle
-from spanwatch_shared.bundle.rule import SensorRule
+from spanwatch_shared.bundle.measuring_rule import SensorRule
 from spanwatch_shared.detector.measurement import Measurement
 from spanwatch_shared.signal.units import DECIBELS, GRAVITY
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from spanwatch_shared.blocks import Block
 from spanwatch_shared.bundle import Bundle
 from spanwatch_shared.bundle.engines import Engine, open_engine
-from spanwatch_shared.bundle.rule import WindowRule
+from spanwatch_shared.bundle.measuring_rule import WindowRule
 from spanwatch_shared.detector.explanation import explain_faults
 from spanwatch_shared.detector.judge import Judge, faulty
 from spanwatch_shared.detector.reports import Report, State, describe, with_measurements

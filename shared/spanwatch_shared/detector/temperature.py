@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from spanwatch_shared.arrays import Floats, Mask
+from spanwatch_shared.bundle.frequency_model import FrequencyModel
 from spanwatch_shared.bundle.rule import FrequencyRule
-from spanwatch_shared.bundle.schema import FrequencyModel
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from spanwatch_shared.arrays import Floats, Mask
-from spanwatch_shared.bundle.rule import TrackingRule
+from spanwatch_shared.bundle.measuring_rule import TrackingRule
 from spanwatch_shared.detector.window import Window
 from spanwatch_shared.signal.features import SpectrumFeatures
 from spanwatch_shared.signal.units import DECIBELS
@@ -36,8 +36,8 @@ class Tracking:
     """The modes that a load hides."""
     displaced_hz: Floats
     """For a mode that has left its place: where a peak just like it now stands, far lower. Otherwise NaN."""
-    loads: Mask
-    """The points of the spectrum that a load fills, which the baseline did not know."""
+    new_peaks_hz: list[float]
+    """The tops of the peaks that the baseline did not know, lowest first."""
     contrast: Floats
     """Per channel, how far the log spectrum swings about its trend. Pure noise has next to none."""
     swapped: bool
@@ -125,10 +125,18 @@ class Tracker:
             ratios,
             covered & np.isnan(displaced_hz),
             displaced_hz,
-            hidden & ~self.known_loads,
+            self._tops_hz(heard[:count], hidden & ~self.known_loads),
             contrast,
             swapped,
         )
+
+    def _tops_hz(self, heard: Floats, points: Mask) -> list[float]:
+        """Find the highest point of each run of these."""
+        if not points.any():
+            return []
+        runs = np.flatnonzero(np.diff(points, prepend=False, append=False)).reshape(-1, 2)
+        heights = heard.max(axis=0)
+        return [float(self._spectrum.grid_hz[start + heights[start:stop].argmax()]) for start, stop in runs]
 
     def _excess(self, heard: Floats, ratio: float) -> Mask:
         grid_hz = self._spectrum.grid_hz

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from spanwatch_shared.arrays import Floats
-from spanwatch_shared.bundle.rule import WindowRule
+from spanwatch_shared.bundle.measuring_rule import WindowRule
 from spanwatch_shared.signal.extraction import Minute
 from spanwatch_shared.signal.features import SpectrumFeatures
 from spanwatch_shared.signal.minutes import MINUTE_S

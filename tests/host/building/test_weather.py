@@ -12,7 +12,7 @@ from spanwatch_host.evaluation.scores import score
 from spanwatch_host.recordings import from_array
 from spanwatch_host.simulation import Scene, simulate
 from spanwatch_host.simulation.climate import frequency_factor, temperature_c
-from spanwatch_shared.bundle.rule import FrequencyRule
+from spanwatch_shared.bundle.rule import FrequencyRule, Rule
 from spanwatch_shared.detector.temperature import expect
 from tests.commands import spanwatch
 from tests.models import QUICK, signal
@@ -47,7 +47,7 @@ def test_the_fit_finds_the_bend_at_freezing_and_its_wider_scatter():
     values = np.log([frequency_factor(each, 0) for each in celsius]) + rng.normal(size=3000) * np.where(
         celsius < 2, 0.008, 0.002
     )
-    fitted = fit_frequencies(values[:, None], celsius, np.zeros(1), 365, FrequencyRule())
+    fitted = fit_frequencies(values[:, None], celsius, celsius * np.nan, np.zeros(1), Rule())
     tried = np.array([-8, -3, -1, 1, 15, 27])
     expected = expect(fitted, tried, np.zeros(6), FrequencyRule())
     assert expected.centre[:, 0] == pytest.approx([np.log(frequency_factor(each, 0)) for each in tried], abs=0.003)

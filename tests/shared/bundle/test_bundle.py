@@ -40,7 +40,7 @@ def test_a_saved_bundle_comes_back_with_its_id_and_its_scores(tmp_path):
         (lambda: small_bundle().encoded[:-200], "not a whole"),
         (lambda: bytes(MAX_BUNDLE_BYTES + 1), "larger than the limit"),
         (lambda: rewritten(bomb=bytes(MAX_BUNDLE_BYTES)), "larger than the limit"),
-        (lambda: rewritten(lambda manifest: manifest.update(version=3)), "format version 3"),
+        (lambda: rewritten(lambda manifest: manifest.update(version=4)), "format version 4"),
         (lambda: rewritten(**{"manifest.json": "[" * 100_000}), "not a whole"),
         (lambda: rewritten(lambda manifest: manifest["model"]["channels"].pop()), "damaged"),
         (lambda: rewritten(lambda manifest: manifest["model"]["errors"].update(watch_limit=float("nan"))), "NaN"),

@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from spanwatch_shared.bundle.frequency_model import FrequencyModel
 from spanwatch_shared.bundle.rule import Rule
-from spanwatch_shared.bundle.schema import ErrorModel, FrequencyModel
+from spanwatch_shared.bundle.schema import ErrorModel
 from spanwatch_shared.detector.decision import Decision
 from spanwatch_shared.detector.indicators import Indicator, Reading, to_score
 from spanwatch_shared.detector.indicators.frequencies import common_drop, compare, pattern

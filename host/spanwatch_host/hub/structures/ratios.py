@@ -9,7 +9,7 @@ import numpy as np
 from spanwatch_host.hub.structures.joining import STEP_S, Windows
 from spanwatch_host.modal.location import Location, ModalState, locate
 from spanwatch_shared.arrays import Floats
-from spanwatch_shared.bundle.rule import SensorRule
+from spanwatch_shared.bundle.measuring_rule import SensorRule
 from spanwatch_shared.detector.indicators import to_score
 from spanwatch_shared.detector.indicators.frequencies import median
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from spanwatch_shared.arrays import Floats
+from spanwatch_shared.bundle.frequency_model import FrequencyModel
 from spanwatch_shared.bundle.rule import Rule
-from spanwatch_shared.bundle.schema import FrequencyModel
 from spanwatch_shared.detector.indicators import Indicator, Reading, to_score
 from spanwatch_shared.detector.temperature import Expectation, expect
 
