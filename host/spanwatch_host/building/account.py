@@ -26,8 +26,6 @@ def describe_data(
     recorded: Sequence[Excerpt],
     healthy: Healthy,
     found: Survey,
-    identified: Identification | None,
-    baseline: Baseline,
     meter: Meter,
     *,
     calibrated: bool,
@@ -45,12 +43,11 @@ def describe_data(
         "held_out_minutes": sum(len(excerpt.minutes) for excerpt in healthy.held_out),
         "odd_recordings": _odd_recordings(healthy, meter),
         "fingerprints": _fingerprints(healthy),
-        **(_not_tracked(identified, baseline, healthy.spectrum) if identified else {}),
         **_audibility(healthy.spectrum, found, calibrated),
     }
 
 
-def _not_tracked(identified: Identification, baseline: Baseline, spectrum: SpectrumFeatures) -> dict[str, Any]:
+def not_tracked(identified: Identification, baseline: Baseline, spectrum: SpectrumFeatures) -> dict[str, Any]:
     others_hz = [mode.frequency_hz for mode in identified.modes]
     for mode in baseline.modes:
         others_hz.remove(min(others_hz, key=lambda hertz: abs(hertz - mode.frequency_hz)))

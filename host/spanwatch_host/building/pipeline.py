@@ -6,7 +6,7 @@ from dataclasses import replace
 from numpy.random import Generator
 
 from spanwatch_host.building.plan import FeatureChoice, Plan, plan_of
-from spanwatch_host.building.preparation import Prepared, prepare
+from spanwatch_host.building.preparation import Prepared, prepare, prepare_like
 from spanwatch_host.building.reconstruction import largest_disagreement
 from spanwatch_host.libraries import require
 from spanwatch_host.networks.export import checked_export, on_int8_grid, to_tflite
@@ -60,7 +60,7 @@ def prune_bundle(
     bundle: Bundle, recordings: Sequence[Recording], pruning: Pruning, rng: Generator, progress: Progress = silent
 ) -> Bundle:
     """A smaller bundle, calibrated anew."""
-    prepared = prepare(for_model(recordings, bundle), bundle, rng, progress)
+    prepared = prepare_like(for_model(recordings, bundle), bundle, rng, progress)
     prepared.origin["plan"] = replace(plan_of(bundle), pruning=pruning).record
     return _shrunk(prepared, from_stored(bundle.network), pruning, rng, progress)
 

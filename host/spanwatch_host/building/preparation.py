@@ -9,15 +9,14 @@ import numpy as np
 from numpy.random import Generator
 
 from spanwatch_host.building import excerpts, reconstruction
-from spanwatch_host.building.account import describe_data
-from spanwatch_host.building.excerpts import Healthy
+from spanwatch_host.building.account import describe_data, not_tracked
+from spanwatch_host.building.excerpts import Excerpt, Healthy
 from spanwatch_host.building.plan import Plan
 from spanwatch_host.building.refusals import require_rates
 from spanwatch_host.building.sensor_health import learn_sensor
-from spanwatch_host.building.survey import choose_features, choose_spectrum, followable, resolved, survey
+from spanwatch_host.building.survey import Survey, choose_features, choose_spectrum, followable, resolved, survey
 from spanwatch_host.building.tracking import learn_baseline
 from spanwatch_host.building.window import for_short_runs, learn_quiet_level, longest_quiet_s
-from spanwatch_host.modal.identification import Identification
 from spanwatch_host.modal.pooling import require_modes
 from spanwatch_host.networks.training.fit import Rows
 from spanwatch_host.progress import Progress, silent
@@ -33,7 +32,7 @@ from spanwatch_shared.detector.indicators.reconstruction import Residual, networ
 from spanwatch_shared.detector.measurement import Measurement, Meter
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.signal.channels import MAX_CHANNELS
-from spanwatch_shared.signal.features import Features
+from spanwatch_shared.signal.features import Features, SpectrumFeatures
 
 _MOST_WINDOWS = 3000
 """Of each part, to calibrate on."""
@@ -82,75 +81,111 @@ class Prepared:
         )
 
 
+@dataclass(frozen=True, kw_only=True)
+class _Source:
+    """The recordings, as a first pass and then their features show them."""
+
+    recordings: list[Recording]
+    found: Survey
+    features: Features
+    recorded: list[Excerpt]
+    """Every minute that was read, without its quiet rows."""
+    healthy: Healthy
+
+
 @one_thread()
-def prepare(
-    recordings: Sequence[Recording], like: Plan | Bundle, rng: Generator, progress: Progress = silent
-) -> Prepared:
-    """Read healthy recordings for a new model or, given a bundle, in the way that its network was trained."""
-    recordings = _as_one_sensor(recordings)
-    progress(f"Reading {len(recordings)} recording{'s' * (len(recordings) > 1)}")
-    found = survey(recordings, like.decision_s)
-    identified: Identification | None = None
-    if isinstance(like, Bundle):
-        spectrum, features, rule = like.spectrum, like.features, like.rule
-    else:
-        identified, rule = require_modes(found.spectra), like.rule
-        spectrum = choose_spectrum(found, identified.modes, like.features, like.decision_s)
-        features = choose_features(found, spectrum, like.features, like.decision_s)
-        modes = resolved(followable(identified.modes), spectrum)
-        if not modes:
-            known = ", ".join(f"{mode.frequency_hz:.3g}" for mode in identified.modes[:8])
-            raise InputError(f"`band_hz` holds no clear mode. The structure's modes are at {known} Hz.")
-    require_rates(recordings, spectrum, features)
+def prepare(recordings: Sequence[Recording], plan: Plan, rng: Generator, progress: Progress = silent) -> Prepared:
+    """Read healthy recordings for a new model: find their modes, choose the features and learn the baseline."""
+    recordings, found = _surveyed(recordings, plan.decision_s, progress)
+    identified = require_modes(found.spectra)
+    spectrum = choose_spectrum(found, identified.modes, plan.features, plan.decision_s)
+    features = choose_features(found, spectrum, plan.features, plan.decision_s)
+    modes = resolved(followable(identified.modes), spectrum)
+    if not modes:
+        known = ", ".join(f"{mode.frequency_hz:.3g}" for mode in identified.modes[:8])
+        raise InputError(f"`band_hz` holds no clear mode. The structure's modes are at {known} Hz.")
 
-    progress(f"Extracting features from {found.minutes:,.0f} minutes")
-    recorded = excerpts.extract(recordings, found.minutes, spectrum, features)
-    if isinstance(like, Bundle):
-        quiet_level = like.baseline.quiet_level
-    else:
-        quiet_level = learn_quiet_level(recorded, spectrum, [mode.frequency_hz for mode in modes])
+    recorded = _extracted(recordings, found, spectrum, features, progress)
+    quiet_level = learn_quiet_level(recorded, spectrum, [mode.frequency_hz for mode in modes])
     recorded = excerpts.excited(recorded, quiet_level)
-    healthy = excerpts.split(excerpts.regroup(recorded, spectrum, like.decision_s, rule.window))
-    if isinstance(like, Bundle):
-        baseline = like.baseline
-    else:
-        assert identified is not None
-        baseline = learn_baseline(healthy, modes, identified.loads, rule)
-        baseline = replace(baseline, quiet_level=quiet_level, longest_quiet_s=longest_quiet_s(recorded))
+    healthy = excerpts.split(excerpts.regroup(recorded, spectrum, plan.decision_s, plan.rule.window))
+    baseline = learn_baseline(healthy, modes, identified.loads, plan.rule)
+    baseline = replace(baseline, quiet_level=quiet_level, longest_quiet_s=longest_quiet_s(recorded))
 
-    meter = Meter(spectrum, baseline, rule)
-    tiles = [list(map(meter.measure, healthy.tiles(part))) for part in (healthy.training, healthy.held_out)]
-    windows = [list(healthy.windows(part)) for part in (healthy.training, healthy.held_out)]
-    training, held_out = (list(map(meter.measure, part[:: 1 + len(part) // _MOST_WINDOWS])) for part in windows)
-    normaliser = like.normaliser if isinstance(like, Bundle) else reconstruction.learn_normaliser(tiles[0], features)
+    source = _Source(recordings=recordings, found=found, features=features, recorded=recorded, healthy=healthy)
+    prepared = _measured(source, baseline, plan.rule, None, rng)
+    nodes = {recording.node for recording in recordings}
+    origin = {"plan": plan.record, **prepared.origin, **not_tracked(identified, baseline, spectrum)}
+    return replace(prepared, node=nodes.pop() if len(nodes) == 1 else None, origin=origin)
+
+
+@one_thread()
+def prepare_like(
+    recordings: Sequence[Recording], bundle: Bundle, rng: Generator, progress: Progress = silent
+) -> Prepared:
+    """Read healthy recordings as a bundle's own were read, with its features, baseline and normaliser."""
+    recordings, found = _surveyed(recordings, bundle.decision_s, progress)
+    recorded = _extracted(recordings, found, bundle.spectrum, bundle.features, progress)
+    recorded = excerpts.excited(recorded, bundle.baseline.quiet_level)
+    healthy = excerpts.split(excerpts.regroup(recorded, bundle.spectrum, bundle.decision_s, bundle.rule.window))
+
+    source = _Source(recordings=recordings, found=found, features=bundle.features, recorded=recorded, healthy=healthy)
+    prepared = _measured(source, bundle.baseline, bundle.rule, bundle.normaliser, rng)
+    return replace(prepared, node=bundle.node, origin=bundle.origin | prepared.origin)
+
+
+def _surveyed(recordings: Sequence[Recording], decision_s: float, progress: Progress) -> tuple[list[Recording], Survey]:
+    recordings = _as_one_sensor(recordings)
+    progress(f"Reading {len(recordings)} {'recordings' if len(recordings) > 1 else 'recording'}")
+    return recordings, survey(recordings, decision_s)
+
+
+def _extracted(
+    recordings: Sequence[Recording], found: Survey, spectrum: SpectrumFeatures, features: Features, progress: Progress
+) -> list[Excerpt]:
+    require_rates(recordings, spectrum, features)
+    progress(f"Extracting features from {found.minutes:,.0f} minutes")
+    return excerpts.extract(recordings, found.minutes, spectrum, features)
+
+
+def _measured(
+    source: _Source, baseline: Baseline, rule: Rule, normaliser: Normaliser | None, rng: Generator
+) -> Prepared:
+    """Measure the windows against a baseline, and sample the network's rows. A missing normaliser is learnt."""
+    healthy = source.healthy
+    features = source.features
+    first = source.recordings[0]
+    meter = Meter(healthy.spectrum, baseline, rule)
+    training_tiles = list(map(meter.measure, healthy.tiles(healthy.training)))
+    held_out_tiles = list(map(meter.measure, healthy.tiles(healthy.held_out)))
+    normaliser = normaliser or reconstruction.learn_normaliser(training_tiles, features)
     most = reconstruction.MOST_INPUT_VALUES
-    rows = (
-        reconstruction.sample_inputs(part, features, normaliser, size, rng)
-        for part, size in zip(tiles, (most, most * 3 // 4), strict=True)
+    rows = Rows(
+        reconstruction.sample_inputs(training_tiles, features, normaliser, most, rng),
+        reconstruction.sample_inputs(held_out_tiles, features, normaliser, most * 3 // 4, rng),
     )
-    nodes, calibrated = {recording.node for recording in recordings}, recordings[0].calibrated
-    account = describe_data(recorded, healthy, found, identified, baseline, meter, calibrated=calibrated)
+
+    def sampled_windows(part: Sequence[Excerpt]) -> list[Measurement]:
+        windows = list(healthy.windows(part))
+        return list(map(meter.measure, windows[:: 1 + len(windows) // _MOST_WINDOWS]))
+
+    account = describe_data(source.recorded, healthy, source.found, meter, calibrated=first.calibrated)
     return Prepared(
-        recordings=recordings,
-        channels=recordings[0].channels,
-        rate_hz=found.rate_hz,
-        node=like.node if isinstance(like, Bundle) else nodes.pop() if len(nodes) == 1 else None,
+        recordings=source.recordings,
+        channels=first.channels,
+        rate_hz=source.found.rate_hz,
+        node=None,
         healthy=healthy,
-        rule=rule if recordings[0].start is not None else for_short_runs(rule, found.unbroken_s, like.decision_s),
+        rule=rule if first.start is not None else for_short_runs(rule, source.found.unbroken_s, healthy.decision_s),
         baseline=baseline,
-        sensor=learn_sensor(healthy, calibrated=calibrated),
+        sensor=learn_sensor(healthy, calibrated=first.calibrated),
         meter=meter,
         features=features,
         normaliser=normaliser,
-        rows=Rows(*rows),
-        training=training,
-        held_out=held_out,
-        origin={
-            **(like.origin if isinstance(like, Bundle) else {"plan": like.record}),
-            "spanwatch": version("spanwatch"),
-            "recordings": len(recordings),
-            **account,
-        },
+        rows=rows,
+        training=sampled_windows(healthy.training),
+        held_out=sampled_windows(healthy.held_out),
+        origin={"spanwatch": version("spanwatch"), "recordings": len(source.recordings), **account},
     )
 
 

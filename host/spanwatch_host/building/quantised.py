@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from spanwatch_host.building.pipeline import make_bundle
-from spanwatch_host.building.preparation import prepare
+from spanwatch_host.building.preparation import prepare_like
 from spanwatch_host.building.summary import summarise
 from spanwatch_host.networks.export.integers import to_integers
 from spanwatch_host.networks.stored import from_stored
@@ -26,7 +26,8 @@ def quantise(
     bundle: Bundle, recordings: Sequence[Recording], rng: Generator, progress: Progress = silent
 ) -> tuple[Bundle, dict[str, Any]]:
     """The new bundle, calibrated through its integer file, and figures on the held-out healthy windows."""
-    prepared, base = prepare(for_model(recordings, bundle), bundle, rng, progress), from_stored(bundle.network)
+    prepared = prepare_like(for_model(recordings, bundle), bundle, rng, progress)
+    base = from_stored(bundle.network)
     network, tflite = to_integers(base, prepared.rows, rng, progress)
     result = make_bundle(prepared, network, base, progress, integer_tflite=tflite)
     before = summarise(bundle)

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter
 
-from spanwatch_host.building.pipeline import make_bundle, prepare, prune_bundle
+from spanwatch_host.building.pipeline import make_bundle, prune_bundle
 from spanwatch_host.building.plan import Plan
+from spanwatch_host.building.preparation import prepare_like
 from spanwatch_host.building.quantised import quantise
 from spanwatch_host.cli.model_options import training_options
 from spanwatch_host.networks.pruning import Evolution, Pruning, prune
@@ -124,7 +125,7 @@ def test_a_control_that_wins_is_named():
 
 def test_a_full_integer_bundle_has_no_float_layer_and_still_finds_damage():
     recordings, base = [simulate(Scene(), 90, seed=100)], small_bundle()
-    baseline = prepare(recordings, base, rng())
+    baseline = prepare_like(recordings, base, rng())
     # Its neurons work far from zero, which makes it the hardest kind of network to round.
     principal = Principal(base.network, baseline.rows.training, 16).through(16, baseline.rows.validation)
     bundle, figures = quantise(make_bundle(baseline, principal, base.network), recordings, rng())

@@ -151,7 +151,7 @@ def front(
     as_json: JsonFlag = False,
 ) -> None:
     """Show the least loss that pruning reaches at each size, before fine-tuning. --max-bytes picks from it."""
-    from spanwatch_host.building.preparation import prepare
+    from spanwatch_host.building.preparation import prepare_like
     from spanwatch_host.networks.export import to_tflite
     from spanwatch_host.networks.pruning.front import find_front
     from spanwatch_host.networks.stored import from_stored
@@ -162,7 +162,7 @@ def front(
     recordings = for_model(open_recordings(healthy, reading), bundle, mapped=bool(reading.channels))
     if out:
         check_output(out, [".csv"], [recording.name for recording in recordings], begins=b"widths,")
-    inputs = prepare(recordings, bundle, rng, progress).rows
+    inputs = prepare_like(recordings, bundle, rng, progress).rows
     rows = [
         {
             "widths": shape_name(point.network.widths[1:-1]),
