@@ -14,8 +14,9 @@ import numpy as np
 
 from benchmarks import timing, z24
 from spanwatch_host.modal.analysis import analyse_modes
-from spanwatch_host.modal.identification import BLOCK_ROWS, ORDERS, identify
+from spanwatch_host.modal.identification import identify
 from spanwatch_host.modal.matching import mac, match_modes
+from spanwatch_host.modal.octaves import BLOCK_ROWS, ORDERS
 from spanwatch_host.modal.pooling import pool
 from spanwatch_host.recordings import from_array
 from spanwatch_host.simulation import Scene, simulate

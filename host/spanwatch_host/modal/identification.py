@@ -2,24 +2,20 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.fft import prev_fast_len
 
-from spanwatch_host.modal.covariances import LOWEST_HZ, PADDED_S, CrossSpectra
-from spanwatch_host.modal.loads import Load, load_behind
+from spanwatch_host.modal.covariances import PADDED_S, CrossSpectra
+from spanwatch_host.modal.loads import LEAST_DAMPING, Load, LoadKind, find_loads
 from spanwatch_host.modal.matching import mac
+from spanwatch_host.modal.octaves import FIRST_LAG, Octave, find_summits, octaves
 from spanwatch_host.modal.peaks import Peak
 from spanwatch_host.modal.subspace import Poles, find_poles
 from spanwatch_shared.arrays import Complexes, Floats, Ints
 
-HIGHEST_SHARE = 0.45
-"""Of the sample rate. Above it, a logger's own filter shapes the spectrum."""
-_HEADROOM = 1.6
-"""An octave is decimated until the Nyquist frequency is this many times its top."""
-BLOCK_ROWS, FIRST_LAG = 24, 3
-ORDERS = range(4, 37, 2)
+_MODEL_SCALES = (2, 4)
+"""Tried in turn on an octave whose spectrum has peaks that a smaller model leaves unexplained."""
 _STABLE_SHARE = 0.4
 """A mode is there at this share of the model orders."""
 _SAME_FREQUENCY, _SAME_MAC = 0.012, 0.9
@@ -54,78 +50,97 @@ class Identification:
     """Peaks that belong to what shakes the structure."""
     poles: list[Poles]
     """Those of each octave at every model order, for a stabilisation diagram."""
+    octaves: list[Octave]
+    """As they were fitted, highest first."""
 
 
 @dataclass(frozen=True)
-class Octave:
-    high_hz: float
-    bin_count: int
-    """Those of the spectra that are left once it is decimated."""
-    longest_s: float
-
-    @property
-    def rate_hz(self) -> float:
-        return 2 * (self.bin_count - 1) / PADDED_S
-
-    @property
-    def weights(self) -> Floats:
-        """A band-pass of so few taps adds no pole, and leaves the model's order to the modes of this octave."""
-        return np.asarray(np.sin(np.linspace(0, np.pi, self.bin_count)) ** 2)
-
-    @property
-    def lag_count(self) -> int:
-        return max(min(2 * BLOCK_ROWS, round(self.longest_s / 2 * self.rate_hz)), 8) + FIRST_LAG
+class _OctaveFit:
+    octave: Octave
+    poles: Poles
+    peaks: list[Peak]
+    """Those that pass for modes."""
+    loads: list[Load]
+    """Its own, and those of the higher octaves."""
 
 
 def identify(spectra: CrossSpectra) -> Identification:
-    peaks: list[Peak] = []
+    """Find the modes in the spectra, and the loads that make the other peaks."""
+    fits = []
     loads: list[Load] = []
-    diagram = []
     for octave in octaves(spectra) if spectra.seconds else ():
-        poles, found = _in_octave(spectra, octave, loads)
-        if heard := [load for peak in found if (load := load_behind(peak))]:
-            # A strong load pulls the poles beside it off their place, so they are found again without it.
-            loads += heard
-            poles, found = _in_octave(spectra, octave, loads)
-            found = [peak for peak in found if not load_behind(peak)]
-        diagram.append(poles)
-        peaks += found
-    clear = [
-        peak
-        for peak in peaks
-        if peak.damping < _MOST_DAMPING
-        and _LEAST_SHARE < peak.share < 1 / _LEAST_SHARE
-        and not _under(peak.frequency_hz, loads)
-    ]
-    modes = [_as_mode(peak) for peak in _distinct(clear)]
+        fits.append(_resolve(spectra, octave, loads))
+        loads = fits[-1].loads
+    peaks = [peak for fit in fits for peak in fit.peaks if not _under(peak.frequency_hz, loads)]
     loads.sort(key=lambda load: load.frequency_hz)
     return Identification(
-        modes, [each for n, each in enumerate(loads) if not _under(each.frequency_hz, loads[:n])], diagram
+        [_as_mode(peak) for peak in _distinct(peaks)],
+        [each for n, each in enumerate(loads) if not _under(each.frequency_hz, loads[:n])],
+        [fit.poles for fit in fits],
+        [fit.octave for fit in fits],
     )
 
 
-def octaves(spectra: CrossSpectra) -> list[Octave]:
-    """Highest first."""
-    top_hz = HIGHEST_SHARE * spectra.rate_hz
-    tops_hz = (top_hz / 2**number for number in range(math.ceil(math.log2(top_hz / (1.2 * LOWEST_HZ)))))
-    return [
-        Octave(
-            high_hz,
-            1 + prev_fast_len(int(min(spectra.rate_hz / 2, _HEADROOM * high_hz) * PADDED_S), real=True),
-            spectra.longest_s,
-        )
-        for high_hz in tops_hz
+def _resolve(spectra: CrossSpectra, octave: Octave, loads: Sequence[Load]) -> _OctaveFit:
+    """Fit the smallest model that explains the octave's peaks.
+
+    Over short lags, modes of like shape, such as a cable's, merge into one broad pole. Long lags part them, but fit
+    noise and the rhythm of a load too, so they are used only where they make modes of more of the spectrum's summits.
+    """
+    best = _fit(spectra, octave, loads)
+    # A merged pole can pass for a swell, and a poorly fitted one for a tone, so this octave's own stay in doubt.
+    settled = [*loads, *(load for load in best.loads if load.kind is LoadKind.PACE)]
+    summits_hz = [hertz for hertz in find_summits(spectra, octave) if not _under(hertz, settled)]
+    if len(summits_hz) < 2:
+        return best
+    for scale in _MODEL_SCALES:
+        larger = replace(octave, model_scale=scale)
+        if _explained(summits_hz, best.peaks) == len(summits_hz) or larger.lag_count == octave.lag_count:
+            break
+        fit = _fit(spectra, larger, loads)
+        if _explained(summits_hz, fit.peaks) > _explained(summits_hz, best.peaks):
+            best = fit
+    return best
+
+
+def _explained(summits_hz: Sequence[float], peaks: Sequence[Peak]) -> int:
+    """Count the summits that have a mode of their own."""
+    explained = set()
+    for peak in peaks:
+        gaps = np.abs(np.log(np.divide(summits_hz, peak.frequency_hz)))
+        if gaps.min() < max(_SAME_FREQUENCY, peak.damping):
+            explained.add(gaps.argmin())
+    return len(explained)
+
+
+def _fit(spectra: CrossSpectra, octave: Octave, loads: Sequence[Load]) -> _OctaveFit:
+    poles, peaks = _in_octave(spectra, octave, loads)
+    if heard := list(find_loads(peaks, loads).values()):
+        # A strong load pulls the poles beside it off their place, so they are found again without it.
+        poles, peaks = _in_octave(spectra, octave, [*loads, *heard])
+        more = find_loads(peaks, [*loads, *heard])
+        peaks = [peak for peak in peaks if peak not in more]
+    clear = [
+        peak
+        for peak in peaks
+        if LEAST_DAMPING <= peak.damping < _MOST_DAMPING and _LEAST_SHARE < peak.share < 1 / _LEAST_SHARE
     ]
+    return _OctaveFit(octave, poles, clear, [*loads, *heard])
 
 
 def _in_octave(spectra: CrossSpectra, octave: Octave, loads: Sequence[Load]) -> tuple[Poles, list[Peak]]:
-    high_hz, weights, loads_hz = octave.high_hz, octave.weights, [load.band_hz for load in loads]
+    weights = octave.weights
+    loads_hz = [load.band_hz for load in loads]
     covariances = spectra.covariances(weights, octave.lag_count, loads_hz, spectra.cross)
-    poles = find_poles(covariances, octave.rate_hz, ORDERS, FIRST_LAG)
-    near = (poles.frequencies_hz > max(high_hz / 2.1, LOWEST_HZ)) & (poles.frequencies_hz < high_hz * 1.05)
+    poles = find_poles(covariances, octave.rate_hz, octave.orders, FIRST_LAG)
+    low_hz, high_hz = octave.band_hz
+    near = (poles.frequencies_hz > low_hz) & (poles.frequencies_hz < high_hz)
     poles = poles.only(near & (poles.damping > -_SAME_FREQUENCY / 2) & (poles.damping < 2 * _MOST_DAMPING))
     shares = _shares(poles, spectra, weights)
-    peaks = (_peak(poles.only(members), shares[members], spectra, loads_hz) for members in _clusters(poles, shares))
+    peaks = (
+        _peak(poles.only(members), shares[members], spectra, octave, loads_hz)
+        for members in _clusters(poles, shares, octave.orders)
+    )
     return poles, [peak for peak in peaks if _stands_out(peak) and not _under(peak.frequency_hz, loads)]
 
 
@@ -152,13 +167,13 @@ def distances(frequencies_hz: Floats, damping: Floats, shapes: Complexes | Float
     return np.asarray(np.maximum(gaps, (1 - mac(shapes, poles.shapes)) / (1 - _SAME_MAC)))
 
 
-def _clusters(poles: Poles, shares: Floats) -> Iterator[Ints]:
+def _clusters(poles: Poles, shares: Floats, orders: range) -> Iterator[Ints]:
     """The places of like poles, one from each of many model orders, the most stable first."""
     apart = distances(poles.frequencies_hz, poles.damping, poles.shapes, poles)
     # Too high an order gives a strong mode a faint twin, which must not take its place.
     strengths = np.minimum(shares, 1)
     free = shares > _LEAST_SHARE / 3
-    order_count = len(range(ORDERS.start, poles.orders.max(initial=0) + 1, ORDERS.step))
+    order_count = len(range(orders.start, poles.orders.max(initial=0) + 1, orders.step))
     while free.any():
         seed = int(np.where(free, np.maximum(1 - apart, 0) @ (free * strengths) * strengths, -1).argmax())
         members = np.flatnonzero(free & (apart[seed] < 1))
@@ -169,9 +184,13 @@ def _clusters(poles: Poles, shares: Floats) -> Iterator[Ints]:
             yield members
 
 
-def _peak(cluster: Poles, shares: Floats, spectra: CrossSpectra, loads_hz: Sequence[tuple[float, float]]) -> Peak:
+def _peak(
+    cluster: Poles, shares: Floats, spectra: CrossSpectra, octave: Octave, loads_hz: Sequence[tuple[float, float]]
+) -> Peak:
     frequency_hz, damping, share = np.median([cluster.frequencies_hz, cluster.damping, shares], axis=1).tolist()
-    return Peak(frequency_hz, damping, _real(cluster.shapes), share, spectra, loads_hz)
+    return Peak(
+        frequency_hz, damping, _real(cluster.shapes), share, spectra, loads_hz, octave.lag_count / octave.rate_hz
+    )
 
 
 def _real(shapes: Complexes) -> Floats:

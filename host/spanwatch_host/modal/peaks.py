@@ -1,5 +1,6 @@
 """A stable pole beside the signal that it came from: how it looks in the spectrum, and how it behaves in time."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +13,11 @@ from spanwatch_shared.arrays import Complexes, Floats
 
 _WIDEST = 0.15
 """Of its frequency, on each side: nothing further off is taken for part of a peak."""
+_LATE_REACH_HZ = 0.15
+_NOISE_MEMORY_STEPS = 4
+"""Of an envelope. Its band-pass filter makes noise coherent for about so long."""
+_LEAST_COHERENCE = 0.6
+"""Less may be chance, or what is left of a mode."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +31,8 @@ class Peak:
     spectra: CrossSpectra
     loads_hz: Sequence[tuple[float, float]]
     """The bands of the loads that are known so far."""
+    lags_s: float
+    """The longest lag of the covariances that the pole was fitted to."""
 
     @cached_property
     def spectrum(self) -> Floats:
@@ -73,13 +81,33 @@ class Peak:
 
     @property
     def comb(self) -> float:
-        """How far the log spectrum around it ripples evenly, as it does under hits that come every 1.5 to 30 s."""
+        """How far the log spectrum around it ripples evenly, as it does under hits that come every 1.5 to 30 s.
+
+        Hits that repeat within the pole's lags do not count: the pole then fits a line of the comb, and not a decay.
+        """
         # Far enough under a pure tone, the taper's own side lobes ripple.
         logs = np.log(np.maximum(self.spectrum[self._bin // 2 :], 1e-7 * self.spectrum[self._top]))
         seconds = np.fft.rfftfreq(4 * len(logs), 1 / PADDED_S)
         ripples = np.abs(np.fft.rfft((logs - logs.mean()) * np.hanning(len(logs)), 4 * len(logs))) * 4 / len(logs)
         # A slower ripple than eight to the band is the outline of the peaks themselves.
-        return float(ripples[(seconds > max(1.5, 8 * PADDED_S / len(logs))) & (seconds < 30)].max(initial=0))
+        ripples[(seconds <= max(1.5, 8 * PADDED_S / len(logs))) | (seconds >= 30)] = 0
+        return float(ripples.max()) if seconds[ripples.argmax()] > self.lags_s else 0.0
+
+    @property
+    def late_damping(self) -> float:
+        """The damping that its loss of coherence over tens of seconds allows. Infinite if that cannot be measured.
+
+        Noise lends a faint tone's pole a little damping, but is forgotten long before the tone is.
+        """
+        envelopes, step_s = self.envelopes(_LATE_REACH_HZ)
+        early = _NOISE_MEMORY_STEPS
+        late = 2 * envelopes.shape[1] // 3
+        if late < 2 * early:
+            return math.inf
+        kept = _coherence(envelopes, late)
+        if kept < _LEAST_COHERENCE:
+            return math.inf
+        return math.log(_coherence(envelopes, early) / kept) / (2 * np.pi * self.frequency_hz * (late - early) * step_s)
 
     def skirt(self, half_width_hz: float) -> float:
         """The power at three half-widths from the top, over that at the top: the geometric mean of the two sides."""
@@ -115,6 +143,12 @@ class Peak:
     def _top(self) -> int:
         first = self._bin - round(self._pole_bins)
         return first + int(self.spectrum[first : self._bin + round(self._pole_bins) + 1].argmax())
+
+
+def _coherence(envelopes: Complexes, lag: int) -> float:
+    later = envelopes[:, lag:].astype(complex)
+    earlier = envelopes[:, :-lag].astype(complex)
+    return float(abs(np.vdot(earlier, later)) / (np.linalg.norm(earlier) * np.linalg.norm(later) + 1e-300))
 
 
 def smoothed(power: Floats, sigma_bins: float) -> Floats:

@@ -11,9 +11,10 @@ from spanwatch_host.modal import wording
 from spanwatch_host.modal.analysis import ModalAnalysis
 from spanwatch_host.modal.comparison import ModeComparison
 from spanwatch_host.modal.covariances import PADDED_S
-from spanwatch_host.modal.identification import HIGHEST_SHARE, distances
+from spanwatch_host.modal.identification import distances
 from spanwatch_host.modal.matching import mac
 from spanwatch_host.modal.mode_sets import ModeSet
+from spanwatch_host.modal.octaves import HIGHEST_SHARE
 from spanwatch_host.pages import COLOURS, Section, Table, render_page
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.signal.units import DECIBELS

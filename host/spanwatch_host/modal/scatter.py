@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from spanwatch_host.modal.covariances import CrossSpectra
-from spanwatch_host.modal.identification import FIRST_LAG, Identification, IdentifiedMode, Octave, distances, octaves
+from spanwatch_host.modal.identification import Identification, IdentifiedMode, distances
+from spanwatch_host.modal.octaves import FIRST_LAG, Octave
 from spanwatch_host.modal.subspace import Poles, nearby_poles
 from spanwatch_shared.arrays import Floats
 
@@ -31,9 +32,9 @@ class ModeScatter:
 def find_scatter(spectra: CrossSpectra, found: Identification) -> ModeScatter:
     homes = [
         min(
-            (each for each in octaves(spectra) if each.high_hz >= mode.frequency_hz),
+            (each for each in found.octaves if each.high_hz >= mode.frequency_hz),
             key=lambda each: each.high_hz,
-            default=octaves(spectra)[0],
+            default=found.octaves[0],
         )
         for mode in found.modes
     ]
@@ -45,9 +46,11 @@ def find_scatter(spectra: CrossSpectra, found: Identification) -> ModeScatter:
     poles: dict[Octave, list[Poles]] = {}
     for octave, parts in zip(used, zip(*by_part, strict=True), strict=True):
         whole = np.sum(parts, axis=0)
-        poles[octave] = nearby_poles(whole, [whole - part for part in parts], octave.rate_hz, _ORDERS, FIRST_LAG)
+        poles[octave] = nearby_poles(
+            whole, [whole - part for part in parts], octave.rate_hz, _orders(octave), FIRST_LAG
+        )
     estimates = np.array(
-        [_estimates(mode, poles[home], spectra) for mode, home in zip(found.modes, homes, strict=True)]
+        [_estimates(mode, poles[home], _orders(home), spectra) for mode, home in zip(found.modes, homes, strict=True)]
     )
     errors = math.sqrt(PARTS - 1) * estimates.std(axis=1)
     changes = np.log(estimates[..., 0] / estimates[..., 0].mean(axis=1, keepdims=True))
@@ -55,16 +58,20 @@ def find_scatter(spectra: CrossSpectra, found: Identification) -> ModeScatter:
     return ModeScatter(errors[:, 0], errors[:, 1], errors[:, 2:], pattern)
 
 
-def _estimates(mode: IdentifiedMode, without_parts: list[Poles], spectra: CrossSpectra) -> Floats:
+def _orders(octave: Octave) -> list[int]:
+    return [order * octave.model_scale for order in _ORDERS]
+
+
+def _estimates(mode: IdentifiedMode, without_parts: list[Poles], orders: list[int], spectra: CrossSpectra) -> Floats:
     """Shape (parts, 2 + channels): frequency, damping and shape, at the two orders where they are steadiest."""
-    values = np.full((len(without_parts), len(_ORDERS), 2 + len(mode.shape)), np.nan)
+    values = np.full((len(without_parts), len(orders), 2 + len(mode.shape)), np.nan)
     for part, poles in enumerate(without_parts):
         apart = distances(
             np.array([mode.frequency_hz]), np.array([mode.damping]), (mode.shape / spectra.scales)[None], poles
         )[0]
         # Of a strong pole and its faint twin, the strong one is the mode.
         fits = np.where(apart < _FURTHEST, np.linalg.norm(poles.residues, axis=1) / (1 + apart**2), 0)
-        for place, order in enumerate(_ORDERS):
+        for place, order in enumerate(orders):
             if (of_order := fits * (poles.orders == order)).any():
                 shape = poles.shapes[best := of_order.argmax()] * spectra.scales
                 shape = (shape * (mode.shape @ mode.shape) / (shape @ mode.shape)).real

@@ -13,6 +13,7 @@ from spanwatch_host.modal.mode_sets import find_mode_set
 from spanwatch_host.modal.pooling import pool
 from spanwatch_host.recordings import from_array
 from spanwatch_shared.errors import InputError
+from tests.host.modal.signals import cable, cable_hz, joined_records
 from tests.structures import RATE_HZ, SHAPES, Structure, recorded, wave
 
 
@@ -89,6 +90,43 @@ def test_a_swell_of_waves_is_no_mode_and_a_slow_mode_is_no_swell(seed):
     )
     slow = Structure(hertz=(0.25, 0.6, 4, 9), damping=(0.03, 0.03, 0.02, 0.02))
     assert hertz(found(slow.samples(60, seed)).modes) == pytest.approx(slow.hertz, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    "first_hz, count, options",
+    [
+        (1.14, 12, {}),
+        (0.45, 20, {}),
+        (1.3, 12, {"places": (0.04,)}),
+        (1.0, 12, {"damping": 0.012}),
+        (0.9, 12, {"damping": 0.001, "seed": 102}),
+        (1.05, 12, {"rate_hz": 40}),
+    ],
+    ids=["twelve", "twenty", "one channel", "with a damper", "bare", "slow logger"],
+)
+def test_every_mode_of_a_long_cable_is_found_with_its_scatter(first_hz, count, options):
+    true_hz = cable_hz(first_hz, count)
+    samples = cable(true_hz, minutes=20, **options)
+    modes = find_mode_set([from_array(samples, rate_hz=options.get("rate_hz", RATE_HZ), unit="g")])
+    assert modes.frequencies_hz == pytest.approx(true_hz, rel=0.005)
+    assert (modes.scatter.frequencies_hz < 0.005 * true_hz).all()
+    assert not modes.identification.loads
+
+
+@pytest.mark.parametrize("length", [410, 819, 1024])
+def test_the_rhythm_of_joined_records_makes_no_mode(length):
+    samples = joined_records(Structure().hertz, SHAPES, length=length)
+    assert hertz(found(samples).modes) == pytest.approx(Structure().hertz, rel=0.01)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_faint_tone_whose_strength_varies_is_no_mode(seed):
+    samples = Structure().samples(30, seed)
+    strength = np.random.default_rng(seed).lognormal(0, 0.7, 6).repeat(len(samples) // 6)
+    tone = 2e-4 * strength * np.sin(2 * np.pi * 0.9 * np.arange(len(samples)) / RATE_HZ)
+    identified = found(samples + tone[:, None] * [1, 0.6, 0.4])
+    assert hertz(identified.modes) == pytest.approx(Structure().hertz, rel=0.01)
+    assert hertz(identified.loads) == pytest.approx([0.9], rel=0.01)
 
 
 def test_a_sine_with_no_noise_is_no_mode():
