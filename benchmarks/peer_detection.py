@@ -25,8 +25,7 @@ from spanwatch_host.evaluation.metrics import auc
 from spanwatch_host.networks.pruning import shrink
 from spanwatch_host.networks.training.fit import train
 from spanwatch_shared.bundle.engines import open_engine
-from spanwatch_shared.detector.assessment import assess
-from spanwatch_shared.detector.decision import joint_score
+from spanwatch_shared.detector.assessment import window_score
 
 DETECTORS = {
     "KNN": KNN,
@@ -54,7 +53,7 @@ def measure(trial, plan):
 
     yield (
         "Spanwatch",
-        area([joint_score(assess(each, bundle, engine).readings) for each in tests]),
+        area([window_score(each, bundle, engine) for each in tests]),
     )
     # PyOD judges a window by its mean row, as we do, and learns from the held-out recordings too.
     known = [prepared.meter.measure(window) for window in healthy.windows(healthy.excerpts)]

@@ -20,8 +20,7 @@ from spanwatch_host.networks.training.fit import Training, fit, train
 from spanwatch_host.workbench.comparison import Contest, from_scratch
 from spanwatch_host.workbench.timing import timed
 from spanwatch_shared.bundle.engines import onnx_engine
-from spanwatch_shared.detector.assessment import assess
-from spanwatch_shared.detector.decision import joint_score
+from spanwatch_shared.detector.assessment import window_score
 
 MODELS = {
     "conv": ("waveform", Training(network="conv")),
@@ -35,7 +34,7 @@ def detection(contest, network):
     bundle = make_bundle(contest.prepared, network, contest.base)
     engine = onnx_engine(bundle.onnx)
     alone = contest.auc(lambda window: contest.prepared.residuals([window], engine)[0].error(bundle.errors))
-    joint = contest.auc(lambda window: joint_score(assess(window, bundle, engine).readings))
+    joint = contest.auc(lambda window: window_score(window, bundle, engine))
     return f"AUC {alone:.3f} by the network alone, {joint:.3f} by all indicators"
 
 

@@ -1,6 +1,7 @@
 """Alerts for what the detector explains away, so that none of it passes in silence. All rank below a damage alarm."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 
 from spanwatch_shared.detector.reports import Report, State
@@ -12,6 +13,9 @@ CLOCK_DRIFT, CLOCK_ERROR = 0.005, 0.05
 _SETTLED = 10
 
 _FINDINGS = {
+    "drop_or_thaw": (20, "Inspect the structure, unless it has thawed since its baseline. If it has, extend that."),
+    "slow_change": (60, "Inspect the structure, or extend the baseline if the change is explained."),
+    "absent_mode": (60, "Check the sensor, and inspect the structure."),
     "stiffening": (
         30,
         "The structure has stiffened more than temperature explains. Look for seized bearings or joints.",
@@ -29,6 +33,7 @@ _FINDINGS = {
     "sample_clock": (10, "The sensor's clock has drifted against the node's. Scores use the measured rate."),
 }
 """For each, the minutes that it must last, and what to say."""
+_WITH_REASON = ("drop_or_thaw", "slow_change", "absent_mode", "stiffening")
 _LONG = {
     "long_watch": "The node has spent a day in watch. Inspect the structure, or extend the baseline if it is sound.",
     "long_out_of_range": "The node has spent a day at temperatures that its baseline never saw. Extend the baseline.",
@@ -38,12 +43,15 @@ _LONG = {
 
 
 class Advisor:
-    def __init__(self, nominal_hz: float, doubtful_minutes: int = 0) -> None:
+    def __init__(
+        self, nominal_hz: float, doubtful_minutes: int = 0, lasted_minutes: Mapping[str, int] | None = None
+    ) -> None:
         self.doubtful_minutes = doubtful_minutes
         """Lately spent in states that are neither healthy nor an alert of their own. It outlives a restart."""
         self._nominal_hz = self._settled_hz = nominal_hz
         self._reports = 0
-        self._lasted: Counter[str] = Counter()
+        self.lasted_minutes = Counter(lasted_minutes)
+        """How long each finding has held. It outlives a restart too."""
         self._told: dict[str, int] = {}
 
     def review(self, report: Report, has_model: bool) -> tuple[Report, list[Alert]]:
@@ -57,21 +65,27 @@ class Advisor:
 
         found = {"sample_clock" if name == "clock" else name for name in report.sensor_health}
         found |= {"stiffening"} if report.stiffened else set()
+        if report.state is not State.ALARM:
+            found |= set(report.over_limit) & _FINDINGS.keys()
         doubt = f"long_{report.state}" if has_model else "long_no_model"
         found |= {doubt} & _LONG.keys()
         # A minute without the finding takes back a few with it, so one that flickers on most of the time still counts.
         for kind in (*_FINDINGS, *_LONG):
-            self._lasted[kind] = min(DAY, self._lasted[kind] + 1) if kind in found else max(0, self._lasted[kind] - 3)
+            self.lasted_minutes[kind] = (
+                min(DAY, self.lasted_minutes[kind] + 1) if kind in found else max(0, self.lasted_minutes[kind] - 3)
+            )
         if doubt in _LONG:
             self.doubtful_minutes = min(DAY, self.doubtful_minutes + 1)
         elif report.state in (State.HEALTHY, State.ALARM):
             self.doubtful_minutes = max(0, self.doubtful_minutes - 3)
 
         due = {
-            kind: text for kind, (minutes, text) in _FINDINGS.items() if kind in found and self._lasted[kind] >= minutes
+            kind: text
+            for kind, (minutes, text) in _FINDINGS.items()
+            if kind in found and self.lasted_minutes[kind] >= minutes
         }
-        if "stiffening" in due:
-            due["stiffening"] += f" {report.reason}"
+        for kind in due.keys() & _WITH_REASON:
+            due[kind] = f"{report.reason} {due[kind]}"
         if "sample_clock" in due:
             due["sample_clock"] += (
                 f" It is {report.rate_hz:g} Hz, and was {self._settled_hz:g}; nominally {self._nominal_hz:g}."
@@ -79,7 +93,7 @@ class Advisor:
         if (
             doubt in _LONG
             and self.doubtful_minutes >= DAY
-            and self._lasted[doubt] >= max(self._lasted[kind] for kind in _LONG)
+            and self.lasted_minutes[doubt] >= max(self.lasted_minutes[kind] for kind in _LONG)
         ):
             due[doubt] = _LONG[doubt]
         fresh = [kind for kind in due if self._reports - self._told.get(kind, -DAY) >= DAY]

@@ -1,22 +1,27 @@
-"""The node's main loop: source in, reports and alerts out. It touches neither the disk nor the network."""
+"""The node's main loop: source in, reports and alerts out. Once running, it touches neither disk nor network."""
 
 import queue
 import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from spanwatch_edge import heap
+from spanwatch_edge import clock, heap
 from spanwatch_edge.config import Config
 from spanwatch_edge.monitoring.advisories import Advisor
+from spanwatch_edge.monitoring.memory import MEMORY_FILE, MonitorMemory, read_memory
 from spanwatch_edge.monitoring.recorder import Recorder
 from spanwatch_edge.sources.base import SampleSource
 from spanwatch_edge.updates.models import LoadedModel
 from spanwatch_edge.uplink.sender import NodeFacts, Uplink
 from spanwatch_shared.blocks import Block
 from spanwatch_shared.detector import Detector
+from spanwatch_shared.detector.memory import Cause, Memory
 from spanwatch_shared.detector.reports import State
-from spanwatch_shared.protocol.messages import ENDS_ALARM, STATE_ALERTS, Alert, Severity
+from spanwatch_shared.protocol.messages import ENDS_ALARM, STATE_ALERTS, Alert, ClockQuality, Severity
 from spanwatch_shared.protocol.topics import Kind
+
+_KEEP_CALM_MINUTES = 3
+"""While no case for an alarm is growing, the SD card is spared the minutes between."""
 
 
 class Monitor:
@@ -27,8 +32,10 @@ class Monitor:
         self._elapsed_s = 0.0
         self._in_alarm = uplink.facts.alarmed
         self._recorder = Recorder(config, uplink)
-        self._advisor = Advisor(source.layout.rate_hz, uplink.doubtful_minutes)
-        self._adopt(model)
+        kept = self._recall(config)
+        self._advisor = Advisor(source.layout.rate_hz, uplink.doubtful_minutes, kept.lasted_minutes)
+        self._unkept_minutes = 0
+        self._adopt(model, kept.detector)
 
     def switch(self, model: LoadedModel | None) -> None:
         """From any thread: use `model` from the next block on."""
@@ -38,7 +45,7 @@ class Monitor:
         """Until `stopped`, or the end of a replay."""
         while not stopped():
             if not self._switches.empty():
-                self._adopt(self._switches.get())
+                self._adopt(self._switches.get(), self._detector.memory)
             if self._uplink.swamped and not self._source.live:
                 time.sleep(0.005)
             elif (block := self._source.read()) is not None:
@@ -46,22 +53,47 @@ class Monitor:
             else:
                 break
         self._recorder.flush()
+        self._keep_memory()
 
-    def _adopt(self, model: LoadedModel | None) -> None:
+    def _recall(self, config: Config) -> MonitorMemory:
+        """Read what the last run knew. An alarm that only the node's state remembers stands all the same."""
+        kept = read_memory(config.state_folder)
+        if kept is None:
+            message = f"{MEMORY_FILE} could not be read, so the detector has started afresh. Check the SD card."
+            self._uplink.say(Alert("disk", Severity.WARNING, message))
+            kept = MonitorMemory()
+        if self._uplink.facts.alarmed and not kept.detector.alarmed:
+            return replace(kept, detector=Memory(causes=[Cause(None, None)]))
+        return kept
+
+    def _keep_memory(self) -> None:
+        self._unkept_minutes = 0
+        self._uplink.keep_memory(MonitorMemory(self._detector.memory, dict(self._advisor.lasted_minutes)).encode())
+
+    def _follow_clock(self) -> None:
+        """Date a stream that carries no time. Until the clock is set, it may be earlier than the last run's."""
+        now = clock.now()
+        is_set = now.quality is ClockQuality.SYNCED
+        time_s = now.time if is_set else max(now.time, self._detector.memory.time_s or 0.0)
+        start_time = time_s - (self._elapsed_s - self._started_s)
+        self._detector.start_time = max(start_time, self._detector.start_time or 0.0)
+
+    def _adopt(self, model: LoadedModel | None, memory: Memory) -> None:
         facts, layout = self._uplink.facts, self._source.layout
         self._started_s = self._elapsed_s  # A report's `end_s` runs on through a flash.
         self._recorder.flush()
         if model is None:
             self._columns = list(range(layout.count))
-            self._detector = Detector(None, alarmed=facts.alarmed)
+            self._detector = Detector(None, memory=memory)
             names = layout.channels or [str(column + 1) for column in self._columns]
             self._uplink.facts = NodeFacts(facts.state, facts.alarmed, channels=names)
         else:
             self._columns = model.columns
-            self._detector = Detector(model.bundle, model.engine, alarmed=facts.alarmed)
+            self._detector = Detector(model.bundle, model.engine, memory=memory)
             names = list(model.bundle.channels)
             self._uplink.facts = NodeFacts(facts.state, facts.alarmed, model.bundle.model_id, model.engine.name, names)
         self._recorder.adopt(model.bundle if model else None, len(self._columns))
+        self._follow_clock()
         heap.give_back()
 
     def _judge(self, block: Block) -> None:
@@ -75,7 +107,8 @@ class Monitor:
         end = None if block.time is None else block.time + len(block.samples) / block.rate_hz
         self._uplink.replayed_time = end
         self._recorder.feed(block)
-        for report in self._detector.feed(block):
+        reports = self._detector.feed(block)
+        for report in reports:
             self._uplink.replayed_time = report.time
             if fault:
                 report = replace(report, state=State.SENSOR_FAULT, score=None, reason=fault)
@@ -86,6 +119,12 @@ class Monitor:
                 self._uplink.say(alert)
             self._uplink.post(Kind.REPORTS, replace(report, end_s=round(self._started_s + report.end_s, 3)))
         self._uplink.replayed_time = end
+        if reports:
+            self._follow_clock()
+            self._unkept_minutes += len(reports)
+            is_calm = not reports[-1].over_limit and not self._uplink.facts.alarmed
+            if self._unkept_minutes >= _KEEP_CALM_MINUTES or not is_calm:
+                self._keep_memory()
         if self._detector.alarmed != self._uplink.facts.alarmed:
             self._uplink.facts = replace(self._uplink.facts, alarmed=self._detector.alarmed)
 

@@ -13,10 +13,12 @@ from functools import partial
 
 from spanwatch_edge import __version__, clock, heap
 from spanwatch_edge.config import Config
+from spanwatch_edge.monitoring.memory import MEMORY_FILE
 from spanwatch_edge.state import StateStore
 from spanwatch_edge.uplink.delivery import Delivery
 from spanwatch_edge.uplink.outbox import Outbox
 from spanwatch_edge.uplink.spool import OutboxEntry
+from spanwatch_shared.atomic import write_atomically
 from spanwatch_shared.detector.reports import State
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.protocol.link import Link
@@ -66,6 +68,7 @@ class Uplink:
         self._unwritten: list[OutboxEntry] = []
         self._sequence = itertools.count(1)
         self._store = store
+        self._unkept_memory: bytes | None = None
         self._clock = clock.ClockWatcher()
         self._status_due = self._write_due = 0.0
         self._announced: object = None
@@ -99,6 +102,10 @@ class Uplink:
     def say(self, alert: Alert) -> None:
         log.log(logging.INFO if alert.severity is Severity.INFO else logging.WARNING, alert.message)
         self.post(Kind.ALERTS, alert, f"{alert.kind} {alert.state}")
+
+    def keep_memory(self, content: bytes) -> None:
+        """Have the monitor's memory written, once the reports that it has counted are in the outbox."""
+        self._jobs.put(partial(setattr, self, "_unkept_memory", content))
 
     def publish(self, kind: Kind, payload: bytes) -> None:
         self._link.publish(topic(self._config.site, self._config.id, kind), payload, retain=kind is Kind.STATUS)
@@ -170,6 +177,10 @@ class Uplink:
         alarmed, minutes, now = self.facts.alarmed, self.doubtful_minutes, self._clock.moment.time
         if alert := self._store.save(alarmed=alarmed, doubtful_minutes=minutes, last_time=now, at_once=at_once):
             self.say(alert)
+        if self._unkept_memory and not self._unwritten:
+            with suppress(OSError):  # The outbox and the node's state tell of a disk that cannot be written.
+                write_atomically(self._config.state_folder / MEMORY_FILE, self._unkept_memory)
+            self._unkept_memory = None
 
     def _announce(self) -> None:
         facts = self.facts  # A status tells of an alarm even to a hub that cannot store the alerts before it.

@@ -13,7 +13,7 @@ from spanwatch_host.building.excerpts import measure_windows
 from spanwatch_host.recordings import Recording
 from spanwatch_host.recordings.finding import between
 from spanwatch_shared.bundle.rule import Rule
-from spanwatch_shared.detector.indicators.frequencies import pattern
+from spanwatch_shared.detector.indicators.pattern import pattern
 from spanwatch_shared.detector.measurement import Measurement, Meter
 from spanwatch_shared.errors import InputError
 

@@ -18,8 +18,7 @@ from spanwatch_host.recordings.streams import for_model
 from spanwatch_shared.bundle import Bundle
 from spanwatch_shared.bundle.engines import litert_engine
 from spanwatch_shared.bundle.schema import SelfTest
-from spanwatch_shared.detector.assessment import assess
-from spanwatch_shared.detector.decision import joint_score
+from spanwatch_shared.detector.assessment import window_score
 
 
 def quantise(
@@ -40,7 +39,7 @@ def quantise(
     scores, losses, inputs = [], [], prepared.rows.validation
     for each in (bundle, result):
         engine = litert_engine(each.tflite)
-        scores.append(np.array([joint_score(assess(window, each, engine).readings) for window in prepared.held_out]))
+        scores.append(np.array([window_score(window, each, engine) for window in prepared.held_out]))
         losses.append(float(f"{np.mean((engine.run(inputs) - inputs) ** 2):.4g}"))
     changes = np.abs(scores[1] / scores[0] - 1)
     return result, {

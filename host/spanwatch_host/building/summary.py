@@ -7,7 +7,8 @@ from typing import Any
 
 from spanwatch_shared.bundle import Bundle
 from spanwatch_shared.bundle.network import Network, parameter_count
-from spanwatch_shared.detector.indicators.frequencies import common_drop_limits, compare
+from spanwatch_shared.detector.indicators.common_drop import common_drop_limits
+from spanwatch_shared.detector.indicators.frequencies import compare
 
 _LITTLE_HEARD = 0.5
 _PRUNING_IN_WORDS = {

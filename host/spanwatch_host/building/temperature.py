@@ -1,11 +1,12 @@
-"""Fits frequencies to temperature."""
+"""Fits a baseline's frequencies to temperature, and lets each indicator learn from them."""
 
 import numpy as np
 
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.bundle.frequency_model import FrequencyModel
 from spanwatch_shared.bundle.rule import Rule
-from spanwatch_shared.detector.indicators.frequencies import median
+from spanwatch_shared.detector.indicators.frequencies import Series, median, median_of_others
+from spanwatch_shared.detector.indicators.registry import SERIES_INDICATORS
 from spanwatch_shared.detector.temperature import knot_weights
 
 _KNOTS_C = (-10.0, -4.0, -2.0, 0.0, 2.0, 10.0, 20.0, 30.0)
@@ -19,11 +20,23 @@ _DAYS_STOOD_FOR = 7
 def fit_frequencies(
     values: Floats, temperatures_c: Floats, times: Floats, errors: Floats, rule: Rule
 ) -> FrequencyModel:
-    """Curves that may bend sharply near freezing and only gently elsewhere.
+    """Learn all that the indicators of frequency need.
 
     `values` are logarithms of frequency, shape (observations, series), with NaN where one is missing, as in
-    `temperatures_c`. With under half of the temperatures, none is used.
+    `temperatures_c` and `times`. With under half of the temperatures, none is used.
     """
+    model = _fit_curves(values, temperatures_c, errors, days_covered(times), rule)
+    is_dated = bool(np.isfinite(times).all())
+    order = np.argsort(times, kind="stable")
+    series = Series(np.nan_to_num(times[order]), is_dated, values[order, 1:], temperatures_c[order], rule.quick_s)
+    for indicator in SERIES_INDICATORS:
+        if indicator.fit:
+            model = indicator.fit(series, model, rule)
+    return model
+
+
+def _fit_curves(values: Floats, temperatures_c: Floats, errors: Floats, days: float, rule: Rule) -> FrequencyModel:
+    """Fit curves that may bend sharply near freezing and only gently elsewhere."""
     dated = np.isfinite(temperatures_c)
     if dated.mean() < 0.5:
         temperatures_c, knots_c = np.zeros(len(values)), np.zeros(1)
@@ -50,7 +63,7 @@ def fit_frequencies(
             regime = known & ((temperatures_c < frost_c) == (knot_c < frost_c))
             tails = np.quantile(residuals[regime if regime.sum() >= _LEAST_IN_REGIME else known], [1 - _TAIL, _TAIL])
             below[series, knot], above[series, knot] = max(-tails[0], 0), max(tails[1], 0)
-    return FrequencyModel(knots_c, centres, below, above, errors, days_covered(times))
+    return FrequencyModel(knots_c, centres, below, above, errors, days)
 
 
 def standard_errors(steps: Floats) -> Floats:
@@ -59,7 +72,7 @@ def standard_errors(steps: Floats) -> Floats:
     Where hours lie between them, the weather moves all modes together, and that is no error of any one.
     """
     modes = steps[:, 1:]
-    apart = modes - median(np.where(np.eye(modes.shape[1], dtype=bool), np.nan, modes[:, None, :]))
+    apart = modes - median_of_others(modes)
     sizes = median(np.abs(steps).T)
     sizes[1:] = np.fmin(sizes[1:], median(np.abs(apart).T))
     return np.asarray(np.nan_to_num(sizes) / _SIGMAS_IN_MEDIAN_STEP)

@@ -2,9 +2,8 @@
 
 import csv
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -13,19 +12,25 @@ from spanwatch_host.recordings.columns import ColumnRole, find_roles, to_celsius
 from spanwatch_host.recordings.formats import read_contents
 from spanwatch_host.recordings.options import ReadOptions
 from spanwatch_host.recordings.timing import date_scale
-from spanwatch_shared.arrays import Floats, Ints
+from spanwatch_shared.arrays import Floats, Ints, Mask
 from spanwatch_shared.atomic import atomic_path
+from spanwatch_shared.bundle.frequency_model import FrequencyModel
 from spanwatch_shared.bundle.rule import Rule
-from spanwatch_shared.detector.decision import Decision
-from spanwatch_shared.detector.indicators.frequencies import common_drop, compare, median, pattern
-from spanwatch_shared.detector.indicators.sudden_change import SuddenChange
+from spanwatch_shared.detector.explanation import explain_range, explain_verdict
+from spanwatch_shared.detector.frequency_judge import judge_series
+from spanwatch_shared.detector.indicators.frequencies import median
+from spanwatch_shared.detector.reports import State
+from spanwatch_shared.detector.temperature import expect
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.spreadsheet import as_text
 
-LEAST_ROWS = 30
+LEAST_ROWS = 3
+MAX_MODES = 100
 MAX_CELLS = 20_000_000
 _BATCH_ROWS = 20_000
 _UNDATED_STEP_S = 3600.0
+_SLIP_S = 12 * 3600.0
+"""Automatic modal identification can take another peak for a mode for hours on end."""
 
 
 @dataclass(frozen=True)
@@ -43,11 +48,12 @@ class Judgement:
     """1 is the limit for `watch`, and 2 the limit for `alarm`. NaN, with empty text, for a row with no frequency."""
     states: list[str]
     indicators: list[str]
+    reasons: list[str]
     expected_hz: Floats
 
 
 def read_frequencies(path: Path, names: list[str] | None, options: ReadOptions) -> FrequencyTable:
-    """The frequencies are the named columns or else all whose values are positive, but for time and temperature."""
+    """Read the named columns or else all that hold frequencies. A blank, or a value of 0 or less, is no frequency."""
     contents = read_contents(path, options)
     table = _load(contents.chunks(), path)
     roles, headings = find_roles(contents.columns, table[:2000]), [column.name or "" for column in contents.columns]
@@ -56,15 +62,13 @@ def read_frequencies(path: Path, names: list[str] | None, options: ReadOptions) 
     if missing := [name for name in names or () if name.casefold() not in folded]:
         raise InputError(f"{path} has no column {missing[0]}; it has {', '.join(headings)}.")
     hertz = [place for place in usable if (contents.columns[place].unit or "").lower() == "hz"]
-    positive = [
-        place
-        for place in usable
-        if roles[place] is ColumnRole.SIGNAL and (table[:, place] > 0).any() and not (table[:, place] <= 0).any()
-    ]
+    positive = [place for place in usable if roles[place] is ColumnRole.SIGNAL and _holds_frequencies(table[:, place])]
     named = [headings.index(name) if name in headings else folded.index(name.casefold()) for name in names or ()]
     places = named or hertz or positive
     if not places:
         raise InputError(f"{path} has no column of frequencies. Name them with `modes`.")
+    if len(places) > MAX_MODES:
+        raise InputError(f"{path} has {len(places)} columns of frequencies; the limit is {MAX_MODES}. Choose `modes`.")
     unknown = np.full(len(table), np.nan)
     heat = roles.index(ColumnRole.TEMPERATURE) if ColumnRole.TEMPERATURE in roles else None
     times = table[:, roles.index(ColumnRole.TIME)] if ColumnRole.TIME in roles else unknown
@@ -78,7 +82,34 @@ def read_frequencies(path: Path, names: list[str] | None, options: ReadOptions) 
 
 def judge_frequencies(healthy: FrequencyTable, table: FrequencyTable, rule: Rule | None = None) -> Judgement:
     """Fit frequency to temperature on the healthy table, and judge the other's rows in time order."""
-    rule = rule or Rule()
+    rule = replace(rule or Rule(), slip_s=_SLIP_S)
+    _require_alike(healthy, table)
+    usual_hz, model = _fit(healthy, rule)
+    ratios = np.log(table.frequencies_hz / usual_hz)
+    centres = expect(model, table.temperatures_c, median(ratios), rule.frequency).centre[:, 1:]
+    has_frequency = np.isfinite(ratios).sum(axis=1) > 0
+    expected_hz = np.where(has_frequency[:, None], usual_hz * np.exp(centres), np.nan)
+
+    is_dated = _is_dated(table, has_frequency, "table")
+    times = table.times if is_dated else _UNDATED_STEP_S * np.arange(len(ratios))
+    order = np.argsort(times, kind="stable")
+    rows = order[has_frequency[order]]
+    verdicts = judge_series(model, rule, times[rows], ratios[rows], table.temperatures_c[rows], is_dated=is_dated)
+    count = len(ratios)
+    judged = Judgement(np.full(count, np.nan), [""] * count, [""] * count, [""] * count, expected_hz)
+    for row, verdict in zip(rows.tolist(), verdicts, strict=True):
+        assert verdict
+        judged.scores[row] = verdict.score
+        judged.states[row] = verdict.state
+        judged.indicators[row] = verdict.deciding.indicator
+        if verdict.state is not State.HEALTHY:
+            found = explain_verdict(verdict, ratios[row] - centres[row], usual_hz.tolist())
+            is_outside = verdict.state is State.OUT_OF_RANGE
+            judged.reasons[row] = f"{explain_range(model)} {found}".strip() if is_outside else found
+    return judged
+
+
+def _require_alike(healthy: FrequencyTable, table: FrequencyTable) -> None:
     if healthy.names != table.names:
         raise InputError(
             f"The healthy table has {', '.join(healthy.names)}, and the other {', '.join(table.names)}. "
@@ -86,35 +117,44 @@ def judge_frequencies(healthy: FrequencyTable, table: FrequencyTable, rule: Rule
         )
     if np.isfinite(healthy.temperatures_c).any() != np.isfinite(table.temperatures_c).any():
         raise InputError("Only one of the tables has a temperature. Head that column `temperature` in both.")
-    whole = np.isfinite(healthy.frequencies_hz).all(axis=1)
-    if whole.sum() < LEAST_ROWS:
-        raise InputError(f"The healthy table has {whole.sum()} rows with every frequency; it needs {LEAST_ROWS}.")
-    usual_hz = np.exp(np.log(healthy.frequencies_hz[whole]).mean(axis=0))
-    known = _series(healthy.frequencies_hz[whole] / usual_hz)
-    errors = standard_errors(np.diff(known, axis=0))
-    errors[1:] = np.maximum(errors[1:], confusion_errors(usual_hz, rule))
-    model = fit_frequencies(known, healthy.temperatures_c[whole], healthy.times[whole], errors, rule)
 
-    measured, dated = _series(table.frequencies_hz / usual_hz), bool(np.isfinite(table.times).all())
-    times = table.times if dated else _UNDATED_STEP_S * np.arange(len(measured))
-    order = np.argsort(times, kind="stable")
-    scores, expected_hz = np.full(len(measured), np.nan), np.full(table.frequencies_hz.shape, np.nan)
-    states, indicators = [""] * len(measured), [""] * len(measured)
-    sudden, decision, last_s = SuddenChange(rule.quick_s, rule), Decision(rule), -np.inf
-    for rows in _in_batches(order[np.isfinite(measured[order, 0])]):
-        compared = compare(model, measured[rows], table.temperatures_c[rows], 1.0, rule)
-        expected_hz[rows] = usual_hz * np.exp(compared.expected.centre[:, 1:])
-        chance = compared.errors[:1].ravel().tolist()
-        columns: list[Any] = [rows, times[rows], measured[rows, 1:], compared.expected.in_range]
-        for row, time_s, ratios, in_range, *readings in zip(
-            *(column.tolist() for column in columns), pattern(compared, rule), common_drop(compared, rule), strict=True
-        ):
-            missing = [mode for mode, ratio in enumerate(ratios) if ratio != ratio]
-            step = sudden.read(time_s, ratios, chance) if dated else None
-            if verdict := decision.decide([*readings, step], time_s - last_s, missing=missing, in_range=in_range):
-                scores[row], states[row], indicators[row] = verdict.score, verdict.state, verdict.deciding.indicator
-            last_s = time_s
-    return Judgement(scores, states, indicators, expected_hz)
+
+def _is_dated(table: FrequencyTable, has_frequency: Mask, name: str) -> bool:
+    undated = np.flatnonzero(has_frequency & np.isnan(table.times))
+    if 0 < len(undated) < has_frequency.sum():
+        raise InputError(f"Row {undated[0] + 1} of the {name} has no time, and others have. Date it, or delete it.")
+    return not len(undated)
+
+
+def _fit(healthy: FrequencyTable, rule: Rule) -> tuple[Floats, FrequencyModel]:
+    """Learn each mode's usual frequency, and how it strays. A mode that the table never has gets NaN."""
+    found = np.isfinite(healthy.frequencies_hz)
+    has_frequency = found.sum(axis=1) > 0
+    if (count := int(has_frequency.sum())) < LEAST_ROWS:
+        raise InputError(f"The healthy table has {count} rows with a frequency; it needs {LEAST_ROWS}.")
+    _is_dated(healthy, has_frequency, "healthy table")
+    order = np.argsort(healthy.times, kind="stable")
+    rows = order[has_frequency[order]]
+    logs = np.log(healthy.frequencies_hz[rows])
+    counts = np.maximum(found.sum(axis=0), 1)
+    usual = np.where(found.any(axis=0), np.nansum(logs, axis=0) / counts, np.nan)
+    series = np.column_stack([median(logs - usual), logs - usual])
+
+    limits = rule.frequency
+    errors = standard_errors(np.diff(series, axis=0))
+    # A few rows do not show how far the next can stray.
+    errors = np.maximum(errors, 2 * limits.common_drop / np.append(count, counts))
+    # A mode that is seldom found is faint, and what is taken for it is often another peak.
+    rarity = limits.pattern * (counts.max() / counts - 1) / limits.sigmas
+    errors[1:] = np.max([errors[1:], rarity, confusion_errors(np.exp(usual), rule)], axis=0)
+    return np.exp(usual), fit_frequencies(series, healthy.temperatures_c[rows], healthy.times[rows], errors, rule)
+
+
+def _holds_frequencies(values: Floats) -> bool:
+    """Say whether a column is positive but for one mark of a missing mode, such as 0, and holds no flags."""
+    positive = values[values > 0]
+    marks = np.unique(values[values <= 0])
+    return len(positive) > 0 and (len(marks) == 0 or (len(marks) == 1 and bool((positive % 1).any())))
 
 
 def write_judgement(table: FrequencyTable, judgement: Judgement, path: Path) -> None:
@@ -130,8 +170,9 @@ def write_judgement(table: FrequencyTable, judgement: Judgement, path: Path) -> 
         *(f"{name}_expected" for name in names),
         "indicator",
         "modes_missing",
+        "reason",
     ]
-    line = "%d,%s,%.5g,%s" + ",%.5g" * (figures.shape[1] - 1) + ",%s,%d\n"
+    line = "%d,%s,%.5g,%s" + ",%.5g" * (figures.shape[1] - 1) + ",%s,%d,%s\n"
     with atomic_path(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file, lineterminator="\n").writerow(header)
         for rows in _in_batches(np.arange(len(figures))):
@@ -141,10 +182,9 @@ def write_judgement(table: FrequencyTable, judgement: Judgement, path: Path) -> 
                 [each[row] for row in rows.tolist()] for each in (judgement.states, judgement.indicators)
             )
             missing = np.isnan(table.frequencies_hz[rows]).sum(axis=1).tolist()
-            text = "".join(
-                line % cells
-                for cells in zip((rows + 1).tolist(), times, scores, states, *rest, indicators, missing, strict=True)
-            )
+            reasons = [reason and f'"{reason}"' for reason in judgement.reasons[rows[0] : rows[-1] + 1]]
+            columns = ((rows + 1).tolist(), times, scores, states, *rest, indicators, missing, reasons)
+            text = "".join(line % cells for cells in zip(*columns, strict=True))
             file.write(text.replace(",nan", ",").replace(",NaT", ","))
 
 
@@ -169,8 +209,3 @@ def _unix_times(times: Floats) -> Floats:
     known = times[np.isfinite(times)]
     scale = date_scale(known.min()) if len(known) else None
     return times * scale[0] + scale[1] if scale and scale == date_scale(known.max()) else np.full(len(times), np.nan)
-
-
-def _series(ratios: Floats) -> Floats:
-    """The median logarithm of the modes that were found, then each one's."""
-    return np.column_stack([median(np.log(ratios)), np.log(ratios)])

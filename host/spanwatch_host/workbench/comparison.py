@@ -38,8 +38,7 @@ from spanwatch_host.workbench.timing import timed, timed_fit, timed_training
 from spanwatch_shared.arrays import Floats, Ints
 from spanwatch_shared.bundle.engines import litert_engine
 from spanwatch_shared.bundle.network import Layer, Network
-from spanwatch_shared.detector.assessment import assess
-from spanwatch_shared.detector.decision import joint_score
+from spanwatch_shared.detector.assessment import window_score
 from spanwatch_shared.detector.measurement import Measurement
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.signal.features import SpectrumFeatures
@@ -245,7 +244,7 @@ def _judge(
         ),
         "loss_before": cut and cut.loss(unseen),
         "loss": network.loss(unseen),
-        "auc": contest.auc(lambda each: joint_score(assess(each, bundle, engine).readings)),
+        "auc": contest.auc(lambda each: window_score(each, bundle, engine)),
         "file_bytes": len(bundle.tflite),
         "zipped_bytes": len(zlib.compress(bundle.tflite)),
         "latency_us": _latency_us(lambda: engine.run(inputs)),

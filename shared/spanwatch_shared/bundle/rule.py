@@ -4,8 +4,11 @@ A change of frequency is the logarithm of a ratio, so 0.02 is 2% to within round
 """
 
 from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
 
 from spanwatch_shared.bundle.measuring_rule import SensorRule, TrackingRule, WindowRule
+
+Frost: TypeAlias = Literal["auto", "possible", "none"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,8 +30,12 @@ class FrequencyRule:
     drop_per_degree_warmer: float = 0.0025
     drop_per_degree_colder: float = 0.001
     """More is allowed for each °C outside the baseline's range. Heat softens concrete, and asphalt more."""
-    seasonal_drop: float = 0.12
-    """What a thaw or a season can do, where the baseline has not shown it."""
+    season_drop: float = 0.042
+    """What a season can do to all modes, where there is no thermometer and the baseline has not shown it."""
+    thaw_drop: float = 0.12
+    """What a thaw can do, if the baseline was frozen."""
+    frost: Frost = "auto"
+    """The user's word on whether it may have been. `auto` goes by its temperatures, or else its dates and swings."""
     freezing_c: float = 1.0
     thawed_c: float = 12.0
     """A baseline that met frost, and no day as warm as this, may have been frozen throughout."""
@@ -48,10 +55,40 @@ class FrequencyRule:
 
 
 @dataclass(frozen=True, kw_only=True)
+class SlowRule:
+    days: int = 5
+    least_days: int = 3
+    oldest_days: int = 21
+    """It takes the median of the latest `days` that could be judged. It needs the least, none older than this."""
+    sample_s: float = 900.0
+    """Between the measurements that a day's median is taken of."""
+    frozen_c: float = 2.0
+    """A day is not judged if it, or the days before, were colder. Ice stiffens a structure by its own laws."""
+    block_days: int = 21
+    """Limits are learnt on blocks of so many days that are left out of the fit, since weather lasts for weeks."""
+    sigmas: float = 3.75
+    over_worst: float = 1.1
+    """The limit for `watch` is so many standard deviations of those blocks, and this far over their worst."""
+    least_change: float = 0.0025
+    """No limit is narrower. Ageing and a new surface do as much."""
+    first_days: float = 28.0
+    mature_days: float = 90.0
+    """Between these lengths of baseline, limits pass from the constants to the learnt ones."""
+    season_reach_days: float = 30.0
+    temperature_reach_c: float = 5.0
+    """This far from every date, or temperature, of the baseline, they have passed back."""
+    temperature_share: float = 0.7
+    """How far a known temperature stands for a season that the baseline has not seen."""
+    absence_margin: float = 2.0
+    """A mode may be absent this many times as long as it ever was in the baseline."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Rule:
     window: WindowRule = field(default_factory=WindowRule)
     tracking: TrackingRule = field(default_factory=TrackingRule)
     frequency: FrequencyRule = field(default_factory=FrequencyRule)
+    slow: SlowRule = field(default_factory=SlowRule)
     sensor: SensorRule = field(default_factory=SensorRule)
     watch_share: float = 0.8
     """Of an indicator's limit for `alarm`, where it has no limit of its own for `watch`."""
@@ -60,15 +97,17 @@ class Rule:
     quick_s: float = 300.0
     lasting_s: float = 1200.0
     """How long an indicator stays over its limit before an alarm: the longer time if a traffic jam could move it."""
+    slip_s: float = 60.0
+    """The least time for one mode alone: how long a tracker may take another peak for it."""
     least_measurements: int = 3
-    calm_score: float = 1.5
     calm_measurements: int = 10
-    """An alarm ends after so many in a row, each of every mode, with a score under `calm_score`."""
+    """An alarm ends once all that raised it has been measured so many times, with nothing in `watch`."""
 
     @property
     def sound(self) -> bool:
         """Whether a detector can run by it, in bounded memory."""
-        tracking, parts = self.tracking, (self, self.window, self.tracking, self.frequency, self.sensor)
+        tracking = self.tracking
+        parts = (self, self.window, tracking, self.frequency, self.slow, self.sensor)
         numbers = [value for part in parts for value in vars(part).values() if isinstance(value, int | float)]
         ratios = 0.2 <= tracking.lowest_ratio <= 0.9 and 1.1 <= tracking.highest_ratio <= 2
         return (
@@ -77,4 +116,7 @@ class Rule:
             and ratios
             and 0.02 <= tracking.mode_reach <= 1
             and self.watch_share < 1
+            and self.slow.first_days < self.slow.mature_days
+            and self.slow.sample_s >= 60
+            and self.slow.oldest_days <= 366
         )

@@ -1,12 +1,18 @@
-"""The one rule that turns readings into a verdict."""
+"""The one rule that turns readings into a verdict.
+
+An indicator that cannot measure neither adds to the case for an alarm, nor takes from it, nor ends one.
+"""
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from spanwatch_shared.bundle.rule import Rule
-from spanwatch_shared.detector.indicators import Indicator, Reading
-from spanwatch_shared.detector.reports import State
+from spanwatch_shared.detector.indicators import ALARM_SCORE, WATCH_SCORE, Reading
+from spanwatch_shared.detector.memory import Case, Cause, Memory
+from spanwatch_shared.detector.reports import REPORT_S, State
+
+_ROUNDING_S = 1e-6
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,48 +23,77 @@ class Verdict:
     """The reading with the highest score."""
     held: bool
     """Whether an alarm stands only because it has not yet been cleared."""
+    readings: Sequence[Reading]
 
 
 def joint_score(readings: Iterable[Reading]) -> float:
-    """The highest score. While all are under 1 they add up, as chances do, and so never reach it together."""
+    """Take the highest score. While all are under 1 they add up, as chances do, and so never reach it together."""
     scores = [reading.score for reading in readings]
-    return max(scores) if max(scores) >= 1 else 1 - math.prod(1 - score for score in scores)
+    highest = max(scores)
+    return highest if highest >= WATCH_SCORE else 1 - math.prod([1 - score for score in scores])
 
 
-class Decision:
-    """An indicator that cannot measure neither adds to the case for an alarm, nor takes from it, nor clears one."""
+def decide(
+    readings: Iterable[Reading | None],
+    time_s: float,
+    memory: Memory,
+    rule: Rule,
+    *,
+    missing: Collection[int] = (),
+    in_range: bool = True,
+) -> Verdict | None:
+    """Judge one measurement, and keep its part in the case for an alarm in `memory`.
 
-    def __init__(self, rule: Rule, *, alarmed: bool = False) -> None:
-        self.alarmed = alarmed
-        self._rule = rule
-        self._over: dict[Indicator, tuple[int, float, int | None]] = {}
-        self._calm = 0
+    `missing` is the modes that were not found, and `in_range` whether the baseline has seen this temperature.
+    The result is None if nothing was measured.
+    """
+    measured = [reading for reading in readings if reading]
+    if not measured:
+        return None
+    deciding = measured[0]
+    for reading in measured:
+        if reading.score > deciding.score:
+            deciding = reading
+        if reading.score >= ALARM_SCORE:
+            _add_to_case(reading, time_s, memory, rule)
+        elif (case := memory.cases.get(reading.indicator)) and case.mode not in missing:
+            del memory.cases[reading.indicator]
+    memory.time_s = time_s
+    is_calm = deciding.score <= WATCH_SCORE
+    if memory.causes:
+        _count_calm(measured if is_calm else None, missing, memory, rule)
 
-    def decide(
-        self, readings: Iterable[Reading | None], step_s: float, *, missing: Collection[int] = (), in_range: bool = True
-    ) -> Verdict | None:
-        """None if nothing was measured.
+    if memory.causes:
+        state = State.ALARM
+    elif not in_range:
+        state = State.OUT_OF_RANGE
+    else:
+        state = State.HEALTHY if is_calm else State.WATCH
+    held = state is State.ALARM and deciding.score < ALARM_SCORE
+    return Verdict(state, joint_score(measured), deciding, held, measured)
 
-        `step_s` has passed since the last call. `missing` is the modes that were not found, and `in_range` whether
-        the baseline has seen this temperature.
-        """
-        rule, measured = self._rule, [reading for reading in readings if reading]
-        if not measured:
-            return None
-        deciding = max(measured, key=lambda reading: reading.score)
-        for reading in measured:
-            count, lasted_s, mode = self._over.get(reading.indicator, (0, 0.0, None))
-            if reading.score < 2:
-                if mode not in missing:
-                    self._over.pop(reading.indicator, None)
-                continue
-            # One measurement does not vouch for a long gap before it.
-            count, lasted_s = count + 1, lasted_s + min(step_s, reading.wait_s / rule.least_measurements)
-            self._over[reading.indicator] = count, lasted_s, reading.mode
-            self.alarmed |= count >= rule.least_measurements and lasted_s >= reading.wait_s - 1e-6
-        self._calm = self._calm + (not missing) if deciding.score < rule.calm_score else 0
-        if self._calm >= rule.calm_measurements:
-            self.alarmed = False
-        calm = State.WATCH if deciding.score > 1 else State.HEALTHY
-        state = State.ALARM if self.alarmed else calm if in_range else State.OUT_OF_RANGE
-        return Verdict(state, joint_score(measured), deciding, self.alarmed and deciding.score < 2)
+
+def _add_to_case(reading: Reading, time_s: float, memory: Memory, rule: Rule) -> None:
+    """Count the time for which the reading has been over its limit, and raise the alarm once that is long enough."""
+    previous_s = time_s - REPORT_S if memory.time_s is None else memory.time_s
+    case = memory.cases.setdefault(reading.indicator, Case(reading.mode, previous_s))
+    # One measurement does not vouch for a long gap before it.
+    case.lasted_s += min(max(time_s - case.last_s, 0), reading.wait_s / rule.least_measurements)
+    case.count += 1
+    case.mode = reading.mode
+    case.last_s = time_s
+    if case.count < rule.least_measurements or case.lasted_s < reading.wait_s - _ROUNDING_S:
+        return
+    if not any(cause.indicator == reading.indicator and cause.mode == reading.mode for cause in memory.causes):
+        memory.causes.append(Cause(reading.indicator, reading.mode))
+
+
+def _count_calm(calm: Sequence[Reading] | None, missing: Collection[int], memory: Memory, rule: Rule) -> None:
+    """Count a measurement for each cause that it speaks of. `calm` is its readings, or None if one is in `watch`."""
+    for cause in memory.causes:
+        if calm is None:
+            cause.calm_count = 0
+        elif cause.mode not in missing and any(cause.indicator in (None, reading.indicator) for reading in calm):
+            cause.calm_count += 1
+    if all(cause.calm_count >= rule.calm_measurements for cause in memory.causes):
+        memory.causes.clear()

@@ -74,6 +74,8 @@ class Report:
     """The strongest frequency around that peak."""
     others: dict[str, list[float]] = field(default_factory=dict)
     """The mean, the lowest and the highest of each of the source's other measurements, in its own unit."""
+    over_limit: list[str] = field(default_factory=list)
+    """Every indicator that is over its limit for `watch`."""
 
 
 def describe(minute: Minute) -> Report:

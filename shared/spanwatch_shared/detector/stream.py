@@ -9,6 +9,7 @@ from spanwatch_shared.bundle.engines import Engine, open_engine
 from spanwatch_shared.bundle.measuring_rule import WindowRule
 from spanwatch_shared.detector.explanation import explain_faults
 from spanwatch_shared.detector.judge import Judge, faulty
+from spanwatch_shared.detector.memory import Memory
 from spanwatch_shared.detector.reports import Report, State, describe, with_measurements
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.signal.amplitudes import CrossFader
@@ -60,15 +61,21 @@ class Preprocessor:
 class Detector:
     """Any chunking of a stream gives the same reports. Without a bundle, it reports loudness and quality alone."""
 
-    def __init__(self, bundle: Bundle | None, engine: Engine | None = None, *, alarmed: bool = False) -> None:
-        self._alarmed = alarmed
+    def __init__(self, bundle: Bundle | None, engine: Engine | None = None, *, memory: Memory | None = None) -> None:
+        """`memory` is an earlier detector's, to go on from where it stopped."""
+        self.memory = memory or Memory()
+        self.start_time: float | None = None
+        """For blocks that carry no time: the Unix time at which the stream began, if that is known."""
         self._preprocessor = Preprocessor(bundle)
-        self._judge = Judge(bundle, engine or open_engine(bundle), alarmed=alarmed) if bundle else None
+        self._judge: Judge | None = None
+        if bundle:
+            self.memory = self.memory.for_model(bundle.model_id, len(bundle.baseline.modes))
+            self._judge = Judge(bundle, engine or open_engine(bundle), self.memory)
 
     @property
     def alarmed(self) -> bool:
         """Whether an alarm stands, even while a sensor fault hides it."""
-        return self._judge.decision.alarmed if self._judge else self._alarmed
+        return self.memory.alarmed
 
     def feed(self, block: Block) -> list[Report]:
         """The reports of the minutes that this block completes. Its columns are the bundle's channels, in order."""
@@ -80,9 +87,15 @@ class Detector:
 
     def judge(self, minutes: Iterable[tuple[Minute, Report]]) -> list[Report]:
         """The second half, for a caller that runs the `Preprocessor` elsewhere."""
-        judge = self._judge.judge if self._judge else _without_model
-        judged = ((judge(minute, report), minute.reported) for minute, report in minutes)
-        return [report for report, reported in judged if reported]
+        reports = []
+        for minute, report in minutes:
+            if self._judge:
+                judged = self._judge.judge(minute, report, self.start_time)
+            else:
+                judged = _without_model(minute, report)
+            if minute.reported:
+                reports.append(judged)
+        return reports
 
 
 def _without_model(minute: Minute, report: Report) -> Report:

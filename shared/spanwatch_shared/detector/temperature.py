@@ -36,13 +36,10 @@ def expect(model: FrequencyModel, temperatures_c: Floats, common_ratios: Floats,
         misses = np.interp(choices, model.knots_c, model.centres[0]) - np.nan_to_num(common_ratios[unknown, None])
         celsius[unknown] = choices[np.abs(misses).argmin(axis=1)]
     mix, outside = knot_weights(celsius, model.knots_c), celsius - celsius.clip(coldest, warmest)
-    # Ice melts more slowly than the air warms, so a cold baseline's own temperatures do not show that it had thawed.
-    frozen = coldest < rule.freezing_c and warmest < rule.thawed_c
     first_frost = (coldest >= rule.freezing_c) & (celsius < rule.freezing_c)
     in_range = (np.abs(outside) <= rule.range_margin_c) & ~first_frost
-    return Expectation(
-        mix @ model.centres.T, mix @ model.below.T, mix @ model.above.T, outside, ~unknown & (not frozen), in_range
-    )
+    season_known = ~unknown & (not model.may_be_frozen)
+    return Expectation(mix @ model.centres.T, mix @ model.below.T, mix @ model.above.T, outside, season_known, in_range)
 
 
 def knot_weights(temperatures_c: Floats, knots_c: Floats) -> Floats:

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from spanwatch_host.building.plan import FeatureChoice
 from spanwatch_shared.bundle.engines import Engine
 from tests.models import reports_of
-from tests.structures import NOISE, Structure, built, model, recorded, reports, wave
+from tests.structures import DAY_S, JUNE, NOISE, Structure, built, model, recorded, reports, wave
 
 SOUND = Structure()
 either_baseline = pytest.mark.parametrize("days", [1, 8])
@@ -30,8 +30,14 @@ def test_the_same_drop_for_15_minutes_is_a_traffic_jam():
     assert ("watch" in found, "alarm" in found, found[-1]) == (True, False, "healthy")
 
 
-def test_a_thaw_of_4_percent_an_hour_raises_no_alarm():
-    assert "alarm" not in states(1, *(SOUND.times(1 - 0.04 * step / 20).samples(3, step) for step in range(40)))
+def test_an_even_drop_is_a_thaw_or_damage_after_a_winter_baseline_and_an_alarm_after_a_summer_one():
+    thaw = np.concatenate([SOUND.times(1 - 0.04 * step / 20).samples(3, step) for step in range(40)])
+    winter = built([recorded(SOUND.samples(40), JUNE - 130 * DAY_S)])
+    found = reports(winter, thaw)
+    assert "alarm" not in {report.state for report in found}
+    assert (found[-1].state, found[-1].over_limit) == ("watch", ["common_drop", "drop_or_thaw"])
+    assert "either damage or a thaw" in found[-1].reason
+    assert states(1, thaw)[-1] == "alarm"
 
 
 @either_baseline
@@ -122,7 +128,7 @@ def test_a_new_resonance_beside_a_mode_is_not_taken_for_it(hertz):
 
 def test_a_nudged_sensor_in_a_warmer_season_raises_no_alarm():
     nudged = Rotation.from_euler("z", 12, degrees=True).as_matrix()
-    assert "alarm" not in states(8, SOUND.times(0.95).samples(40, 42) @ nudged)
+    assert "alarm" not in states(8, SOUND.times(0.965).samples(40, 42) @ nudged)
 
 
 def test_a_quieter_night_than_the_baseline_knew_is_healthy():

@@ -14,7 +14,9 @@ from spanwatch_host.hub.mode_numbers import Limits, ModelMode, NodeModel, Number
 from spanwatch_host.hub.store.database import Database, upsert
 from spanwatch_host.hub.store.schema import models, nodes
 from spanwatch_shared.bundle import MAX_MODES, Bundle, load_bundle
-from spanwatch_shared.detector.indicators.frequencies import common_drop_limits, compare, pattern
+from spanwatch_shared.detector.indicators.common_drop import common_drop_limits
+from spanwatch_shared.detector.indicators.frequencies import compare
+from spanwatch_shared.detector.indicators.pattern import pattern
 from spanwatch_shared.detector.reports import Report
 from spanwatch_shared.errors import InputError
 

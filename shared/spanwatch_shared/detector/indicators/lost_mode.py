@@ -4,19 +4,22 @@ import math
 
 import numpy as np
 
-from spanwatch_shared.bundle.rule import Rule
-from spanwatch_shared.bundle.schema import Baseline
-from spanwatch_shared.detector.indicators import Indicator, Reading, without_alarm
-from spanwatch_shared.detector.measurement import Measurement
+from spanwatch_shared.detector.indicators import Reading, without_alarm
+from spanwatch_shared.detector.indicators.phrases import subject
+from spanwatch_shared.detector.indicators.window_facts import WindowFacts
+
+NAME = "lost_mode"
 
 
-def lost_mode(measurement: Measurement, baseline: Baseline, rule: Rule, *, is_reliable: bool) -> Reading | None:
+def read(facts: WindowFacts) -> Reading | None:
     """Its value is the number of modes lost. Noise takes the faintest first, so a loss counts if a fainter is heard,
     or if the mode's own peak stands far lower.
 
-    It `is_reliable` if the peaks stand as clear of the noise as in the baseline, and the sensor is as it was.
+    It raises an alarm only if the peaks stand as clear of the noise as in the baseline, and the sensor is as it was.
     """
-    tracking, modes = measurement.tracking, baseline.modes
+    tracking = facts.measurement.tracking
+    modes = facts.bundle.baseline.modes
+    rule = facts.bundle.rule
     found = np.isfinite(tracking.ratios)
     if not modes or (tracking.covered.any() and not found.any()):
         return None
@@ -24,7 +27,7 @@ def lost_mode(measurement: Measurement, baseline: Baseline, rule: Rule, *, is_re
         mode = int(displaced[0])
         drop = math.log(modes[mode].frequency_hz / tracking.displaced_hz[mode])
         wait_s = rule.quick_s if modes[mode].always_heard else rule.lasting_s
-        return Reading(Indicator.LOST_MODE, 2 * drop / rule.frequency.pattern, len(displaced), 1, wait_s, mode)
+        return Reading(NAME, 2 * drop / rule.frequency.pattern, len(displaced), 1, wait_s, mode)
     lost = [place for place, mode in enumerate(modes) if mode.always_heard and not (found | tracking.covered)[place]]
     if not found.any():
         # Sharp peaks that no ratio lines up with the baseline's are another structure than the one that it knew.
@@ -34,9 +37,18 @@ def lost_mode(measurement: Measurement, baseline: Baseline, rule: Rule, *, is_re
         lost.sort(key=lambda place: -modes[place].prominence_db)
         counts = modes[lost[0]].prominence_db > faintest
     else:
-        return Reading(Indicator.LOST_MODE, 0.0, 0, 1, rule.lasting_s)
+        return Reading(NAME, 0.0, 0, 1, rule.lasting_s)
     wait_s = rule.lasting_s if found.any() else rule.quick_s
-    loss = Reading(Indicator.LOST_MODE, 1.0 + len(lost), len(lost), 1, wait_s, lost[0])
+    loss = Reading(NAME, 1.0 + len(lost), len(lost), 1, wait_s, lost[0])
     if found.any() and not counts:
         return None
-    return loss if counts and is_reliable else without_alarm(loss)
+    return loss if counts and facts.is_clear else without_alarm(loss)
+
+
+def explain(reading: Reading, facts: WindowFacts) -> str:
+    if np.isnan(facts.measurement.frequencies_hz).all():
+        return "None of the baseline's modes can be found in the spectrum."
+    mode = subject(reading.mode, facts.modes_hz)
+    if np.isfinite(hertz := facts.measurement.tracking.displaced_hz[reading.mode]):
+        return f"{mode} gone from its place, and a peak like it stands at {hertz:#.3g} Hz."
+    return f"{mode} lost, while other modes are still heard."

@@ -8,8 +8,12 @@ import numpy as np
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.bundle.rule import Rule
 from spanwatch_shared.bundle.schema import ShapeModel
-from spanwatch_shared.detector.indicators import Indicator, Reading, reading, without_alarm
+from spanwatch_shared.detector.indicators import Reading, reading, without_alarm
+from spanwatch_shared.detector.indicators.phrases import subject
+from spanwatch_shared.detector.indicators.window_facts import WindowFacts
 from spanwatch_shared.detector.measurement import Measurement
+
+NAME = "shape"
 
 
 def turns_deg(measurement: Measurement, shapes: ShapeModel | None, rule: Rule) -> Floats:
@@ -23,13 +27,22 @@ def turns_deg(measurement: Measurement, shapes: ShapeModel | None, rule: Rule) -
     return np.asarray(np.degrees(np.arcsin(np.minimum(sines, 1))))
 
 
-def shape(turns: Floats, pattern: Reading | None, rule: Rule) -> Reading | None:
+def read(facts: WindowFacts) -> Reading | None:
     """It raises an alarm only for a mode that has moved against the others too, which no sensor's mount can cause."""
-    if np.isnan(turns).all():
+    turns = facts.turns_deg
+    pattern = facts.pattern
+    rule = facts.bundle.rule
+    if not facts.is_as_mounted or np.isnan(turns).all():
         return None
-    limit, moved = rule.least_turn_deg, pattern.mode if pattern and pattern.score > 1 else None
+    limit = rule.least_turn_deg
+    moved = pattern.mode if pattern and pattern.score > 1 else None
     mode = moved if moved is not None and turns[moved] > limit else int(np.fmax(turns, -1).argmax())
-    found = reading(Indicator.SHAPE, float(turns[mode]), rule.watch_share * limit, limit, rule.lasting_s, mode)
+    found = reading(NAME, float(turns[mode]), rule.watch_share * limit, limit, rule.lasting_s, mode)
     if found is None or mode == moved:
         return found
     return without_alarm(found) if found.score > 1 else replace(found, score=0.0)
+
+
+def explain(reading: Reading, facts: WindowFacts) -> str:
+    mode = subject(reading.mode, facts.modes_hz)
+    return f"{mode} {reading.value:.1f}° away from its baseline shape (limit {reading.limit:.1f}°)."

@@ -1,65 +1,115 @@
-"""Frequencies against those of a few minutes before. It needs no thermometer, and works from the first day."""
+"""Frequencies against those of a few minutes before. It needs no thermometer, and works from the first day.
+
+Once a step has passed the limit for `alarm`, what came before it stays the reference until it is undone.
+"""
 
 import math
-from collections import deque
 from collections.abc import Sequence
 
+from spanwatch_shared.arrays import Floats
 from spanwatch_shared.bundle.rule import Rule
-from spanwatch_shared.detector.indicators import Indicator, Reading, reading
-from spanwatch_shared.detector.indicators.frequencies import median_of
+from spanwatch_shared.detector.indicators import ALARM_SCORE, Reading, reading
+from spanwatch_shared.detector.indicators.frequencies import Comparison, Series, median_of, wait_s
+from spanwatch_shared.detector.indicators.phrases import drop_in_percent, subject
+from spanwatch_shared.detector.memory import Memory, Sample, Step
+
+NAME = "sudden_change"
+_CHANCE_SHARE = 0.5
+"""A step must last for several windows, over which chance evens out."""
+_UNDONE_SHARE = 0.5
+"""Of the limit for `alarm`."""
 
 
-class SuddenChange:
-    """Once a step has passed the limit for `alarm`, what came before it stays the reference until it is undone."""
+def read(series: Series, compared: Comparison, memory: Memory, rule: Rule) -> list[Reading | None]:
+    limits = rule.frequency
+    errors = _CHANCE_SHARE * compared.errors[0]
+    ratios = series.ratios
+    if not ratios.shape[1]:  # A model with no modes follows its whole band.
+        ratios = compared.common_change[:, None]
+        errors = errors[[0, 0]]
+    of_all = [math.hypot(limits.sudden_drop, error) for error in errors.tolist()]
+    of_one = [math.hypot(limits.sudden_drop_of_one, error) for error in errors[1:].tolist()]
+    samples = map(Sample, series.times_s.tolist(), ratios.tolist(), series.temperatures_c.tolist())
+    return [_read_one(sample, series.window_s, of_all, of_one, memory, rule) for sample in samples]
 
-    def __init__(self, window_s: float, rule: Rule) -> None:
-        self._window_s, self._rule = window_s, rule
-        self._recent: deque[tuple[float, Sequence[float]]] = deque()
-        self._earlier: deque[tuple[float, Sequence[float]]] = deque()
-        self._held: tuple[list[float], float] | None = None
 
-    def read(self, time_s: float, ratios: Sequence[float], errors: Sequence[float]) -> Reading | None:
-        """`ratios` is each mode's log ratio, or NaN. `errors` is how far chance could move all together, then each."""
-        rule, limits = self._rule, self._rule.frequency
-        # A step must last for several windows, over which chance evens out.
-        errors = [error / 2 for error in errors]
-        self._recent.append((time_s, ratios))
-        while self._recent and self._recent[0][0] <= time_s - self._window_s:
-            self._earlier.append(self._recent.popleft())
-        if not self._earlier:
-            return None
-        while self._earlier[0][0] < self._earlier[-1][0] - limits.sudden_reference_s:
-            self._earlier.popleft()
-        before, drift = self._held or self._reference(time_s)
-        steps = {
-            mode: then - now
-            for mode, (then, now) in enumerate(zip(before, ratios, strict=True))
-            if then - now == then - now
-        }
-        if not steps:
-            return None
+def explain(reading: Reading, changes: Floats, modes_hz: Sequence[float]) -> str:
+    drop = drop_in_percent(reading.value)
+    limit = drop_in_percent(reading.limit)
+    mode = reading.mode if modes_hz else None
+    return f"{subject(mode, modes_hz)} {drop} lower after a sudden change (limit {limit})."
 
-        candidates = [(median_of(steps.values()), math.hypot(limits.sudden_drop, errors[0]) + drift, None)]
-        if len(steps) == 1:
-            [mode] = steps
-            candidates = [(steps[mode], math.hypot(limits.sudden_drop, errors[1 + mode]) + drift, None)]
-        step, alarm, worst = max(
-            *candidates,
-            *(
-                (step, math.hypot(limits.sudden_drop_of_one, errors[1 + mode]) + drift, mode)
-                for mode, step in steps.items()
-            ),
-            key=lambda each: each[0] / each[1],
-        )
-        if step >= alarm:
-            self._held = before, drift
-        elif step < alarm / 2 and len(steps) == len(ratios):
-            self._held = None
-        wait_s = 0.0 if step > limits.grave_drop else rule.lasting_s
-        return reading(Indicator.SUDDEN_CHANGE, step, rule.watch_share * alarm, alarm, wait_s, worst)
 
-    def _reference(self, time_s: float) -> tuple[list[float], float]:
-        """Each mode's median before the window, and how far the weather could have moved it in any gap since."""
-        gap_s = time_s - self._window_s - self._earlier[-1][0]
-        drift = self._rule.frequency.fastest_drift_per_hour * gap_s / 3600
-        return [median_of(column) for column in zip(*(row for _, row in self._earlier), strict=True)], drift
+def _read_one(
+    now: Sample, window_s: float, of_all: Sequence[float], of_one: Sequence[float], memory: Memory, rule: Rule
+) -> Reading | None:
+    """`of_all` is the limit on a common drop as all modes show it, then as each does. `of_one` is each mode's own."""
+    earlier = _remember(now, window_s, memory, rule)
+    if memory.step and _was_a_dip(memory.step, now.time_s, rule):
+        memory.step = None
+    if memory.step:
+        before = memory.step.before
+        drift = memory.step.drift
+    elif earlier:
+        before = _medians(earlier)
+        drift = rule.frequency.fastest_drift_per_hour * (now.time_s - window_s - earlier[-1].time_s) / 3600
+    else:
+        return None
+
+    drops = {mode: then - now.ratios[mode] for mode, then in enumerate(before)}
+    drops = {mode: drop for mode, drop in drops.items() if not math.isnan(drop)}
+    if not drops:
+        return None
+    drop, limit, mode = _worst(drops, of_all, of_one, drift)
+    wait = wait_s(drop, rule.lasting_s, mode is not None, rule)
+    found = reading(NAME, drop, rule.watch_share * limit, limit, wait, mode)
+
+    if found and found.score >= ALARM_SCORE:
+        if memory.step is None:
+            spacing_s = now.time_s - memory.recent[-2].time_s
+            patience_s = max(rule.frequency.sudden_reference_s, rule.least_measurements * spacing_s)
+            memory.step = Step(before, drift, mode, now.time_s, now.time_s, patience_s)
+        memory.step.last_s = now.time_s
+        memory.step.mode = mode
+    elif memory.step and drop < _UNDONE_SHARE * limit and memory.step.mode in (None, *drops):
+        memory.step = None
+    return found
+
+
+def _remember(now: Sample, window_s: float, memory: Memory, rule: Rule) -> list[Sample]:
+    """Keep a measurement, and give those of the last minutes before its window."""
+    recent = memory.recent
+    recent.append(now)
+    count = len(recent) - 1
+    while count and recent[count - 1].time_s > now.time_s - window_s:
+        count -= 1
+    while count and recent[0].time_s < recent[count - 1].time_s - rule.frequency.sudden_reference_s:
+        del recent[0]
+        count -= 1
+    return recent[:count]
+
+
+def _medians(samples: Sequence[Sample]) -> list[float]:
+    if len(samples) == 1:
+        return samples[0].ratios
+    return [median_of(column) for column in zip(*[sample.ratios for sample in samples], strict=True)]
+
+
+def _was_a_dip(step: Step, time_s: float, rule: Rule) -> bool:
+    """Say whether a step ended before it had lasted, so that the weather must not be measured against it for good."""
+    has_lasted = step.last_s - step.first_s >= wait_s(0.0, rule.lasting_s, step.mode is not None, rule)
+    return not has_lasted and abs(time_s - step.last_s) > step.patience_s
+
+
+def _worst(
+    drops: dict[int, float], of_all: Sequence[float], of_one: Sequence[float], drift: float
+) -> tuple[float, float, int | None]:
+    """Find the drop that is largest beside its limit: that drop, the limit, and its mode unless it is common."""
+    if len(drops) == 1:
+        [(only, drop)] = drops.items()
+        return drop, of_all[1 + only] + drift, only
+    worst: tuple[float, float, int | None] = (median_of(drops.values()), of_all[0] + drift, None)
+    for mode, drop in drops.items():
+        if drop / (of_one[mode] + drift) > worst[0] / worst[1]:
+            worst = (drop, of_one[mode] + drift, mode)
+    return worst

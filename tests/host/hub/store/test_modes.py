@@ -18,7 +18,9 @@ from spanwatch_host.hub.api.downloads import reports_csv
 from spanwatch_host.hub.mode_numbers import ModelMode, NodeModel, number_modes
 from spanwatch_host.hub.store import hours, migrations, modes
 from spanwatch_host.hub.store.database import Database
-from spanwatch_shared.detector.indicators.frequencies import common_drop, compare, pattern
+from spanwatch_shared.detector.indicators.common_drop import common_drop
+from spanwatch_shared.detector.indicators.frequencies import compare
+from spanwatch_shared.detector.indicators.pattern import pattern
 from tests.host.hub.storing import NOW, pack, store, write
 from tests.models import small_bundle
 from tests.rig import a_report, a_run, an_entry
