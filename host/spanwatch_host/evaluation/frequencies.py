@@ -29,6 +29,7 @@ MAX_MODES = 100
 MAX_CELLS = 20_000_000
 _BATCH_ROWS = 20_000
 _UNDATED_STEP_S = 3600.0
+_LASTING_S = 3 * 3600.0
 _SLIP_S = 12 * 3600.0
 """Automatic modal identification can take another peak for a mode for hours on end."""
 
@@ -82,7 +83,7 @@ def read_frequencies(path: Path, names: list[str] | None, options: ReadOptions) 
 
 def judge_frequencies(healthy: FrequencyTable, table: FrequencyTable, rule: Rule | None = None) -> Judgement:
     """Fit frequency to temperature on the healthy table, and judge the other's rows in time order."""
-    rule = replace(rule or Rule(), slip_s=_SLIP_S)
+    rule = replace(rule or Rule(), lasting_s=_LASTING_S, slip_s=_SLIP_S)
     _require_alike(healthy, table)
     usual_hz, model = _fit(healthy, rule)
     ratios = np.log(table.frequencies_hz / usual_hz)

@@ -32,6 +32,8 @@ class FrequencyRule:
     """More is allowed for each °C outside the baseline's range. Heat softens concrete, and asphalt more."""
     season_drop: float = 0.042
     """What a season can do to all modes, where there is no thermometer and the baseline has not shown it."""
+    unseen_swing: float = 3.0
+    """With a thermometer, it can do so many times what that left unexplained in the baseline, up to as much."""
     thaw_drop: float = 0.12
     """What a thaw can do, if the baseline was frozen."""
     frost: Frost = "auto"

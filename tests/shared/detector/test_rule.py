@@ -97,7 +97,7 @@ def test_reconstruction_raises_an_alarm_only_if_it_is_reliable_and_was_tried_on_
 
 def test_an_alarm_takes_time_and_several_measurements():
     assert decided([3] * 5) == ["watch"] * 4 + ["alarm"]
-    assert decided([0, 3, 3, 3], step_s=7200)[1:] == ["watch"] * 2 + ["alarm"]
+    assert decided([0.1, 3, 3, 3], step_s=7200)[1:] == ["watch"] * 2 + ["alarm"]
     assert "alarm" not in decided([3, 3, 3, 3, 1.5] * 4)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.bundle.rule import Rule
 from spanwatch_shared.detector.indicators import Reading
-from spanwatch_shared.detector.indicators.frequencies import Comparison, Series, drop_readings, median
+from spanwatch_shared.detector.indicators.frequencies import Comparison, Series, drop_readings, median, wait_s
 from spanwatch_shared.detector.indicators.phrases import drop_in_percent, subject
 from spanwatch_shared.detector.memory import Memory
 
@@ -20,7 +20,16 @@ def read(series: Series, compared: Comparison, memory: Memory, rule: Rule) -> li
 
 def common_drop(compared: Comparison, rule: Rule) -> list[Reading | None]:
     watch, alarm = common_drop_limits(compared, rule)
-    return drop_readings(NAME, -compared.common_change, watch, alarm, _lone_modes(compared), rule.lasting_s, rule)
+    drops = -compared.common_change
+    found = np.isfinite(compared.changes)
+    counts = found.sum(axis=1)
+    lone_modes = [row.index(True) if sum(row) == 1 else None for row in found.tolist()]
+    # One mode whose tracker has slipped moves the median of two, and not that of three.
+    waits_s = [
+        wait_s(drop, rule.lasting_s, count < 3, rule)
+        for drop, count in zip(drops.tolist(), counts.tolist(), strict=True)
+    ]
+    return drop_readings(NAME, drops, watch, alarm, waits_s, lone_modes)
 
 
 def common_drop_limits(compared: Comparison, rule: Rule, *, allow_for_thaw: bool = True) -> tuple[Floats, Floats]:
@@ -32,6 +41,11 @@ def common_drop_limits(compared: Comparison, rule: Rule, *, allow_for_thaw: bool
     watch = np.maximum(rule.watch_share * alarm, (usual + alarm) / 2)
 
     season = np.hypot(limits.season_drop * compared.unseen_share**0.5, usual)
+    # Where the baseline swung more than its thermometer and chance explain, the days that it has not seen will too.
+    unexplained = np.sqrt(np.maximum(expected.below[:, 0] ** 2 - compared.errors[:, 0] ** 2, 0))
+    alarm = np.maximum(
+        alarm, np.minimum(np.hypot(alarm, limits.unseen_swing * compared.unseen_share * unexplained), season)
+    )
     if allow_for_thaw and compared.model.may_be_frozen:
         season = np.maximum(season, limits.thaw_drop * compared.unseen_share)
     alarm = np.where(expected.season_known, alarm, np.maximum(alarm, season))
@@ -56,9 +70,3 @@ def _swing_of_few(compared: Comparison) -> Floats | float:
     counts = np.maximum(found.sum(axis=1), 1)
     swings = np.nan_to_num(median(np.where(found, compared.own_swings, np.nan)))
     return np.asarray(swings * np.sqrt(1 / counts - 1 / found.shape[1]))
-
-
-def _lone_modes(compared: Comparison) -> list[int | None]:
-    """Name the mode of each measurement that has one alone, whose tracker may have slipped."""
-    rows = np.isfinite(compared.changes).tolist()
-    return [found.index(True) if sum(found) == 1 else None for found in rows]

@@ -101,21 +101,20 @@ def median_of_others(values: Floats) -> Floats:
     return median(np.where(np.eye(values.shape[1], dtype=bool), np.nan, values[:, None, :]))
 
 
-def wait_s(drop: float, usual_s: float, is_one_mode: bool, rule: Rule) -> float:
-    """Say how long a drop must last for an alarm."""
-    least_s = rule.slip_s if is_one_mode else 0.0
+def wait_s(drop: float, usual_s: float, can_be_a_slip: bool, rule: Rule) -> float:
+    """Say how long a drop must last for an alarm. It `can_be_a_slip` of the tracker if one mode could make it."""
+    least_s = rule.slip_s if can_be_a_slip else 0.0
     return least_s if drop > rule.frequency.grave_drop else max(least_s, usual_s)
 
 
 def drop_readings(
-    indicator: str, drops: Floats, watch: Floats, alarm: Floats, modes: Iterable[int | None], usual_s: float, rule: Rule
+    indicator: str, drops: Floats, watch: Floats, alarm: Floats, waits_s: Iterable[float], modes: Iterable[int | None]
 ) -> list[Reading | None]:
-    """Score a drop in each measurement. `usual_s` is how long one must last, unless it is grave or of one mode."""
+    """Score a drop in each measurement."""
     scores = to_score(drops, watch, alarm)
     limits = np.where(scores >= ALARM_SCORE, alarm, watch)
+    rows = zip(scores.tolist(), drops.tolist(), limits.tolist(), waits_s, modes, strict=True)
     return [
-        None
-        if math.isnan(drop)
-        else Reading(indicator, score, drop, limit, wait_s(drop, usual_s, mode is not None, rule), mode)
-        for score, drop, limit, mode in zip(scores.tolist(), drops.tolist(), limits.tolist(), modes, strict=True)
+        None if math.isnan(drop) else Reading(indicator, score, drop, limit, wait, mode)
+        for score, drop, limit, wait, mode in rows
     ]

@@ -7,7 +7,14 @@ import numpy as np
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.bundle.rule import Rule
 from spanwatch_shared.detector.indicators import Reading
-from spanwatch_shared.detector.indicators.frequencies import Comparison, Series, drop_readings, median, median_of_others
+from spanwatch_shared.detector.indicators.frequencies import (
+    Comparison,
+    Series,
+    drop_readings,
+    median,
+    median_of_others,
+    wait_s,
+)
 from spanwatch_shared.detector.indicators.phrases import below_or_above, drop_in_percent, subject
 from spanwatch_shared.detector.memory import Memory
 
@@ -44,7 +51,8 @@ def pattern(compared: Comparison, rule: Rule) -> list[Reading | None]:
     chosen = np.arange(len(modes)), modes
     alarm = np.maximum(alarm[chosen] * lowering, usual[chosen] / rule.watch_share**0.5)
     watch = np.maximum(rule.watch_share * alarm, (usual[chosen] + alarm) / 2)
-    return drop_readings(NAME, gaps[chosen], watch, alarm, modes.tolist(), rule.quick_s, rule)
+    waits_s = [wait_s(gap, rule.quick_s, True, rule) for gap in gaps[chosen].tolist()]
+    return drop_readings(NAME, gaps[chosen], watch, alarm, waits_s, modes.tolist())
 
 
 def explain(reading: Reading, changes: Floats, modes_hz: Sequence[float]) -> str:

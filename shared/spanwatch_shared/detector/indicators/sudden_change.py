@@ -61,7 +61,7 @@ def _read_one(
     if not drops:
         return None
     drop, limit, mode = _worst(drops, of_all, of_one, drift)
-    wait = wait_s(drop, rule.lasting_s, mode is not None, rule)
+    wait = wait_s(drop, rule.lasting_s, mode is not None or len(drops) < 3, rule)
     found = reading(NAME, drop, rule.watch_share * limit, limit, wait, mode)
 
     if found and found.score >= ALARM_SCORE:
