@@ -59,7 +59,7 @@ def main():
     chosen, outcomes = parser.parse_args(), {}
     for number in range(chosen.trials):
         for name, span, comparison in trial(np.random.default_rng([chosen.seed, number])):
-            sensor, changed = comparison.location.sensor, comparison.location.changed
+            sensor, changed = comparison.location.sensor, comparison.changed
             outcome = "changed, with no place" if changed else "no change"
             outcome = outcome if sensor is None else "right span" if sensor // 3 == span else "wrong span"
             outcomes.setdefault(name, Counter())[outcome] += 1

@@ -61,6 +61,12 @@ class Side:
     def scores(self) -> Floats:
         return np.array([each.report.score for each in self.scored if each.report.score is not None])
 
+    @property
+    def alarm_share(self) -> float:
+        """Of the reports that have a score. An alarm is also held through minutes that have none."""
+        states = [each.report.state for each in self.scored if each.report.score is not None]
+        return states.count(State.ALARM) / len(states)
+
 
 @dataclass(frozen=True)
 class Evaluation:
@@ -147,10 +153,7 @@ def _figures(healthy: Side, damaged: Side) -> dict[str, Any]:
         "deployed": at_threshold(sound, broken, 1.0),
         "youden": {**at_threshold(sound, broken, youden_threshold(sound, broken)), "uses_labels": True},
         "states": {side.label: Counter(each.report.state.value for each in side.scored) for side in (healthy, damaged)},
-        "alarm_share": {
-            side.label: sum(each.report.state is State.ALARM for each in side.scored) / len(side.scores)
-            for side in (healthy, damaged)
-        },
+        "alarm_share": {side.label: side.alarm_share for side in (healthy, damaged)},
         "healthy_hours": days * 24,
         "false_alarms_per_day": _alarms(healthy) / days,
         "damaged_runs": len(delays),

@@ -17,14 +17,19 @@ HEADER = ("day (UTC) or file", "verdict", "minutes scored", "in watch", "in alar
 class _Period:
     states: Counter[State] = field(default_factory=Counter)
     worst: dict[State, Report] = field(default_factory=dict)
-    scored: int = 0
+    scored_states: Counter[State] = field(default_factory=Counter)
+    """Those of the reports that have a score. A state can be held through minutes that have none."""
+
+    @property
+    def scored(self) -> int:
+        return self.scored_states.total()
 
     @property
     def verdict(self) -> State:
         """`alarm` if any minute is, `watch` if a tenth of the scored ones are, and else the commonest state."""
         if self.states[State.ALARM]:
             return State.ALARM
-        if self.states[State.WATCH] > _WATCH_SHARE * self.scored:
+        if self.scored_states[State.WATCH] > _WATCH_SHARE * self.scored:
             return State.WATCH
         return max(self.states, key=lambda state: self.states[state] * (state is not State.WARMING_UP))
 
@@ -40,7 +45,7 @@ class Verdicts:
             name = each.file if time is None else f"{datetime.fromtimestamp(time - REPORT_S / 2, UTC).date()}"
             period = self._periods.get(name) or self._periods.setdefault(name, _Period())
             period.states[report.state] += 1
-            period.scored += report.score is not None
+            period.scored_states[report.state] += report.score is not None
             if (report.score or 0) >= (period.worst.get(report.state, report).score or 0):
                 period.worst[report.state] = report
             yield each
@@ -57,8 +62,8 @@ class Verdicts:
                 "period": name,
                 "verdict": period.verdict.value,
                 "scored_minutes": period.scored,
-                "watch_minutes": period.states[State.WATCH],
-                "alarm_minutes": period.states[State.ALARM],
+                "watch_minutes": period.scored_states[State.WATCH],
+                "alarm_minutes": period.scored_states[State.ALARM],
                 "highest_score": max(each.score or 0 for each in period.worst.values()) if period.scored else None,
                 "reason": _reason(period),
             }

@@ -45,7 +45,7 @@ class ModalAnalysis:
         return figures | {
             "common_change": _digits(compared.common_change, 3),
             "missing_hz": [_digits(hertz) for hertz in compared.missing_hz],
-            "changed": location.changed,
+            "changed": compared.changed,
             "most_changed": self.most_changed,
             "span": location.span,
             "position_m": location.position_m,

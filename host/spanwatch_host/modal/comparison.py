@@ -7,15 +7,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from spanwatch_host.modal.location import Location, ModalState, locate
-from spanwatch_host.modal.matching import mac, match_modes
+from spanwatch_host.modal.matching import mac, match_surely
 from spanwatch_host.modal.mode_sets import ModeSet
 from spanwatch_host.modal.positions import SensorPosition
 from spanwatch_host.modal.scatter import PARTS
 
-_REACH = 0.12
-"""The same sensors hear the same modes, so one may move this far against the rest with no shape to vouch for it."""
 _FEW_PARTS = math.sqrt((PARTS - 1) / (PARTS - 3))
 """Student's t is this much wider than the normal, for standard errors that come from so few parts."""
+_TEMPERATURE_CHANGE = 0.05
+"""Short of frost, temperature seldom moves all of a structure's frequencies so far."""
+_CLEAR_DB = 7.0
+_CLEAR_DAMPING = 0.03
+"""A mode this prominent and this sharp is not missed by chance. Broad ones come and go with the traffic."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,19 @@ class ModeComparison:
     changes: dict[int, ModeChange]
     """By the place of each present mode that has a match."""
     location: Location
+    is_replaced: bool
+    """Whether a clear mode has gone and another has come, though nothing shows that they are the same one."""
+
+    @property
+    def changed(self) -> bool:
+        """Whether the modes differ by more than their scatter and temperature explain."""
+        return self.location.changed or self.is_replaced or self.is_past_temperature
+
+    @property
+    def is_past_temperature(self) -> bool:
+        """Whether the common change is more than temperature usually makes."""
+        errors = [each.frequency_std for each in self.changes.values() if math.isfinite(each.frequency_std)]
+        return abs(self.common_change) > _TEMPERATURE_CHANGE + 2 * min(errors, default=0)
 
     @property
     def common_change(self) -> float:
@@ -50,9 +66,10 @@ class ModeComparison:
 def compare_modes(
     healthy: ModeSet, present: ModeSet, sensors: Sequence[SensorPosition] | None = None
 ) -> ModeComparison:
-    matches = match_modes(healthy.frequencies_hz, present.frequencies_hz, healthy.shapes, present.shapes, reach=_REACH)
-    before = [place for place, match in enumerate(matches) if match is not None]
-    after = [match for match in matches if match is not None]
+    """Match the present modes to the healthy ones, and judge whether and where they have changed."""
+    pairs = match_surely(healthy.frequencies_hz, present.frequencies_hz, healthy.shapes, present.shapes)
+    before = list(pairs)
+    after = list(pairs.values())
     # Today is one more day, so what counts is the scatter of a healthy day, and not that of the healthy days' mean.
     widening = math.sqrt(min(healthy.days, PARTS))
     ratios = present.frequencies_hz[after] / healthy.frequencies_hz[before]
@@ -63,10 +80,17 @@ def compare_modes(
     location = locate(
         _state(healthy, before, widening),
         _state(present, after, 1.0),
+        damping=np.maximum(healthy.damping[before], present.damping[after]),
         spans=[each.span for each in sensors or ()],
         positions_m=[each.x_m for each in sensors or ()],
     )
-    return ModeComparison(healthy, changes, location)
+    is_replaced = _has_other_clear_mode(healthy, before) and _has_other_clear_mode(present, after)
+    return ModeComparison(healthy, changes, location, is_replaced)
+
+
+def _has_other_clear_mode(modes: ModeSet, matched: list[int]) -> bool:
+    others = [mode for place, mode in enumerate(modes.identification.modes) if place not in matched]
+    return any(mode.prominence_db > _CLEAR_DB and mode.damping < _CLEAR_DAMPING for mode in others)
 
 
 def _state(modes: ModeSet, places: list[int], widening: float) -> ModalState:

@@ -8,12 +8,12 @@ import numpy as np
 from spanwatch_shared.arrays import Floats, Mask
 
 _CHANGED_SIGMAS = 4.5
-"""A change is so many standard errors: of the rise at one sensor, or of all the modes' differences together."""
+"""A change is so many standard errors: of one sensor's rise, of one frequency, or of all differences together."""
 _AHEAD_SIGMAS = 1.0
 """A place is named if its rise is so far ahead of no rise, and of the rise in every other span."""
 _LEAST_RISE = 0.005
 _MOST_SQUARE = 9.0
-"""Of one mode's difference, in standard errors, so that one mode that was mistaken for another decides nothing."""
+"""Of one mode's difference, in standard errors, in the sum over all modes: a shape can be spoilt by a neighbour."""
 
 
 @dataclass(frozen=True)
@@ -57,17 +57,24 @@ def locate(
     healthy: ModalState,
     present: ModalState,
     *,
+    damping: Floats | float = 0.0,
     spans: Sequence[str | None] | None = None,
     positions_m: Sequence[float | None] | None = None,
 ) -> Location:
-    """The likely place of a loss of stiffness. `spans` and `positions_m` have an entry for each sensor."""
-    known = (np.abs(healthy.amplitudes * present.amplitudes) > 0) & np.isfinite(
-        healthy.frequencies_hz * present.frequencies_hz
-    )[:, None]
+    """Find whether the modes have changed, and the likely place of a loss of stiffness.
+
+    `damping` has an entry for each mode. `spans` and `positions_m` have one for each sensor.
+    """
+    ratios = present.frequencies_hz / healthy.frequencies_hz
+    known = (np.abs(healthy.amplitudes * present.amplitudes) > 0) & np.isfinite(ratios)[:, None]
     known &= known.sum(axis=1, keepdims=True) > 1
+    nowhere = np.full(known.shape[1], np.nan)
+    if not np.isfinite(ratios).any():
+        return Location(nowhere, nowhere)
+    shift = float(np.nanmedian(ratios[known.any(axis=1)] if known.any() else ratios))
+    changed = _has_changed(healthy, present, known, shift, damping)
     if not known.any():
-        return Location(*np.full((2, known.shape[1]), np.nan))
-    shift = float(np.median((present.frequencies_hz / healthy.frequencies_hz)[known.any(axis=1)]))
+        return Location(nowhere, nowhere, changed)
     (before, errors_before), (after, errors_after) = (
         _flexibility(healthy, known, 1),
         _flexibility(present, known, shift),
@@ -76,8 +83,10 @@ def locate(
     scales = np.where(known.any(axis=0), np.sqrt(before * before.max()), np.nan)
     rises, steps = (after - before) / scales, np.concatenate([errors_before, errors_after]) / scales
     errors, top = np.linalg.norm(steps, axis=0), int(np.nanargmax(rises))
-    changed = _difference(healthy, present, known, shift) > _CHANGED_SIGMAS
-    if not rises[top] > max((_AHEAD_SIGMAS if changed else _CHANGED_SIGMAS) * errors[top], _LEAST_RISE):
+    # Local damage shows first in the high modes, which then vouch for a faint rise. Low modes that differ plainly,
+    # and yet make no plain rise, show instead that the two days differ by more than either's scatter.
+    is_vouched_for = changed and _low_mode_sigmas(healthy, present, known) < _CHANGED_SIGMAS
+    if not rises[top] > max((_AHEAD_SIGMAS if is_vouched_for else _CHANGED_SIGMAS) * errors[top], _LEAST_RISE):
         return Location(rises, errors, changed)
     span = spans[top] if spans else None
     rivals = [n for n in np.flatnonzero(known.any(axis=0)).tolist() if spans and span and spans[n] != span]
@@ -86,18 +95,32 @@ def locate(
     return Location(rises, errors, True, top, span, positions_m[top] if positions_m else None)
 
 
-def _difference(healthy: ModalState, present: ModalState, known: Mask, shift: float) -> float:
-    """Of all frequencies and shapes together, in standard errors. Higher modes show a change that flexibility hides."""
+def _has_changed(healthy: ModalState, present: ModalState, known: Mask, shift: float, damping: Floats | float) -> bool:
+    """Judge each frequency alone, then all frequencies and shapes together. High modes show what flexibility hides."""
+    changes = np.abs(np.log(present.frequencies_hz / healthy.frequencies_hz / shift))
+    sigmas = changes / (np.hypot(healthy.frequency_scatter, present.frequency_scatter) + 1e-12)
+    # A pole can settle anywhere in a broad peak, so a mode that decides alone must have left its half-power band.
+    if np.any((sigmas > _CHANGED_SIGMAS) & (changes > 2 * damping)):
+        return True
     counts = known.sum(axis=1)
+    of_shapes = _shape_squares(healthy, present, known)
+    # A shape errs mostly by taking in a little of its neighbours, so it has fewer ways to err than it has sensors.
+    freedoms = np.concatenate([np.clip((counts - 1) / 2, 0, 4), np.isfinite(changes)])
+    squares = np.minimum(np.nan_to_num(np.concatenate([of_shapes, sigmas**2])), _MOST_SQUARE)
+    return bool(freedoms @ (squares - 1) > _CHANGED_SIGMAS * np.sqrt(2 * freedoms.sum()))
+
+
+def _shape_squares(healthy: ModalState, present: ModalState, known: Mask) -> Floats:
+    """Measure each shape's difference: its mean square over the sensors, in standard errors."""
     before, after = (np.sqrt(_shares(state, known)) for state in (healthy, present))
     errors = np.hypot(before * healthy.amplitude_scatter, after * present.amplitude_scatter)
-    of_shapes = np.nansum(((after - before) / (errors + 1e-12)) ** 2, axis=1) / np.maximum(counts, 1)
-    changes = np.log(present.frequencies_hz / healthy.frequencies_hz / shift)
-    of_frequencies = (changes / (np.hypot(healthy.frequency_scatter, present.frequency_scatter) + 1e-12)) ** 2
-    # A shape errs mostly by taking in a little of its neighbours, so it has fewer ways to err than it has sensors.
-    freedoms = np.concatenate([np.clip((counts - 1) / 2, 0, 4), counts > 0])
-    squares = np.minimum(np.nan_to_num(np.concatenate([of_shapes, of_frequencies])), _MOST_SQUARE)
-    return float(freedoms @ (squares - 1) / np.sqrt(2 * freedoms.sum()))
+    return np.asarray(np.nansum(((after - before) / (errors + 1e-12)) ** 2, axis=1) / np.maximum(known.sum(axis=1), 1))
+
+
+def _low_mode_sigmas(healthy: ModalState, present: ModalState, known: Mask) -> float:
+    """Measure the shapes' difference in standard errors, with each mode weighted by its part in the flexibility."""
+    weights = np.where(known.any(axis=1), healthy.frequencies_hz**-2.0, 0)
+    return float(np.sqrt(np.average(_shape_squares(healthy, present, known), weights=weights)))
 
 
 def _shares(state: ModalState, known: Mask) -> Floats:

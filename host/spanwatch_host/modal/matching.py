@@ -13,6 +13,17 @@ _SHAPED_CHANNELS = 3
 """On fewer channels, different modes are too often alike for a shape to vouch for one."""
 _SHIFT_COST = 0.75
 """Of the largest common shift, in matches. It is under 1, so that a lone mode can be followed."""
+_MOST_SHIFT = 0.15
+_REACH_ALONE = 0.12
+"""The same sensors hear the same modes, so one may move this far against the rest with no shape to vouch for it."""
+_FURTHEST_SHIFT = 0.75
+"""As a log ratio: all frequencies halved, as when a cable goes slack."""
+_PATTERN_MODES = 3
+"""So many modes must keep their pattern to vouch for a shift past `_MOST_SHIFT`."""
+_RIVAL_FACTOR = 2.5
+"""Another partner is ruled out if it is so many times further off, in frequency or in 1 - MAC."""
+_RIVAL_MARGIN = 0.03
+"""Shapes that differ by less than this in MAC rule out nothing."""
 
 
 def match_modes(
@@ -21,7 +32,7 @@ def match_modes(
     known_shapes: Floats | None = None,
     found_shapes: Floats | None = None,
     *,
-    most_shift: float = 0.15,
+    most_shift: float = _MOST_SHIFT,
     reach: float = _REACH,
 ) -> list[int | None]:
     """For each known mode, its place among the found ones, or None. No found mode is given twice.
@@ -42,6 +53,34 @@ def match_modes(
         if fit > best_fit:
             best_fit, best = fit, pairs
     return [best.get(known) for known in range(len(gaps))]
+
+
+def match_surely(known_hz: Floats, found_hz: Floats, known_shapes: Floats, found_shapes: Floats) -> dict[int, int]:
+    """Pair the modes that the same sensors heard at two times, and leave out each pair that is in doubt.
+
+    Modes may have moved far, together or alone. Returns the place of each found mode, by that of its known one.
+    """
+    pairs: dict[int, int] = {}
+    for most_shift in (_FURTHEST_SHIFT, _MOST_SHIFT):
+        matches = match_modes(known_hz, found_hz, known_shapes, found_shapes, most_shift=most_shift, reach=_REACH_ALONE)
+        pairs = {known: found for known, found in enumerate(matches) if found is not None}
+        if len(pairs) >= _PATTERN_MODES:
+            break
+    if not pairs:
+        return pairs
+    gaps = np.log(found_hz / known_hz[:, None])
+    moves = np.abs(gaps - np.median([gaps[pair] for pair in pairs.items()]))
+    unlike = 1 - mac(known_shapes, found_shapes)
+    return {known: found for known, found in pairs.items() if not _has_rival(known, found, moves, unlike)}
+
+
+def _has_rival(known: int, found: int, moves: Floats, unlike: Floats) -> bool:
+    """Tell whether either mode of a pair has another partner that neither frequency nor shape rules out."""
+    near = moves < _RIVAL_FACTOR * moves[known, found]
+    alike = unlike < _RIVAL_FACTOR * unlike[known, found] + _RIVAL_MARGIN
+    rivals = near & alike
+    rivals[known, found] = False
+    return bool(rivals[known].any() or rivals[:, found].any())
 
 
 def mac(first: Complexes | Floats, second: Complexes | Floats) -> Floats:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from spanwatch_host.modal.analysis import ModalAnalysis
+from spanwatch_host.modal.comparison import ModeComparison
 
 _FEW_DAYS = 4
 
@@ -39,15 +40,36 @@ def findings(analysis: ModalAnalysis) -> list[tuple[str, str]]:
         return lines
     lines.append(("Healthy signal", f"{compared.healthy.seconds / 60:,.1f} minutes"))
     if compared.changes:
-        lines.append(
-            ("Common change", f"{compared.common_change:+.2%}, from temperature or from an even change of stiffness")
-        )
+        lines.append(("Common change", _common_change(compared)))
     if compared.missing_hz:
         lines.append(("Not found again", ", ".join(f"{hertz:.4g}" for hertz in compared.missing_hz) + " Hz"))
+    lines.append(("Changed", _verdict(analysis, compared)))
     lines.append(("Likely place", _place(analysis)))
     if compared.location.changed and compared.healthy.days < _FEW_DAYS:
         lines.append(("Caution", "Healthy days differ too, by more than so few of them can show. Give more."))
     return lines
+
+
+def _common_change(compared: ModeComparison) -> str:
+    if compared.is_past_temperature:
+        return (
+            f"{compared.common_change:+.2%}, from an even change of stiffness, tension or mass, or from frost or a thaw"
+        )
+    return f"{compared.common_change:+.2%}, from temperature or from an even change of stiffness"
+
+
+def _verdict(analysis: ModalAnalysis, compared: ModeComparison) -> str:
+    if not compared.changes:
+        return "No mode matches a healthy one. Check that the structure, the sensors and their order are the same."
+    if compared.is_past_temperature:
+        return "Yes: the common change is more than temperature usually makes."
+    if compared.location.changed:
+        return "Yes: apart from the common change, the modes differ by more than their scatter."
+    if compared.is_replaced:
+        return "Yes: a clear mode was not found again, and another has no match among the healthy ones."
+    if len(compared.changes) == 1 and len(analysis.channels) == 1:
+        return "Cannot tell: one frequency alone does not part a change of stiffness from one of temperature."
+    return "No: apart from the common change, the matched modes differ by no more than their scatter."
 
 
 def _place(analysis: ModalAnalysis) -> str:
@@ -55,12 +77,8 @@ def _place(analysis: ModalAnalysis) -> str:
     location = analysis.comparison.location
     if len(analysis.channels) == 1:
         return "One channel cannot show a place."
-    if not analysis.comparison.changes:
-        return "No mode matches a healthy one. Check that the structure, the sensors and their order are the same."
-    if not location.changed:
-        return "None: apart from the common change, the modes differ by no more than their scatter."
     if (top := location.sensor) is None:
-        return "Cannot tell: the modes have changed by more than their scatter, but no place stands out."
+        return "Cannot tell: no place stands out." if analysis.comparison.changed else "None."
     where = f"Near {analysis.channels[top]}" + (f", span {location.span}" if location.span else "")
     where += "" if location.position_m is None else f", at {location.position_m:g} m"
     rise = _with_error(location.rises[top], location.errors[top], 1, 100)

@@ -46,4 +46,22 @@ def test_what_was_not_measured_is_left_out():
     found = locate(state(0), present, spans=SPANS)
     assert (found.span, found.ranking[-1]) == ("C", 0)
     present.amplitudes[:, 2:] = np.nan
-    assert not locate(state(0), present).changed
+    found = locate(state(0), present)
+    assert (found.changed, found.sensor) == (True, None)
+
+
+@pytest.mark.parametrize("sensors", [1, 3])
+@pytest.mark.parametrize("drop, changed", [(0.077, True), (0.003, False)])
+def test_one_frequency_alone_can_show_a_change(sensors, drop, changed):
+    healthy = ModalState(np.array([3.0, 7.0, 27.0]), np.ones((3, sensors)), 0.002, 0.02)
+    present = ModalState(healthy.frequencies_hz * [1, 1, 1 - drop], healthy.amplitudes, 0.002, 0.02)
+    assert locate(healthy, present, damping=0.02).changed is changed
+
+
+def test_a_faint_rise_names_no_place_when_the_lowest_shape_differs_far_past_its_scatter():
+    scatter = np.array([[0.001], [0.05]])
+    healthy = ModalState(np.array([4.0, 5.0]), np.ones((2, 4)), 0.001, scatter)
+    moved = [[1.03, 0.97, 1.02, 0.98], [1.1, 1, 1, 1]]
+    found = locate(healthy, ModalState(np.array([4.0, 4.9]), np.array(moved), 0.001, scatter))
+    assert 1 < found.sigmas[0] < 3
+    assert (found.changed, found.sensor) == (True, None)

@@ -12,6 +12,7 @@ from benchmarks.place import record
 from spanwatch_host.modal.positions import SensorPosition, sensors_at
 from spanwatch_host.simulation.beam import Beam, Damage, find_modes
 from tests.commands import spanwatch
+from tests.host.modal.signals import cable, cable_hz
 from tests.structures import Structure
 
 BARE = {"rate_hz": 100, "unit": "m/s2"}
@@ -59,8 +60,28 @@ def test_one_channel_follows_a_mode_that_drops_alone_but_shows_no_place(tmp_path
     damaged, healthy = Structure().times(0.92, 1, 1, 1).samples(20)[:, 2], Structure().samples(20, 1)[:, 2]
     modes = sw.identify_modes(damaged, against=healthy, **BARE)
     assert modes.to_frame()["change"].tolist() == pytest.approx([-0.08, 0, 0, 0], abs=0.01)
+    assert modes.summary["changed"]
     assert "One channel cannot show a place" in repr(modes)
     modes.save(tmp_path / "m.html")
+
+
+@pytest.mark.parametrize("ratio, changed", [(0.9, True), (0.75, True), (0.98, False)])
+def test_a_cable_that_loses_tension_has_changed_in_every_mode(ratio, changed):
+    hertz = cable_hz(1.1, 12)
+    modes = sw.identify_modes(cable(ratio * hertz, minutes=10), against=cable(hertz, minutes=10, seed=1), **BARE)
+    assert modes.to_frame()["change"].tolist() == pytest.approx([ratio - 1] * 12, abs=0.005)
+    assert (modes.summary["changed"], modes.most_changed) == (changed, [])
+
+
+@pytest.mark.parametrize("channels", [[0, 1, 2], [2]])
+def test_a_mode_that_drops_past_its_neighbour_is_a_change(channels):
+    healthy, damaged = (
+        Structure(hertz=(3.0, 7.0, third_hz, 12.0), damping=(0.005,) * 4).samples(20, seed)[:, channels]
+        for seed, third_hz in enumerate((7.3, 6.75))
+    )
+    modes = sw.identify_modes(damaged, against=healthy, **BARE)
+    assert modes.summary["changed"]
+    assert "no more than their scatter" not in repr(modes)
 
 
 def test_a_triaxial_sensor_is_one_node_with_its_directions(tmp_path):
