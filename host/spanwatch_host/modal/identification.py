@@ -91,8 +91,6 @@ def _resolve(spectra: CrossSpectra, octave: Octave, loads: Sequence[Load]) -> _O
     # A merged pole can pass for a swell, and a poorly fitted one for a tone, so this octave's own stay in doubt.
     settled = [*loads, *(load for load in best.loads if load.kind is LoadKind.PACE)]
     summits_hz = [hertz for hertz in find_summits(spectra, octave) if not _under(hertz, settled)]
-    if len(summits_hz) < 2:
-        return best
     for scale in _MODEL_SCALES:
         larger = replace(octave, model_scale=scale)
         if _explained(summits_hz, best.peaks) == len(summits_hz) or larger.lag_count == octave.lag_count:
@@ -105,6 +103,8 @@ def _resolve(spectra: CrossSpectra, octave: Octave, loads: Sequence[Load]) -> _O
 
 def _explained(summits_hz: Sequence[float], peaks: Sequence[Peak]) -> int:
     """Count the summits that have a mode of their own."""
+    if not summits_hz:
+        return 0
     explained = set()
     for peak in peaks:
         gaps = np.abs(np.log(np.divide(summits_hz, peak.frequency_hz)))

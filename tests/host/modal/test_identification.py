@@ -97,12 +97,13 @@ def test_a_swell_of_waves_is_no_mode_and_a_slow_mode_is_no_swell(seed):
     [
         (1.14, 12, {}),
         (0.45, 20, {}),
+        (0.94, 12, {}),
         (1.3, 12, {"places": (0.04,)}),
         (1.0, 12, {"damping": 0.012}),
         (0.9, 12, {"damping": 0.001, "seed": 102}),
         (1.05, 12, {"rate_hz": 40}),
     ],
-    ids=["twelve", "twenty", "one channel", "with a damper", "bare", "slow logger"],
+    ids=["twelve", "twenty", "one past an octave", "one channel", "with a damper", "bare", "slow logger"],
 )
 def test_every_mode_of_a_long_cable_is_found_with_its_scatter(first_hz, count, options):
     true_hz = cable_hz(first_hz, count)
