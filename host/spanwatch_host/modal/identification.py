@@ -90,12 +90,17 @@ def _resolve(spectra: CrossSpectra, octave: Octave, loads: Sequence[Load]) -> _O
     best = _fit(spectra, octave, loads)
     # A merged pole can pass for a swell, and a poorly fitted one for a tone, so this octave's own stay in doubt.
     settled = [*loads, *(load for load in best.loads if load.kind is LoadKind.PACE)]
-    summits_hz = [hertz for hertz in find_summits(spectra, octave) if not _under(hertz, settled)]
+    nearby_hz = find_summits(spectra, octave)
+    low_hz, high_hz = octave.band_hz
+    summits_hz = [hertz for hertz in nearby_hz if low_hz < hertz < high_hz and not _under(hertz, settled)]
     for scale in _MODEL_SCALES:
         larger = replace(octave, model_scale=scale)
-        if _explained(summits_hz, best.peaks) == len(summits_hz) or larger.lag_count == octave.lag_count:
+        if octave.can_part(nearby_hz) or larger.lag_count == octave.lag_count:
             break
-        fit = _fit(spectra, larger, loads)
+        if _explained(summits_hz, best.peaks) == len(summits_hz):
+            break
+        octave = larger
+        fit = _fit(spectra, octave, loads)
         if _explained(summits_hz, fit.peaks) > _explained(summits_hz, best.peaks):
             best = fit
     return best
@@ -188,9 +193,7 @@ def _peak(
     cluster: Poles, shares: Floats, spectra: CrossSpectra, octave: Octave, loads_hz: Sequence[tuple[float, float]]
 ) -> Peak:
     frequency_hz, damping, share = np.median([cluster.frequencies_hz, cluster.damping, shares], axis=1).tolist()
-    return Peak(
-        frequency_hz, damping, _real(cluster.shapes), share, spectra, loads_hz, octave.lag_count / octave.rate_hz
-    )
+    return Peak(frequency_hz, damping, _real(cluster.shapes), share, spectra, loads_hz, octave.lags_s)
 
 
 def _real(shapes: Complexes) -> Floats:

@@ -17,6 +17,10 @@ _HEADROOM = 1.6
 BLOCK_ROWS = 24
 FIRST_LAG = 3
 ORDERS = range(4, 37, 2)
+_BESIDE = 1.25
+"""Peaks up to this factor outside an octave can merge with its own."""
+_PARTING_BEATS = 4.0
+"""Lags that span so many beats of two peaks are long enough to part them."""
 _SUMMIT_HEIGHT = 4.0
 """A summit stands so many times over the valley on each side."""
 _SUMMIT_SMOOTHING = 0.004
@@ -52,6 +56,14 @@ class Octave:
         return max(min(wanted, round(self.longest_s / 2 * self.rate_hz)), 8) + FIRST_LAG
 
     @property
+    def lags_s(self) -> float:
+        return self.lag_count / self.rate_hz
+
+    def can_part(self, frequencies_hz: Floats) -> bool:
+        """Tell whether its lags are long enough for peaks at these frequencies, lowest first."""
+        return bool(np.all(np.diff(frequencies_hz) * self.lags_s > _PARTING_BEATS))
+
+    @property
     def orders(self) -> range:
         return range(ORDERS.start * self.model_scale, ORDERS.stop * self.model_scale, ORDERS.step * self.model_scale)
 
@@ -71,13 +83,13 @@ def octaves(spectra: CrossSpectra) -> list[Octave]:
 
 
 def find_summits(spectra: CrossSpectra, octave: Octave) -> Floats:
-    """Find the frequencies of the peaks that anyone would see in the octave's spectrum, whatever makes them."""
+    """Find the frequencies of the peaks that anyone would see in the octave and beside it, whatever makes them."""
     power = np.sum(spectra.power[:, : octave.bin_count] / spectra.scales[:, None] ** 2, axis=0)
     sigma_bins = max(_SUMMIT_SMOOTHING * octave.high_hz * PADDED_S, 1)
     power = smoothed(power, sigma_bins)
     places = 1 + np.flatnonzero((power[1:-1] > power[:-2]) & (power[1:-1] >= power[2:]))
     low_hz, high_hz = octave.band_hz
-    places = places[(places > low_hz * PADDED_S) & (places < high_hz * PADDED_S)]
+    places = places[(places > low_hz / _BESIDE * PADDED_S) & (places < high_hz * _BESIDE * PADDED_S)]
     return np.array([place / PADDED_S for place in places if _is_summit(power, place)])
 
 
