@@ -90,7 +90,7 @@ def find_summits(spectra: CrossSpectra, octave: Octave) -> Floats:
     places = 1 + np.flatnonzero((power[1:-1] > power[:-2]) & (power[1:-1] >= power[2:]))
     low_hz, high_hz = octave.band_hz
     places = places[(places > low_hz / _BESIDE * PADDED_S) & (places < high_hz * _BESIDE * PADDED_S)]
-    return np.array([place / PADDED_S for place in places if _is_summit(power, place)])
+    return np.array([place / PADDED_S for place in places.tolist() if _is_summit(power, place)])
 
 
 def _is_summit(power: Floats, place: int) -> bool:

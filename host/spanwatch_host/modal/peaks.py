@@ -101,13 +101,15 @@ class Peak:
         """
         envelopes, step_s = self.envelopes(_LATE_REACH_HZ)
         early = _NOISE_MEMORY_STEPS
-        late = 2 * envelopes.shape[1] // 3
+        late: int = 2 * envelopes.shape[1] // 3
         if late < 2 * early:
             return math.inf
         kept = _coherence(envelopes, late)
         if kept < _LEAST_COHERENCE:
             return math.inf
-        return math.log(_coherence(envelopes, early) / kept) / (2 * np.pi * self.frequency_hz * (late - early) * step_s)
+        return math.log(_coherence(envelopes, early) / kept) / (
+            2 * math.pi * self.frequency_hz * (late - early) * step_s
+        )
 
     def skirt(self, half_width_hz: float) -> float:
         """The power at three half-widths from the top, over that at the top: the geometric mean of the two sides."""
