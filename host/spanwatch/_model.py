@@ -54,6 +54,23 @@ class Model:
         rows = [(mode.frequency_hz, mode.damping, *(mode.shape or [None] * len(channels))) for mode in modes]
         return pd.DataFrame(rows, pd.RangeIndex(1, len(modes) + 1, name="mode"), ["frequency_hz", "damping", *channels])
 
+    @property
+    def detects(self) -> "pd.DataFrame | None":
+        """The least drops of frequency that it detects, as ratios: 0.02 is 2%. None if an older release built it.
+
+        The row `even` is for all modes together, and the numbered rows for each mode alone. `watch` and `alarm` are
+        for a lasting drop, and `watch_after_s` and `alarm_after_s` say how soon. The columns `quick_*` leave out the
+        indicator that needs days, and `sudden_*` are for a drop that comes at once. NaN means that no drop does it.
+
+        >>> model.detects.loc["even", "alarm"]
+        """
+        import pandas as pd
+
+        if (detects := self.summary["detects"]) is None:
+            return None
+        table = pd.json_normalize([{"frequency_hz": None, **detects["even"]}, *detects["modes"]], sep="_")
+        return table.astype(float).set_axis(pd.Index(["even", *range(1, len(table))], name="mode"))
+
     def score(self, data: Any, *, engine: str = "auto", progress: Progress = silent, **reading: Any) -> "pd.DataFrame":
         """A row for each minute, with the columns of `spanwatch score`. A score of 1 is `watch`, and 2 is `alarm`.
 

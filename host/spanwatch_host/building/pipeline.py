@@ -1,10 +1,11 @@
-"""The main job: train, prune, fine-tune, export and calibrate."""
+"""The main job: train, prune, fine-tune, export, calibrate and test."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 from numpy.random import Generator
 
+from spanwatch_host.building.detects.trials import with_detects
 from spanwatch_host.building.plan import FeatureChoice, Plan, plan_of
 from spanwatch_host.building.preparation import Prepared, prepare, prepare_like
 from spanwatch_host.building.reconstruction import largest_disagreement
@@ -41,8 +42,10 @@ def build(recordings: Sequence[Recording], plan: Plan, rng: Generator, progress:
     progress(f"Training on {len(prepared.rows.training):,} rows")
     base = fit(first, prepared.rows, plan.training, rng, progress)
     if plan.pruning:
-        return _shrunk(prepared, base, plan.pruning, rng, progress)
-    return make_bundle(prepared, base, base, progress)
+        bundle = _shrunk(prepared, base, plan.pruning, rng, progress)
+    else:
+        bundle = make_bundle(prepared, base, base, progress)
+    return with_detects(bundle, prepared, progress)
 
 
 def with_own_window(plan: Plan, progress: Progress = silent) -> Plan:
@@ -59,10 +62,10 @@ def with_own_window(plan: Plan, progress: Progress = silent) -> Plan:
 def prune_bundle(
     bundle: Bundle, recordings: Sequence[Recording], pruning: Pruning, rng: Generator, progress: Progress = silent
 ) -> Bundle:
-    """A smaller bundle, calibrated anew."""
+    """A smaller bundle, calibrated and tested anew."""
     prepared = prepare_like(for_model(recordings, bundle), bundle, rng, progress)
     prepared.origin["plan"] = replace(plan_of(bundle), pruning=pruning).record
-    return _shrunk(prepared, from_stored(bundle.network), pruning, rng, progress)
+    return with_detects(_shrunk(prepared, from_stored(bundle.network), pruning, rng, progress), prepared, progress)
 
 
 def _shrunk(prepared: Prepared, base: Autoencoder, pruning: Pruning, rng: Generator, progress: Progress) -> Bundle:
@@ -90,6 +93,7 @@ def make_bundle(
     """Export a network, with int8 weights if its scores allow, and calibrate it through that export.
 
     `integer_tflite` is the network's full-integer file, which is then used whatever it does to the scores.
+    A bundle that is meant for users goes through `with_detects` next.
     """
     progress("Exporting and calibrating")
     if isinstance(network, Network):

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
+from spanwatch_host.building.detects import statement
+from spanwatch_host.building.detects.trials import with_detects
 from spanwatch_host.building.pipeline import make_bundle
 from spanwatch_host.building.preparation import prepare_like
 from spanwatch_host.building.summary import summarise
@@ -34,7 +36,7 @@ def quantise(
     # The threshold belongs to the integer file, so that is what any other engine has to match.
     probe = result.self_test.inputs
     self_test = SelfTest(probe, litert_engine(result.tflite).run(probe))
-    result = replace(result, origin=result.origin | kept, self_test=self_test)
+    result = with_detects(replace(result, origin=result.origin | kept, self_test=self_test), prepared, progress)
 
     scores, losses, inputs = [], [], prepared.rows.validation
     for each in (bundle, result):
@@ -50,6 +52,7 @@ def quantise(
         "spans_over_threshold": [int((each > 1).sum()) for each in scores],
         "median_score_change": round(float(np.median(changes)), 4),
         "largest_score_change": round(float(changes.max()), 4),
+        "detects": statement.figures(result),
     }
 
 
@@ -61,4 +64,5 @@ def in_words(figures: dict[str, Any]) -> list[tuple[str, str]]:
         ("Threshold", "{} times the usual healthy error before, {} now".format(*figures["threshold"])),
         ("Scores", f"moved by {changes}, on {figures['spans']} held-out healthy windows"),
         ("Over the threshold", "{} of those before, {} now".format(*figures["spans_over_threshold"])),
+        *statement.in_words(figures["detects"]),
     ]

@@ -1,14 +1,12 @@
 """A bundle's figures, and the same in words."""
 
-import math
 import zlib
 from collections.abc import Iterable
 from typing import Any
 
+from spanwatch_host.building.detects import statement
 from spanwatch_shared.bundle import Bundle
 from spanwatch_shared.bundle.network import Network, parameter_count
-from spanwatch_shared.detector.indicators.common_drop import common_drop_limits
-from spanwatch_shared.detector.indicators.frequencies import compare
 
 _LITTLE_HEARD = 0.5
 _PRUNING_IN_WORDS = {
@@ -27,8 +25,6 @@ def fingerprint(rms: Iterable[float | None], peak: Iterable[float | None]) -> in
 def summarise(bundle: Bundle) -> dict[str, Any]:
     spectrum, baseline, network = bundle.spectrum, bundle.baseline, bundle.network
     frequencies = baseline.frequencies
-    warmest = compare(frequencies, frequencies.centres[:, -1:].T, frequencies.knots_c[-1:], 1.0, bundle.rule)
-    watch, alarm = (round(-math.expm1(-limit[0]), 4) for limit in common_drop_limits(warmest, bundle.rule))
     return {
         **{name: value for name, value in bundle.origin.items() if name != "fingerprints"},
         "model_id": bundle.model_id,
@@ -42,9 +38,7 @@ def summarise(bundle: Bundle) -> dict[str, Any]:
         "damping": [mode.damping for mode in baseline.modes],
         "days": round(frequencies.days),
         "temperatures_c": frequencies.range_c,
-        "watch_fall": watch,
-        "alarm_fall": alarm,
-        "alarm_sudden_fall": bundle.rule.frequency.sudden_drop,
+        "detects": statement.figures(bundle),
         "decision_s": bundle.decision_s,
         "widths": list(network.widths),
         "parameters": network.parameter_count,
@@ -83,10 +77,7 @@ def in_words(figures: dict[str, Any]) -> list[tuple[str, str]]:
         "Held-out loss": f"{f['loss']:.4g} (base {f['base_loss']:.4g})",
         "Files": f"TFLite {f['tflite_bytes'] / 1000:.1f} KB with {f['tflite_weights']} weights, "
         f"ONNX {f['onnx_bytes'] / 1000:.1f} KB",
-        "Watch": f"when all frequencies are {f['watch_fall']:.1%} low, or the signal differs from the baseline "
-        f"{f['threshold']:.3g} times as much as usual",
-        "Alarm": f"when all frequencies drop {f['alarm_sudden_fall']:.0%} within minutes or {f['alarm_fall']:.1%} "
-        "slowly, when one mode drops against the others, or when a mode is lost",
+        **dict(statement.in_words(f["detects"])),
         "Warning": _warning(f),
         "Provisional": "The baseline has under a week of dated signal, so its limits are wide. Extend it."
         * f["provisional"],

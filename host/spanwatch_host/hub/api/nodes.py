@@ -8,6 +8,7 @@ from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request, Res
 from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 
+from spanwatch_host.hub import models
 from spanwatch_host.hub.api.downloads import reports_csv
 from spanwatch_host.hub.api.exchange import Listing, as_json, attachment, body, json_body, takes
 from spanwatch_host.hub.fleet_search import matching
@@ -58,8 +59,10 @@ def list_nodes(hub: Hub, listing: Listing, structure: str | None = None, q: str 
 
 
 @router.get("/nodes/{node}")
-def show_node(found: Node) -> Response:
-    return as_json(found)
+def show_node(found: Node, hub: Hub) -> Response:
+    """`detects` is as in `spanwatch inspect --json`; null if the hub does not hold the model, or it was not tested."""
+    model = models.running_on(hub.site, found)
+    return as_json({**found, "detects": model and model["detects"]})
 
 
 @router.get("/nodes/{node}/reports.csv")

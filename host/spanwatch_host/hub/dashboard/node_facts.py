@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from spanwatch_host.building.detects import statement
 from spanwatch_host.building.summary import in_words
 from spanwatch_host.hub.models import Figures
 from spanwatch_shared.detector.reports import Report
@@ -32,6 +33,20 @@ def bands(found: tuple[float, Report] | None) -> Bands | None:
     return Bands(time, rows, max(shares), rows[shares.index(max(shares))][:2])
 
 
+@dataclass(frozen=True)
+class Detection:
+    headings: tuple[str, ...]
+    rows: list[tuple[str, str, str]]
+    improvements: str
+
+
+def detection(model: Figures | None) -> Detection | None:
+    """Give the table of what a model detects, if it was tested."""
+    if not model or not model["detects"]:
+        return None
+    return Detection(statement.HEADINGS, statement.rows(model["detects"]), statement.improvements(model["detects"]))
+
+
 def of_model(model: Figures | None) -> list[tuple[str, str]]:
     """Nothing, for a bundle that does not say how it was built."""
     with suppress(KeyError):
@@ -43,6 +58,9 @@ def facts(node: dict[str, Any], model: Figures | None) -> list[tuple[str, str]]:
     status = node["status"]
     model_id = status.get("model_id", "")
     lines = of_model(model) or [("Model", model_id or ("None yet." if status else "The node has not said."))]
+    if model and model["detects"]:
+        in_table = dict(statement.in_words(model["detects"]))
+        lines = [(name, text) for name, text in lines if name not in in_table]
     if status.get("version"):
         machine = [f"Spanwatch {status['version']}", status.get("engine"), f"clock {status.get('clock') or 'unknown'}"]
         machine += [

@@ -56,6 +56,7 @@ def node_page(request: Request, hub: Hub, found: Node, capture_page: Page = 1) -
         commands=_commands(hub, node) if hub.builds.lacks else None,
         site_folder=quote(str(hub.site.folder)),
         facts=node_facts.facts(found, standing.model),
+        detection=node_facts.detection(standing.model),
         built_facts=node_facts.of_model(standing.built),
         flashes=list(map(hub.dispatcher.with_progress, standing.flashes[::-1][:LATEST])),
         history=standing.history[::-1][:LATEST],

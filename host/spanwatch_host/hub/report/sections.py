@@ -9,6 +9,7 @@ import plotly.graph_objects as go
 from markupsafe import Markup
 from plotly.subplots import make_subplots
 
+from spanwatch_host.building.detects import statement
 from spanwatch_host.hub.api.downloads import rows_csv
 from spanwatch_host.hub.local_time import as_end, in_local, zone_at
 from spanwatch_host.hub.report.findings import Findings, NodeFindings
@@ -38,6 +39,7 @@ def of_monitoring(found: Findings) -> Iterator[Section]:
     yield tabled("Nodes", "As this report is issued.", ["Node", "State", "Last heard", "Why"], rows)
     yield from _data(found.installed)
     yield from _trends(found.installed)
+    yield from _detects(found.installed)
     yield from _alerts(found)
 
 
@@ -106,6 +108,24 @@ def _trends(installed: list[NodeFindings]) -> Iterator[Section]:
         if each.series.count("score").any() or each.trends:
             text = "The lowest and the highest at each time. A mode's limits hold if it drops alone."
             yield Section(f"{each.node['id']} over time", text, figure=_plot(each))
+
+
+def _detects(installed: list[NodeFindings]) -> Iterator[Section]:
+    models = {each.node["id"]: each.model["detects"] for each in installed if each.model}
+    if not models:
+        return
+    tested = {node: detects for node, detects in models.items() if detects}
+    sentences = [
+        "The least lasting drop of frequency that gives each state, and how soon, as tested on each model's own "
+        "healthy signal. A smaller drop can pass as healthy, and so can damage that lowers no frequency."
+    ]
+    for node, detects in tested.items():
+        if advice := statement.improvements(detects):
+            sentences.append(f"{node} would detect smaller drops with {advice}.")
+    if untested := [node for node in models if node not in tested]:
+        sentences.append(f"The model of {', '.join(untested)} is from an older release, and was not tested.")
+    rows = [[node, *row] for node, detects in tested.items() for row in statement.rows(detects)]
+    yield tabled("What the models detect", " ".join(sentences), ["Node", *statement.HEADINGS], rows)
 
 
 def _plot(found: NodeFindings) -> go.Figure:

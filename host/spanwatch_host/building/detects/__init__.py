@@ -1,0 +1,1 @@
+"""What a model detects: `trials` measures it, and `statement` says it."""

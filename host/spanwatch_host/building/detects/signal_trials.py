@@ -1,0 +1,146 @@
+"""Trials of the whole detector, on a few minutes of held-out signal whose frequencies have been lowered."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import numpy as np
+
+from spanwatch_host.building.changes import AllModes, Change, OneMode
+from spanwatch_host.building.detects.search import ALARM_SCORE, GREATEST_DROP, MARGIN, WATCH_SCORE, Search
+from spanwatch_host.recordings import Recording
+from spanwatch_host.recordings.finding import between
+from spanwatch_host.recordings.streams import raw_minutes
+from spanwatch_shared.arrays import Floats
+from spanwatch_shared.blocks import Block
+from spanwatch_shared.bundle import Bundle
+from spanwatch_shared.bundle.detects import LeastDrop
+from spanwatch_shared.bundle.engines import Engine
+from spanwatch_shared.detector import Detector
+from spanwatch_shared.detector.measurement import Measurement
+from spanwatch_shared.detector.reports import Report, State
+from spanwatch_shared.signal.minutes import MINUTE_S, RawMinute
+
+_USUAL_DAMPING = 0.02
+"""For a mode of an older bundle, which has none."""
+_MOST_REPORTS = 60
+"""An alarm that has not come after so many is taken not to come."""
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Unbroken signal."""
+
+    block: Block
+    pause_s: float
+    """How long nothing is recorded after it."""
+
+
+def read_pieces(recordings: Sequence[Recording], windows: Sequence[Measurement]) -> list[Piece]:
+    """Read the signal of these windows again. Of dated recordings, only those that hold it are opened."""
+    minutes = [minute for each in windows for minute in each.window.minutes]
+    times = [minute.time for minute in minutes if minute.time is not None]
+    is_dated = len(times) == len(minutes) and all(each.start is not None for each in recordings)
+    ends_s = np.array(times if is_dated else [minute.end_s for minute in minutes])
+    if is_dated:
+        since, until = (datetime.fromtimestamp(each, UTC) for each in (ends_s.min() - MINUTE_S, ends_s.max()))
+        starts = [each.start or 0.0 for each in recordings]
+        first = max((start for start in starts if start <= since.timestamp()), default=min(starts))
+        recordings = between([each for each in recordings if (each.start or 0.0) >= first], since, until)
+    runs: list[list[RawMinute]] = []
+    for _, raw in raw_minutes(recordings):
+        end_s = raw.time if is_dated and raw.time is not None else raw.end_s
+        if np.abs(ends_s - end_s).min() <= MINUTE_S / 2 and raw.samples.size:
+            if not runs or raw.first or raw.end_s - runs[-1][-1].end_s > 1.5 * MINUTE_S:
+                runs.append([])
+            runs[-1].append(raw)
+        if end_s >= ends_s.max():
+            break
+    pauses_s = [max(_start_s(later[0]) - run[-1].end_s, 0.0) for run, later in itertools.pairwise(runs)]
+    pauses_s.append(float(np.median(pauses_s or [0.0])))
+    return [Piece(_joined(run), pause_s) for run, pause_s in zip(runs, pauses_s, strict=True)]
+
+
+def _start_s(raw: RawMinute) -> float:
+    return float(raw.end_s - raw.samples.shape[1] / raw.rate_hz)
+
+
+def _joined(run: Sequence[RawMinute]) -> Block:
+    first = run[0]
+    samples = np.concatenate([raw.samples for raw in run], axis=1).T
+    time = None if first.time is None else first.time - (first.end_s - _start_s(first))
+    return Block(samples, first.rate_hz, time, temperature_c=run[len(run) // 2].temperature_c)
+
+
+class SignalTrials:
+    """Of one mode, which stands at `frequencies_hz[mode]` in these pieces, or of all modes if `mode` is None."""
+
+    def __init__(
+        self, bundle: Bundle, engine: Engine, pieces: Sequence[Piece], frequencies_hz: Floats, mode: int | None
+    ) -> None:
+        self._bundle = bundle
+        self._engine = engine
+        self._pieces = pieces
+        self._healthy_hz = frequencies_hz
+        self._mode = mode
+        self._changes = [self._change(piece.block) for piece in pieces]
+        self._followed: dict[float, float] = {}
+        self._first_score_s = bundle.decision_s
+
+    def least_drop(self, guess: float) -> LeastDrop:
+        """Search by the median score, and then run on until the detector has really raised its alarm."""
+        search = Search(self._score, guess)
+        watch = search.least(WATCH_SCORE)
+        if watch is None:
+            return LeastDrop(None, None)
+        alarm = search.least(ALARM_SCORE)
+        alarm_after_s = None
+        while alarm and (alarm_after_s := self._alarm_after_s(MARGIN * alarm)) is None:
+            alarm = alarm * MARGIN**2 if alarm * MARGIN**2 < GREATEST_DROP else None
+        return LeastDrop(watch, alarm, self._first_score_s, alarm_after_s)
+
+    @property
+    def followed_share(self) -> float:
+        """The share of the least drop tried that the tracker measured. It is 0 if the tracker lost the mode."""
+        return self._followed[min(self._followed)]
+
+    def _change(self, block: Block) -> Change:
+        if self._mode is None:
+            return AllModes(block.samples)
+        damping = self._bundle.baseline.modes[self._mode].damping or _USUAL_DAMPING
+        return OneMode(block.samples, block.rate_hz, float(self._healthy_hz[self._mode]), damping)
+
+    def _score(self, drop: float) -> float:
+        scored = [report for report in self._reports(drop, rounds=1) if report.score is not None]
+        self._followed[drop] = self._measured_drop(scored) / drop
+        if not scored:
+            return 0.0
+        self._first_score_s = scored[0].end_s
+        return float(np.median([report.score or 0.0 for report in scored]))
+
+    def _measured_drop(self, reports: Sequence[Report]) -> float:
+        rows = [report.frequencies_hz for report in reports if report.frequencies_hz]
+        drops = 1 - np.array(rows, dtype=float).reshape(len(rows), len(self._healthy_hz)) / self._healthy_hz
+        drops = drops if self._mode is None else drops[:, self._mode]
+        found = drops[np.isfinite(drops)]
+        return float(np.median(found)) if found.size else 0.0
+
+    def _alarm_after_s(self, drop: float) -> float | None:
+        reports = (report for report in self._reports(drop, rounds=_MOST_REPORTS) if report.score is not None)
+        alarms = (report for report in itertools.islice(reports, _MOST_REPORTS) if report.state is State.ALARM)
+        return next((report.end_s for report in alarms), None)
+
+    def _reports(self, drop: float, rounds: int) -> Iterator[Report]:
+        """Play the changed pieces to a new detector so many times over, a minute at a time."""
+        detector = Detector(self._bundle, self._engine)
+        changed = [change.lowered(drop) for change in self._changes]
+        time = self._pieces[0].block.time
+        for piece, samples in list(zip(self._pieces, changed, strict=True)) * rounds:
+            rate_hz = piece.block.rate_hz
+            block = Block(samples, rate_hz, time, temperature_c=piece.block.temperature_c)
+            step = round(MINUTE_S * rate_hz)
+            for start in range(0, len(samples), step):
+                yield from detector.feed(block.part(start, start + step))
+            yield from detector.pause(piece.pause_s)
+            time = None if time is None else time + len(samples) / rate_hz + piece.pause_s

@@ -1,0 +1,113 @@
+"""Tests a new model: lowers the frequencies of its held-out signal, and finds the least drops that it detects."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from spanwatch_host.building.detects import series_trials
+from spanwatch_host.building.detects.search import GREATEST_DROP
+from spanwatch_host.building.detects.signal_trials import SignalTrials, read_pieces
+from spanwatch_host.building.preparation import Prepared
+from spanwatch_host.progress import Progress, silent
+from spanwatch_host.threads import one_thread
+from spanwatch_shared.bundle import Bundle, decode_bundle
+from spanwatch_shared.bundle.detects import Detects, LeastDrop, Sensitivity
+from spanwatch_shared.bundle.engines import open_engine
+from spanwatch_shared.detector.indicators.frequencies import median
+from spanwatch_shared.detector.measurement import Measurement
+from spanwatch_shared.errors import InputError
+
+_WINDOWS = 4
+"""In each trial of the whole detector."""
+_FIRST_GUESS = 0.03
+_LEAST_FOLLOWED_SHARE = 0.5
+"""Where the tracker measures less of a drop than this, trials on frequencies alone say nothing of the detector."""
+_NOTHING = LeastDrop(None, None)
+
+
+@one_thread()
+def with_detects(bundle: Bundle, prepared: Prepared, progress: Progress = silent) -> Bundle:
+    """Give the bundle with a statement of what it detects, or refuse it if that is nothing."""
+    progress("Testing what it detects")
+    detects = _measure(bundle, prepared)
+    if all(each.lasting.watch is None for each in (detects.even, *detects.modes)):
+        raise InputError(
+            f"The model would detect nothing: no drop of frequency up to {GREATEST_DROP:.0%} in its held-out signal "
+            f"gave `watch`. {_cause(prepared.held_out)}"
+        )
+    return decode_bundle(replace(bundle, detects=detects).encoded, "The model")
+
+
+def _measure(bundle: Bundle, prepared: Prepared) -> Detects:
+    windows = _typical(prepared.held_out)
+    pieces = read_pieces(prepared.recordings, windows)
+    engine = open_engine(bundle)
+    modes_hz = np.array([mode.frequency_hz for mode in bundle.baseline.modes])
+    typical = series_trials.as_series(windows, bundle)
+    frequencies_hz = modes_hz * np.exp(np.nan_to_num(median(typical.ratios.T)))
+    measured = [*prepared.training, *prepared.held_out]
+    is_dated = all(each.window.minutes[-1].time is not None for each in measured)
+    runs = series_trials.runs_of_days(series_trials.as_series(measured, bundle)) if is_dated else []
+
+    found: list[Sensitivity] = []
+    for mode in (None, *range(len(modes_hz))):
+        # Modes are much alike, so each search starts from what the last one found.
+        last = found[-1] if found else Sensitivity(_NOTHING, _NOTHING, _NOTHING)
+        guess = last.quick.watch or _FIRST_GUESS
+        if len(modes_hz) and len(found) < 2:
+            guess = series_trials.first_guess(bundle, typical, mode, guess)
+        trials = SignalTrials(bundle, engine, pieces, frequencies_hz, mode)
+        quick = trials.least_drop(guess)
+        slow = sudden = _NOTHING
+        if (share := trials.followed_share) >= _LEAST_FOLLOWED_SHARE:
+            sudden = series_trials.at_once(bundle, typical, mode, last.sudden.watch or guess, quick)
+            if runs:
+                slow = series_trials.over_days(bundle, runs, mode, last.lasting.watch or guess, quick)
+            slow, sudden = (_in_signal(each, min(share, 1.0)) for each in (slow, sudden))
+        found.append(Sensitivity(_lesser(quick, slow), _lesser(quick, _NOTHING), _lesser(quick, sudden)))
+    return Detects(found[0], found[1:])
+
+
+def _typical(held_out: Sequence[Measurement]) -> Sequence[Measurement]:
+    """Find the few consecutive windows that are fullest, and whose frequencies lie nearest to the usual ones."""
+    changes = np.array([each.comparison.changes[0] for each in held_out])
+    distances = np.abs(changes - median(changes.T))
+    distances = np.nan_to_num(distances, nan=_FIRST_GUESS).sum(axis=1) / max(changes.shape[1], 1)
+    distances += _FIRST_GUESS * np.array([1 - each.window.coverage for each in held_out])
+    count = min(_WINDOWS, len(held_out))
+    totals = np.convolve(distances, np.ones(count), "valid")
+    # Windows that share no signal may be days apart, and a step between them would be taken for a change.
+    starts_s = np.array([each.window.minutes[0].end_s for each in held_out])
+    ends_s = np.array([each.window.minutes[-1].end_s for each in held_out])
+    joined = np.append(starts_s[1:] <= ends_s[:-1], False)
+    breaks = np.array([(~joined[first : first + count - 1]).sum() for first in range(len(totals))])
+    first = int(np.lexsort((totals, breaks))[0])
+    return held_out[first : first + min(count, 1 + int(joined[first:].argmin()))]
+
+
+def _in_signal(measured: LeastDrop, followed_share: float) -> LeastDrop:
+    """Turn drops as the tracker measures them into the true ones."""
+    return replace(
+        measured,
+        watch=measured.watch and measured.watch / followed_share,
+        alarm=measured.alarm and measured.alarm / followed_share,
+    )
+
+
+def _lesser(*drops: LeastDrop) -> LeastDrop:
+    """Take the lesser drop for each state, with its time, to the figures that a trial can vouch for."""
+    watch = min(drops, key=lambda each: each.watch or np.inf)
+    alarm = min(drops, key=lambda each: each.alarm or np.inf)
+    figures = (watch.watch, alarm.alarm, watch.watch_after_s, alarm.alarm_after_s)
+    return LeastDrop(*(None if each is None else float(f"{each:.3g}") for each in figures))
+
+
+def _cause(held_out: Sequence[Measurement]) -> str:
+    heard = np.mean([np.isfinite(each.frequencies_hz).any() for each in held_out])
+    if heard < 0.5:
+        return f"A mode is found in only {heard:.0%} of its windows. Raise `decision_s`, or use a quieter sensor."
+    return (
+        "Its frequencies scatter too widely. Leave out recordings that may not be healthy, or not from this "
+        "sensor in this place, and record the temperature."
+    )
