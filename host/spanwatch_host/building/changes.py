@@ -18,6 +18,7 @@ _OTHER_PEAK = 3.0
 """Power of more than so many times a mode's own belongs to something else."""
 _FLOOR_REACH = 0.3
 """The floor under a mode is sought within this share of its frequency."""
+_FITTED_HALF_WIDTHS = 4
 _LEAST_BINS = 4
 
 
@@ -64,7 +65,10 @@ class OneMode:
 
         self._samples = samples
         self._response = 2 * fft.ifft(share * coordinate, length)[:count]
-        self._pole = 2 * np.pi * frequency_hz / rate_hz * complex(-damping, 1)
+        # A zero that misses this signal's own pole would leave a part of the old peak standing.
+        near = (np.abs(offsets_hz) <= _FITTED_HALF_WIDTHS * half_width_hz) & (share >= share.max() / 2)
+        pole_hz = _fitted_pole_hz(np.abs(coordinate[near]) ** 2, offsets_hz[near], half_width_hz)
+        self._pole = 2 * np.pi * (pole_hz + 1j * frequency_hz) / rate_hz
 
     def lowered(self, drop: float) -> Floats:
         # A zero cancels the mode's pole, and a new pole rings in its place, driven by the same forces.
@@ -74,6 +78,16 @@ class OneMode:
     def _at_channels(self, analytic: Floats) -> Floats:
         parts = np.column_stack([analytic.real, analytic.imag])
         return np.asarray(parts @ np.array([self._shape.real, -self._shape.imag]))
+
+
+def _fitted_pole_hz(power: Floats, offsets_hz: Floats, half_width_hz: float) -> complex:
+    """Fit one peak to these bins by Whittle's likelihood. Give minus its half width, and its offset times i."""
+    widths_hz = half_width_hz * np.geomspace(0.25, 1.5, 15)[:, None, None]
+    centres_hz = half_width_hz * np.linspace(-0.5, 0.5, 15)[:, None]
+    inverses = widths_hz**2 + (offsets_hz - centres_hz) ** 2
+    misfits = np.log(inverses @ power + np.finfo(float).tiny) - np.log(inverses).mean(axis=-1)
+    width, centre = np.unravel_index(misfits.argmin(), misfits.shape)
+    return complex(-widths_hz.flat[width], centres_hz.flat[centre])
 
 
 def _own_share(power: Floats, distances: Floats, reach: float) -> Floats:

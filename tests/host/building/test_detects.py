@@ -10,10 +10,10 @@ from scipy.signal import welch
 import spanwatch as sw
 from spanwatch_host.building.changes import AllModes, OneMode
 from spanwatch_host.building.detects.search import Search
-from spanwatch_host.building.plan import Plan
-from spanwatch_shared.bundle.rule import Rule
+from spanwatch_host.building.detects.trials import with_detects
+from spanwatch_host.building.preparation import prepare_like
 from spanwatch_shared.errors import InputError
-from tests.structures import DAY_S, JUNE, RATE_HZ, Structure, built, model, recorded, reports
+from tests.structures import DAY_S, JUNE, RATE_HZ, Structure, model, recorded, reports
 
 
 def spectra_db(samples):
@@ -68,11 +68,12 @@ def test_the_stated_drop_for_an_alarm_is_what_another_day_needs(mode):
     assert stated.watch < stated.alarm
 
 
-def test_a_model_that_detects_nothing_is_refused():
-    frequency = replace(Plan().rule.frequency, sigmas=1e6)
-    blind = Rule(frequency=frequency)
-    with pytest.raises(InputError, match="would detect nothing"):
-        built([recorded(Structure().samples(20))], rule=blind)
+def test_a_model_that_detects_nothing_is_refused_with_the_cause():
+    bundle = model()
+    prepared = prepare_like([recorded(Structure().samples(20))], bundle, np.random.default_rng(0))
+    deaf = replace(bundle.rule, sensor=replace(bundle.rule.sensor, noise_contrast=1e3))
+    with pytest.raises(InputError, match=r"would detect nothing.*No mode stands over the sensor's noise"):
+        with_detects(replace(bundle, rule=deaf), prepared)
 
 
 def test_a_model_says_what_it_detects_and_what_would_improve_that():

@@ -157,6 +157,10 @@ def test_a_node_is_commissioned_from_its_page(site, visit):
     guide.get_by_role("button", name="Flash the model").click()
     reaches("extend", 90_000)
     expect(guide).to_contain_text("provisional")
+    least = bundle.detects.modes[0].lasting.alarm
+    expect(page.locator("#detects")).to_contain_text(f"{least:.1%} in")
+    assert site.api.get("/api/nodes/new")["detects"]["modes"][0]["alarm"] == least
+    assert f"{least:.1%} in" in site.api.text("/api/report?id=B-12").partition("What the models detect")[2]
     history = [(each["action"], each["person"]) for each in site.api.get("/api/nodes/new/history")]
     assert history == [("record", "Ana"), ("extend", "Ana"), ("flash", "Ana")]
 

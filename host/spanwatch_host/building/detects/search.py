@@ -21,7 +21,10 @@ class Search:
         self._scores: dict[int, float] = {}
 
     def least(self, limit: float, *, up_to: float = GREATEST_DROP) -> float | None:
-        """Find the least drop whose score is over `limit`. Give None if none is, `up_to` that size."""
+        """Find the least drop whose score is over `limit`. 
+        
+        Give None if none is, `up_to` that size, or if the score is over it without any drop, and so tells nothing.
+        """
         under = max((step for step, score in self._scores.items() if score <= limit), default=0)
         step = min((step for step, score in self._scores.items() if score > limit), default=under)
         while self._score(step) <= limit:
@@ -31,7 +34,7 @@ class Search:
         while self._score(step - 1) > limit:
             step -= 1
             if self._drop(step) <= LEAST_DROP:
-                return LEAST_DROP
+                return None
         low = _straightened(self._score(step - 1))
         high = _straightened(self._score(step))
         drop = self._drop(step - 1 + (_straightened(limit) - low) / (high - low))

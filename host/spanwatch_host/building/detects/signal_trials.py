@@ -24,6 +24,8 @@ from spanwatch_shared.signal.minutes import MINUTE_S, RawMinute
 
 _USUAL_DAMPING = 0.02
 """For a mode of an older bundle, which has none."""
+_CHANCE_ERRORS = 2.0
+"""A measured drop that is more standard errors than this from the true one shows a bias of the tracker."""
 _MOST_REPORTS = 60
 """An alarm that has not come after so many is taken not to come."""
 
@@ -73,47 +75,67 @@ def _joined(run: Sequence[RawMinute]) -> Block:
     return Block(samples, first.rate_hz, time, temperature_c=run[len(run) // 2].temperature_c)
 
 
-class SignalTrials:
-    """Of one mode, which stands at `frequencies_hz[mode]` in these pieces, or of all modes if `mode` is None."""
+@dataclass(frozen=True)
+class HealthySignal:
+    pieces: Sequence[Piece]
+    frequencies_hz: Floats
+    """Where each mode stands in them."""
+    usual_hz: Floats
+    """Where it usually stands at their temperature."""
 
-    def __init__(
-        self, bundle: Bundle, engine: Engine, pieces: Sequence[Piece], frequencies_hz: Floats, mode: int | None
-    ) -> None:
+
+class SignalTrials:
+    """Of one mode, or of all modes if `mode` is None."""
+
+    def __init__(self, bundle: Bundle, engine: Engine, signal: HealthySignal, mode: int | None) -> None:
         self._bundle = bundle
         self._engine = engine
-        self._pieces = pieces
-        self._healthy_hz = frequencies_hz
+        self._signal = signal
         self._mode = mode
-        self._changes = [self._change(piece.block) for piece in pieces]
-        self._followed: dict[float, float] = {}
+        self._changes = [self._change(piece.block) for piece in signal.pieces]
+        self._measured: dict[float, float] = {}
         self._first_score_s = bundle.decision_s
 
     def least_drop(self, guess: float) -> LeastDrop:
         """Search by the median score, and then run on until the detector has really raised its alarm."""
         search = Search(self._score, guess)
         watch = search.least(WATCH_SCORE)
-        if watch is None:
-            return LeastDrop(None, None)
         alarm = search.least(ALARM_SCORE)
         alarm_after_s = None
         while alarm and (alarm_after_s := self._alarm_after_s(MARGIN * alarm)) is None:
             alarm = alarm * MARGIN**2 if alarm * MARGIN**2 < GREATEST_DROP else None
-        return LeastDrop(watch, alarm, self._first_score_s, alarm_after_s)
+        if not (watch := watch or alarm):
+            return LeastDrop(None, None)
+        return LeastDrop(self._as_usual(watch), alarm and self._as_usual(alarm), self._first_score_s, alarm_after_s)
+
+    def healthy_report(self) -> Report:
+        """Give the detector's last report on the signal as it was recorded."""
+        return list(self._reports(0.0, rounds=1))[-1]
 
     @property
     def followed_share(self) -> float:
         """The share of the least drop tried that the tracker measured. It is 0 if the tracker lost the mode."""
-        return self._followed[min(self._followed)]
+        drop = min(self._measured)
+        return self._measured[drop] / self._as_usual(drop)
+
+    def _as_usual(self, drop: float) -> float:
+        """Give the drop that would usually measure as this one did here. A few minutes lie high or low by chance."""
+        tried = min(self._measured, key=lambda each: abs(each - drop))
+        if not self._measured[tried]:
+            return drop
+        error = self._bundle.baseline.frequencies.standard_errors[0 if self._mode is None else 1 + self._mode]
+        chance = min(_CHANCE_ERRORS * float(error), drop / 4)
+        return drop + min(max(self._measured[tried] - tried, -chance), chance)
 
     def _change(self, block: Block) -> Change:
         if self._mode is None:
             return AllModes(block.samples)
         damping = self._bundle.baseline.modes[self._mode].damping or _USUAL_DAMPING
-        return OneMode(block.samples, block.rate_hz, float(self._healthy_hz[self._mode]), damping)
+        return OneMode(block.samples, block.rate_hz, float(self._signal.frequencies_hz[self._mode]), damping)
 
     def _score(self, drop: float) -> float:
         scored = [report for report in self._reports(drop, rounds=1) if report.score is not None]
-        self._followed[drop] = self._measured_drop(scored) / drop
+        self._measured[drop] = self._measured_drop(scored)
         if not scored:
             return 0.0
         self._first_score_s = scored[0].end_s
@@ -121,7 +143,8 @@ class SignalTrials:
 
     def _measured_drop(self, reports: Sequence[Report]) -> float:
         rows = [report.frequencies_hz for report in reports if report.frequencies_hz]
-        drops = 1 - np.array(rows, dtype=float).reshape(len(rows), len(self._healthy_hz)) / self._healthy_hz
+        usual_hz = self._signal.usual_hz
+        drops = 1 - np.array(rows, dtype=float).reshape(len(rows), len(usual_hz)) / usual_hz
         drops = drops if self._mode is None else drops[:, self._mode]
         found = drops[np.isfinite(drops)]
         return float(np.median(found)) if found.size else 0.0
@@ -135,8 +158,8 @@ class SignalTrials:
         """Play the changed pieces to a new detector so many times over, a minute at a time."""
         detector = Detector(self._bundle, self._engine)
         changed = [change.lowered(drop) for change in self._changes]
-        time = self._pieces[0].block.time
-        for piece, samples in list(zip(self._pieces, changed, strict=True)) * rounds:
+        time = self._signal.pieces[0].block.time
+        for piece, samples in list(zip(self._signal.pieces, changed, strict=True)) * rounds:
             rate_hz = piece.block.rate_hz
             block = Block(samples, rate_hz, time, temperature_c=piece.block.temperature_c)
             step = round(MINUTE_S * rate_hz)

@@ -6,16 +6,18 @@ from dataclasses import replace
 import numpy as np
 
 from spanwatch_host.building.detects import series_trials
-from spanwatch_host.building.detects.search import GREATEST_DROP
-from spanwatch_host.building.detects.signal_trials import SignalTrials, read_pieces
+from spanwatch_host.building.detects.search import GREATEST_DROP, WATCH_SCORE
+from spanwatch_host.building.detects.signal_trials import HealthySignal, SignalTrials, read_pieces
 from spanwatch_host.building.preparation import Prepared
 from spanwatch_host.progress import Progress, silent
 from spanwatch_host.threads import one_thread
+from spanwatch_shared.arrays import Floats
 from spanwatch_shared.bundle import Bundle, decode_bundle
 from spanwatch_shared.bundle.detects import Detects, LeastDrop, Sensitivity
 from spanwatch_shared.bundle.engines import open_engine
 from spanwatch_shared.detector.indicators.frequencies import median
 from spanwatch_shared.detector.measurement import Measurement
+from spanwatch_shared.detector.reports import Report
 from spanwatch_shared.errors import InputError
 
 _WINDOWS = 4
@@ -30,23 +32,18 @@ _NOTHING = LeastDrop(None, None)
 def with_detects(bundle: Bundle, prepared: Prepared, progress: Progress = silent) -> Bundle:
     """Give the bundle with a statement of what it detects, or refuse it if that is nothing."""
     progress("Testing what it detects")
-    detects = _measure(bundle, prepared)
-    if all(each.lasting.watch is None for each in (detects.even, *detects.modes)):
-        raise InputError(
-            f"The model would detect nothing: no drop of frequency up to {GREATEST_DROP:.0%} in its held-out signal "
-            f"gave `watch`. {_cause(prepared.held_out)}"
-        )
-    return decode_bundle(replace(bundle, detects=detects).encoded, "The model")
+    return decode_bundle(replace(bundle, detects=_measure(bundle, prepared)).encoded, "The model")
 
 
 def _measure(bundle: Bundle, prepared: Prepared) -> Detects:
     windows = _typical(prepared.held_out)
-    pieces = read_pieces(prepared.recordings, windows)
     engine = open_engine(bundle)
     modes_hz = np.array([mode.frequency_hz for mode in bundle.baseline.modes])
     typical = series_trials.as_series(windows, bundle)
     frequencies_hz = modes_hz * np.exp(np.nan_to_num(median(typical.ratios.T)))
     measured = [*prepared.training, *prepared.held_out]
+    offsets = np.nan_to_num(median(_changes(windows).T) - median(_changes(measured).T))
+    signal = HealthySignal(read_pieces(prepared.recordings, windows), frequencies_hz, frequencies_hz / np.exp(offsets))
     is_dated = all(each.window.minutes[-1].time is not None for each in measured)
     runs = series_trials.runs_of_days(series_trials.as_series(measured, bundle)) if is_dated else []
 
@@ -57,7 +54,7 @@ def _measure(bundle: Bundle, prepared: Prepared) -> Detects:
         guess = last.quick.watch or _FIRST_GUESS
         if len(modes_hz) and len(found) < 2:
             guess = series_trials.first_guess(bundle, typical, mode, guess)
-        trials = SignalTrials(bundle, engine, pieces, frequencies_hz, mode)
+        trials = SignalTrials(bundle, engine, signal, mode)
         quick = trials.least_drop(guess)
         slow = sudden = _NOTHING
         if (share := trials.followed_share) >= _LEAST_FOLLOWED_SHARE:
@@ -66,12 +63,17 @@ def _measure(bundle: Bundle, prepared: Prepared) -> Detects:
                 slow = series_trials.over_days(bundle, runs, mode, last.lasting.watch or guess, quick)
             slow, sudden = (_in_signal(each, min(share, 1.0)) for each in (slow, sudden))
         found.append(Sensitivity(_lesser(quick, slow), _lesser(quick, _NOTHING), _lesser(quick, sudden)))
+    if all(each.lasting.watch is None for each in found):
+        raise InputError(
+            f"The model would detect nothing: it tells no drop of frequency, up to {GREATEST_DROP:.0%}, from its "
+            f"held-out healthy signal. {_cause(trials.healthy_report())}"
+        )
     return Detects(found[0], found[1:])
 
 
 def _typical(held_out: Sequence[Measurement]) -> Sequence[Measurement]:
     """Find the few consecutive windows that are fullest, and whose frequencies lie nearest to the usual ones."""
-    changes = np.array([each.comparison.changes[0] for each in held_out])
+    changes = _changes(held_out)
     distances = np.abs(changes - median(changes.T))
     distances = np.nan_to_num(distances, nan=_FIRST_GUESS).sum(axis=1) / max(changes.shape[1], 1)
     distances += _FIRST_GUESS * np.array([1 - each.window.coverage for each in held_out])
@@ -84,6 +86,11 @@ def _typical(held_out: Sequence[Measurement]) -> Sequence[Measurement]:
     breaks = np.array([(~joined[first : first + count - 1]).sum() for first in range(len(totals))])
     first = int(np.lexsort((totals, breaks))[0])
     return held_out[first : first + min(count, 1 + int(joined[first:].argmin()))]
+
+
+def _changes(measured: Sequence[Measurement]) -> Floats:
+    """Give each mode's log ratio to its expected frequency, shape (windows, modes)."""
+    return np.array([each.comparison.changes[0] for each in measured])
 
 
 def _in_signal(measured: LeastDrop, followed_share: float) -> LeastDrop:
@@ -103,11 +110,11 @@ def _lesser(*drops: LeastDrop) -> LeastDrop:
     return LeastDrop(*(None if each is None else float(f"{each:.3g}") for each in figures))
 
 
-def _cause(held_out: Sequence[Measurement]) -> str:
-    heard = np.mean([np.isfinite(each.frequencies_hz).any() for each in held_out])
-    if heard < 0.5:
-        return f"A mode is found in only {heard:.0%} of its windows. Raise `decision_s`, or use a quieter sensor."
-    return (
-        "Its frequencies scatter too widely. Leave out recordings that may not be healthy, or not from this "
-        "sensor in this place, and record the temperature."
-    )
+def _cause(healthy: Report) -> str:
+    if healthy.score is None:
+        reason = healthy.reason or "Its windows never fill."
+        return f"That signal gets no score. {reason} Record for longer at a time, or use a quieter sensor."
+    advice = "Leave out recordings that may not be healthy, or are from another place, and record the temperature."
+    if healthy.score > WATCH_SCORE:
+        return f"That signal is flagged even as it was recorded. {healthy.reason} {advice}"
+    return f"The baseline scatters so widely that its limits are out of reach. {advice}"
