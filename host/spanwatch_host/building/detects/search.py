@@ -5,8 +5,6 @@ from collections.abc import Callable
 
 LEAST_DROP = 0.0005
 GREATEST_DROP = 0.4
-WATCH_SCORE = 1.0
-ALARM_SCORE = 2.0
 MARGIN = 1.1
 """At the least drop itself, the state comes only half of the time. So it is timed at this multiple."""
 _STEP = 1.25
@@ -21,8 +19,8 @@ class Search:
         self._scores: dict[int, float] = {}
 
     def least(self, limit: float, *, up_to: float = GREATEST_DROP) -> float | None:
-        """Find the least drop whose score is over `limit`. 
-        
+        """Find the least drop whose score is over `limit`.
+
         Give None if none is, `up_to` that size, or if the score is over it without any drop, and so tells nothing.
         """
         under = max((step for step, score in self._scores.items() if score <= limit), default=0)

@@ -5,16 +5,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from spanwatch_host.building.detects.search import ALARM_SCORE, GREATEST_DROP, MARGIN, WATCH_SCORE, Search
+from spanwatch_host.building.detects.search import GREATEST_DROP, MARGIN, Search
 from spanwatch_shared.arrays import Floats, Ints
 from spanwatch_shared.bundle import Bundle
 from spanwatch_shared.bundle.detects import LeastDrop
 from spanwatch_shared.detector.frequency_judge import judge_series
+from spanwatch_shared.detector.indicators import ALARM_SCORE, WATCH_SCORE
 from spanwatch_shared.detector.measurement import Measurement
+from spanwatch_shared.detector.memory import DAY_S
 from spanwatch_shared.detector.reports import State
 from spanwatch_shared.signal.minutes import MINUTE_S
 
-DAY_S = 86400.0
 _TRIAL_DAYS = 12
 _HEALTHY_DAYS = 5
 """Before a drop that is timed."""
@@ -25,16 +26,19 @@ _ROWS_AFTER_STEP = 25
 
 
 @dataclass(frozen=True)
-class Series:
+class Track:
+    """Measured frequencies, in time order."""
+
+    is_dated: bool
     times: Floats
     ratios: Floats
     """The logarithm of each mode's frequency over the baseline's, shape (rows, modes)."""
     temperatures_c: Floats
 
-    def rows(self, which: Ints) -> "Series":
-        return Series(self.times[which], self.ratios[which], self.temperatures_c[which])
+    def rows(self, which: Ints) -> "Track":
+        return Track(self.is_dated, self.times[which], self.ratios[which], self.temperatures_c[which])
 
-    def lowered(self, mode: int | None, drop: float, growth: Floats | float = 1.0) -> "Series":
+    def lowered(self, mode: int | None, drop: float, growth: Floats | float = 1.0) -> "Track":
         """Lower one mode, or all if `mode` is None. `growth` is the share of the drop that each row has."""
         ratios = self.ratios.copy()
         ratios[:, slice(None) if mode is None else [mode]] += np.log1p(-drop * np.reshape(growth, (-1, 1)))
@@ -50,19 +54,24 @@ class _Judged:
     alarm_time: float
 
 
-def as_series(measured: Sequence[Measurement], bundle: Bundle) -> Series:
+def as_track(measured: Sequence[Measurement], bundle: Bundle) -> Track:
     """Put windows in time order. Undated ones are timed from the start of their stream."""
     lasts = [each.window.minutes[-1] for each in measured]
     times = np.array([minute.end_s if minute.time is None else minute.time for minute in lasts])
     modes_hz = np.array([mode.frequency_hz for mode in bundle.baseline.modes])
     ratios = np.log(np.array([each.frequencies_hz for each in measured]) / modes_hz)
     temperatures_c = np.array([each.window.temperature_c for each in measured], dtype=float)
-    return Series(times, ratios, temperatures_c).rows(np.argsort(times, kind="stable"))
+    return Track(all(minute.time is not None for minute in lasts), times, ratios, temperatures_c).rows(
+        np.argsort(times, kind="stable")
+    )
 
 
-def runs_of_days(series: Series) -> list[Series]:
-    """Take a few runs of days from across a dated baseline. One that is too short is played again until it fills a run."""
-    days = (series.times // DAY_S).astype(int)
+def runs_of_days(track: Track) -> list[Track]:
+    """Take a few runs of days from across a dated baseline. One that is too short is played again.
+
+    Each run is dated to follow the baseline, as real days will, since limits widen on dates that it has not seen.
+    """
+    days = (track.times // DAY_S).astype(int)
     each_day = np.split(np.arange(len(days)), np.flatnonzero(np.diff(days)) + 1)
     each_day = [rows[:: -(-len(rows) // _ROWS_A_DAY)] for rows in each_day]
     length = _HEALTHY_DAYS + _TRIAL_DAYS
@@ -71,14 +80,14 @@ def runs_of_days(series: Series) -> list[Series]:
     for number in range(count):
         first = max(0, round((number + 0.5) * len(each_day) / count - length / 2))
         chosen = [each_day[(first + day) % len(each_day)] for day in range(length)]
-        dates = np.repeat(days[chosen[0][0]] + np.arange(length), list(map(len, chosen)))
-        run = series.rows(np.concatenate(chosen))
+        dates = np.repeat(days[-1] + 1 + np.arange(-_HEALTHY_DAYS, _TRIAL_DAYS), list(map(len, chosen)))
+        run = track.rows(np.concatenate(chosen))
         runs.append(replace(run, times=DAY_S * dates + run.times % DAY_S))
     return runs
 
 
-def over_days(bundle: Bundle, runs: Sequence[Series], mode: int | None, guess: float, quick: LeastDrop) -> LeastDrop:
-    """Find the least drops that hold a state in the later half of a run of days, where they are under the `quick` ones."""
+def over_days(bundle: Bundle, runs: Sequence[Track], mode: int | None, guess: float, quick: LeastDrop) -> LeastDrop:
+    """Find the least drops that hold a state late in a run of days, where they are under the `quick` ones."""
     trials = [run.rows(np.flatnonzero(run.times >= _onset(run))) for run in runs]
 
     def score(drop: float) -> float:
@@ -100,8 +109,8 @@ def over_days(bundle: Bundle, runs: Sequence[Series], mode: int | None, guess: f
     return LeastDrop(watch, alarm, after_s(watch, State.WATCH), after_s(alarm, State.ALARM))
 
 
-def at_once(bundle: Bundle, typical: Series, mode: int | None, guess: float, quick: LeastDrop) -> LeastDrop:
-    """Find the least steps that give each state, where they are under the `quick` drops. They last, but are not timed."""
+def at_once(bundle: Bundle, typical: Track, mode: int | None, guess: float, quick: LeastDrop) -> LeastDrop:
+    """Find the least steps that give each state, where they are under the `quick` drops."""
     step_s = max(float(np.median(np.diff(typical.times))) if len(typical.times) > 1 else 0.0, MINUTE_S)
     window_rows = int(np.ceil(bundle.decision_s / step_s))
     places = np.arange(-_ROWS_BEFORE_STEP - window_rows, window_rows + _ROWS_AFTER_STEP)
@@ -119,21 +128,20 @@ def at_once(bundle: Bundle, typical: Series, mode: int | None, guess: float, qui
     return LeastDrop(watch, search.least(ALARM_SCORE, up_to=quick.alarm or GREATEST_DROP))
 
 
-def first_guess(bundle: Bundle, typical: Series, mode: int | None, guess: float) -> float:
-    """Find the drop that the frequency indicators alone take to `watch`, from which the whole detector's trials start."""
+def first_guess(bundle: Bundle, typical: Track, mode: int | None, guess: float) -> float:
+    """Find the drop that the frequency indicators alone take to `watch`. The whole detector's trials start there."""
     search = Search(lambda drop: float(np.median(_judge(bundle, typical.lowered(mode, drop)).scores)), guess)
     return search.least(WATCH_SCORE) or guess
 
 
-def _onset(run: Series) -> float:
+def _onset(run: Track) -> float:
     return float(DAY_S * (run.times[0] // DAY_S + _HEALTHY_DAYS))
 
 
-def _judge(bundle: Bundle, series: Series, since: float = -np.inf) -> _Judged:
-    verdicts = list(
-        judge_series(bundle.baseline.frequencies, bundle.rule, series.times, series.ratios, series.temperatures_c)
-    )
+def _judge(bundle: Bundle, track: Track, since: float = -np.inf) -> _Judged:
+    columns = (track.times, track.ratios, track.temperatures_c)
+    verdicts = list(judge_series(bundle.baseline.frequencies, bundle.rule, *columns, is_dated=track.is_dated))
     scores = np.array([verdict.score if verdict else 0.0 for verdict in verdicts])
     alarmed = np.array([verdict is not None and verdict.state is State.ALARM for verdict in verdicts])
-    times = np.where(series.times >= since, series.times, np.inf)
+    times = np.where(track.times >= since, track.times, np.inf)
     return _Judged(scores, times[scores > WATCH_SCORE].min(initial=np.inf), times[alarmed].min(initial=np.inf))

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import numpy as np
 
 from spanwatch_host.building.changes import AllModes, Change, OneMode
-from spanwatch_host.building.detects.search import ALARM_SCORE, GREATEST_DROP, MARGIN, WATCH_SCORE, Search
+from spanwatch_host.building.detects.search import GREATEST_DROP, MARGIN, Search
 from spanwatch_host.recordings import Recording
 from spanwatch_host.recordings.finding import between
 from spanwatch_host.recordings.streams import raw_minutes
@@ -18,13 +18,14 @@ from spanwatch_shared.bundle import Bundle
 from spanwatch_shared.bundle.detects import LeastDrop
 from spanwatch_shared.bundle.engines import Engine
 from spanwatch_shared.detector import Detector
+from spanwatch_shared.detector.indicators import ALARM_SCORE, WATCH_SCORE
 from spanwatch_shared.detector.measurement import Measurement
 from spanwatch_shared.detector.reports import Report, State
 from spanwatch_shared.signal.minutes import MINUTE_S, RawMinute
 
 _USUAL_DAMPING = 0.02
 """For a mode of an older bundle, which has none."""
-_CHANCE_ERRORS = 2.0
+_CHANCE_ERRORS = 4.0
 """A measured drop that is more standard errors than this from the true one shows a bias of the tracker."""
 _MOST_REPORTS = 60
 """An alarm that has not come after so many is taken not to come."""

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from spanwatch_host.building.detects import series_trials
-from spanwatch_host.building.detects.search import GREATEST_DROP, WATCH_SCORE
+from spanwatch_host.building.detects.search import GREATEST_DROP
 from spanwatch_host.building.detects.signal_trials import HealthySignal, SignalTrials, read_pieces
 from spanwatch_host.building.preparation import Prepared
 from spanwatch_host.progress import Progress, silent
@@ -15,6 +15,7 @@ from spanwatch_shared.arrays import Floats
 from spanwatch_shared.bundle import Bundle, decode_bundle
 from spanwatch_shared.bundle.detects import Detects, LeastDrop, Sensitivity
 from spanwatch_shared.bundle.engines import open_engine
+from spanwatch_shared.detector.indicators import WATCH_SCORE
 from spanwatch_shared.detector.indicators.frequencies import median
 from spanwatch_shared.detector.measurement import Measurement
 from spanwatch_shared.detector.reports import Report
@@ -39,13 +40,13 @@ def _measure(bundle: Bundle, prepared: Prepared) -> Detects:
     windows = _typical(prepared.held_out)
     engine = open_engine(bundle)
     modes_hz = np.array([mode.frequency_hz for mode in bundle.baseline.modes])
-    typical = series_trials.as_series(windows, bundle)
+    typical = series_trials.as_track(windows, bundle)
     frequencies_hz = modes_hz * np.exp(np.nan_to_num(median(typical.ratios.T)))
     measured = [*prepared.training, *prepared.held_out]
     offsets = np.nan_to_num(median(_changes(windows).T) - median(_changes(measured).T))
     signal = HealthySignal(read_pieces(prepared.recordings, windows), frequencies_hz, frequencies_hz / np.exp(offsets))
-    is_dated = all(each.window.minutes[-1].time is not None for each in measured)
-    runs = series_trials.runs_of_days(series_trials.as_series(measured, bundle)) if is_dated else []
+    track = series_trials.as_track(measured, bundle)
+    runs = series_trials.runs_of_days(track) if track.is_dated and bundle.baseline.frequencies.daily else []
 
     found: list[Sensitivity] = []
     for mode in (None, *range(len(modes_hz))):
