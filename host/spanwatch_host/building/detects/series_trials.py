@@ -99,7 +99,8 @@ def over_days(bundle: Bundle, runs: Sequence[Track], mode: int | None, guess: fl
             return None
         delays_s = []
         for run in runs:
-            judged = _judge(bundle, run.lowered(mode, MARGIN * drop, run.times >= _onset(run)), _onset(run))
+            growth = np.heaviside(run.times - _onset(run), 1)
+            judged = _judge(bundle, run.lowered(mode, MARGIN * drop, growth), _onset(run))
             delays_s.append((judged.alarm_time if state is State.ALARM else judged.watch_time) - _onset(run))
         return min(float(np.median(delays_s)), _TRIAL_DAYS * DAY_S)
 
