@@ -61,9 +61,8 @@ def as_track(measured: Sequence[Measurement], bundle: Bundle) -> Track:
     modes_hz = np.array([mode.frequency_hz for mode in bundle.baseline.modes])
     ratios = np.log(np.array([each.frequencies_hz for each in measured]) / modes_hz)
     temperatures_c = np.array([each.window.temperature_c for each in measured], dtype=float)
-    return Track(all(minute.time is not None for minute in lasts), times, ratios, temperatures_c).rows(
-        np.argsort(times, kind="stable")
-    )
+    is_dated = all(minute.time is not None for minute in lasts)
+    return Track(is_dated, times, ratios, temperatures_c).rows(np.argsort(times, kind="stable"))
 
 
 def runs_of_days(track: Track) -> list[Track]:
