@@ -6,8 +6,8 @@ import numpy as np
 
 from spanwatch_shared.arrays import Floats
 
-TEMPERATURE_TERMS = 3
-"""A day's temperature, that of the day before, and the mean of the three days before."""
+TEMPERATURE_TERMS = 4
+"""A day's temperature, that of the day before, the mean of the three days before, and a term for curvature."""
 
 
 @dataclass(frozen=True, eq=False)

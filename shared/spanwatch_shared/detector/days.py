@@ -11,6 +11,8 @@ from spanwatch_shared.detector.indicators.frequencies import Series, median
 from spanwatch_shared.detector.memory import DAY_S, Day, Memory, Sample
 
 _LAG_DAYS = 3
+_MILD_C = 15.0
+"""It keeps the term for curvature near the size of a temperature, and apart from it."""
 
 
 def add_to_today(series: Series, memory: Memory, rule: SlowRule) -> None:
@@ -61,7 +63,8 @@ def as_rows(days: Sequence[Day]) -> Floats:
     rows = []
     for day in days:
         before_c = [celsius.get(day.number - lag, math.nan) for lag in range(1, _LAG_DAYS + 1)]
-        rows.append([*day.medians, day.temperature_c, before_c[0], _mean(before_c)])
+        curvature = (day.temperature_c - _MILD_C) ** 2 / _MILD_C
+        rows.append([*day.medians, day.temperature_c, before_c[0], _mean(before_c), curvature])
     return np.array(rows)
 
 

@@ -22,6 +22,7 @@ NAME = "slow_change"
 _YEAR_DAYS = 365.2425
 _MOST_FOLDS = 12
 _ROUNDS = 12
+_ODD_SIGMAS = 3.0
 _LEAST_SCATTER, _LEAST_SCATTER_C = 2e-4, 0.3
 """Of a day's frequency and of its temperature, so that no two are ever taken to move exactly together."""
 _SEASON_DAYS = 7
@@ -56,14 +57,14 @@ def fit(series: Series, model: FrequencyModel, rule: Rule) -> FrequencyModel:
     in_errors = np.full((len(rows), 1 + series.ratios.shape[1]), np.nan)
     for fold in range(folds.max() + 1):
         held_out = folds == fold
-        changes = _changes(rows[held_out], *_mean_and_covariance(rows[~held_out]))
+        changes = _changes(rows[held_out], *_fit_usual_days(rows[~held_out]))
         in_errors[held_out] = changes.sizes / changes.standard_errors
     limits = _limits(in_errors, rule.slow)
 
     celsius = rows[:, -TEMPERATURE_TERMS]
     range_c = (float(np.nanmin(celsius)), float(np.nanmax(celsius))) if np.isfinite(celsius).any() else None
     days_of_year = np.unique(np.floor(numbers % _YEAR_DAYS))
-    return replace(model, daily=DailyModel(*_mean_and_covariance(rows), limits, days_of_year, range_c))
+    return replace(model, daily=DailyModel(*_fit_usual_days(rows), limits, days_of_year, range_c))
 
 
 def read(today: Series, memory: Memory, model: FrequencyModel, rule: Rule) -> Reading | None:
@@ -109,13 +110,20 @@ def explain(reading: Reading, changes: Floats, modes_hz: Sequence[float]) -> str
 
 
 def _is_frozen(rows: Floats, rule: SlowRule) -> Mask:
-    return np.asarray((rows[:, -TEMPERATURE_TERMS:] < rule.frozen_c).any(axis=1))
+    return np.asarray((rows[:, -TEMPERATURE_TERMS:-1] < rule.frozen_c).any(axis=1))
 
 
 def _precisions(known: Mask, covariance: Floats) -> Floats:
     """Invert, for each day, the covariance of what it has. The rest is 0. Shape (days, terms, terms)."""
     both = known[:, :, None] & known[:, None, :]
     return np.asarray(np.linalg.inv(np.where(both, covariance, np.eye(len(covariance)))) * both)
+
+
+def _fit_usual_days(rows: Floats) -> tuple[Floats, Floats]:
+    """Estimate the mean and covariance again without the odd days, which would blur how the modes go together."""
+    changes = _changes(rows, *_mean_and_covariance(rows))
+    is_odd = (np.abs(changes.sizes) > _ODD_SIGMAS * changes.standard_errors).any(axis=1)
+    return _mean_and_covariance(rows[~is_odd])
 
 
 def _mean_and_covariance(rows: Floats) -> tuple[Floats, Floats]:
