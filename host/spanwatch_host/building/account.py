@@ -48,14 +48,11 @@ def describe_data(
 
 
 def not_tracked(identified: Identification, baseline: Baseline, spectrum: SpectrumFeatures) -> dict[str, Any]:
-    others_hz = [mode.frequency_hz for mode in identified.modes]
-    for mode in baseline.modes:
-        others_hz.remove(min(others_hz, key=lambda hertz: abs(hertz - mode.frequency_hz)))
-    tracked_hz = np.array([mode.frequency_hz for mode in baseline.modes])
-    others_hz = [hertz for hertz in others_hz if np.abs(tracked_hz - hertz).min() * spectrum.frame_s > 1]
+    """List the modes and loads that are not followed. A faint mode is a gap only up to the top of the main band."""
+    top_hz = spectrum.high_hz
     return {
-        "faint_modes_hz": [float(f"{hertz:.4g}") for hertz in others_hz if hertz < spectrum.high_hz],
-        "higher_modes_hz": [float(f"{hertz:.4g}") for hertz in others_hz if hertz >= spectrum.high_hz],
+        "faint_modes_hz": [hertz for hertz in baseline.untracked_hz if hertz < top_hz],
+        "higher_modes_hz": [hertz for hertz in baseline.untracked_hz if hertz >= top_hz],
         "loads": [
             {"frequency_hz": float(f"{load.frequency_hz:.4g}"), "kind": load.kind.value} for load in identified.loads
         ],

@@ -80,14 +80,18 @@ def day_of(minute: Minute) -> int | None:
 
 
 def extract(
-    recordings: Sequence[Recording], minute_count: float, spectrum: SpectrumFeatures, features: Features
+    recordings: Sequence[Recording], minute_count: float, spectra: Sequence[SpectrumFeatures], features: Features
 ) -> list[Excerpt]:
-    """Each recording's minutes or, of a long baseline, an even sample of them."""
-    row_values = (spectrum.channel_count + len(spectrum.pairs)) * len(spectrum.grid_hz)
+    """Each recording's minutes or, of a long baseline, an even sample of them. The main band comes first."""
+    spectrum = spectra[0]
+    row_values = (spectrum.channel_count + len(spectrum.pairs)) * sum(len(band.grid_hz) for band in spectra)
     values = row_values * (2 * MINUTE_S / spectrum.frame_s + 1)
     values += MINUTE_S * recordings[0].rate_hz * spectrum.channel_count * (features != spectrum)
     share = FEATURE_BYTES / (4 * values * minute_count)
-    extractor, excerpts, kept, keeping = Extractor(spectrum, features), list[Excerpt](), 0, True
+    extractor = Extractor(spectrum, features, spectra[1:])
+    excerpts: list[Excerpt] = []
+    kept = 0
+    keeping = True
     for seen, (recording, raw) in enumerate(read_ahead(raw_minutes(recordings))):
         if seen % _SAMPLED_MINUTES == 0:
             raw, keeping = raw if keeping else replace(raw, first=True), kept <= share * seen
@@ -112,7 +116,8 @@ def measure_windows(
 ) -> list[Measurement]:
     """A window for each minute, or windows that hold each row once. Of very long recordings, an even sample."""
     require_rates(recordings, meter.spectrum, features)
-    recorded = extract(recordings, sum(1 for _ in raw_minutes(recordings)), meter.spectrum, features)
+    spectra = [meter.spectrum, *meter.baseline.other_spectra]
+    recorded = extract(recordings, sum(1 for _ in raw_minutes(recordings)), spectra, features)
     found = regroup(excited(recorded, meter.baseline.quiet_level), meter.spectrum, decision_s, meter.rule.window)
     return list(map(meter.measure, (found.windows if overlapping else found.tiles)(found.excerpts)))
 

@@ -10,11 +10,12 @@ from numpy.random import Generator
 
 from spanwatch_host.building import excerpts, reconstruction
 from spanwatch_host.building.account import describe_data, not_tracked
+from spanwatch_host.building.bands import choose_bands, choose_features
 from spanwatch_host.building.excerpts import Excerpt, Healthy
 from spanwatch_host.building.plan import Plan
 from spanwatch_host.building.refusals import require_rates
 from spanwatch_host.building.sensor_health import learn_sensor
-from spanwatch_host.building.survey import Survey, choose_features, choose_spectrum, followable, resolved, survey
+from spanwatch_host.building.survey import Survey, survey
 from spanwatch_host.building.tracking import learn_baseline
 from spanwatch_host.building.window import for_short_runs, learn_quiet_level, longest_quiet_s
 from spanwatch_host.modal.pooling import require_modes
@@ -98,18 +99,15 @@ def prepare(recordings: Sequence[Recording], plan: Plan, rng: Generator, progres
     """Read healthy recordings for a new model: find their modes, choose the features and learn the baseline."""
     recordings, found = _surveyed(recordings, plan.decision_s, progress)
     identified = require_modes(found.spectra)
-    spectrum = choose_spectrum(found, identified.modes, plan.features, plan.decision_s)
+    bands = choose_bands(found, identified.modes, plan.features, plan.decision_s)
+    spectrum = bands[0].spectrum
     features = choose_features(found, spectrum, plan.features, plan.decision_s)
-    modes = resolved(followable(identified.modes), spectrum)
-    if not modes:
-        known = ", ".join(f"{mode.frequency_hz:.3g}" for mode in identified.modes[:8])
-        raise InputError(f"`band_hz` holds no clear mode. The structure's modes are at {known} Hz.")
 
-    recorded = _extracted(recordings, found, spectrum, features, progress)
-    quiet_level = learn_quiet_level(recorded, spectrum, [mode.frequency_hz for mode in modes])
+    recorded = _extracted(recordings, found, [band.spectrum for band in bands], features, progress)
+    quiet_level = learn_quiet_level(recorded, spectrum, [mode.frequency_hz for mode in bands[0].modes])
     recorded = excerpts.excited(recorded, quiet_level)
     healthy = excerpts.split(excerpts.regroup(recorded, spectrum, plan.decision_s, plan.rule.window))
-    baseline = learn_baseline(healthy, modes, identified.loads, plan.rule)
+    baseline = learn_baseline(healthy, bands, identified, plan.rule)
     baseline = replace(baseline, quiet_level=quiet_level, longest_quiet_s=longest_quiet_s(recorded))
 
     source = _Source(recordings=recordings, found=found, features=features, recorded=recorded, healthy=healthy)
@@ -125,7 +123,8 @@ def prepare_like(
 ) -> Prepared:
     """Read healthy recordings as a bundle's own were read, with its features, baseline and normaliser."""
     recordings, found = _surveyed(recordings, bundle.decision_s, progress)
-    recorded = _extracted(recordings, found, bundle.spectrum, bundle.features, progress)
+    spectra = [bundle.spectrum, *bundle.baseline.other_spectra]
+    recorded = _extracted(recordings, found, spectra, bundle.features, progress)
     recorded = excerpts.excited(recorded, bundle.baseline.quiet_level)
     healthy = excerpts.split(excerpts.regroup(recorded, bundle.spectrum, bundle.decision_s, bundle.rule.window))
 
@@ -141,11 +140,15 @@ def _surveyed(recordings: Sequence[Recording], decision_s: float, progress: Prog
 
 
 def _extracted(
-    recordings: Sequence[Recording], found: Survey, spectrum: SpectrumFeatures, features: Features, progress: Progress
+    recordings: Sequence[Recording],
+    found: Survey,
+    spectra: Sequence[SpectrumFeatures],
+    features: Features,
+    progress: Progress,
 ) -> list[Excerpt]:
-    require_rates(recordings, spectrum, features)
+    require_rates(recordings, spectra[0], features)
     progress(f"Extracting features from {found.minutes:,.0f} minutes")
-    return excerpts.extract(recordings, found.minutes, spectrum, features)
+    return excerpts.extract(recordings, found.minutes, spectra, features)
 
 
 def _measured(

@@ -26,7 +26,8 @@ MAX_BUNDLE_BYTES = 64 * 2**20
 MAX_DECISION_S = 7200.0
 MAX_FRAME_S = 600.0
 MAX_POINTS = 2048
-MAX_MODES = 8
+MAX_MODES = 24
+MAX_BANDS = 6
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -37,7 +38,7 @@ class Bundle:
     decision_s: float
     """The seconds of signal in a full window."""
     spectrum: SpectrumFeatures
-    """Where the modes are followed."""
+    """The main band, by which a window is lined up with the baseline. `baseline.other_bands` has the rest."""
     baseline: Baseline
     sensor: SensorModel
     rule: Rule
@@ -68,6 +69,11 @@ class Bundle:
     def provisional(self) -> bool:
         """Whether the network's limits have yet to be tried on whole days that training never saw."""
         return self.errors.alarm_limit is None
+
+    @property
+    def highest_hz(self) -> float:
+        """The highest frequency at which a mode can be found."""
+        return max(float(band.grid_hz[-1]) for band in (self.spectrum, *self.baseline.other_spectra))
 
     def unsuited_rate(self, rate_hz: float) -> str | None:
         """What rate is needed, if this one will not do."""
@@ -105,6 +111,14 @@ def decode_bundle(data: bytes, name: str) -> Bundle:
     return bundle
 
 
+def _is_sound(band: SpectrumFeatures, channel_count: int, rate_hz: float) -> bool:
+    return (
+        band.channel_count == channel_count
+        and 1 / rate_hz < band.frame_s <= MAX_FRAME_S
+        and 0 < band.low_hz < band.high_hz <= MAX_POINTS / (2.5 * band.frame_s)
+    )
+
+
 def _inconsistency(bundle: Bundle) -> str | None:
     features, spectrum, baseline, sensor, errors = (
         bundle.features, bundle.spectrum, bundle.baseline, bundle.sensor, bundle.errors,
@@ -134,8 +148,11 @@ def _inconsistency(bundle: Bundle) -> str | None:
         spectral and features != spectrum
     ):
         return "its features do not fit together"
-    if not (0 < spectrum.low_hz < spectrum.high_hz <= MAX_POINTS / (2.5 * spectrum.frame_s)):
+    bands = [spectrum, *baseline.other_spectra]
+    if len(bands) > MAX_BANDS or not all(_is_sound(band, count, bundle.rate_hz) for band in bands):
         return "its band is out of range"
+    if not all(0 <= mode.band < len(bands) for mode in modes) or min(baseline.untracked_hz, default=1) <= 0:
+        return "its modes do not fit its bands"
     if len(modes) > MAX_MODES or not all(0 <= mode.channel < count and mode.frequency_hz > 0 for mode in modes):
         return "its modes are out of range"
     if not frequencies.fits(len(modes)):
@@ -149,6 +166,7 @@ def _inconsistency(bundle: Bundle) -> str | None:
     normaliser_shape = (curves, len(spectrum.bins_hz)) if spectral else (count, 1)
     shapes: list[tuple[Floats, tuple[int, ...]]] = [(baseline.reference, (curves, len(spectrum.grid_hz)))]
     shapes += [(each, (len(modes), curves)) for each in (vars(baseline.shapes).values() if baseline.shapes else ())]
+    shapes += [(band.reference, (curves, len(band.spectrum.grid_hz))) for band in baseline.other_bands]
     width = features.input_count
     shapes += [(array, (count,)) for array in per_channel]
     shapes += [(bundle.normaliser.mean, normaliser_shape), (bundle.normaliser.scale, normaliser_shape)]

@@ -19,7 +19,12 @@ def migrate(model: dict[str, Any], version: int) -> dict[str, Any]:
 
 
 def _from_2(model: dict[str, Any]) -> dict[str, Any]:
-    return model | {"rule": _still_in_use(model["rule"], asdict(Rule()))}
+    origin = model["origin"]
+    untracked_hz = [*origin.get("faint_modes_hz", ()), *origin.get("higher_modes_hz", ())]
+    return model | {
+        "rule": _still_in_use(model["rule"], asdict(Rule())),
+        "baseline": model["baseline"] | {"untracked_hz": untracked_hz},
+    }
 
 
 def _still_in_use(settings: dict[str, Any], today: dict[str, Any]) -> dict[str, Any]:

@@ -1,9 +1,10 @@
 """What a bundle remembers of the healthy structure and its sensor. Field names are the stored format's."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.bundle.frequency_model import FrequencyModel
+from spanwatch_shared.signal.features import SpectrumFeatures
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +32,19 @@ class Mode:
     """A real number for each channel. A bundle of version 1 has neither this nor `damping`."""
     always_heard: bool = False
     """Whether every window of the baseline showed it, so that its absence means something."""
+    band: int = 0
+    """Where it is followed: 0 for the main band, and from 1 for each of `Baseline.other_bands`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Band:
+    """A range of frequencies in which modes are followed at one resolution."""
+
+    spectrum: SpectrumFeatures
+    reference: Floats
+    """The mean row, shape (curves, points)."""
+    steady: bool = False
+    """Whether its modes are as steady as a machine, as under regular hits, so that steadiness tells nothing."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,20 +58,26 @@ class ShapeModel:
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Baseline:
     reference: Floats
-    """The mean row, shape (curves, points)."""
+    """The main band's, as is `steady`. See `Band`."""
+    other_bands: list[Band] = field(default_factory=list)
     modes: list[Mode]
+    untracked_hz: tuple[float, ...] = ()
+    """Modes that are too faint to follow. Their peaks must not be taken for another mode's."""
     frequencies: FrequencyModel
     shapes: ShapeModel | None = None
     least_contrast: Floats
     """Per channel: how little the log spectrum ever swung about its trend."""
     steady: bool = False
-    """Whether its own modes are as steady as a machine, as under regular hits, so that steadiness tells nothing."""
     loads_hz: tuple[tuple[float, float], ...] = ()
     """Bands that machines, walkers or waves filled."""
     quiet_level: float | None = None
     """Under this log level a row holds only the sensor's noise, as between trains. None if no row did."""
     longest_quiet_s: float = 0.0
     """How long such quiet may last before the last verdict is too old to show."""
+
+    @property
+    def other_spectra(self) -> list[SpectrumFeatures]:
+        return [band.spectrum for band in self.other_bands]
 
 
 @dataclass(frozen=True, eq=False)

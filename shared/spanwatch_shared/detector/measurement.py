@@ -8,9 +8,10 @@ import numpy as np
 
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.bundle.rule import Rule
-from spanwatch_shared.bundle.schema import Baseline
+from spanwatch_shared.bundle.schema import Band, Baseline
+from spanwatch_shared.detector.bands import Tracker
 from spanwatch_shared.detector.indicators.frequencies import Comparison, compare, median
-from spanwatch_shared.detector.tracking import Tracker, Tracking
+from spanwatch_shared.detector.tracking import Tracking
 from spanwatch_shared.detector.window import Window
 from spanwatch_shared.signal.features import SpectrumFeatures
 
@@ -22,7 +23,7 @@ class Measurement:
     frequencies_hz: Floats
     """Each mode's, or NaN."""
     shapes: Floats
-    """As `mode_shapes` gives them."""
+    """As `Tracker.shapes` gives them."""
     comparison: Comparison
     """Of this one measurement."""
     undone_ratio: float
@@ -43,14 +44,8 @@ class Meter:
     def __init__(self, spectrum: SpectrumFeatures, baseline: Baseline, rule: Rule) -> None:
         self.spectrum, self.baseline, self.rule = spectrum, baseline, rule
         self._modes_hz = np.array([mode.frequency_hz for mode in baseline.modes])
-        self._tracker = Tracker(
-            spectrum,
-            baseline.reference,
-            self._modes_hz.tolist(),
-            rule.tracking,
-            baseline.loads_hz,
-            steady=baseline.steady,
-        )
+        bands = [Band(spectrum, baseline.reference, baseline.steady), *baseline.other_bands]
+        self._tracker = Tracker(bands, baseline.modes, rule.tracking, baseline.loads_hz, baseline.untracked_hz)
 
     def measure(self, window: Window) -> Measurement:
         tracking = self._tracker.track(window)
@@ -62,7 +57,7 @@ class Meter:
             self.rule.tracking.learnt_shift, float(comparison.expected.below[0, 0] + comparison.expected.above[0, 0])
         )
         undone = common_ratio(tracking) - min(max(float(comparison.common_change[0]), -most), most)
-        shapes = mode_shapes(window, frequencies_hz, self.spectrum)
+        shapes = self._tracker.shapes(window, frequencies_hz)
         return Measurement(
             window, tracking, frequencies_hz, shapes, comparison, math.exp(undone) if undone == undone else 1.0
         )
@@ -72,15 +67,3 @@ def common_ratio(tracking: Tracking) -> float:
     """The log ratio of all frequencies together: the median of the modes' or, if none was found, the band's."""
     ratio = float(median(tracking.ratios))
     return ratio if math.isfinite(ratio) else tracking.band_ratio
-
-
-def mode_shapes(window: Window, frequencies_hz: Floats, spectrum: SpectrumFeatures) -> Floats:
-    """Each mode's spectra and co-spectra at its peak, as shares of its power there: shape (modes, curves).
-
-    For a mode of shape φ they are the entries of φφᵀ / |φ|². A minute counts by its amplitude: by its power, one
-    lorry would decide alone, and without weights the noise of a quiet minute would count in full.
-    """
-    nearness = np.maximum(1 - np.abs(spectrum.grid_hz[:, None] - frequencies_hz) * spectrum.frame_s, 0)
-    peaks = np.array([minute.densities for minute in window.minutes]) @ nearness
-    amplitudes = np.sqrt(peaks[:, : spectrum.channel_count].sum(axis=1, keepdims=True)) + 1e-30
-    return np.asarray(((peaks / amplitudes).sum(axis=0) / amplitudes.sum(axis=0)).T)

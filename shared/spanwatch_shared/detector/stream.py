@@ -25,10 +25,10 @@ class Preprocessor:
     """The detector's first half, which needs no verdict: each minute's spectra, and its report as far as they go."""
 
     def __init__(self, bundle: Bundle | None) -> None:
-        self._extractor = Extractor(bundle.spectrum, bundle.features) if bundle else None
+        self._extractor = Extractor(bundle.spectrum, bundle.features, bundle.baseline.other_spectra) if bundle else None
         self._channel_count = len(bundle.channels) if bundle else 0
         self._cutter = MinuteCutter()
-        self._fader = CrossFader(float(bundle.spectrum.grid_hz[-1])) if bundle and bundle.baseline.modes else None
+        self._fader = CrossFader(bundle.highest_hz) if bundle and bundle.baseline.modes else None
         self._integrator = Integrator() if bundle is None or bundle.sensor.calibrated else None
 
     def feed(self, block: Block) -> Iterator[tuple[Minute, Report]]:

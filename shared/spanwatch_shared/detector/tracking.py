@@ -1,14 +1,16 @@
-"""Follows the modes: the frequency ratios that line a window's spectra up with the baseline's."""
+"""Follows the modes of one band: the frequency ratios that line a window's spectra up with the baseline's."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from spanwatch_shared.arrays import Floats, Mask
 from spanwatch_shared.bundle.measuring_rule import TrackingRule
-from spanwatch_shared.detector.window import Window
+from spanwatch_shared.bundle.schema import Band
+from spanwatch_shared.detector.window import BandWindow
 from spanwatch_shared.signal.features import SpectrumFeatures
 from spanwatch_shared.signal.units import DECIBELS
 
@@ -40,26 +42,69 @@ class Tracking:
     """The tops of the peaks that the baseline did not know, lowest first."""
     contrast: Floats
     """Per channel, how far the log spectrum swings about its trend. Pure noise has next to none."""
-    swapped: bool
-    """Whether the channels match the baseline's far better in another order."""
+    channel_order: list[int]
+    """For each of the baseline's channels, the one that matches it now."""
+
+    @property
+    def swapped(self) -> bool:
+        """Whether the channels match the baseline's far better in another order."""
+        return self.channel_order != sorted(self.channel_order)
 
 
-class Tracker:
+@dataclass(frozen=True)
+class FoundModes:
+    """The modes of one band, as in `Tracking`."""
+
+    ratios: Floats
+    covered: Mask
+    displaced_hz: Floats
+
+
+@dataclass(frozen=True)
+class _Heard:
+    """A window's mean row in one band."""
+
+    curves: Floats
+    tones: Mask
+    """The points that known loads and steady tones fill."""
+    hidden: Mask
+    """Those, and the peaks that the baseline cannot account for."""
+    clean: Floats
+    """The curves without their trend or what is hidden."""
+    row_count: float
+    """How many rows of the band's own frames would scatter as little."""
+
+
+@dataclass(frozen=True)
+class _Outline:
+    """The sum of the channels at each ratio, shape (ratios, points)."""
+
+    inside: Floats
+    """How far each point lies in the band."""
+    templates: Floats
+    energies: Floats
+
+
+class BandTracker:
     """A sensor's gain does not matter to it, nor the signs or the order of its channels."""
 
     def __init__(
         self,
-        spectrum: SpectrumFeatures,
-        reference: Floats,
+        band: Band,
         modes_hz: Sequence[float],
+        others_hz: Sequence[float],
         rule: TrackingRule,
-        loads_hz: Sequence[tuple[float, float]] = (),
-        *,
-        steady: bool = False,
+        loads_hz: Sequence[tuple[float, float]],
     ) -> None:
-        """`reference` is the baseline's mean row, shape (curves, points)."""
-        self._spectrum, self._rule, self._steady = spectrum, rule, steady
-        self._modes_hz, grid_hz = np.array(modes_hz, dtype=float), spectrum.grid_hz
+        """`others_hz` are the structure's modes that are not followed here."""
+        spectrum = band.spectrum
+        reference = band.reference
+        grid_hz = spectrum.grid_hz
+        self._spectrum = spectrum
+        self._rule = rule
+        self._steady = band.steady
+        self._modes_hz = np.array(modes_hz, dtype=float)
+        self._others_hz = np.array(others_hz, dtype=float)
         self._spacings = np.abs(np.log(self._modes_hz[:, None] / self._modes_hz))
         self._points = np.arange(len(grid_hz))
         self.known_loads = points_in(loads_hz, spectrum)
@@ -76,13 +121,7 @@ class Tracker:
         self._templates = np.empty((len(healthy_hz), *healthy.shape), dtype=np.float32)
         for template, at_hz in zip(self._templates, healthy_hz, strict=True):
             template[:] = spectrum.sample(healthy, at_hz) @ self._detrend
-        totals = self._templates[:, : spectrum.channel_count].sum(axis=1)
         self._energies = np.einsum("scp,scp->sp", self._templates, self._templates)
-        # The band's edges are blurred, or the match would jump each time that a point crosses one.
-        edge = np.minimum(healthy_hz - spectrum.low_hz, spectrum.high_hz - healthy_hz) * spectrum.frame_s
-        self._band = np.clip(edge / 2, 0, 1)
-        self._band_templates = totals * self._band
-        self._band_energies = self._band_templates * totals
         widths_hz = np.maximum(rule.mode_width * self._modes_hz, _LOBE_POINTS / spectrum.frame_s)
         self._windows = np.empty((len(healthy_hz), len(modes_hz), len(grid_hz)), dtype=np.float32)
         for mode, (mode_hz, width_hz) in enumerate(zip(modes_hz, widths_hz, strict=True)):
@@ -93,9 +132,21 @@ class Tracker:
         # A waveform model of version 1 has no reference, so no peak is too high for it.
         self._highest = np.array([spectra[:, near].max() if reference.any() else np.inf for near in within_reach])
 
-    def track(self, window: Window) -> Tracking:
-        count, heard = self._spectrum.channel_count, window.mean_row * self._weights
-        plain = self.known_loads if self._steady else self.known_loads | _widened(steady_points(window, self._rule))
+    @cached_property
+    def _outline(self) -> _Outline:
+        spectrum = self._spectrum
+        totals = self._templates[:, : spectrum.channel_count].sum(axis=1)
+        healthy_hz = (spectrum.grid_hz / np.exp(self._ratios)[:, None]).astype(np.float32)
+        # The band's edges are blurred, or the match would jump each time that a point crosses one.
+        edge = np.minimum(healthy_hz - spectrum.low_hz, spectrum.high_hz - healthy_hz) * spectrum.frame_s
+        inside = np.clip(edge / 2, 0, 1)
+        return _Outline(inside, totals * inside, totals**2 * inside)
+
+    def track(self, window: BandWindow) -> Tracking:
+        """Line the whole band up with the baseline, and then find each of its modes."""
+        count = self._spectrum.channel_count
+        heard = window.mean_row * self._weights
+        plain = self._tones(window)
         # Peaks that the baseline cannot account for where they stand are set aside, unless all have moved together.
         hidden = plain | self._excess(heard[:count], 0.0)
         curves = self._clean(heard, hidden)
@@ -108,27 +159,38 @@ class Tracker:
         lined_up = match >= self._rule.least_band_match
         centre = round(place) if lined_up else int(np.abs(self._ratios).argmin())
         order = self._channel_order(curves[:count], centre)
-        ratios, covered = self._find_modes(self._as_mounted(curves, order, centre), hidden, centre, window.row_count)
-        crowded = self._still_at_home(heard[order], ratios, centre)
-        ratios, covered = np.where(crowded, np.nan, ratios), covered | crowded
-        displaced_hz = np.full(len(ratios), np.nan)
-        if 0 < np.isnan(ratios).sum() < len(ratios):
-            unmasked = self._as_mounted(self._clean(heard, plain), order, centre)
-            displaced_hz = self._displaced_hz(unmasked, plain, centre, window.row_count, ratios, hidden)
+        found = self._found(_Heard(heard, plain, hidden, curves, window.row_count), order, centre, others_heard=False)
         in_band = curves[:count, self._spectrum.band]
         # The product of points two bins apart leaves out the scatter of the estimate, which they do not share.
         contrast = np.sqrt(np.maximum(np.mean(in_band[:, 3:] * in_band[:, :-3], axis=1), 0))
         band_ratio = self._ratios[0] + _STEP * place if lined_up else math.nan
-        swapped = order != list(range(count))
+        new_peaks_hz = self._tops_hz(heard[:count], hidden & ~self.known_loads)
         return Tracking(
-            float(band_ratio),
-            ratios,
-            covered & np.isnan(displaced_hz),
-            displaced_hz,
-            self._tops_hz(heard[:count], hidden & ~self.known_loads),
-            contrast,
-            swapped,
+            float(band_ratio), found.ratios, found.covered, found.displaced_hz, new_peaks_hz, contrast, order
         )
+
+    def follow(self, window: BandWindow, main: Tracking, averaged_bins: float) -> FoundModes:
+        """Find each mode near where the main band's ratio puts it. A few modes alone could line up one place off."""
+        ratio = main.band_ratio if math.isfinite(main.band_ratio) else 0.0
+        curves = window.mean_row * self._weights
+        tones = self._tones(window)
+        hidden = tones | self._excess(curves[: self._spectrum.channel_count], ratio)
+        heard = _Heard(curves, tones, hidden, self._clean(curves, hidden), window.row_count * averaged_bins)
+        centre = int(np.abs(self._ratios - ratio).argmin())
+        return self._found(heard, main.channel_order, centre, others_heard=bool(np.isfinite(main.ratios).any()))
+
+    def _tones(self, window: BandWindow) -> Mask:
+        return self.known_loads if self._steady else self.known_loads | _widened(steady_points(window, self._rule))
+
+    def _found(self, heard: _Heard, order: list[int], centre: int, *, others_heard: bool) -> FoundModes:
+        mounted = self._as_mounted(heard.clean, order, centre)
+        ratios, covered = self._find_modes(mounted, heard.hidden, centre, heard.row_count)
+        crowded = self._still_at_home(heard.curves[order], ratios, centre)
+        ratios = np.where(crowded, np.nan, ratios)
+        displaced_hz = np.full(len(ratios), np.nan)
+        if np.isnan(ratios).any() and (others_heard or np.isfinite(ratios).any()):
+            displaced_hz = self._displaced_hz(heard, order, centre, ratios)
+        return FoundModes(ratios, (covered | crowded) & np.isnan(displaced_hz), displaced_hz)
 
     def _tops_hz(self, heard: Floats, points: Mask) -> list[float]:
         """Find the highest point of each run of these."""
@@ -155,10 +217,10 @@ class Tracker:
     def _line_up(self, curves: Floats, hidden: Mask) -> tuple[float, float]:
         """Where among the ratios the sum of the channels, which no swap or turn changes much, matches best."""
         total, seen = curves.sum(axis=0), (~hidden).astype(np.float32)
-        energies = self._band_energies @ seen * (self._band @ total**2)
-        matches = self._band_templates @ total / np.sqrt(energies + 1e-12)
+        power = self._outline.inside @ total**2
+        matches = self._outline.templates @ total / np.sqrt(self._outline.energies @ seen * power + 1e-12)
         # A part of the band can match by chance, so a match counts as far as it accounts for what is heard.
-        matches *= np.sqrt(self._band @ total**2 / (total @ total + 1e-12)) ** 0.5
+        matches *= np.sqrt(power / (total @ total + 1e-12)) ** 0.5
         best = int(matches.argmax())
         return (best + _summit(matches, best), float(matches[best])) if 0 < best < len(matches) - 1 else (best, 0.0)
 
@@ -182,7 +244,7 @@ class Tracker:
         curves[count:] *= np.where(np.sum(curves[count:] * self._templates[centre, count:], axis=1) < 0, -1, 1)[:, None]
         return curves
 
-    def _match_modes(self, curves: Floats, hidden: Mask, near: slice, row_count: int) -> tuple[Floats, Mask, Mask]:
+    def _match_modes(self, curves: Floats, hidden: Mask, near: slice, row_count: float) -> tuple[Floats, Mask, Mask]:
         """Shape (modes, ratios): how well each matches there, whether no load hides it, and whether it is tall."""
         energies = self._energies[near]
         products = np.einsum("scp,cp->sp", self._templates[near], curves)
@@ -193,24 +255,37 @@ class Tracker:
         least = np.maximum(self._rule.least_height * seen, self._rule.sigmas * _ROW_NOISE * np.sqrt(seen / row_count))
         return cross / np.sqrt(seen * heard + 1e-12), seen > self._rule.least_mode_match * whole, cross > least
 
-    def _displaced_hz(
-        self, curves: Floats, tones: Mask, centre: int, row_count: int, ratios: Floats, hidden: Mask
-    ) -> Floats:
+    def _displaced_hz(self, heard: _Heard, order: list[int], centre: int, ratios: Floats) -> Floats:
         """Grave damage takes a mode out of reach, to where it is first taken for a load."""
-        matches, visible, tall = self._match_modes(curves, tones, slice(0, centre + 1), row_count)
-        # A peak that the baseline had there too is another mode, which is not tracked.
-        new = (
-            self._match_modes(self._templates[centre], tones, slice(0, centre + 1), row_count)[0]
-            < self._rule.least_band_match
-        )
-        places_hz = self._modes_hz[:, None] * np.exp(self._ratios[: centre + 1])
-        found_hz = (self._modes_hz * np.exp(ratios))[np.isfinite(ratios)]
+        displaced_hz = np.full(len(ratios), np.nan)
+        homes_hz = self._modes_hz * math.exp(self._ratios[centre])
+        lost = np.isnan(ratios)
+        # A peak under a mode that is not accounted for may be that mode's, which would have had less far to go.
+        rivals_hz = np.append(homes_hz[lost], self._others_hz * math.exp(self._ratios[centre]))
+        floors_hz = np.where(rivals_hz < homes_hz[:, None], rivals_hz, 0).max(axis=1, initial=0)
+        floors_hz = np.maximum(floors_hz * math.exp(self._rule.close_modes / 2), self._spectrum.grid_hz[0])
+        sought = lost & (np.interp(homes_hz, self._spectrum.grid_hz, heard.hidden) == 0)
+        sought &= floors_hz < homes_hz * math.exp(-self._rule.mode_width)
+        if not sought.any():
+            return displaced_hz
+
+        lowest = math.log((floors_hz / self._modes_hz)[sought].min())
+        under = slice(min(int(np.searchsorted(self._ratios, lowest)), centre), centre + 1)
+        curves = self._as_mounted(self._clean(heard.curves, heard.tones), order, centre)
+        matches, visible, tall = self._match_modes(curves, heard.tones, under, heard.row_count)
+        places_hz = self._modes_hz[:, None] * np.exp(self._ratios[under])
+        found_hz = (self._modes_hz * np.exp(ratios))[~lost]
         free = (np.abs(np.log(places_hz[..., None] / found_hz)) > self._rule.close_modes / 2).all(axis=-1)
-        far = self._ratios[: centre + 1] < self._ratios[centre] - self._rule.mode_width
-        best = np.where(visible & tall & new & free & far & (places_hz > self._spectrum.grid_hz[0]), matches, 0)
-        home_hidden = np.interp(places_hz[:, -1], self._spectrum.grid_hz, hidden) > 0
-        left = np.isnan(ratios) & ~home_hidden & ~tall[:, -1] & (best.max(axis=1) > self._rule.least_far_match)
-        return np.where(left, places_hz[np.arange(len(best)), best.argmax(axis=1)], np.nan)
+        far = self._ratios[under] < self._ratios[centre] - self._rule.mode_width
+        possible = visible & tall & free & far & (places_hz > floors_hz[:, None]) & (sought & ~tall[:, -1])[:, None]
+        possible &= matches > self._rule.least_far_match
+        if not possible.any():
+            return displaced_hz
+
+        # A peak that the baseline had there too is another mode, though it was never identified.
+        old_matches = self._match_modes(self._templates[centre], heard.tones, under, heard.row_count)[0]
+        best = np.where(possible & (old_matches < self._rule.least_band_match), matches, 0)
+        return np.where(best.any(axis=1), places_hz[np.arange(len(best)), best.argmax(axis=1)], np.nan)
 
     def _still_at_home(self, heard: Floats, ratios: Floats, centre: int) -> Mask:
         """The modes whose old place is as loud as if they had never left it. What was found beside them is a load."""
@@ -227,7 +302,7 @@ class Tracker:
             crowded[mode] = due - seen > max(due / 2, self._rule.load_excess_db / 2 / DECIBELS)
         return crowded
 
-    def _find_modes(self, curves: Floats, hidden: Mask, centre: int, row_count: int) -> tuple[Floats, Mask]:
+    def _find_modes(self, curves: Floats, hidden: Mask, centre: int, row_count: float) -> tuple[Floats, Mask]:
         reach = round(self._rule.mode_reach / _STEP)
         # Where most modes have dropped, another may have stayed.
         top = min(max(centre, int(np.abs(self._ratios).argmin())), centre + reach) + reach // 2
@@ -247,6 +322,10 @@ class Tracker:
         places, moves = np.log(self._modes_hz) + ratios, np.abs(ratios - self._ratios[centre])
         shared = np.abs(places[:, None] - places) < np.minimum(self._spacings / 3, 3 * _STEP)
         ratios[(shared & (moves[:, None] > moves)).any(axis=1)] = np.nan
+        # So it is with the modes that are not followed here, which are taken to have moved with the band.
+        others = np.log(self._others_hz) + self._ratios[centre]
+        from_others = np.abs(places[:, None] - others).min(axis=1, initial=np.inf)
+        ratios[from_others < np.minimum(moves / 2, 3 * _STEP)] = np.nan
         return ratios, covered | (np.isnan(ratios) & ~visible.all(axis=1))
 
 
@@ -258,7 +337,7 @@ def points_in(bands_hz: Sequence[tuple[float, float]], spectrum: SpectrumFeature
     )
 
 
-def steady_points(window: Window, rule: TrackingRule) -> Mask:
+def steady_points(window: BandWindow, rule: TrackingRule) -> Mask:
     """Traffic and wind make a mode's power come and go. A machine holds its own for as long as it runs."""
     levels, apart = window.row_levels, SpectrumFeatures.frames_per_row
     steady = np.zeros(window.mean_row.shape[-1], dtype=bool)

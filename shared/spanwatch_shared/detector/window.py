@@ -7,20 +7,20 @@ from functools import cached_property
 
 import numpy as np
 
-from spanwatch_shared.arrays import Floats
+from spanwatch_shared.arrays import Floats, Mask
 from spanwatch_shared.bundle.measuring_rule import WindowRule
-from spanwatch_shared.signal.extraction import Minute
+from spanwatch_shared.signal.extraction import BandMinute, Minute
 from spanwatch_shared.signal.features import SpectrumFeatures
 from spanwatch_shared.signal.minutes import MINUTE_S
 
 
 @dataclass(frozen=True)
-class Window:
-    minutes: Sequence[Minute]
+class BandWindow:
+    """A window's spectra in one band."""
+
+    minutes: Sequence[BandMinute]
     row_count: int
     """It has the last so many of their rows."""
-    coverage: float
-    """Its share of the rows that `decision_s` of faultless signal has."""
 
     @cached_property
     def rows(self) -> Floats:
@@ -33,6 +33,20 @@ class Window:
     @cached_property
     def mean_row(self) -> Floats:
         return np.asarray(self.rows.mean(axis=0))
+
+
+@dataclass(frozen=True)
+class Window(BandWindow):
+    minutes: Sequence[Minute]
+    coverage: float
+    """Its share of the rows that `decision_s` of faultless signal has."""
+
+    def in_band(self, band: SpectrumFeatures) -> BandWindow | None:
+        """Give the same time in another band, or None if it has no row there."""
+        minutes = [minute.bands[band] for minute in self.minutes if band in minute.bands]
+        share = self.row_count / sum(len(minute.rows) for minute in self.minutes)
+        count = round(share * sum(len(minute.rows) for minute in minutes))
+        return BandWindow(minutes, count) if count else None
 
     @property
     def network_rows(self) -> Floats:
@@ -64,7 +78,15 @@ def without_quiet(minute: Minute, quiet_level: float | None) -> Minute:
         return minute
     rows = minute.rows[loud]
     network_rows = rows if minute.network_rows is minute.rows else minute.network_rows
-    return replace(minute, rows=rows, row_levels=minute.row_levels[loud], network_rows=network_rows)
+    bands = {band: _while_loud(heard, loud) for band, heard in minute.bands.items()}
+    return replace(minute, rows=rows, row_levels=minute.row_levels[loud], network_rows=network_rows, bands=bands)
+
+
+def _while_loud(minute: BandMinute, loud: Mask) -> BandMinute:
+    """Keep the rows that end while the main band's rows are `loud`. A band of longer frames has fewer."""
+    count = len(minute.rows)
+    kept = loud[(np.arange(1, count + 1) * len(loud) - 1) // max(count, 1)]
+    return replace(minute, rows=minute.rows[kept], row_levels=minute.row_levels[kept])
 
 
 def full_row_count(spectrum: SpectrumFeatures, decision_s: float) -> int:

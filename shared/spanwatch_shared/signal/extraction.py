@@ -1,11 +1,12 @@
 """From a minute of samples to its spectra, loudness and faults."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from spanwatch_shared.arrays import Floats, Ints
+from spanwatch_shared.arrays import Complexes, Floats, Ints
 from spanwatch_shared.signal.amplitudes import MinuteSpectrum
 from spanwatch_shared.signal.features import Features, SpectrumFeatures
 from spanwatch_shared.signal.minutes import RawMinute
@@ -13,7 +14,23 @@ from spanwatch_shared.signal.quality import ABSURD, Fault, find_faults
 
 
 @dataclass(frozen=True)
-class Minute:
+class BandMinute:
+    """A minute's spectra in one band."""
+
+    levels: Floats
+    """The log level of each good frame, shape (frames, channels)."""
+    densities: Floats
+    """The good frames' mean spectrum of each channel, then co-spectrum of each pair, in (m/s²)²/Hz."""
+    rows: Floats
+    """The rows that end in this minute and are made of good frames alone."""
+    row_levels: Floats
+    """What was divided out of each row, shape (rows, channels), as a logarithm."""
+
+
+@dataclass(frozen=True)
+class Minute(BandMinute):
+    """A minute's spectra in the main band, and all else that is known of it."""
+
     end_s: float
     time: float | None
     rate_hz: float
@@ -26,18 +43,12 @@ class Minute:
     peak: Floats
     faults: Ints
     """A `Fault` for each frame that ends in this minute, shape (frames, channels)."""
-    levels: Floats
-    """The log level of each good frame, shape (frames, channels)."""
-    densities: Floats
-    """The good frames' mean spectrum of each channel, then co-spectrum of each pair, in (m/s²)²/Hz."""
-    rows: Floats
-    """The rows that end in this minute and are made of good frames alone."""
-    row_levels: Floats
-    """What was divided out of each row, shape (rows, channels), as a logarithm."""
     network_rows: Floats
     """What the network is shown of this minute: `rows` again, or waveforms."""
     spectrum: MinuteSpectrum | None = None
     """For the modes' amplitudes, which only a report needs."""
+    bands: Mapping[SpectrumFeatures, BandMinute] = field(default_factory=dict)
+    """The other bands, as far as the sample rate reaches."""
 
     @property
     def good_share(self) -> float:
@@ -47,9 +58,17 @@ class Minute:
 class Extractor:
     """Turns consecutive minutes into rows. Frames run on from one minute into the next, but not over a pause."""
 
-    def __init__(self, spectrum: SpectrumFeatures, network_features: Features | None = None) -> None:
+    def __init__(
+        self,
+        spectrum: SpectrumFeatures,
+        network_features: Features | None = None,
+        bands: Sequence[SpectrumFeatures] = (),
+    ) -> None:
+        """Of the other `bands`, those with frames no longer than the main band's share its transforms."""
         self._spectrum = spectrum
+        self._bands = bands
         self._framer = _Framer(spectrum)
+        self._long_framers = {band: _Framer(band) for band in bands if band.frame_s > spectrum.frame_s}
         self._waveform_framer = None if network_features in (None, spectrum) else _Framer(network_features)
 
     def extract(self, raw: RawMinute) -> Minute:
@@ -63,17 +82,19 @@ class Extractor:
             rms = np.sqrt((swing * swing).sum(axis=1, where=where) / counts)
             peak = np.fmax.reduce(swing, axis=1)
 
-            frames, new = self._framer.frames(samples, mean, raw)
-            faults = find_faults(frames)
-            good = (faults == Fault.NONE).all(axis=1)
-            curves, levels = self._spectrum.curves(frames, raw.rate_hz)
-            rows, row_levels = self._spectrum.rows(curves, levels, good)
-            network_rows = rows
+            frames = _transformed(self._spectrum, *self._framer.frames(samples, mean, raw), raw.rate_hz)
+            main = frames.in_band(self._spectrum)
+            bands = {}
+            for band in self._bands:
+                if framer := self._long_framers.get(band):
+                    bands[band] = _transformed(band, *framer.frames(samples, mean, raw), raw.rate_hz).in_band(band)
+                elif not band.unsuited_rate(raw.rate_hz):
+                    bands[band] = frames.in_band(band)
+            network_rows = main.rows
             if self._waveform_framer:
                 windows, _ = self._waveform_framer.frames(samples, mean, raw)
                 windows = windows[(find_faults(windows) == Fault.NONE).all(axis=1)]
                 network_rows = windows - windows.mean(axis=-1, keepdims=True)
-        counted = np.flatnonzero(good[new:]) + new
         return Minute(
             end_s=raw.end_s,
             time=raw.time,
@@ -83,13 +104,34 @@ class Extractor:
             mean=mean,
             rms=rms,
             peak=peak,
-            faults=faults[new:],
-            levels=levels[counted],
-            densities=self._spectrum.densities(curves[counted], levels[counted]),
-            rows=rows,
-            row_levels=row_levels,
+            faults=frames.faults[frames.repeated :],
+            levels=main.levels,
+            densities=main.densities,
+            rows=main.rows,
+            row_levels=main.row_levels,
             network_rows=network_rows,
+            bands=bands,
         )
+
+
+@dataclass(frozen=True)
+class _Frames:
+    transforms: Complexes
+    faults: Ints
+    repeated: int
+    """The last minute had the first so many too."""
+    rate_hz: float
+
+    def in_band(self, band: SpectrumFeatures) -> BandMinute:
+        good = (self.faults == Fault.NONE).all(axis=1)
+        curves, levels = band.curves(self.transforms, self.rate_hz)
+        rows, row_levels = band.rows(curves, levels, good)
+        counted = np.flatnonzero(good[self.repeated :]) + self.repeated
+        return BandMinute(levels[counted], band.densities(curves[counted], levels[counted]), rows, row_levels)
+
+
+def _transformed(band: SpectrumFeatures, frames: Floats, repeated: int, rate_hz: float) -> _Frames:
+    return _Frames(band.transform(frames, rate_hz), find_faults(frames), repeated, rate_hz)
 
 
 class _Framer:

@@ -8,7 +8,7 @@ from typing import ClassVar, Literal, TypeAlias
 
 import numpy as np
 
-from spanwatch_shared.arrays import Floats, Ints, Mask
+from spanwatch_shared.arrays import Complexes, Floats, Ints, Mask
 
 _MARGIN = 1.2
 """Spectra reach this factor past each end of the band, so that a frequency ratio can be undone."""
@@ -77,18 +77,24 @@ class SpectrumFeatures:
         """What rate is needed, if this one will not do."""
         return None if rate_hz >= 2 * self.high_hz else f"at least {2 * self.high_hz:.4g} Hz"
 
-    def curves(self, frames: Floats, rate_hz: float) -> tuple[Floats, Floats]:
-        """Each frame's spectra and co-spectra over its level, and that log level in (m/s²)²/Hz.
-
-        `frames` has shape (frames, channels, samples).
-        """
+    def transform(self, frames: Floats, rate_hz: float) -> Complexes:
+        """Transform frames of shape (frames, channels, samples), from 0 Hz and at twice their resolution."""
         length = frames.shape[-1]
-        first = round(self.grid_hz[0] * 2 * self.frame_s)
         padded = np.zeros((*frames.shape[:-1], 2 * length), dtype=frames.dtype)
         np.multiply(frames - frames.mean(axis=-1, keepdims=True), _taper(length, rate_hz), out=padded[..., :length])
         # NumPy works in float32 only if it scales, and on several frames at once only if it need not pad them.
-        spectra = np.fft.rfft(padded, norm="ortho")
-        spectra = spectra.take(range(first, first + len(self.grid_hz)), axis=-1, mode="clip")
+        return np.fft.rfft(padded, norm="ortho")
+
+    def curves(self, transforms: Complexes, rate_hz: float) -> tuple[Floats, Floats]:
+        """Give each frame's spectra and co-spectra over its level, and that log level in (m/s²)²/Hz.
+
+        The frames may be longer than `frame_s`. Their bins are then averaged to its resolution.
+        """
+        length = transforms.shape[-1] - 1
+        if length > self.frame_length(rate_hz):
+            return self._averaged_curves(transforms, rate_hz)
+        first = round(self.grid_hz[0] * 2 * self.frame_s)
+        spectra = transforms.take(range(first, first + len(self.grid_hz)), axis=-1, mode="clip")
         power = spectra.real**2 + spectra.imag**2 + 1e-36
         levels = np.log(power[..., self.band]).mean(axis=-1)
         scale = np.exp(-levels / 2)[..., None]
@@ -101,6 +107,22 @@ class SpectrumFeatures:
             curves = self.sample(curves, self.grid_hz * miss)
             curves[:, : self.channel_count] = np.maximum(curves[:, : self.channel_count], 1e-3)
         return curves, levels
+
+    def _averaged_curves(self, transforms: Complexes, rate_hz: float) -> tuple[Floats, Floats]:
+        length = transforms.shape[-1] - 1
+        bins, weights = _averager(self, length, float(f"{rate_hz:.5g}"))
+        spectra = transforms[..., bins]
+        products = (spectra[:, self.firsts] * spectra[:, self.seconds].conj()).real
+        fine = np.concatenate([spectra.real**2 + spectra.imag**2, products], axis=1)
+        curves = (fine.reshape(-1, len(weights)) @ weights).reshape(*fine.shape[:2], len(self.grid_hz))
+        curves[:, : self.channel_count] += 1e-36
+        levels = np.log(curves[:, : self.channel_count, self.band]).mean(axis=-1)
+        curves *= np.exp(-self._curve_levels(levels))[..., None]
+        return curves, levels
+
+    def _curve_levels(self, levels: Floats) -> Floats:
+        """Give each channel's log level, and then each pair's."""
+        return np.concatenate([levels, (levels[:, self.firsts] + levels[:, self.seconds]) / 2], axis=1)
 
     def rows(self, curves: Floats, levels: Floats, good: Mask) -> tuple[Floats, Floats]:
         """The rows of consecutive good frames, and the log level of each."""
@@ -116,7 +138,7 @@ class SpectrumFeatures:
 
     def densities(self, curves: Floats, levels: Floats) -> Floats:
         """The mean of these frames' curves with their levels put back, shape (curves, points)."""
-        scales = np.exp(np.concatenate([levels, (levels[:, self.firsts] + levels[:, self.seconds]) / 2], axis=1))
+        scales = np.exp(self._curve_levels(levels))
         return np.asarray(np.einsum("fcp,fc->cp", curves, scales / max(len(curves), 1)))
 
     def sample(self, curves: Floats, at_hz: Floats) -> Floats:
@@ -169,6 +191,24 @@ class WaveformFeatures:
 
 
 Features: TypeAlias = SpectrumFeatures | WaveformFeatures
+
+
+@lru_cache(maxsize=4)
+def _averager(band: SpectrumFeatures, length: int, rate_hz: float) -> tuple[slice, Floats]:
+    """Choose the bins of frames of `length` samples that a band needs, and weigh them, shape (bins, points).
+
+    Hann's window spreads a tone with a variance of a third of a bin squared. The weights add what is missing to that.
+    """
+    long_s = length / rate_hz
+    spread_hz = math.sqrt(max(band.frame_s**-2 - long_s**-2, long_s**-2 / 4) / 3)
+    first = max(1, math.floor((band.grid_hz[0] - 3 * spread_hz) * 2 * long_s))
+    stop = min(length, math.ceil((band.grid_hz[-1] + 3 * spread_hz) * 2 * long_s))
+    # The transform has two points to a bin, and a wide average needs only one of them.
+    step = 2 if spread_hz * long_s > 1 else 1
+    bins_hz = np.arange(first, stop, step) / (2 * long_s)
+    away = (bins_hz[:, None] - np.minimum(band.grid_hz, bins_hz[-1])) / spread_hz
+    weights = np.where(np.abs(away) < 4, np.exp(-(away**2) / 2), 0)
+    return slice(first, stop, step), (weights / weights.sum(axis=0)).astype(np.float32)
 
 
 @lru_cache(maxsize=4)

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 from scipy.signal import butter, sosfilt
 
+from spanwatch_host.building.bands import followable
 from spanwatch_host.building.summary import in_words, summarise
-from spanwatch_host.building.survey import followable, survey
+from spanwatch_host.building.survey import survey
 from spanwatch_host.modal.pooling import require_modes
 from spanwatch_host.recordings import from_array
 from tests.structures import DAY_S, JUNE, RATE_HZ, Structure, built, recorded, reports, wave
