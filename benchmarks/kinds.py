@@ -8,6 +8,8 @@ import numpy as np
 
 import spanwatch as sw
 
+TRUE_WITHIN = 0.02
+
 
 def measure(folder, **reading):
     model = sw.fit(folder / "baseline", **reading)
@@ -15,6 +17,7 @@ def measure(folder, **reading):
     errors = np.abs(model.modes["frequency_hz"].to_numpy()[:, None] / true_hz - 1)
     healthy, damaged = (model.score(folder / part, **reading).dropna(subset="score") for part in ("healthy", "damaged"))
     return {
+        "modes tracked": np.mean(errors.min(axis=0) < TRUE_WITHIN),
         "first mode's error": errors[:, 0].min(),
         "worst mode's error": errors.min(axis=1).max(),
         "healthy: healthy": (healthy["state"] == "healthy").mean(),

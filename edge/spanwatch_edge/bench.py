@@ -102,8 +102,13 @@ def _healthy_minute(bundle: Bundle, rate_hz: float) -> Floats:
     """Noise with the baseline's spectrum. White noise would be `too_quiet`, and never reach the engine."""
     count, length = len(bundle.channels), round(REPORT_S * rate_hz)
     spectrum = np.fft.rfft(np.random.default_rng(0).standard_normal((count, length)))
-    at_hz, healthy = np.fft.rfftfreq(length, 1 / rate_hz), bundle.baseline.reference[:count]
-    spectrum *= [np.exp(np.interp(at_hz, bundle.spectrum.grid_hz, each) / 2) for each in healthy]
+    at_hz = np.fft.rfftfreq(length, 1 / rate_hz)
+    logs = np.array([np.interp(at_hz, bundle.spectrum.grid_hz, each) for each in bundle.baseline.reference[:count]])
+    outside = (at_hz < bundle.spectrum.low_hz) | (at_hz > bundle.spectrum.high_hz)
+    for band in bundle.baseline.other_bands:
+        own = outside & (band.spectrum.low_hz <= at_hz) & (at_hz <= band.spectrum.grid_hz[-1])
+        logs[:, own] = [np.interp(at_hz[own], band.spectrum.grid_hz, each) for each in band.reference[:count]]
+    spectrum *= np.exp(logs / 2)
     level = np.sqrt(np.exp(bundle.sensor.usual_floor) * rate_hz / 2)
     samples: Floats = np.fft.irfft(spectrum, length).T * level + bundle.sensor.offset
     return samples

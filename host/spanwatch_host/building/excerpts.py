@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from spanwatch_host.building.refusals import require_rates
+from spanwatch_host.building.refusals import require_rates, too_little_signal
 from spanwatch_host.modal.pooling import unusable
 from spanwatch_host.recordings import Recording
 from spanwatch_host.recordings.streams import raw_minutes
@@ -14,7 +14,6 @@ from spanwatch_host.threads import one_thread, read_ahead
 from spanwatch_shared.bundle.measuring_rule import WindowRule
 from spanwatch_shared.detector.measurement import Measurement, Meter
 from spanwatch_shared.detector.window import SlidingWindow, Window, full_row_count, without_quiet
-from spanwatch_shared.errors import InputError
 from spanwatch_shared.signal.extraction import Extractor, Minute
 from spanwatch_shared.signal.features import Features, SpectrumFeatures
 from spanwatch_shared.signal.minutes import MINUTE_S
@@ -141,15 +140,21 @@ def regroup(recorded: Sequence[Excerpt], spectrum: SpectrumFeatures, decision_s:
     return Healthy(spectrum, decision_s, rule, excerpts, excerpts, [])
 
 
-def split(whole: Healthy) -> Healthy:
-    """Hold out whole days if there is a week of them, else whole recordings, else blocks of time."""
-    excerpts, full = whole.excerpts, whole.full_rows
-    if (total := _length(excerpts)) < _LEAST_WINDOWS * full or sum(len(each.minutes) for each in excerpts) < 2:
-        raise InputError(
-            f"The recordings hold only {total * whole.spectrum.frame_s / 2:.0f} s of sound signal in which "
-            f"the structure is excited; windows of {whole.decision_s:g} s need {_LEAST_WINDOWS * whole.decision_s:g}. "
-            "Record for longer, or lower `decision_s`."
+def split(whole: Healthy, recorded: Sequence[Excerpt]) -> Healthy:
+    """Hold out whole days if there is a week of them, else whole recordings, else blocks of time.
+
+    `recorded` has the minutes without rows too, by which a refusal can say where the signal went.
+    """
+    excerpts = whole.excerpts
+    full = whole.full_rows
+    total = _length(excerpts)
+    minutes = [minute for excerpt in recorded for minute in excerpt.minutes]
+    if total < _LEAST_WINDOWS * full:
+        shortfall = (
+            f"The recordings hold only {total * whole.spectrum.frame_s / 2:.0f} s of usable signal, and windows of "
+            f"{whole.decision_s:g} s need {_LEAST_WINDOWS * whole.decision_s:g}."
         )
+        raise too_little_signal(shortfall, minutes, whole.spectrum)
     days = {excerpt.day for excerpt in excerpts}
     if None not in days and len(days) >= WEEK_DAYS and (parted := _hold_out(whole, lambda each: each.day, "days", 2)):
         return parted
@@ -159,7 +164,7 @@ def split(whole: Healthy) -> Healthy:
     blocks = [Excerpt(each.source, minutes) for each in excerpts for minutes in _parts(each.minutes, size)]
     parted = _hold_out(replace(whole, training=blocks), id, "blocks of time", min(3, max(1, len(blocks) // 4)))
     if parted is None:
-        raise InputError("The recordings are too broken by faults to hold any of them out. Record for longer.")
+        raise too_little_signal("The usable signal lies in too few minutes to hold any out.", minutes, whole.spectrum)
     return parted
 
 

@@ -106,7 +106,7 @@ def prepare(recordings: Sequence[Recording], plan: Plan, rng: Generator, progres
     recorded = _extracted(recordings, found, [band.spectrum for band in bands], features, progress)
     quiet_level = learn_quiet_level(recorded, spectrum, [mode.frequency_hz for mode in bands[0].modes])
     recorded = excerpts.excited(recorded, quiet_level)
-    healthy = excerpts.split(excerpts.regroup(recorded, spectrum, plan.decision_s, plan.rule.window))
+    healthy = excerpts.split(excerpts.regroup(recorded, spectrum, plan.decision_s, plan.rule.window), recorded)
     baseline = learn_baseline(healthy, bands, identified, plan.rule)
     baseline = replace(baseline, quiet_level=quiet_level, longest_quiet_s=longest_quiet_s(recorded))
 
@@ -126,7 +126,8 @@ def prepare_like(
     spectra = [bundle.spectrum, *bundle.baseline.other_spectra]
     recorded = _extracted(recordings, found, spectra, bundle.features, progress)
     recorded = excerpts.excited(recorded, bundle.baseline.quiet_level)
-    healthy = excerpts.split(excerpts.regroup(recorded, bundle.spectrum, bundle.decision_s, bundle.rule.window))
+    whole = excerpts.regroup(recorded, bundle.spectrum, bundle.decision_s, bundle.rule.window)
+    healthy = excerpts.split(whole, recorded)
 
     source = _Source(recordings=recordings, found=found, features=bundle.features, recorded=recorded, healthy=healthy)
     prepared = _measured(source, bundle.baseline, bundle.rule, bundle.normaliser, rng)

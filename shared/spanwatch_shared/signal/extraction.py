@@ -37,6 +37,8 @@ class Minute(BandMinute):
     temperature_c: float | None
     reported: bool
     """False for the few seconds between the last whole minute and a pause, which are used but get no report."""
+    first: bool
+    """Whether it is the first since the stream began or paused."""
     mean: Floats
     """Per channel, as are `rms` and `peak`; NaN for a channel with no sample."""
     rms: Floats
@@ -101,6 +103,7 @@ class Extractor:
             rate_hz=raw.rate_hz,
             temperature_c=raw.temperature_c,
             reported=raw.whole or raw.first,
+            first=raw.first,
             mean=mean,
             rms=rms,
             peak=peak,
