@@ -68,6 +68,7 @@ def learn_baseline(healthy: Healthy, choices: Sequence[BandChoice], identified: 
     series = np.column_stack([median(ratios), ratios])
     contrasts = np.array([tracked[place].contrast for place in kept])
     shapes = np.array(list(map(tracker.shapes, windows, frequencies_hz)))[:, followed]
+    shapes[:, np.isnan(shapes).all(axis=0)] = 0
     temperatures_c = np.array([window.temperature_c for window in windows], dtype=float)
     errors = _standard_errors(series, windows, np.array(numbers)[kept])
     errors[1:] = np.maximum(errors[1:], confusion_errors(modes_hz, rule)[followed])

@@ -49,7 +49,10 @@ class Band:
 
 @dataclass(frozen=True, eq=False)
 class ShapeModel:
-    """Each mode's spectra and co-spectra at its peak, as shares of its power: shape (modes, curves)."""
+    """Each mode's spectra and co-spectra at its peak, as shares of its power: shape (modes, curves).
+
+    They are zero for a mode outside the main band.
+    """
 
     centres: Floats
     scatters: Floats

@@ -57,25 +57,20 @@ class Tracker:
     def shapes(self, window: Window, frequencies_hz: Floats) -> Floats:
         """Measure each mode's spectra and co-spectra at its peak, as shares of its power: shape (modes, curves).
 
-        For a mode of shape φ they are the entries of φφᵀ / |φ|².
+        For a mode of shape φ they are the entries of φφᵀ / |φ|². A minute counts by its amplitude: by its power, one
+        lorry would decide alone, and without weights the noise of a quiet minute would count in full. Noise turns a
+        faint mode's shape, and only the main band's noise is watched, so the other bands' modes get NaN.
         """
+        spectrum = self._spectra[0]
+        members = self._members[0]
+        nearness = np.maximum(1 - np.abs(spectrum.grid_hz[:, None] - frequencies_hz[members]) * spectrum.frame_s, 0)
+        peaks = np.array([minute.densities for minute in window.minutes]) @ nearness
+        amplitudes = np.sqrt(peaks[:, : spectrum.channel_count].sum(axis=1, keepdims=True)) + 1e-30
         shapes = np.full((self._mode_count, len(window.mean_row)), np.nan)
-        windows = band_windows(window, self._spectra)
-        for spectrum, members, heard in zip(self._spectra, self._members, windows, strict=True):
-            if heard:
-                shapes[members] = _shapes(heard, frequencies_hz[members], spectrum)
+        shapes[members] = ((peaks / amplitudes).sum(axis=0) / amplitudes.sum(axis=0)).T
         return shapes
 
 
 def band_windows(window: Window, spectra: Sequence[SpectrumFeatures]) -> list[BandWindow | None]:
     """Give the window in each band, of which the first is the main one."""
     return [window, *map(window.in_band, spectra[1:])]
-
-
-def _shapes(window: BandWindow, frequencies_hz: Floats, spectrum: SpectrumFeatures) -> Floats:
-    # A minute counts by its amplitude: by its power, one lorry would decide alone, and without weights the noise of
-    # a quiet minute would count in full.
-    nearness = np.maximum(1 - np.abs(spectrum.grid_hz[:, None] - frequencies_hz) * spectrum.frame_s, 0)
-    peaks = np.array([minute.densities for minute in window.minutes]) @ nearness
-    amplitudes = np.sqrt(peaks[:, : spectrum.channel_count].sum(axis=1, keepdims=True)) + 1e-30
-    return np.asarray(((peaks / amplitudes).sum(axis=0) / amplitudes.sum(axis=0)).T)

@@ -260,10 +260,11 @@ class BandTracker:
         displaced_hz = np.full(len(ratios), np.nan)
         homes_hz = self._modes_hz * math.exp(self._ratios[centre])
         lost = np.isnan(ratios)
-        # A peak under a mode that is not accounted for may be that mode's, which would have had less far to go.
+        # A peak under or near a mode that is not accounted for may be that mode's, which had less far to go.
         rivals_hz = np.append(homes_hz[lost], self._others_hz * math.exp(self._ratios[centre]))
-        floors_hz = np.where(rivals_hz < homes_hz[:, None], rivals_hz, 0).max(axis=1, initial=0)
-        floors_hz = np.maximum(floors_hz * math.exp(self._rule.close_modes / 2), self._spectrum.grid_hz[0])
+        nearest_hz = np.where(rivals_hz < homes_hz[:, None], rivals_hz, 0).max(axis=1, initial=0)
+        floors_hz = np.minimum(np.sqrt(nearest_hz * homes_hz), nearest_hz * math.exp(self._rule.mode_reach))
+        floors_hz = np.maximum(floors_hz, self._spectrum.grid_hz[0])
         sought = lost & (np.interp(homes_hz, self._spectrum.grid_hz, heard.hidden) == 0)
         sought &= floors_hz < homes_hz * math.exp(-self._rule.mode_width)
         if not sought.any():

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from spanwatch_shared.arrays import Complexes, Floats, Ints
+from spanwatch_shared.arrays import Complexes, Floats, Ints, Mask
 from spanwatch_shared.signal.amplitudes import MinuteSpectrum
 from spanwatch_shared.signal.features import Features, SpectrumFeatures
 from spanwatch_shared.signal.minutes import RawMinute
@@ -17,10 +17,6 @@ from spanwatch_shared.signal.quality import ABSURD, Fault, find_faults
 class BandMinute:
     """A minute's spectra in one band."""
 
-    levels: Floats
-    """The log level of each good frame, shape (frames, channels)."""
-    densities: Floats
-    """The good frames' mean spectrum of each channel, then co-spectrum of each pair, in (m/s²)²/Hz."""
     rows: Floats
     """The rows that end in this minute and are made of good frames alone."""
     row_levels: Floats
@@ -45,6 +41,10 @@ class Minute(BandMinute):
     peak: Floats
     faults: Ints
     """A `Fault` for each frame that ends in this minute, shape (frames, channels)."""
+    levels: Floats
+    """The log level of each good frame, shape (frames, channels)."""
+    densities: Floats
+    """The good frames' mean spectrum of each channel, then co-spectrum of each pair, in (m/s²)²/Hz."""
     network_rows: Floats
     """What the network is shown of this minute: `rows` again, or waveforms."""
     spectrum: MinuteSpectrum | None = None
@@ -85,18 +85,20 @@ class Extractor:
             peak = np.fmax.reduce(swing, axis=1)
 
             frames = _transformed(self._spectrum, *self._framer.frames(samples, mean, raw), raw.rate_hz)
-            main = frames.in_band(self._spectrum)
+            curves, levels = self._spectrum.curves(frames.transforms, raw.rate_hz)
+            rows, row_levels = self._spectrum.rows(curves, levels, frames.good)
             bands = {}
             for band in self._bands:
                 if framer := self._long_framers.get(band):
                     bands[band] = _transformed(band, *framer.frames(samples, mean, raw), raw.rate_hz).in_band(band)
                 elif not band.unsuited_rate(raw.rate_hz):
                     bands[band] = frames.in_band(band)
-            network_rows = main.rows
+            network_rows = rows
             if self._waveform_framer:
                 windows, _ = self._waveform_framer.frames(samples, mean, raw)
                 windows = windows[(find_faults(windows) == Fault.NONE).all(axis=1)]
                 network_rows = windows - windows.mean(axis=-1, keepdims=True)
+        counted = np.flatnonzero(frames.good[frames.repeated :]) + frames.repeated
         return Minute(
             end_s=raw.end_s,
             time=raw.time,
@@ -108,10 +110,10 @@ class Extractor:
             rms=rms,
             peak=peak,
             faults=frames.faults[frames.repeated :],
-            levels=main.levels,
-            densities=main.densities,
-            rows=main.rows,
-            row_levels=main.row_levels,
+            levels=levels[counted],
+            densities=self._spectrum.densities(curves[counted], levels[counted]),
+            rows=rows,
+            row_levels=row_levels,
             network_rows=network_rows,
             bands=bands,
         )
@@ -121,20 +123,18 @@ class Extractor:
 class _Frames:
     transforms: Complexes
     faults: Ints
+    good: Mask
     repeated: int
     """The last minute had the first so many too."""
     rate_hz: float
 
     def in_band(self, band: SpectrumFeatures) -> BandMinute:
-        good = (self.faults == Fault.NONE).all(axis=1)
-        curves, levels = band.curves(self.transforms, self.rate_hz)
-        rows, row_levels = band.rows(curves, levels, good)
-        counted = np.flatnonzero(good[self.repeated :]) + self.repeated
-        return BandMinute(levels[counted], band.densities(curves[counted], levels[counted]), rows, row_levels)
+        return BandMinute(*band.rows(*band.curves(self.transforms, self.rate_hz), self.good))
 
 
 def _transformed(band: SpectrumFeatures, frames: Floats, repeated: int, rate_hz: float) -> _Frames:
-    return _Frames(band.transform(frames, rate_hz), find_faults(frames), repeated, rate_hz)
+    faults = find_faults(frames)
+    return _Frames(band.transform(frames, rate_hz), faults, (faults == Fault.NONE).all(axis=1), repeated, rate_hz)
 
 
 class _Framer:

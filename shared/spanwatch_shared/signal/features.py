@@ -146,7 +146,7 @@ class SpectrumFeatures:
         last = len(self.grid_hz) - 1
         position = np.minimum(np.maximum((at_hz - self.grid_hz[0]) * 2 * self.frame_s, 0), last)
         below = position.astype(int)
-        taps = (((position - below)[:, None] ** np.arange(4)) @ _CATMULL_ROM).astype(np.float32)
+        taps = (np.vander(position - below, 4, increasing=True) @ _CATMULL_ROM).astype(np.float32)
         padded = np.zeros((last + 4, len(at_hz)), dtype=np.float32)
         padded[below[:, None] + np.arange(4), np.arange(len(at_hz))[:, None]] = taps
         padded[1] += padded[0]

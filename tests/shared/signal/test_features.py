@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scipy.signal import spectrogram, welch
+from scipy.signal import iirpeak, lfilter, spectrogram, welch
 
 from spanwatch_shared.blocks import Block
 from spanwatch_shared.signal.extraction import Extractor
@@ -8,7 +8,6 @@ from spanwatch_shared.signal.features import SpectrumFeatures
 from spanwatch_shared.signal.minutes import MinuteCutter
 from spanwatch_shared.signal.quality import Fault, find_faults
 from tests.models import signal
-from tests.structures import Structure
 
 
 def test_rows_are_scipys_spectra_and_coherence_over_three_frames():
@@ -52,12 +51,12 @@ def test_each_kind_of_fault_is_told_apart_and_a_coarse_converter_is_none():
 
 @pytest.mark.parametrize("frame_s", [1.28, 10.24])
 def test_another_band_has_scipys_density_at_its_own_resolution(frame_s):
-    samples = Structure().samples(20)[:, :1]
+    samples = lfilter(*iirpeak(9, 15, 100), np.random.default_rng(0).standard_normal(120_000))
     band = SpectrumFeatures(frame_s, 5.0, 15.0, 1)
     extractor = Extractor(SpectrumFeatures(5.12, 2.0, 5.0, 1), bands=[band])
-    minutes = [extractor.extract(raw).bands[band] for raw in MinuteCutter().cut(Block(samples, 100.0))]
+    minutes = [extractor.extract(raw).bands[band] for raw in MinuteCutter().cut(Block(samples[:, None], 100.0))]
 
     length = round(100 * frame_s)
-    hertz, density = welch(samples[:, 0], 100, "hann", length, nfft=2 * length)
-    measured = np.average([each.densities[0] for each in minutes], 0, [len(each.levels) for each in minutes])
-    np.testing.assert_allclose(measured, np.interp(band.grid_hz, hertz, density), rtol=0.2)
+    hertz, density = welch(samples, 100, "hann", length, nfft=2 * length)
+    measured = np.concatenate([np.exp(each.rows[:, 0] + each.row_levels) for each in minutes]).mean(axis=0)
+    np.testing.assert_allclose(measured, np.interp(band.grid_hz, hertz, density), rtol=0.1)
