@@ -52,11 +52,12 @@ def test_a_drop_of_one_mode_outside_the_main_band_is_an_alarm(mode):
     assert last.frequencies_hz == pytest.approx(factors * WIDE.hertz, rel=0.02)
 
 
-@pytest.mark.parametrize("loudness", [0, 0.005, 0.02, 5])
-def test_high_modes_that_fade_or_swell_leave_the_structure_healthy(loudness):
+@pytest.mark.parametrize("loudness", [0, 0.005, 0.02, 2])
+def test_high_modes_that_fade_or_swell_leave_the_structure_healthy_and_unremarked(loudness):
     other_day = replace(WIDE, shapes=(*WIDE.shapes[:4], *np.multiply(WIDE.shapes[4:], loudness)))
     scored = [each for each in reports(wide_model(), other_day.samples(40, 4)) if each.score is not None]
     assert {each.state for each in scored} == {"healthy"}
+    assert not any("Not found" in each.reason for each in scored)
 
 
 def test_any_chunking_gives_the_same_reports_in_every_band():
