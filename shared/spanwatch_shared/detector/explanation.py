@@ -64,8 +64,11 @@ def explain_missing(facts: WindowFacts, *, changed: bool) -> str:
     if tracking.new_peaks_hz and not changed and np.isnan(tracking.displaced_hz).all():
         peaks = ", ".join(f"{hertz:#.3g}" for hertz in tracking.new_peaks_hz)
         sentences.append(f"There are new peaks at {peaks} Hz, as from a machine or another load.")
-    not_found = np.isnan(tracking.ratios) & ~tracking.covered
-    for which, verb in ((tracking.covered, "Hidden by other peaks"), (not_found, "Not found")):
+    # Modes outside the main band come and go with the traffic. One that stays away for days has its own indicator.
+    in_main = np.array([mode.band == 0 for mode in facts.bundle.baseline.modes], dtype=bool)
+    hidden = in_main & tracking.covered
+    not_found = in_main & np.isnan(tracking.ratios) & ~tracking.covered
+    for which, verb in ((hidden, "Hidden by other peaks"), (not_found, "Not found")):
         if which.any():
             names = ", the ".join(mode_name(facts.modes_hz[mode]) for mode in np.flatnonzero(which).tolist())
             sentences.append(f"{verb}: the {names}.")

@@ -13,25 +13,29 @@ NAME = "lost_mode"
 
 def read(facts: WindowFacts) -> Reading | None:
     """Its value is the number of modes lost. Noise takes the faintest first, so a loss counts if a fainter is heard,
-    or if the mode's own peak stands far lower.
+    or if the mode's own peak stands far lower. Outside the main band only that counts: one day's traffic shakes a high
+    mode, and another's does not.
 
     It raises an alarm only if the peaks stand as clear of the noise as in the baseline, and the sensor is as it was.
     """
     tracking = facts.measurement.tracking
     modes = facts.bundle.baseline.modes
     rule = facts.bundle.rule
-    found = np.isfinite(tracking.ratios)
-    if not modes or (tracking.covered.any() and not found.any()):
+    in_main = np.array([mode.band == 0 for mode in modes], dtype=bool)
+    always_heard = np.array([mode.always_heard for mode in modes], dtype=bool)
+    found = np.isfinite(tracking.ratios) & in_main
+    if not in_main.any() or (tracking.covered[in_main].any() and not found.any()):
         return None
-    if (displaced := np.flatnonzero(np.isfinite(tracking.displaced_hz))).size:
+    if (displaced := np.flatnonzero(np.isfinite(tracking.displaced_hz) & (in_main | always_heard))).size:
         mode = int(displaced[0])
         drop = math.log(modes[mode].frequency_hz / tracking.displaced_hz[mode])
         wait_s = rule.quick_s if modes[mode].always_heard else rule.lasting_s
         return Reading(NAME, 2 * drop / rule.frequency.pattern, len(displaced), 1, wait_s, mode)
-    lost = [place for place, mode in enumerate(modes) if mode.always_heard and not (found | tracking.covered)[place]]
+    lost = np.flatnonzero(in_main & always_heard & ~found & ~tracking.covered).tolist()
     if not found.any():
         # Sharp peaks that no ratio lines up with the baseline's are another structure than the one that it knew.
-        lost, counts = list(range(len(modes))), np.isnan(tracking.band_ratio)
+        lost = np.flatnonzero(in_main).tolist()
+        counts = np.isnan(tracking.band_ratio)
     elif lost:
         faintest = min(mode.prominence_db for mode, heard in zip(modes, found, strict=True) if heard)
         lost.sort(key=lambda place: -modes[place].prominence_db)
