@@ -9,6 +9,7 @@ from pathlib import Path
 
 from spanwatch_edge import heap
 from spanwatch_edge.config import Config
+from spanwatch_edge.monitoring.memory import read_memory
 from spanwatch_edge.monitoring.monitor import Monitor
 from spanwatch_edge.sources.choice import open_source
 from spanwatch_edge.state import StateStore
@@ -39,10 +40,11 @@ def run_node(config: Config) -> None:
         model = models.current()
         heap.give_back()
         uplink = Uplink(config, StateStore(config.state_folder))
-        monitor = Monitor(config, source, model, uplink)
+        kept, alerts = read_memory(config.state_folder, alarmed=uplink.facts.alarmed)
+        monitor = Monitor(config, source, model, uplink, kept)
         del model  # A flash must be able to free it.
         updater = Updater(config, source.layout, models, uplink, monitor.switch)
-        for alert in models.alerts:
+        for alert in (*models.alerts, *alerts):
             uplink.say(alert)
         sender = _start("uplink", uplink.serve, stops.append)
         _start("updater", updater.serve, stops.append)

@@ -15,6 +15,7 @@ from spanwatch_host.networks.pruning.own_models import prune_model
 from spanwatch_host.networks.pruning.settings import Pruning, fine_tuning_for
 from spanwatch_host.progress import Progress, silent
 from spanwatch_host.recordings.streams import for_model
+from spanwatch_shared.bundle.rule import Frost
 from spanwatch_shared.errors import InputError
 
 
@@ -28,6 +29,7 @@ def fit(
     network: str | os.PathLike[str] | None = None,
     size: float | None = None,
     max_bytes: int | None = None,
+    frost: Frost | None = None,
     plan: Plan | None = None,
     progress: Progress = silent,
     **reading: Any,
@@ -43,6 +45,8 @@ def fit(
         network: `dense` by default. For waveforms, also `conv`, `lstm`, or the path of your own Keras file.
         size: The share of the network's parameters to keep; 0.08 by default.
         max_bytes: In place of `size`, the largest TFLite file to allow.
+        frost: `possible` or `none`: whether the structure was frozen during the baseline. By default its temperatures,
+            dates and swings decide. Where it may have been, a drop that a thaw could cause is only `watch`.
         plan: A `spanwatch_host.building.plan.Plan`, with every other setting.
         progress: Called with a line of text at each step; `print` will do.
 
@@ -51,7 +55,7 @@ def fit(
     """
     if band_hz is not None and np.shape(band_hz) != (2,):
         raise InputError(f"`band_hz` is {band_hz!r}; it must be two frequencies, as in (1.5, 12).")
-    plan = plan or Plan()
+    plan = (plan or Plan()).with_frost(frost)
     choice = replace(plan.features, **_given(kind=features, band_hz=band_hz))
     aim = _given(size=size, max_bytes=max_bytes)
     pruning = replace(plan.pruning or Pruning(), **aim) if aim else plan.pruning

@@ -2,12 +2,13 @@
 
 import json
 import zlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import dacite
 
-from spanwatch_shared.detector.memory import Memory
+from spanwatch_shared.detector.memory import Cause, Memory
+from spanwatch_shared.protocol.messages import Alert, Severity
 
 MEMORY_FILE = "memory.json.z"
 _VERSION = 1
@@ -24,13 +25,23 @@ class MonitorMemory:
         return zlib.compress(json.dumps(self, default=vars).encode(), level=1)
 
 
-def read_memory(folder: Path) -> MonitorMemory | None:
-    """Read a state folder's memory, which is empty at first. None if it is damaged, or a later release's."""
+def read_memory(folder: Path, *, alarmed: bool = False) -> tuple[MonitorMemory, list[Alert]]:
+    """Read a state folder's memory, with an alert if it is damaged or a later release's.
+
+    `alarmed` is the word of the node's state. Such an alarm stands whatever became of the memory.
+    """
+    alerts = []
     try:
         content = json.loads(zlib.decompress((folder / MEMORY_FILE).read_bytes()))
+        if content["version"] > _VERSION:
+            raise ValueError("it is of a later release")
         memory = dacite.from_dict(MonitorMemory, content)
     except FileNotFoundError:
-        return MonitorMemory()
+        memory = MonitorMemory()
     except (OSError, zlib.error, ValueError, dacite.DaciteError):
-        return None
-    return memory if memory.version <= _VERSION else None
+        memory = MonitorMemory()
+        message = f"{MEMORY_FILE} could not be read, so the detector has started afresh. Check the SD card."
+        alerts.append(Alert("disk", Severity.WARNING, message))
+    if alarmed and not memory.detector.alarmed:
+        memory = replace(memory, detector=Memory(causes=[Cause(None, None)]))
+    return memory, alerts

@@ -1,4 +1,4 @@
-"""The node's main loop: source in, reports and alerts out. Once running, it touches neither disk nor network."""
+"""The node's main loop: source in, reports and alerts out. It touches neither the disk nor the network."""
 
 import queue
 import time
@@ -8,14 +8,14 @@ from dataclasses import replace
 from spanwatch_edge import clock, heap
 from spanwatch_edge.config import Config
 from spanwatch_edge.monitoring.advisories import Advisor
-from spanwatch_edge.monitoring.memory import MEMORY_FILE, MonitorMemory, read_memory
+from spanwatch_edge.monitoring.memory import MonitorMemory
 from spanwatch_edge.monitoring.recorder import Recorder
 from spanwatch_edge.sources.base import SampleSource
 from spanwatch_edge.updates.models import LoadedModel
 from spanwatch_edge.uplink.sender import NodeFacts, Uplink
 from spanwatch_shared.blocks import Block
 from spanwatch_shared.detector import Detector
-from spanwatch_shared.detector.memory import Cause, Memory
+from spanwatch_shared.detector.memory import Memory
 from spanwatch_shared.detector.reports import State
 from spanwatch_shared.protocol.messages import ENDS_ALARM, STATE_ALERTS, Alert, ClockQuality, Severity
 from spanwatch_shared.protocol.topics import Kind
@@ -25,14 +25,22 @@ _KEEP_CALM_MINUTES = 3
 
 
 class Monitor:
-    def __init__(self, config: Config, source: SampleSource, model: LoadedModel | None, uplink: Uplink) -> None:
+    def __init__(
+        self,
+        config: Config,
+        source: SampleSource,
+        model: LoadedModel | None,
+        uplink: Uplink,
+        kept: MonitorMemory | None = None,
+    ) -> None:
+        """`kept` is what the last run knew."""
+        kept = kept or MonitorMemory()
         self._source = source
         self._uplink = uplink
         self._switches: queue.SimpleQueue[LoadedModel | None] = queue.SimpleQueue()
         self._elapsed_s = 0.0
         self._in_alarm = uplink.facts.alarmed
         self._recorder = Recorder(config, uplink)
-        kept = self._recall(config)
         self._advisor = Advisor(source.layout.rate_hz, uplink.doubtful_minutes, kept.lasted_minutes)
         self._unkept_minutes = 0
         self._adopt(model, kept.detector)
@@ -54,17 +62,6 @@ class Monitor:
                 break
         self._recorder.flush()
         self._keep_memory()
-
-    def _recall(self, config: Config) -> MonitorMemory:
-        """Read what the last run knew. An alarm that only the node's state remembers stands all the same."""
-        kept = read_memory(config.state_folder)
-        if kept is None:
-            message = f"{MEMORY_FILE} could not be read, so the detector has started afresh. Check the SD card."
-            self._uplink.say(Alert("disk", Severity.WARNING, message))
-            kept = MonitorMemory()
-        if self._uplink.facts.alarmed and not kept.detector.alarmed:
-            return replace(kept, detector=Memory(causes=[Cause(None, None)]))
-        return kept
 
     def _keep_memory(self) -> None:
         self._unkept_minutes = 0

@@ -9,7 +9,7 @@ from spanwatch_host.networks.pruning.settings import Pruning
 from spanwatch_host.networks.training.fit import Training
 from spanwatch_shared.bundle import MAX_DECISION_S, MAX_FRAME_S, Bundle
 from spanwatch_shared.bundle.network import parameter_count
-from spanwatch_shared.bundle.rule import Rule
+from spanwatch_shared.bundle.rule import Frost, Rule
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.signal.features import SpectrumFeatures
 
@@ -48,6 +48,10 @@ class Plan:
             raise InputError(f"`network` {self.training.network} reads waveforms. Give `features=waveform` too.")
         if not 1 <= self.decision_s <= MAX_DECISION_S:
             raise InputError(f"`decision_s` must be from 1 to {MAX_DECISION_S:g} s.")
+
+    def with_frost(self, frost: Frost | None) -> "Plan":
+        """Take the user's word, if one is given, on whether the baseline may have been frozen."""
+        return self if frost is None else replace(self, rule=self.rule.with_frost(frost))
 
     @property
     def record(self) -> dict[str, Any]:

@@ -17,6 +17,13 @@ _Item = TypeVar("_Item")
 _USUAL_WIDTHS = "; ".join(f"{name} {','.join(map(str, widths))}" for name, widths in DEFAULT_HIDDEN.items())
 
 Decision = Annotated[float, typer.Option(help="Seconds of signal behind each score.")]
+FrostOption = Annotated[
+    Literal["auto", "possible", "none"] | None,
+    typer.Option(
+        help="Whether the structure was frozen during its baseline; auto goes by temperatures, dates and swings.",
+        show_default="auto",
+    ),
+]
 
 
 def _panel(title: str) -> Callable[..., Any]:

@@ -19,6 +19,7 @@ from spanwatch_host.recordings.streams import with_channels
 from spanwatch_host.site.client import HubClient
 from spanwatch_host.site.signals import healthy_recordings
 from spanwatch_shared.bundle import Bundle, decode_bundle, save_bundle
+from spanwatch_shared.bundle.rule import Frost
 from spanwatch_shared.detector.judge import meter_for
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.protocol.topics import check_name
@@ -42,6 +43,7 @@ def renew_baseline(
     reason: str = "",
     old: Bundle | None = None,
     changes: Mapping[str, Any] | None = None,
+    frost: Frost | None = None,
     replacing_since: float | None = None,
     earlier: Sequence[Recording] = (),
     progress: Progress = silent,
@@ -59,6 +61,8 @@ def renew_baseline(
     selection = healthy_recordings(hub, node, replacing_since=replacing_since, progress=progress)
     old = old or present_model(hub, node)
     plan = replace(plan_of(old) if old else Plan(), **changes or {})
+    # What was said of the old baseline's frost does not hold for one that replaces it.
+    plan = plan.with_frost(frost or (None if replacing_since is None else "auto"))
     recordings = selection.recordings
     left_out = [f"{minutes:g} min {cause}" for cause, minutes in selection.left_out.items()]
     if replacing_since is None:

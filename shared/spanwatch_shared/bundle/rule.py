@@ -3,10 +3,11 @@
 A change of frequency is the logarithm of a ratio, so 0.02 is 2% to within rounding.
 """
 
-from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from dataclasses import dataclass, field, replace
+from typing import Literal, TypeAlias, get_args
 
 from spanwatch_shared.bundle.measuring_rule import SensorRule, TrackingRule, WindowRule
+from spanwatch_shared.errors import InputError
 
 Frost: TypeAlias = Literal["auto", "possible", "none"]
 
@@ -104,6 +105,12 @@ class Rule:
     least_measurements: int = 3
     calm_measurements: int = 10
     """An alarm ends once all that raised it has been measured so many times, with nothing in `watch`."""
+
+    def with_frost(self, frost: Frost) -> "Rule":
+        """Take the user's word on whether the baseline may have been frozen."""
+        if frost not in get_args(Frost):
+            raise InputError(f"`frost` is {frost!r}; it must be auto, possible or none.")
+        return replace(self, frequency=replace(self.frequency, frost=frost))
 
     @property
     def sound(self) -> bool:

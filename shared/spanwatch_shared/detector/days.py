@@ -7,8 +7,9 @@ import numpy as np
 
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.bundle.rule import SlowRule
+from spanwatch_shared.calendar_units import DAY_S
 from spanwatch_shared.detector.indicators.frequencies import Series, median
-from spanwatch_shared.detector.memory import DAY_S, Day, Memory, Sample
+from spanwatch_shared.detector.memory import Day, Memory, Sample
 
 _LAG_DAYS = 3
 _MILD_C = 15.0

@@ -7,12 +7,13 @@ import numpy as np
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.bundle.frequency_model import FrequencyModel
 from spanwatch_shared.bundle.rule import Rule
+from spanwatch_shared.calendar_units import DAY_S
 from spanwatch_shared.detector.days import add_to_today, day_slices
 from spanwatch_shared.detector.decision import Verdict, decide
 from spanwatch_shared.detector.indicators import Reading
 from spanwatch_shared.detector.indicators.frequencies import Comparison, Series
 from spanwatch_shared.detector.indicators.registry import DAILY_INDICATORS, FREQUENCY_INDICATORS
-from spanwatch_shared.detector.memory import DAY_S, Memory
+from spanwatch_shared.detector.memory import Memory
 
 _BATCH_CELLS = 1_000_000
 """Rows times the square of the modes, which is what `pattern` works on at once."""

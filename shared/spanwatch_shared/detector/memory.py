@@ -5,7 +5,7 @@ Frequencies are log ratios to the baseline's, one for each mode, with NaN for a 
 
 from dataclasses import dataclass, field
 
-DAY_S = 86400
+from spanwatch_shared.calendar_units import DAY_S
 
 
 @dataclass

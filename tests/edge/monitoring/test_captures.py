@@ -47,6 +47,7 @@ def run(samples, *, block=1000, order=None, crowded=False, bundle=None, **config
         facts=NodeFacts(), handlers={}, doubtful_minutes=0, swamped=False, crowded=crowded, post=post
     )
     uplink.say = lambda alert: alert.kind == "state" or heard.alerts.append((alert.kind, heard.fed, alert.message))
+    uplink.keep_memory = lambda _: None
     uplink.note_stopped_recording = lambda: setattr(heard, "stopped", heard.stopped + 1)
     bundle = bundle or small_bundle()
     model = SimpleNamespace(bundle=bundle, engine=open_engine(bundle, "numpy"), columns=[0, 1, 2])
@@ -216,3 +217,12 @@ def test_a_day_without_a_clean_verdict_is_told_daily_even_across_a_restart(state
 
 def test_a_day_without_a_model_is_told():
     assert advice([a_report(state=State.WARMING_UP)] * DAY, has_model=False) == [(DAY, "long_no_model")]
+
+
+@pytest.mark.parametrize("state", [State.WATCH, State.OUT_OF_RANGE])
+@pytest.mark.parametrize(("kind", "minutes"), [("drop_or_thaw", 20), ("slow_change", 60)])
+def test_a_lasting_watch_that_may_be_damage_is_told_within_the_hour_with_its_reason(state, kind, minutes):
+    doubt = a_report(state=state, over_limit=["common_drop", kind], reason="All frequencies are 6.0% low.")
+    assert advice([doubt] * 100) == [(minutes, kind)]
+    [alert] = Advisor(100.0, lasted_minutes={kind: minutes}).review(doubt, True)[1]
+    assert alert.message.startswith("All frequencies are 6.0% low. Inspect the structure")

@@ -23,6 +23,7 @@ def test_a_dead_sensor_alerts_at_once_and_is_reported_each_minute_until_it_retur
         handlers={},
         doubtful_minutes=0,
         swamped=True,  # A live source is read all the same.
+        keep_memory=lambda _: None,
         post=lambda _, report: reports.append(report),
         say=lambda alert: alerts.append((len(reports), alert.state)),
     )

@@ -7,6 +7,7 @@ import numpy as np
 import typer
 
 from spanwatch_host.cli.destinations import check_output
+from spanwatch_host.cli.model_options import FrostOption
 from spanwatch_host.cli.option_groups import option_groups
 from spanwatch_host.cli.output import JsonFlag, SeedOption, print_facts, print_json, print_table, progress
 from spanwatch_host.cli.reading_options import read_options
@@ -39,10 +40,11 @@ def _settings(
     model: Annotated[Path | None, typer.Option(help="The node's present model, if the hub never flashed it.")] = None,
     decision: Annotated[float | None, typer.Option(help="Seconds of signal behind each score; else as before.")] = None,
     size: Annotated[float | None, typer.Option(help="The share of parameters to keep; else as before.")] = None,
+    frost: FrostOption = None,
 ) -> dict[str, Any]:
     changes = {"decision_s": decision, "pruning": None if size is None else Pruning(size=size)}
     changes = {name: value for name, value in changes.items() if value is not None}
-    return {"old": model and load_bundle(model), "changes": changes}
+    return {"old": model and load_bundle(model), "changes": changes, "frost": frost}
 
 
 @baseline.command()

@@ -43,11 +43,12 @@ def build(
     site: Annotated[Path | None, typer.Option(help="With --node: the site's folder.")] = None,
     hub: HubOption = None,
     decision: Decision = Plan.decision_s,
+    frost: groups.FrostOption = None,
     seed: SeedOption = 0,
     as_json: JsonFlag = False,
 ) -> None:
     """Train, prune, fine-tune, export and calibrate a model from healthy recordings."""
-    plan = Plan(features=choice, decision_s=decision, training=training, pruning=pruning)
+    plan = Plan(features=choice, decision_s=decision, training=training, pruning=pruning).with_frost(frost)
     if bool(healthy) == bool(node) or bool(node) != bool(site):
         raise InputError("Name the healthy recordings, or a node's with --node and --site.")
     if not (node and site):
@@ -78,11 +79,12 @@ def train(
     choice: FeatureChoice,
     training: Training,
     decision: Decision = Plan.decision_s,
+    frost: groups.FrostOption = None,
     seed: SeedOption = 0,
     as_json: JsonFlag = False,
 ) -> None:
     """Train and calibrate a model, without pruning it."""
-    plan = Plan(features=choice, decision_s=decision, training=training, pruning=None)
+    plan = Plan(features=choice, decision_s=decision, training=training, pruning=None).with_frost(frost)
     _build(open_recordings(healthy, reading), out, plan, seed, as_json)
 
 

@@ -8,12 +8,14 @@ import typer
 
 import spanwatch
 from spanwatch_host.cli.destinations import HTML, check_output
+from spanwatch_host.cli.model_options import FrostOption
 from spanwatch_host.cli.option_groups import option_groups
 from spanwatch_host.cli.output import JsonFlag, print_facts, print_json, print_table, progress
 from spanwatch_host.cli.reading_options import RecordingsArgument, read_options
 from spanwatch_host.evaluation.verdicts import HEADER
 from spanwatch_host.recordings import ReadOptions, open_recordings
 from spanwatch_host.recordings.streams import for_model
+from spanwatch_shared.bundle.rule import Rule
 from spanwatch_shared.errors import InputError
 
 app = typer.Typer()
@@ -93,6 +95,7 @@ def frequencies(
     out: Annotated[Path, typer.Option(help="The CSV to write.")],
     modes: Annotated[str | None, typer.Option(help="The columns of frequencies, comma-separated.")] = None,
     day_first: Annotated[bool | None, typer.Option("--day-first/--month-first", help="How to read 01/02/2024.")] = None,
+    frost: FrostOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Judge a table of natural frequencies as a node judges its modes. 1 is watch, and 2 is alarm."""
@@ -102,7 +105,7 @@ def frequencies(
     names = [name.strip() for name in modes.split(",")] if modes else None
     baseline = read_frequencies(healthy, names, ReadOptions(day_first=day_first))
     rows = read_frequencies(table, names or baseline.names, ReadOptions(day_first=day_first))
-    judgement = judge_frequencies(baseline, rows)
+    judgement = judge_frequencies(baseline, rows, Rule().with_frost(frost or "auto"))
     write_judgement(rows, judgement, out)
     progress(f"Wrote {out}, for {', '.join(rows.names)}")
     states = Counter(filter(None, judgement.states))

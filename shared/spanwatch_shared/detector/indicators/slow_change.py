@@ -12,14 +12,14 @@ import numpy as np
 from spanwatch_shared.arrays import Floats, Mask
 from spanwatch_shared.bundle.frequency_model import TEMPERATURE_TERMS, DailyModel, FrequencyModel
 from spanwatch_shared.bundle.rule import Rule, SlowRule
+from spanwatch_shared.calendar_units import DAY_S, YEAR_DAYS
 from spanwatch_shared.detector.days import as_rows, replay_days
 from spanwatch_shared.detector.indicators import Reading, reading, without_alarm
 from spanwatch_shared.detector.indicators.frequencies import Series, median
 from spanwatch_shared.detector.indicators.phrases import below_or_above, drop_in_percent, subject
-from spanwatch_shared.detector.memory import DAY_S, Memory
+from spanwatch_shared.detector.memory import Memory
 
 NAME = "slow_change"
-_YEAR_DAYS = 365.2425
 _MOST_FOLDS = 12
 _ROUNDS = 12
 _ODD_SIGMAS = 3.0
@@ -63,7 +63,7 @@ def fit(series: Series, model: FrequencyModel, rule: Rule) -> FrequencyModel:
 
     celsius = rows[:, -TEMPERATURE_TERMS]
     range_c = (float(np.nanmin(celsius)), float(np.nanmax(celsius))) if np.isfinite(celsius).any() else None
-    days_of_year = np.unique(np.floor(numbers % _YEAR_DAYS))
+    days_of_year = np.unique(np.floor(numbers % YEAR_DAYS))
     return replace(model, daily=DailyModel(*_fit_usual_days(rows), limits, days_of_year, range_c))
 
 
@@ -175,7 +175,7 @@ def _limits(in_errors: Floats, rule: SlowRule) -> Floats:
 def _cover(numbers: Floats, celsius: Floats, model: FrequencyModel, is_dated: bool, rule: SlowRule) -> Floats:
     """Say how far the baseline has seen each day's conditions, from 0 to 1."""
     assert model.daily
-    apart_days = np.abs((numbers[:, None] - model.daily.days_of_year + _YEAR_DAYS / 2) % _YEAR_DAYS - _YEAR_DAYS / 2)
+    apart_days = np.abs((numbers[:, None] - model.daily.days_of_year + YEAR_DAYS / 2) % YEAR_DAYS - YEAR_DAYS / 2)
     seen = np.clip(1 - (apart_days.min(axis=1) - _SEASON_DAYS) / rule.season_reach_days, 0, 1) * is_dated
     if model.daily.range_c:
         outside_c = np.abs(celsius - celsius.clip(*model.daily.range_c))
