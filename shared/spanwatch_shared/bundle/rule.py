@@ -49,6 +49,8 @@ class FrequencyRule:
     """Over so many days of baseline, what a new day is allowed narrows to this share."""
     sigmas: float = 4.0
     """No limit is narrower than so many standard errors of the measurement."""
+    swing_margin: float = 2.0
+    """Nor is a mature baseline's limit for `alarm` under so many times its own swings, which some year will pass."""
     grave_drop: float = 0.08
     """No traffic lowers a frequency by as much, so an alarm need not wait for it to clear."""
     stiffening: float = 0.02

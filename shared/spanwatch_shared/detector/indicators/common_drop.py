@@ -38,6 +38,7 @@ def common_drop_limits(compared: Comparison, rule: Rule, *, allow_for_thaw: bool
     expected = compared.expected
     usual = np.hypot(np.maximum(expected.below[:, 0], compared.errors[:, 0]), _swing_of_few(compared))
     alarm = np.hypot(limits.common_drop * compared.narrowing(rule), usual)
+    alarm = np.maximum(alarm, compared.swing_margin(rule) * expected.below[:, 0])
     watch = np.maximum(rule.watch_share * alarm, (usual + alarm) / 2)
 
     season = np.hypot(limits.season_drop * compared.unseen_share**0.5, usual)

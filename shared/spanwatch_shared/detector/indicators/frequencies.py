@@ -39,6 +39,10 @@ class Comparison:
         """Give the share of a new day's allowance that is still needed, which falls as the baseline grows."""
         return rule.frequency.mature_share + (1 - rule.frequency.mature_share) * self.unseen_share
 
+    def swing_margin(self, rule: Rule) -> float:
+        """Give the least limit for `alarm`, in the baseline's swings. It grows as `slow_change` takes over."""
+        return 1 + (rule.frequency.swing_margin - 1) * (1 - self.unseen_share)
+
 
 @dataclass(frozen=True)
 class Series:

@@ -40,6 +40,7 @@ def pattern(compared: Comparison, rule: Rule) -> list[Reading | None]:
     )
     usual = np.hypot(own, uneven)
     alarm = np.hypot(np.maximum(limits.pattern * compared.narrowing(rule), own / rule.watch_share), uneven)
+    alarm = np.maximum(alarm, compared.swing_margin(rule) * compared.expected.below[:, 1:])
     shares = np.fmax(gaps / alarm, -np.inf)
 
     # Several modes that drop against the rest are a stronger case than one, so their limit is lower.
