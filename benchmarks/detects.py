@@ -1,7 +1,7 @@
 """What `build` states that a model detects, against what then happens on other days.
 
-The drops are made without the product's mechanism. A simulated structure's resonators are retuned, with other seeds.
-On Z24's unseen evening, a filter moves one mode's poles, and a lower sample rate all of them.
+The drops are made without the product's code. A simulated structure's resonators are retuned, with other seeds.
+Z24's unseen evening cannot be retuned: a plain filter moves one mode's poles, and a lower sample rate all of them.
 """
 
 import argparse

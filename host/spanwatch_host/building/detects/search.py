@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 LEAST_DROP = 0.0005
 GREATEST_DROP = 0.4
-MARGIN = 1.1
-"""At the least drop itself, the state comes only half of the time. So it is timed at this multiple."""
+MARGIN = 1.2
+"""At the least drop itself, the state comes only half of the time. So it is confirmed, and timed, at this multiple."""
 _STEP = 1.25
 
 

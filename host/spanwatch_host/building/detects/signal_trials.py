@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import numpy as np
 
 from spanwatch_host.building.changes import AllModes, Change, OneMode
-from spanwatch_host.building.detects.search import GREATEST_DROP, MARGIN, Search
+from spanwatch_host.building.detects.search import MARGIN, Search
 from spanwatch_host.recordings import Recording
 from spanwatch_host.recordings.finding import between
 from spanwatch_host.recordings.streams import raw_minutes
@@ -27,7 +27,7 @@ _USUAL_DAMPING = 0.02
 """For a mode of an older bundle, which has none."""
 _CHANCE_ERRORS = 4.0
 """A measured drop that is more standard errors than this from the true one shows a bias of the tracker."""
-_MOST_REPORTS = 60
+_MOST_REPORTS = 40
 """An alarm that has not come after so many is taken not to come."""
 
 
@@ -102,9 +102,12 @@ class SignalTrials:
         search = Search(self._score, guess)
         watch = search.least(WATCH_SCORE)
         alarm = search.least(ALARM_SCORE)
-        alarm_after_s = None
-        while alarm and (alarm_after_s := self._alarm_after_s(MARGIN * alarm)) is None:
-            alarm = alarm * MARGIN**2 if alarm * MARGIN**2 < GREATEST_DROP else None
+        alarm_after_s = self._alarm_after_s(MARGIN * alarm) if alarm else None
+        if alarm and alarm_after_s is None:
+            alarm *= MARGIN
+            alarm_after_s = self._alarm_after_s(MARGIN * alarm)
+        if alarm_after_s is None:
+            alarm = None
         if not (watch := watch or alarm):
             return LeastDrop(None, None)
         return LeastDrop(self._as_usual(watch), alarm and self._as_usual(alarm), self._first_score_s, alarm_after_s)
