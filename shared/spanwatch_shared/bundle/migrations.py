@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from spanwatch_shared.bundle.frost import may_be_frozen
 from spanwatch_shared.bundle.rule import Rule
 from spanwatch_shared.signal.features import SpectrumFeatures
 
@@ -14,8 +15,20 @@ _NEW_DAY_ERROR = 3.0
 
 def migrate(model: dict[str, Any], version: int) -> dict[str, Any]:
     if version == 1:
-        return _from_1(model)
-    return _from_2(model) if version == 2 else model
+        return _with_frost(_from_1(model))
+    return _with_frost(_from_2(model)) if version == 2 else model
+
+
+def _with_frost(model: dict[str, Any]) -> dict[str, Any]:
+    """Work out whether the baseline may have been frozen, from what versions 1 and 2 kept of it."""
+    frequencies = model["baseline"]["frequencies"]
+    knots_c = frequencies["knots_c"].tolist()
+    range_c = (knots_c[0], knots_c[-1]) if len(knots_c) > 1 else None
+    swing = float((frequencies["below"][0] + frequencies["above"][0]).max())
+    first_time = model["origin"].get("first_time")
+    times = np.empty(0) if first_time is None else np.linspace(first_time, model["origin"]["last_time"])
+    frequencies["may_be_frozen"] = may_be_frozen(range_c, frequencies["days"], swing, times, Rule().frequency)
+    return model
 
 
 def _from_2(model: dict[str, Any]) -> dict[str, Any]:

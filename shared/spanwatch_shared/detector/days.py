@@ -21,11 +21,12 @@ def add_to_today(series: Series, memory: Memory, rule: SlowRule) -> None:
     times_s = series.times_s
     if memory.today and memory.today[-1].time_s // DAY_S != times_s[0] // DAY_S:
         end_today(memory, rule)
-    last_slot = memory.today[-1].time_s // rule.sample_s if memory.today else None
-    for row, time_s in enumerate(times_s.tolist()):
-        if (slot := time_s // rule.sample_s) != last_slot:
-            memory.today.append(Sample(time_s, series.ratios[row].tolist(), float(series.temperatures_c[row])))
-            last_slot = slot
+    # The last of each slot is kept, since the first after a pause has only part of a window.
+    slots = (times_s // rule.sample_s).tolist()
+    if memory.today and memory.today[-1].time_s // rule.sample_s == slots[0]:
+        memory.today.pop()
+    for row in {slot: row for row, slot in enumerate(slots)}.values():
+        memory.today.append(Sample(float(times_s[row]), series.ratios[row].tolist(), float(series.temperatures_c[row])))
 
 
 def end_today(memory: Memory, rule: SlowRule) -> None:
