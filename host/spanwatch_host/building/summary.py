@@ -67,7 +67,7 @@ def in_words(figures: dict[str, Any]) -> list[tuple[str, str]]:
         "Modes": ", ".join(f"{hertz:#.3g} Hz" + (f" ({zeta:.1%} damping)" if zeta else "") for hertz, zeta in modes)
         or "none tracked; build this model again to have them",
         "Higher modes": ", ".join(f"{hertz:#.3g} Hz" for hertz in f.get("higher_modes_hz", ())[:8])
-        + ": above the band, and not tracked" * bool(f.get("higher_modes_hz")),
+        + ": too faint to follow, or outside `band_hz`" * bool(f.get("higher_modes_hz")),
         "Not modes": ", ".join(f"{load['kind']} at {load['frequency_hz']:.3g} Hz" for load in f.get("loads", ())),
         "Signal to noise": _signal_to_noise(f),
         "Features": f"{f['features']}, {band}, frames of {f['frame_s']:.3g} s, windows of {f['decision_s']:g} s",

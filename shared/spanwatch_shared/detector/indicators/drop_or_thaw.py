@@ -21,7 +21,7 @@ NAME = "drop_or_thaw"
 
 def fit(series: Series, model: FrequencyModel, rule: Rule) -> FrequencyModel:
     compared = series.against(model, rule)
-    low, high = np.nanquantile(compared.common_change, [0.05, 0.95])
+    low, high = np.quantile(np.nan_to_num(compared.common_change), [0.05, 0.95])
     swing = math.sqrt(max((high - low) ** 2 - compared.errors[0, 0] ** 2, 0))
     times = series.times_s if series.is_dated else np.empty(0)
     return replace(model, may_be_frozen=may_be_frozen(model.range_c, model.days, swing, times, rule.frequency))

@@ -9,44 +9,53 @@ from spanwatch_shared.detector.indicators.phrases import subject
 from spanwatch_shared.detector.indicators.window_facts import WindowFacts
 
 NAME = "lost_mode"
+_NEIGHBOURS = 2
+"""If so many modes of a further band are heard, it is shaken, and the loss of even its faintest is worth a look."""
 
 
 def read(facts: WindowFacts) -> Reading | None:
-    """Its value is the number of modes lost. Noise takes the faintest first, so a loss counts if a fainter is heard,
-    or if the mode's own peak stands far lower. Outside the main band only that counts: one day's traffic shakes a high
-    mode, and another's does not.
+    """Count the modes that are lost, or find one whose peak now stands far lower.
 
-    It raises an alarm only if the peaks stand as clear of the noise as in the baseline, and the sensor is as it was.
+    A loss raises an alarm only if the peaks stand as clear of the noise as they did, and the sensor is as it was.
     """
     tracking = facts.measurement.tracking
     modes = facts.bundle.baseline.modes
     rule = facts.bundle.rule
-    in_main = np.array([mode.band == 0 for mode in modes], dtype=bool)
+    bands = np.array([mode.band for mode in modes], dtype=int)
+    in_main = bands == 0
     always_heard = np.array([mode.always_heard for mode in modes], dtype=bool)
-    found = np.isfinite(tracking.ratios) & in_main
-    if not in_main.any() or (tracking.covered[in_main].any() and not found.any()):
+    found = np.isfinite(tracking.ratios)
+    if not in_main.any() or (tracking.covered[in_main].any() and not found[in_main].any()):
         return None
     if (displaced := np.flatnonzero(np.isfinite(tracking.displaced_hz) & (in_main | always_heard))).size:
         mode = int(displaced[0])
         drop = math.log(modes[mode].frequency_hz / tracking.displaced_hz[mode])
         wait_s = rule.quick_s if modes[mode].always_heard else rule.lasting_s
         return Reading(NAME, 2 * drop / rule.frequency.pattern, len(displaced), 1, wait_s, mode)
-    lost = np.flatnonzero(in_main & always_heard & ~found & ~tracking.covered).tolist()
-    if not found.any():
+    if not found[in_main].any():
         # Sharp peaks that no ratio lines up with the baseline's are another structure than the one that it knew.
-        lost = np.flatnonzero(in_main).tolist()
-        counts = np.isnan(tracking.band_ratio)
-    elif lost:
-        faintest = min(mode.prominence_db for mode, heard in zip(modes, found, strict=True) if heard)
-        lost.sort(key=lambda place: -modes[place].prominence_db)
-        counts = modes[lost[0]].prominence_db > faintest
-    else:
-        return Reading(NAME, 0.0, 0, 1, rule.lasting_s)
-    wait_s = rule.lasting_s if found.any() else rule.quick_s
-    loss = Reading(NAME, 1.0 + len(lost), len(lost), 1, wait_s, lost[0])
-    if found.any() and not counts:
-        return None
-    return loss if counts and facts.is_clear else without_alarm(loss)
+        loss = _loss(np.flatnonzero(in_main).tolist(), rule.quick_s)
+        return loss if np.isnan(tracking.band_ratio) and facts.is_clear else without_alarm(loss)
+
+    lost = np.flatnonzero(always_heard & ~found & ~tracking.covered).tolist()
+    lost.sort(key=lambda mode: -modes[mode].prominence_db)
+    # Noise takes the faintest first, and one day's traffic shakes a band of high modes that another's does not.
+    heard = [modes[mode] for mode in np.flatnonzero(found)]
+    louder = [
+        mode
+        for mode in lost
+        if any(each.band == modes[mode].band and each.prominence_db < modes[mode].prominence_db for each in heard)
+    ]
+    if louder:
+        loss = _loss(louder, rule.lasting_s)
+        return loss if facts.is_clear else without_alarm(loss)
+    if among_heard := [mode for mode in lost if bands[mode] and found[bands == bands[mode]].sum() >= _NEIGHBOURS]:
+        return without_alarm(_loss(among_heard, rule.lasting_s))
+    return None if in_main[lost].any() else Reading(NAME, 0.0, 0, 1, rule.lasting_s)
+
+
+def _loss(lost: list[int], wait_s: float) -> Reading:
+    return Reading(NAME, 1.0 + len(lost), len(lost), 1, wait_s, lost[0])
 
 
 def explain(reading: Reading, facts: WindowFacts) -> str:

@@ -73,16 +73,20 @@ def residual(measurement: Measurement, features: Features, inputs: Floats, outpu
 def read(facts: "WindowFacts") -> Reading | None:
     bundle = facts.bundle
     measurement = facts.measurement
-    compared = measurement.comparison
-    # Storms and crowds change a spectrum too, but they leave its modes as they were.
-    is_supported = not bundle.baseline.modes or bool(facts.pattern and facts.pattern.score > 1)
-    is_usual_day = bool(compared.expected.in_range[0] and not compared.stiffening[0] > 0)
-    is_reliable = facts.is_clear and is_supported and is_usual_day and not measurement.tracking.new_peaks_hz
     error = relative_error(facts.residual, measurement, bundle.errors, bundle.rule)
+    is_reliable = error > bundle.errors.watch_limit and _is_reliable(facts)
     found = reconstruction(error, bundle.errors, bundle.rule, is_reliable=is_reliable)
     if found and found.score > 1 and (measurement.window.floor < bundle.sensor.lowest_floor).all():
         return None  # On a quieter night than the baseline knew, the sensor's own noise reshapes the spectrum.
     return found
+
+
+def _is_reliable(facts: "WindowFacts") -> bool:
+    compared = facts.measurement.comparison
+    # Storms and crowds change a spectrum too, but they leave its modes as they were.
+    is_supported = not facts.bundle.baseline.modes or bool(facts.pattern and facts.pattern.score > 1)
+    is_usual_day = bool(compared.expected.in_range[0] and not compared.stiffening[0] > 0)
+    return facts.is_clear and is_supported and is_usual_day and not facts.measurement.tracking.new_peaks_hz
 
 
 def explain(reading: Reading, facts: "WindowFacts") -> str:

@@ -30,10 +30,10 @@ def turns_deg(measurement: Measurement, shapes: ShapeModel | None, rule: Rule) -
 def read(facts: WindowFacts) -> Reading | None:
     """It raises an alarm only for a mode that has moved against the others too, which no sensor's mount can cause."""
     turns = facts.turns_deg
-    pattern = facts.pattern
     rule = facts.bundle.rule
     if not facts.is_as_mounted or np.isnan(turns).all():
         return None
+    pattern = facts.pattern if (turns > 0).any() else None
     limit = rule.least_turn_deg
     moved = pattern.mode if pattern and pattern.score > 1 else None
     mode = moved if moved is not None and turns[moved] > limit else int(np.fmax(turns, -1).argmax())
