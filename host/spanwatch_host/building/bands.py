@@ -17,6 +17,8 @@ _CYCLES_PER_FRAME = 24
 _BINS_BETWEEN_MODES = 2.5
 _ONE_PEAK = 0.025
 """Frames are longer where that tells two modes apart, unless they lie within this share of each other."""
+_BINS_BETWEEN_FURTHER_MODES = 7.0
+"""Outside the main band longer frames cost no network, and keep a mode that drops clear of its neighbours."""
 _WANTED_BINS = 24
 _LEAST_BINS = 8
 _SHARP = 0.03
@@ -91,7 +93,7 @@ def _main_spectrum(
         raise InputError(
             f"`band_hz` reaches {high_hz:g} Hz, but at {rate_hz:g} Hz recordings end at {rate_hz / 2:g} Hz."
         )
-    wanted_s = max(_wanted_frame_s(low_hz, high_hz, clear_hz), _WANTED_BINS / (high_hz - low_hz))
+    wanted_s = max(_wanted_frame_s(low_hz, high_hz, clear_hz, _BINS_BETWEEN_MODES), _WANTED_BINS / (high_hz - low_hz))
     least_s = 1.1 * _LEAST_BINS / (high_hz - low_hz)
     frame_s = _quick_frame_s(choice.frame_s or max(min(wanted_s, longest_s), least_s), rate_hz)
     if not (high_hz - low_hz) * frame_s >= _LEAST_BINS or high_hz * frame_s * 2.5 > MAX_POINTS:
@@ -130,7 +132,7 @@ def _bands_for(
         members = [mode for mode in modes if mode.frequency_hz <= _USUAL_REACH * modes[0].frequency_hz]
         modes = modes[len(members) :]
         low_hz, high_hz = _around(members[0].frequency_hz, members[-1].frequency_hz, found.rate_hz)
-        wanted_s = _wanted_frame_s(low_hz, high_hz, [mode.frequency_hz for mode in clear])
+        wanted_s = _wanted_frame_s(low_hz, high_hz, [mode.frequency_hz for mode in clear], _BINS_BETWEEN_FURTHER_MODES)
         frame_s = min(_quick_frame_s(wanted_s, found.rate_hz), longest_s)
         spectrum = SpectrumFeatures(frame_s, low_hz, high_hz, len(members[0].shape))
         if (high_hz - low_hz) * frame_s >= _LEAST_BINS and (resolved := _resolved(members, spectrum)):
@@ -142,11 +144,11 @@ def _around(first_hz: float, last_hz: float, rate_hz: float) -> tuple[float, flo
     return round(first_hz / _BELOW_FIRST, 3), round(min(_ABOVE_LAST * last_hz, _HIGHEST_SHARE * rate_hz), 3)
 
 
-def _wanted_frame_s(low_hz: float, high_hz: float, clear_hz: Sequence[float]) -> float:
+def _wanted_frame_s(low_hz: float, high_hz: float, clear_hz: Sequence[float], bins_between: float) -> float:
     inside_hz = np.array([hertz for hertz in clear_hz if low_hz < hertz < high_hz])
     gaps_hz = np.diff(inside_hz)[np.diff(inside_hz) > _ONE_PEAK * inside_hz[1:]]
     usual_s = _CYCLES_PER_FRAME / (_BELOW_FIRST * low_hz)
-    return float(np.clip(_BINS_BETWEEN_MODES / gaps_hz.min(initial=np.inf), usual_s, 3 * usual_s))
+    return float(np.clip(bins_between / gaps_hz.min(initial=np.inf), usual_s, 3 * usual_s))
 
 
 def _quick_frame_s(frame_s: float, rate_hz: float) -> float:

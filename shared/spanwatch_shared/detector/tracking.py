@@ -122,7 +122,7 @@ class BandTracker:
         for template, at_hz in zip(self._templates, healthy_hz, strict=True):
             template[:] = spectrum.sample(healthy, at_hz) @ self._detrend
         self._energies = np.einsum("scp,scp->sp", self._templates, self._templates)
-        widths_hz = np.maximum(rule.mode_width * self._modes_hz, _LOBE_POINTS / spectrum.frame_s)
+        widths_hz = self._widths_hz()
         self._windows = np.empty((len(healthy_hz), len(modes_hz), len(grid_hz)), dtype=np.float32)
         for mode, (mode_hz, width_hz) in enumerate(zip(modes_hz, widths_hz, strict=True)):
             self._windows[:, mode] = np.cos(np.minimum(np.abs(healthy_hz - mode_hz) / width_hz, 1) * np.pi / 2) ** 2
@@ -131,6 +131,13 @@ class BandTracker:
         self._clearest = spectrum.sample(spectra @ self._detrend, self._modes_hz).argmax(axis=0)
         # A waveform model of version 1 has no reference, so no peak is too high for it.
         self._highest = np.array([spectra[:, near].max() if reference.any() else np.inf for near in within_reach])
+
+    def _widths_hz(self) -> Floats:
+        """Say how far on each side a mode is known by. That stops short of a neighbour that the frames tell apart."""
+        least_hz = _LOBE_POINTS / self._spectrum.frame_s
+        apart_hz = np.abs(self._modes_hz[:, None] - np.append(self._modes_hz, self._others_hz))
+        nearest_hz = np.where(apart_hz > least_hz, apart_hz, np.inf).min(axis=1, initial=np.inf)
+        return np.asarray(np.maximum(np.minimum(self._rule.mode_width * self._modes_hz, nearest_hz / 2), least_hz))
 
     @cached_property
     def _outline(self) -> _Outline:
