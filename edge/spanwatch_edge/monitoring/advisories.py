@@ -1,9 +1,9 @@
 """Alerts for what the detector explains away, so that none of it passes in silence. All rank below a damage alarm."""
 
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import replace
 
+from spanwatch_edge.monitoring.memory import MonitorMemory
 from spanwatch_shared.detector.reports import Report, State
 from spanwatch_shared.protocol.messages import Alert, Severity
 
@@ -43,16 +43,16 @@ _LONG = {
 
 
 class Advisor:
-    def __init__(
-        self, nominal_hz: float, doubtful_minutes: int = 0, lasted_minutes: Mapping[str, int] | None = None
-    ) -> None:
+    def __init__(self, nominal_hz: float, doubtful_minutes: int = 0, kept: MonitorMemory | None = None) -> None:
+        kept = kept or MonitorMemory()
         self.doubtful_minutes = doubtful_minutes
         """Lately spent in states that are neither healthy nor an alert of their own. It outlives a restart."""
         self._nominal_hz = self._settled_hz = nominal_hz
         self._reports = 0
-        self.lasted_minutes = Counter(lasted_minutes)
+        self.lasted_minutes = Counter(kept.lasted_minutes)
         """How long each finding has held. It outlives a restart too."""
-        self._told: dict[str, int] = {}
+        self.untold_minutes = dict(kept.untold_minutes)
+        """How long ago each was told, of those told within a day."""
 
     def review(self, report: Report, has_model: bool) -> tuple[Report, list[Alert]]:
         """The report with any finding on its clock, and the alerts now due. One that holds is repeated each day."""
@@ -96,6 +96,7 @@ class Advisor:
             and self.lasted_minutes[doubt] >= max(self.lasted_minutes[kind] for kind in _LONG)
         ):
             due[doubt] = _LONG[doubt]
-        fresh = [kind for kind in due if self._reports - self._told.get(kind, -DAY) >= DAY]
-        self._told.update(dict.fromkeys(fresh, self._reports))
+        self.untold_minutes = {kind: ago + 1 for kind, ago in self.untold_minutes.items() if ago + 1 < DAY}
+        fresh = [kind for kind in due if kind not in self.untold_minutes]
+        self.untold_minutes |= dict.fromkeys(fresh, 0)
         return report, [Alert(kind, Severity.WARNING, due[kind].strip()) for kind in fresh]

@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import dacite
@@ -18,6 +18,7 @@ _VERSION = 1
 class MonitorMemory:
     detector: Memory = field(default_factory=Memory)
     lasted_minutes: dict[str, int] = field(default_factory=dict)
+    untold_minutes: dict[str, int] = field(default_factory=dict)
     version: int = _VERSION
 
     def encode(self) -> bytes:
@@ -43,5 +44,7 @@ def read_memory(folder: Path, *, alarmed: bool = False) -> tuple[MonitorMemory, 
         message = f"{MEMORY_FILE} could not be read, so the detector has started afresh. Check the SD card."
         alerts.append(Alert("disk", Severity.WARNING, message))
     if alarmed and not memory.detector.alarmed:
-        memory = replace(memory, detector=Memory(causes=[Cause(None, None)]))
+        memory.detector.causes.extend(
+            [Cause(name, case.mode) for name, case in memory.detector.cases.items()] or [Cause(None, None)]
+        )
     return memory, alerts

@@ -41,7 +41,7 @@ class Monitor:
         self._elapsed_s = 0.0
         self._in_alarm = uplink.facts.alarmed
         self._recorder = Recorder(config, uplink)
-        self._advisor = Advisor(source.layout.rate_hz, uplink.doubtful_minutes, kept.lasted_minutes)
+        self._advisor = Advisor(source.layout.rate_hz, uplink.doubtful_minutes, kept)
         self._unkept_minutes = 0
         self._adopt(model, kept.detector)
 
@@ -65,7 +65,9 @@ class Monitor:
 
     def _keep_memory(self) -> None:
         self._unkept_minutes = 0
-        self._uplink.keep_memory(MonitorMemory(self._detector.memory, dict(self._advisor.lasted_minutes)).encode())
+        advisor = self._advisor
+        kept = MonitorMemory(self._detector.memory, dict(advisor.lasted_minutes), advisor.untold_minutes)
+        self._uplink.keep_memory(kept.encode())
 
     def _follow_clock(self) -> None:
         """Date a stream that carries no time. Until the clock is set, it may be earlier than the last run's."""
@@ -73,7 +75,9 @@ class Monitor:
         is_set = now.quality is ClockQuality.SYNCED
         time_s = now.time if is_set else max(now.time, self._detector.memory.time_s or 0.0)
         start_time = time_s - (self._elapsed_s - self._started_s)
-        self._detector.start_time = max(start_time, self._detector.start_time or 0.0)
+        if not (is_set and self._source.live):  # A fast replay runs ahead of the clock.
+            start_time = max(start_time, self._detector.start_time or 0.0)
+        self._detector.start_time = start_time
 
     def _adopt(self, model: LoadedModel | None, memory: Memory) -> None:
         facts, layout = self._uplink.facts, self._source.layout

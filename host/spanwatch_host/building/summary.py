@@ -8,6 +8,10 @@ from spanwatch_host.building.detects import statement
 from spanwatch_shared.bundle import Bundle
 from spanwatch_shared.bundle.network import Network, parameter_count
 
+_FROST = (
+    "The structure may have been frozen throughout this baseline, so an even drop that a thaw could cause is only "
+    "`watch`. If it was not, build again with --frost none."
+)
 _LITTLE_HEARD = 0.5
 _PRUNING_IN_WORDS = {
     "ga": "by the genetic algorithm, in all layers",
@@ -38,6 +42,7 @@ def summarise(bundle: Bundle) -> dict[str, Any]:
         "damping": [mode.damping for mode in baseline.modes],
         "days": round(frequencies.days),
         "temperatures_c": frequencies.range_c,
+        "may_be_frozen": frequencies.may_be_frozen,
         "detects": statement.figures(bundle),
         "decision_s": bundle.decision_s,
         "widths": list(network.widths),
@@ -72,6 +77,7 @@ def in_words(figures: dict[str, Any]) -> list[tuple[str, str]]:
         "Signal to noise": _signal_to_noise(f),
         "Features": f"{f['features']}, {band}, frames of {f['frame_s']:.3g} s, windows of {f['decision_s']:g} s",
         "Temperature": heat or "not compensated",
+        "Frost": _FROST if f["may_be_frozen"] else "",
         "Network": f"{', '.join(f['layers'])}: {shape}, {f['parameters']:,} parameters ({share:.1%} of the base)",
         "Pruning": _PRUNING_IN_WORDS.get(f["pruning_method"], ""),
         "Held-out loss": f"{f['loss']:.4g} (base {f['base_loss']:.4g})",

@@ -40,8 +40,9 @@ def end_today(memory: Memory, rule: SlowRule) -> None:
     memory.absent_days = [
         count + 1 if math.isnan(ratio) else 0 for count, ratio in zip(absent_days, medians, strict=True)
     ]
-    memory.days = [each for each in memory.days if each.number >= day.number - rule.oldest_days - _LAG_DAYS]
-    memory.days.append(day)
+    # By count and not by date, so that a clock that was wrong for a day costs no other.
+    others = [each for each in memory.days if each.number != day.number]
+    memory.days = [*others[-rule.oldest_days - _LAG_DAYS :], day]
 
 
 def day_slices(times_s: Floats) -> Iterator[slice]:

@@ -39,23 +39,25 @@ def decide(
     memory: Memory,
     rule: Rule,
     *,
-    missing: Collection[int] = (),
+    changes: Sequence[float] = (),
     in_range: bool = True,
 ) -> Verdict | None:
     """Judge one measurement, and keep its part in the case for an alarm in `memory`.
 
-    `missing` is the modes that were not found, and `in_range` whether the baseline has seen this temperature.
-    The result is None if nothing was measured.
+    `changes` is each mode's from its expected frequency, or NaN if it was not found. `in_range` is whether the baseline
+    has seen this temperature. The result is None if nothing was measured.
     """
     measured = [reading for reading in readings if reading]
     if not measured:
         return None
+    missing = [mode for mode, change in enumerate(changes) if math.isnan(change)]
     deciding = measured[0]
     for reading in measured:
         if reading.score > deciding.score:
             deciding = reading
         if reading.score >= ALARM_SCORE:
-            _add_to_case(reading, time_s, memory, rule)
+            if _add_to_case(reading, time_s, memory, rule):
+                _raise_alarm(reading, changes, memory, rule)
         elif (case := memory.cases.get(reading.indicator)) and case.mode not in missing:
             del memory.cases[reading.indicator]
     memory.time_s = time_s
@@ -73,19 +75,25 @@ def decide(
     return Verdict(state, joint_score(measured), deciding, held, measured)
 
 
-def _add_to_case(reading: Reading, time_s: float, memory: Memory, rule: Rule) -> None:
-    """Count the time for which the reading has been over its limit, and raise the alarm once that is long enough."""
+def _add_to_case(reading: Reading, time_s: float, memory: Memory, rule: Rule) -> bool:
+    """Count the time for which the reading has been over its limit, and say whether that is enough for an alarm."""
     previous_s = time_s - REPORT_S if memory.time_s is None else memory.time_s
     case = memory.cases.setdefault(reading.indicator, Case(reading.mode, previous_s))
-    # One measurement does not vouch for a long gap before it.
-    case.lasted_s += min(max(time_s - case.last_s, 0), reading.wait_s / rule.least_measurements)
+    # Short blanks count, if the mode was low on both sides of them. No one measurement vouches for a long gap.
+    since_s = case.last_s if time_s - case.last_s <= reading.wait_s else previous_s
+    case.lasted_s += min(max(time_s - since_s, 0), reading.wait_s / rule.least_measurements)
     case.count += 1
     case.mode = reading.mode
     case.last_s = time_s
-    if case.count < rule.least_measurements or case.lasted_s < reading.wait_s - _ROUNDING_S:
-        return
-    if not any(cause.indicator == reading.indicator and cause.mode == reading.mode for cause in memory.causes):
-        memory.causes.append(Cause(reading.indicator, reading.mode))
+    return case.count >= rule.least_measurements and case.lasted_s >= reading.wait_s - _ROUNDING_S
+
+
+def _raise_alarm(reading: Reading, changes: Sequence[float], memory: Memory, rule: Rule) -> None:
+    """Note what must be calm for the alarm to end: this indicator, and every mode that is low."""
+    causes: list[tuple[str | None, int | None]] = [(reading.indicator, reading.mode)]
+    causes += [(None, mode) for mode, change in enumerate(changes) if change < -rule.frequency.common_drop]
+    known = {(cause.indicator, cause.mode) for cause in memory.causes}
+    memory.causes += [Cause(*cause) for cause in causes if cause not in known]
 
 
 def _count_calm(calm: Sequence[Reading] | None, missing: Collection[int], memory: Memory, rule: Rule) -> None:

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-import numpy as np
-
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.bundle.frequency_model import FrequencyModel
 from spanwatch_shared.bundle.rule import Rule
@@ -38,15 +36,14 @@ class FrequencyJudge:
         readings = list(zip(*columns, strict=True))
         times_s = series.times_s.tolist()
         in_range = compared.expected.in_range.tolist()
-        blanks = np.isnan(series.ratios).tolist()
+        changes = compared.changes.tolist()
         for rows in day_slices(series.times_s):
             daily = self._read_days(series.part(rows), compared.model)
             for row in range(rows.start, rows.stop):
-                missing = [mode for mode, blank in enumerate(blanks[row]) if blank]
                 now = [*readings[row], *others]
                 # The days that have ended do not vouch for a window in which nothing could be measured.
                 measured = now + daily if any(now) else ()
-                yield decide(measured, times_s[row], memory, rule, missing=missing, in_range=in_range[row])
+                yield decide(measured, times_s[row], memory, rule, changes=changes[row], in_range=in_range[row])
 
     def _read_days(self, today: Series, model: FrequencyModel) -> list[Reading | None]:
         """Keep some measurements of one day, and read the days before it once."""

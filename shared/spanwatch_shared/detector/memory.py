@@ -3,9 +3,8 @@
 Frequencies are log ratios to the baseline's, one for each mode, with NaN for a mode that was not found.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-
-from spanwatch_shared.calendar_units import DAY_S
 
 
 @dataclass
@@ -43,10 +42,20 @@ class Step:
     """How far the temperature could have moved them in the gap before it."""
     mode: int | None
     first_s: float
-    last_s: float
-    """Its first and latest measurements over the limit."""
     patience_s: float
-    """Until it has lasted, it is forgotten this long after the latest."""
+    """Until it has lasted, it is forgotten after so long under the limit."""
+    count: int = 0
+    under_s: float = 0.0
+    has_lasted: bool = False
+
+
+@dataclass
+class Rise:
+    """A mode's level before it suddenly rose. To return to that is no drop."""
+
+    mode: int
+    before: float
+    time_s: float
 
 
 @dataclass
@@ -68,9 +77,10 @@ class Memory:
     recent: list[Sample] = field(default_factory=list)
     """What a sudden change is measured against."""
     step: Step | None = None
+    rises: list[Rise] = field(default_factory=list)
     today: list[Sample] = field(default_factory=list)
     days: list[Day] = field(default_factory=list)
-    """Those that have ended, oldest first."""
+    """The latest that have ended."""
     absent_days: list[int] = field(default_factory=list)
     """For each mode, on how many of the latest days in a row it was not found."""
 
@@ -78,15 +88,13 @@ class Memory:
     def alarmed(self) -> bool:
         return bool(self.causes)
 
-    def for_model(self, model_id: str, mode_count: int) -> "Memory":
-        """Give what holds under this model. Of another's memory only an alarm does, until every mode is calm."""
+    def for_model(self, model_id: str, always_heard: Iterable[int]) -> "Memory":
+        """Give what holds under this model. Of another's memory only an alarm does, until its modes are calm."""
         if model_id == self.model_id:
             return self
-        causes = [Cause(None, mode) for mode in (None, *range(mode_count))]
+        causes = [Cause(None, mode) for mode in (None, *always_heard)]
         return Memory(model_id, causes=causes if self.alarmed else [])
 
     def turn_back(self, time_s: float) -> None:
-        """Forget what lies after this time, to which a clock has been set back."""
+        """Forget the measurements after this time, to which a clock has been set back."""
         self.recent = [sample for sample in self.recent if sample.time_s < time_s]
-        self.today = [sample for sample in self.today if sample.time_s < time_s]
-        self.days = [day for day in self.days if (day.number + 1) * DAY_S <= time_s]

@@ -69,7 +69,8 @@ class Detector:
         self._preprocessor = Preprocessor(bundle)
         self._judge: Judge | None = None
         if bundle:
-            self.memory = self.memory.for_model(bundle.model_id, len(bundle.baseline.modes))
+            always_heard = [place for place, mode in enumerate(bundle.baseline.modes) if mode.always_heard]
+            self.memory = self.memory.for_model(bundle.model_id, always_heard)
             self._judge = Judge(bundle, engine or open_engine(bundle), self.memory)
 
     @property

@@ -13,6 +13,7 @@ from scipy.signal import welch
 
 from spanwatch_edge.config import Config
 from spanwatch_edge.monitoring.advisories import DAY, Advisor
+from spanwatch_edge.monitoring.memory import MonitorMemory
 from spanwatch_edge.monitoring.monitor import Monitor
 from spanwatch_edge.sources.base import Layout
 from spanwatch_edge.uplink.outbox import Outbox
@@ -224,5 +225,8 @@ def test_a_day_without_a_model_is_told():
 def test_a_lasting_watch_that_may_be_damage_is_told_within_the_hour_with_its_reason(state, kind, minutes):
     doubt = a_report(state=state, over_limit=["common_drop", kind], reason="All frequencies are 6.0% low.")
     assert advice([doubt] * 100) == [(minutes, kind)]
-    [alert] = Advisor(100.0, lasted_minutes={kind: minutes}).review(doubt, True)[1]
+    [alert] = Advisor(100.0, kept=MonitorMemory(lasted_minutes={kind: minutes})).review(doubt, True)[1]
     assert alert.message.startswith("All frequencies are 6.0% low. Inspect the structure")
+    assert not Advisor(100.0, kept=MonitorMemory(lasted_minutes={kind: 99}, untold_minutes={kind: 5})).review(
+        doubt, True
+    )[1]

@@ -112,3 +112,11 @@ def test_faults_that_leave_too_little_are_named_as_the_cause():
     samples[::1500] = np.nan
     with pytest.raises(InputError, match="of the frames have faults"):
         prepare([recorded(samples)], Plan(), np.random.default_rng(0))
+
+
+@pytest.mark.parametrize(("mode", "drop"), [(8, 0.06), (11, 0.03), (11, 0.05), (11, 0.13)])
+def test_a_cables_mode_that_drops_alone_takes_no_neighbours_peak(mode, drop):
+    changed = CABLE.times(*(1 - drop * np.eye(12)[mode]))
+    errors = last_measured(prepared(CABLE).meter, changed.samples(5, 1)).frequencies_hz / changed.hertz - 1
+    assert np.abs(np.delete(errors, mode)).max() < 0.01
+    assert not abs(errors[mode]) > 0.01

@@ -158,3 +158,23 @@ def test_any_restart_gives_the_same_verdicts(year, tmp_path_factory, cuts):
     assert [each and (each.state, round(each.score, 6)) for each in restarted] == [
         each and (each.state, round(each.score, 6)) for each in whole
     ]
+
+
+def test_an_alarm_is_not_ended_by_its_low_modes_going_blank():
+    now = table(157, 8, hours=1.0, thermometer=False)
+    now.frequencies_hz[:48, :3] *= 0.9
+    now.frequencies_hz[48:, :3] = np.nan
+    assert set(judge_frequencies(table(150, 7, thermometer=False), now).states[20:]) == {"alarm"}
+
+
+def test_slips_that_lie_days_apart_do_not_add_up():
+    now = table(157, 8, hours=1.0, thermometer=False)
+    slips = 0.9 * now.frequencies_hz[::30, 3]
+    now.frequencies_hz[:, 3] = np.nan
+    now.frequencies_hz[::30, 3] = slips
+    assert "alarm" not in judge_frequencies(table(150, 7, thermometer=False), now).states
+
+
+def test_a_column_that_the_healthy_table_left_blank_is_not_missed():
+    blank = {"ratios": np.array([1, 1, np.nan, 1]), "thermometer": False}
+    assert share(judge_frequencies(table(180, 7, **blank), table(187, 30, **blank)), "healthy") == 1

@@ -73,7 +73,7 @@ def sudden_scores(times_s, ratios):
 
 def test_a_sudden_change_is_kept_in_view_and_a_gap_allows_for_the_weather():
     assert sudden_scores(range(0, 60_000, 60), [0] * 20 + [-0.03] * 980)[-1] > 2
-    assert sudden_scores([0, 60, 7200], [0, 0, -0.03])[-1] < 1
+    assert sudden_scores([0, 60, 120, 7200], [0, 0, 0, -0.03])[-1] < 1
     assert sudden_scores([0], [0]) == [None]
 
 
@@ -85,6 +85,17 @@ def test_a_dip_of_six_minutes_is_not_held_against_the_weather_of_later_days(befo
     scores = sudden_scores(60 * np.arange(len(ratios)), ratios)
     assert scores[35] > 2
     assert max(scores[-1900:]) < 1
+
+
+def test_a_return_from_a_sudden_rise_is_no_drop():
+    assert max(sudden_scores(60 * np.arange(200), [0] * 30 + [0.03] * 40 + [0] * 130)[10:]) < 1
+    assert max(sudden_scores(3600 * np.arange(30), [0] * 9 + [(0, 0.1)] * 6 + [0] * 15)[4:]) < 1
+
+
+def test_a_step_outlasts_an_hour_without_signal_and_a_grave_one_its_partial_recovery():
+    times_s = 60 * np.r_[0:40, 100:130]
+    assert sudden_scores(times_s, [0] * 30 + [-0.03] * 40)[-1] > 2
+    assert sudden_scores(60 * np.arange(200), [0] * 30 + [-0.09] * 10 + [-0.018] * 160)[-1] > 1
 
 
 def test_reconstruction_raises_an_alarm_only_if_it_is_reliable_and_was_tried_on_whole_days():
@@ -119,7 +130,7 @@ def test_a_measurement_without_the_mode_that_dropped_does_not_speak_for_it():
     memory = Memory()
     for hour in range(0, 8, 2):
         decide([replace(reading(3), mode=0)], 3600 * hour, memory, RULE)
-        decide([reading(0.1)], 3600 * (hour + 1), memory, RULE, missing=[0])
+        decide([reading(0.1)], 3600 * (hour + 1), memory, RULE, changes=[np.nan, 0])
     assert memory.alarmed
 
 
@@ -137,5 +148,5 @@ def test_an_alarm_is_ended_by_rows_that_measure_what_raised_it(calm, missing, en
     for minute in range(5):
         decide([replace(reading(3), mode=0)], 60 * minute, memory, RULE)
     for minute in range(5, 50):
-        decide([calm], 60 * minute, memory, RULE, missing=missing)
+        decide([calm], 60 * minute, memory, RULE, changes=[np.nan if mode in missing else 0 for mode in (0, 1)])
     assert memory.alarmed is not ends

@@ -9,10 +9,10 @@ from spanwatch_host.building.detects.search import GREATEST_DROP, MARGIN, Search
 from spanwatch_shared.arrays import Floats, Ints
 from spanwatch_shared.bundle import Bundle
 from spanwatch_shared.bundle.detects import LeastDrop
+from spanwatch_shared.calendar_units import DAY_S
 from spanwatch_shared.detector.frequency_judge import judge_series
 from spanwatch_shared.detector.indicators import ALARM_SCORE, WATCH_SCORE
 from spanwatch_shared.detector.measurement import Measurement
-from spanwatch_shared.detector.memory import DAY_S
 from spanwatch_shared.detector.reports import State
 from spanwatch_shared.signal.minutes import MINUTE_S
 

@@ -15,13 +15,16 @@ from spanwatch_shared.detector.indicators.phrases import mode_name
 from spanwatch_shared.detector.memory import Memory
 
 NAME = "absent_mode"
+_FOR_EVER_DAYS = 1_000_000
+"""Of a column that the baseline's table left blank."""
 
 
 def fit(series: Series, model: FrequencyModel, rule: Rule) -> FrequencyModel:
     if not series.is_dated:
         return model
     counts = [memory.absent_days for memory in replay_days(series, rule.slow) if memory.absent_days]
-    return replace(model, longest_absences=tuple(np.max(counts, axis=0).tolist()))
+    longest = np.where(np.isfinite(series.ratios).any(axis=0), np.max(counts, axis=0), _FOR_EVER_DAYS)
+    return replace(model, longest_absences=tuple(longest.tolist()))
 
 
 def read(today: Series, memory: Memory, model: FrequencyModel, rule: Rule) -> Reading | None:

@@ -14,7 +14,7 @@ from spanwatch_shared.bundle.frequency_model import TEMPERATURE_TERMS, DailyMode
 from spanwatch_shared.bundle.rule import Rule, SlowRule
 from spanwatch_shared.calendar_units import DAY_S, YEAR_DAYS
 from spanwatch_shared.detector.days import as_rows, replay_days
-from spanwatch_shared.detector.indicators import Reading, reading, without_alarm
+from spanwatch_shared.detector.indicators import ALARM_SCORE, Reading, reading, without_alarm
 from spanwatch_shared.detector.indicators.frequencies import Series, median
 from spanwatch_shared.detector.indicators.phrases import below_or_above, drop_in_percent, subject
 from spanwatch_shared.detector.memory import Memory
@@ -77,7 +77,8 @@ def read(today: Series, memory: Memory, model: FrequencyModel, rule: Rule) -> Re
         rows[:, -TEMPERATURE_TERMS:] = np.nan
     numbers = np.array([day.number for day in days])
     cover = _cover(numbers, rows[:, -TEMPERATURE_TERMS], model, today.is_dated, rule.slow)
-    is_recent = numbers >= today.times_s[0] // DAY_S - rule.slow.oldest_days
+    ages = today.times_s[0] // DAY_S - numbers
+    is_recent = (ages > 0) & (ages <= rule.slow.oldest_days)
     judged = np.flatnonzero(is_recent & (cover > 0) & ~_is_frozen(rows, rule.slow))[-rule.slow.days :]
     if len(judged) < rule.slow.least_days:
         return None
@@ -91,7 +92,10 @@ def read(today: Series, memory: Memory, model: FrequencyModel, rule: Rule) -> Re
     if np.isnan(shares).all():
         return None
 
-    worst = int(np.nanargmax(np.abs(shares)))
+    # A change shows in several directions. Of those in the gravest state, the one that explains it best is named.
+    states = np.floor(np.minimum(np.abs(shares), ALARM_SCORE))
+    merits = np.abs(median((changes.sizes / changes.standard_errors).T) if np.nanmax(states) else shares)
+    worst = int(np.nanargmax(np.where(states == np.nanmax(states), merits, np.nan)))
     change = float(median(changes.sizes[:, worst]))
     limit = abs(change / shares[worst]) if change * shares[worst] else float(median(limits[:, worst]))
     found = reading(NAME, abs(change), limit, 2 * limit, 0.0, worst - 1 if worst else None)

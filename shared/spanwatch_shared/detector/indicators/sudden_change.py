@@ -8,14 +8,16 @@ from collections.abc import Sequence
 
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.bundle.rule import Rule
+from spanwatch_shared.calendar_units import DAY_S
 from spanwatch_shared.detector.indicators import ALARM_SCORE, Reading, reading
 from spanwatch_shared.detector.indicators.frequencies import Comparison, Series, median_of, wait_s
 from spanwatch_shared.detector.indicators.phrases import drop_in_percent, subject
-from spanwatch_shared.detector.memory import Memory, Sample, Step
+from spanwatch_shared.detector.memory import Memory, Rise, Sample, Step
 
 NAME = "sudden_change"
 _CHANCE_SHARE = 0.5
 """A step must last for several windows, over which chance evens out."""
+_RISEN_SHARE = 0.7
 _UNDONE_SHARE = 0.5
 """Of the limit for `alarm`."""
 
@@ -45,14 +47,16 @@ def _read_one(
 ) -> Reading | None:
     """`of_all` is the limit on a common drop as all modes show it, then as each does. `of_one` is each mode's own."""
     earlier = _remember(now, window_s, memory, rule)
-    if memory.step and _was_a_dip(memory.step, now.time_s, rule):
+    gap_s = now.time_s - memory.recent[-2].time_s if len(memory.recent) > 1 else 0.0
+    if memory.step and _was_a_dip(memory.step, gap_s, rule):
         memory.step = None
     if memory.step:
         before = memory.step.before
         drift = memory.step.drift
-    elif earlier:
-        before = _medians(earlier)
+        memory.step.under_s += min(gap_s, memory.step.patience_s / rule.least_measurements)
+    elif len(earlier) >= rule.least_measurements:
         drift = rule.frequency.fastest_drift_per_hour * (now.time_s - window_s - earlier[-1].time_s) / 3600
+        before = _reference(earlier, now, of_all[1:], drift, memory)
     else:
         return None
 
@@ -65,12 +69,12 @@ def _read_one(
     found = reading(NAME, drop, rule.watch_share * limit, limit, wait, mode)
 
     if found and found.score >= ALARM_SCORE:
-        if memory.step is None:
-            spacing_s = now.time_s - memory.recent[-2].time_s
-            patience_s = max(rule.frequency.sudden_reference_s, rule.least_measurements * spacing_s)
-            memory.step = Step(before, drift, mode, now.time_s, now.time_s, patience_s)
-        memory.step.last_s = now.time_s
-        memory.step.mode = mode
+        patience_s = max(rule.frequency.sudden_reference_s, rule.least_measurements * gap_s)
+        step = memory.step = memory.step or Step(before, drift, mode, now.time_s, patience_s)
+        step.mode = mode
+        step.count += 1
+        step.under_s = 0.0
+        step.has_lasted |= step.count >= rule.least_measurements and now.time_s - step.first_s + gap_s >= wait
     elif memory.step and drop < _UNDONE_SHARE * limit and memory.step.mode in (None, *drops):
         memory.step = None
     return found
@@ -83,22 +87,34 @@ def _remember(now: Sample, window_s: float, memory: Memory, rule: Rule) -> list[
     count = len(recent) - 1
     while count and recent[count - 1].time_s > now.time_s - window_s:
         count -= 1
-    while count and recent[0].time_s < recent[count - 1].time_s - rule.frequency.sudden_reference_s:
+    while (
+        count > rule.least_measurements
+        and recent[0].time_s < recent[count - 1].time_s - rule.frequency.sudden_reference_s
+    ):
         del recent[0]
         count -= 1
     return recent[:count]
 
 
-def _medians(samples: Sequence[Sample]) -> list[float]:
-    if len(samples) == 1:
-        return samples[0].ratios
-    return [median_of(column) for column in zip(*[sample.ratios for sample in samples], strict=True)]
+def _reference(
+    earlier: Sequence[Sample], now: Sample, limits: Sequence[float], drift: float, memory: Memory
+) -> list[float]:
+    """Take each mode's median before the window or, if it has suddenly risen within a day, its level before that."""
+    levels = [median_of(column) for column in zip(*[sample.ratios for sample in earlier], strict=True)]
+    memory.rises = [rise for rise in memory.rises if abs(now.time_s - rise.time_s) < DAY_S]
+    for rise in memory.rises:
+        levels[rise.mode] = min(levels[rise.mode], rise.before)
+    for mode, level in enumerate(levels):
+        has_risen = now.ratios[mode] - level > _RISEN_SHARE * (limits[mode] + drift)
+        if has_risen and all(rise.mode != mode for rise in memory.rises):
+            memory.rises.append(Rise(mode, level, now.time_s))
+    return levels
 
 
-def _was_a_dip(step: Step, time_s: float, rule: Rule) -> bool:
+def _was_a_dip(step: Step, gap_s: float, rule: Rule) -> bool:
     """Say whether a step ended before it had lasted, so that the weather must not be measured against it for good."""
-    has_lasted = step.last_s - step.first_s >= wait_s(0.0, rule.lasting_s, step.mode is not None, rule)
-    return not has_lasted and abs(time_s - step.last_s) > step.patience_s
+    is_too_old = gap_s > max(step.patience_s, rule.window.longest_s)
+    return not step.has_lasted and (step.under_s > step.patience_s or is_too_old)
 
 
 def _worst(
