@@ -8,7 +8,7 @@ import numpy as np
 from sqlalchemy import insert
 
 from benchmarks.inputs import bridge_id
-from spanwatch_host.hub.ingest.decoding import read_batch
+from spanwatch_host.hub.services.ingest.decoding import read_batch
 from spanwatch_host.hub.store import entries, hours, nodes, reports, schema
 from spanwatch_host.hub.store.database import Database, database_url
 from spanwatch_host.site.folder import Member

@@ -21,7 +21,7 @@ import psutil
 from sqlalchemy import text
 
 from spanwatch_edge.config import Config
-from spanwatch_host.hub.ingest.decoding import read_batch
+from spanwatch_host.hub.services.ingest.decoding import read_batch
 from spanwatch_host.hub.store import entries, hours, nodes, reports, schema
 from spanwatch_host.hub.store.database import Database, database_url
 from spanwatch_host.hub.store.runs import Runs

@@ -10,8 +10,8 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
-from spanwatch_host.hub import backup
-from spanwatch_host.hub.alerting import targets
+from spanwatch_host.hub.services import backup
+from spanwatch_host.hub.services.notifications import targets
 from spanwatch_host.site import flashing
 from spanwatch_host.site.enrolment import enroll
 from spanwatch_host.site.folder import Site
@@ -23,7 +23,7 @@ from tests.services import free_port, wait_for
 from tests.web import WebServer
 
 HASTY = """
-from spanwatch_host.hub.alerting import notifier
+from spanwatch_host.hub.services.notifications import notifier
 notifier.GATHER_S, notifier.ALARM_SPACING_S, notifier.WARNING_SPACING_S = 0.5, 0, 0
 """
 IMPATIENT = """

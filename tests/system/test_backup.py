@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from spanwatch_host.hub.backup import back_up, restore
+from spanwatch_host.hub.services.backup import back_up, restore
 from spanwatch_host.hub.store import alerts, hours
 from spanwatch_host.hub.store.database import Database, database_url
 from spanwatch_host.site import enrolment, mosquitto

@@ -17,7 +17,7 @@ import pytest
 from playwright.sync_api import expect
 
 from spanwatch_host.forecast import simulate_inspections
-from spanwatch_host.hub.app import ROUTERS
+from spanwatch_host.hub.web.app import ROUTERS
 from spanwatch_host.site import enrolment
 from spanwatch_shared.detector.reports import State
 from spanwatch_shared.protocol.captures import Cause, Piece, quantise

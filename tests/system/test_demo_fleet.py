@@ -10,8 +10,8 @@ import pytest
 from spanwatch_host.building.pipeline import build
 from spanwatch_host.building.plan import Plan
 from spanwatch_host.demo import BRIDGE, NODES, SITE, show_fleet
-from spanwatch_host.hub.forecasts.inventory import Inventory
-from spanwatch_host.hub.forecasts.jobs import Files
+from spanwatch_host.hub.services.forecasts.inventory import Inventory
+from spanwatch_host.hub.services.forecasts.jobs import Files
 from spanwatch_host.simulation import Scene, simulate
 from spanwatch_host.site.folder import Site
 from spanwatch_shared.bundle import save_bundle

@@ -9,7 +9,7 @@ import pytest
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
-from spanwatch_host.hub.ingest.embedded import HOST, choose_port, embedded_broker
+from spanwatch_host.hub.services.ingest.embedded import HOST, choose_port, embedded_broker
 from spanwatch_host.site.enrolment import enroll
 from spanwatch_host.site.folder import Site
 from spanwatch_shared.protocol.link import Broker, Link

@@ -7,7 +7,7 @@ import time
 
 import httpx
 
-from spanwatch_host.hub.app import ROUTERS
+from spanwatch_host.hub.web.app import ROUTERS
 from spanwatch_shared.detector.reports import State
 from spanwatch_shared.protocol.messages import Alert, Severity
 from tests.commands import spanwatch

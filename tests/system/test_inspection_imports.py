@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from spanwatch_host.forecast import simulate_inspections
-from spanwatch_host.hub.backup import back_up
+from spanwatch_host.hub.services.backup import back_up
 from spanwatch_shared.errors import InputError
 from tests.browser import Visitor, chromium
 from tests.commands import spanwatch

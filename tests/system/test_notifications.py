@@ -2,7 +2,7 @@ import json
 import os
 import socket
 
-from spanwatch_host.hub.alerting import targets
+from spanwatch_host.hub.services.notifications import targets
 from spanwatch_host.site import enrolment
 from spanwatch_host.site.folder import Site
 from spanwatch_shared.detector.reports import State

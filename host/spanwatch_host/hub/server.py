@@ -14,16 +14,16 @@ from urllib.parse import urlsplit
 
 import uvicorn
 
-from spanwatch_host.hub.alerting.notifier import Notifier
-from spanwatch_host.hub.api.access import LINK_S, Access
-from spanwatch_host.hub.app import make_app
-from spanwatch_host.hub.background_jobs import BackgroundJobs
-from spanwatch_host.hub.commissioning.builds import Builds
-from spanwatch_host.hub.forecasts.service import ForecastService
-from spanwatch_host.hub.ingest.loop import Ingest
-from spanwatch_host.hub.local_time import use_zone
-from spanwatch_host.hub.services import Services
+from spanwatch_host.hub.services.background_jobs import BackgroundJobs
+from spanwatch_host.hub.services.commissioning.builds import Builds
+from spanwatch_host.hub.services.forecasts.service import ForecastService
+from spanwatch_host.hub.services.ingest.loop import Ingest
+from spanwatch_host.hub.services.notifications.notifier import Notifier
+from spanwatch_host.hub.services.people.access import LINK_S, Access
+from spanwatch_host.hub.services.running import Services
 from spanwatch_host.hub.store.database import Database, database_url
+from spanwatch_host.hub.web.app import make_app
+from spanwatch_host.reporting.local_time import use_zone
 from spanwatch_host.site.enrolment import broker_url
 from spanwatch_host.site.folder import Settings, Site
 from spanwatch_shared.errors import InputError
@@ -174,7 +174,7 @@ def _broker(site: Site, chosen: str, embedded_port: int | None, *, allow_plainte
     if chosen != EMBEDDED:
         yield site.hub_account_at(chosen, allow_plaintext=allow_plaintext)
         return
-    from spanwatch_host.hub.ingest import embedded
+    from spanwatch_host.hub.services.ingest import embedded
 
     settings = site.settings()
     if settings.addresses:

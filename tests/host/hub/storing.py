@@ -1,6 +1,6 @@
 """Puts entries into a store as ingest does."""
 
-from spanwatch_host.hub.ingest.decoding import read_batch
+from spanwatch_host.hub.services.ingest.decoding import read_batch
 from spanwatch_host.hub.store import entries, nodes, reports
 from spanwatch_shared.detector.reports import State
 from spanwatch_shared.protocol.messages import Alert, Severity

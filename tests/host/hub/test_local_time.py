@@ -2,8 +2,8 @@ from datetime import UTC, date, datetime
 
 import pytest
 
-from spanwatch_host.hub import local_time
-from spanwatch_host.hub.local_time import as_end, in_local, read_moment, start_of
+from spanwatch_host.reporting import local_time
+from spanwatch_host.reporting.local_time import as_end, in_local, read_moment, start_of
 from spanwatch_shared.errors import InputError
 
 

@@ -1,6 +1,6 @@
 import time
 
-from spanwatch_host.hub.alerting import notifier, targets
+from spanwatch_host.hub.services.notifications import notifier, targets
 from spanwatch_host.hub.store import alerts, nodes
 from spanwatch_host.site import enrolment
 from spanwatch_host.site.folder import Site

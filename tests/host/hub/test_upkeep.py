@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from spanwatch_host.hub import upkeep
+from spanwatch_host.hub.services import upkeep
 from spanwatch_host.hub.store import alerts, nodes
 from spanwatch_host.site.folder import Site
 from tests.host.hub.storing import NOW, write

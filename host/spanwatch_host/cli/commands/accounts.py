@@ -7,7 +7,7 @@ import typer
 
 from spanwatch_host.cli.output import JsonFlag, print_json, print_table
 from spanwatch_host.cli.site_options import HubOption, SiteOption, ask_secret, connect
-from spanwatch_host.hub.people.roles import Role
+from spanwatch_host.hub.domain.roles import Role
 from spanwatch_shared.errors import InputError
 
 app = typer.Typer()

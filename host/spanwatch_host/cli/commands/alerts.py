@@ -6,7 +6,7 @@ import typer
 
 from spanwatch_host.cli.output import JsonFlag, print_json, print_table, progress
 from spanwatch_host.cli.site_options import HubOption, SiteOption, connect
-from spanwatch_host.hub.wording import ago, states_in_words
+from spanwatch_host.reporting.wording import ago, states_in_words
 from spanwatch_shared.errors import InputError
 
 app = typer.Typer()

@@ -20,9 +20,9 @@ from spanwatch_host.cli.site_options import (
     connect,
     site_at,
 )
-from spanwatch_host.hub.local_time import in_local, use_zone
 from spanwatch_host.networks.pruning import Pruning
 from spanwatch_host.recordings import ReadOptions, open_recordings
+from spanwatch_host.reporting.local_time import in_local, use_zone
 from spanwatch_host.times import parse_moment, utc_seconds
 from spanwatch_shared.bundle import load_bundle
 from spanwatch_shared.protocol.topics import check_name

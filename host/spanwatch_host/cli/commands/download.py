@@ -9,7 +9,7 @@ import typer
 from spanwatch_host.cli.destinations import check_output
 from spanwatch_host.cli.output import print_table
 from spanwatch_host.cli.site_options import HubOption, NodeOption, SiteOption, connect, site_at
-from spanwatch_host.hub.local_time import in_local, use_zone
+from spanwatch_host.reporting.local_time import in_local, use_zone
 from spanwatch_host.times import parse_moment
 
 app = typer.Typer()

@@ -16,7 +16,7 @@ from spanwatch_host.cli.site_options import (
     connect,
     site_at,
 )
-from spanwatch_host.hub.wording import ago
+from spanwatch_host.reporting.wording import ago
 from spanwatch_shared.errors import InputError
 
 if TYPE_CHECKING:

@@ -105,7 +105,7 @@ def report(
 @app.command()
 def backup(site: SiteOption, out: Annotated[Path, typer.Option(metavar="FILE.zip", help="The file to write.")]) -> None:
     """Put the whole site in one file: store, keys, bundles and forecasts. The hub may be running."""
-    from spanwatch_host.hub.backup import back_up
+    from spanwatch_host.hub.services.backup import back_up
 
     check_output(out, begins=rb"PK.{28}spanwatch-backup")
     back_up(site_at(site), out)
@@ -119,7 +119,7 @@ def restore(
     database: Annotated[str, typer.Option(help="An empty postgresql://USER@HOST/NAME; by default SQLite.")] = "",
 ) -> None:
     """Make a site from a backup."""
-    from spanwatch_host.hub import backup
+    from spanwatch_host.hub.services import backup
 
     backup.restore(file, site_at(site), database)
     print(f"Restored {site}. Revoke again any node that was revoked after the backup, and start the hub.")

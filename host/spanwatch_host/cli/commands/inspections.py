@@ -19,8 +19,8 @@ from spanwatch_host.cli.site_options import (
     site_at,
 )
 from spanwatch_host.column_mapping import parse_mapping
-from spanwatch_host.hub.local_time import in_local, use_zone
-from spanwatch_host.hub.wording import place_in_words
+from spanwatch_host.reporting.local_time import in_local, use_zone
+from spanwatch_host.reporting.wording import place_in_words
 from spanwatch_shared.errors import InputError
 
 if TYPE_CHECKING:
@@ -108,7 +108,7 @@ def link(
     span: SpanOption = None,
 ) -> None:
     """Put an enrolled node on a structure, or say where on it the node is."""
-    from spanwatch_host.hub.forecasts.jobs import Files
+    from spanwatch_host.hub.services.forecasts.jobs import Files
     from spanwatch_host.site.enrolment import link_node
 
     member, before = link_node(site_at(site), node, structure, position, span)
@@ -116,7 +116,7 @@ def link(
     moved = f" Its past reports and alerts move with it, out of the report on {before}." * (before != structure)
     print(f"{node} is on {structure}{place and f', {place}'}.{moved}")
     if (inspections := Files(site_at(site).forecast).inspections).exists():
-        from spanwatch_host.hub.forecasts.ids import nearest_id
+        from spanwatch_host.hub.services.forecasts.ids import nearest_id
 
         if (nearest := nearest_id(inspections, structure)) != structure:
             hint = f" Did you mean {nearest}?" if nearest else ""

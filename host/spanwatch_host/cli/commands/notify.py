@@ -16,7 +16,7 @@ app.add_typer(group, name="notify")
 @group.command()
 def add(site: SiteOption, label: Annotated[str, typer.Option(help="What to call it.")] = "") -> None:
     """Add a target. Its Apprise URL holds a password, so it is asked for, or read from standard input."""
-    from spanwatch_host.hub.alerting import targets
+    from spanwatch_host.hub.services.notifications import targets
 
     target = targets.add(site_at(site), ask_secret("Apprise URL"), label)
     print(f"Added {target.label}. Now run `spanwatch notify test`.")
@@ -25,7 +25,7 @@ def add(site: SiteOption, label: Annotated[str, typer.Option(help="What to call 
 @group.command()
 def test(site: SiteOption) -> None:
     """Send every target a test. Until one succeeds, every page says that nobody is being notified."""
-    from spanwatch_host.hub.alerting import targets
+    from spanwatch_host.hub.services.notifications import targets
 
     results = targets.try_all(site_at(site))
     print_table(["target", "result"], ([each.label, problem or "Delivered."] for each, problem in results))
@@ -36,8 +36,8 @@ def test(site: SiteOption) -> None:
 @group.command("list")
 def list_targets(site: SiteOption) -> None:
     """List the targets, without their URLs."""
-    from spanwatch_host.hub.alerting import targets
-    from spanwatch_host.hub.wording import ago
+    from spanwatch_host.hub.services.notifications import targets
+    from spanwatch_host.reporting.wording import ago
 
     site_at(site).settings()  # A folder that is no site would pass for one without targets.
     found = targets.load(site_at(site))
@@ -50,7 +50,7 @@ def list_targets(site: SiteOption) -> None:
 @group.command()
 def remove(number: Annotated[str, typer.Argument(help="As `notify list` shows.")], site: SiteOption) -> None:
     """Remove a target."""
-    from spanwatch_host.hub.alerting import targets
+    from spanwatch_host.hub.services.notifications import targets
 
     with targets.editing(site_at(site)) as found:
         if not number.isdecimal() or not 1 <= int(number) <= len(found.targets):
@@ -61,7 +61,7 @@ def remove(number: Annotated[str, typer.Argument(help="As `notify list` shows.")
 @group.command()
 def repeat(minutes: Annotated[int, typer.Argument(min=1, max=7 * 24 * 60)], site: SiteOption) -> None:
     """Set how often an unacknowledged alarm is repeated."""
-    from spanwatch_host.hub.alerting import targets
+    from spanwatch_host.hub.services.notifications import targets
 
     with targets.editing(site_at(site)) as found:
         found.repeat_minutes = minutes
@@ -70,7 +70,7 @@ def repeat(minutes: Annotated[int, typer.Argument(min=1, max=7 * 24 * 60)], site
 @group.command()
 def heartbeat(site: SiteOption, off: Annotated[bool, typer.Option("--off", help="End it.")] = False) -> None:
     """Have the hub fetch a URL each minute while it is well, for a service that complains when that stops."""
-    from spanwatch_host.hub.alerting import targets
+    from spanwatch_host.hub.services.notifications import targets
 
     targets.set_heartbeat(site_at(site), "" if off else ask_secret("Heartbeat URL"))
     print(f"The heartbeat is {'off' if off else 'on'}.")

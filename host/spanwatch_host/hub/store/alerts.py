@@ -20,10 +20,11 @@ from sqlalchemy import (
     update,
 )
 
-from spanwatch_host.hub.local_time import as_end, in_local
+from spanwatch_host.hub.domain.alerts.records import ListedAlert, LogEntry
 from spanwatch_host.hub.store.database import storable, upsert
 from spanwatch_host.hub.store.schema import alert_log, alerts, nodes, sharing, structures
-from spanwatch_host.hub.wording import AUTOMATIC, DONE, RENAMED_KINDS, kind_in_words, signed
+from spanwatch_host.reporting.local_time import as_end, in_local
+from spanwatch_host.reporting.wording import AUTOMATIC, DONE, RENAMED_KINDS, kind_in_words, signed
 from spanwatch_shared.detector.reports import State
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.protocol.messages import STATE_ALERTS, Alert, Severity
@@ -217,24 +218,24 @@ def changes_since(connection: Connection, versions: Mapping[int, int], now: floa
 
 def list_alerts(
     connection: Connection, now: float, choice: AlertFilter = OPEN, limit: int | None = None, offset: int = 0
-) -> list[dict[str, Any]]:
+) -> list[ListedAlert]:
     """Open alerts, alarms first, then those that nobody has taken up, then the newest. Closed ones follow."""
     query = _chosen(_listing(now), choice)
     is_open = alerts.c.closed.is_(None)
     order = (~is_open, ~is_open | (alerts.c.severity != "alarm"), _status(now) != "new", alerts.c.id.desc())
-    return [dict(row) for row in connection.execute(query.order_by(*order).limit(limit).offset(offset)).mappings()]
+    return [
+        ListedAlert(**row) for row in connection.execute(query.order_by(*order).limit(limit).offset(offset)).mappings()
+    ]
 
 
 def count_alerts(connection: Connection, choice: AlertFilter) -> int:
     return connection.scalar(_chosen(select(func.count()).select_from(alerts), choice)) or 0
 
 
-def list_log(
-    connection: Connection, choice: AlertFilter, limit: int | None = None, offset: int = 0
-) -> list[dict[str, Any]]:
+def list_log(connection: Connection, choice: AlertFilter, limit: int | None = None, offset: int = 0) -> list[LogEntry]:
     """Newest first."""
     query = _chosen_log(select(*_LOGGED), choice).order_by(alert_log.c.id.desc()).limit(limit).offset(offset)
-    return [dict(row) for row in connection.execute(query).mappings()]
+    return [LogEntry(**row) for row in connection.execute(query).mappings()]
 
 
 def count_log(connection: Connection, choice: AlertFilter) -> int:
@@ -313,10 +314,6 @@ def _listing(now: float) -> Select[*tuple[Any, ...]]:
         alert_log.c.until.label("handled_until"),
         (alerts.c.notice + func.coalesce(alert_log.c.id, 0)).label("version"),
     ).select_from(alerts.outerjoin(alert_log, alert_log.c.id == last))
-
-
-LISTED = _listing(0).selected_columns.keys()
-LOGGED = [column.name for column in _LOGGED]
 
 
 def _as_listed(connection: Connection, ids: Collection[int], now: float) -> list[dict[str, Any]]:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sqlalchemy import Connection
 
-from spanwatch_host.hub.mode_numbers import NodeModel
+from spanwatch_host.hub.domain.mode_numbers import NodeModel
 from spanwatch_host.hub.store import flashes, modes
 from spanwatch_host.site.flashes import FlashState
 from spanwatch_shared.arrays import Floats

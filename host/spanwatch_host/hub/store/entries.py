@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import msgspec
 from sqlalchemy import Connection, func, select
 
-from spanwatch_host.hub.local_time import in_local
 from spanwatch_host.hub.store import flashes, levels, limits
 from spanwatch_host.hub.store.alerts import follow, keep_open, raise_alert
 from spanwatch_host.hub.store.database import INSERTS, execute_many, storable, upsert
@@ -17,7 +16,8 @@ from spanwatch_host.hub.store.runs import NEWEST_FIRST, KnownRun, Runs
 from spanwatch_host.hub.store.schema import node_alerts, reports, runs
 from spanwatch_host.hub.store.signals import maintenance_until, store_piece
 from spanwatch_host.hub.store.verdicts import NodeVerdict, advance, newest_of
-from spanwatch_host.hub.wording import duration
+from spanwatch_host.reporting.local_time import in_local
+from spanwatch_host.reporting.wording import duration
 from spanwatch_shared.detector.reports import Report, State
 from spanwatch_shared.protocol.captures import Piece
 from spanwatch_shared.protocol.messages import (

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 from sqlalchemy import Connection, bindparam, delete, select
 
-from spanwatch_host.hub.series import Measured, Series, of_reports
+from spanwatch_host.hub.domain.series import Measured, Series, of_reports
 from spanwatch_host.hub.store import modes
 from spanwatch_host.hub.store.database import Database, upsert
 from spanwatch_host.hub.store.reports import between

@@ -2,7 +2,6 @@
 
 from sqlalchemy import ColumnElement, Connection, func, select, update
 
-from spanwatch_host.hub.local_time import in_local
 from spanwatch_host.hub.store.alerts import (
     DAMAGE,
     FAULT,
@@ -18,6 +17,7 @@ from spanwatch_host.hub.store.nodes import SILENT_AFTER_S, in_maintenance, is_on
 from spanwatch_host.hub.store.schema import alerts, history, nodes
 from spanwatch_host.hub.store.signals import maintenance_until
 from spanwatch_host.hub.store.verdicts import NodeVerdict
+from spanwatch_host.reporting.local_time import in_local
 from spanwatch_shared.detector.reports import REPORT_S, State
 from spanwatch_shared.protocol.messages import STATE_ALERTS, Alert, Severity
 

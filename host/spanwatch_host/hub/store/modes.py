@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 from sqlalchemy import ColumnElement, Connection, select, update
 
-from spanwatch_host.hub.mode_numbers import Limits, ModelMode, NodeModel, Numbering, number_modes
+from spanwatch_host.hub.domain.mode_numbers import Limits, ModelMode, NodeModel, Numbering, number_modes
 from spanwatch_host.hub.store.database import Database, upsert
 from spanwatch_host.hub.store.schema import models, nodes
 from spanwatch_shared.bundle import MAX_MODES, Bundle, load_bundle

@@ -1,30 +1,23 @@
 """The fleet: who is enrolled, who has been heard, and what each last said."""
 
-import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
 import msgspec
 from sqlalchemy import ColumnElement, Connection, Select, bindparam, case, func, select, update
 
-from spanwatch_host.hub.local_time import in_local
+from spanwatch_host.hub.domain.nodes import Node, by_concern
 from spanwatch_host.hub.store.alerts import OPEN_BY_NODE
 from spanwatch_host.hub.store.database import storable, upsert
 from spanwatch_host.hub.store.schema import alerts, flashes, history, nodes, refusals
 from spanwatch_host.hub.store.verdicts import NodeVerdict
-from spanwatch_host.hub.wording import STATES, kind_in_words, states_in_words
+from spanwatch_host.reporting.local_time import in_local
+from spanwatch_host.reporting.wording import STATES, kind_in_words, states_in_words
 from spanwatch_host.site.folder import Member
 from spanwatch_shared.protocol.messages import Status
 from spanwatch_shared.protocol.topics import HUB
 
 SILENT_AFTER_S = 180.0
-LISTED = (
-    "id", "structure", "online", "state", "score", "why", "last_state", "verdict_time", "in_alarm", "last_seen",
-    "open_alerts", "open_alarms", "maintenance_until", "refused", "flash_counter", "position_m", "span",
-)  # fmt: skip
-
-_CONCERN = list(STATES)
-_NUMBER = re.compile(r"\d+")
 _GRAVEST_ALERT = (
     select(alerts.c.id)
     .where(alerts.c.node == nodes.c.id, alerts.c.closed.is_(None))
@@ -101,7 +94,7 @@ def in_maintenance(now: float) -> Select[*tuple[Any, ...]]:
 
 def list_nodes(
     connection: Connection, now: float, only: str | None = None, *, structure: str | None = None
-) -> list[dict[str, Any]]:
+) -> list[Node]:
     """Worst first. A node that is not heard is `silent`, and one whose verdict is old has `no_verdict`."""
     alarms = func.count().filter(OPEN_BY_NODE.c.severity == "alarm").label("open_alarms")
     still_open = select(OPEN_BY_NODE.c.node, func.count().label("open_alerts"), alarms)
@@ -116,23 +109,10 @@ def list_nodes(
         query = query.where(nodes.c.id == only)
     if structure is not None:
         query = query.where(nodes.c.structure == storable(structure))
-    return sorted((_describe(row, now) for row in connection.execute(query).all()), key=_concern)
+    return sorted((_describe(row, now) for row in connection.execute(query).all()), key=by_concern)
 
 
-def needs_attention(node: Mapping[str, Any]) -> bool:
-    return bool(node["in_alarm"] or node["open_alerts"] or node["state"] not in ("healthy", "warming_up", "revoked"))
-
-
-def by_name(node: Mapping[str, Any]) -> list[str]:
-    """As people count: Bridge 2 comes before Bridge 10."""
-    return [_NUMBER.sub(lambda digits: digits[0].zfill(20), node[name]) for name in ("structure", "id")]
-
-
-def _concern(node: Mapping[str, Any]) -> tuple[object, ...]:
-    return not node["in_alarm"], not needs_attention(node), _CONCERN.index(node["state"]), *by_name(node)
-
-
-def _describe(row: Any, now: float) -> dict[str, Any]:
+def _describe(row: Any, now: float) -> Node:
     is_current = row.heard and (row.verdict_time or 0) > now - SILENT_AFTER_S
     if is_current:
         state = row.state
@@ -140,26 +120,26 @@ def _describe(row: Any, now: float) -> dict[str, Any]:
         state = "warming_up" if (row.heard_since or 0) > now - SILENT_AFTER_S else "no_verdict"
     else:
         state = "revoked" if row.revoked else "silent"
-    return {
-        "id": row.id,
-        "structure": row.structure,
-        "online": bool(row.heard),
-        "state": state,
-        "score": row.score if is_current else None,
-        "why": states_in_words(storable(_why(row, state, is_current), 400)),
-        "last_state": row.state,
-        "verdict_time": row.verdict_time,
-        "in_alarm": bool(row.open_alarms or (row.alarm and not row.revoked)),
-        "last_seen": row.last_seen,
-        "open_alerts": row.open_alerts or 0,
-        "open_alarms": row.open_alarms or 0,
-        "maintenance_until": row.maintenance_until,
-        "refused": int(row.refused or 0),
-        "flash_counter": max(row.flash_counter, row.site_counter or 0),
-        "position_m": row.position_m,
-        "span": row.span,
-        "status": msgspec.json.decode(row.status),
-    }
+    return Node(
+        id=row.id,
+        structure=row.structure,
+        online=bool(row.heard),
+        state=state,
+        score=row.score if is_current else None,
+        why=states_in_words(storable(_why(row, state, is_current), 400)),
+        last_state=row.state,
+        verdict_time=row.verdict_time,
+        in_alarm=bool(row.open_alarms or (row.alarm and not row.revoked)),
+        last_seen=row.last_seen,
+        open_alerts=row.open_alerts or 0,
+        open_alarms=row.open_alarms or 0,
+        maintenance_until=row.maintenance_until,
+        refused=int(row.refused or 0),
+        flash_counter=max(row.flash_counter, row.site_counter or 0),
+        position_m=row.position_m,
+        span=row.span,
+        status=msgspec.json.decode(row.status),
+    )
 
 
 def _why(row: Any, state: str, is_current: bool) -> str:

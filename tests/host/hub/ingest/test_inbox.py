@@ -1,4 +1,4 @@
-from spanwatch_host.hub.ingest.inbox import Inbox
+from spanwatch_host.hub.services.ingest.inbox import Inbox
 
 
 def test_alerts_come_first_and_nodes_take_turns():

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
-from spanwatch_host.hub.ingest.decoding import MALFORMED, read_batch, read_message
+from spanwatch_host.hub.services.ingest.decoding import MALFORMED, read_batch, read_message
 from spanwatch_host.hub.store import entries, nodes, reports, signals
 from spanwatch_shared.detector.reports import Report
 from spanwatch_shared.protocol.captures import Cause, Piece, quantise

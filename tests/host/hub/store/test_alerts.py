@@ -1,7 +1,7 @@
 import pytest
 from sqlalchemy.exc import DBAPIError
 
-from spanwatch_host.hub.alerting.message import compose
+from spanwatch_host.hub.services.notifications.message import compose
 from spanwatch_host.hub.store import alerts, deliveries, levels, nodes, signals
 from spanwatch_host.hub.store.alerts import Action, AlertFilter, Handling
 from spanwatch_host.hub.store.deliveries import Owed

@@ -14,10 +14,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sqlalchemy import create_engine
 
-from spanwatch_host.hub.api.downloads import reports_csv
-from spanwatch_host.hub.mode_numbers import ModelMode, NodeModel, number_modes
+from spanwatch_host.hub.domain.mode_numbers import ModelMode, NodeModel, number_modes
 from spanwatch_host.hub.store import hours, migrations, modes
 from spanwatch_host.hub.store.database import Database
+from spanwatch_host.hub.web.api.downloads import reports_csv
 from spanwatch_shared.detector.indicators.common_drop import common_drop
 from spanwatch_shared.detector.indicators.frequencies import compare
 from spanwatch_shared.detector.indicators.pattern import pattern

@@ -11,8 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sqlalchemy import create_engine
 
-from spanwatch_host.hub.series import Measured, Series, of_reports
-from spanwatch_host.hub.store import hours, migrations, retention, timeline
+from spanwatch_host.hub.domain.series import Measured, Series, of_reports
+from spanwatch_host.hub.services import timeline
+from spanwatch_host.hub.store import hours, migrations, retention
 from spanwatch_host.hub.store.database import Database
 from spanwatch_shared.detector.reports import State
 from spanwatch_shared.protocol.messages import ClockQuality

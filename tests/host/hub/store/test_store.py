@@ -10,11 +10,11 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from spanwatch_host.hub.api.downloads import reports_csv
-from spanwatch_host.hub.ingest.decoding import MALFORMED, read_batch
+from spanwatch_host.hub.services.ingest.decoding import MALFORMED, read_batch
 from spanwatch_host.hub.store import alerts, entries, flashes, nodes, reports, schema
 from spanwatch_host.hub.store.alerts import Action, AlertFilter, Handling
 from spanwatch_host.hub.store.database import Database
+from spanwatch_host.hub.web.api.downloads import reports_csv
 from spanwatch_host.site.flashes import to_offer
 from spanwatch_host.site.folder import Member
 from spanwatch_shared.detector.reports import State

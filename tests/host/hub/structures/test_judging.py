@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import pytest
 
+from spanwatch_host.hub.services.structures import verdict
+from spanwatch_host.hub.services.structures.judging import StructureJudge
 from spanwatch_host.hub.store import alerts, deliveries, levels, limits, nodes, signals
 from spanwatch_host.hub.store.alerts import Action, AlertFilter, Handling
 from spanwatch_host.hub.store.limits import OwnLimit
 from spanwatch_host.hub.store.signals import HistoryEntry
-from spanwatch_host.hub.structures import verdict
-from spanwatch_host.hub.structures.judging import StructureJudge
 from spanwatch_host.site.folder import Member
 from spanwatch_shared.detector.reports import State
 from spanwatch_shared.errors import InputError

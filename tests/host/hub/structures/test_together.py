@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spanwatch_host.hub.structures import ratios
-from spanwatch_host.hub.structures.agreement import strays
-from spanwatch_host.hub.structures.joining import Heard, Windows, join, track
-from spanwatch_host.hub.structures.ratios import DAY_S, HOUR_S
+from spanwatch_host.hub.domain.structures import ratios
+from spanwatch_host.hub.domain.structures.agreement import strays
+from spanwatch_host.hub.domain.structures.joining import Heard, Windows, join, track
+from spanwatch_host.hub.domain.structures.ratios import DAY_S, HOUR_S
 from spanwatch_host.simulation.beam import Beam, find_modes
 from tests import deck
 

@@ -1,0 +1,1 @@
+"""Typed records, the catalogue of alerts, and the rules. No SQL and no HTTP."""

@@ -1,0 +1,1 @@
+"""What needs a person: conditions, their episodes, the catalogue of kinds, and what is news."""

@@ -1,0 +1,1 @@
+"""What several nodes on one structure say together, as pure functions."""

@@ -1,0 +1,124 @@
+"""Which step a node has reached, from what the hub knows of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Connection
+
+from spanwatch_host.hub.domain.nodes import Node
+from spanwatch_host.hub.services import models
+from spanwatch_host.hub.services.commissioning.builds import BuildJob, Builds
+from spanwatch_host.hub.store import flashes, signals
+from spanwatch_host.site.flashes import Flash, FlashState
+from spanwatch_host.site.folder import Site
+from spanwatch_shared.protocol.captures import Cause
+
+ENOUGH_MINUTES = 20
+"""What a build needs with the default window."""
+MATURE_DAYS = 7
+"""A build holds whole days out once it has this many, and its baseline is then no longer provisional."""
+_BUILT = ("extend", "replace")
+
+
+class Step(StrEnum):
+    CONNECT = "connect"
+    CHECK = "check the sensor"
+    RECORD = "record"
+    BUILD = "build"
+    FLASH = "flash"
+    EXTEND = "extend"
+
+
+@dataclass(frozen=True)
+class Standing:
+    node: Node
+    model: models.Figures | None
+    """The one that it runs, if the hub holds it."""
+    history: list[dict[str, Any]]
+    flashes: list[Flash]
+    job: BuildJob | None
+    built: models.Figures | None
+    """A model that the hub has built since the last flash."""
+    signal_minutes: float
+    signal_days: int
+    """Of the healthy signal that the hub holds. They are not counted once the baseline is mature."""
+
+    @property
+    def model_id(self) -> str:
+        return str(self.node.model_id)
+
+    @property
+    def recording(self) -> dict[str, Any] | None:
+        """The order that it is carrying out."""
+        return next((each for each in self.history if _is_recording(each)), None)
+
+    @property
+    def flash(self) -> Flash | None:
+        return self.flashes[-1] if self.flashes else None
+
+    @property
+    def is_flashing(self) -> bool:
+        return self.flash is not None and self.flash.state.pending
+
+    @property
+    def is_building(self) -> bool:
+        return self.job is not None and self.job.state != "failed"
+
+    @property
+    def built_elsewhere(self) -> dict[str, Any] | None:
+        """The history's entry for a model that has yet to be flashed."""
+        last = next((each for each in reversed(self.history) if each["action"] in (*_BUILT, "discard")), None)
+        if self.built or last is None or last["action"] == "discard" or last["model_id"] in ("", self.model_id):
+            return None
+        return last if last["time"] > _last_flashed(self.flashes) else None
+
+    @property
+    def was_built_here(self) -> bool:
+        """From signal that the hub holds, and not from files."""
+        return any(each["model_id"] == self.model_id for each in self.history if each["action"] in _BUILT)
+
+    @property
+    def step(self) -> Step | None:
+        """None once it is monitoring on a mature baseline, or is revoked."""
+        node = self.node
+        if not node.online:
+            return None if node.state == "revoked" else Step.CONNECT
+        if self.is_building:
+            return Step.BUILD
+        if self.is_flashing or self.built or self.built_elsewhere:
+            return Step.FLASH
+        if node.verdict_time is None or node.state in ("sensor_fault", "no_verdict"):
+            return Step.CHECK
+        if not self.model_id:
+            return Step.RECORD if self.recording or self.signal_minutes < ENOUGH_MINUTES else Step.BUILD
+        return Step.EXTEND if self.model is None or self.model["provisional"] else None
+
+
+def standing_of(connection: Connection, site: Site, builds: Builds, node: Node, now: float) -> Standing:
+    name, model = node.id, models.running_on(site, node)
+    history, flashed = signals.list_history(connection, name), flashes.of_node(connection, name, now)
+    since = max((each["since"] or 0 for each in history if each["action"] == "replace"), default=0)
+    is_mature = model is not None and not model["provisional"]
+    captures = [] if is_mature else signals.list_captures(connection, name, (Cause.RECORD, Cause.SAMPLE))
+    healthy = [each for each in captures if not each["alarmed"] and each["end"] > since]
+    days = {day for each in healthy for day in range(int(each["time"] // 86400), int(each["end"] // 86400) + 1)}
+    minutes = sum(each["seconds"] for each in healthy) / 60
+    built = _unflashed(builds.file_of(name), flashed, node.model_id)
+    return Standing(node, model, history, flashed, builds.job_of(name), built, minutes, len(days))
+
+
+def _is_recording(entry: dict[str, Any]) -> bool:
+    return entry["action"] == "record" and not entry["settled"] and entry["received_s"] < 60 * entry["minutes"]
+
+
+def _last_flashed(flashed: Sequence[Flash]) -> float:
+    return max((each.created for each in flashed if each.state is FlashState.DONE), default=0)
+
+
+def _unflashed(path: Path, flashed: Sequence[Flash], running: str | None) -> models.Figures | None:
+    if (figures := models.figures_of(path)) is None or figures["model_id"] == running:
+        return None
+    return figures if path.stat().st_mtime > _last_flashed(flashed) else None

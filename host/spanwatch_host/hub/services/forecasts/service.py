@@ -1,0 +1,215 @@
+"""Hands forecast jobs to their process, a fit and one other at a time, and keeps what has been loaded and answered."""
+
+import logging
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from spanwatch_host.hub.services.forecasts.imports import ImportRecord, ImportRequest, ImportStore
+from spanwatch_host.hub.services.forecasts.jobs import Asked, Files, Fit, ForecastOverview, Import, Job, Planning
+from spanwatch_shared.atomic import write_atomically
+from spanwatch_shared.errors import InputError, SpanwatchError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from spanwatch_host.hub.services.forecasts.inventory import Inventory
+
+_PATIENCE_S = 20
+_MOST_RANKED_HERE = 20_000
+"""So many structures are ranked in less time than another process takes to start."""
+
+log = logging.getLogger(__name__)
+
+
+class ForecastService:
+    def __init__(self, folder: Path) -> None:
+        self.files = Files(folder)
+        self.imports = ImportStore(self.files)
+        self._fit_state = threading.Lock()
+        self._busy = threading.Lock()
+        self._loading = threading.Lock()
+        self._loaded: tuple[str, Inventory] | None = None
+        self._processes: set[subprocess.Popen[bytes]] = set()
+        self._closed = False
+        self._fitting = False
+        self._fit_error = ""
+
+    @property
+    def ready(self) -> bool:
+        return self.files.model.exists() and self.files.inspections.exists()
+
+    def status(self) -> dict[str, Any]:
+        fitting = self._fitting
+        fitted = self.files.model.stat().st_mtime if self.ready else None
+        return {"imported": self.imports.changed(), "fitted": fitted, "fitting": fitting, "error": self._fit_error}
+
+    def take_import(self, request: ImportRequest) -> dict[str, Any]:
+        """Says what was read. Unless it is a preview, a fit follows."""
+        with self._turn():
+            records = self.imports.records()
+            same = [record for record in records if record.id == request.id]
+            earlier = [] if request.replace else [record for record in records if record.id != request.id]
+            if same and earlier + same == records and not request.preview:
+                self.imports.discard(request.uploads)
+                return {"id": request.id, "account": [*same[0].account, "These files were already imported."]}
+            paths = self.imports.uploaded(request.uploads)
+            job = Import(
+                request.id, list(map(str, paths)), request.columns or {}, request.scale, [each.id for each in earlier],
+                request.preview,
+            )  # fmt: skip
+            found = self._in_own_process(job)
+            if not request.preview:
+                record = ImportRecord(request.id, time.time(), [path.name for path in paths], found["account"])
+                self._change_imports([*earlier, record], request.seed)
+                self.imports.discard(request.uploads)
+            return {"id": request.id, **found}
+
+    def remove_import(self, import_id: str) -> None:
+        with self._turn():
+            records = self.imports.records()
+            if import_id not in (record.id for record in records):
+                raise InputError(f"The hub has no import {import_id!r}. `spanwatch inspections list` shows them.")
+            self._change_imports([record for record in records if record.id != import_id], 0)
+
+    def start_fit(self, seed: int) -> None:
+        """The old forecast answers until the new one is there. A fit that is running ends first."""
+        with self._turn():
+            if not (records := self.imports.records()):
+                raise InputError("The hub has no inspections to fit on. Import some first.")
+            self._change_imports(records, seed)
+
+    def start(self) -> None:
+        """Resume a fit that was cut short, or else load what the first visitor will need."""
+        self._fitting = self.files.due_fit.exists()
+        threading.Thread(target=self._fit_while_due if self._fitting else self._warm_up, daemon=True).start()
+
+    def inventory(self) -> "Inventory":
+        if not self.ready:
+            raise InputError("The hub has no forecast yet. Run `spanwatch inspections import FILE --site SITE`.")
+        from spanwatch_host.hub.services.forecasts import views
+        from spanwatch_host.hub.services.forecasts.inventory import Inventory
+
+        with self._loading:
+            edition = self.files.edition()
+            if self._loaded is None or self._loaded[0] != edition:
+                views.bridge.cache_clear()
+                self._loaded = (edition, Inventory.load(self.files))
+            return self._loaded[1]
+
+    def tables(self, question: Asked) -> "tuple[pd.DataFrame, pd.DataFrame]":
+        """The ranked list or a plan's works, and the outlook."""
+        ranking, outlook = self._answered(question)
+        return _table(ranking), _table(outlook)
+
+    def outlook_json(self, question: ForecastOverview) -> str:
+        """The outlook as a Plotly figure."""
+        return _outlook_json(self._answered(question)[1])
+
+    def _warm_up(self) -> None:
+        """So that the first visitor does not wait for pandas and Plotly to load."""
+        if self.ready:
+            from spanwatch_host.forecast import Question
+            from spanwatch_host.hub.services.forecasts import views
+
+            try:
+                (ranking, _), inventory = self.tables(ForecastOverview()), self.inventory()
+                self.outlook_json(ForecastOverview())
+                first = ranking.iloc[0]
+                worst = views.bridge(inventory, first["id"], first["jurisdiction"], Question(inventory.usual_until))
+                worst.figure_json(worst.components[0])
+            except SpanwatchError as error:
+                log.warning("Forecasts are not ready: %s", error)
+
+    def close(self) -> None:
+        self._closed = True
+        for process in list(self._processes):
+            process.kill()
+
+    def _dated(self, question: Asked) -> Asked:
+        return msgspec.structs.replace(question, until=question.until or self.inventory().usual_until)
+
+    def _answered(self, question: Asked) -> tuple[Path, Path]:
+        self.inventory()
+        while not (paths := self.files.answer(self._dated(question)))[0].exists():
+            with self._turn():
+                if isinstance(question, Planning) or self.inventory().inspections.structures > _MOST_RANKED_HERE:
+                    self._in_own_process(question)
+                else:
+                    from spanwatch_host.hub.services.forecasts import worker
+
+                    worker.answer(self.files, self.inventory(), question)
+        return paths
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        if not self._busy.acquire(timeout=_PATIENCE_S):
+            raise SpanwatchError("The hub is busy with another import, ranking or plan. Try again when that has ended.")
+        try:
+            yield
+        finally:
+            self._busy.release()
+
+    def _change_imports(self, records: list[ImportRecord], seed: int) -> None:
+        with self._fit_state:
+            write_atomically(self.files.due_fit, msgspec.json.encode({"seed": seed}))
+            if records != self.imports.records():
+                self.imports.keep(records)
+            self._fit_error = ""
+            if not self._fitting:
+                self._fitting = True
+                threading.Thread(target=self._fit_while_due, daemon=True).start()
+
+    def _fit_while_due(self) -> None:
+        """The imports or the seed may change during a fit, and then another follows."""
+        done, error = None, ""
+        while not self._closed:
+            with self._fit_state:
+                seed = msgspec.json.decode(self.files.due_fit.read_bytes())["seed"]
+                due = Fit([record.id for record in self.imports.records()], seed)
+                if due == done:
+                    self.files.due_fit.unlink()
+                    self._fitting, self._fit_error = False, error
+                    return
+            try:
+                done, error = due, ""
+                self._in_own_process(due)
+                self._warm_up()
+            except (SpanwatchError, OSError) as failure:
+                error = str(failure)
+
+    def _in_own_process(self, job: Job) -> dict[str, Any]:
+        words = [sys.executable, "-P", "-m", "spanwatch_host.hub.services.forecasts.worker", str(self.files.folder)]
+        with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+            self._processes.add(process)
+            output, _ = process.communicate(msgspec.json.encode(job))
+        self._processes.discard(process)
+        if code := process.returncode:
+            raise SpanwatchError(f"The forecast process ended with code {code}. See the hub's log, and its memory.")
+        answer: dict[str, Any] = msgspec.json.decode(output)
+        if "error" in answer:
+            raise InputError(answer["error"])
+        return answer
+
+
+@lru_cache(maxsize=8)
+def _table(path: Path) -> "pd.DataFrame":
+    import pandas as pd
+
+    return pd.read_parquet(path)
+
+
+@lru_cache(maxsize=8)
+def _outlook_json(path: Path) -> str:
+    from spanwatch_host.forecast.plots import outlook_figure
+    from spanwatch_host.hub.services.forecasts.views import as_json, dashed
+
+    return as_json(dashed(outlook_figure(_table(path))))

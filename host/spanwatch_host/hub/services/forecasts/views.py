@@ -1,0 +1,119 @@
+"""Forecasts beside what the nodes say. An open alarm flags its bridge for inspection, and changes no number."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from plotly.graph_objects import Figure
+
+from spanwatch_host import forecast
+from spanwatch_host.forecast.inspections import KEY, WHEREABOUTS
+from spanwatch_host.forecast.plots import budgets_figure, curve_figure
+from spanwatch_host.forecast.question import IDLE_REPAIR
+from spanwatch_host.forecast.report import budgets_table
+from spanwatch_host.forecast.wording import whereabouts
+from spanwatch_host.hub.services.forecasts.inventory import Inventory, funding_of
+from spanwatch_host.hub.services.forecasts.jobs import Planning
+
+_MOST_WORDS = 12
+
+
+@dataclass(frozen=True)
+class Bridge:
+    past: pd.DataFrame
+    curves: pd.DataFrame
+    components: list[str]
+    """Those that the last inspection rated. `curves` may hold only one."""
+    scale: forecast.Scale
+    question: forecast.Question
+    _drawn: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def threshold(self) -> float:
+        return self.question.poor_on(self.scale)
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """Of the last inspection."""
+        return forecast.records(self.past.tail(1))[0]
+
+    @property
+    def assumptions(self) -> str:
+        return f"{whereabouts(self.facts)}. {self.question.assumptions(self.scale)}".removeprefix(". ")
+
+    @property
+    def ever_rated(self) -> list[str]:
+        return [name for name in forecast.COMPONENTS if self.past[name].notna().any()]
+
+    def inspections(self) -> list[dict[str, Any]]:
+        return forecast.records(self.past[["year", *self.ever_rated, "maintained"]])
+
+    def ends(self) -> list[dict[str, Any]]:
+        """The last year of each curve."""
+        return forecast.records(self.curves[self.curves["year"] == self.curves["year"].max()])
+
+    @property
+    def repair_is_idle(self) -> bool:
+        return bool(self.curves["note"].str.contains(IDLE_REPAIR, regex=False).any())
+
+    def figure(self, component: str) -> Figure:
+        return dashed(curve_figure(self.curves, self.past, component, self.scale, self.threshold))
+
+    def figure_json(self, component: str) -> str:
+        if component not in self._drawn:
+            self._drawn[component] = as_json(self.figure(component))
+        return self._drawn[component]
+
+
+@lru_cache(maxsize=32)
+def bridge(inventory: Inventory, structure: str, jurisdiction: str | None, question: forecast.Question) -> Bridge:
+    """For a component that the last inspection lacks, or an empty name, it is `overall` or else the lowest rated."""
+    chosen = inventory.inspections.select([structure], jurisdiction)
+    current = [name for name in chosen.components if chosen.newest[name].notna().any()]
+    if question.components and question.components[0] not in current:
+        lowest = current[int(chosen.scale.condition(chosen.newest[current].to_numpy(float)[0]).argmin())]
+        question = replace(question, components=["overall" if "overall" in current else lowest])
+    curves = forecast.what_if(inventory.model, chosen, structure, question)
+    return Bridge(chosen.table, curves, current, chosen.scale, question)
+
+
+def flagged_first(
+    ranking: pd.DataFrame, alarmed: Collection[str], search: str, groups: Collection[str]
+) -> pd.DataFrame:
+    """The structures in alarm, and then those of the groups. `rank` is the forecast's own order within a group."""
+    places = ranking.groupby("group", observed=True).cumcount() + 1
+    table = ranking.assign(needs_inspection=ranking["id"].isin(alarmed), rank=places)
+    table = matching(table[table["needs_inspection"] | table["group"].isin(groups)], search)
+    return table.sort_values("needs_inspection", ascending=False, kind="stable")
+
+
+def matching(table: pd.DataFrame, search: str) -> pd.DataFrame:
+    """The rows that have each word of the search in their id or whereabouts."""
+    for word in search.replace(",", " ").split()[:_MOST_WORDS]:
+        names = [*KEY, *WHEREABOUTS[: 6 if "." in word else 4]]
+        found = [table[name].astype("str").str.contains(word, case=False, regex=False) for name in names]
+        table = table[np.any(found, axis=0) | (word.lower() in ("over", "county"))]
+    return table
+
+
+def budgets(outlook: pd.DataFrame, asked: Planning) -> dict[str, object]:
+    """A plan's outlook in words, as a table and as a figure."""
+    figure = budgets_figure(outlook, funding_of(asked), outlook.attrs["holding_budget"])
+    return {"summary": outlook.attrs["summary"], "budgets": budgets_table(outlook), "figure": as_json(figure)}
+
+
+def dashed(figure: Figure) -> Figure:
+    """So that scenarios differ by more than colour."""
+    dashes = dict(zip(forecast.SCENARIOS, ("solid", "dash", "dashdot"), strict=True))
+    for trace in figure.data:
+        if trace.name in dashes:
+            trace.line.dash, trace.name = dashes[trace.name], trace.name.replace("_", " ")
+    return figure
+
+
+def as_json(figure: Figure) -> str:
+    """The page brings its own template."""
+    return str(figure.update_layout(template=None).to_json())

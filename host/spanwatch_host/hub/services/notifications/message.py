@@ -1,0 +1,64 @@
+"""Any number of alerts, worded as one message that fits its service."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from spanwatch_host.hub.store.deliveries import Owed
+from spanwatch_host.reporting.local_time import in_local
+from spanwatch_host.reporting.wording import counted, kind_in_words, states_in_words
+
+_SPELLED_OUT = 12
+_NAMED = 3
+
+
+class Notification(NamedTuple):
+    title: str
+    body: str
+    kind: str = "info"
+    """Apprise's name for how grave it is."""
+
+
+def compose(alerts: Sequence[Owed], site_name: str, hub_url: str, most_bytes: int) -> Notification:
+    """Alarms come first, and then the rarer kinds, so that a crowd of silent nodes hides nothing."""
+    kinds = Counter(alert.kind for alert in alerts)
+    alerts = sorted(alerts, key=lambda alert: (alert.severity != "alarm", kinds[alert.kind], alert.kind, alert.id or 0))
+    first, alarmed = alerts[0], alerts[0].severity == "alarm"
+    subject = "; ".join(_tally(alerts)[:_NAMED]) if alerts[1:] else f"{kind_in_words(first.kind)} at {_place(first)}"
+    again = ", still not acknowledged" if all(alert.is_repeat for alert in alerts) else ""
+    title = f"Spanwatch ({site_name}): {'ALARM' if alarmed else 'warning'}{again}: {subject}"
+    title = _cut(title, min(200, most_bytes // 2))
+    room = most_bytes - len(title.encode()) - 2
+    for count in range(min(len(alerts), _SPELLED_OUT), 0, -1):
+        rest = [f"Also: {'; '.join(_tally(alerts[count:]))}."] if alerts[count:] else []
+        body = "\n".join([*map(_line, alerts[:count]), *rest, f"{hub_url}/alerts"])
+        if len(body.encode()) <= room:
+            break
+    return Notification(title, _cut(body, room), "failure" if alarmed else "warning")
+
+
+def _line(alert: Owed) -> str:
+    what = f"{alert.severity.upper()} {_place(alert)}, {kind_in_words(alert.kind)}"
+    return f"{what}, {in_local(alert.last_occurred)}: {_cut(states_in_words(alert.message), 450)}"
+
+
+def _tally(alerts: Sequence[Owed]) -> list[str]:
+    """Each kind, with its structures where they are few, and the first of them otherwise."""
+    by_kind: dict[str, list[Owed]] = {}
+    for alert in alerts:
+        by_kind.setdefault(alert.kind, []).append(alert)
+    tallies = []
+    for kind, alike in by_kind.items():
+        places = list(dict.fromkeys(alert.structure or alert.node for alert in alike))
+        named = ", ".join(places[:_NAMED]) + (f" and {len(places) - _NAMED:,} more" if places[_NAMED:] else "")
+        tallies.append(f"{kind_in_words(kind)} at {counted(len(alike), 'node')} ({named})")
+    return tallies
+
+
+def _place(alert: Owed) -> str:
+    return f"{alert.structure} / {alert.node}" if alert.structure else alert.node
+
+
+def _cut(text: str, most_bytes: int) -> str:
+    encoded = text.encode(errors="replace")
+    return text if len(encoded) <= most_bytes else encoded[: most_bytes - 3].decode(errors="ignore") + "..."

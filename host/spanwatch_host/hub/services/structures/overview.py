@@ -1,0 +1,203 @@
+"""A structure over a period: each mode as one series, what else its nodes measure, and what has changed."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sqlalchemy import Connection
+
+from spanwatch_host.hub.domain.mode_numbers import Numbering
+from spanwatch_host.hub.domain.nodes import Node
+from spanwatch_host.hub.domain.series import Series
+from spanwatch_host.hub.domain.structures import ratios
+from spanwatch_host.hub.domain.structures.ratios import DAY_S, HOUR_S
+from spanwatch_host.hub.services.structures import reading
+from spanwatch_host.hub.services.structures.verdict import likely_place
+from spanwatch_host.hub.store import hours, limits, modes, reports
+from spanwatch_host.hub.store.baselines import Baselines
+from spanwatch_host.hub.store.limits import TILT, VELOCITY, OwnLimit
+from spanwatch_shared.arrays import Floats
+from spanwatch_shared.detector.indicators.frequencies import median
+from spanwatch_shared.detector.reports import REPORT_S, Report
+
+_POINTS = 200
+_TITLES = {TILT: "Tilt, °", VELOCITY: "Peak velocity, mm/s"}
+
+
+@dataclass(frozen=True)
+class JoinedMode:
+    """Each figure is the median of the nodes'."""
+
+    number: int
+    name: str
+    nodes: list[str]
+    lines: dict[str, Floats]
+    """In Hz at the overview's times: `measured` and, as far as they are known, `baseline`, `watch` and `alarm`."""
+    first_hz: float
+    last_hz: float
+    """The means at the start of the period and at its end."""
+
+    def latest(self, line: str) -> float:
+        return float(self.lines[line][np.isfinite(self.lines["measured"])][-1]) if line in self.lines else np.nan
+
+
+@dataclass(frozen=True)
+class Measure:
+    """Tilt, velocity or another column, at one node."""
+
+    node: str
+    name: str
+    title: str
+    lows: Floats
+    highs: Floats
+    first: float
+    last: float
+    limit: OwnLimit | None
+    peak_hz: float | None = None
+    """The frequency of the highest velocity."""
+
+
+@dataclass(frozen=True)
+class Overview:
+    start: float
+    end: float
+    """Of the reports in the period."""
+    compared_s: tuple[float, float]
+    """So much of its start, a day at most, is compared with so much of its end, an hour at most."""
+    times: Floats
+    modes: list[JoinedMode]
+    measures: list[Measure]
+    temperatures_c: tuple[float, float]
+    ratios: str
+    """How the amplitude ratios have changed, in words."""
+
+
+def overview(
+    connection: Connection, structure: str, nodes: Sequence[Node], start: float, end: float
+) -> Overview | None:
+    """None if no node reported in the period."""
+    extents = [extent for node in nodes if (extent := reports.extent(connection, node.id))]
+    start, end = max(start, min(extents, default=[end])[0]), min(end, max([start, *(last + 1 for _, last in extents)]))
+    least_s = REPORT_S if end - start < DAY_S else HOUR_S
+    series = {node.id: each for node in nodes if len((each := _read(connection, node.id, start, end)).first)}
+    if not series:
+        return None
+    start, end = min(each.first[0] for each in series.values()), max(each.last[-1] for each in series.values())
+    step_s = least_s * max(np.ceil((end - start) / _POINTS / least_s), 1 + (least_s == REPORT_S))
+    grid = _Grid(start, end, (min(DAY_S, (end - start) / 2), min(HOUR_S, (end - start) / 2)), step_s)
+    numbering = modes.of_structure(connection, structure)
+    warmth = median(np.array([grid.ends(each, "temperature_c") for each in series.values()]).T)
+    return Overview(
+        start,
+        end,
+        grid.compared_s,
+        grid.times,
+        list(_modes(connection, series, numbering, grid)),
+        list(_measures(connection, series, grid)),
+        (float(warmth[0]), float(warmth[1])),
+        _ratios(connection, [node for node in nodes if node.id in series], numbering, grid),
+    )
+
+
+@dataclass(frozen=True)
+class _Grid:
+    start: float
+    end: float
+    compared_s: tuple[float, float]
+    step_s: float
+
+    @property
+    def times(self) -> Floats:
+        return self.step_s * (np.arange(self.start // self.step_s, self.end // self.step_s + 1) + 0.5)
+
+    def spread(self, series: Series, name: str) -> Floats:
+        """The lowest, the highest and the mean at each of the times."""
+        table = np.full((3, len(self.times)), np.nan)
+        if name in series.names:
+            thin = series.merged(np.diff(series.first // self.step_s) != 0)
+            places = (thin.first // self.step_s - self.start // self.step_s).astype(int)
+            table[:, places] = [*thin.values[:, :2, thin.names.index(name)].T, thin.mean(name)]
+        return table
+
+    def ends(self, series: Series, name: str) -> tuple[float, float]:
+        """The means at the start and at the end."""
+        counts = series.count(name)
+        sums = np.nan_to_num(series.mean(name)) * counts if counts.any() else counts
+        until = self.start + self.compared_s[0]
+        # An hour's summary that runs on past the start counts only if there is no other.
+        at_start = (series.first <= until) & (series.last <= max(until, series.last[0]))
+        parts = (at_start, series.last >= self.end - self.compared_s[1])
+        first, last = (float(sums[part].sum() / (counts[part].sum() or np.nan)) for part in parts)
+        return first, last
+
+
+def _read(connection: Connection, node: str, start: float, end: float) -> Series:
+    """By the hour, but for the last hour, and for a period of under a day."""
+    if end - start < DAY_S:
+        return hours.read(connection, node, start, end)
+    cut = (end // HOUR_S - 1) * HOUR_S
+    return Series.joined([hours.read_hours(connection, node, start, cut), hours.read(connection, node, cut, end)])
+
+
+def _modes(
+    connection: Connection, series: dict[str, Series], numbering: Numbering, grid: _Grid
+) -> Iterator[JoinedMode]:
+    lines: dict[str, dict[str, dict[str, Any]]] = {}
+    for node, its in series.items():
+        names = [name for name in its.names if name.startswith(("frequency_hz:", "temperature_c"))]
+        means = {name: grid.spread(its, name)[2] for name in names}
+        plotted = {"time": grid.times, "lines": {name: {"low": mean} for name, mean in means.items()}}
+        levels = Baselines(connection, node).along(plotted)
+        for name, mean in means.items():
+            if np.isfinite(mean).any():
+                lines.setdefault(name, {})[node] = {"measured": mean, **levels.get(name, {})}
+    for number in numbering.frequencies_hz:
+        if by_node := lines.get(name := f"frequency_hz:{number}"):
+            kinds = dict.fromkeys(kind for its in by_node.values() for kind in its)
+            joined = {
+                kind: median(np.array([its[kind] for its in by_node.values() if kind in its]).T) for kind in kinds
+            }
+            first, last = median(np.array([grid.ends(series[node], name) for node in by_node]).T).tolist()
+            yield JoinedMode(number, numbering.name(number), list(by_node), joined, first, last)
+
+
+def _measures(connection: Connection, series: dict[str, Series], grid: _Grid) -> Iterator[Measure]:
+    """One that has a limit is listed even if it was not measured."""
+    own_limits = limits.of_nodes(connection, list(series))
+    for node, its in series.items():
+        limited = {limit.measure: limit for limit in own_limits.get(node, ())}
+        titles = [name.removeprefix("other:") for name in its.names if name.startswith("other:")]
+        for measure in dict.fromkeys([*_TITLES, *titles, *limited]):
+            name, title = limits.series_name(measure), _TITLES.get(measure, measure)
+            if its.count(name).any() or measure in limited:
+                lows, highs, _ = grid.spread(its, name)
+                peak_hz = _peak_hz(connection, node, its) if measure == VELOCITY and name in its.names else None
+                yield Measure(node, measure, title, lows, highs, *grid.ends(its, name), limited.get(measure), peak_hz)
+
+
+def _peak_hz(connection: Connection, node: str, series: Series) -> float | None:
+    row = np.nan_to_num(series.values[:, 1, series.names.index("ppv_mm_s")]).argmax()
+    found = [each.body for each in reports.between(connection, node, series.first[row], series.last[row] + 1, Report)]
+    return max(found, key=lambda report: report.ppv_mm_s or 0).ppv_hz if found else None
+
+
+def _ratios(connection: Connection, nodes: Sequence[Node], numbering: Numbering, grid: _Grid) -> str:
+    if len(nodes) < 2:
+        return ""
+    names = [node.id for node in nodes]
+    first, last = (
+        ratios.summarise(reading.windows(connection, names, numbering, *period))
+        for period in ((grid.start, grid.start + grid.compared_s[0]), (grid.end - grid.compared_s[1], grid.end))
+    )
+    change = first and last and ratios.compare(first, last, [node.span for node in nodes])
+    if not change:
+        return "The amplitude ratios between nodes were not measured for long enough at both times."
+    gain = (
+        f" All amplitudes at {names[change.gain[0]]} alone differ by {change.gain[1] - 1:+.0%}." if change.gain else ""
+    )
+    if not change.changed:
+        return f"The amplitude ratios between nodes differ by no more than their scatter.{gain}"
+    size = "their scatter, but less than their limit" if change.score < 1 else "their limit"
+    place = likely_place(None if change.nearest is None else nodes[change.nearest])
+    return f"The amplitude ratios between nodes differ by more than {size}. {place}{gain}"

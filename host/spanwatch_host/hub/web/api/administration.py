@@ -1,0 +1,124 @@
+"""The HTTP API for administrators: accounts, sessions, notification targets and the site's settings."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Response
+
+from spanwatch_host.hub.domain.roles import Role
+from spanwatch_host.hub.services.notifications import targets
+from spanwatch_host.hub.services.people.accounts import folded
+from spanwatch_host.hub.services.running import Hub, Services
+from spanwatch_host.hub.store.database import storable
+from spanwatch_host.hub.web.api.access import for_administrators
+from spanwatch_host.hub.web.api.exchange import Listing, as_json, given, takes
+from spanwatch_host.reporting import local_time
+
+router = APIRouter(prefix="/api", tags=["administration"], dependencies=[Depends(for_administrators)])
+
+
+@dataclass(frozen=True)
+class NewAccount:
+    name: str
+    role: Role
+    password: str
+
+
+@dataclass(frozen=True)
+class AccountChange:
+    name: str
+    role: Role | None = None
+    disabled: bool | None = None
+    password: str | None = None
+
+
+@dataclass(frozen=True)
+class SigningOut:
+    name: str | None = None
+    """None is everybody."""
+
+
+@dataclass(frozen=True)
+class NewTarget:
+    url: str
+    label: str = ""
+
+
+@dataclass(frozen=True)
+class SettingsChange:
+    time_zone: str | None = None
+    issuer: str | None = None
+
+
+def accounts_of(hub: Services) -> list[dict[str, Any]]:
+    counts = hub.access.sessions.counts()
+    return [
+        {"name": each.name, "role": each.role, "disabled": each.disabled, "sessions": counts[each.name]}
+        for each in hub.access.accounts.all()
+    ]
+
+
+@router.get("/accounts")
+def list_accounts(hub: Hub, listing: Listing) -> Response:
+    return listing.of(accounts_of(hub), "accounts")
+
+
+@router.post("/accounts", openapi_extra=takes(NewAccount))
+def add_account(hub: Hub, new: Annotated[NewAccount, given(NewAccount)]) -> Response:
+    account = hub.access.accounts.add(new.name, new.role, new.password)
+    return as_json({"message": f"{account.name} can now sign in, as {account.role}."})
+
+
+@router.post("/accounts/change", openapi_extra=takes(AccountChange))
+def change_account(hub: Hub, change: Annotated[AccountChange, given(AccountChange)]) -> Response:
+    """Disabling an account, or setting its password, ends its sessions."""
+    account = hub.access.accounts.change(change.name, change.role, change.disabled, change.password)
+    if account.disabled or change.password:
+        hub.access.sessions.end_all_of(account.name)
+        hub.access.attempts.forgive(folded(account.name))
+    standing = "disabled" if account.disabled else account.role
+    return as_json({"message": f"{account.name} is {standing}{', with a new password' if change.password else ''}."})
+
+
+@router.post("/sessions/end", openapi_extra=takes(SigningOut))
+def end_sessions(hub: Hub, whose: Annotated[SigningOut, given(SigningOut)]) -> Response:
+    """Sign an account's browsers out or, with no `name`, everybody's."""
+    sessions, accounts = hub.access.sessions, hub.access.accounts
+    ended = sessions.end_all() if whose.name is None else sessions.end_all_of(accounts.named(whose.name).name)
+    return as_json({"message": f"Sessions ended: {ended}."})
+
+
+@router.post("/notifications/targets", openapi_extra=takes(NewTarget))
+def add_target(hub: Hub, new: Annotated[NewTarget, given(NewTarget)]) -> Response:
+    target = targets.add(hub.site, new.url.strip(), storable(new.label, 100).strip())
+    hub.notifier.reload()
+    return as_json({"message": f"Added {target.label}. Now send a test."})
+
+
+@router.post("/notifications/targets/{key}/remove")
+def remove_target(hub: Hub, key: str) -> Response:
+    with targets.editing(hub.site) as notifications:
+        notifications.targets = [each for each in notifications.targets if each.key != key]
+    hub.notifier.reload()
+    return as_json({"message": "The target is removed."})
+
+
+@router.post("/notifications/test")
+def try_targets(hub: Hub) -> Response:
+    """Send every target a test. The status is 502 if one did not take it."""
+    results = targets.try_all(hub.site)
+    hub.notifier.reload()
+    lines = "\n".join(f"{target.label}: {problem or 'delivered.'}" for target, problem in results)
+    return as_json({"detail": lines}, 502) if any(problem for _, problem in results) else as_json({"message": lines})
+
+
+@router.post("/settings", openapi_extra=takes(SettingsChange))
+def change_settings(hub: Hub, change: Annotated[SettingsChange, given(SettingsChange)]) -> Response:
+    with hub.site.editing() as settings:
+        if change.time_zone is not None:
+            settings.time_zone = change.time_zone.strip()
+            local_time.zone_named(settings.time_zone)
+        if change.issuer is not None:
+            settings.issuer = storable(change.issuer, 200).strip()
+    local_time.use_zone(settings.time_zone)
+    return as_json({"message": "Saved."})

@@ -1,0 +1,100 @@
+"""The HTTP API for alerts."""
+
+import time
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Response
+
+from spanwatch_host.hub.domain.alerts.records import ALERT_COLUMNS, LOG_COLUMNS
+from spanwatch_host.hub.domain.roles import Caller, Role
+from spanwatch_host.hub.services.running import Hub, Services
+from spanwatch_host.hub.store import alerts
+from spanwatch_host.hub.store.alerts import Action, AlertFilter, Handling
+from spanwatch_host.hub.web.api.access import Who
+from spanwatch_host.hub.web.api.exchange import Listing, as_json, given, takes
+from spanwatch_host.hub.web.api.nodes import RowId
+from spanwatch_host.reporting.local_time import as_end, read_moment
+from spanwatch_host.reporting.wording import AUTOMATIC, DONE, counted
+from spanwatch_shared.errors import InputError
+
+Chosen = Annotated[AlertFilter, Depends()]
+
+router = APIRouter(prefix="/api", tags=["alerts"])
+
+
+@dataclass(frozen=True)
+class Seen:
+    versions: dict[int, int] = field(default_factory=dict)
+    """Each alert's `version`, as it was listed."""
+
+
+@dataclass(frozen=True)
+class HandlingOfOne(Seen):
+    person: str = ""
+    """Not for an account, which acts in its own name."""
+    reason: str = ""
+    until: float | str | None = None
+    """A Unix time or ISO 8601. A day is included."""
+
+
+@dataclass(frozen=True)
+class HandlingOfMany(HandlingOfOne):
+    alerts: list[int] = field(default_factory=list)
+
+
+@router.get("/alerts")
+def list_alerts(hub: Hub, choice: Chosen, listing: Listing) -> Response:
+    """Open alerts, alarms first; with `closed`, the closed ones follow. `q` searches."""
+    with hub.database.reading() as connection:
+        rows = alerts.list_alerts(connection, time.time(), choice, listing.limit_or(1000), listing.offset)
+        return listing.page(rows, alerts.count_alerts(connection, choice), "alerts", ALERT_COLUMNS)
+
+
+@router.get("/alerts/log")
+def list_log(hub: Hub, listing: Listing, choice: Chosen) -> Response:
+    """Who acknowledged, shelved or closed what, and why. Newest first. `q` searches."""
+    with hub.database.reading() as connection:
+        rows = alerts.list_log(connection, choice, listing.limit_or(1000), listing.offset)
+        return listing.page(rows, alerts.count_log(connection, choice), "alert-log", LOG_COLUMNS)
+
+
+@router.post("/alerts/changes", include_in_schema=False)
+def list_changes(hub: Hub, seen: Annotated[Seen, given(Seen)]) -> Response:
+    with hub.database.reading() as connection:
+        return as_json(alerts.changes_since(connection, seen.versions, time.time()))
+
+
+@router.post("/alerts/{alert}/{action}", openapi_extra=takes(HandlingOfOne))
+def handle_alert(
+    alert: RowId, action: Action, hub: Hub, who: Who, asked: Annotated[HandlingOfOne, given(HandlingOfOne)]
+) -> Response:
+    return as_json({f"{action}d": alert, "message": _handle(hub, who, [alert], action, asked)})
+
+
+@router.post("/alerts/{action}", openapi_extra=takes(HandlingOfMany))
+def handle_alerts(
+    action: Action, hub: Hub, who: Who, asked: Annotated[HandlingOfMany, given(HandlingOfMany)]
+) -> Response:
+    """All of them or none. The status is 409 if one has changed since it was listed, and `detail` says how."""
+    return as_json({f"{action}d": asked.alerts, "message": _handle(hub, who, asked.alerts, action, asked)})
+
+
+@router.get("/notifications")
+def show_notifications(hub: Hub, who: Who) -> Response:
+    """Whether alerts reach anybody. An administrator also gets the `key` by which to remove each target."""
+    status = hub.notifier.status()
+    if who.role is not Role.ADMINISTRATOR:  # A guess at a URL's password could be checked against its key.
+        status["targets"] = [each | {"key": None} for each in status["targets"]]
+    return as_json(status)
+
+
+def _handle(hub: Services, who: Caller, ids: Collection[int], action: Action, asked: HandlingOfOne) -> str:
+    if who.name(asked.person).strip() == AUTOMATIC:
+        raise InputError(f"In the log, {AUTOMATIC} is the hub itself. Give your own name.")
+    until = read_moment(asked.until, as_an_end=True) if asked.until and action is Action.SHELVE else None
+    handling = Handling(who.name(asked.person), asked.reason, until, who.account, asked.versions)
+    with hub.database.writing() as connection:
+        alerts.handle(connection, ids, action, handling, time.time())
+    return f"{counted(len(set(ids)), 'alert')} {DONE[action]}{f' until {as_end(until)}' if until else ''}."

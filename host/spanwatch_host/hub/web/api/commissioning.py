@@ -1,0 +1,91 @@
+"""The HTTP API for building and flashing a node's model on the hub."""
+
+import time
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import APIRouter, Response
+
+from spanwatch_host.hub.services import models
+from spanwatch_host.hub.services.commissioning.steps import standing_of
+from spanwatch_host.hub.services.running import Hub
+from spanwatch_host.hub.store import signals
+from spanwatch_host.hub.store.database import storable
+from spanwatch_host.hub.web.api.access import Who
+from spanwatch_host.hub.web.api.exchange import as_json, given, takes
+from spanwatch_host.hub.web.api.nodes import KnownNode, NodeId
+from spanwatch_host.reporting.local_time import local, read_moment
+from spanwatch_host.site import flashing
+from spanwatch_host.site.client import HubClient
+from spanwatch_shared.errors import InputError
+
+router = APIRouter(prefix="/api", tags=["commissioning"])
+
+
+@dataclass(frozen=True)
+class BuildRequest:
+    person: str = ""
+    reason: str = ""
+    since: float | str | None = None
+    """Replace the baseline with the signal from then on. Without it, the baseline is extended."""
+
+
+@dataclass(frozen=True)
+class ModelChoice:
+    model_id: str
+    """Of the model that the person has seen, in case another has been built since."""
+    person: str = ""
+
+
+@router.get("/nodes/{node}/commissioning")
+def show_commissioning(node: KnownNode, hub: Hub) -> Response:
+    """Its next `step`, which is null once it is monitoring on a mature baseline, and how its build stands."""
+    with hub.database.reading() as connection:
+        standing = standing_of(connection, hub.site, hub.builds, node, time.time())
+    return as_json({"step": standing.step, "build": standing.job, "built": standing.built, "lacks": hub.builds.lacks})
+
+
+@router.post("/nodes/{node}/build", status_code=202, openapi_extra=takes(BuildRequest))
+def start_build(node: NodeId, hub: Hub, who: Who, asked: Annotated[BuildRequest, given(BuildRequest)]) -> Response:
+    """Build a model from the signal that the hub holds. Nothing changes on the node until it is flashed."""
+    person, reason = _named(who.name(asked.person)), storable(asked.reason).strip()
+    words = ["extend"]
+    if asked.since is not None:
+        if not reason or (since := read_moment(asked.since)) > time.time():
+            raise InputError("To replace a baseline takes a reason, and a time that has passed.")
+        words = ["replace", f"--since={local(since).isoformat()}"]
+    hub.builds.start(node, [*words, f"--by={person}", f"--reason={reason}"])
+    return as_json({"message": f"A model for {node} is being built."}, 202)
+
+
+@router.post("/nodes/{node}/build/flash", openapi_extra=takes(ModelChoice))
+def flash_build(node: NodeId, hub: Hub, who: Who, asked: Annotated[ModelChoice, given(ModelChoice)]) -> Response:
+    """Sign the model that the hub has built, and send it to the node."""
+    hub.builds.require_able()
+    entry = signals.HistoryEntry("flash", _named(who.name(asked.person)), model_id=asked.model_id)
+    built = models.figures_of(hub.builds.file_of(node))
+    if built is None or built["model_id"] != asked.model_id:
+        raise InputError(f"That is not the model that was last built for {node}. Look at its page again.")
+    with closing(HubClient(hub.site)) as client:
+        rollout = flashing.flash(hub.site, client, {node: hub.builds.file_of(node)})
+    with hub.database.writing() as connection:
+        signals.add_to_history(connection, node, entry, time.time())
+    return as_json({"rollout": rollout, "message": f"Model {asked.model_id} is on its way to {node}."})
+
+
+@router.post("/nodes/{node}/build/discard", openapi_extra=takes(ModelChoice))
+def discard_build(node: NodeId, hub: Hub, who: Who, asked: Annotated[ModelChoice, given(ModelChoice)]) -> Response:
+    """Note that a model is not to be flashed, wherever it was built."""
+    entry = signals.HistoryEntry("discard", _named(who.name(asked.person)), model_id=asked.model_id)
+    with hub.database.writing() as connection:
+        signals.add_to_history(connection, node, entry, time.time())
+    if (models.figures_of(hub.builds.file_of(node)) or {}).get("model_id") == asked.model_id:
+        hub.builds.file_of(node).unlink()
+    return as_json({"message": "The new model is discarded."})
+
+
+def _named(person: str) -> str:
+    if not (name := storable(person, 200).strip()):
+        raise InputError("This takes a name.")
+    return name

@@ -1,0 +1,92 @@
+"""The HTTP API for signing in, and for watching the hub itself."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, HTTPException, Request, Response
+from prometheus_client import CONTENT_TYPE_LATEST
+
+from spanwatch_host.hub.domain.roles import Role
+from spanwatch_host.hub.services.people.sessions import SESSION_S
+from spanwatch_host.hub.services.running import Hub
+from spanwatch_host.hub.web.api.access import OWN_PASSWORD, Who, address_of, cookie_of, for_administrators
+from spanwatch_host.hub.web.api.exchange import as_json, given, takes
+from spanwatch_host.hub.web.api.metrics import metrics
+
+router = APIRouter(tags=["operation"])
+
+
+@dataclass(frozen=True)
+class _SignIn:
+    secret: str
+    name: str = ""
+
+
+@dataclass(frozen=True)
+class NewPassword:
+    old: str
+    new: str
+
+
+@router.get("/healthz", openapi_extra={"security": []})
+async def check_health(hub: Hub) -> Response:
+    """200 while the hub hears its broker and can store what it hears; otherwise 503."""
+    problems = hub.ingest.problems()
+    return as_json({"well": not problems, "problems": problems}, 503 if problems else 200)
+
+
+@router.get("/metrics")
+def show_metrics(hub: Hub) -> Response:
+    """For Prometheus."""
+    return Response(metrics(hub), media_type=CONTENT_TYPE_LATEST)
+
+
+@router.post("/api/sign-in-links", dependencies=[Depends(for_administrators)])
+async def make_sign_in_link(hub: Hub, who: Who, read_only: bool = False) -> Response:
+    """The path of a link that signs one browser in, with no account."""
+    if who.account:  # The link's session would outlive the account.
+        raise HTTPException(403, "A link takes the site's hub.token. Add an account instead.")
+    return as_json({"path": hub.access.new_link(Role.VIEWER if read_only else Role.ADMINISTRATOR)})
+
+
+@router.post("/session", include_in_schema=False)
+def sign_in(request: Request, hub: Hub, asked: Annotated[_SignIn, given(_SignIn, 4096)]) -> Response:
+    _refuse_other_origins(request)
+    caller = hub.access.identify(asked.name, asked.secret, address_of(request))
+    if caller is None and asked.name:
+        raise HTTPException(401, "The name or the password is wrong, or the account is disabled.")
+    if caller is None:
+        raise HTTPException(401, "That is not this site's token, or the link is used or old.")
+    if hub.access.sessions.caller(earlier := cookie_of(request, hub.access)):
+        hub.access.sessions.end(earlier)
+    cookie = hub.access.sessions.start(caller)
+    answer = as_json({"key": hub.access.sessions.key(cookie)})
+    answer.set_cookie(hub.access.cookie_name, cookie, SESSION_S, httponly=True, secure=request.url.scheme == "https")
+    return answer
+
+
+@router.delete("/session", include_in_schema=False)
+def sign_out(request: Request, hub: Hub) -> Response:
+    _refuse_other_origins(request)
+    if hub.access.sessions.caller(cookie := cookie_of(request, hub.access)):
+        hub.access.sessions.end(cookie)
+    answer = as_json({})
+    answer.delete_cookie(hub.access.cookie_name)
+    return answer
+
+
+@router.post(OWN_PASSWORD, openapi_extra=takes(NewPassword))
+def change_password(
+    request: Request, hub: Hub, who: Who, asked: Annotated[NewPassword, given(NewPassword, 4096)]
+) -> Response:
+    """Change one's own password, which signs one's other browsers out."""
+    if not (who.account and hub.access.identify(who.account, asked.old, address_of(request)) == who):
+        raise HTTPException(403, "The present password is wrong.")
+    hub.access.accounts.change(who.account, None, None, asked.new)
+    hub.access.sessions.end_all_of(who.account, but=cookie_of(request, hub.access))
+    return as_json({"message": "Your password is changed, and your other browsers are signed out."})
+
+
+def _refuse_other_origins(request: Request) -> None:
+    if request.headers.get("sec-fetch-site", "same-origin") != "same-origin":
+        raise HTTPException(403, "Only the hub's own pages can sign in and out.")

@@ -1,0 +1,119 @@
+"""The HTTP API for structures' verdicts, and for an owner's limits at a node."""
+
+import time
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from fastapi import APIRouter, HTTPException, Query, Response
+
+from spanwatch_host.hub.domain.nodes import Node, by_name
+from spanwatch_host.hub.domain.structures.ratios import DAY_S
+from spanwatch_host.hub.services.running import Hub
+from spanwatch_host.hub.services.structures import verdict
+from spanwatch_host.hub.services.structures.overview import Overview, overview
+from spanwatch_host.hub.services.structures.verdict import Finding
+from spanwatch_host.hub.store import hours, limits, nodes, reports, signals
+from spanwatch_host.hub.store.limits import TILT, VELOCITY, OwnLimit
+from spanwatch_host.hub.store.signals import HistoryEntry
+from spanwatch_host.hub.web.api.access import Who
+from spanwatch_host.hub.web.api.exchange import Listing, as_json, given, takes
+from spanwatch_host.hub.web.api.nodes import NodeId
+from spanwatch_host.reporting.local_time import read_moment
+from spanwatch_shared.errors import InputError
+
+USUAL_DAYS = 30
+Since = Annotated[str, Query(description="ISO 8601, in the site's time unless it says. By default, 30 days ago.")]
+
+router = APIRouter(prefix="/api", tags=["structures"])
+
+
+@dataclass(frozen=True)
+class LimitOrder(OwnLimit):
+    person: str = ""
+    reason: str = ""
+
+
+@router.get("/structures")
+def list_structures(hub: Hub, listing: Listing) -> Response:
+    """Each structure's verdict, worst first."""
+    with hub.database.reading() as connection:
+        rows = verdict.of_fleet(nodes.list_nodes(connection, time.time()), verdict.findings(connection), time.time())
+    return listing.of(rows, "structures", verdict.LISTED)
+
+
+@router.get("/structure")
+def show_structure(hub: Hub, id: str, since: Since = "") -> Response:
+    """Its verdict, its sensors, its modes, and what has changed `since` a date."""
+    with hub.database.reading() as connection:
+        fleet = sorted(nodes.list_nodes(connection, now := time.time(), structure=id), key=by_name)
+        if not (id and fleet):
+            raise HTTPException(404, f"No node is on a structure {id}.")
+        finding = verdict.findings(connection, id).get(id, Finding())
+        found = overview(connection, id, fleet, start_of_period(fleet, since), now)
+    sensors = [
+        {name: getattr(node, name) for name in ("id", "state", "span", "position_m")}
+        | dict(zip(("rise", "rise_error"), finding.rises.get(node.id, (None, None)), strict=True))
+        | {"suspected": finding.suspects.get(node.id, "")}
+        for node in fleet
+    ]
+    return as_json(verdict.of_structure(id, fleet, finding, now) | {"sensors": sensors} | _of_period(found))
+
+
+@router.get("/nodes/{node}/limits")
+def list_limits(node: NodeId, hub: Hub) -> Response:
+    with hub.database.reading() as connection:
+        return as_json(
+            [vars(each) | {"words": str(each)} for each in limits.of_nodes(connection, [node]).get(node, ())]
+        )
+
+
+@router.post("/nodes/{node}/limits", openapi_extra=takes(LimitOrder))
+def set_limit(node: NodeId, hub: Hub, who: Who, order: Annotated[LimitOrder, given(LimitOrder)]) -> Response:
+    """Set the limit on `tilt`, `velocity` or another column. With neither `above` nor `below`, take it away."""
+    with hub.database.reading() as connection:
+        set_already = [each.measure for each in limits.of_nodes(connection, [node]).get(node, ())]
+        measure = _measure_named(order.measure, [TILT, VELOCITY, *set_already, *hours.other_titles(connection, node)])
+        last = (reports.extent(connection, node) or (0, 0))[1]
+        lately = hours.read(connection, node, last - 600, last + 1)
+    limit = OwnLimit(measure, order.above, order.at_hz, order.below, order.alarm)
+    entry = HistoryEntry("limit", who.name(order.person), f"{measure}: {limit}. {order.reason}")
+    with hub.database.writing() as connection:
+        signals.add_to_history(connection, node, entry, time.time())
+        limits.set_limit(connection, node, limit)
+    is_blind = limit.is_set and not lately.count(limits.series_name(measure)).any()
+    blind = f" But {node} is not reporting {measure}, so nothing can pass that limit yet." * is_blind
+    return as_json({"message": f"The limit on {measure} at {node} is now: {limit}.{blind}"})
+
+
+def start_of_period(fleet: list[Node], since: str) -> float:
+    if since:
+        return read_moment(since)
+    newest = max((node.verdict_time or 0 for node in fleet), default=0)
+    return max(newest // 3600 * 3600 - USUAL_DAYS * DAY_S, 0)
+
+
+def _measure_named(name: str, known: list[str]) -> str:
+    """A column's title will do without its unit. A name that matches nothing would make a limit that never acts."""
+    known = list(dict.fromkeys(known))
+    alike = [each for each in known if name.casefold() in (each.casefold(), each.partition(" (")[0].casefold())]
+    if name not in known and len(alike) != 1:
+        raise InputError(f"The node has reported no single measure {name!r}. Choose from: {', '.join(known)}.")
+    return name if name in known else alike[0]
+
+
+def _of_period(found: Overview | None) -> dict[str, Any]:
+    if found is None:
+        return {"start": None, "end": None, "modes": [], "measures": [], "ratios": ""}
+    joined = [
+        {"number": mode.number, "nodes": mode.nodes, "first_hz": mode.first_hz, "last_hz": mode.last_hz}
+        | {f"{line}_hz": mode.latest(line) for line in ("measured", "baseline", "watch", "alarm")}
+        for mode in found.modes
+    ]
+    measures = [{name: getattr(each, name) for name in ("node", "name", "first", "last")} for each in found.measures]
+    return {
+        "start": float(found.start),
+        "end": float(found.end),
+        "modes": joined,
+        "measures": measures,
+        "ratios": found.ratios,
+    }

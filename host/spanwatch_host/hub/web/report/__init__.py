@@ -1,0 +1,85 @@
+"""A structure's report for a period: one HTML file, laid out for A4 and for an engineer to sign."""
+
+import time
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from markupsafe import Markup
+from plotly.graph_objects import Figure
+from plotly.offline import get_plotlyjs
+from sqlalchemy import Connection
+
+from spanwatch_host.hub.web.rendering import templates
+from spanwatch_host.hub.web.report import sections, summary, together
+from spanwatch_host.hub.web.report.findings import Period, gather
+from spanwatch_host.pages import COLOURS
+from spanwatch_host.reporting.local_time import in_local, zone_name
+from spanwatch_host.site.folder import Site
+from spanwatch_shared.errors import InputError
+
+if TYPE_CHECKING:
+    from spanwatch_host.hub.services.forecasts.views import Bridge
+
+__all__ = ["Period", "Signing", "structure_report"]
+
+_PRINTABLE_PX = 665
+
+
+@dataclass(frozen=True)
+class Signing:
+    name: str = ""
+    """The bridge's. By default it is the one in the inspections."""
+    issuer: str = ""
+    engineer: str = ""
+    comments: str = ""
+
+
+def structure_report(
+    connection: Connection, site: Site, structure: str, period: Period, bridge: "Bridge | None", signing: Signing
+) -> str:
+    found = gather(connection, site, structure, period, time.time())
+    if not found.nodes and bridge is None:
+        raise InputError(f"The hub knows no structure {structure!r}. Spell it as the fleet's page does.")
+    name, place = _name_and_place(bridge)
+    title = signing.name or name or f"Structure {structure}"
+    said, of_whole = together.of_structure(connection, structure, found)
+    shown = [*of_whole, *sections.of_monitoring(found), *sections.of_forecast(bridge)]
+    return templates.get_template("report.html").render(
+        title=title,
+        period=period,
+        footer=_in_css(f"{title[:70]}, {period}"),
+        facts=[
+            ("Structure", structure),
+            ("Location", place),
+            ("Issued by", signing.issuer or site.settings().issuer or "\N{NO-BREAK SPACE}"),
+            ("Issued", in_local(found.now)),
+            ("Time zone", zone_name()),
+        ],
+        alarmed=any(each.node.in_alarm for each in found.nodes),
+        summary=[*summary.of_monitoring(found), *said, *summary.of_forecast(bridge)],
+        scales=summary.scales(found, bridge),
+        signing=signing,
+        sections=shown,
+        draw=_drawn,
+        plotly=Markup(get_plotlyjs()) if any(each.figure is not None for each in shown) else "",
+    )
+
+
+def _name_and_place(bridge: "Bridge | None") -> tuple[str, str]:
+    if bridge is None:
+        return "", ""
+    from spanwatch_host.forecast.wording import whereabouts
+
+    facts = bridge.facts
+    name = whereabouts(facts | dict.fromkeys(("place", "county", "jurisdiction"))) if facts["name"] else ""
+    return name, whereabouts(facts)
+
+
+def _in_css(text: str) -> Markup:
+    return Markup("".join(f"\\{ord(letter):06x}" for letter in text))
+
+
+def _drawn(figure: Figure) -> Markup:
+    margin = {"l": 60, "r": 10, "t": 25, "b": 40}
+    figure.update_layout(template="simple_white", colorway=COLOURS, width=_PRINTABLE_PX, margin=margin, font_size=11)
+    return Markup(figure.to_html(full_html=False, include_plotlyjs=False, config={"displayModeBar": False}))

@@ -1,0 +1,144 @@
+"""What the store holds about a structure in a period, in the figures that its report gives."""
+
+from dataclasses import asdict, dataclass
+from datetime import date, timedelta
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from sqlalchemy import Connection
+
+from spanwatch_host.hub.domain.alerts.records import ListedAlert
+from spanwatch_host.hub.domain.nodes import Node, by_name
+from spanwatch_host.hub.domain.series import Series
+from spanwatch_host.hub.services import models
+from spanwatch_host.hub.store import alerts, hours, nodes, reports, signals
+from spanwatch_host.hub.store.baselines import Baselines
+from spanwatch_host.reporting.local_time import start_of, zone_at
+from spanwatch_host.site.folder import Site
+from spanwatch_shared.detector.reports import REPORT_S, State
+
+
+@dataclass(frozen=True)
+class Period:
+    """Local days, both included."""
+
+    first: date
+    last: date
+
+    @property
+    def start(self) -> float:
+        return start_of(self.first)
+
+    @property
+    def end(self) -> float:
+        return start_of(self.last + timedelta(1))
+
+    def __str__(self) -> str:
+        return f"{self.first} to {self.last}"
+
+
+@dataclass(frozen=True)
+class Trend:
+    """Of one mode's frequency."""
+
+    name: str
+    """In the node's series."""
+    title: str
+    baseline_hz: float | None
+    first_hz: float
+    last_hz: float
+    """The means of the first day and the last."""
+    lowest_hz: float
+    highest_hz: float
+
+    @property
+    def change(self) -> float | None:
+        return self.last_hz / self.baseline_hz - 1 if self.baseline_hz else None
+
+
+@dataclass(frozen=True)
+class NodeFindings:
+    node: Node
+    model: models.Figures | None
+    baselines: Baselines
+    series: Series
+    start: float
+    end: float
+    """The part of the period in which it was installed: from its first report, until it was revoked."""
+
+    def minutes(self, *states: State) -> int:
+        return int(sum(self.series.count(f"state:{state}").sum() for state in states or State))
+
+    @property
+    def reported_s(self) -> float:
+        series = self.series
+        counts = sum((series.count(f"state:{state}") for state in State), np.zeros(len(series.first)))
+        # A replay, or a clock that jumps, can crowd reports into an hour. They cover no more time for that.
+        covered_s = np.minimum(counts * REPORT_S, series.last - series.first + REPORT_S).sum()
+        return float(min(covered_s, self.end - self.start))
+
+    @property
+    def longest_gap_s(self) -> float:
+        return float((np.append(self.series.first, self.end) - np.append(self.start, self.series.last)).max())
+
+    @cached_property
+    def trends(self) -> list[Trend]:
+        series, found = self.series, []
+        days = series.merged(np.diff((series.first + zone_at(self.end)[1]) // 86400) != 0)
+        for number in self.baselines.numbering.frequencies_hz:
+            if (counts := series.count(name := f"frequency_hz:{number}")).any():
+                means = days.mean(name)[days.count(name) > 0]
+                low, high = series.values[:, :2, series.names.index(name)].T
+                baseline_hz = self.baselines.at(series.last[counts > 0][-1]).get(number)
+                figures = (baseline_hz, means[0], means[-1], np.nanmin(low), np.nanmax(high))
+                found.append(Trend(name, self.baselines.numbering.name(number), *figures))
+        return found
+
+
+@dataclass(frozen=True)
+class Findings:
+    now: float
+    period: Period
+    nodes: list[NodeFindings]
+    alerts: list[ListedAlert]
+    """Those that were open at any time in the period, oldest first."""
+    actions: list[dict[str, Any]]
+
+    @property
+    def installed(self) -> list[NodeFindings]:
+        return [each for each in self.nodes if each.start < each.end]
+
+
+def gather(connection: Connection, site: Site, structure: str, period: Period, now: float) -> Findings:
+    fleet = sorted(nodes.list_nodes(connection, now, structure=structure), key=by_name)
+    choice = alerts.AlertFilter(closed=True, structure=structure)
+    raised = {
+        alert.id: alert
+        for alert in alerts.list_alerts(connection, now, choice)
+        if alert.occurred < period.end and (alert.closed or now) >= period.start
+    }
+    actions = [asdict(each) for each in alerts.list_log(connection, choice)[::-1] if each.alert in raised]
+    actions += [
+        action
+        for node in fleet
+        for action in signals.list_history(connection, node.id)
+        if action["time"] < period.end and (action["until"] or action["time"]) >= period.start
+    ]
+    return Findings(
+        now,
+        period,
+        [_of_node(connection, site, node, period, now) for node in fleet],
+        [raised[number] for number in sorted(raised)],
+        sorted(actions, key=lambda action: action["time"]),
+    )
+
+
+def _of_node(connection: Connection, site: Site, node: Node, period: Period, now: float) -> NodeFindings:
+    first, last = reports.extent(connection, node.id) or (np.inf, 0.0)
+    start, end = max(period.start, first - REPORT_S), min(period.end, last if node.state == "revoked" else now)
+    # Summaries are of whole hours of UTC, and in some zones a day does not begin on one.
+    inner = (period.start + -period.start % hours.HOUR_S, period.end - period.end % hours.HOUR_S)
+    edges = [hours.read(connection, node.id, *edge) for edge in ((period.start, inner[0]), (inner[1], period.end))]
+    series = Series.joined([hours.read_hours(connection, node.id, *inner), *edges])
+    return NodeFindings(node, models.running_on(site, node), Baselines(connection, node.id), series, start, end)
