@@ -2,7 +2,6 @@
 
 import gc
 import logging
-import re
 import signal
 import socket
 import sys
@@ -26,6 +25,7 @@ from spanwatch_host.hub.web.app import make_app
 from spanwatch_host.reporting.local_time import use_zone
 from spanwatch_host.site.enrolment import broker_url
 from spanwatch_host.site.folder import Settings, Site
+from spanwatch_host.site.proxy import check_public_url, read_proxies
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.locking import locked
 from spanwatch_shared.protocol.link import Broker, host_and_port, is_loopback
@@ -54,6 +54,8 @@ class HubOptions:
     """For the links in messages. Empty is where the hub listens, and None is what this site last used."""
     time_zone: str | None = None
     """Such as Europe/Zurich. Empty is the machine's, and None is what this site last used."""
+    trusted_proxy: str | None = None
+    """Addresses or networks of reverse proxies. Empty is none, and None is what this site last used."""
 
 
 def run_hub(site: Site, options: HubOptions) -> None:
@@ -67,8 +69,9 @@ def run_hub(site: Site, options: HubOptions) -> None:
     https = options.https or not is_loopback(options.host)
     if https and not settings.addresses:
         raise InputError(f"HTTPS needs a certificate. Run: spanwatch site init {site.folder} --address NAME")
-    if options.public_url and not re.fullmatch(r"https?://[^\s/?#@]+(/[^\s?#]*)?", options.public_url):
-        raise InputError(f"`public_url` is {options.public_url!r}. Write it as https://HOST[:PORT].")
+    if options.public_url:
+        check_public_url(options.public_url)
+    proxies = settings.trusted_proxies if options.trusted_proxy is None else read_proxies(options.trusted_proxy)
     chosen = options.broker or (EMBEDDED if options.broker_port is not None else _usual_broker(settings))
     plaintext = options.allow_plaintext or (options.broker is None and settings.allow_plaintext)
     database_text = settings.database if options.database is None else options.database
@@ -84,6 +87,7 @@ def run_hub(site: Site, options: HubOptions) -> None:
             saved.broker, saved.allow_plaintext, saved.time_zone = chosen, plaintext, time_zone
             saved.public_url = saved.public_url if options.public_url is None else options.public_url.rstrip("/")
             saved.keep_days = saved.keep_days if options.keep_days is None else options.keep_days
+            saved.trusted_proxies = proxies
         access = Access(database, *tokens, settings.restore_id)
         ingest = Ingest(site, database, broker)
         notifier = Notifier(site, database, lambda: not ingest.problems(), lambda: ingest.unstored)
@@ -99,6 +103,7 @@ def run_hub(site: Site, options: HubOptions) -> None:
             ws="none",
             h11_max_incomplete_event_size=128_000,  # A report's comments are in its URL.
             server_header=False,
+            forwarded_allow_ips=proxies,
             timeout_graceful_shutdown=3,
         )
         log.info("The hub is at %s, with its token in %s. Its broker is %s.", url, site.token, broker.url)

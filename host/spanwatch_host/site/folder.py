@@ -62,6 +62,8 @@ class Settings:
     allow_plaintext: bool = False
     public_url: str = ""
     """Where people reach the hub, if that is not where it listens."""
+    trusted_proxies: list[str] = field(default_factory=list)
+    """The networks whose `X-Forwarded-For` and `X-Forwarded-Proto` the hub believes."""
     time_zone: str = ""
     """Of pages, messages and reports. Empty is that of the hub's machine."""
     issuer: str = ""

@@ -50,6 +50,12 @@ def hub(
     time_zone: Annotated[
         str | None, typer.Option(help="Such as Europe/Zurich; by default this machine's. The site remembers.")
     ] = None,
+    trusted_proxy: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ADDRESS,...", help="Addresses or networks that a reverse proxy connects from. The site remembers."
+        ),
+    ] = None,
 ) -> None:
     """Store what the nodes send, deliver their flashes, send alerts, and serve the dashboard and the API."""
     from spanwatch_host.hub.server import HubOptions, run_hub
@@ -57,10 +63,20 @@ def hub(
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     for package in ("spanwatch_host", "spanwatch_shared"):
         logging.getLogger(package).setLevel(logging.INFO)
-    run_hub(
-        site_at(site),
-        HubOptions(broker, broker_port, allow_plaintext, host, port, https, database, keep_days, public_url, time_zone),
+    options = HubOptions(
+        broker=broker,
+        broker_port=broker_port,
+        allow_plaintext=allow_plaintext,
+        host=host,
+        port=port,
+        https=https,
+        database=database,
+        keep_days=keep_days,
+        public_url=public_url,
+        time_zone=time_zone,
+        trusted_proxy=trusted_proxy,
     )
+    run_hub(site_at(site), options)
 
 
 @app.command("sign-in")
