@@ -10,11 +10,12 @@ from sqlalchemy import Connection, func, select
 from spanwatch_host.hub.store import flashes, levels, limits
 from spanwatch_host.hub.store.alerts import follow, keep_open, raise_alert
 from spanwatch_host.hub.store.database import INSERTS, execute_many, storable, upsert
+from spanwatch_host.hub.store.history import maintenance_until
 from spanwatch_host.hub.store.hours import HOUR_S, mark_stale
 from spanwatch_host.hub.store.modes import ModeWriter
 from spanwatch_host.hub.store.runs import NEWEST_FIRST, KnownRun, Runs
 from spanwatch_host.hub.store.schema import node_alerts, reports, runs
-from spanwatch_host.hub.store.signals import maintenance_until, store_piece
+from spanwatch_host.hub.store.signals import store_piece
 from spanwatch_host.hub.store.verdicts import NodeVerdict, advance, newest_of
 from spanwatch_host.reporting.local_time import in_local
 from spanwatch_host.reporting.wording import duration

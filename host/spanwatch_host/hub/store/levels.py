@@ -13,9 +13,9 @@ from spanwatch_host.hub.store.alerts import (
     resolve,
     said_by,
 )
+from spanwatch_host.hub.store.history import maintenance_until
 from spanwatch_host.hub.store.nodes import SILENT_AFTER_S, in_maintenance, is_online
 from spanwatch_host.hub.store.schema import alerts, history, nodes
-from spanwatch_host.hub.store.signals import maintenance_until
 from spanwatch_host.hub.store.verdicts import NodeVerdict
 from spanwatch_host.reporting.local_time import in_local
 from spanwatch_shared.detector.reports import REPORT_S, State

@@ -10,8 +10,8 @@ from sqlalchemy import Connection, bindparam, delete, select, update
 
 from spanwatch_host.hub.store.alerts import STEP_UP, open_of_kind, raise_alert
 from spanwatch_host.hub.store.database import storable
+from spanwatch_host.hub.store.history import maintenance_until
 from spanwatch_host.hub.store.schema import alerts, limits
-from spanwatch_host.hub.store.signals import maintenance_until
 from spanwatch_shared.detector.reports import Report
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.protocol.messages import Alert, Severity

@@ -1,47 +1,30 @@
-"""Raw signal from nodes, and the record of what people did to each node's baseline."""
+"""Raw signal from nodes."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import msgspec
 import numpy as np
-from sqlalchemy import ColumnElement, Connection, Engine, Integer, bindparam, cast, func, insert, select, update
+from sqlalchemy import Connection, Engine, Integer, bindparam, cast, func, select, update
 
 from spanwatch_host.hub.store.alerts import raise_alert
-from spanwatch_host.hub.store.database import storable, upsert
+from spanwatch_host.hub.store.database import upsert
 from spanwatch_host.hub.store.packing import pack_piece, unpack_piece
 from spanwatch_host.hub.store.schema import history, pieces
-from spanwatch_shared.errors import InputError
-from spanwatch_shared.protocol.captures import STEPS_ACROSS, Cause, Piece, RecordOrder
-from spanwatch_shared.protocol.messages import MAX_TIME, Alert, Severity
+from spanwatch_shared.protocol.captures import STEPS_ACROSS, Cause, Piece
+from spanwatch_shared.protocol.messages import Alert, Severity
 
-MAX_MAINTENANCE_DAYS = 180
 UNORDERED_BYTES_AT_ONCE, UNORDERED_BYTES_PER_DAY = 200_000_000, 100_000_000
 """Of one node's raw signal that no open order asks for: above a full outbox, and a day of the widest waveforms."""
-_FIRST_ID_TIME = 1_700_000_000
 _NUMBERS = 2**32
 """A capture's id is its run's times this, plus its number in the run."""
 _IS_ORDER = (history.c.id == bindparam("order")) & (history.c.node == bindparam("of")) & (history.c.action == "record")
 _WANTED_MINUTES = select(history.c.minutes).where(_IS_ORDER, ~history.c.settled)
 _RECEIVE = update(history).where(_IS_ORDER).values(received_s=history.c.received_s + bindparam("seconds"))
-
-HistoryAction = Literal["record", "maintenance", "extend", "replace", "flash", "discard", "limit", "relearn"]
-
-
-@dataclass(frozen=True)
-class HistoryEntry:
-    action: HistoryAction
-    person: str
-    reason: str = ""
-    since: float | None = None
-    until: float | None = None
-    model_id: str = ""
-    minutes: float = 0.0
-    minutes_per_hour: float = 60.0
 
 
 class _Scales(msgspec.Struct):
@@ -146,64 +129,3 @@ def pack_old_pieces(connection: Connection) -> int:
             row["body"], row["data"] = pack_piece(row["body"], piece.data, len(piece.steps))
         connection.execute(update(pieces).where(pieces.c.run == row["run"], pieces.c.seq == row["seq"]), row)
     return len(rows)
-
-
-def add_to_history(connection: Connection, node: str, entry: HistoryEntry, now: float) -> int:
-    values = asdict(entry) | {name: storable(getattr(entry, name)).strip() for name in ("person", "reason", "model_id")}
-    if not values["person"] or (entry.action == "replace" and not values["reason"]):
-        raise InputError("This takes a name and, to replace a baseline, a reason.")
-    if not all(0 <= (moment or 0) <= MAX_TIME for moment in (entry.since, entry.until)):
-        raise InputError("A time is out of range.")
-    try:
-        RecordOrder(0, entry.minutes, entry.minutes_per_hour)
-    except ValueError as error:
-        raise InputError(f"A node can {error}.") from error
-    if entry.action == "maintenance":
-        if entry.until is None or not now - 60 <= entry.until <= now + MAX_MAINTENANCE_DAYS * 86400:
-            raise InputError(f"Maintenance must end between now and {MAX_MAINTENANCE_DAYS} days from now.")
-        values["since"] = now
-        connection.execute(update(history).where(_in_maintenance(node, now)).values(until=now, settled=True))
-    elif entry.action == "record":
-        connection.execute(
-            update(history).where(history.c.node == node, history.c.action == "record").values(settled=True)
-        )
-    settled = entry.action not in ("record", "maintenance")
-    # A node takes up each order's id once. The time is a floor, so that none is used again after a restore.
-    number = max((connection.scalar(select(func.max(history.c.id))) or 0) + 1, int(now - _FIRST_ID_TIME) % 2**31)
-    connection.execute(insert(history).values(id=number, node=node, time=now, settled=settled, **values))
-    return number
-
-
-def list_history(connection: Connection, node: str) -> list[dict[str, Any]]:
-    """Oldest first."""
-    return [
-        dict(row)
-        for row in connection.execute(select(history).where(history.c.node == node).order_by(history.c.id)).mappings()
-    ]
-
-
-def maintenance_until(connection: Connection, node: str, moment: float) -> float | None:
-    """When the maintenance that `node` is in at `moment` ends."""
-    until: float | None = connection.scalar(select(func.max(history.c.until)).where(_in_maintenance(node, moment)))
-    return until
-
-
-def due_orders(connection: Connection, now: float) -> dict[str, RecordOrder]:
-    """What each node has still to record. An order to stop is repeated for a week, for a node that is offline."""
-    orders = {}
-    for row in connection.execute(select(history).where(history.c.action == "record", ~history.c.settled)).all():
-        left = row.minutes - row.received_s / 60
-        if left > 0 or (not row.minutes and now < row.time + 7 * 86400):
-            orders[row.node] = RecordOrder(row.id, max(left, 0), row.minutes_per_hour)
-        else:
-            connection.execute(update(history).where(history.c.id == row.id).values(settled=True))
-    return orders
-
-
-def _in_maintenance(node: str, moment: float) -> ColumnElement[bool]:
-    return (
-        (history.c.node == node)
-        & (history.c.action == "maintenance")
-        & (history.c.since <= moment)
-        & (history.c.until > moment)
-    )

@@ -2,7 +2,7 @@ import pytest
 from sqlalchemy.exc import DBAPIError
 
 from spanwatch_host.hub.services.notifications.message import compose
-from spanwatch_host.hub.store import alerts, deliveries, levels, nodes, signals
+from spanwatch_host.hub.store import alerts, deliveries, history, levels, nodes
 from spanwatch_host.hub.store.alerts import Action, AlertFilter, Handling
 from spanwatch_host.hub.store.deliveries import Owed
 from spanwatch_host.site.folder import Member
@@ -78,7 +78,7 @@ def test_a_dead_uplink_is_one_short_message_that_hides_no_alarm(database):
     for second in range(0, 60, 6):
         write(database, nodes.mark_heard, names[second // 6 :: 10], NOW + second)
     write(
-        database, signals.add_to_history, names[0], signals.HistoryEntry("maintenance", "crew", until=NOW + HOUR), NOW
+        database, history.add_to_history, names[0], history.HistoryEntry("maintenance", "crew", until=NOW + HOUR), NOW
     )
     counts = []
     for second in range(60, 400, 10):

@@ -6,9 +6,9 @@ import msgspec
 import numpy as np
 from sqlalchemy import select
 
-from spanwatch_host.hub.store import nodes, retention, signals
+from spanwatch_host.hub.store import history, nodes, retention, signals
+from spanwatch_host.hub.store.history import HistoryEntry
 from spanwatch_host.hub.store.schema import alerts
-from spanwatch_host.hub.store.signals import HistoryEntry
 from spanwatch_host.site.signals import healthy_recordings
 from spanwatch_shared.protocol.captures import Cause, Piece, quantise
 from spanwatch_shared.protocol.topics import Kind
@@ -28,7 +28,7 @@ def send(database, minutes, *, start=NOW, now=NOW, order=0, channels=("x", "y"),
 
 def note(database, action, now=NOW, **fields):
     write(database, nodes.mark_heard, ["pier"], now)
-    return write(database, signals.add_to_history, "pier", HistoryEntry(action, "Site 1", **fields), now)
+    return write(database, history.add_to_history, "pier", HistoryEntry(action, "Site 1", **fields), now)
 
 
 def held_minutes(database):
@@ -40,7 +40,8 @@ def selected(database, **options):
         last = path.split("/")[4:]
         with database.reading() as connection:
             if len(last) == 1:
-                return (signals.list_history if last == ["history"] else signals.list_captures)(connection, "pier")
+                queries = {"history": history.list_history, "baseline": history.baseline_of}
+                return msgspec.to_builtins(queries.get(last[0], signals.list_captures)(connection, "pier"))
             rows = list(signals.read_pieces(connection, "pier", int(last[1]), after, limit))
             return msgspec.json.decode(msgspec.json.encode(rows))
 
@@ -80,9 +81,9 @@ def test_an_order_ends_even_if_retention_has_deleted_its_first_signal(database):
     order = note(database, "record", minutes=20)
     send(database, range(15), order=order)
     assert write(database, retention.delete_some, "pier", NOW + 86400) == 15
-    assert write(database, signals.due_orders, NOW)["pier"].minutes == 5
+    assert write(database, history.due_orders, NOW)["pier"].minutes == 5
     send(database, range(15, 20), order=order)
-    assert write(database, signals.due_orders, NOW) == {}
+    assert write(database, history.due_orders, NOW) == {}
 
 
 def test_signal_from_before_a_flash_takes_the_channels_of_the_newest(database):

@@ -6,10 +6,10 @@ import pytest
 
 from spanwatch_host.hub.services.structures import verdict
 from spanwatch_host.hub.services.structures.judging import StructureJudge
-from spanwatch_host.hub.store import alerts, deliveries, levels, limits, nodes, signals
+from spanwatch_host.hub.store import alerts, deliveries, history, levels, limits, nodes
 from spanwatch_host.hub.store.alerts import Action, AlertFilter, Handling
+from spanwatch_host.hub.store.history import HistoryEntry
 from spanwatch_host.hub.store.limits import OwnLimit
-from spanwatch_host.hub.store.signals import HistoryEntry
 from spanwatch_host.site.folder import Member
 from spanwatch_shared.detector.reports import State
 from spanwatch_shared.errors import InputError
@@ -122,7 +122,7 @@ def test_the_ratios_raise_an_alarm_of_their_own_that_only_relearning_or_a_measur
     assert bridge.live(90, dict.fromkeys(deck.PLACES, lambda _: a_report(state=State.SENSOR_FAULT)))["span"] == "3"
     with pytest.raises(InputError, match="B is still in alarm"):
         bridge.handle(Action.CLOSE)
-    write(bridge.database, signals.add_to_history, "a1", HistoryEntry("relearn", "Site 1"), bridge.now)
+    write(bridge.database, history.add_to_history, "a1", HistoryEntry("relearn", "Site 1"), bridge.now)
     bridge.live(5, span=3, loss=0.7)
     bridge.handle(Action.CLOSE)
     assert bridge.live(130, span=3, loss=0.7)["ratio_score"] < 1
@@ -155,7 +155,7 @@ def test_a_lasting_tilt_is_told_once_and_again_when_it_has_grown(bridge):
 
 
 def test_a_velocitys_limit_follows_its_frequency_and_works_do_not_quiet_it(bridge):
-    write(bridge.database, signals.add_to_history, "a1", HistoryEntry("maintenance", "Site 1", until=NOW + 9999), NOW)
+    write(bridge.database, history.add_to_history, "a1", HistoryEntry("maintenance", "Site 1", until=NOW + 9999), NOW)
     peaks = (
         {"ppv_mm_s": size, "ppv_hz": hertz} for size, hertz in [(9, 30), (11, 30), (6, 2), (19, 200), (None, None)]
     )

@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
-from typing import Any
 
 from sqlalchemy import Connection
 
+from spanwatch_host.hub.domain.baselines import Baseline, proposal
+from spanwatch_host.hub.domain.history import HistoryRecord
 from spanwatch_host.hub.domain.nodes import Node
 from spanwatch_host.hub.services import models
 from spanwatch_host.hub.services.commissioning.builds import BuildJob, Builds
-from spanwatch_host.hub.store import flashes, signals
+from spanwatch_host.hub.store import flashes, history, signals
 from spanwatch_host.site.flashes import Flash, FlashState
 from spanwatch_host.site.folder import Site
 from spanwatch_shared.protocol.captures import Cause
@@ -20,7 +21,6 @@ ENOUGH_MINUTES = 20
 """What a build needs with the default window."""
 MATURE_DAYS = 7
 """A build holds whole days out once it has this many, and its baseline is then no longer provisional."""
-_BUILT = ("extend", "replace")
 
 
 class Step(StrEnum):
@@ -37,7 +37,8 @@ class Standing:
     node: Node
     model: models.Figures | None
     """The one that it runs, if the hub holds it."""
-    history: list[dict[str, Any]]
+    history: list[HistoryRecord]
+    baseline: Baseline
     flashes: list[Flash]
     job: BuildJob | None
     built: models.Figures | None
@@ -51,9 +52,9 @@ class Standing:
         return str(self.node.model_id)
 
     @property
-    def recording(self) -> dict[str, Any] | None:
+    def recording(self) -> HistoryRecord | None:
         """The order that it is carrying out."""
-        return next((each for each in self.history if _is_recording(each)), None)
+        return next((each for each in self.history if each.is_recording), None)
 
     @property
     def flash(self) -> Flash | None:
@@ -68,17 +69,14 @@ class Standing:
         return self.job is not None and self.job.state != "failed"
 
     @property
-    def built_elsewhere(self) -> dict[str, Any] | None:
+    def built_elsewhere(self) -> HistoryRecord | None:
         """The history's entry for a model that has yet to be flashed."""
-        last = next((each for each in reversed(self.history) if each["action"] in (*_BUILT, "discard")), None)
-        if self.built or last is None or last["action"] == "discard" or last["model_id"] in ("", self.model_id):
-            return None
-        return last if last["time"] > _last_flashed(self.flashes) else None
+        return None if self.built else proposal(self.history, self.baseline)
 
     @property
     def was_built_here(self) -> bool:
         """From signal that the hub holds, and not from files."""
-        return any(each["model_id"] == self.model_id for each in self.history if each["action"] in _BUILT)
+        return any(each.model_id == self.model_id for each in self.history if each.is_build)
 
     @property
     def step(self) -> Step | None:
@@ -98,20 +96,18 @@ class Standing:
 
 
 def standing_of(connection: Connection, site: Site, builds: Builds, node: Node, now: float) -> Standing:
-    name, model = node.id, models.running_on(site, node)
-    history, flashed = signals.list_history(connection, name), flashes.of_node(connection, name, now)
-    since = max((each["since"] or 0 for each in history if each["action"] == "replace"), default=0)
+    name = node.id
+    model = models.running_on(site, node)
+    records = history.list_history(connection, name)
+    flashed = flashes.of_node(connection, name, now)
+    baseline = history.baseline_of(connection, name)
     is_mature = model is not None and not model["provisional"]
     captures = [] if is_mature else signals.list_captures(connection, name, (Cause.RECORD, Cause.SAMPLE))
-    healthy = [each for each in captures if not each["alarmed"] and each["end"] > since]
+    healthy = [each for each in captures if not each["alarmed"] and each["end"] > baseline.healthy_since]
     days = {day for each in healthy for day in range(int(each["time"] // 86400), int(each["end"] // 86400) + 1)}
     minutes = sum(each["seconds"] for each in healthy) / 60
     built = _unflashed(builds.file_of(name), flashed, node.model_id)
-    return Standing(node, model, history, flashed, builds.job_of(name), built, minutes, len(days))
-
-
-def _is_recording(entry: dict[str, Any]) -> bool:
-    return entry["action"] == "record" and not entry["settled"] and entry["received_s"] < 60 * entry["minutes"]
+    return Standing(node, model, records, baseline, flashed, builds.job_of(name), built, minutes, len(days))
 
 
 def _last_flashed(flashed: Sequence[Flash]) -> float:

@@ -13,7 +13,7 @@ from spanwatch_host.hub.services.ingest.claim import Claimant
 from spanwatch_host.hub.services.ingest.decoding import MALFORMED, read_batch, read_message
 from spanwatch_host.hub.services.ingest.dispatch import Dispatcher
 from spanwatch_host.hub.services.ingest.inbox import Inbox, Incoming
-from spanwatch_host.hub.store import alerts, levels, nodes, signals
+from spanwatch_host.hub.store import alerts, history, levels, nodes
 from spanwatch_host.hub.store.database import Database
 from spanwatch_host.hub.store.entries import EntryWriter, ReceivedBatch
 from spanwatch_host.site.folder import Site
@@ -246,7 +246,7 @@ class Ingest:
             self._orders_due = time.monotonic() + _ORDERS_EVERY_S
             with self._database.writing() as connection:
                 levels.review(connection, time.time())
-                orders = signals.due_orders(connection, time.time())
+                orders = history.due_orders(connection, time.time())
             for node, order in orders.items():
                 order_id, due = self._ordered.get(node, (0, 0.0))
                 if order.id != order_id or time.monotonic() >= due:

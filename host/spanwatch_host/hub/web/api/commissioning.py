@@ -10,7 +10,7 @@ from fastapi import APIRouter, Response
 from spanwatch_host.hub.services import models
 from spanwatch_host.hub.services.commissioning.steps import standing_of
 from spanwatch_host.hub.services.running import Hub
-from spanwatch_host.hub.store import signals
+from spanwatch_host.hub.store import history
 from spanwatch_host.hub.store.database import storable
 from spanwatch_host.hub.web.api.access import Who
 from spanwatch_host.hub.web.api.exchange import as_json, given, takes
@@ -63,23 +63,23 @@ def start_build(node: NodeId, hub: Hub, who: Who, asked: Annotated[BuildRequest,
 def flash_build(node: NodeId, hub: Hub, who: Who, asked: Annotated[ModelChoice, given(ModelChoice)]) -> Response:
     """Sign the model that the hub has built, and send it to the node."""
     hub.builds.require_able()
-    entry = signals.HistoryEntry("flash", _named(who.name(asked.person)), model_id=asked.model_id)
+    entry = history.HistoryEntry("flash", _named(who.name(asked.person)), model_id=asked.model_id)
     built = models.figures_of(hub.builds.file_of(node))
     if built is None or built["model_id"] != asked.model_id:
         raise InputError(f"That is not the model that was last built for {node}. Look at its page again.")
     with closing(HubClient(hub.site)) as client:
         rollout = flashing.flash(hub.site, client, {node: hub.builds.file_of(node)})
     with hub.database.writing() as connection:
-        signals.add_to_history(connection, node, entry, time.time())
+        history.add_to_history(connection, node, entry, time.time())
     return as_json({"rollout": rollout, "message": f"Model {asked.model_id} is on its way to {node}."})
 
 
 @router.post("/nodes/{node}/build/discard", openapi_extra=takes(ModelChoice))
 def discard_build(node: NodeId, hub: Hub, who: Who, asked: Annotated[ModelChoice, given(ModelChoice)]) -> Response:
     """Note that a model is not to be flashed, wherever it was built."""
-    entry = signals.HistoryEntry("discard", _named(who.name(asked.person)), model_id=asked.model_id)
+    entry = history.HistoryEntry("discard", _named(who.name(asked.person)), model_id=asked.model_id)
     with hub.database.writing() as connection:
-        signals.add_to_history(connection, node, entry, time.time())
+        history.add_to_history(connection, node, entry, time.time())
     if (models.figures_of(hub.builds.file_of(node)) or {}).get("model_id") == asked.model_id:
         hub.builds.file_of(node).unlink()
     return as_json({"message": "The new model is discarded."})

@@ -1,7 +1,7 @@
 """The API for a node's raw signal and history."""
 
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from datetime import UTC, datetime
 from itertools import islice, takewhile
 from typing import Annotated, Literal
@@ -11,9 +11,9 @@ import numpy as np
 from fastapi import APIRouter, HTTPException, Path, Query, Response
 from fastapi.responses import StreamingResponse
 
+from spanwatch_host.hub.domain.history import HistoryAction, HistoryRecord
 from spanwatch_host.hub.services.running import Hub
-from spanwatch_host.hub.store import signals
-from spanwatch_host.hub.store.schema import history
+from spanwatch_host.hub.store import history, signals
 from spanwatch_host.hub.web.api.access import Who
 from spanwatch_host.hub.web.api.exchange import Listing, as_csv, as_json, attachment, given, takes
 from spanwatch_host.hub.web.api.nodes import NodeId
@@ -23,12 +23,13 @@ from spanwatch_shared.protocol.captures import PAGE_PIECES, Cause
 CaptureId = Annotated[int, Path(ge=0, lt=2**62)]
 _MEDIA_TYPES = {"csv": "text/csv", "mseed": "application/vnd.fdsn.mseed"}
 _CAPTURED = ("id", "cause", "time", "end", "clock_end", "seconds", "alarmed")
+_HISTORY_COLUMNS = [each.name for each in fields(HistoryRecord)]
 router = APIRouter(prefix="/api", tags=["signals"])
 
 
 @dataclass(frozen=True)
 class Order:
-    action: signals.HistoryAction
+    action: HistoryAction
     person: str = ""
     reason: str = ""
     since: float | None = None
@@ -86,16 +87,24 @@ def list_pieces(
         return as_json(list(signals.read_pieces(connection, node, capture, after, limit)))
 
 
+@router.get("/nodes/{node}/baseline")
+def show_baseline(node: NodeId, hub: Hub) -> Response:
+    """The baseline in force, which is that of the model that the node runs."""
+    with hub.database.reading() as connection:
+        return as_json(history.baseline_of(connection, node))
+
+
 @router.get("/nodes/{node}/history")
 def list_history(node: NodeId, hub: Hub, listing: Listing) -> Response:
     with hub.database.reading() as connection:
-        return listing.of(signals.list_history(connection, node), f"{node}-history", history.c.keys())
+        return listing.of(history.list_history(connection, node), f"{node}-history", _HISTORY_COLUMNS)
 
 
 @router.get("/nodes/{node}/history.csv")
 def download_history(node: NodeId, hub: Hub) -> Response:
     with hub.database.reading() as connection:
-        return as_csv(signals.list_history(connection, node), f"{node}-history", history.c.keys())
+        records = history.list_history(connection, node)
+    return as_csv([asdict(each) for each in records], f"{node}-history", _HISTORY_COLUMNS)
 
 
 @router.post("/nodes/{node}/history", openapi_extra=takes(Order))
@@ -103,9 +112,9 @@ def add_to_history(node: NodeId, hub: Hub, who: Who, order: Annotated[Order, giv
     """Order a recording, start or end maintenance, or note a change of baseline."""
     now = time.time()
     until = None if order.until is None else now if order.until == "now" else read_moment(order.until, as_an_end=True)
-    entry = msgspec.convert(asdict(order) | {"person": who.name(order.person), "until": until}, signals.HistoryEntry)
+    entry = msgspec.convert(asdict(order) | {"person": who.name(order.person), "until": until}, history.HistoryEntry)
     with hub.database.writing() as connection:
-        number = signals.add_to_history(connection, node, entry, now)
+        number = history.add_to_history(connection, node, entry, now)
     if entry.action == "maintenance":
         message = "is out of maintenance" if until == now else f"is in maintenance until {as_end(until)}"
     elif entry.action == "record":

@@ -12,9 +12,9 @@ from spanwatch_host.hub.services.running import Hub
 from spanwatch_host.hub.services.structures import verdict
 from spanwatch_host.hub.services.structures.overview import Overview, overview
 from spanwatch_host.hub.services.structures.verdict import Finding
-from spanwatch_host.hub.store import hours, limits, nodes, reports, signals
+from spanwatch_host.hub.store import history, hours, limits, nodes, reports
+from spanwatch_host.hub.store.history import HistoryEntry
 from spanwatch_host.hub.store.limits import TILT, VELOCITY, OwnLimit
-from spanwatch_host.hub.store.signals import HistoryEntry
 from spanwatch_host.hub.web.api.access import Who
 from spanwatch_host.hub.web.api.exchange import Listing, as_json, given, takes
 from spanwatch_host.hub.web.api.nodes import NodeId
@@ -78,7 +78,7 @@ def set_limit(node: NodeId, hub: Hub, who: Who, order: Annotated[LimitOrder, giv
     limit = OwnLimit(measure, order.above, order.at_hz, order.below, order.alarm)
     entry = HistoryEntry("limit", who.name(order.person), f"{measure}: {limit}. {order.reason}")
     with hub.database.writing() as connection:
-        signals.add_to_history(connection, node, entry, time.time())
+        history.add_to_history(connection, node, entry, time.time())
         limits.set_limit(connection, node, limit)
     is_blind = limit.is_set and not lately.count(limits.series_name(measure)).any()
     blind = f" But {node} is not reporting {measure}, so nothing can pass that limit yet." * is_blind

@@ -12,7 +12,7 @@ from spanwatch_host.hub.domain.alerts.records import ListedAlert
 from spanwatch_host.hub.domain.nodes import Node, by_name
 from spanwatch_host.hub.domain.series import Series
 from spanwatch_host.hub.services import models
-from spanwatch_host.hub.store import alerts, hours, nodes, reports, signals
+from spanwatch_host.hub.store import alerts, history, hours, nodes, reports
 from spanwatch_host.hub.store.baselines import Baselines
 from spanwatch_host.reporting.local_time import start_of, zone_at
 from spanwatch_host.site.folder import Site
@@ -120,10 +120,10 @@ def gather(connection: Connection, site: Site, structure: str, period: Period, n
     }
     actions = [asdict(each) for each in alerts.list_log(connection, choice)[::-1] if each.alert in raised]
     actions += [
-        action
+        asdict(action)
         for node in fleet
-        for action in signals.list_history(connection, node.id)
-        if action["time"] < period.end and (action["until"] or action["time"]) >= period.start
+        for action in history.list_history(connection, node.id)
+        if action.time < period.end and (action.until or action.time) >= period.start
     ]
     return Findings(
         now,
