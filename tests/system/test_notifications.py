@@ -31,7 +31,7 @@ def test_a_webhook_that_is_down_gets_its_alerts_in_the_end_and_across_a_restart(
         assert "ALARM: damage at 2 nodes (pier-1, pier-2)" in message["title"]
         assert "&lt;b&gt;fell" in message["message"]
         wait_for(lambda: rig.hub.log.count("Connected to") == 2)
-        assert "Nobody is being notified" in rig.api.text("/")
+        wait_for(lambda: "Nobody is being notified" not in rig.api.text("/"))
         spanwatch("notify", "test", *site)
         wait_for(lambda: rig.api.get("/api/notifications")["problems"] == [])
         assert len(webhook.requests) == 2

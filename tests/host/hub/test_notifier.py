@@ -19,7 +19,7 @@ def test_the_heartbeat_stops_while_an_alarm_reaches_nobody(database, tmp_path, m
     write(database, alerts.raise_alert, "pier", ALARM, time.time())
     sending = notifier.Notifier(site, database, lambda: True, dict)
     monkeypatch.setattr(sending, "_beat", beats.append)
-    wait_for(lambda: sending.step() or sending.status()["targets"][0]["failing"])
+    wait_for(lambda: sending.step() or sending.status().targets[0].failing)
     targets.set_heartbeat(site, "http://127.0.0.1/")
     sending.step()
     time.sleep(0.1)

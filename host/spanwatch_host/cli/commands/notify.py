@@ -24,12 +24,12 @@ def add(site: SiteOption, label: Annotated[str, typer.Option(help="What to call 
 
 @group.command()
 def test(site: SiteOption) -> None:
-    """Send every target a test. Until one succeeds, every page says that nobody is being notified."""
+    """Send every target a test. Until a message arrives, every page says that nobody is being notified."""
     from spanwatch_host.hub.services.notifications import targets
 
-    results = targets.try_all(site_at(site))
-    print_table(["target", "result"], ([each.label, problem or "Delivered."] for each, problem in results))
-    if any(problem for _, problem in results):
+    trials = targets.try_all(site_at(site))
+    print_table(["target", "result"], ([each.target.label, each.problem or "Delivered."] for each in trials))
+    if any(each.problem for each in trials):
         raise typer.Exit(1)
 
 

@@ -30,6 +30,10 @@ class Services:
     def dispatcher(self) -> Dispatcher:
         return self.ingest.dispatcher
 
+    def problems(self) -> list[str]:
+        """List why the hub is unwell, in words that anybody may read."""
+        return [*self.ingest.problems(), *self.notifier.faults()]
+
 
 async def _services(request: Request) -> Services:
     services: Services = request.app.state.services

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
+from urllib.parse import urlencode
 
 from spanwatch_host.hub.store.deliveries import Owed
 from spanwatch_host.reporting.local_time import in_local
@@ -10,6 +11,8 @@ from spanwatch_host.reporting.wording import counted, kind_in_words, states_in_w
 
 _SPELLED_OUT = 12
 _NAMED = 3
+_FEWEST_BYTES = 60
+"""Of text beside the link, even if that is more than a service says that it takes."""
 
 
 class Notification(NamedTuple):
@@ -20,21 +23,43 @@ class Notification(NamedTuple):
 
 
 def compose(alerts: Sequence[Owed], site_name: str, hub_url: str, most_bytes: int) -> Notification:
-    """Alarms come first, and then the rarer kinds, so that a crowd of silent nodes hides nothing."""
+    """Word alerts as one message of at most `most_bytes`, which ends with a link that is never cut.
+
+    Alarms come first, and then the rarer kinds, so that a crowd of silent nodes hides nothing.
+    """
     kinds = Counter(alert.kind for alert in alerts)
     alerts = sorted(alerts, key=lambda alert: (alert.severity != "alarm", kinds[alert.kind], alert.kind, alert.id or 0))
-    first, alarmed = alerts[0], alerts[0].severity == "alarm"
+    link = _link(alerts, hub_url, most_bytes // 2)
+    room = max(most_bytes - len(link.encode()) - len("\r\n\n"), _FEWEST_BYTES)
+    title = _cut(_title(alerts, site_name), min(200, room // 2))
+    text = _text(alerts, room - len(title.encode()))
+    return Notification(title, f"{text}\n{link}", "failure" if alerts[0].severity == "alarm" else "warning")
+
+
+def _link(alerts: Sequence[Owed], hub_url: str, most_bytes: int) -> str:
+    """Link to the structure's page if the alerts share one and its name fits, and otherwise to all alerts."""
+    structure, *others = {alert.structure for alert in alerts}
+    link = f"{hub_url}/structure?{urlencode({'id': structure})}"
+    if structure and not others and len(link.encode()) <= most_bytes:
+        return link
+    return f"{hub_url}/alerts"
+
+
+def _title(alerts: Sequence[Owed], site_name: str) -> str:
+    first = alerts[0]
     subject = "; ".join(_tally(alerts)[:_NAMED]) if alerts[1:] else f"{kind_in_words(first.kind)} at {_place(first)}"
     again = ", still not acknowledged" if all(alert.is_repeat for alert in alerts) else ""
-    title = f"Spanwatch ({site_name}): {'ALARM' if alarmed else 'warning'}{again}: {subject}"
-    title = _cut(title, min(200, most_bytes // 2))
-    room = most_bytes - len(title.encode()) - 2
+    return f"Spanwatch ({site_name}): {'ALARM' if first.severity == 'alarm' else 'warning'}{again}: {subject}"
+
+
+def _text(alerts: Sequence[Owed], most_bytes: int) -> str:
+    """Spell out as many alerts as fit, and tally the rest."""
     for count in range(min(len(alerts), _SPELLED_OUT), 0, -1):
         rest = [f"Also: {'; '.join(_tally(alerts[count:]))}."] if alerts[count:] else []
-        body = "\n".join([*map(_line, alerts[:count]), *rest, f"{hub_url}/alerts"])
-        if len(body.encode()) <= room:
+        text = "\n".join([*map(_line, alerts[:count]), *rest])
+        if len(text.encode()) <= most_bytes:
             break
-    return Notification(title, _cut(body, room), "failure" if alarmed else "warning")
+    return _cut(text, most_bytes)
 
 
 def _line(alert: Owed) -> str:

@@ -7,14 +7,14 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
 
 import httpx
 from sqlalchemy.exc import SQLAlchemyError
 
 from spanwatch_host.hub.services.notifications import targets
 from spanwatch_host.hub.services.notifications.message import Notification, compose
-from spanwatch_host.hub.services.notifications.targets import Notifications, Recipient, Target
+from spanwatch_host.hub.services.notifications.recipients import Recipient
+from spanwatch_host.hub.services.notifications.targets import Target
 from spanwatch_host.hub.store import deliveries
 from spanwatch_host.hub.store.database import Database, storable
 from spanwatch_host.hub.store.deliveries import Owed
@@ -29,12 +29,29 @@ WARNING_SPACING_S = 60.0
 LONGEST_RETRY_S = 120.0
 HEARTBEAT_S = 60.0
 SHORT_BYTES = 300
-"""Every third try is this short, in case it is the length that is refused."""
+"""After two refusals the next try is this short, in case it is the length that is refused."""
 _RECOVERED = "Messages to here failed for a while. The alerts of that time have been handled or have passed."
 
 log = logging.getLogger(__name__)
 
 Unstored = Mapping[tuple[str, str], tuple[Alert, float]]
+
+
+@dataclass(frozen=True)
+class TargetStatus:
+    key: str | None
+    """None for those who may not see it."""
+    label: str
+    tested: float | None
+    failing: bool
+
+
+@dataclass(frozen=True)
+class NotifierStatus:
+    problems: list[str]
+    targets: list[TargetStatus]
+    repeat_minutes: float
+    heartbeat: bool
 
 
 @dataclass
@@ -46,6 +63,7 @@ class _Line:
     sent: float = -math.inf
     retry_at: float = -math.inf
     failures: int = 0
+    refusals: int = 0
     failed: float = 0.0
     sender: threading.Thread | None = None
     unrecorded: dict[tuple[object, ...], float] = field(default_factory=dict)
@@ -61,7 +79,7 @@ class Notifier:
         self._database = database
         self._is_well = is_well
         self._unstored = unstored
-        self._notifications = Notifications()
+        self._notifications = targets.load_last_good(site)
         self._unreadable = ""
         self._lines: dict[str, list[_Line]] = {}
         self._heartbeat_due = 0.0
@@ -72,39 +90,34 @@ class Notifier:
         """What every page must say."""
         listed = self._notifications.targets
         found = [self._unreadable] if self._unreadable else []
-        if not any(target.tested for target in listed):
+        if not any(target.tested or target.reached for target in listed):
             first = "" if listed else "add a target and "
             found.append(f"Nobody is being notified of alerts. An administrator can {first}send a test, in Settings.")
-        found += [
-            f"Notifications to {target.label} are failing, and are being retried."
-            for target in listed
-            if self._is_failing(target)
-        ]
+        for target in listed:
+            if self._is_failing(target):
+                found.append(f"Notifications to {target.label} are failing, and are being retried.")
+            elif target.test_failed:
+                found.append(f"The last test of {target.label} failed.")
         return [*found, "The heartbeat is not getting through."] if self._heartbeat_failing else found
 
-    def status(self) -> dict[str, Any]:
+    def faults(self) -> list[str]:
+        """List what makes the hub itself unwell. Anybody may read these, so they name nothing."""
+        return ["The hub cannot read its list of whom to notify."] if self._unreadable else []
+
+    def status(self) -> NotifierStatus:
         notifications = self._notifications
-        return {
-            "problems": self.problems(),
-            "targets": [
-                {
-                    "key": each.key,
-                    "label": each.label,
-                    "tested": each.tested,
-                    "failing": self._is_failing(each),
-                }
-                for each in notifications.targets
-            ],
-            "repeat_minutes": notifications.repeat_minutes,
-            "heartbeat": bool(notifications.heartbeat_url),
-        }
+        listed = [
+            TargetStatus(each.key, each.label, each.tested, each.test_failed or self._is_failing(each))
+            for each in notifications.targets
+        ]
+        return NotifierStatus(self.problems(), listed, notifications.repeat_minutes, bool(notifications.heartbeat_url))
 
     def step(self) -> None:
         """Each send has a thread, so that a target that hangs delays no other."""
         self.reload()
         for target in self._notifications.targets:
             if target.key not in self._lines:
-                self._lines[target.key] = list(map(_Line, targets.recipients(target)))
+                self._lines[target.key] = list(map(_Line, target.recipients()))
             for line in self._lines[target.key]:
                 if (line.sender and line.sender.is_alive()) or time.monotonic() < line.retry_at:
                     continue
@@ -115,15 +128,24 @@ class Notifier:
                     line.sender.start()
         url = self._notifications.heartbeat_url
         self._heartbeat_failing &= bool(url)
-        if url and time.monotonic() >= self._heartbeat_due and self._is_well() and not self._reaches_nobody():
+        is_well = self._is_well() and not self.faults() and not self._reaches_nobody()
+        if url and is_well and time.monotonic() >= self._heartbeat_due:
             self._heartbeat_due = time.monotonic() + HEARTBEAT_S
             threading.Thread(target=self._beat, args=[url], daemon=True).start()
 
     def reload(self) -> None:
+        """Read the targets again. While their file is damaged, the last good ones stay."""
         try:
-            self._notifications, self._unreadable = targets.load(self._site), ""
+            found = targets.load(self._site)
         except (InputError, OSError) as error:
+            if not self._unreadable:
+                log.error("%s The hub goes on with the targets that it knew.", error)
             self._unreadable = str(error)
+            return
+        if found != self._notifications:
+            targets.keep_last_good(self._site, found)
+        self._notifications = found
+        self._unreadable = ""
 
     def _is_failing(self, target: Target) -> bool:
         return any(line.failed > (target.tested or 0) for line in self._lines.get(target.key, ()))
@@ -139,6 +161,9 @@ class Notifier:
         owed, repeat_s = [], 60 * self._notifications.repeat_minutes
         with suppress(SQLAlchemyError), self._database.reading() as connection:
             owed = deliveries.owed(connection, line.recipient.key, time.time(), repeat_s)
+            for key in line.recipient.former_keys if owed else ():
+                untold = {each.id for each in deliveries.owed(connection, key, time.time(), repeat_s)}
+                owed = [each for each in owed if each.id in untold]
         if unstored := dict(self._unstored()):
             with suppress(InputError, OSError):
                 self._settings = self._site.settings()
@@ -169,12 +194,13 @@ class Notifier:
         line.retry_at = time.monotonic() + min(2.0 ** min(line.failures + 1, 10), LONGEST_RETRY_S)
         message = Notification(f"Spanwatch ({settings.name}): notifications work again", _RECOVERED)
         if owed:
-            most_bytes = min(recipient.most_bytes, SHORT_BYTES) if line.failures % 3 == 2 else recipient.most_bytes
+            most_bytes = min(recipient.most_bytes, SHORT_BYTES) if line.refusals % 3 == 2 else recipient.most_bytes
             message = compose(owed, settings.name, settings.public_url or settings.hub_url, most_bytes)
-        if recipient.send(*message):
+        if failure := recipient.send(message):
             if not line.failures:
                 log.error("Notifying %s failed, and will be retried. `spanwatch notify test` says why.", target.label)
             line.failures, line.failed = line.failures + 1, time.time()
+            line.refusals = line.refusals + 1 if failure.is_refusal else 0
             return
         unrecorded = [each for each in owed if each.id is None]
         try:
@@ -184,7 +210,11 @@ class Notifier:
             unrecorded = owed
         line.unrecorded |= dict.fromkeys(map(_identity, unrecorded), time.monotonic())
         line.sent, line.owed_since, line.retry_at = time.monotonic(), None, -math.inf
-        line.failures, line.failed = 0, 0.0
+        line.failures = line.refusals = 0
+        line.failed = 0.0
+        if target.test_failed or not target.reached:
+            with suppress(InputError, OSError):
+                targets.note_arrival(self._site, target.key)
 
     def _beat(self, url: str) -> None:
         try:

@@ -1,25 +1,21 @@
 """Where notifications go: `notify.json` in the site's folder. Its URLs hold passwords, so nothing shows one whole."""
 
 import hashlib
-import logging
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import msgspec
 
+from spanwatch_host.hub.services.notifications.message import Notification
+from spanwatch_host.hub.services.notifications.recipients import Recipient, client, recipients_of
 from spanwatch_host.site.folder import Site, write_secret
 from spanwatch_shared.errors import InputError
 
-if TYPE_CHECKING:
-    from apprise import Apprise
-
 FORMAT = 1
-MOST_BYTES = 1000
-"""Of a message with its title. The services that a webhook or a mail gateway hides may take no more."""
 
 
 @dataclass
@@ -28,26 +24,29 @@ class Target:
     """Apprise's."""
     label: str
     tested: float | None = None
-    """When a test was last delivered; None again once one has failed."""
+    """When a test last reached all its recipients."""
+    test_failed: bool = False
+    """Whether the last test failed, and no message has arrived since."""
+    reached: bool = False
+    """Whether any message has ever reached one of its recipients."""
+    added: float = 0.0
 
     @property
     def key(self) -> str:
         return hashlib.sha256(self.url.encode()).hexdigest()[:16]
 
+    def recipients(self) -> list[Recipient]:
+        return recipients_of(self.url, self.key)
+
 
 @dataclass(frozen=True)
-class Recipient:
-    key: str
-    service: "Apprise"
+class Trial:
+    """How a target took a test."""
 
-    @property
-    def most_bytes(self) -> int:
-        return min([MOST_BYTES, *(each.body_maxlen for each in self.service if each.body_maxlen > 0)])
-
-    def send(self, title: str, body: str, kind: str = "info") -> str:
-        """What went wrong, or an empty text."""
-        with self.service.notify(body, title, kind, body_format="text", interpret_escapes=False) as result:
-            return "" if result else " ".join(each.message for each in result.logs())[:300] or "It was not delivered."
+    target: Target
+    problem: str
+    """Empty if it reached every recipient."""
+    reached_any: bool
 
 
 @dataclass
@@ -59,16 +58,23 @@ class Notifications:
 
 
 def load(site: Site) -> Notifications:
+    return _read(
+        site.notifications, f"Copy {_last_good_file(site).name} over it, or delete it and add its targets again."
+    )
+
+
+def load_last_good(site: Site) -> Notifications:
+    """Read the copy that stands in for a damaged `notify.json`. It has no targets if it is missing or damaged too."""
     try:
-        content = site.notifications.read_text(encoding="utf-8-sig")
-        found = msgspec.json.decode(content, type=Notifications)
-    except FileNotFoundError:
+        return _read(_last_good_file(site))
+    except (InputError, OSError):
         return Notifications()
-    except ValueError as error:
-        raise InputError(f"{site.notifications} is damaged ({error}). Delete it, and add its targets again.") from error
-    if found.format > FORMAT:
-        raise InputError(f"{site.notifications} was written by a newer Spanwatch. Upgrade this one.")
-    return found
+
+
+def keep_last_good(site: Site, notifications: Notifications) -> None:
+    if notifications != load_last_good(site):
+        with suppress(OSError):
+            _write(_last_good_file(site), notifications)
 
 
 @contextmanager
@@ -76,16 +82,17 @@ def editing(site: Site) -> Iterator[Notifications]:
     with site.editing():
         notifications = load(site)
         yield notifications
-        write_secret(site.notifications, msgspec.json.format(msgspec.json.encode(notifications)) + b"\n")
+        _write(site.notifications, notifications)
+        keep_last_good(site, notifications)
 
 
 def add(site: Site, url: str, label: str = "") -> Target:
-    service = _client(url)
+    service = client(url)
     if len(service) != 1:
         raise InputError(
             "That is not one URL that Apprise knows, such as mailtos://USER:PASSWORD@HOST?to=ADDRESS or jsons://HOST/PATH."
         )
-    target = Target(url, label or str(service[0].service_name))
+    target = Target(url, label or str(service[0].service_name), added=time.time())
     with editing(site) as notifications:
         if any(each.url == url for each in notifications.targets):
             raise InputError("That URL is a target already. `spanwatch notify list` shows them.")
@@ -104,39 +111,51 @@ def set_heartbeat(site: Site, url: str) -> None:
         notifications.heartbeat_url = url
 
 
-def try_all(site: Site) -> list[tuple[Target, str]]:
-    """Send each target a test, and record the outcome. Returns each with its problem, or an empty text."""
-    title, results = f"Spanwatch ({site.settings().name}): a test", []
-    for target in load(site).targets:
-        problems = [each.send(title, "Alerts from this site will arrive here.") for each in recipients(target)]
-        results.append((target, " ".join(filter(None, problems))))
-    if not results:
+def try_all(site: Site) -> list[Trial]:
+    """Send each target a test, and record the outcome."""
+    message = Notification(f"Spanwatch ({site.settings().name}): a test", "Alerts from this site will arrive here.")
+    trials = {target.key: _try(target, message) for target in load(site).targets}
+    if not trials:
         raise InputError("There is nobody to notify. Add a target with `spanwatch notify add`.")
-    outcomes = {target.url: None if problem else time.time() for target, problem in results}
     with editing(site) as notifications:
         for target in notifications.targets:
-            target.tested = outcomes.get(target.url, target.tested)
-    return results
+            if trial := trials.get(target.key):
+                target.test_failed = bool(trial.problem)
+                target.reached |= trial.reached_any
+                target.tested = target.tested if trial.problem else time.time()
+    return list(trials.values())
 
 
-def recipients(target: Target) -> list[Recipient]:
-    """Each address or number in its URL is sent to by itself, so that one that refuses costs the others nothing."""
-    service = _client(target.url)
-    addresses = vars(service[0]).get("targets") if len(service) else None
-    if not isinstance(addresses, list) or len(addresses) < 2:
-        return [Recipient(target.key, service)]
-    found = []
-    for address in addresses:
-        service = _client(target.url)
-        vars(service[0])["targets"] = [address]
-        found.append(Recipient(f"{target.key} {hashlib.sha256(repr(address).encode()).hexdigest()[:8]}", service))
+def note_arrival(site: Site, key: str) -> None:
+    """Record that a message has reached a target, which is as good as a test."""
+    with editing(site) as notifications:
+        for target in notifications.targets:
+            if target.key == key:
+                target.reached = True
+                target.test_failed = False
+
+
+def _try(target: Target, message: Notification) -> Trial:
+    failures = [recipient.send(message) for recipient in target.recipients()]
+    reasons = dict.fromkeys(failure.reason for failure in failures if failure)
+    return Trial(target, " ".join(reasons), reached_any=None in failures)
+
+
+def _read(path: Path, remedy: str = "") -> Notifications:
+    try:
+        found = msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=Notifications)
+    except FileNotFoundError:
+        return Notifications()
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is damaged ({error}). {remedy}") from error
+    if found.format > FORMAT:
+        raise InputError(f"{path} was written by a newer Spanwatch. Upgrade this one.")
     return found
 
 
-def _client(url: str) -> "Apprise":
-    from apprise import Apprise, AppriseAsset
+def _write(path: Path, notifications: Notifications) -> None:
+    write_secret(path, msgspec.json.format(msgspec.json.encode(notifications)) + b"\n")
 
-    log = logging.getLogger("apprise")
-    log.propagate = False  # It quotes URLs.
-    asset = AppriseAsset(app_id="Spanwatch", app_desc="Spanwatch", image_url_mask="", image_url_logo="")
-    return Apprise(url, asset=asset)
+
+def _last_good_file(site: Site) -> Path:
+    return site.notifications.with_suffix(".last-good.json")

@@ -106,10 +106,10 @@ def remove_target(hub: Hub, key: str) -> Response:
 @router.post("/notifications/test")
 def try_targets(hub: Hub) -> Response:
     """Send every target a test. The status is 502 if one did not take it."""
-    results = targets.try_all(hub.site)
+    trials = targets.try_all(hub.site)
     hub.notifier.reload()
-    lines = "\n".join(f"{target.label}: {problem or 'delivered.'}" for target, problem in results)
-    return as_json({"detail": lines}, 502) if any(problem for _, problem in results) else as_json({"message": lines})
+    lines = "\n".join(f"{each.target.label}: {each.problem or 'delivered.'}" for each in trials)
+    return as_json({"detail": lines}, 502) if any(each.problem for each in trials) else as_json({"message": lines})
 
 
 @router.post("/settings", openapi_extra=takes(SettingsChange))

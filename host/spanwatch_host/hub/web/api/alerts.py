@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Response
@@ -86,7 +86,7 @@ def show_notifications(hub: Hub, who: Who) -> Response:
     """Whether alerts reach anybody. An administrator also gets the `key` by which to remove each target."""
     status = hub.notifier.status()
     if who.role is not Role.ADMINISTRATOR:  # A guess at a URL's password could be checked against its key.
-        status["targets"] = [each | {"key": None} for each in status["targets"]]
+        status = replace(status, targets=[replace(each, key=None) for each in status.targets])
     return as_json(status)
 
 

@@ -40,7 +40,7 @@ class _Collector(Collector):
             fleet, waiting = nodes.list_nodes(connection, time.time()), alerts.tally(connection, time.time())
             refusals, numbers = nodes.list_refusals(connection), modes.of_fleet(connection)
             verdicts = verdict.of_fleet(fleet, verdict.findings(connection), time.time())
-        yield GaugeMetricFamily("spanwatch_hub_well", "1 if /healthz answers 200.", not hub.ingest.problems())
+        yield GaugeMetricFamily("spanwatch_hub_well", "1 if /healthz answers 200.", not hub.problems())
         yield GaugeMetricFamily("spanwatch_notifying", "1 if notifications work.", not hub.notifier.problems())
         yield CounterMetricFamily("spanwatch_entries_stored", "Since the hub started.", hub.ingest.stored)
         states = Counter(node.state for node in fleet)

@@ -30,8 +30,8 @@ class NewPassword:
 
 @router.get("/healthz", openapi_extra={"security": []})
 async def check_health(hub: Hub) -> Response:
-    """200 while the hub hears its broker and can store what it hears; otherwise 503."""
-    problems = hub.ingest.problems()
+    """200 while the hub hears its broker, can store what it hears and knows whom to notify; otherwise 503."""
+    problems = hub.problems()
     return as_json({"well": not problems, "problems": problems}, 503 if problems else 200)
 
 

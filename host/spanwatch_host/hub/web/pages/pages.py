@@ -88,7 +88,7 @@ def settings_page(request: Request, hub: Hub) -> Response:
         accounts=accounts_of(hub),
         anonymous=hub.access.sessions.counts()[None],
         shortest=SHORTEST_PASSWORD,
-        targets=hub.notifier.status()["targets"],
+        targets=hub.notifier.status().targets,
         settings=hub.site.settings(),
         zones=_zones(),
     )
