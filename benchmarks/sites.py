@@ -9,7 +9,8 @@ from sqlalchemy import insert
 
 from benchmarks.inputs import bridge_id
 from spanwatch_host.hub.services.ingest.decoding import read_batch
-from spanwatch_host.hub.store import entries, hours, nodes, reports, schema
+from spanwatch_host.hub.services.ingest.writer import EntryWriter
+from spanwatch_host.hub.store import hours, nodes, reports, schema
 from spanwatch_host.hub.store.database import Database, database_url
 from spanwatch_host.site.folder import Member
 from spanwatch_shared.detector.reports import State
@@ -35,7 +36,7 @@ def fill_site(site, size, database="sqlite"):
         settings.nodes = {name: Member(bridge_id(1 + at // 3, size), "") for at, name in enumerate(names)}
     with closing(Database(database_url(database, site.folder / "hub.db"))) as store:
         with store.writing() as connection:
-            writer = entries.EntryWriter()
+            writer = EntryWriter()
 
             def put(name, kind, run, batch):
                 writer.store(connection, [read_batch(name, kind, a_batch(run, batch))[0]], batch[-1].time)

@@ -22,7 +22,8 @@ from sqlalchemy import text
 
 from spanwatch_edge.config import Config
 from spanwatch_host.hub.services.ingest.decoding import read_batch
-from spanwatch_host.hub.store import entries, hours, nodes, reports, schema
+from spanwatch_host.hub.services.ingest.writer import EntryWriter
+from spanwatch_host.hub.store import hours, nodes, reports, schema
 from spanwatch_host.hub.store.database import Database, database_url
 from spanwatch_host.hub.store.runs import Runs
 from spanwatch_shared.protocol.captures import PIECE_VALUES, Cause, Piece, quantise, uplink_bytes
@@ -67,7 +68,7 @@ def put(store, writer, kind, batches, now):
 
 
 def report_bytes(store, found, count):
-    writer, rng, runs = entries.EntryWriter(), np.random.default_rng(1), {f"node-{at}": a_run() for at in range(count)}
+    writer, rng, runs = EntryWriter(), np.random.default_rng(1), {f"node-{at}": a_run() for at in range(count)}
     before, start = size(store), time.time() - 60 * MINUTES
     for minute in range(MINUTES):
         batches, now = [], start + 60 * minute
@@ -95,7 +96,7 @@ def sample_bytes(store, count=40):
             for at in range(0, length, rows)
         ]
         batch = [an_entry(seq, piece, model_id=MODEL_ID) for seq, piece in enumerate(pieces)]
-        put(store, entries.EntryWriter(), Kind.CAPTURES, [("node-0", a_run(), batch)], time.time())
+        put(store, EntryWriter(), Kind.CAPTURES, [("node-0", a_run(), batch)], time.time())
     return (size(store) - before) / count
 
 

@@ -14,11 +14,11 @@ from benchmarks.z24 import HEALTHY_STATES
 from spanwatch_host.hub.domain.mode_numbers import ModelMode, NodeModel, number_modes
 from spanwatch_host.hub.domain.structures import agreement, ratios
 from spanwatch_host.hub.domain.structures.joining import STEP_S, Windows, by_the_minute, join, track
+from spanwatch_host.hub.services.ingest.writer import EntryWriter
 from spanwatch_host.hub.services.structures.judging import StructureJudge
 from spanwatch_host.hub.services.structures.overview import overview
 from spanwatch_host.hub.store import nodes
 from spanwatch_host.hub.store.database import Database, database_url
-from spanwatch_host.hub.store.entries import EntryWriter
 from spanwatch_host.site.folder import Member
 from tests import deck
 from tests.host.hub.storing import NOW, pack, store, write

@@ -27,8 +27,10 @@ from spanwatch_host.hub.services.notifications import notifier
 notifier.GATHER_S, notifier.ALARM_SPACING_S, notifier.WARNING_SPACING_S = 0.5, 0, 0
 """
 IMPATIENT = """
-from spanwatch_host.hub.store import levels, nodes
-nodes.SILENT_AFTER_S = levels.SILENT_AFTER_S = levels.ALERT_AFTER_S = 5
+from spanwatch_host.hub.domain import nodes
+nodes.SILENT_AFTER_S = 5
+from spanwatch_host.hub.domain.alerts import conditions
+conditions.ALERT_AFTER_S = 5
 """
 BY = {"person": "Site engineer", "reason": "Seen."}
 LIVE = ("--stdin", "--channels", ",".join(CHANNELS), "--stall-s", 600)

@@ -1,10 +1,10 @@
 import time
 
 from spanwatch_host.hub.services.notifications import notifier, targets
-from spanwatch_host.hub.store import alerts, nodes
+from spanwatch_host.hub.store import nodes
 from spanwatch_host.site import enrolment
 from spanwatch_host.site.folder import Site
-from tests.host.hub.storing import ALARM, write
+from tests.host.hub.storing import ALARM, raise_alert, write
 from tests.services import wait_for
 from tests.web import WebServer
 
@@ -16,7 +16,7 @@ def test_the_heartbeat_stops_while_an_alarm_reaches_nobody(database, tmp_path, m
     enrolment.init_site(site, ["127.0.0.1"])
     targets.add(site, f"json://127.0.0.1:{webhook.port}/")
     write(database, nodes.mark_heard, ["pier"], time.time())
-    write(database, alerts.raise_alert, "pier", ALARM, time.time())
+    raise_alert(database, "pier", ALARM, time.time())
     sending = notifier.Notifier(site, database, lambda: True, dict)
     monkeypatch.setattr(sending, "_beat", beats.append)
     wait_for(lambda: sending.step() or sending.status().targets[0].failing)

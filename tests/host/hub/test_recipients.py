@@ -120,7 +120,7 @@ def test_what_an_earlier_release_told_is_not_told_again(office, release):
             key += " " + hashlib.sha256(b"(False, 'a@example.org')").hexdigest()[:8]
         office.alarm("pier", "B-12")
         with office.database.writing() as connection:
-            deliveries.record(connection, key, deliveries.owed(connection, key, time.time(), 3600), time.time())
+            deliveries.record(connection, key, deliveries.pending(connection, key, time.time(), 3600), time.time())
         office.run(steps=2)
         assert [address for address, _ in mail.mails] == ([] if release == "0.2.0" else ["b@example.org"])
         mail.mails.clear()

@@ -1,13 +1,53 @@
-"""A node, as pages, the API and reports show it."""
+"""A node: what is stored of it, and how pages, the API and reports show it."""
 
 import re
 from dataclasses import dataclass, fields
 from typing import Any
 
-from spanwatch_host.reporting.wording import STATES
+import msgspec
 
+from spanwatch_host.reporting.local_time import in_local
+from spanwatch_host.reporting.wording import STATES, kind_in_words
+from spanwatch_shared.detector.reports import State
+
+SILENT_AFTER_S = 180.0
+UNMEASURED_AFTER_S = 600.0
+"""Of reports without a measure that has a limit."""
 _CONCERN = list(STATES)
 _NUMBER = re.compile(r"\d+")
+
+
+class NodeVerdict(msgspec.Struct, gc=False):
+    state: State
+    time: float
+    score: float | None
+    reason: str
+    has_model: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class NodeContact:
+    """When a node was last heard, and what it last said."""
+
+    id: str
+    last_seen: float | None
+    heard_since: float | None
+    """Since when it has been heard. A silence starts this afresh only if there was a verdict before it."""
+    state: str | None
+    verdict_time: float | None
+    warming_since: float | None
+    missing_measures: tuple[tuple[str, float], ...] = ()
+    """Those that have a limit and have stopped arriving, each with the time at which it last did."""
+
+    @property
+    def missing_in_words(self) -> str:
+        return " ".join(
+            f"No report has given {measure} since {in_local(time)}, so its limit watches nothing."
+            for measure, time in self.missing_measures
+        )
+
+    def is_current(self, now: float) -> bool:
+        return (self.verdict_time or 0) > now - SILENT_AFTER_S
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,3 +93,31 @@ def by_name(node: Node) -> list[str]:
 def by_concern(node: Node) -> tuple[object, ...]:
     """Sort the worst first."""
     return not node.in_alarm, not node.needs_attention, _CONCERN.index(node.state), *by_name(node)
+
+
+def shown_state(contact: NodeContact, now: float, *, is_online: bool, is_revoked: bool) -> str:
+    """Give a node's state. It is `healthy` only by a recent verdict, and with every measure that has a limit."""
+    if not is_online:
+        return "revoked" if is_revoked else "silent"
+    if contact.state is None or not contact.is_current(now):
+        return "warming_up" if (contact.heard_since or 0) > now - SILENT_AFTER_S else "no_verdict"
+    return "no_verdict" if contact.state == State.HEALTHY and contact.missing_measures else contact.state
+
+
+def explain_state(contact: NodeContact, state: str, reason: str, alarm: NodeVerdict | None) -> str:
+    """Say why a node is in its state. `reason` is that of its newest verdict, and `alarm` the one that stands."""
+    said = reason if state == contact.state and state != State.HEALTHY else ""
+    if alarm and state not in ("alarm", "revoked"):
+        return f"Its last verdict, at {in_local(alarm.time)}, was alarm. {alarm.reason} {said}".strip()
+    if state == "silent" and contact.last_seen is None:
+        return "It is enrolled, but has never been heard."
+    if state == "no_verdict" and contact.missing_measures:
+        return contact.missing_in_words
+    return said or STATES[state].meaning
+
+
+def explain_open_alert(state: str, kind: str, occurred: float, *, is_alarm: bool) -> str:
+    """Name a node's gravest open alert, where its state does not account for it."""
+    if (is_alarm and state != "alarm") or state in ("healthy", "warming_up", "revoked"):
+        return f"The {kind_in_words(kind)} alert of {in_local(occurred)} is still open."
+    return ""

@@ -11,9 +11,10 @@ from sqlalchemy import select
 from sqlalchemy.exc import SQLAlchemyError
 
 from spanwatch_host.hub.services import upkeep
+from spanwatch_host.hub.services.alerts.reconciler import reconcile
 from spanwatch_host.hub.services.running import Services
 from spanwatch_host.hub.services.structures.judging import StructureJudge
-from spanwatch_host.hub.store import hours, levels, modes, reports, retention, signals
+from spanwatch_host.hub.store import hours, modes, reports, retention, signals
 from spanwatch_host.hub.store.schema import nodes
 from spanwatch_shared.protocol.link import Broker
 
@@ -38,11 +39,11 @@ class BackgroundJobs:
         self._database = hub.database
         self._check_certificate = partial(upkeep.check_certificate, hub.site, hub.database, broker, on_renewal)
         self._keep_days = keep_days
+        self._started = time.time()
         self._stopping = threading.Event()
 
     def watch(self) -> None:
-        found_by = time.monotonic() + levels.ALERT_AFTER_S  # Nodes need time to find a hub that was down.
-        self._repeat([_Task(self._hub.notifier.step, 0), _Task(self._watch_nodes, 5, found_by)], SQLAlchemyError)
+        self._repeat([_Task(self._reconcile, 2), _Task(self._hub.notifier.step, 0)], SQLAlchemyError)
 
     def judge(self) -> None:
         judge = StructureJudge(self._database)
@@ -86,11 +87,10 @@ class BackgroundJobs:
                     task.failing = True
                 task.due = time.monotonic() + (min(task.every_s, 60) if task.failing else task.every_s)
 
-    def _watch_nodes(self) -> None:
+    def _reconcile(self) -> None:
         if not self._hub.ingest.claimant.gave_way:
             with self._database.writing() as connection:
-                levels.raise_for_silent(connection, time.time())
-                levels.raise_for_overdue(connection, time.time())
+                reconcile(connection, time.time(), self._started)
 
     def _pack_old_pieces(self) -> int:
         with self._database.writing() as connection:

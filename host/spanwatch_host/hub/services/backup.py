@@ -14,6 +14,7 @@ from pathlib import Path
 
 from sqlalchemy import URL, Connection, create_engine, func, select, text
 
+from spanwatch_host.hub.store import episodes
 from spanwatch_host.hub.store.database import Database, database_url
 from spanwatch_host.hub.store.schema import metadata
 from spanwatch_host.site import mosquitto
@@ -64,8 +65,9 @@ def restore(backup: Path, site: Site, database: str = "") -> None:
         draft = Site(Path(scratch))
         _unpack(backup, draft.folder)
         settings, store = draft.settings(), draft.folder / _STORE
+        with closing(Database(database_url("", store))) as restored, restored.writing() as connection:
+            episodes.doubt_standing(connection)
         if (url := database_url(database, store)) != database_url("", store):
-            Database(database_url("", store)).close()
             _copy_store(database_url("", store), url)
             store.unlink()
         settings.database, settings.restore_id = database, secrets.token_hex(8)

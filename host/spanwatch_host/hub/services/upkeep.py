@@ -11,7 +11,7 @@ from itertools import pairwise
 
 from sqlalchemy import func, select
 
-from spanwatch_host.hub.store import alerts
+from spanwatch_host.hub.services.alerts import facts
 from spanwatch_host.hub.store.database import Database, upsert
 from spanwatch_host.hub.store.schema import disk_space, nodes
 from spanwatch_host.site import certificates, enrolment, mosquitto
@@ -58,7 +58,7 @@ def check_certificate(
                 "Give the broker a new one, such as the site's server.crt, and restart it."
             )
     with database.writing() as connection:
-        alerts.follow(connection, HUB, "certificate", problem, "The certificate has been renewed.", now)
+        facts.follow(connection, HUB, "certificate", problem, now)
 
 
 def check_disk(site: Site, database: Database, now: float) -> None:
@@ -78,4 +78,4 @@ def check_disk(site: Site, database: Database, now: float) -> None:
     if not DISK_DAYS < free / daily < 1.5 * DISK_DAYS:  # In between, an alert would come and go.
         problem = message if free / daily <= DISK_DAYS else ""
         with database.writing() as connection:
-            alerts.follow(connection, HUB, "disk", problem, "The disk has room again.", now)
+            facts.follow(connection, HUB, "disk", problem, now)

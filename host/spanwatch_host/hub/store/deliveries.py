@@ -1,50 +1,51 @@
 """Which target has been told of which alert."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, case, func, select
 
+from spanwatch_host.hub.domain.alerts.records import PendingNotification
 from spanwatch_host.hub.store.alerts import MESSAGE
 from spanwatch_host.hub.store.database import upsert
-from spanwatch_host.hub.store.schema import alerts, deliveries, nodes
+from spanwatch_host.hub.store.schema import alert_log, alerts, deliveries, nodes
+from spanwatch_shared.calendar_units import DAY_S
+
+_OWED_FOR_S = 30 * DAY_S
+"""A closed alarm is no longer sent to a target that has failed for this long."""
+_LAST_PERSON = (
+    select(alert_log.c.person).where(alert_log.c.alert == alerts.c.id).order_by(alert_log.c.id.desc()).limit(1)
+)
 
 
-class Owed(NamedTuple):
-    """An alert as a message needs it. One that the store could not take has no id."""
+def pending(
+    connection: Connection, target: str, now: float, repeat_s: float, added: float = 0.0
+) -> list[PendingNotification]:
+    """List what a target is owed.
 
-    id: int | None
-    node: str
-    structure: str
-    kind: str
-    severity: str
-    message: str
-    last_occurred: float
-    notice: int = 1
-    times_raised: int = 1
-    is_repeat: bool = False
-
-
-def owed(connection: Connection, target: str, now: float, repeat_s: float) -> list[Owed]:
-    """Open alerts that nobody has taken up: those that are news to `target`, and those due to be repeated.
-
-    An alarm is repeated regardless, and a warning only if it has been raised again.
+    That is each open alert that nobody has taken up, if it is news to the target or due to be repeated: an alarm
+    regardless, and a warning only if it has been raised again. And it is each alarm since the target was `added` that
+    it has not been told of, whatever people have done about it meanwhile.
     """
-    is_news = func.coalesce(deliveries.c.notice, 0) < alerts.c.notice
+    told = func.coalesce(deliveries.c.notice, 0)
+    is_news = told < alerts.c.notice
+    is_open = alerts.c.closed.is_(None)
+    is_untaken = is_open & alerts.c.acknowledged.is_(None) & (func.coalesce(alerts.c.shelved_until, 0) <= now)
     is_pressing = (alerts.c.severity == "alarm") | (deliveries.c.times_raised < alerts.c.times_raised)
+    is_due_again = is_pressing & (func.abs(now - deliveries.c.sent) >= repeat_s)
+    is_untold_alarm = (told < alerts.c.alarm_notice) & (alerts.c.last_raised >= added)
     query = (
-        select(alerts, nodes.c.structure, (~is_news).label("is_repeat"), MESSAGE.label("whole"))
-        .join(nodes)
+        select(alerts.c.id, alerts.c.node, nodes.c.structure, alerts.c.kind, alerts.c.severity, MESSAGE)
+        .add_columns(alerts.c.last_occurred, alerts.c.notice, alerts.c.times_raised, ~is_news)
+        .add_columns(case((is_untaken, ""), else_=_LAST_PERSON.scalar_subquery()))
+        .select_from(alerts.join(nodes))
         .outerjoin(deliveries, (deliveries.c.alert == alerts.c.id) & (deliveries.c.target == target))
-        .where(alerts.c.closed.is_(None), alerts.c.acknowledged.is_(None))
-        .where(func.coalesce(alerts.c.shelved_until, 0) <= now)
-        .where(is_news | (is_pressing & (func.abs(now - deliveries.c.sent) >= repeat_s)))
+        .where(is_open | (alerts.c.closed > now - _OWED_FOR_S))
+        .where((is_untaken & (is_news | is_due_again)) | is_untold_alarm)
     )
-    names = ["whole" if name == "message" else name for name in Owed._fields]
-    return [Owed(*(row[name] for name in names)) for row in connection.execute(query).mappings()]
+    return [PendingNotification(*row) for row in connection.execute(query)]
 
 
-def record(connection: Connection, target: str, delivered: Sequence[Owed], now: float) -> None:
+def record(connection: Connection, target: str, delivered: Sequence[PendingNotification], now: float) -> None:
     adding = upsert(connection, deliveries)
     news = {name: adding.excluded[name] for name in ("notice", "times_raised", "sent")}
     rows = [

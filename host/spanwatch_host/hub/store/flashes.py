@@ -5,13 +5,12 @@ from collections.abc import Sequence
 import msgspec
 from sqlalchemy import ColumnElement, Connection, bindparam, func, insert, select, update
 
-from spanwatch_host.hub.store.alerts import raise_alert
 from spanwatch_host.hub.store.database import storable
 from spanwatch_host.hub.store.nodes import is_online
 from spanwatch_host.hub.store.schema import flashes, nodes, rollouts
 from spanwatch_host.site.flashes import Flash, FlashState
 from spanwatch_shared.errors import InputError
-from spanwatch_shared.protocol.messages import Alert, FlashOrder, FlashResult, Severity, to_json
+from spanwatch_shared.protocol.messages import FlashOrder, FlashResult, to_json
 
 _PENDING = flashes.c.state.in_([state.value for state in FlashState if state.pending])
 _LAST_THAT_COUNTS = (
@@ -58,29 +57,29 @@ def mark_offered(connection: Connection, order: FlashOrder) -> None:
     connection.execute(update(flashes).where(this, _PENDING).values(state=FlashState.OFFERED.value))
 
 
-def record_result(connection: Connection, node: str, result: FlashResult, now: float) -> None:
-    """A cancelled flash can still succeed, if the node had it already; the record then says so."""
+def record_result(connection: Connection, node: str, result: FlashResult, now: float) -> bool:
+    """Note a node's answer, and say whether it is news of a failure. A cancelled flash can still succeed."""
     state, reason = FlashState.DONE if result.ok else FlashState.FAILED, storable(result.reason)
     this = (flashes.c.node == node) & (flashes.c.counter == result.counter)
     unanswered = _PENDING | (flashes.c.state == FlashState.CANCELLED.value) if result.ok else _PENDING
     answering = update(flashes).where(this, unanswered).values(state=state.value, reason=reason, finished=now)
     rollout = connection.scalar(answering.returning(flashes.c.rollout))
     if rollout is None or result.ok:
-        return
-    raise_alert(connection, node, Alert("flash", Severity.WARNING, f"A flash failed. {reason}"), now)
+        return False
     siblings = flashes.c.rollout == rollout
     if not connection.scalar(select(func.count()).where(siblings, flashes.c.state == FlashState.DONE.value)):
         _cancel(connection, siblings, f"Not tried, because it failed on {node}.", now)
+    return True
 
 
-def offer_again_if_lost(connection: Connection, node: str, counter: int, now: float) -> None:
-    """A node whose `counter` is below that of a flash that it took has had an old state folder put back."""
+def offer_again_if_lost(connection: Connection, node: str, counter: int) -> bool:
+    """Offer a flash again to a node whose `counter` has fallen below it, and say whether it has."""
     last = connection.execute(_LAST_THAT_COUNTS, {"of": node}).first()
     if last is not None and last.state == FlashState.DONE and counter < last.counter and last.created >= last.enrolled:
         this = (flashes.c.node == node) & (flashes.c.counter == last.counter)
         connection.execute(update(flashes).where(this).values(state=FlashState.WAITING.value, finished=None))
-        message = "The node has lost its last flash, as when an old image of its card is put back. It is flashed again."
-        raise_alert(connection, node, Alert("model", Severity.WARNING, message), now)
+        return True
+    return False
 
 
 def of_rollout(connection: Connection, rollout: int, now: float) -> list[Flash]:

@@ -4,20 +4,30 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 import msgspec
-from sqlalchemy import ColumnElement, Connection, Select, bindparam, case, func, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, case, func, select, update
 
-from spanwatch_host.hub.domain.nodes import Node, by_concern
+from spanwatch_host.hub.domain.alerts.episodes import Place
+from spanwatch_host.hub.domain.nodes import (
+    SILENT_AFTER_S,
+    UNMEASURED_AFTER_S,
+    Node,
+    NodeContact,
+    NodeVerdict,
+    by_concern,
+    explain_open_alert,
+    explain_state,
+    shown_state,
+)
 from spanwatch_host.hub.store.alerts import OPEN_BY_NODE
 from spanwatch_host.hub.store.database import storable, upsert
-from spanwatch_host.hub.store.schema import alerts, flashes, history, nodes, refusals
-from spanwatch_host.hub.store.verdicts import NodeVerdict
-from spanwatch_host.reporting.local_time import in_local
-from spanwatch_host.reporting.wording import STATES, kind_in_words, states_in_words
+from spanwatch_host.hub.store.maintenance import in_maintenance
+from spanwatch_host.hub.store.schema import alerts, flashes, limits, nodes, refusals
+from spanwatch_host.reporting.wording import states_in_words
 from spanwatch_host.site.folder import Member
+from spanwatch_shared.detector.reports import State
 from spanwatch_shared.protocol.messages import Status
 from spanwatch_shared.protocol.topics import HUB
 
-SILENT_AFTER_S = 180.0
 _GRAVEST_ALERT = (
     select(alerts.c.id)
     .where(alerts.c.node == nodes.c.id, alerts.c.closed.is_(None))
@@ -25,6 +35,16 @@ _GRAVEST_ALERT = (
     .limit(1)
     .scalar_subquery()
     .correlate(nodes)
+)
+_NEWEST_VERDICT = select(*nodes.c["era", "run_number", "run", "seq", "state"]).where(nodes.c.id == bindparam("of"))
+_CONTACTS = select(*nodes.c["id", "last_seen", "heard_since", "state", "verdict_time", "warming_since"]).where(
+    ~nodes.c.revoked, nodes.c.id != HUB
+)
+_MISSING = (
+    select(*limits.c["node", "measure", "measured"])
+    .join(nodes)
+    .where(limits.c.measured < nodes.c.verdict_time - UNMEASURED_AFTER_S)
+    .order_by(limits.c.measure)
 )
 _GRAVEST = alerts.alias("gravest")
 
@@ -37,6 +57,8 @@ def mark_heard(connection: Connection, names: Collection[str], now: float) -> No
     if names:
         adding = upsert(connection, nodes)
         goes_on = nodes.c.last_seen > adding.excluded.last_seen - SILENT_AFTER_S
+        # Seconds of power between silences, with never a verdict, are one long spell of being heard.
+        goes_on |= func.coalesce(nodes.c.verdict_time, 0) < nodes.c.heard_since
         since = case((goes_on, nodes.c.heard_since), else_=adding.excluded.heard_since)
         heard = {"last_seen": adding.excluded.last_seen, "online": adding.excluded.online, "heard_since": since}
         rows = [{"id": name, "last_seen": now, "online": True, "heard_since": now} for name in names]
@@ -86,10 +108,24 @@ def is_known(connection: Connection, node: str) -> bool:
     return connection.scalar(select(nodes.c.id).where(nodes.c.id == node)) is not None
 
 
-def in_maintenance(now: float) -> Select[*tuple[Any, ...]]:
-    """Each such `node`, and its `maintenance_until`."""
-    running = (history.c.action == "maintenance") & (history.c.since <= now) & (history.c.until > now)
-    return select(history.c.node, func.max(history.c.until).label("maintenance_until")).where(running).group_by("node")
+def structures_of(connection: Connection) -> dict[str, str]:
+    return {row.id: row.structure for row in connection.execute(select(nodes.c.id, nodes.c.structure))}
+
+
+def add_hub(connection: Connection) -> None:
+    """Make the row that the hub's alerts about itself are on."""
+    connection.execute(upsert(connection, nodes).values(id=HUB).on_conflict_do_nothing())
+
+
+def newest_verdict(connection: Connection, node: str) -> tuple[Place, State | None]:
+    *place, state = connection.execute(_NEWEST_VERDICT, {"of": node}).one()
+    return tuple(place), State(state) if state else None
+
+
+def contacts(connection: Connection) -> list[NodeContact]:
+    """List every node that is in service."""
+    missing = _missing_measures(connection)
+    return [_contact(row, missing) for row in connection.execute(_CONTACTS)]
 
 
 def list_nodes(
@@ -109,24 +145,38 @@ def list_nodes(
         query = query.where(nodes.c.id == only)
     if structure is not None:
         query = query.where(nodes.c.structure == storable(structure))
-    return sorted((_describe(row, now) for row in connection.execute(query).all()), key=by_concern)
+    missing = _missing_measures(connection)
+    return sorted(
+        (_describe(row, _contact(row, missing), now) for row in connection.execute(query).all()), key=by_concern
+    )
 
 
-def _describe(row: Any, now: float) -> Node:
-    is_current = row.heard and (row.verdict_time or 0) > now - SILENT_AFTER_S
-    if is_current:
-        state = row.state
-    elif row.heard:
-        state = "warming_up" if (row.heard_since or 0) > now - SILENT_AFTER_S else "no_verdict"
-    else:
-        state = "revoked" if row.revoked else "silent"
+def _missing_measures(connection: Connection) -> dict[str, list[tuple[str, float]]]:
+    missing: dict[str, list[tuple[str, float]]] = {}
+    for node, measure, measured in connection.execute(_MISSING):
+        missing.setdefault(node, []).append((measure, measured))
+    return missing
+
+
+def _contact(row: Any, missing: Mapping[str, list[tuple[str, float]]]) -> NodeContact:
+    absent = tuple(missing.get(row.id, ()))
+    return NodeContact(row.id, row.last_seen, row.heard_since, row.state, row.verdict_time, row.warming_since, absent)
+
+
+def _describe(row: Any, contact: NodeContact, now: float) -> Node:
+    is_current = row.heard and contact.is_current(now)
+    state = shown_state(contact, now, is_online=row.heard, is_revoked=row.revoked)
+    alarm = msgspec.json.decode(row.alarm, type=NodeVerdict) if row.alarm else None
+    why = explain_state(contact, state, row.reason if is_current else "", alarm)
+    if row.kind and not (alarm and state not in ("alarm", "revoked")):
+        why = f"{why} {explain_open_alert(state, row.kind, row.last_occurred, is_alarm=bool(row.open_alarms))}".strip()
     return Node(
         id=row.id,
         structure=row.structure,
         online=bool(row.heard),
         state=state,
         score=row.score if is_current else None,
-        why=states_in_words(storable(_why(row, state, is_current), 400)),
+        why=states_in_words(storable(why, 400)),
         last_state=row.state,
         verdict_time=row.verdict_time,
         in_alarm=bool(row.open_alarms or (row.alarm and not row.revoked)),
@@ -140,16 +190,3 @@ def _describe(row: Any, now: float) -> Node:
         span=row.span,
         status=msgspec.json.decode(row.status),
     )
-
-
-def _why(row: Any, state: str, is_current: bool) -> str:
-    said = row.reason if is_current and state != "healthy" else ""
-    if row.alarm and state not in ("alarm", "revoked"):
-        alarm = NodeVerdict.stored(row.alarm)
-        return f"Its last verdict, at {in_local(alarm.time)}, was alarm. {alarm.reason} {said}".strip()
-    if state == "silent" and row.last_seen is None:
-        said = "It is enrolled, but has never been heard."
-    said = said or STATES[state].meaning
-    if row.kind and ((row.open_alarms and state != "alarm") or state in ("healthy", "warming_up", "revoked")):
-        return f"{said} The {kind_in_words(row.kind)} alert of {in_local(row.last_occurred)} is still open.".strip()
-    return said

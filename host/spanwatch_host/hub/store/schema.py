@@ -62,8 +62,6 @@ nodes = Table(
     _required("run_number", BigInteger, default=0),
     _required("run", Integer, default=0),
     _required("seq", BigInteger, default=0),
-    # The `last_seen` whose silence has had its alert.
-    Column("silence_noted", Double),
     _required("reason", Text, server_default=""),
     # When the newest verdict was made.
     Column("verdict_time", Double),
@@ -169,12 +167,35 @@ alerts = Table(
     # When it first and last happened at the node. `opened` and `last_raised` are when the hub learnt of that.
     _required("occurred", Double, server_default="0"),
     _required("last_occurred", Double, server_default="0"),
-    # The score or peak that people were told of.
+    # The score or peak that its message is of.
     _required("magnitude", Double, server_default="0"),
     # What the structure's nodes say of it together. It is shown after the message.
     _required("context", Text, server_default=""),
+    # Of the episode that people were last told of. While it is shelved, `magnitude` can rise past this.
+    _required("side", Text, server_default=""),
+    _required("told_magnitude", Double, server_default="0"),
+    # The last `notice` of an alarm, which reaches every target whatever people have done about it meanwhile.
+    _required("alarm_notice", Integer, server_default="0"),
     Index("alerts_by_node", "node", "kind", "closed"),
     Index("alerts_by_closing", "closed"),
+)
+
+# Each unbroken holding of a condition, as an `Episode`. Its `bounds` are JSON.
+episodes = Table(
+    "episodes",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    _required("node", Text, ForeignKey("nodes.id")),
+    *(_required(name, Text) for name in ("kind", "side", "severity", "message", "bounds")),
+    *(_required(name, Double) for name in ("magnitude", "started", "peak_time", "last_time")),
+    Column("ended", Double),
+    Column("told_magnitude", Double),
+    *(_required(name, Boolean) for name in ("is_moment", "is_due", "is_doubtful")),
+    Column("alert", Integer, ForeignKey("alerts.id")),
+    Index("episodes_by_condition", "node", "kind", "side"),
+    Index("episodes_by_ending", "ended"),
+    Index("episodes_by_alert", "alert"),
+    Index("episodes_due", "is_due"),
 )
 
 # The further nodes of a structure whose alarm has been counted into its one alert.
@@ -192,6 +213,8 @@ limits = Table(
     Column("node", Text, ForeignKey("nodes.id"), primary_key=True),
     Column("measure", Text, primary_key=True),
     _required("rule", Text),
+    # When a report last had its measure or, until one has, when it was set.
+    _required("measured", Double, server_default="0"),
 )
 
 # What a structure's nodes last said together, and what has been learnt of them: a `Finding` and a `Learnt`, as JSON.

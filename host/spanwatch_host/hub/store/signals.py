@@ -11,12 +11,10 @@ import msgspec
 import numpy as np
 from sqlalchemy import Connection, Engine, Integer, bindparam, cast, func, select, update
 
-from spanwatch_host.hub.store.alerts import raise_alert
 from spanwatch_host.hub.store.database import upsert
 from spanwatch_host.hub.store.packing import pack_piece, unpack_piece
 from spanwatch_host.hub.store.schema import history, pieces
 from spanwatch_shared.protocol.captures import STEPS_ACROSS, Cause, Piece
-from spanwatch_shared.protocol.messages import Alert, Severity
 
 UNORDERED_BYTES_AT_ONCE, UNORDERED_BYTES_PER_DAY = 200_000_000, 100_000_000
 """Of one node's raw signal that no open order asks for: above a full outbox, and a day of the widest waveforms."""
@@ -43,8 +41,11 @@ _ALLOWANCES: WeakKeyDictionary[Engine, defaultdict[str, _SignalBudget]] = WeakKe
 """By store and node, since the hub started. The store's one writer at a time guards them."""
 
 
-def store_piece(connection: Connection, row: dict[str, Any], piece: Piece, channels: list[str]) -> None:
-    """`row` holds the columns that every entry has. Past its node's allowance, an unordered piece is dropped."""
+def store_piece(connection: Connection, row: dict[str, Any], piece: Piece, channels: list[str]) -> bool:
+    """Store a piece, whose `row` holds the columns that every entry has.
+
+    Past its node's allowance, an unordered piece is dropped. Once an hour the result then says so.
+    """
     node, now = row["node"], row["received"]
     allowance = _ALLOWANCES.setdefault(connection.engine, defaultdict(_SignalBudget))[node]
     regained = max(0.0, now - allowance.checked) * UNORDERED_BYTES_PER_DAY / 86400
@@ -52,14 +53,9 @@ def store_piece(connection: Connection, row: dict[str, Any], piece: Piece, chann
     order = {"order": piece.order, "of": node} if 0 < piece.order < 2**31 else None
     ordered = order and connection.scalar(_WANTED_MINUTES, order)
     if not ordered and allowance.used_bytes >= UNORDERED_BYTES_AT_ONCE:
-        if abs(now - allowance.told) >= 3600:
+        if is_untold := abs(now - allowance.told) >= 3600:
             allowance.told = now
-            message = (
-                f"The node sends over {UNORDERED_BYTES_PER_DAY / 1e6:g} MB a day of raw signal that nobody ordered, "
-                "and the hub is dropping the excess. Lower its sample_mb_per_day."
-            )
-            raise_alert(connection, node, Alert("raw_signal", Severity.WARNING, message), now)
-        return
+        return bool(is_untold)
     seconds = len(piece.samples()) / piece.rate_hz
     row = row | {"time": row["time"] - piece.age_s, "uptime_s": row["uptime_s"] - piece.age_s, "seconds": seconds}
     row |= {"cause": piece.cause.value, "capture": piece.capture % _NUMBERS, "alarmed": piece.alarmed}
@@ -73,6 +69,7 @@ def store_piece(connection: Connection, row: dict[str, Any], piece: Piece, chann
         connection.execute(_RECEIVE, {**order, "seconds": seconds})
     if is_new and not ordered:
         allowance.used_bytes += sent_bytes
+    return False
 
 
 def list_captures(connection: Connection, node: str, causes: Collection[Cause] = tuple(Cause)) -> list[dict[str, Any]]:

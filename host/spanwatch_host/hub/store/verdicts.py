@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 from sqlalchemy import Boolean, Connection, Double, Text, bindparam, case, func, tuple_, update
 
+from spanwatch_host.hub.domain.nodes import NodeVerdict
 from spanwatch_host.hub.store.database import execute_many, storable
 from spanwatch_host.hub.store.runs import KnownRun
 from spanwatch_host.hub.store.schema import nodes
@@ -27,18 +28,6 @@ _ADVANCE = (
         ),
     )
 )
-
-
-class NodeVerdict(msgspec.Struct, gc=False):
-    state: State
-    time: float
-    score: float | None
-    reason: str
-    has_model: bool = True
-
-    @classmethod
-    def stored(cls, text: str) -> "NodeVerdict":
-        return msgspec.json.decode(text, type=cls)
 
 
 def newest_of(node: str, run: KnownRun, verdicts: Mapping[int, NodeVerdict]) -> dict[str, Any]:

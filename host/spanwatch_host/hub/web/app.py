@@ -13,9 +13,9 @@ from starlette.requests import ClientDisconnect
 from starlette.staticfiles import StaticFiles
 
 from spanwatch_host.hub.domain.sizes import TooLargeError
+from spanwatch_host.hub.services.alerts.handling import ChangedMeanwhileError
 from spanwatch_host.hub.services.people.attempts import TooManyAttemptsError
 from spanwatch_host.hub.services.running import Services
-from spanwatch_host.hub.store.alerts import ChangedMeanwhileError
 from spanwatch_host.hub.web import rendering
 from spanwatch_host.hub.web.api import administration, alerts, nodes, operation, signals
 from spanwatch_host.hub.web.api import commissioning as commissioning_api

@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from spanwatch_host.hub.services.ingest.decoding import MALFORMED, read_batch, read_message
+from spanwatch_host.hub.services.ingest.writer import EntryWriter
 from spanwatch_host.hub.store import entries, nodes, reports, signals
 from spanwatch_shared.detector.reports import Report
 from spanwatch_shared.protocol.captures import Cause, Piece, quantise
@@ -55,8 +56,8 @@ def stored_bodies(database, node, kind):
         return [msgspec.convert(each, Alert) for each in write(database, entries.latest_alerts, node, None)]
     with database.reading() as connection:
         captures = signals.list_captures(connection, node)
-        assert all(datetime.fromtimestamp(each["end"], UTC).year >= 1969 for each in captures)
-        rows = [row for each in captures for row in signals.read_pieces(connection, node, each["id"], -1, 9)]
+        assert all(datetime.fromtimestamp(each.end, UTC).year >= 1969 for each in captures)
+        rows = [row for each in captures for row in signals.read_pieces(connection, node, each.id, -1, 9)]
     return [msgspec.json.decode(row["piece"], type=Piece) for row in rows]
 
 
@@ -79,7 +80,7 @@ def test_a_spoiled_batch_is_refused_or_stored_and_read_back_the_same(database, c
     batch, bad = found
     assert decode(Ack, encode(Ack(batch.run.id, NOW, rejected=[seq for seq in bad if seq is not None])))
     write(database, nodes.mark_heard, [node], NOW)
-    write(database, entries.EntryWriter().store, [batch], NOW)
+    write(database, EntryWriter().store, [batch], NOW)
     pack(database)
     if kind is not Kind.RESULTS:
         assert stored_bodies(database, node, kind) == [each.body for each in batch.entries]
@@ -105,8 +106,8 @@ def test_a_good_status_and_fetch_are_taken():
 def test_a_spoiled_status_is_refused_or_stored(database, payload):
     if (status := taken(read_message, Status, payload)) and status.version:
         write(database, nodes.store_statuses, {"pier": status})
-        write(database, entries.EntryWriter().note_status, "pier", status, NOW)
-        assert msgspec.convert(write(database, nodes.list_nodes, NOW)[0]["status"], Status) == status
+        write(database, EntryWriter().note_status, "pier", status, NOW)
+        assert msgspec.convert(write(database, nodes.list_nodes, NOW)[0].status, Status) == status
 
 
 @fuzz

@@ -119,4 +119,4 @@ def test_a_kill_at_any_stage_of_upgrading_a_store_loses_nothing(url):
             assert [bytes(row["piece"]) for row in found] == [to_json(piece)] * 2
             assert sizes(database)[1] == (4096 if statement.startswith("DELETE") else 6000)
             [node] = write(database, nodes.list_nodes, NOW)
-            assert (node["state"], node["in_alarm"], node["why"]) == ("alarm", True, "Mode 1 fell.")
+            assert (node.state, node.in_alarm, node.why) == ("alarm", True, "Mode 1 fell.")

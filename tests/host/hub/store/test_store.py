@@ -10,9 +10,12 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
+from spanwatch_host.hub.domain.alerts.records import Action, Handling
+from spanwatch_host.hub.services.alerts import handling
 from spanwatch_host.hub.services.ingest.decoding import MALFORMED, read_batch
+from spanwatch_host.hub.services.ingest.writer import EntryWriter
 from spanwatch_host.hub.store import alerts, entries, flashes, nodes, reports, schema
-from spanwatch_host.hub.store.alerts import Action, AlertFilter, Handling
+from spanwatch_host.hub.store.alerts import AlertFilter
 from spanwatch_host.hub.store.database import Database
 from spanwatch_host.hub.web.api.downloads import reports_csv
 from spanwatch_host.site.flashes import to_offer
@@ -45,7 +48,7 @@ def test_a_newer_database_is_refused(url, database):
 
 def test_reports_are_stored_once_in_the_nodes_order_whatever_the_clock_and_arrival(database, monkeypatch):
     monkeypatch.setattr(reports, "BLOCK_SEQS", 3)
-    runs, rng, writer = [a_run(1), a_run(2), a_run(10)], random.Random(0), entries.EntryWriter()
+    runs, rng, writer = [a_run(1), a_run(2), a_run(10)], random.Random(0), EntryWriter()
     sent = [
         (run, an_entry(seq, a_report(6 * i + seq), time=rng.uniform(0, NOW)))
         for i, run in enumerate(runs)
@@ -58,11 +61,11 @@ def test_reports_are_stored_once_in_the_nodes_order_whatever_the_clock_and_arriv
     store(database, a_run(1, install="cc"), [an_entry(1, a_report(19, State.WATCH), time=NOW)])
     store(database, runs[2], [sent[-1][1]])
     assert [float(row["end_s"]) / 60 for row in rows(database)] == list(range(1, 20))
-    assert write(database, nodes.list_nodes, NOW)[0]["state"] == "watch"
+    assert write(database, nodes.list_nodes, NOW)[0].state == "watch"
 
 
 def test_unsynchronised_entries_of_a_boot_are_retimed_once_its_clock_is_set(database):
-    first, second, other_boot, writer = a_run(2), a_run(3), a_run(1, boot="ee"), entries.EntryWriter()
+    first, second, other_boot, writer = a_run(2), a_run(3), a_run(1, boot="ee"), EntryWriter()
     for run, seq in ((other_boot, 1), (first, 1)):
         store(database, run, [an_entry(seq, a_report(), time=5, clock=ClockQuality.UNSYNCED)], writer=writer)
     pack(database)
@@ -77,11 +80,11 @@ def test_only_a_person_closes_an_alert_and_a_repeat_does_not_reopen_it(database)
     batch = [an_entry(1, ALARM), an_entry(2, healthy), an_entry(3, ALARM), an_entry(4, healthy)]
     store(database, run, batch * 2, Kind.ALERTS)
     [alert] = write(database, alerts.list_alerts, NOW)
-    assert (alert["kind"], alert["times_raised"]) == ("damage", 2)
-    assert write(database, nodes.list_nodes, NOW)[0]["open_alarms"] == 1
+    assert (alert.kind, alert.times_raised) == ("damage", 2)
+    assert write(database, nodes.list_nodes, NOW)[0].open_alarms == 1
     with pytest.raises(InputError, match="name and a reason"):
-        write(database, alerts.handle, [alert["id"]], Action.CLOSE, Handling("inspector", " "), NOW)
-    write(database, alerts.handle, [alert["id"]], Action.CLOSE, Handling("inspector", "Bearing replaced."), NOW)
+        write(database, handling.handle, [alert.id], Action.CLOSE, Handling("inspector", " "), NOW)
+    write(database, handling.handle, [alert.id], Action.CLOSE, Handling("inspector", "Bearing replaced."), NOW)
     store(database, run, batch, Kind.ALERTS)
     assert write(database, alerts.list_alerts, NOW) == []
     assert (
@@ -98,15 +101,15 @@ def test_a_nodes_text_stays_text(database):
     text = "=cmd(\x00'\x1b; DROP TABLE nodes"
     store(database, a_run(), [an_entry(1, a_report(reason="=1+1"), channels=["\x00", "y"])])
     store(database, a_run(), [an_entry(1, Alert(text, Severity.WARNING, text))], Kind.ALERTS)
-    assert rows(database)[0]["reason"] == "'=1+1"
-    assert write(database, alerts.list_alerts, NOW)[0]["message"] == "=cmd( ' ; DROP TABLE nodes"
+    assert rows(database)[0].reason == "'=1+1"
+    assert write(database, alerts.list_alerts, NOW)[0].message == "=cmd( ' ; DROP TABLE nodes"
 
 
 @pytest.mark.parametrize(("kind", "body"), [(Kind.REPORTS, a_report(reason="why")), (Kind.ALERTS, ALARM)])
 def test_whatever_passes_the_decoder_can_be_stored_and_read_back(database, kind, body):
     """One batch that the database refused would hold up every other node's in its transaction."""
     good = a_batch(a_run(), [an_entry(1, body)]).replace(b'"body":{', b'"body":{"new":["field",1],')
-    rng, writer, stored = random.Random(0), entries.EntryWriter(), 0
+    rng, writer, stored = random.Random(0), EntryWriter(), 0
     write(database, nodes.mark_heard, ["pier"], NOW)
     for seq in range(2000):
         payload, at = good.replace(b'"seq":1', b'"seq":%d' % seq), rng.randrange(len(good))
@@ -130,7 +133,7 @@ def test_an_unheard_node_is_never_healthy(database):
     write(database, nodes.store_statuses, {"pier": Status(True, "0.1.0", engine="numpy")})
 
     def states(now):
-        return [(node["id"], node["state"]) for node in write(database, nodes.list_nodes, now)]
+        return [(node.id, node.state) for node in write(database, nodes.list_nodes, now)]
 
     assert states(NOW) == [("new", "silent"), ("pier", "healthy"), ("old", "revoked")]
     assert ("pier", "silent") in states(NOW + 200)

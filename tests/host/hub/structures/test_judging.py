@@ -4,12 +4,13 @@ from dataclasses import replace
 
 import pytest
 
+from spanwatch_host.hub.domain.alerts.records import Action, Handling
+from spanwatch_host.hub.domain.limits import OwnLimit
 from spanwatch_host.hub.services.structures import verdict
 from spanwatch_host.hub.services.structures.judging import StructureJudge
 from spanwatch_host.hub.store import alerts, deliveries, history, levels, limits, nodes
-from spanwatch_host.hub.store.alerts import Action, AlertFilter, Handling
+from spanwatch_host.hub.store.alerts import AlertFilter
 from spanwatch_host.hub.store.history import HistoryEntry
-from spanwatch_host.hub.store.limits import OwnLimit
 from spanwatch_host.site.folder import Member
 from spanwatch_shared.detector.reports import State
 from spanwatch_shared.errors import InputError
@@ -48,7 +49,7 @@ class Bridge:
         write(self.database, alerts.handle, ids, action, replace(BY, until=until), self.now)
 
     def told(self):
-        owed = write(self.database, deliveries.owed, "desk", self.now, 1e9)
+        owed = write(self.database, deliveries.pending, "desk", self.now, 1e9)
         write(self.database, deliveries.record, "desk", owed, self.now)
         return [each.message for each in owed]
 

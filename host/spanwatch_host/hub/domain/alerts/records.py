@@ -1,6 +1,70 @@
-"""Alerts, and the log of what people did about them, as pages, the API and reports show them."""
+"""Alerts, and the log of what people did about them."""
 
-from dataclasses import dataclass, fields
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from enum import StrEnum
+
+
+class Action(StrEnum):
+    ACKNOWLEDGE = "acknowledge"
+    SHELVE = "shelve"
+    CLOSE = "close"
+
+
+@dataclass(frozen=True)
+class Handling:
+    person: str
+    reason: str
+    until: float | None = None
+    """For shelving: a Unix time."""
+    account: str | None = None
+    versions: Mapping[int, int] = field(default_factory=dict)
+    """Each alert's `version` when the person chose it."""
+
+
+@dataclass(frozen=True, slots=True)
+class StoredAlert:
+    """What the reconciler reads and writes of an open alert."""
+
+    node: str
+    kind: str
+    severity: str
+    opened: float
+    last_raised: float
+    occurred: float
+    last_occurred: float
+    times_raised: int = 1
+    message: str = ""
+    magnitude: float = 0.0
+    """The score or peak that its message is of."""
+    told_magnitude: float = 0.0
+    side: str = ""
+    """These two are of the episode that people were last told of."""
+    acknowledged: float | None = None
+    shelved_until: float | None = None
+    notice: int = 0
+    """It rises whenever people must be told afresh."""
+    alarm_notice: int = 0
+    """The last notice of an alarm, which reaches every target whatever people have done about it meanwhile."""
+    id: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class PendingNotification:
+    """An alert as a message needs it. One that the store could not take has no id."""
+
+    id: int | None
+    node: str
+    structure: str
+    kind: str
+    severity: str
+    message: str
+    last_occurred: float
+    notice: int = 1
+    times_raised: int = 1
+    is_repeat: bool = False
+    handled_by: str = ""
+    """Who has acknowledged, shelved or closed this alarm before its message could go."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec.json import Decoder
 
-from spanwatch_host.hub.store.entries import ReceivedBatch, ReceivedEntry
+from spanwatch_host.hub.services.ingest.writer import ReceivedBatch, ReceivedEntry
 from spanwatch_shared.detector.reports import Report
 from spanwatch_shared.protocol.captures import Piece
 from spanwatch_shared.protocol.messages import VERSION, Alert, Batch, Entry, FlashResult, NewerFormatError

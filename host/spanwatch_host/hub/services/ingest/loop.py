@@ -9,13 +9,16 @@ from typing import Any
 
 from sqlalchemy.exc import SQLAlchemyError
 
+from spanwatch_host.hub.services.alerts import facts
+from spanwatch_host.hub.services.alerts.handling import MAX_AT_ONCE
+from spanwatch_host.hub.services.alerts.reconciler import reconcile_due
 from spanwatch_host.hub.services.ingest.claim import Claimant
 from spanwatch_host.hub.services.ingest.decoding import MALFORMED, read_batch, read_message
 from spanwatch_host.hub.services.ingest.dispatch import Dispatcher
 from spanwatch_host.hub.services.ingest.inbox import Inbox, Incoming
-from spanwatch_host.hub.store import alerts, history, levels, nodes
+from spanwatch_host.hub.services.ingest.writer import EntryWriter, ReceivedBatch
+from spanwatch_host.hub.store import history, nodes
 from spanwatch_host.hub.store.database import Database
-from spanwatch_host.hub.store.entries import EntryWriter, ReceivedBatch
 from spanwatch_host.site.folder import Site
 from spanwatch_shared.detector.reports import Report, State
 from spanwatch_shared.errors import InputError
@@ -156,7 +159,8 @@ class Ingest:
     def _tell_of_rival(self, message: str) -> None:
         def store() -> None:
             with self._database.writing() as connection:
-                alerts.keep_open(connection, HUB, Alert("duplicate_hub", Severity.WARNING, message), time.time())
+                facts.warn(connection, HUB, "duplicate_hub", message, time.time())
+                reconcile_due(connection, time.time())
 
         log.error(message)
         self._attempt(store)
@@ -187,11 +191,7 @@ class Ingest:
                 self.unstored.setdefault((node, alarm.kind), (alarm, now))
         for batch in taken.batches:
             for entry, body, _ in batch.entries:
-                if (
-                    isinstance(body, Alert)
-                    and body.severity is not Severity.INFO
-                    and len(self.unstored) < alerts.MAX_AT_ONCE
-                ):
+                if isinstance(body, Alert) and body.severity is not Severity.INFO and len(self.unstored) < MAX_AT_ONCE:
                     self.unstored[batch.node, body.kind] = (body, min(entry.time, now))
 
     def _read(self, message: Incoming, taken: _Round) -> None:
@@ -245,7 +245,6 @@ class Ingest:
         if time.monotonic() >= self._orders_due:
             self._orders_due = time.monotonic() + _ORDERS_EVERY_S
             with self._database.writing() as connection:
-                levels.review(connection, time.time())
                 orders = history.due_orders(connection, time.time())
             for node, order in orders.items():
                 order_id, due = self._ordered.get(node, (0, 0.0))

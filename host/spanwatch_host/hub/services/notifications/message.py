@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 from urllib.parse import urlencode
 
-from spanwatch_host.hub.store.deliveries import Owed
+from spanwatch_host.hub.domain.alerts.records import PendingNotification
 from spanwatch_host.reporting.local_time import in_local
 from spanwatch_host.reporting.wording import counted, kind_in_words, states_in_words
 
@@ -22,7 +22,7 @@ class Notification(NamedTuple):
     """Apprise's name for how grave it is."""
 
 
-def compose(alerts: Sequence[Owed], site_name: str, hub_url: str, most_bytes: int) -> Notification:
+def compose(alerts: Sequence[PendingNotification], site_name: str, hub_url: str, most_bytes: int) -> Notification:
     """Word alerts as one message of at most `most_bytes`, which ends with a link that is never cut.
 
     Alarms come first, and then the rarer kinds, so that a crowd of silent nodes hides nothing.
@@ -36,7 +36,7 @@ def compose(alerts: Sequence[Owed], site_name: str, hub_url: str, most_bytes: in
     return Notification(title, f"{text}\n{link}", "failure" if alerts[0].severity == "alarm" else "warning")
 
 
-def _link(alerts: Sequence[Owed], hub_url: str, most_bytes: int) -> str:
+def _link(alerts: Sequence[PendingNotification], hub_url: str, most_bytes: int) -> str:
     """Link to the structure's page if the alerts share one and its name fits, and otherwise to all alerts."""
     structure, *others = {alert.structure for alert in alerts}
     link = f"{hub_url}/structure?{urlencode({'id': structure})}"
@@ -45,14 +45,14 @@ def _link(alerts: Sequence[Owed], hub_url: str, most_bytes: int) -> str:
     return f"{hub_url}/alerts"
 
 
-def _title(alerts: Sequence[Owed], site_name: str) -> str:
+def _title(alerts: Sequence[PendingNotification], site_name: str) -> str:
     first = alerts[0]
     subject = "; ".join(_tally(alerts)[:_NAMED]) if alerts[1:] else f"{kind_in_words(first.kind)} at {_place(first)}"
     again = ", still not acknowledged" if all(alert.is_repeat for alert in alerts) else ""
     return f"Spanwatch ({site_name}): {'ALARM' if first.severity == 'alarm' else 'warning'}{again}: {subject}"
 
 
-def _text(alerts: Sequence[Owed], most_bytes: int) -> str:
+def _text(alerts: Sequence[PendingNotification], most_bytes: int) -> str:
     """Spell out as many alerts as fit, and tally the rest."""
     for count in range(min(len(alerts), _SPELLED_OUT), 0, -1):
         rest = [f"Also: {'; '.join(_tally(alerts[count:]))}."] if alerts[count:] else []
@@ -62,14 +62,14 @@ def _text(alerts: Sequence[Owed], most_bytes: int) -> str:
     return _cut(text, most_bytes)
 
 
-def _line(alert: Owed) -> str:
+def _line(alert: PendingNotification) -> str:
     what = f"{alert.severity.upper()} {_place(alert)}, {kind_in_words(alert.kind)}"
     return f"{what}, {in_local(alert.last_occurred)}: {_cut(states_in_words(alert.message), 450)}"
 
 
-def _tally(alerts: Sequence[Owed]) -> list[str]:
+def _tally(alerts: Sequence[PendingNotification]) -> list[str]:
     """Each kind, with its structures where they are few, and the first of them otherwise."""
-    by_kind: dict[str, list[Owed]] = {}
+    by_kind: dict[str, list[PendingNotification]] = {}
     for alert in alerts:
         by_kind.setdefault(alert.kind, []).append(alert)
     tallies = []
@@ -80,7 +80,7 @@ def _tally(alerts: Sequence[Owed]) -> list[str]:
     return tallies
 
 
-def _place(alert: Owed) -> str:
+def _place(alert: PendingNotification) -> str:
     return f"{alert.structure} / {alert.node}" if alert.structure else alert.node
 
 

@@ -11,13 +11,13 @@ from dataclasses import dataclass, field
 import httpx
 from sqlalchemy.exc import SQLAlchemyError
 
+from spanwatch_host.hub.domain.alerts.records import PendingNotification
 from spanwatch_host.hub.services.notifications import targets
 from spanwatch_host.hub.services.notifications.message import Notification, compose
 from spanwatch_host.hub.services.notifications.recipients import Recipient
 from spanwatch_host.hub.services.notifications.targets import Target
 from spanwatch_host.hub.store import deliveries
 from spanwatch_host.hub.store.database import Database, storable
-from spanwatch_host.hub.store.deliveries import Owed
 from spanwatch_host.site.folder import Site
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.protocol.messages import Alert
@@ -157,19 +157,19 @@ class Notifier:
             line.failed > (target.tested or 0) for target in listed for line in self._lines[target.key]
         )
 
-    def _owed(self, line: _Line) -> list[Owed]:
+    def _owed(self, line: _Line) -> list[PendingNotification]:
         owed, repeat_s = [], 60 * self._notifications.repeat_minutes
         with suppress(SQLAlchemyError), self._database.reading() as connection:
-            owed = deliveries.owed(connection, line.recipient.key, time.time(), repeat_s)
+            owed = deliveries.pending(connection, line.recipient.key, time.time(), repeat_s)
             for key in line.recipient.former_keys if owed else ():
-                untold = {each.id for each in deliveries.owed(connection, key, time.time(), repeat_s)}
+                untold = {each.id for each in deliveries.pending(connection, key, time.time(), repeat_s)}
                 owed = [each for each in owed if each.id in untold]
         if unstored := dict(self._unstored()):
             with suppress(InputError, OSError):
                 self._settings = self._site.settings()
             structures = {name: member.structure for name, member in self._settings.nodes.items()}
             owed += [
-                Owed(
+                PendingNotification(
                     None,
                     node,
                     structures.get(node, ""),
@@ -183,13 +183,13 @@ class Notifier:
         line.unrecorded = {key: sent for key, sent in line.unrecorded.items() if time.monotonic() < sent + repeat_s}
         return [each for each in owed if _identity(each) not in line.unrecorded]
 
-    def _is_ripe(self, line: _Line, owed: list[Owed]) -> bool:
+    def _is_ripe(self, line: _Line, owed: list[PendingNotification]) -> bool:
         now = time.monotonic()
         line.owed_since = (line.owed_since or now) if owed else None
         spacing_s = ALARM_SPACING_S if any(alert.severity == "alarm" for alert in owed) else WARNING_SPACING_S
         return line.owed_since is not None and now >= max(line.owed_since + GATHER_S, line.sent + spacing_s)
 
-    def _deliver(self, target: Target, line: _Line, owed: list[Owed]) -> None:
+    def _deliver(self, target: Target, line: _Line, owed: list[PendingNotification]) -> None:
         settings, recipient = self._settings, line.recipient
         line.retry_at = time.monotonic() + min(2.0 ** min(line.failures + 1, 10), LONGEST_RETRY_S)
         message = Notification(f"Spanwatch ({settings.name}): notifications work again", _RECOVERED)
@@ -223,5 +223,5 @@ class Notifier:
             self._heartbeat_failing = True
 
 
-def _identity(alert: Owed) -> tuple[object, ...]:
+def _identity(alert: PendingNotification) -> tuple[object, ...]:
     return alert.id, alert.node, alert.kind, alert.notice

@@ -107,7 +107,6 @@ class StructureJudge:
                 [each for each in list_nodes(connection, now, structure=structure) if each.state != "revoked"],
                 finding,
                 now,
-                is_new=finding.state != before.state,
             )
 
 

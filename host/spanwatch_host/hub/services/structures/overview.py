@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sqlalchemy import Connection
 
+from spanwatch_host.hub.domain.limits import TILT, VELOCITY, OwnLimit, series_name
 from spanwatch_host.hub.domain.mode_numbers import Numbering
 from spanwatch_host.hub.domain.nodes import Node
 from spanwatch_host.hub.domain.series import Series
@@ -16,7 +17,6 @@ from spanwatch_host.hub.services.structures import reading
 from spanwatch_host.hub.services.structures.verdict import likely_place
 from spanwatch_host.hub.store import hours, limits, modes, reports
 from spanwatch_host.hub.store.baselines import Baselines
-from spanwatch_host.hub.store.limits import TILT, VELOCITY, OwnLimit
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.detector.indicators.frequencies import median
 from spanwatch_shared.detector.reports import REPORT_S, Report
@@ -169,7 +169,7 @@ def _measures(connection: Connection, series: dict[str, Series], grid: _Grid) ->
         limited = {limit.measure: limit for limit in own_limits.get(node, ())}
         titles = [name.removeprefix("other:") for name in its.names if name.startswith("other:")]
         for measure in dict.fromkeys([*_TITLES, *titles, *limited]):
-            name, title = limits.series_name(measure), _TITLES.get(measure, measure)
+            name, title = series_name(measure), _TITLES.get(measure, measure)
             if its.count(name).any() or measure in limited:
                 lows, highs, _ = grid.spread(its, name)
                 peak_hz = _peak_hz(connection, node, its) if measure == VELOCITY and name in its.names else None

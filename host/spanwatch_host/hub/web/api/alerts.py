@@ -7,11 +7,12 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Response
 
-from spanwatch_host.hub.domain.alerts.records import ALERT_COLUMNS, LOG_COLUMNS
+from spanwatch_host.hub.domain.alerts.records import ALERT_COLUMNS, LOG_COLUMNS, Action, Handling
 from spanwatch_host.hub.domain.roles import Caller, Role
+from spanwatch_host.hub.services.alerts import handling
 from spanwatch_host.hub.services.running import Hub, Services
 from spanwatch_host.hub.store import alerts
-from spanwatch_host.hub.store.alerts import Action, AlertFilter, Handling
+from spanwatch_host.hub.store.alerts import AlertFilter
 from spanwatch_host.hub.web.api.access import Who
 from spanwatch_host.hub.web.api.exchange import Listing, as_json, given, takes
 from spanwatch_host.hub.web.api.nodes import RowId
@@ -63,7 +64,7 @@ def list_log(hub: Hub, listing: Listing, choice: Chosen) -> Response:
 @router.post("/alerts/changes", include_in_schema=False)
 def list_changes(hub: Hub, seen: Annotated[Seen, given(Seen)]) -> Response:
     with hub.database.reading() as connection:
-        return as_json(alerts.changes_since(connection, seen.versions, time.time()))
+        return as_json(handling.changes_since(connection, seen.versions, time.time()))
 
 
 @router.post("/alerts/{alert}/{action}", openapi_extra=takes(HandlingOfOne))
@@ -94,7 +95,7 @@ def _handle(hub: Services, who: Caller, ids: Collection[int], action: Action, as
     if who.name(asked.person).strip() == AUTOMATIC:
         raise InputError(f"In the log, {AUTOMATIC} is the hub itself. Give your own name.")
     until = read_moment(asked.until, as_an_end=True) if asked.until and action is Action.SHELVE else None
-    handling = Handling(who.name(asked.person), asked.reason, until, who.account, asked.versions)
+    decided = Handling(who.name(asked.person), asked.reason, until, who.account, asked.versions)
     with hub.database.writing() as connection:
-        alerts.handle(connection, ids, action, handling, time.time())
+        handling.handle(connection, ids, action, decided, time.time())
     return f"{counted(len(set(ids)), 'alert')} {DONE[action]}{f' until {as_end(until)}' if until else ''}."

@@ -9,7 +9,7 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from spanwatch_host.hub.domain.nodes import Node
+from spanwatch_host.hub.domain.nodes import SILENT_AFTER_S, Node
 from spanwatch_host.hub.services.running import Services
 from spanwatch_host.hub.services.structures import verdict
 from spanwatch_host.hub.store import alerts, modes, nodes
@@ -67,7 +67,7 @@ def _measures(
     hub: Services, fleet: list[Node], numbers: dict[tuple[str, str], tuple[int | None, ...]]
 ) -> Iterator[Metric]:
     """From each node's latest report, while that is current."""
-    latest, oldest = hub.ingest.latest, time.time() - nodes.SILENT_AFTER_S
+    latest, oldest = hub.ingest.latest, time.time() - SILENT_AFTER_S
     values: dict[str, dict[tuple[str, ...], float]] = {name: {} for name in _MEASURES}
     for node in fleet:
         if node.id not in latest or latest[node.id][0] < oldest:

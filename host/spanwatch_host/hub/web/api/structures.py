@@ -6,15 +6,16 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, HTTPException, Query, Response
 
+from spanwatch_host.hub.domain.limits import TILT, VELOCITY, OwnLimit, series_name
 from spanwatch_host.hub.domain.nodes import Node, by_name
 from spanwatch_host.hub.domain.structures.ratios import DAY_S
+from spanwatch_host.hub.services.alerts import handling
 from spanwatch_host.hub.services.running import Hub
 from spanwatch_host.hub.services.structures import verdict
 from spanwatch_host.hub.services.structures.overview import Overview, overview
 from spanwatch_host.hub.services.structures.verdict import Finding
 from spanwatch_host.hub.store import history, hours, limits, nodes, reports
 from spanwatch_host.hub.store.history import HistoryEntry
-from spanwatch_host.hub.store.limits import TILT, VELOCITY, OwnLimit
 from spanwatch_host.hub.web.api.access import Who
 from spanwatch_host.hub.web.api.exchange import Listing, as_json, given, takes
 from spanwatch_host.hub.web.api.nodes import NodeId
@@ -79,8 +80,8 @@ def set_limit(node: NodeId, hub: Hub, who: Who, order: Annotated[LimitOrder, giv
     entry = HistoryEntry("limit", who.name(order.person), f"{measure}: {limit}. {order.reason}")
     with hub.database.writing() as connection:
         history.add_to_history(connection, node, entry, time.time())
-        limits.set_limit(connection, node, limit)
-    is_blind = limit.is_set and not lately.count(limits.series_name(measure)).any()
+        handling.set_limit(connection, node, limit, time.time())
+    is_blind = limit.is_set and not lately.count(series_name(measure)).any()
     blind = f" But {node} is not reporting {measure}, so nothing can pass that limit yet." * is_blind
     return as_json({"message": f"The limit on {measure} at {node} is now: {limit}.{blind}"})
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from spanwatch_host.hub.domain.limits import TILT, VELOCITY
 from spanwatch_host.hub.domain.nodes import Node
 from spanwatch_host.hub.services.structures.overview import Measure, Overview
 from spanwatch_host.hub.services.structures.verdict import Finding
-from spanwatch_host.hub.store.limits import TILT, VELOCITY
 from spanwatch_host.reporting.local_time import in_local, zone_at
 from spanwatch_host.reporting.wording import STATES, counted, duration, span_in_words
 from spanwatch_shared.arrays import Floats

@@ -1,0 +1,225 @@
+"""An episode is one unbroken holding of a condition at a node. What a node says is folded into them, in any order."""
+
+from dataclasses import dataclass, field, replace
+from typing import TypeAlias
+
+from spanwatch_shared.protocol.messages import Severity
+
+STEP_UP = 1.5
+"""A score or peak this many times the one that people were told of is news. Traffic moves a score by less."""
+_LOST_MESSAGES, _LOST_S = 10, 600.0
+"""An alarm takes so many reports, and so long, to end. Where as much is missing, it may have ended and come back."""
+
+Place: TypeAlias = tuple[int, ...]
+"""In a node's own order, which no clock upsets: its era, its run's number and id, and the message's `seq`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Observation:
+    """That a condition holds, or has ended. Where that cannot be told, there is no observation."""
+
+    kind: str
+    holds: bool
+    message: str = ""
+    severity: Severity = Severity.WARNING
+    magnitude: float = 0.0
+    side: str = ""
+    """Which of the kind's conditions, if it has several: a limit has an upper and a lower one."""
+    is_moment: bool = False
+    """Whether it is over as it begins, as a shock is."""
+
+
+@dataclass(frozen=True, slots=True)
+class Sighting:
+    """An observation, with where and when the node made it."""
+
+    observation: Observation
+    place: Place
+    time: float
+    is_report: bool
+
+
+@dataclass
+class Bounds:
+    """It holds from `first` to `last`. It is known not to at `clear_before` and at `cleared`, nor beyond them."""
+
+    clear_before: Place = ()
+    first: Place = ()
+    peak: Place = ()
+    last: Place = ()
+    cleared: Place | None = None
+
+    def contain(self, place: Place) -> bool:
+        return self.clear_before < place and (self.cleared is None or place < self.cleared)
+
+
+@dataclass
+class Episode:
+    node: str
+    kind: str
+    side: str
+    severity: str
+    message: str
+    magnitude: float
+    """These two are of its peak."""
+    started: float
+    peak_time: float
+    last_time: float
+    ended: float | None
+    is_moment: bool
+    bounds: Bounds = field(default_factory=Bounds)
+    told_magnitude: float | None = None
+    """None until it has been counted into an alert."""
+    is_due: bool = True
+    """Whether the reconciler has yet to look at what has happened to it."""
+    is_doubtful: bool = False
+    """Whether the store was restored while it stood, and so may have missed its end."""
+    alert: int | None = None
+    id: int | None = None
+
+    @property
+    def has_grown(self) -> bool:
+        return bool(self.told_magnitude) and self.magnitude >= STEP_UP * (self.told_magnitude or 0.0)
+
+    def hold(self, observation: Observation, time: float, place: Place = ()) -> None:
+        """Count one more observation that it holds."""
+        self.started = min(self.started, time)
+        self.last_time = max(self.last_time, time)
+        self.bounds.first = min(self.bounds.first, place)
+        self.bounds.last = max(self.bounds.last, place)
+        if observation.magnitude > self.magnitude:
+            self.magnitude = observation.magnitude
+            self.message = observation.message
+            self.peak_time = time
+            self.bounds.peak = place
+        self.is_due |= self.has_grown
+
+    def end(self, time: float, place: Place = ()) -> None:
+        self.is_due |= self.ended is None
+        self.ended = max(time, self.last_time)
+        self.bounds.cleared = place
+
+
+def begin(node: str, observation: Observation, time: float, place: Place = (), clear_before: Place = ()) -> Episode:
+    episode = Episode(
+        node=node,
+        kind=observation.kind,
+        side=observation.side,
+        severity=observation.severity.value,
+        message=observation.message,
+        magnitude=observation.magnitude,
+        started=time,
+        peak_time=time,
+        last_time=time,
+        ended=None,
+        is_moment=observation.is_moment,
+        bounds=Bounds(clear_before, place, place, place),
+    )
+    if observation.is_moment:
+        episode.end(time, _just_after(place))
+    return episode
+
+
+@dataclass
+class History:
+    """The latest episodes of one condition at one node, and what else is known of where it has not held."""
+
+    node: str
+    episodes: list[Episode]
+    rejoin_s: float
+    """An episode that begins so soon after the last one held is the same one."""
+    heard_up_to: Place
+    """The node's newest verdict before those that are being added."""
+    is_clear_there: bool
+    _previous: Place = ()
+
+    def add(self, sighting: Sighting) -> None:
+        """Fold a sighting in. One that is late, or sent again, gives the episodes that it would have given in time."""
+        observation = sighting.observation
+        if observation.is_moment:
+            if all(each.bounds.first != sighting.place for each in self.episodes):
+                self.episodes.append(begin(self.node, observation, sighting.time, sighting.place))
+            return
+        lasting = (each for each in self.episodes if not each.is_moment)
+        around = next((each for each in lasting if each.bounds.contain(sighting.place)), None)
+        if not observation.holds:
+            if around:
+                self._clear(around, sighting)
+        elif around is None:
+            self._begin(sighting)
+        elif _may_have_ended(around, sighting):
+            self._begin_after(around, sighting)
+        else:
+            around.hold(observation, sighting.time, sighting.place)
+        self._previous = sighting.place
+
+    def _begin(self, sighting: Sighting) -> None:
+        place = sighting.place
+        lasting = sorted((each for each in self.episodes if not each.is_moment), key=lambda each: each.bounds.first)
+        earlier = [each for each in lasting if each.bounds.first < place]
+        later = lasting[len(earlier) :]
+        # One that a person ended, by changing its limit, was cleared at no place.
+        is_last_cleared = bool(earlier and not later and earlier[-1].bounds.cleared)
+        if is_last_cleared and abs(sighting.time - earlier[-1].last_time) < self.rejoin_s:
+            episode = earlier[-1]
+            episode.ended = episode.bounds.cleared = None
+            episode.is_due = True
+            episode.hold(sighting.observation, sighting.time, place)
+            return
+        known = [self._previous, self.heard_up_to, *(each.bounds.cleared or () for each in earlier[-1:])]
+        clear_before = max([(), *(each for each in known if each < place)])
+        episode = begin(self.node, sighting.observation, sighting.time, place, clear_before)
+        if later:
+            episode.end(sighting.time, max(later[0].bounds.clear_before, _just_after(place)))
+        elif self.is_clear_there and self.heard_up_to > place:
+            episode.end(sighting.time, self.heard_up_to)
+        self.episodes.append(episode)
+
+    def _begin_after(self, earlier: Episode, sighting: Sighting) -> None:
+        border = _just_after(earlier.bounds.last)
+        episode = begin(self.node, sighting.observation, sighting.time, sighting.place, border)
+        episode.ended = earlier.ended
+        episode.bounds.cleared = earlier.bounds.cleared
+        earlier.end(earlier.last_time, border)
+        self.episodes.append(episode)
+
+    def _clear(self, episode: Episode, sighting: Sighting) -> None:
+        bounds = episode.bounds
+        place = sighting.place
+        if place > bounds.last:
+            episode.end(sighting.time, place)
+        elif place < bounds.first:
+            bounds.clear_before = place
+        elif not self.rejoin_s and bounds.first < place < bounds.last:
+            self.episodes.append(_split(episode, sighting))
+
+
+def _may_have_ended(episode: Episode, sighting: Sighting) -> bool:
+    """Say whether so much is unknown between an episode and a later sighting that this may be another one."""
+    last = episode.bounds.last
+    place = sighting.place
+    if place <= last:
+        return False
+    if episode.is_doubtful:
+        return True
+    missing = place[-1] - (last[-1] if place[:-1] == last[:-1] else 0)
+    return sighting.is_report and missing > _LOST_MESSAGES and sighting.time - episode.last_time > _LOST_S
+
+
+def _split(episode: Episode, clear: Sighting) -> Episode:
+    """End an episode at a place within it where it did not hold after all, and give the part that came after."""
+    bounds = episode.bounds
+    after = replace(bounds, clear_before=clear.place, first=bounds.last, peak=max(bounds.peak, clear.place))
+    later = replace(episode, bounds=after, started=episode.last_time, told_magnitude=None, alert=None, id=None)
+    later.is_due = True
+    later.peak_time = max(later.peak_time, later.started)
+    if bounds.peak < clear.place:  # Its own size is not known, and the next sighting will give it.
+        later.magnitude = min(episode.magnitude, episode.told_magnitude or episode.magnitude)
+    bounds.last = bounds.first
+    episode.last_time = episode.started
+    episode.end(clear.time, clear.place)
+    return later
+
+
+def _just_after(place: Place) -> Place:
+    return (*place, 1)

@@ -1,0 +1,1 @@
+"""Facts become episodes (`facts`), and episodes alerts (`reconciler`). People act on those (`handling`)."""

@@ -1,0 +1,88 @@
+"""The one place where alerts are opened, raised again and ended. It may run at any time, twice, or after a restore."""
+
+import math
+
+from sqlalchemy import Connection
+
+from spanwatch_host.hub.domain.alerts import conditions, news
+from spanwatch_host.hub.domain.alerts.catalogue import CATALOGUE, SILENT, AlertKind, kind_named
+from spanwatch_host.hub.domain.alerts.conditions import Moment
+from spanwatch_host.hub.domain.alerts.episodes import Episode, Observation
+from spanwatch_host.hub.domain.alerts.records import Action, Handling, StoredAlert
+from spanwatch_host.hub.services.alerts import facts
+from spanwatch_host.hub.store import alerts, episodes, maintenance, nodes
+from spanwatch_host.reporting.wording import AUTOMATIC
+
+
+def reconcile(connection: Connection, now: float, hub_started: float = -math.inf) -> None:
+    """Bring every alert into line with the stored facts and the time."""
+    _follow_conditions(connection, now, hub_started)
+    outlasting = maintenance.take_ended(connection, now)
+    covered = alerts.open_kinds(connection)
+    for episode in episodes.standing(connection):
+        kind = kind_named(episode.kind)
+        # An alarm or a fault has an open alert for as long as it stands, and is news if it outlasts the works.
+        is_untold = (episode.node, episode.kind) not in covered or episode.node in outlasting
+        if kind.while_standing and is_untold and episode.told_magnitude is not None:
+            episode.told_magnitude = None
+            episode.is_due = True
+            episodes.save(connection, episode)
+    reconcile_due(connection, now)
+
+
+def reconcile_due(connection: Connection, now: float) -> None:
+    """Do only what new facts call for: count each episode that has begun, grown or ended into its alert."""
+    for episode in episodes.due(connection):
+        kind = kind_named(episode.kind)
+        is_over = bool(kind.ending) and episode.ended is not None and not episode.is_moment
+        if is_over:
+            _end(connection, kind, episode, now)
+        elif not news.is_quieted(kind, episode, maintenance.periods(connection, episode.node), now):
+            _tell(connection, kind, episode, now)
+        elif episode.ended is None:
+            continue  # It is told if it outlasts the maintenance.
+        episode.is_due = False
+        episodes.save(connection, episode)
+
+
+def _follow_conditions(connection: Connection, now: float, hub_started: float) -> None:
+    standing = {(episode.node, episode.kind) for episode in episodes.standing(connection)}
+    contacts = nodes.contacts(connection)
+    overdue = now - conditions.ALERT_AFTER_S
+    is_any_overdue = any(
+        (each.last_seen or now) < overdue and (each.id, SILENT.name) not in standing for each in contacts
+    )
+    moment = Moment(now, hub_started <= overdue, is_any_overdue)
+    for kind in CATALOGUE.values():
+        for contact in contacts if kind.condition else ():
+            assert kind.condition
+            found = kind.condition(contact, moment)
+            if found is not None and bool(found) != ((contact.id, kind.name) in standing):
+                facts.note(connection, contact.id, Observation(kind.name, bool(found), found, kind.severity), now)
+
+
+def _tell(connection: Connection, kind: AlertKind, episode: Episode, now: float) -> None:
+    is_new = episode.told_magnitude is None
+    alert = alerts.open_of_kind(connection, episode.node, kind.name, of_structure=kind.is_of_structure)
+    changed: StoredAlert
+    if alert is None:
+        if not (is_new or episode.has_grown or episode.ended is None):
+            return
+        changed = news.opened_by(episode, now)
+    else:
+        is_further_node = alert.node != episode.node and alerts.share(connection, alert, episode.node)
+        if is_new:
+            changed = news.raised_again(alert, episode, now, is_further_node=is_further_node)
+        elif episode.has_grown:
+            changed = news.grown(alert, episode, now)
+        else:
+            episode.alert = episode.alert or alert.id
+            return
+    episode.alert = alerts.save(connection, changed)
+    episode.told_magnitude = episode.magnitude
+
+
+def _end(connection: Connection, kind: AlertKind, episode: Episode, now: float) -> None:
+    alert = alerts.open_of_kind(connection, episode.node, kind.name)
+    if alert and alert.id and not episodes.standing_one(connection, episode.node, kind.name, episode.side):
+        alerts.apply(connection, [alert.id], Action.CLOSE, Handling(AUTOMATIC, kind.ending), now)
