@@ -25,7 +25,8 @@ def read_options(
     unit: Annotated[str | None, _reading("g, m/s2, mg, ... or counts, where the file does not say.")] = None,
     channels: Annotated[str | None, _reading("Comma-separated: selects named channels, or names unnamed ones.")] = None,
     since: Annotated[
-        datetime | None, _reading("From this time (UTC unless it says).", parser=parse_moment, metavar="DATE")
+        datetime | None,
+        _reading("From this time (UTC for files, the site's for a hub).", parser=parse_moment, metavar="DATE"),
     ] = None,
     until: Annotated[
         datetime | None, _reading("Up to this time, which is left out.", parser=parse_moment, metavar="DATE")

@@ -17,6 +17,7 @@ from spanwatch_host.hub.services.background_jobs import BackgroundJobs
 from spanwatch_host.hub.services.commissioning.builds import Builds
 from spanwatch_host.hub.services.forecasts.service import ForecastService
 from spanwatch_host.hub.services.ingest.loop import Ingest
+from spanwatch_host.hub.services.jobs.runner import Jobs
 from spanwatch_host.hub.services.notifications.notifier import Notifier
 from spanwatch_host.hub.services.people.access import LINK_S, Access
 from spanwatch_host.hub.services.running import Services
@@ -91,10 +92,10 @@ def run_hub(site: Site, options: HubOptions) -> None:
         access = Access(database, *tokens, settings.restore_id)
         ingest = Ingest(site, database, broker)
         notifier = Notifier(site, database, lambda: not ingest.problems(), lambda: ingest.unstored)
-        forecasts = stack.enter_context(closing(ForecastService(site.forecast)))
-        forecasts.start()
-        builds = stack.enter_context(closing(Builds(site)))
-        hub = Services(site, settings.name, access, database, ingest, notifier, forecasts, builds)
+        jobs = stack.enter_context(closing(Jobs(site.folder / "jobs")))
+        forecasts = ForecastService(site.forecast, jobs)
+        builds = Builds(site, jobs)
+        hub = Services(site, settings.name, access, database, ingest, notifier, forecasts, builds, jobs)
         config = uvicorn.Config(
             make_app(hub),
             ssl_certfile=site.certificate if https else None,
@@ -117,8 +118,10 @@ def run_hub(site: Site, options: HubOptions) -> None:
             if config.ssl is not None:
                 config.ssl.load_cert_chain(site.certificate, site.certificate_key)
 
-        jobs = BackgroundJobs(hub, broker, saved.keep_days, show_new_certificate)
-        _serve(uvicorn.Server(config), listener, ingest, jobs, watchdog)
+        forecasts.start()
+        jobs.resume()
+        background = BackgroundJobs(hub, broker, saved.keep_days, show_new_certificate)
+        _serve(uvicorn.Server(config), listener, ingest, background, watchdog)
 
 
 def _serve(

@@ -31,8 +31,12 @@ def use_zone(name: str) -> None:
     _zone = zone_named(name)
 
 
+def zone_key() -> str:
+    return _zone.key
+
+
 def zone_name() -> str:
-    return _zone.key.removeprefix("Etc/")
+    return zone_key().removeprefix("Etc/")
 
 
 def local(moment: float) -> datetime:

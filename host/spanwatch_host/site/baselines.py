@@ -48,7 +48,7 @@ def renew_baseline(
     earlier: Sequence[Recording] = (),
     progress: Progress = silent,
 ) -> Bundle:
-    """Build a node's model anew, save it, and note that in its history. It runs only once it is flashed.
+    """Build a node's model anew, save it, and note that in its history. Nothing changes until the node runs it.
 
     This extends the baseline with all that the hub holds and any `earlier` recordings, unless it is `replacing_since`.
     It keeps the settings of the `old` model, by default the one that the node runs, but for `changes` to its plan.
@@ -70,10 +70,11 @@ def renew_baseline(
         left_out += drifted
     bundle = build([*(replace(each, node=node) for each in earlier), *recordings], plan, rng, progress)
     bundle = replace(bundle, origin=bundle.origin | {"left_out": left_out})
-    save_bundle(bundle, out)
     record = {"action": "extend" if replacing_since is None else "replace", "person": person, "reason": reason}
-    record_of_model = {"since": replacing_since, "until": until, "model_id": bundle.model_id}
+    record_of_model = {"since": selection.since, "until": until, "model_id": bundle.model_id}
+    # The entry goes first: a model without one could be flashed, and would not count as a replacement.
     hub.post(f"/api/nodes/{node}/history", record | record_of_model)
+    save_bundle(bundle, out)
     return bundle
 
 

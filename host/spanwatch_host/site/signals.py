@@ -24,22 +24,32 @@ class HealthySignal:
     recordings: list[Recording]
     left_out: dict[str, float]
     """Minutes of signal that cannot stand for the healthy structure, by cause."""
+    since: float
+    """The time of the repair or the new sensor from which the signal was taken. 0 if there was none."""
+
+
+@dataclass(frozen=True)
+class _HealthyPeriod:
+    """The part of the hub's baseline in force that chooses signal."""
+
+    healthy_since: float
+    vouched_until: float
 
 
 def healthy_recordings(
     hub: HubClient, node: str, *, replacing_since: float | None = None, progress: Progress = silent
 ) -> HealthySignal:
-    """What a node has recorded and sampled since its baseline was last replaced, but for alarms and maintenance.
+    """Choose what a node has recorded and sampled for the baseline in force, but for alarms and maintenance.
 
     With `replacing_since`, everything from then on but for maintenance: after a repair the old model may be in alarm.
     All have the channels of the newest, since a node sends those of whichever model it was running.
     """
     place = f"/api/nodes/{check_name(node, 'node')}"
     history = hub.get(f"{place}/history")
-    replaced = [(entry["since"], entry["until"]) for entry in history if entry["action"] == "replace"]
-    since, vouched_until = replaced[-1] if replaced else (0.0, 0.0)
-    if replacing_since is not None:
-        since, vouched_until = replacing_since, float("inf")
+    if replacing_since is None:
+        period = hub.get_as(_HealthyPeriod, f"{place}/baseline")
+    else:
+        period = _HealthyPeriod(replacing_since, float("inf"))
     works = [(entry["since"], entry["until"]) for entry in history if entry["action"] == "maintenance"]
 
     kept: list[Recording] = []
@@ -47,7 +57,7 @@ def healthy_recordings(
     channels: tuple[str, ...] = ()
     for capture in reversed(hub.get(f"{place}/captures")):
         start, end, minutes = capture["time"], capture["clock_end"], capture["seconds"] / 60
-        first = max(start, since or 0)
+        first = max(start, period.healthy_since)
         if capture["cause"] not in (Cause.RECORD, Cause.SAMPLE) or first >= end:
             continue
         spells = list(_outside(works, first, end))
@@ -56,7 +66,7 @@ def healthy_recordings(
         if not spells:
             continue
         # Damage begins before its alarm does, so no part of such a capture is trusted.
-        if capture["alarmed"] and start > (vouched_until or 0):
+        if capture["alarmed"] and start > period.vouched_until:
             left_out["in alarm"] += minutes * clear
             continue
         recording = _recording(hub, node, capture)
@@ -77,7 +87,7 @@ def healthy_recordings(
         )
     for cause, minutes in left_out.items():
         progress(f"Leaving out {minutes:g} min {cause}")
-    return HealthySignal(kept[::-1], left_out)
+    return HealthySignal(kept[::-1], left_out, period.healthy_since)
 
 
 def _can_give(recording: Recording, channels: tuple[str, ...]) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
@@ -11,6 +11,7 @@ from spanwatch_host.recordings.finding import as_asked, find_files
 from spanwatch_host.recordings.streams import with_channels
 from spanwatch_host.site.client import HubClient
 from spanwatch_host.site.folder import Site
+from spanwatch_host.site.hub_time import use_zone_of, with_zone
 from spanwatch_host.site.signals import healthy_recordings
 from spanwatch_host.workbench.ledger import digest, stamp
 from spanwatch_shared.errors import InputError
@@ -52,11 +53,13 @@ class AtHub:
         """Of what people have ordered. The samples that trickle in every day must not move a baseline unasked."""
         with closing(HubClient(Site(self.site), self.url)) as hub:
             history, captures = (hub.get(f"/api/nodes/{self.node}/{part}") for part in ("history", "captures"))
+            baseline = hub.get(f"/api/nodes/{self.node}/baseline")
+        in_force = ("replace", baseline["healthy_since"], baseline["vouched_until"])
         return digest(
             [
                 (record["since"], record["until"])
                 for record in history
-                if record["action"] in ("replace", "maintenance")
+                if record["action"] == "maintenance" or (record["action"], record["since"], record["until"]) == in_force
             ],
             [(each["time"], each["seconds"]) for each in captures if each["cause"] == Cause.RECORD],
         )
@@ -67,7 +70,8 @@ class AtHub:
             recordings = healthy_recordings(hub, self.node).recordings
             if reading.channels:
                 recordings = with_channels(recordings, reading.channels)
-            yield as_asked(recordings, reading)
+            use_zone_of(hub)
+            yield as_asked(recordings, replace(reading, since=with_zone(reading.since), until=with_zone(reading.until)))
 
 
 def in_folders(root: Path, out: Path) -> list[NodeRecordings]:

@@ -18,12 +18,11 @@ from spanwatch_host.cli.site_options import (
     ReasonOption,
     SiteOption,
     connect,
-    site_at,
 )
 from spanwatch_host.networks.pruning import Pruning
 from spanwatch_host.recordings import ReadOptions, open_recordings
-from spanwatch_host.reporting.local_time import in_local, use_zone
-from spanwatch_host.times import parse_moment, utc_seconds
+from spanwatch_host.reporting.local_time import in_local, read_moment
+from spanwatch_host.site.hub_time import use_zone_of
 from spanwatch_shared.bundle import load_bundle
 from spanwatch_shared.protocol.topics import check_name
 
@@ -75,14 +74,19 @@ def replace(
     out: OutOption,
     by: PersonOption,
     reason: ReasonOption,
-    since: Annotated[str, typer.Option(help="When the repair or the new sensor was done (UTC unless it says).")],
+    since: Annotated[
+        str, typer.Option(help="When the repair or the new sensor was done (the site's time unless it says).")
+    ],
     settings: dict[str, Any],
     hub: HubOption = None,
     seed: SeedOption = 0,
     as_json: JsonFlag = False,
 ) -> None:
-    """Start a new baseline after a repair or a new sensor. Earlier signal is never used again."""
-    moment = utc_seconds(parse_moment(since))
+    """Start a new baseline after a repair or a new sensor. Once it is flashed, earlier signal is no longer used."""
+    with connect(site, hub) as client:
+        use_zone_of(client)
+    moment = read_moment(since)
+    progress(f"Taking the signal since {in_local(moment)}")
     _renew(site, hub, node, out, seed, as_json, **settings, person=by, reason=reason, replacing_since=moment)
 
 
@@ -90,6 +94,7 @@ def replace(
 def history(node: NodeOption, site: SiteOption, hub: HubOption = None, as_json: JsonFlag = False) -> None:
     """Show who recorded, quieted, extended or replaced what, and how much raw signal the hub holds."""
     with connect(site, hub) as client:
+        use_zone_of(client)
         records, captures = (
             client.get(f"/api/nodes/{check_name(node, 'node')}/{part}") for part in ("history", "captures")
         )
@@ -99,7 +104,6 @@ def history(node: NodeOption, site: SiteOption, hub: HubOption = None, as_json: 
     if as_json:
         print_json({"history": records, "signal_minutes": minutes})
         return
-    use_zone(site_at(site).settings().time_zone)
     print_table(["when", "action", "by", "minutes", "since", "until", "model", "reason"], map(_record_row, records))
     held = ", ".join(f"{amount:.1f} min of {cause}" for cause, amount in minutes.items())
     print(f"\nSignal held: {held or 'none'}")
@@ -107,7 +111,7 @@ def history(node: NodeOption, site: SiteOption, hub: HubOption = None, as_json: 
 
 def _record_row(record: dict[str, Any]) -> list[object]:
     minutes = f"{record['received_s'] / 60:.0f} of {record['minutes']:g}" if record["action"] == "record" else ""
-    when, since, until = (in_local(record[name]) for name in ("time", "since", "until"))
+    when, since, until = (in_local(record[name] or None) for name in ("time", "since", "until"))
     return [when, record["action"], record["person"], minutes, since, until, record["model_id"], record["reason"]]
 
 

@@ -19,8 +19,9 @@ from spanwatch_host.cli.site_options import (
     site_at,
 )
 from spanwatch_host.column_mapping import parse_mapping
-from spanwatch_host.reporting.local_time import in_local, use_zone
+from spanwatch_host.reporting.local_time import in_local
 from spanwatch_host.reporting.wording import place_in_words
+from spanwatch_host.site.hub_time import use_zone_of
 from spanwatch_shared.errors import InputError
 
 if TYPE_CHECKING:
@@ -69,11 +70,11 @@ def import_files(
 def list_imports(site: SiteOption, hub: HubOption = None, json: JsonFlag = False) -> None:
     """List the hub's imports, oldest first."""
     with connect(site, hub) as client:
+        use_zone_of(client)
         imports = client.get("/api/inspections/imports")
     if json:
         print_json(imports)
         return
-    use_zone(site_at(site).settings().time_zone)
     rows = ([each["id"], in_local(each["time"]), ", ".join(each["files"]), each["account"][-1]] for each in imports)
     print_table(["Import", "When", "Files", "Holds"], rows)
 

@@ -57,12 +57,13 @@ def build(
 
     from spanwatch_host.recordings.finding import between
     from spanwatch_host.recordings.streams import with_channels
+    from spanwatch_host.site.hub_time import use_zone_of, with_zone
     from spanwatch_host.site.signals import healthy_recordings
 
     with connect(site, hub) as client:
-        recordings = between(
-            healthy_recordings(client, node, progress=progress).recordings, reading.since, reading.until
-        )
+        use_zone_of(client)
+        recordings = healthy_recordings(client, node, progress=progress).recordings
+        recordings = between(recordings, with_zone(reading.since), with_zone(reading.until))
         if reading.temperature:
             from spanwatch_host.recordings.temperatures import with_temperatures
 

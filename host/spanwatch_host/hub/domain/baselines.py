@@ -66,6 +66,8 @@ def relearnt_at(history: Sequence[HistoryRecord], baseline: Baseline) -> float:
 
 def _first_run(switch: ModelSwitch, before: Baseline, history: Sequence[HistoryRecord]) -> Baseline:
     builds = [each for each in history if each.is_build and each.model_id == switch.model_id]
+    if builds and _continues(builds[-1], before):
+        return replace(before, model_id=switch.model_id, in_force_since=None)
     if builds:
         replacement = _replacement_behind(builds[-1], history)
     else:
@@ -79,6 +81,10 @@ def _first_run(switch: ModelSwitch, before: Baseline, history: Sequence[HistoryR
     return Baseline(switch.model_id, None, _healthy_since(replacement), replacement.until or 0.0)
 
 
+def _continues(build: HistoryRecord, baseline: Baseline) -> bool:
+    return build.action == "extend" and build.since == baseline.healthy_since
+
+
 def _replacement_behind(build: HistoryRecord, history: Sequence[HistoryRecord]) -> HistoryRecord | None:
     """Find the replacement whose signal a build started from."""
     if build.action == "replace":
@@ -87,11 +93,8 @@ def _replacement_behind(build: HistoryRecord, history: Sequence[HistoryRecord]) 
     replacements = [each for each in earlier if each.action == "replace"]
     if build.since is None:
         # Releases up to 0.3.0 noted no start for an extension, and built on the last replacement, flashed or not.
-        replacements = [each for each in replacements if not _is_discarded(each, earlier)]
-    else:
-        replacements = [each for each in replacements if _healthy_since(each) == build.since]
-        replacements = [each for each in replacements if not _is_discarded(each, earlier)] or replacements
-    return replacements[-1] if replacements else None
+        return next((each for each in reversed(replacements) if not _is_discarded(each, earlier)), None)
+    return next((each for each in replacements if _healthy_since(each) == build.since), None)
 
 
 def _healthy_since(replacement: HistoryRecord) -> float:

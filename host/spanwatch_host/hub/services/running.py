@@ -9,6 +9,7 @@ from spanwatch_host.hub.services.commissioning.builds import Builds
 from spanwatch_host.hub.services.forecasts.service import ForecastService
 from spanwatch_host.hub.services.ingest.dispatch import Dispatcher
 from spanwatch_host.hub.services.ingest.loop import Ingest
+from spanwatch_host.hub.services.jobs.runner import Jobs
 from spanwatch_host.hub.services.notifications.notifier import Notifier
 from spanwatch_host.hub.services.people.access import Access
 from spanwatch_host.hub.store.database import Database
@@ -25,6 +26,7 @@ class Services:
     notifier: Notifier
     forecasts: ForecastService
     builds: Builds
+    jobs: Jobs
 
     @property
     def dispatcher(self) -> Dispatcher:

@@ -21,6 +21,7 @@ from spanwatch_host.hub.web.api import administration, alerts, nodes, operation,
 from spanwatch_host.hub.web.api import commissioning as commissioning_api
 from spanwatch_host.hub.web.api import forecasts as forecasts_api
 from spanwatch_host.hub.web.api import imports as imports_api
+from spanwatch_host.hub.web.api import jobs as jobs_api
 from spanwatch_host.hub.web.api import structures as structures_api
 from spanwatch_host.hub.web.api.access import Gate
 from spanwatch_host.hub.web.api.exchange import as_json
@@ -38,6 +39,7 @@ ROUTERS = [
     imports_api.router,
     reports.router,
     operation.router,
+    jobs_api.router,
     administration.router,
     commissioning_api.router,
     pages.router,

@@ -67,6 +67,7 @@ def _fill(request: Request, template: str, **content: Any) -> str:
         issuer=lambda: hub.site.settings().issuer,
         hub_problems=hub.ingest.problems(),
         notify_problems=hub.notifier.problems(),
+        job_problems=hub.jobs.problems(time.time()),
         now=time.time(),
         **content,
     )

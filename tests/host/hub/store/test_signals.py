@@ -6,11 +6,12 @@ import msgspec
 import numpy as np
 from sqlalchemy import select
 
-from spanwatch_host.hub.store import history, nodes, retention, signals
+from spanwatch_host.hub.store import flashes, history, nodes, retention, signals
 from spanwatch_host.hub.store.history import HistoryEntry
 from spanwatch_host.hub.store.schema import alerts
 from spanwatch_host.site.signals import healthy_recordings
 from spanwatch_shared.protocol.captures import Cause, Piece, quantise
+from spanwatch_shared.protocol.messages import FlashOrder, FlashResult
 from spanwatch_shared.protocol.topics import Kind
 from tests.host.hub.storing import NOW, store, write
 from tests.rig import a_run, an_entry
@@ -29,6 +30,11 @@ def send(database, minutes, *, start=NOW, now=NOW, order=0, channels=("x", "y"),
 def note(database, action, now=NOW, **fields):
     write(database, nodes.mark_heard, ["pier"], now)
     return write(database, history.add_to_history, "pier", HistoryEntry(action, "Site 1", **fields), now)
+
+
+def flash(database, counter, model_id, now, *, ok=True):
+    write(database, flashes.add_rollout, [FlashOrder("default", "pier", counter, model_id.ljust(64, "0"), 1)], now)
+    write(database, flashes.record_result, "pier", FlashResult(counter=counter, ok=ok), now)
 
 
 def held_minutes(database):
@@ -70,6 +76,28 @@ def test_a_fast_replay_that_ended_before_a_replacement_is_no_part_of_it(database
     send(database, range(40), speed=60)
     send(database, range(5), start=NOW + 120)
     assert selected(database, replacing_since=NOW + 110)[1] == [(120, 419)]
+
+
+def test_a_replacement_chooses_the_healthy_signal_only_while_the_node_runs_it(database):
+    send(database, range(5))
+    send(database, range(5), start=NOW + 3600)
+    note(database, "replace", NOW + 4000, reason="Repaired", since=NOW + 3000, until=NOW + 4000, model_id="a" * 12)
+    assert selected(database)[1] == [(0, 299), (3600, 3899)]
+    flash(database, 1, "a" * 12, NOW + 5000)
+    assert selected(database)[1] == [(3600, 3899)]
+
+
+def test_ratios_are_relearnt_for_a_person_or_for_a_replacement_that_the_node_took(database):
+    note(database, "replace", NOW + 100, reason="Repaired", since=NOW + 50, until=NOW + 100, model_id="b" * 12)
+    flash(database, 1, "a" * 12, NOW + 200)
+    flash(database, 2, "b" * 12, NOW + 300, ok=False)
+    assert write(database, history.relearnt_since) == {}
+    flash(database, 3, "b" * 12, NOW + 400)
+    assert write(database, history.relearnt_since) == {"pier": NOW + 50}
+    flash(database, 4, "a" * 12, NOW + 500)
+    assert write(database, history.relearnt_since) == {}
+    note(database, "relearn", NOW + 600)
+    assert write(database, history.relearnt_since) == {"pier": NOW + 600}
 
 
 def test_a_recording_longer_than_a_page_comes_whole(database):

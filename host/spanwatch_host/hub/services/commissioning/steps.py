@@ -11,7 +11,8 @@ from spanwatch_host.hub.domain.baselines import Baseline, proposal
 from spanwatch_host.hub.domain.history import HistoryRecord
 from spanwatch_host.hub.domain.nodes import Node
 from spanwatch_host.hub.services import models
-from spanwatch_host.hub.services.commissioning.builds import BuildJob, Builds
+from spanwatch_host.hub.services.commissioning.builds import Builds
+from spanwatch_host.hub.services.jobs.records import Job, JobState
 from spanwatch_host.hub.store import flashes, history, signals
 from spanwatch_host.site.flashes import Flash, FlashState
 from spanwatch_host.site.folder import Site
@@ -40,7 +41,8 @@ class Standing:
     history: list[HistoryRecord]
     baseline: Baseline
     flashes: list[Flash]
-    job: BuildJob | None
+    job: Job | None
+    """Its build, while that has not ended, or has failed and no other model has come since."""
     built: models.Figures | None
     """A model that the hub has built since the last flash."""
     signal_minutes: float
@@ -66,7 +68,7 @@ class Standing:
 
     @property
     def is_building(self) -> bool:
-        return self.job is not None and self.job.state != "failed"
+        return self.job is not None and not self.job.has_ended
 
     @property
     def built_elsewhere(self) -> HistoryRecord | None:
@@ -107,7 +109,15 @@ def standing_of(connection: Connection, site: Site, builds: Builds, node: Node, 
     days = {day for each in healthy for day in range(int(each["time"] // 86400), int(each["end"] // 86400) + 1)}
     minutes = sum(each["seconds"] for each in healthy) / 60
     built = _unflashed(builds.file_of(name), flashed, node.model_id)
-    return Standing(node, model, records, baseline, flashed, builds.job_of(name), built, minutes, len(days))
+    job = _open_job(builds.job_of(name), records, baseline)
+    return Standing(node, model, records, baseline, flashed, job, built, minutes, len(days))
+
+
+def _open_job(job: Job | None, records: Sequence[HistoryRecord], baseline: Baseline) -> Job | None:
+    if job is None or job.state is JobState.DONE:
+        return None
+    last_model = max([baseline.in_force_since or 0, *(each.time for each in records if each.is_build)])
+    return job if job.finished is None or job.finished > last_model else None
 
 
 def _last_flashed(flashed: Sequence[Flash]) -> float:

@@ -47,7 +47,12 @@ class Planning(msgspec.Struct, tag=True, frozen=True):
 
 
 Asked = ForecastOverview | Planning
-Job = Import | Fit | Asked
+Request = Import | Fit | Asked
+
+
+class Work(msgspec.Struct):
+    folder: str
+    request: Request
 
 
 class Files:
@@ -58,7 +63,7 @@ class Files:
         self.model = folder / "model.swf"
         self.answers = folder / "answers"
         self.due_fit = folder / "due-fit.json"
-        """Is there until that fit has ended, so that a restart resumes it."""
+        """Where releases up to 0.3.0 noted a fit that had not ended."""
 
     def imported(self, import_id: str) -> Path:
         return self.folder / "imports" / f"{import_id}.parquet"

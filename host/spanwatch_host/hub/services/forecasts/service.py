@@ -1,8 +1,6 @@
-"""Hands forecast jobs to their process, a fit and one other at a time, and keeps what has been loaded and answered."""
+"""Hands forecast work to its process, a fit and one other at a time, and keeps what has been loaded and answered."""
 
 import logging
-import subprocess
-import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -14,8 +12,19 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from spanwatch_host.hub.services.forecasts.imports import ImportRecord, ImportRequest, ImportStore
-from spanwatch_host.hub.services.forecasts.jobs import Asked, Files, Fit, ForecastOverview, Import, Job, Planning
-from spanwatch_shared.atomic import write_atomically
+from spanwatch_host.hub.services.forecasts.jobs import (
+    Asked,
+    Files,
+    Fit,
+    ForecastOverview,
+    Import,
+    Planning,
+    Request,
+    Work,
+)
+from spanwatch_host.hub.services.jobs.records import JobKind
+from spanwatch_host.hub.services.jobs.runner import Jobs
+from spanwatch_host.progress import Progress
 from spanwatch_shared.errors import InputError, SpanwatchError
 
 if TYPE_CHECKING:
@@ -31,26 +40,29 @@ log = logging.getLogger(__name__)
 
 
 class ForecastService:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, jobs: Jobs) -> None:
         self.files = Files(folder)
         self.imports = ImportStore(self.files)
-        self._fit_state = threading.Lock()
+        self._jobs = jobs
+        self._changing = threading.Lock()
         self._busy = threading.Lock()
         self._loading = threading.Lock()
         self._loaded: tuple[str, Inventory] | None = None
-        self._processes: set[subprocess.Popen[bytes]] = set()
-        self._closed = False
-        self._fitting = False
-        self._fit_error = ""
+        self._fit_kind = JobKind("forecast fit", Fit, self._fit, has_own_page=True)
+        jobs.register(self._fit_kind)
 
     @property
     def ready(self) -> bool:
         return self.files.model.exists() and self.files.inspections.exists()
 
     def status(self) -> dict[str, Any]:
-        fitting = self._fitting
-        fitted = self.files.model.stat().st_mtime if self.ready else None
-        return {"imported": self.imports.changed(), "fitted": fitted, "fitting": fitting, "error": self._fit_error}
+        fit = self._jobs.latest(self._fit_kind.name)
+        return {
+            "imported": self.imports.changed(),
+            "fitted": self.files.model.stat().st_mtime if self.ready else None,
+            "fitting": fit is not None and not fit.has_ended,
+            "error": fit.error if fit else "",
+        }
 
     def take_import(self, request: ImportRequest) -> dict[str, Any]:
         """Says what was read. Unless it is a preview, a fit follows."""
@@ -62,11 +74,11 @@ class ForecastService:
                 self.imports.discard(request.uploads)
                 return {"id": request.id, "account": [*same[0].account, "These files were already imported."]}
             paths = self.imports.uploaded(request.uploads)
-            job = Import(
+            reading = Import(
                 request.id, list(map(str, paths)), request.columns or {}, request.scale, [each.id for each in earlier],
                 request.preview,
             )  # fmt: skip
-            found = self._in_own_process(job)
+            found = self._in_own_process(reading)
             if not request.preview:
                 record = ImportRecord(request.id, time.time(), [path.name for path in paths], found["account"])
                 self._change_imports([*earlier, record], request.seed)
@@ -88,9 +100,13 @@ class ForecastService:
             self._change_imports(records, seed)
 
     def start(self) -> None:
-        """Resume a fit that was cut short, or else load what the first visitor will need."""
-        self._fitting = self.files.due_fit.exists()
-        threading.Thread(target=self._fit_while_due if self._fitting else self._warm_up, daemon=True).start()
+        """Take over a fit that an earlier release left unfinished, and load what the first visitor will need."""
+        if self.files.due_fit.exists():
+            due = msgspec.json.decode(self.files.due_fit.read_bytes())
+            self._change_imports(self.imports.records(), due["seed"])
+            self.files.due_fit.unlink()
+        if not self.status()["fitting"]:
+            threading.Thread(target=self._warm_up, daemon=True).start()
 
     def inventory(self) -> "Inventory":
         if not self.ready:
@@ -129,11 +145,6 @@ class ForecastService:
             except SpanwatchError as error:
                 log.warning("Forecasts are not ready: %s", error)
 
-    def close(self) -> None:
-        self._closed = True
-        for process in list(self._processes):
-            process.kill()
-
     def _dated(self, question: Asked) -> Asked:
         return msgspec.structs.replace(question, until=question.until or self.inventory().usual_until)
 
@@ -159,44 +170,22 @@ class ForecastService:
             self._busy.release()
 
     def _change_imports(self, records: list[ImportRecord], seed: int) -> None:
-        with self._fit_state:
-            write_atomically(self.files.due_fit, msgspec.json.encode({"seed": seed}))
+        with self._changing:
+            # The job is stored first, so that no crash leaves imports that were never fitted.
+            self._jobs.submit(self._fit_kind, "", Fit([record.id for record in records], seed))
             if records != self.imports.records():
                 self.imports.keep(records)
-            self._fit_error = ""
-            if not self._fitting:
-                self._fitting = True
-                threading.Thread(target=self._fit_while_due, daemon=True).start()
 
-    def _fit_while_due(self) -> None:
-        """The imports or the seed may change during a fit, and then another follows."""
-        done, error = None, ""
-        while not self._closed:
-            with self._fit_state:
-                seed = msgspec.json.decode(self.files.due_fit.read_bytes())["seed"]
-                due = Fit([record.id for record in self.imports.records()], seed)
-                if due == done:
-                    self.files.due_fit.unlink()
-                    self._fitting, self._fit_error = False, error
-                    return
-            try:
-                done, error = due, ""
-                self._in_own_process(due)
-                self._warm_up()
-            except (SpanwatchError, OSError) as failure:
-                error = str(failure)
+    def _fit(self, asked: Fit, _progress: Progress) -> None:
+        with self._changing:
+            kept = [record.id for record in self.imports.records()]
+        self._in_own_process(Fit(kept, asked.seed))
+        self._warm_up()
 
-    def _in_own_process(self, job: Job) -> dict[str, Any]:
-        words = [sys.executable, "-P", "-m", "spanwatch_host.hub.services.forecasts.worker", str(self.files.folder)]
-        with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-            self._processes.add(process)
-            output, _ = process.communicate(msgspec.json.encode(job))
-        self._processes.discard(process)
-        if code := process.returncode:
-            raise SpanwatchError(f"The forecast process ended with code {code}. See the hub's log, and its memory.")
-        answer: dict[str, Any] = msgspec.json.decode(output)
-        if "error" in answer:
-            raise InputError(answer["error"])
+    def _in_own_process(self, request: Request) -> dict[str, Any]:
+        answer: dict[str, Any] = self._jobs.processes.run(
+            f"{__package__}.worker", Work(str(self.files.folder), request)
+        )
         return answer
 
 

@@ -1,11 +1,6 @@
-"""Does one forecast job, in a process of its own and at low priority, so that ingest never waits for it.
+"""Does one import, fit, ranking or plan for the hub, in a process of its own."""
 
-It takes the folder as its argument and the job on standard input, and prints the answer or the error as JSON.
-"""
-
-import os
 import shutil
-import sys
 import tempfile
 from dataclasses import replace
 from functools import reduce
@@ -18,7 +13,9 @@ from spanwatch_host import forecast
 from spanwatch_host.forecast.inspections import KEY
 from spanwatch_host.forecast.reading import describe_columns
 from spanwatch_host.hub.services.forecasts.inventory import Inventory, funding_of, load_inspections, save_inspections
-from spanwatch_host.hub.services.forecasts.jobs import Asked, Files, Fit, ForecastOverview, Import, Job, Planning
+from spanwatch_host.hub.services.forecasts.jobs import Asked, Files, Fit, ForecastOverview, Import, Planning, Work
+from spanwatch_host.hub.services.jobs.processes import serve
+from spanwatch_host.progress import Progress
 from spanwatch_shared.atomic import atomic_path
 from spanwatch_shared.errors import InputError
 
@@ -26,7 +23,9 @@ _KEPT_ANSWERS = 40
 _SAMPLE_ROWS = 5
 
 
-def do(files: Files, job: Job) -> dict[str, object]:
+def do(work: Work, _progress: Progress) -> dict[str, object]:
+    files = Files(Path(work.folder))
+    job = work.request
     if isinstance(job, Import):
         return _import(files, job)
     if isinstance(job, Fit):
@@ -118,15 +117,5 @@ def _plan(inventory: Inventory, question: forecast.Question, asked: Planning) ->
     return plan.works, plan.outlook
 
 
-def main() -> None:
-    if hasattr(os, "nice"):
-        os.nice(5)
-    try:
-        outcome = do(Files(Path(sys.argv[1])), msgspec.json.decode(sys.stdin.buffer.read(), type=Job))
-    except InputError as error:
-        outcome = {"error": str(error)}
-    sys.stdout.buffer.write(msgspec.json.encode(outcome))
-
-
 if __name__ == "__main__":
-    main()
+    serve(Work, do)

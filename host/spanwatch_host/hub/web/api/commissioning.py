@@ -8,6 +8,7 @@ from typing import Annotated
 from fastapi import APIRouter, Response
 
 from spanwatch_host.hub.services import models
+from spanwatch_host.hub.services.commissioning.builds import BuildOrder
 from spanwatch_host.hub.services.commissioning.steps import standing_of
 from spanwatch_host.hub.services.running import Hub
 from spanwatch_host.hub.store import history
@@ -15,7 +16,7 @@ from spanwatch_host.hub.store.database import storable
 from spanwatch_host.hub.web.api.access import Who
 from spanwatch_host.hub.web.api.exchange import as_json, given, takes
 from spanwatch_host.hub.web.api.nodes import KnownNode, NodeId
-from spanwatch_host.reporting.local_time import local, read_moment
+from spanwatch_host.reporting.local_time import read_moment
 from spanwatch_host.site import flashing
 from spanwatch_host.site.client import HubClient
 from spanwatch_shared.errors import InputError
@@ -43,19 +44,20 @@ def show_commissioning(node: KnownNode, hub: Hub) -> Response:
     """Its next `step`, which is null once it is monitoring on a mature baseline, and how its build stands."""
     with hub.database.reading() as connection:
         standing = standing_of(connection, hub.site, hub.builds, node, time.time())
-    return as_json({"step": standing.step, "build": standing.job, "built": standing.built, "lacks": hub.builds.lacks})
+    job = standing.job
+    build = None if job is None else {"state": job.state, "said": job.error or job.progress}
+    return as_json({"step": standing.step, "build": build, "built": standing.built, "lacks": hub.builds.lacks})
 
 
 @router.post("/nodes/{node}/build", status_code=202, openapi_extra=takes(BuildRequest))
 def start_build(node: NodeId, hub: Hub, who: Who, asked: Annotated[BuildRequest, given(BuildRequest)]) -> Response:
     """Build a model from the signal that the hub holds. Nothing changes on the node until it is flashed."""
-    person, reason = _named(who.name(asked.person)), storable(asked.reason).strip()
-    words = ["extend"]
-    if asked.since is not None:
-        if not reason or (since := read_moment(asked.since)) > time.time():
-            raise InputError("To replace a baseline takes a reason, and a time that has passed.")
-        words = ["replace", f"--since={local(since).isoformat()}"]
-    hub.builds.start(node, [*words, f"--by={person}", f"--reason={reason}"])
+    person = _named(who.name(asked.person))
+    reason = storable(asked.reason).strip()
+    since = None if asked.since is None else read_moment(asked.since)
+    if since is not None and not (reason and 0 <= since <= time.time()):
+        raise InputError("To replace a baseline takes a reason, and a time that has passed.")
+    hub.builds.start(BuildOrder(node, person, reason, since))
     return as_json({"message": f"A model for {node} is being built."}, 202)
 
 

@@ -17,7 +17,7 @@ from spanwatch_host.hub.store import history, signals
 from spanwatch_host.hub.web.api.access import Who
 from spanwatch_host.hub.web.api.exchange import Listing, as_csv, as_json, attachment, given, takes
 from spanwatch_host.hub.web.api.nodes import NodeId
-from spanwatch_host.reporting.local_time import as_end, read_moment
+from spanwatch_host.reporting.local_time import as_end, read_moment, zone_key
 from spanwatch_shared.protocol.captures import PAGE_PIECES, Cause
 
 CaptureId = Annotated[int, Path(ge=0, lt=2**62)]
@@ -32,12 +32,18 @@ class Order:
     action: HistoryAction
     person: str = ""
     reason: str = ""
-    since: float | None = None
+    since: float | str | None = None
     until: float | str | None = None
     """A Unix time, ISO 8601 or `now`. A day is included."""
     model_id: str = ""
     minutes: float = 0.0
     minutes_per_hour: float = 60.0
+
+
+@router.get("/time-zone", tags=["operation"])
+def show_time_zone() -> Response:
+    """The zone in which the hub shows times, and reads those that name none."""
+    return as_json({"time_zone": zone_key()})
 
 
 @router.get("/nodes/{node}/captures")
@@ -112,7 +118,9 @@ def add_to_history(node: NodeId, hub: Hub, who: Who, order: Annotated[Order, giv
     """Order a recording, start or end maintenance, or note a change of baseline."""
     now = time.time()
     until = None if order.until is None else now if order.until == "now" else read_moment(order.until, as_an_end=True)
-    entry = msgspec.convert(asdict(order) | {"person": who.name(order.person), "until": until}, history.HistoryEntry)
+    since = None if order.since is None else read_moment(order.since)
+    resolved = {"person": who.name(order.person), "since": since, "until": until}
+    entry = msgspec.convert(asdict(order) | resolved, history.HistoryEntry)
     with hub.database.writing() as connection:
         number = history.add_to_history(connection, node, entry, now)
     if entry.action == "maintenance":
