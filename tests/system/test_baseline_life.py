@@ -1,6 +1,7 @@
 """Recording, maintenance and a new baseline, with a real node, broker and hub."""
 
 import json
+import os
 import time
 from datetime import UTC, datetime
 
@@ -62,6 +63,35 @@ def test_a_node_records_on_its_return_and_a_baseline_is_built_from_the_hub(rig):
     ]
     assert told["signal_minutes"]["record"] == pytest.approx(25, abs=0.1)
     assert rig.node("pier")["status"]["model_id"] == small_bundle().model_id
+
+
+def test_a_replacement_outlives_a_killed_hub_and_changes_nothing_once_discarded(rig):
+    replay(rig, signal(1))
+    command(rig, "record", "--minutes", 25)
+    since = time.time() - 86400
+    replay(rig, signal(40), speed=600)
+    before = rig.api.get("/api/nodes/pier/baseline")
+    rig.api.post("/api/nodes/pier/build", {"person": "Site 1", "reason": "Repaired", "since": since})
+    wait_for(lambda: rig.api.get("/api/jobs")["jobs"][0]["progress"], 60)
+    rig.hub.kill()
+    rig.start_hub()
+    wait_for(lambda: rig.api.get("/api/jobs")["jobs"][0]["finished"], 180)
+    assert [(job["state"], job["error"]) for job in rig.api.get("/api/jobs")["jobs"]] == [("done", "")]
+
+    model_id = rig.api.get("/api/nodes/pier/commissioning")["built"]["model_id"]
+    rig.api.post("/api/nodes/pier/build/discard", {"person": "Site 1", "model_id": model_id})
+    assert [each["action"] for each in rig.api.get("/api/nodes/pier/history")] == ["record", "replace", "discard"]
+    assert rig.api.get("/api/nodes/pier/baseline") == before
+    assert healthy_recordings(rig.api, "pier").since == 0
+
+
+def test_a_command_reads_a_time_in_the_zone_of_the_hub_and_not_of_the_workstation(tmp_path):
+    with Rig(tmp_path) as rig:
+        rig.start_broker().start_hub(env=os.environ | {"TZ": "Asia/Tokyo"})
+        words = ("baseline", "replace", "--out", tmp_path / "x.swm", "--reason", "Repaired", "--since")
+        workstation = os.environ | {"TZ": "America/Toronto"}
+        for typed in ("2026-05-01T18:00", "2026-05-01T09:00Z"):
+            assert "since 2026-05-01 18:00 JST" in command(rig, *words, typed, env=workstation, expect=2).stderr
 
 
 def test_signal_from_an_alarm_is_left_out_until_a_person_replaces_the_baseline(rig):

@@ -43,7 +43,7 @@ def test_csv_has_every_sample_at_its_time_and_reads_back_as_a_recording(download
 
 def test_obspy_reads_the_miniseed_with_its_gaps(download, tmp_path):
     for _ in range(2):
-        download("--until", "2026-09-22", "--out", file := tmp_path / "one.mseed")
+        download("--until", "2026-09-21", "--out", file := tmp_path / "one.mseed")
     stream = obspy.read(file).merge().sort()
     assert [trace.id for trace in stream] == ["XX.PIER2..HNX", "XX.PIER2..HNY", "XX.PIER2..HNZ"]
     assert all(
