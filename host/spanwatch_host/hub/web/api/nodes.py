@@ -107,7 +107,7 @@ def list_flashes(node: NodeId, hub: Hub, listing: Listing) -> Response:
 
 
 @router.get("/nodes/{node}/model")
-def download_model(node: Node, hub: Hub) -> Response:
+def download_model(node: KnownNode, hub: Hub) -> Response:
     """The bundle that the node runs; empty if it was not flashed through this hub."""
     bundle = hub.dispatcher.bundle_of((node.status or {}).get("model_id", ""))
     return Response(bundle, media_type="application/octet-stream")
