@@ -124,7 +124,7 @@ class Outbox:
         try:
             try:
                 yield
-            except sqlite3.DatabaseError as error:
+            except (sqlite3.DatabaseError, UnicodeDecodeError) as error:  # SQLite's message may quote a damaged name.
                 if getattr(error, "sqlite_errorcode", 0) & 0xFF in _DISK_ERRORS:
                     raise
                 self._replace_corrupt(error)
@@ -134,7 +134,7 @@ class Outbox:
                 self._say(Alert("disk", Severity.WARNING, message))
             self._failed_at = time.monotonic()
 
-    def _replace_corrupt(self, error: sqlite3.DatabaseError) -> None:
+    def _replace_corrupt(self, error: Exception) -> None:
         if self._disk is not None:
             self._disk.close()
             self._disk = None

@@ -1,26 +1,30 @@
 """A queue of encoded messages in one SQLite database."""
 
+import heapq
 import sqlite3
 import zlib
+from array import array
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
+from spanwatch_edge.uplink.pages import PAGE_BYTES, Pages, Row
 from spanwatch_shared.protocol.messages import NewerFormatError
-from spanwatch_shared.protocol.topics import Kind
+from spanwatch_shared.protocol.topics import ACKNOWLEDGED, Kind
 
 FORMAT = 1
 
-# The table's name is part of the released format.
-_SCHEMA = f"""
-BEGIN;
-CREATE TABLE letters (id INTEGER PRIMARY KEY, kind TEXT, subject TEXT, run BLOB, seq INTEGER, entry BLOB, crc INTEGER);
-CREATE INDEX letters_by_kind ON letters (kind, id);
-PRAGMA user_version = {FORMAT};
-COMMIT;
-"""
+# These, to the letter, mark the format: its number alone may be a flipped bit. A new format must change them.
+_SCHEMA = (
+    "CREATE TABLE letters "
+    "(id INTEGER PRIMARY KEY, kind TEXT, subject TEXT, run BLOB, seq INTEGER, entry BLOB, crc INTEGER)",
+    "CREATE INDEX letters_by_kind ON letters (kind, id)",
+)
 _LOG_BYTES = 5_000_000
+_MOST_UNCOMMITTED = 1000
 _COLUMNS = "kind, subject, run, seq, entry"
 
 
@@ -41,9 +45,12 @@ class Spool:
         self.unreadable = 0
         self._done: set[int] = set()
         self._first: dict[str, int] = {}
+        uncommitted = _inspect(path) if path and path.exists() else []
         self._db = sqlite3.connect(path or ":memory:", check_same_thread=False)
         try:
             self._prepare(path)
+            with suppress(sqlite3.OperationalError):  # A full disk must not keep the rest from being sent.
+                self.add(entry for row_id, entry in uncommitted if row_id >= self._next_id)
         except BaseException:
             self._db.close()
             raise
@@ -124,13 +131,18 @@ class Spool:
             self._db.execute(f"PRAGMA {setting}")
         # Otherwise the log keeps the size of the largest transaction, which is the thinning of a full outbox.
         self._db.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES}")
+        self._db.execute(f"PRAGMA page_size = {PAGE_BYTES}")
+        self._db.execute("PRAGMA secure_delete = ON")  # Otherwise `salvage` finds all that was ever delivered.
         found = self._pragma("user_version")
-        if found > FORMAT:
+        schema = tuple(text for (text,) in self._db.execute("SELECT sql FROM sqlite_master ORDER BY rowid"))
+        if found > FORMAT and schema != _SCHEMA:
             raise NewerFormatError(f"{path} has format {found}; this Spanwatch reads {FORMAT}. Upgrade the node.")
         self._db.execute("PRAGMA journal_mode = WAL")
-        if found == 0:
-            self._db.executescript(_SCHEMA)
-        if self._db.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
+        if found == 0 and not schema and self._pragma("page_count") <= 1:
+            self._db.executescript(";".join(["BEGIN", *_SCHEMA, f"PRAGMA user_version = {FORMAT}", "COMMIT"]))
+        elif (found, schema) != (FORMAT, _SCHEMA):
+            raise sqlite3.DatabaseError("its first page is damaged")
+        if self._db.execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):
             raise sqlite3.DatabaseError("database disk image is malformed")
         count, last_id = self._db.execute("SELECT count(*), coalesce(max(id), 0) FROM letters").fetchone()
         self._count: int = count
@@ -147,31 +159,35 @@ class Spool:
 
 
 def salvage(path: Path) -> Iterator[OutboxEntry]:
-    """The entries of a corrupt spool that can still be read and have their checksum, oldest first."""
-    db = sqlite3.connect(path)
-    try:
-        with suppress(sqlite3.DatabaseError):
-            db.execute("PRAGMA locking_mode = EXCLUSIVE")
-            db.execute("PRAGMA writable_schema = ON")  # Lets SQLite open a file that was cut short.
-            for row_id in _likely_ids(db, path.stat().st_size // 100):
-                with suppress(sqlite3.DatabaseError):
-                    row = db.execute(f"SELECT {_COLUMNS}, crc FROM letters WHERE id = ?", (row_id,)).fetchone()
-                    if row and _crc(entry := OutboxEntry(*row[:-1])) == row[-1]:
-                        yield entry
-    finally:
-        db.close()
+    """Yield the entries of a corrupt spool that have their checksum, oldest first. Some may have been delivered."""
+    with closing(Pages(path)) as pages:
+        found = array("q")  # A full outbox's entries would not fit in memory.
+        for row in pages.rows():
+            if entry := _entry_in(row):
+                found.extend((row.id, _crc(entry), row.place))
+        table = np.frombuffer(found, np.int64).reshape(-1, 3)
+        _, firsts = np.unique(table[:, :2], axis=0, return_index=True)
+        for place in table[firsts, 2]:
+            if entry := _entry_in(pages.row_at(int(place))):
+                yield entry
 
 
-def _likely_ids(db: sqlite3.Connection, most_rows: int) -> list[int]:
-    """Any page may be the lost one, so it asks the index and both ends of the table, and tries all near those."""
-    known: set[int] = set()
-    for source in ("INDEXED BY letters_by_kind", "NOT INDEXED ORDER BY id", "NOT INDEXED ORDER BY id DESC"):
-        with suppress(sqlite3.DatabaseError):
-            for (row_id,) in db.execute(f"SELECT id FROM letters {source}"):
-                known.add(row_id)
-    known = {row_id for row_id in known if isinstance(row_id, int)} or {1}
-    first, last = min(known), max(known)
-    return sorted(known.union(range(first, first + most_rows), range(max(last - most_rows, 1), last)))
+def _entry_in(row: Row) -> OutboxEntry | None:
+    match row.values:
+        case [_, bytes(kind), bytes(subject), bytes(run), int(seq), bytes(encoded), crc]:
+            entry = OutboxEntry(kind.decode(errors="replace"), subject.decode(errors="replace"), run, seq, encoded)
+            if entry.kind in ACKNOWLEDGED and _crc(entry) == crc:
+                return entry
+    return None
+
+
+def _inspect(path: Path) -> list[tuple[int, OutboxEntry]]:
+    """Look before SQLite does, since it discards a log that it cannot follow. Return the uncommitted entries, by id."""
+    with closing(Pages(path)) as pages:
+        if pages.would_mislead_sqlite():
+            raise sqlite3.DatabaseError("its header or its log is damaged")
+        entries = ((row.id, entry) for row in pages.uncommitted_rows() if (entry := _entry_in(row)))
+        return sorted(set(heapq.nlargest(_MOST_UNCOMMITTED, entries)))
 
 
 def _crc(entry: OutboxEntry) -> int:
