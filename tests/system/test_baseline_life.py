@@ -101,10 +101,10 @@ def test_signal_from_an_alarm_is_left_out_until_a_person_replaces_the_baseline(r
     assert open_kinds(rig) == ["damage", "event"]
     captures = {each["cause"]: each for each in rig.api.get("/api/nodes/pier/captures")}
     waveform = rig.api.get(f"/api/nodes/pier/captures/{captures['event']['id']}")
-    assert (waveform["channels"], np.argmax(waveform["samples"][0]), captures["alarm"]["seconds"]) == (
+    assert (waveform["channels"], np.argmax(waveform["samples"][0]), captures["alarm"]["seconds"] // 60) == (
         ["z", "y", "x"],
         1000,
-        60,
+        20,
     )
 
     with pytest.raises(InputError, match=r"left out: [\d.]+ min in alarm"):

@@ -1,11 +1,13 @@
 """Sends raw signal to the hub: around shocks and alarms, on the hub's order, and a sparse sample for the baseline."""
 
 import math
+from collections import deque
 from dataclasses import dataclass
 
 import numpy as np
 
 from spanwatch_edge.config import Config
+from spanwatch_edge.monitoring.history import HeldPiece, History, hold
 from spanwatch_edge.monitoring.shocks import Shock, Trigger
 from spanwatch_edge.uplink.sender import Uplink
 from spanwatch_shared.arrays import Floats
@@ -16,13 +18,19 @@ from spanwatch_shared.protocol.messages import SHOCK, Alert, Severity, decode
 from spanwatch_shared.protocol.topics import Kind
 
 KEPT_S = 60.0
-"""The signal that is kept for a pre-trigger, and that an alarm brings."""
+"""The signal that is kept to the last digit, for a shock's trigger and waveform."""
+BEFORE_ALARM_S, AFTER_ALARM_S = 900.0, 300.0
+"""An alarm comes some minutes after its change, so most of its signal is from before it."""
 BEFORE_SHOCK_S, AFTER_SHOCK_S = 10.0, 20.0
 BURST, PER_DAY = 6, 24
 """Waveforms of shocks, and apart from them of alarms: this many at once, and no more than this in the long run."""
 _GROWN = 1.01
 """Less growth would not show in a message."""
 _MOST_CAPTURE_VALUES = 250_000
+_MOST_ALARM_VALUES = 900_000
+"""A day's alarms and shocks then stay within what the hub allows a node."""
+_ALARM_PIECES_AT_ONCE = 2
+"""Beyond the new ones, with each block. All at once would take megabytes on their way to the outbox."""
 _DAY_S, _HOUR_S = 86400.0, 3600.0
 
 
@@ -36,6 +44,16 @@ class _Capture:
     stop: int
     sent: int
     order: int = 0
+
+
+@dataclass
+class _AlarmCapture:
+    """It takes whole pieces of the history, until one reaches `stop`."""
+
+    number: int
+    first: int
+    stop: int
+    unsent: deque[HeldPiece]
 
 
 class _WaveformBudget:
@@ -57,6 +75,10 @@ class Recorder:
         self._signal: Floats = np.empty((0, 0))
         self._filled = self._end = self._numbered = self._unsent_shocks = 0
         self._captures: list[_Capture] = []
+        self._history = History()
+        self._held = 0
+        """The position up to which the signal is in the history."""
+        self._alarm: _AlarmCapture | None = None
         self._allowances = {Cause.EVENT: _WaveformBudget(), Cause.ALARM: _WaveformBudget()}
         self._elapsed_s = self._sampled_s = self._record_due_s = self._wanted_s = self._told_peak = 0.0
         self._offered = self._order = RecordOrder(0, 0)
@@ -75,18 +97,64 @@ class Recorder:
             self._tell(shock)
         self._schedule(len(block.samples))
         self._send()
+        new_pieces = self._hold(PIECE_VALUES // len(self._signal))
+        self._send_alarm(new_pieces + _ALARM_PIECES_AT_ONCE)
 
     def capture_alarm(self) -> None:
-        if self._allowances[Cause.ALARM].take(self._elapsed_s):
-            self._open(Cause.ALARM, self._end - self._count(KEPT_S), self._end)
-            self._send()
+        """Start to send the signal around this moment. An alarm during another's capture lengthens that."""
+        if not self._allowances[Cause.ALARM].take(self._elapsed_s):
+            return
+        if self._alarm is not None:
+            self._alarm.stop = max(self._alarm.stop, self._end + self._alarm_count(AFTER_ALARM_S))
+            return
+        self._numbered += 1
+        before = deque(self._history.pieces)
+        first = before[0].first if before else self._held
+        stop = first + self._alarm_count(BEFORE_ALARM_S + AFTER_ALARM_S)
+        self._alarm = _AlarmCapture(self._numbered, first, max(stop, self._end), before)
 
     def flush(self) -> None:
         """End every capture with what it has. The channels may change after this."""
         for capture in self._captures:
             capture.stop = min(capture.stop, self._end)
         self._send()
+        if self._alarm is not None:
+            self._hold(self._end - self._held)
+            self._send_alarm(len(self._alarm.unsent))
+        self._alarm = None
+        self._history = History()
+        self._held = self._end
         self._filled = 0
+
+    def _hold(self, length: int) -> int:
+        """Add to the history each whole piece of `length` samples that has come; how many."""
+        starts = range(self._held, self._end - length + 1, length) if length else ()
+        for first in starts:
+            at = first + self._filled - self._end
+            piece = hold(self._signal[:, at : at + length].T, first, self._block.rate_hz, self._block.temperature_c)
+            self._history.add(piece, keep_from=self._end - self._alarm_count(BEFORE_ALARM_S))
+            self._held = piece.stop
+            if self._alarm is not None and first < self._alarm.stop:
+                self._alarm.unsent.append(piece)
+        return len(starts)
+
+    def _send_alarm(self, most_pieces: int) -> None:
+        if (alarm := self._alarm) is None:
+            return
+        for _ in range(min(most_pieces, len(alarm.unsent))):
+            held = alarm.unsent.popleft()
+            age_s = round((self._end - held.first) / self._block.rate_hz, 3)
+            place = (Cause.ALARM, alarm.number, held.first - alarm.first, age_s, held.rate_hz)
+            numbers = quantise(held.samples())  # The hub reads a waveform's peak from steps that span its range.
+            piece = Piece(*place, *numbers, held.temperature_c, self._uplink.facts.alarmed)
+            self._uplink.post(Kind.CAPTURES, piece, Cause.ALARM)
+        if not alarm.unsent and self._held >= alarm.stop:
+            self._alarm = None
+
+    def _alarm_count(self, seconds: float) -> int:
+        """Count the samples in `seconds` of an alarm's signal. A fast or wide stream's are shortened in proportion."""
+        most_hz = _MOST_ALARM_VALUES / len(self._signal) / (BEFORE_ALARM_S + AFTER_ALARM_S)
+        return round(seconds * min(self._block.rate_hz, most_hz))
 
     def _keep(self, block: Block) -> None:
         count, width = block.samples.shape

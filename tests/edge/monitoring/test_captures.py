@@ -123,11 +123,24 @@ def test_a_far_stronger_shock_is_told_in_the_midst_of_a_storm():
     assert heard.alerts[-1][1] == 47_000 and "5 went without" in heard.alerts[-1][2]
 
 
-def test_a_damage_alarm_brings_its_last_minute():
-    heard = run(signal(10, damage=0.3))
-    [(cause, waveform)] = heard.signals
-    assert (heard.kinds, cause) == (["damage"], "alarm")
-    np.testing.assert_allclose(waveform, signal(10, damage=0.3)[8 * MINUTE : 9 * MINUTE], atol=1e-5)
+@pytest.mark.parametrize("block", [777, 2 * MINUTE])
+def test_an_alarm_brings_twenty_minutes_that_show_the_change(block):
+    samples = np.concatenate([signal(30), signal(20, seed=2, damage=0.3)])
+    heard = run(samples, block=block)
+    [(kind, alarmed_at, _)], [(cause, waveform)] = heard.alerts, heard.signals
+    assert (kind, cause, len(waveform) // MINUTE) == ("damage", "alarm", 20)
+    [pieces] = heard.captures.values()
+    first = (alarmed_at - 15 * MINUTE) // 1365 * 1365
+    assert first < 25 * MINUTE and [piece.position for piece in pieces] == list(range(0, len(waveform), 1365))
+    error = waveform - samples[first : first + len(waveform)]
+    assert np.all(error.std(axis=0) < 0.25 * samples.std(axis=0))
+    spectra = [welch(each, nperseg=512, axis=0)[1] for each in (waveform, waveform - error)]
+    np.testing.assert_allclose(*spectra, rtol=0.1)
+
+
+def test_an_alarm_just_before_the_node_stops_sends_what_there_is():
+    [(cause, waveform)] = run(signal(10, damage=0.3)).signals
+    assert (cause, len(waveform)) == ("alarm", 10 * MINUTE)
 
 
 def test_a_recording_comes_in_one_stretch_or_some_minutes_of_each_hour():
