@@ -10,7 +10,7 @@ from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
 from spanwatch_host.hub.services.ingest.embedded import HOST, choose_port, embedded_broker
-from spanwatch_host.site.enrolment import enroll
+from spanwatch_host.site.enrolment import enroll, revoke
 from spanwatch_host.site.folder import Site
 from spanwatch_shared.protocol.link import Broker, Link
 from tests.commands import spanwatch
@@ -102,3 +102,26 @@ def test_a_dead_connections_will_comes_before_the_node_that_replaces_it(connect)
     hub.publish("pier/ack", b"stored")
     assert node.inbox.get(timeout=20) == b"stored"
     assert connect("late", "+/status").inbox.get(timeout=20) == b"online"
+
+
+@pytest.mark.parametrize("is_revoked_first", [True, False])
+def test_old_hardware_that_stays_connected_is_shut_out_when_its_name_is_enrolled_again(connect, is_revoked_first):
+    def pier(client_id, **options):
+        folder = enroll(connect.site, "pier", "B-12", **options)
+        account = replace(connect.hub, username="pier", password=(folder / "password").read_text().strip())
+        link = connect(
+            client_id, "spanwatch/default/pier/ack", account, will=("spanwatch/default/pier/status", b"will")
+        )
+        wait_for(lambda: link.connected)
+        return link
+
+    hub = connect("hub", "spanwatch/#")
+    old = pier("old")
+    wait_for(lambda: hub.connected)
+    if is_revoked_first:
+        revoke(connect.site, "pier")
+    new = pier("new", replacing=True)
+    old.publish("spanwatch/default/pier/reports", b"old")
+    wait_for(lambda: "refused the account" in old.problem or not hub.inbox.empty())
+    new.publish("spanwatch/default/pier/reports", b"new")
+    assert hub.inbox.get(timeout=20) == b"new"
