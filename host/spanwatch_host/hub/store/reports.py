@@ -26,6 +26,7 @@ from sqlalchemy import (
 )
 
 from spanwatch_host.hub.store.database import Database, upsert
+from spanwatch_host.hub.store.nesting import flattened
 from spanwatch_host.hub.store.packing import END, pack_lines, unpack_lines
 from spanwatch_host.hub.store.schema import report_blocks as blocks
 from spanwatch_host.hub.store.schema import reports, runs
@@ -194,7 +195,12 @@ def _text(connection: Connection, queries: tuple[Any, Any], values: dict[str, An
 
 
 def _decode(text: bytes, body: Any) -> list[StoredReport[Any]]:
-    found: list[StoredReport[Any]] = _decoder(body).decode(b"[%b]" % text.replace(END, b",")[:-1])
+    lines = b"[%b]" % text.replace(END, b",")[:-1]
+    found: list[StoredReport[Any]]
+    try:
+        found = _decoder(body).decode(lines)
+    except RecursionError:  # Releases up to 0.3.0 stored a report of any depth that they could read.
+        found = _decoder(body).decode(flattened(lines))
     return found
 
 

@@ -7,6 +7,7 @@ import msgspec
 from msgspec.json import Decoder
 
 from spanwatch_host.hub.services.ingest.writer import ReceivedBatch, ReceivedEntry
+from spanwatch_host.hub.store.nesting import MOST_LEVELS, is_too_deep
 from spanwatch_shared.detector.reports import Report
 from spanwatch_shared.protocol.captures import Piece
 from spanwatch_shared.protocol.messages import VERSION, Alert, Batch, Entry, FlashResult, NewerFormatError
@@ -41,6 +42,7 @@ _BODIES: dict[Kind, Decoder[Any]] = {
 def read_message(shape: type[T], payload: bytes) -> T:
     """Raises one of `MALFORMED`, or `NewerFormatError`."""
     _check_version(payload)
+    _check_depth(payload)
     return msgspec.json.decode(payload, type=shape)
 
 
@@ -52,7 +54,8 @@ def read_batch(node: str, kind: Kind, payload: bytes) -> tuple[ReceivedBatch, li
     for raw in batch.entries:
         try:
             entry = _ENTRY.decode(raw)
-            entries.append(ReceivedEntry(entry, bodies.decode(entry.body), str(entry.body, "utf-8")))
+            _check_depth(text := bytes(entry.body))
+            entries.append(ReceivedEntry(entry, bodies.decode(text), text.decode()))
         except MALFORMED:
             bad.append(_sequence_number(raw))
     return ReceivedBatch(node, batch.run, entries), bad
@@ -61,6 +64,11 @@ def read_batch(node: str, kind: Kind, payload: bytes) -> tuple[ReceivedBatch, li
 def _check_version(payload: bytes) -> None:
     if _VERSION.decode(payload).v > VERSION:
         raise NewerFormatError
+
+
+def _check_depth(text: bytes) -> None:
+    if is_too_deep(text):
+        raise msgspec.DecodeError(f"It is nested more than {MOST_LEVELS} levels deep.")
 
 
 def _sequence_number(raw: msgspec.Raw) -> int | None:
