@@ -16,6 +16,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from spanwatch_host.hub.domain.roles import Caller, Role
 from spanwatch_host.hub.services.people.access import Access, is_same
 from spanwatch_host.site.client import RESTORE_HEADER
+from spanwatch_host.site.proxy import NO_PREFIX
 
 KEY_HEADER = "X-Session-Key"
 OWN_PASSWORD = "/api/password"
@@ -49,6 +50,8 @@ class Gate:
 
     def _refusal(self, request: Request) -> Response | None:
         path, access = request.scope["path"], self._access
+        if request.headers.get("x-forwarded-prefix", "").strip("/"):
+            return JSONResponse({"detail": NO_PREFIX}, 400)
         if path in _PUBLIC or path.startswith("/static/"):
             return None
         scheme, _, token = request.headers.get("authorization", "").partition(" ")

@@ -1,5 +1,6 @@
 """The HTTP API for signing in, and for watching the hub itself."""
 
+import logging
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -14,6 +15,7 @@ from spanwatch_host.hub.web.api.exchange import as_json, given, takes
 from spanwatch_host.hub.web.api.metrics import metrics
 
 router = APIRouter(tags=["operation"])
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ async def make_sign_in_link(hub: Hub, who: Who, read_only: bool = False) -> Resp
 @router.post("/session", include_in_schema=False)
 def sign_in(request: Request, hub: Hub, asked: Annotated[_SignIn, given(_SignIn, 4096)]) -> Response:
     _refuse_other_origins(request)
+    _warn_of_unknown_proxy(request)
     caller = hub.access.identify(asked.name, asked.secret, address_of(request))
     if caller is None and asked.name:
         raise HTTPException(401, "The name or the password is wrong, or the account is disabled.")
@@ -61,7 +64,7 @@ def sign_in(request: Request, hub: Hub, asked: Annotated[_SignIn, given(_SignIn,
         hub.access.sessions.end(earlier)
     cookie = hub.access.sessions.start(caller)
     answer = as_json({"key": hub.access.sessions.key(cookie)})
-    answer.set_cookie(hub.access.cookie_name, cookie, SESSION_S, httponly=True, secure=request.url.scheme == "https")
+    answer.set_cookie(hub.access.cookie_name, cookie, SESSION_S, httponly=True, secure=_is_over_https(request))
     return answer
 
 
@@ -85,6 +88,21 @@ def change_password(
     hub.access.accounts.change(who.account, None, None, asked.new)
     hub.access.sessions.end_all_of(who.account, but=cookie_of(request, hub.access))
     return as_json({"message": "Your password is changed, and your other browsers are signed out."})
+
+
+def _warn_of_unknown_proxy(request: Request) -> None:
+    forwarded = ",".join(request.headers.getlist("x-forwarded-for"))
+    if forwarded and address_of(request) not in forwarded:
+        log.warning(
+            "A sign-in came through a proxy at %s, whose users all share one limit on wrong passwords. "
+            "If the proxy is yours, name it with --trusted-proxy.",
+            address_of(request),
+        )
+
+
+def _is_over_https(request: Request) -> bool:
+    """Ask the browser too, which knows even where a proxy does not say, or is not believed."""
+    return request.url.scheme == "https" or request.headers.get("origin", "").startswith("https://")
 
 
 def _refuse_other_origins(request: Request) -> None:
