@@ -6,11 +6,14 @@ import pytest
 
 from spanwatch_host.hub.domain.alerts.records import Action, Handling
 from spanwatch_host.hub.domain.limits import OwnLimit
-from spanwatch_host.hub.services.structures import verdict
+from spanwatch_host.hub.domain.structures import verdict
+from spanwatch_host.hub.services.alerts import handling
+from spanwatch_host.hub.services.alerts.reconciler import reconcile
 from spanwatch_host.hub.services.structures.judging import StructureJudge
-from spanwatch_host.hub.store import alerts, deliveries, history, levels, limits, nodes
+from spanwatch_host.hub.store import alerts, deliveries, history, nodes, structures
 from spanwatch_host.hub.store.alerts import AlertFilter
 from spanwatch_host.hub.store.history import HistoryEntry
+from spanwatch_host.hub.web.api.structures import StructureRow
 from spanwatch_host.site.folder import Member
 from spanwatch_shared.detector.reports import State
 from spanwatch_shared.errors import InputError
@@ -36,17 +39,18 @@ class Bridge:
             its = [replace(each, body=body) for each in its if (body := change(each.body))]
             if its:
                 store(self.database, self.runs[name], its, node=name, now=self.now + 60)
-        write(self.database, levels.review, self.now)
+        write(self.database, reconcile, self.now)
         list(StructureJudge(self.database).judge_due(self.now))
         fleet = write(self.database, nodes.list_nodes, self.now)
-        return verdict.of_fleet(fleet, write(self.database, verdict.findings), self.now)[0]
+        worst = verdict.of_fleet(fleet, write(self.database, structures.findings))[0]
+        return vars(StructureRow.of(worst, self.now))
 
     def alerts(self, **choice):
         return write(self.database, alerts.list_alerts, self.now, AlertFilter(**choice))
 
     def handle(self, action, until=None):
-        ids = [each["id"] for each in self.alerts()]
-        write(self.database, alerts.handle, ids, action, replace(BY, until=until), self.now)
+        ids = [each.id for each in self.alerts()]
+        write(self.database, handling.handle, ids, action, replace(BY, until=until), self.now)
 
     def told(self):
         owed = write(self.database, deliveries.pending, "desk", self.now, 1e9)
@@ -89,7 +93,7 @@ def test_a_further_nodes_alarm_is_news_once_the_alert_is_taken_up_and_keeps_it_o
         bridge.handle(Action.CLOSE)
     write(bridge.database, nodes.store_members, {"c2": Member("another", "")})
     bridge.live(1, {"c2": alarmed})
-    assert sorted(each["structure"] for each in bridge.alerts()) == ["B", "another"]
+    assert sorted(each.structure for each in bridge.alerts()) == ["B", "another"]
 
 
 def test_nodes_on_no_structure_have_an_alert_each(database):
@@ -109,17 +113,18 @@ def test_one_node_of_0_2_0_with_a_slow_clock_is_named_and_still_in_alarm(bridge)
     assert "after 0.2.0" in bridge.live(20, fleet)["why"]
     found = bridge.live(15, fleet | {"b2": slow})
     assert (found["state"], found["node"]) == ("alarm", None)
-    assert [each["kind"] for each in bridge.alerts(node="b2")] == ["damage", "odd_node"]
-    assert all("b2 alone measures" in text for text in [found["why"], *(each["message"] for each in bridge.alerts())])
+    assert [each.kind for each in bridge.alerts(node="b2")] == ["damage", "odd_node"]
+    assert all("b2 alone measures" in text for text in [found["why"], *(each.message for each in bridge.alerts())])
     bridge.live(15, fleet)
-    assert [each["kind"] for each in bridge.alerts()] == ["damage"]
+    assert [each.kind for each in bridge.alerts()] == ["damage"]
 
 
 def test_the_ratios_raise_an_alarm_of_their_own_that_only_relearning_or_a_measurement_ends(bridge):
     bridge.live(130)
-    assert bridge.live(62, span=3, loss=0.7)["span"] == "3"
-    [alert] = bridge.alerts()
-    assert (alert["kind"], alert["node"][0]) == ("damage", "c")
+    for _ in range(3):
+        assert bridge.live(62, span=3, loss=0.7)["span"] == "3"
+    [alert] = [each for each in bridge.alerts() if each.severity == "alarm"]
+    assert (alert.kind, alert.node[0]) == ("damage", "c")
     assert bridge.live(90, dict.fromkeys(deck.PLACES, lambda _: a_report(state=State.SENSOR_FAULT)))["span"] == "3"
     with pytest.raises(InputError, match="B is still in alarm"):
         bridge.handle(Action.CLOSE)
@@ -137,9 +142,47 @@ def test_a_silent_node_neither_holds_the_others_up_nor_is_hidden(bridge):
     assert "c2 is giving no verdict" in found["why"]
 
 
+@pytest.mark.parametrize("silent", [["a2", "b1", "b2", "c1", "c2"], ["a2", "b2", "c2"], ["b1", "b2"]])
+def test_a_structure_is_not_healthy_with_half_its_nodes_or_a_whole_span_silent(bridge, silent):
+    assert bridge.live(5)["state"] == "healthy"
+    assert bridge.live(5, dict.fromkeys(silent, lambda _: None))["state"] == "silent"
+
+
+def states(bridge, count, changes=(), **options):
+    """List the structure's state after each ten minutes."""
+    return [bridge.live(10, changes, **options)["state"] for _ in range(count)]
+
+
+def ratios_in_alarm(bridge):
+    return write(bridge.database, structures.findings)["B"].state == "alarm"
+
+
+def test_the_ratios_alarm_must_last_and_restarts_do_not_hasten_it(bridge):
+    bridge.live(130)
+    found = bridge.live(62, span=3, loss=0.7)
+    assert (found["state"], found["ratio_score"] > 2) == ("watch", True)
+    for _ in range(8):
+        list(StructureJudge(bridge.database).judge_due(bridge.now))
+    assert states(bridge, 4, span=3, loss=0.7) == ["watch", "watch", "watch", "alarm"]
+
+
+def test_the_ratios_alarm_ends_only_once_they_have_stayed_under_watch_at_its_place(bridge):
+    bridge.live(130)
+    for _ in range(3):
+        bridge.live(62, span=3, loss=0.7)
+    assert 1 < bridge.live(70, span=3, loss=0.5)["ratio_score"] < 2
+    assert ratios_in_alarm(bridge)
+    bridge.live(70, unheard := dict.fromkeys(["c1", "c2"], lambda _: None))
+    states(bridge, 10, unheard)
+    assert ratios_in_alarm(bridge)
+    assert "stayed under" in bridge.live(70)["why"]
+    states(bridge, 9)
+    assert not ratios_in_alarm(bridge)
+
+
 def limited(bridge, limit, *readings):
     """What people are told after each minute's reading."""
-    write(bridge.database, limits.set_limit, "a1", limit)
+    write(bridge.database, handling.set_limit, "a1", limit, bridge.now)
     told = []
     for fields in readings:
         bridge.live(1, {"a1": lambda report, fields=fields: replace(report, **fields)})

@@ -18,7 +18,7 @@ _LEAST_SHARE = 0.8
 _LISTENING = {State.HEALTHY, State.WATCH, State.ALARM, State.OUT_OF_RANGE, State.TOO_QUIET}
 
 
-class Heard(msgspec.Struct, gc=False):
+class ModalReport(msgspec.Struct, gc=False):
     """What joining needs of a report."""
 
     state: str
@@ -58,7 +58,7 @@ class Windows:
 
 
 def track(
-    times: Sequence[float], reports: Sequence[Heard], numbers: Sequence[Sequence[int | None]], mode_count: int
+    times: Sequence[float], reports: Sequence[ModalReport], numbers: Sequence[Sequence[int | None]], mode_count: int
 ) -> Track:
     """`numbers` has, for each report, the numbers of its modes. They count from 1."""
     table = np.full((2, len(reports), 1 + mode_count), np.nan)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from spanwatch_host.hub.domain.structures.joining import STEP_S, Windows
+from spanwatch_host.hub.domain.structures.trend import steady_days
 from spanwatch_host.modal.location import Location, ModalState, locate
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.bundle.measuring_rule import SensorRule
@@ -19,7 +20,11 @@ LEAST_WINDOWS = 3
 LEARNING_S = 28 * DAY_S
 NEW_DAY_RISE = 0.08
 """The limit for `watch`. A new day can move a ratio by 4%, and flexibility goes with its square."""
+_LEAST_TREND = NEW_DAY_RISE / 2
+"""Learning takes in half of a trend, so one under this costs an eighth of the limit for `alarm` at most."""
 _SIGMAS = 4.0
+_TREND_SIGMAS = 8.0
+"""The best of hundreds of fits to a month of weather often passes four standard errors."""
 _LEAST_SCATTER = 0.0005
 _ALARM_DROP = 0.02
 """An alarm needs a mode to have dropped so far against the others, which no sensor's mount or gain can cause."""
@@ -61,10 +66,11 @@ def summarise(windows: Windows) -> RatioBaseline | None:
 
 
 def learn(windows: Windows, now: float) -> RatioBaseline | None:
-    """From the hours in which no node was in alarm.
+    """Learn from the hours before any lasting rise in flexibility began, in which no node was in alarm.
 
     One that differs from those before it counts only once it is a day old, and only if a new day can do as much.
     """
+    windows = _before_any_trend(windows)
     kept: list[ModalState] = []
     is_kept, baseline = np.zeros(len(windows), dtype=bool), None
     for hour in _by_the_hour(windows[windows.is_calm]):
@@ -110,6 +116,21 @@ def compare(before: RatioBaseline, after: RatioBaseline, spans: Sequence[str] = 
     return RatioChange(found.rises, found.errors, score, changed, nearest, gain)
 
 
+def _before_any_trend(windows: Windows) -> Windows:
+    """Hold each day against the first, which cannot follow a slow change as the mean of all days does."""
+    day_numbers = _day_numbers(windows)
+    days = {day: found for day in np.unique(day_numbers) if (found := summarise(windows[day_numbers == day]))}
+    first = next(iter(days.values()), None)
+    rises = {day: change.rises for day, found in days.items() if first and (change := compare(first, found))}
+    numbers = np.array(list(rises))
+    count = steady_days(numbers, np.array(list(rises.values())), least_rise=_LEAST_TREND, sigmas=_TREND_SIGMAS)
+    return windows if count == len(numbers) else windows[day_numbers <= numbers[count - 1]]
+
+
+def _day_numbers(windows: Windows) -> Floats:
+    return (windows.ends - windows.ends[:1]) // DAY_S
+
+
 def _by_the_hour(windows: Windows) -> Iterator[Windows]:
     start = 0
     while start < len(windows):
@@ -140,7 +161,7 @@ def _pooled(hours: Sequence[ModalState], windows: Windows) -> RatioBaseline:
         centre, between, _ = _two_way(np.log(values))
         centres.append(np.exp(centre))
         scatters.append(np.fmax(between, np.sqrt(_mean(errors**2))))
-    days = len(np.unique((windows.ends - windows.ends[0]) // DAY_S))
+    days = len(np.unique(_day_numbers(windows)))
     return RatioBaseline(ModalState(*centres, *scatters), len(hours), days)
 
 

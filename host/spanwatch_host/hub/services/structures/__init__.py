@@ -1,1 +1,1 @@
-"""A structure's nodes together. `joining`, `ratios` and `agreement` are functions on arrays; `judging` runs them."""
+"""A structure's nodes together. `judging` runs the rules on stored reports, and `sentences` words the results."""

@@ -3,42 +3,40 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from sqlalchemy import Connection, select, update
+from sqlalchemy import Connection
 
 from spanwatch_host.hub.domain.alerts.catalogue import DAMAGE, RATIOS_SIDE
 from spanwatch_host.hub.domain.alerts.episodes import Episode, Observation
-from spanwatch_host.hub.domain.nodes import Node
+from spanwatch_host.hub.domain.structures.records import Finding, Structure
 from spanwatch_host.hub.services.alerts import facts
 from spanwatch_host.hub.services.alerts.reconciler import reconcile_due
-from spanwatch_host.hub.services.structures.verdict import LIKELY_PLACE, Finding, for_alert, past_limit
-from spanwatch_host.hub.store import episodes
-from spanwatch_host.hub.store.database import storable
-from spanwatch_host.hub.store.schema import alerts
+from spanwatch_host.hub.services.structures import sentences
+from spanwatch_host.hub.store import episodes, structures
 from spanwatch_shared.protocol.messages import Severity
 
 _RATIOS = "amplitude_ratios"
 _STRAY = "odd_node"
 
 
-def tell(connection: Connection, nodes: Sequence[Node], finding: Finding, now: float) -> None:
-    """Works at any node can change the ratios, so they quiet these alerts for the whole structure."""
+def tell(connection: Connection, structure: Structure, before: Finding, now: float) -> None:
+    """Store the conditions. Works at any node can change the ratios, so they quiet these for the whole structure."""
+    nodes = structure.nodes
+    finding = structure.finding
     names = [node.id for node in nodes]
     if names and not any(node.maintenance_until for node in nodes):
         standing = episodes.standing(connection, names)
-        for name in {*finding.suspects, *(each.node for each in standing if each.kind == _STRAY)}:
-            facts.follow(connection, name, _STRAY, finding.suspects.get(name, ""), now)
+        for name in {*finding.odd_nodes, *(each.node for each in standing if each.kind == _STRAY)}:
+            facts.follow(connection, name, _STRAY, sentences.odd_node(finding, name), now)
         is_node_alarmed = any((each.kind, each.side) == (DAMAGE.name, "") for each in standing)
         alarm = Observation(DAMAGE.name, finding.state == "alarm", severity=Severity.ALARM, side=RATIOS_SIDE)
         watch = Observation(_RATIOS, finding.state == "watch" and not is_node_alarmed)
         for observation in (alarm, watch):
             _note(connection, observation, finding, standing, now, is_news=not is_node_alarmed)
         reconcile_due(connection, now)
-    context = storable(for_alert(nodes, finding))
-    of_structure = alerts.c.node.in_(names) & alerts.c.kind.in_([DAMAGE.name, _RATIOS]) & alerts.c.closed.is_(None)
-    for alert in connection.execute(select(alerts).where(of_structure, alerts.c.context != context)).all():
-        is_news = LIKELY_PLACE in context and LIKELY_PLACE not in alert.context
-        notice = alert.notice + (is_news and not (alert.acknowledged or alert.shelved_until))
-        connection.execute(update(alerts).where(alerts.c.id == alert.id), {"context": context, "notice": notice})
+    context = sentences.for_alert(structure)
+    for alert, has_context in structures.open_alerts(connection, names, [DAMAGE.name, _RATIOS]).items():
+        knows_place = has_context and before.nearest is not None
+        structures.set_context(connection, alert, context, is_news=structure.place is not None and not knows_place)
 
 
 def _note(
@@ -56,7 +54,7 @@ def _note(
     )
     if observation.holds:
         node = node or finding.nearest or max(finding.rises, key=finding.rises.__getitem__)
-        message = f"{past_limit(finding)} Inspect the structure, and check that no sensor has been moved."
+        message = f"{sentences.past_limit(finding)} Inspect the structure, and check that no sensor has been moved."
         observation = replace(observation, message=message, magnitude=finding.score or 0.0)
     if node:
         facts.note(connection, node, observation, min(finding.time or now, now), is_news=is_news)

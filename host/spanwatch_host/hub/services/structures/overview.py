@@ -12,9 +12,8 @@ from spanwatch_host.hub.domain.mode_numbers import Numbering
 from spanwatch_host.hub.domain.nodes import Node
 from spanwatch_host.hub.domain.series import Series
 from spanwatch_host.hub.domain.structures import ratios
-from spanwatch_host.hub.domain.structures.ratios import DAY_S, HOUR_S
+from spanwatch_host.hub.domain.structures.ratios import DAY_S, HOUR_S, RatioChange
 from spanwatch_host.hub.services.structures import reading
-from spanwatch_host.hub.services.structures.verdict import likely_place
 from spanwatch_host.hub.store import hours, limits, modes, reports
 from spanwatch_host.hub.store.baselines import Baselines
 from spanwatch_shared.arrays import Floats
@@ -69,8 +68,10 @@ class Overview:
     modes: list[JoinedMode]
     measures: list[Measure]
     temperatures_c: tuple[float, float]
-    ratios: str
-    """How the amplitude ratios have changed, in words."""
+    nodes: list[Node]
+    """Those that reported in the period."""
+    ratios: RatioChange | None
+    """Between those nodes. None if they were not measured at both the start and the end."""
 
 
 def overview(
@@ -88,6 +89,7 @@ def overview(
     grid = _Grid(start, end, (min(DAY_S, (end - start) / 2), min(HOUR_S, (end - start) / 2)), step_s)
     numbering = modes.of_structure(connection, structure)
     warmth = median(np.array([grid.ends(each, "temperature_c") for each in series.values()]).T)
+    reporting = [node for node in nodes if node.id in series]
     return Overview(
         start,
         end,
@@ -96,7 +98,8 @@ def overview(
         list(_modes(connection, series, numbering, grid)),
         list(_measures(connection, series, grid)),
         (float(warmth[0]), float(warmth[1])),
-        _ratios(connection, [node for node in nodes if node.id in series], numbering, grid),
+        reporting,
+        _ratios(connection, reporting, numbering, grid),
     )
 
 
@@ -182,22 +185,12 @@ def _peak_hz(connection: Connection, node: str, series: Series) -> float | None:
     return max(found, key=lambda report: report.ppv_mm_s or 0).ppv_hz if found else None
 
 
-def _ratios(connection: Connection, nodes: Sequence[Node], numbering: Numbering, grid: _Grid) -> str:
+def _ratios(connection: Connection, nodes: Sequence[Node], numbering: Numbering, grid: _Grid) -> RatioChange | None:
     if len(nodes) < 2:
-        return ""
+        return None
     names = [node.id for node in nodes]
     first, last = (
         ratios.summarise(reading.windows(connection, names, numbering, *period))
         for period in ((grid.start, grid.start + grid.compared_s[0]), (grid.end - grid.compared_s[1], grid.end))
     )
-    change = first and last and ratios.compare(first, last, [node.span for node in nodes])
-    if not change:
-        return "The amplitude ratios between nodes were not measured for long enough at both times."
-    gain = (
-        f" All amplitudes at {names[change.gain[0]]} alone differ by {change.gain[1] - 1:+.0%}." if change.gain else ""
-    )
-    if not change.changed:
-        return f"The amplitude ratios between nodes differ by no more than their scatter.{gain}"
-    size = "their scatter, but less than their limit" if change.score < 1 else "their limit"
-    place = likely_place(None if change.nearest is None else nodes[change.nearest])
-    return f"The amplitude ratios between nodes differ by more than {size}. {place}{gain}"
+    return ratios.compare(first, last, [node.span for node in nodes]) if first and last else None

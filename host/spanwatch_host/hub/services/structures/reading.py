@@ -6,19 +6,19 @@ import numpy as np
 from sqlalchemy import Connection
 
 from spanwatch_host.hub.domain.mode_numbers import Numbering
-from spanwatch_host.hub.domain.structures.joining import STEP_S, Heard, Track, Windows, join, track
+from spanwatch_host.hub.domain.structures.joining import STEP_S, ModalReport, Track, Windows, join, track
 from spanwatch_host.hub.domain.structures.ratios import DAY_S
 from spanwatch_host.hub.store import reports
 from spanwatch_host.hub.store.reports import StoredReport
 from spanwatch_shared.detector.reports import REPORT_S
 
 
-def heard(connection: Connection, node: str, start: float, end: float) -> list[StoredReport[Heard]]:
+def modal_reports(connection: Connection, node: str, start: float, end: float) -> list[StoredReport[ModalReport]]:
     """With the report on each side that overlaps the period."""
-    return reports.between(connection, node, start - REPORT_S, end + REPORT_S, Heard)
+    return reports.between(connection, node, start - REPORT_S, end + REPORT_S, ModalReport)
 
 
-def as_track(node: str, found: Sequence[StoredReport[Heard]], numbering: Numbering) -> Track:
+def as_track(node: str, found: Sequence[StoredReport[ModalReport]], numbering: Numbering) -> Track:
     numbers = [numbering.numbers.get((node, each.model_id), ()) for each in found]
     return track([each.time for each in found], [each.body for each in found], numbers, len(numbering.frequencies_hz))
 
@@ -28,6 +28,6 @@ def windows(connection: Connection, names: Sequence[str], numbering: Numbering, 
     days = []
     for until in np.arange(end, start, -DAY_S)[::-1].tolist() or [end]:
         since = max(start, until - DAY_S - STEP_S)
-        tracks = [as_track(node, heard(connection, node, since, until), numbering) for node in names]
+        tracks = [as_track(node, modal_reports(connection, node, since, until), numbering) for node in names]
         days.append(join(tracks, since, until))
     return Windows.in_sequence(days)

@@ -10,9 +10,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from spanwatch_host.hub.domain.nodes import SILENT_AFTER_S, Node
+from spanwatch_host.hub.domain.structures import verdict
 from spanwatch_host.hub.services.running import Services
-from spanwatch_host.hub.services.structures import verdict
-from spanwatch_host.hub.store import alerts, modes, nodes
+from spanwatch_host.hub.store import alerts, modes, nodes, structures
 from spanwatch_host.reporting.wording import STATES
 from spanwatch_shared.signal.channels import MAX_CHANNELS
 
@@ -39,7 +39,7 @@ class _Collector(Collector):
         with hub.database.reading() as connection:
             fleet, waiting = nodes.list_nodes(connection, time.time()), alerts.tally(connection, time.time())
             refusals, numbers = nodes.list_refusals(connection), modes.of_fleet(connection)
-            verdicts = verdict.of_fleet(fleet, verdict.findings(connection), time.time())
+            verdicts = verdict.of_fleet(fleet, structures.findings(connection))
         yield GaugeMetricFamily("spanwatch_hub_well", "1 if /healthz answers 200.", not hub.problems())
         yield GaugeMetricFamily("spanwatch_notifying", "1 if notifications work.", not hub.notifier.problems())
         yield CounterMetricFamily("spanwatch_entries_stored", "Since the hub started.", hub.ingest.stored)
@@ -53,9 +53,9 @@ class _Collector(Collector):
             values = {(node.id, node.structure): value for node in fleet if (value := getattr(node, field)) is not None}
             yield _gauge(name, meaning, ["node", "structure"], values)
         yield from _measures(hub, fleet, numbers)
-        alarms = {(each["id"],): each["state"] == "alarm" for each in verdicts}
+        alarms = {(each.id,): each.state == "alarm" for each in verdicts}
         yield _gauge("structure_alarm", "1 if the structure's verdict is alarm.", ["structure"], alarms)
-        scores = {(each["id"],): each["ratio_score"] for each in verdicts if each["ratio_score"] is not None}
+        scores = {(each.id,): each.finding.score for each in verdicts if each.finding.score is not None}
         yield _gauge("structure_ratio_score", "Of the amplitude ratios between its nodes.", ["structure"], scores)
         refused = CounterMetricFamily("spanwatch_messages_refused", "By cause.", labels=["cause"])
         for cause in sorted({row["cause"] for row in refusals}):

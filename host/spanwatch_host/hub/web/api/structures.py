@@ -1,20 +1,21 @@
 """The HTTP API for structures' verdicts, and for an owner's limits at a node."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Annotated, Any
 
 from fastapi import APIRouter, HTTPException, Query, Response
 
 from spanwatch_host.hub.domain.limits import TILT, VELOCITY, OwnLimit, series_name
 from spanwatch_host.hub.domain.nodes import Node, by_name
+from spanwatch_host.hub.domain.structures import verdict
 from spanwatch_host.hub.domain.structures.ratios import DAY_S
+from spanwatch_host.hub.domain.structures.records import Structure
 from spanwatch_host.hub.services.alerts import handling
 from spanwatch_host.hub.services.running import Hub
-from spanwatch_host.hub.services.structures import verdict
+from spanwatch_host.hub.services.structures import sentences
 from spanwatch_host.hub.services.structures.overview import Overview, overview
-from spanwatch_host.hub.services.structures.verdict import Finding
-from spanwatch_host.hub.store import history, hours, limits, nodes, reports
+from spanwatch_host.hub.store import history, hours, limits, nodes, reports, structures
 from spanwatch_host.hub.store.history import HistoryEntry
 from spanwatch_host.hub.web.api.access import Who
 from spanwatch_host.hub.web.api.exchange import Listing, as_json, given, takes
@@ -34,12 +35,46 @@ class LimitOrder(OwnLimit):
     reason: str = ""
 
 
+@dataclass(frozen=True)
+class StructureRow:
+    """A structure as the API lists it. `node`, `span` and `position_m` are the likely place of a change."""
+
+    id: str
+    state: str
+    why: str
+    nodes: int
+    nodes_in_alarm: list[str]
+    node: str | None
+    span: str | None
+    position_m: float | None
+    ratio_score: float | None
+    ratio_time: float | None
+
+    @classmethod
+    def of(cls, structure: Structure, now: float) -> "StructureRow":
+        place = structure.place
+        return cls(
+            id=structure.id,
+            state=structure.state,
+            why=sentences.why(structure, now),
+            nodes=len(structure.serving),
+            nodes_in_alarm=structure.nodes_in_alarm,
+            node=place.id if place else None,
+            span=place.span if place and place.span else None,
+            position_m=place.position_m if place else None,
+            ratio_score=structure.finding.score,
+            ratio_time=structure.finding.time or None,
+        )
+
+
 @router.get("/structures")
 def list_structures(hub: Hub, listing: Listing) -> Response:
     """Each structure's verdict, worst first."""
+    now = time.time()
     with hub.database.reading() as connection:
-        rows = verdict.of_fleet(nodes.list_nodes(connection, time.time()), verdict.findings(connection), time.time())
-    return listing.of(rows, "structures", verdict.LISTED)
+        found = verdict.of_fleet(nodes.list_nodes(connection, now), structures.findings(connection))
+    rows = [StructureRow.of(structure, now) for structure in found]
+    return listing.of(rows, "structures", [column.name for column in fields(StructureRow)])
 
 
 @router.get("/structure")
@@ -49,15 +84,16 @@ def show_structure(hub: Hub, id: str, since: Since = "") -> Response:
         fleet = sorted(nodes.list_nodes(connection, now := time.time(), structure=id), key=by_name)
         if not (id and fleet):
             raise HTTPException(404, f"No node is on a structure {id}.")
-        finding = verdict.findings(connection, id).get(id, Finding())
+        finding = structures.finding(connection, id)
         found = overview(connection, id, fleet, start_of_period(fleet, since), now)
     sensors = [
         {name: getattr(node, name) for name in ("id", "state", "span", "position_m")}
         | dict(zip(("rise", "rise_error"), finding.rises.get(node.id, (None, None)), strict=True))
-        | {"suspected": finding.suspects.get(node.id, "")}
+        | {"suspected": sentences.odd_node(finding, node.id)}
         for node in fleet
     ]
-    return as_json(verdict.of_structure(id, fleet, finding, now) | {"sensors": sensors} | _of_period(found))
+    row = StructureRow.of(verdict.of_structure(id, fleet, finding), now)
+    return as_json(vars(row) | {"sensors": sensors} | _of_period(found))
 
 
 @router.get("/nodes/{node}/limits")
@@ -82,7 +118,7 @@ def set_limit(node: NodeId, hub: Hub, who: Who, order: Annotated[LimitOrder, giv
         history.add_to_history(connection, node, entry, time.time())
         handling.set_limit(connection, node, limit, time.time())
     is_blind = limit.is_set and not lately.count(series_name(measure)).any()
-    blind = f" But {node} is not reporting {measure}, so nothing can pass that limit yet." * is_blind
+    blind = f" But {node} is not reporting {measure}, so nothing can pass that limit yet." if is_blind else ""
     return as_json({"message": f"The limit on {measure} at {node} is now: {limit}.{blind}"})
 
 
@@ -116,5 +152,5 @@ def _of_period(found: Overview | None) -> dict[str, Any]:
         "end": float(found.end),
         "modes": joined,
         "measures": measures,
-        "ratios": found.ratios,
+        "ratios": sentences.ratios_over_period(found),
     }

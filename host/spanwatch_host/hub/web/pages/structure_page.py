@@ -7,10 +7,10 @@ from typing import Any
 import msgspec
 
 from spanwatch_host.hub.domain.nodes import Node, by_name
-from spanwatch_host.hub.services.structures import verdict
+from spanwatch_host.hub.domain.structures import verdict
+from spanwatch_host.hub.services.structures import sentences
 from spanwatch_host.hub.services.structures.overview import overview
-from spanwatch_host.hub.services.structures.verdict import Finding
-from spanwatch_host.hub.store import limits, nodes
+from spanwatch_host.hub.store import limits, nodes, structures
 from spanwatch_host.hub.store.database import Database
 from spanwatch_host.hub.web.api.structures import start_of_period
 from spanwatch_host.hub.web.report import display
@@ -23,17 +23,18 @@ _PLOTS_EVERY_S = 300
 
 def monitoring(database: Database, structure: str, fleet: list[Node], since: str) -> dict[str, Any]:
     fleet = sorted(fleet, key=by_name)
-    serving = [node for node in fleet if node.state != "revoked"]
     with database.reading() as connection:
-        finding = verdict.findings(connection, structure).get(structure, Finding())
+        finding = structures.finding(connection, structure)
         own_limits = limits.of_nodes(connection, [node.id for node in fleet])
+    judged = verdict.of_structure(structure, fleet, finding)
     start = start_of_period(fleet, since)
     news = [(node.id, node.span, node.position_m, node.last_state, node.in_alarm) for node in fleet]
     newest = max(node.verdict_time or 0 for node in fleet) // _PLOTS_EVERY_S
     parts, changes = _of_period(database, structure, start, repr((news, newest, finding.time, own_limits, zone_name())))
     return {
-        "verdict": verdict.of_structure(structure, fleet, finding, time.time()),
-        "along": display.along_the_structure(serving, finding) if serving[1:] else None,
+        "structure": judged,
+        "why": sentences.why(judged, time.time()),
+        "along": display.along_the_structure(judged.serving, finding) if len(judged.serving) > 1 else None,
         "period": parts,
         "changes": changes,
         "since": day_of(start),

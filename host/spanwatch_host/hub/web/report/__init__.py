@@ -10,7 +10,7 @@ from plotly.offline import get_plotlyjs
 from sqlalchemy import Connection
 
 from spanwatch_host.hub.web.rendering import templates
-from spanwatch_host.hub.web.report import sections, summary, together
+from spanwatch_host.hub.web.report import sections, summary, whole_structure
 from spanwatch_host.hub.web.report.findings import Period, gather
 from spanwatch_host.pages import COLOURS
 from spanwatch_host.reporting.local_time import in_local, zone_name
@@ -42,7 +42,7 @@ def structure_report(
         raise InputError(f"The hub knows no structure {structure!r}. Spell it as the fleet's page does.")
     name, place = _name_and_place(bridge)
     title = signing.name or name or f"Structure {structure}"
-    said, of_whole = together.of_structure(connection, structure, found)
+    said, of_whole = whole_structure.of_structure(connection, structure, found)
     shown = [*of_whole, *sections.of_monitoring(found), *sections.of_forecast(bridge)]
     return templates.get_template("report.html").render(
         title=title,

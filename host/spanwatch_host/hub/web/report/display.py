@@ -11,8 +11,9 @@ import numpy as np
 
 from spanwatch_host.hub.domain.limits import TILT, VELOCITY
 from spanwatch_host.hub.domain.nodes import Node
+from spanwatch_host.hub.domain.structures.records import Finding
+from spanwatch_host.hub.services.structures import sentences
 from spanwatch_host.hub.services.structures.overview import Measure, Overview
-from spanwatch_host.hub.services.structures.verdict import Finding
 from spanwatch_host.reporting.local_time import in_local, zone_at
 from spanwatch_host.reporting.wording import STATES, counted, duration, span_in_words
 from spanwatch_shared.arrays import Floats
@@ -153,7 +154,8 @@ def changes(found: Overview) -> Part:
             rows.append([title, _figure(first, pattern), _figure(last, pattern), _figure(last - first, f"+z{pattern}")])
     text = (
         f"The means of the {duration(found.compared_s[0])} from {in_local(found.start)}, and of the "
-        f"{duration(found.compared_s[1])} to {in_local(found.end)}. Temperature moves frequencies too. {found.ratios}"
+        f"{duration(found.compared_s[1])} to {in_local(found.end)}. Temperature moves frequencies too. "
+        + sentences.ratios_over_period(found)
     )
     return Part("What has changed", text.strip(), ["What", "At the start", "At the end", "Change"], rows)
 

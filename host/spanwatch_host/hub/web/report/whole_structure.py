@@ -3,9 +3,10 @@
 from plotly.graph_objects import Figure
 from sqlalchemy import Connection
 
-from spanwatch_host.hub.services.structures import verdict
+from spanwatch_host.hub.domain.structures import verdict
+from spanwatch_host.hub.services.structures import sentences
 from spanwatch_host.hub.services.structures.overview import overview
-from spanwatch_host.hub.services.structures.verdict import Finding
+from spanwatch_host.hub.store import structures
 from spanwatch_host.hub.web.report import display
 from spanwatch_host.hub.web.report.findings import Findings
 from spanwatch_host.hub.web.report.sections import tabled
@@ -15,17 +16,19 @@ from spanwatch_host.pages import Section
 def of_structure(connection: Connection, structure: str, found: Findings) -> tuple[list[str], list[Section]]:
     """Sentences for the summary, and sections. A single node's modes are in its own part."""
     fleet = [each.node for each in found.nodes]
-    serving = [node for node in fleet if node.state != "revoked"]
-    finding = verdict.findings(connection, structure).get(structure, Finding())
-    said, parts = [], []
+    finding = structures.finding(connection, structure)
+    judged = verdict.of_structure(structure, fleet, finding)
+    serving = judged.serving
+    said = []
+    parts = []
     if serving[1:]:
         parts.append(display.along_the_structure(serving, finding))
-        if finding.score is not None or finding.suspects:
-            said = [verdict.ratios_in_words(finding, serving, found.now), *finding.suspects.values()]
+        if finding.score is not None or finding.odd_nodes:
+            said = sentences.of_finding(judged, found.now)
     if period := overview(connection, structure, fleet, found.period.start, found.period.end):
         whole = [display.changes(period), *display.of_period(period, len(fleet))]
         parts += [part for part in whole if fleet[1:] or part.title != "Modes"]
-    return list(filter(None, said)), [section for part in parts if (section := _section(part))]
+    return said, [section for part in parts if (section := _section(part))]
 
 
 def _section(part: display.Part) -> Section | None:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from spanwatch_host.hub.domain.structures import ratios
 from spanwatch_host.hub.domain.structures.agreement import strays
-from spanwatch_host.hub.domain.structures.joining import Heard, Windows, join, track
+from spanwatch_host.hub.domain.structures.joining import ModalReport, Windows, join, track
 from spanwatch_host.hub.domain.structures.ratios import DAY_S, HOUR_S
 from spanwatch_host.simulation.beam import Beam, find_modes
 from tests import deck
@@ -75,7 +75,8 @@ def test_a_node_that_is_silent_or_of_0_2_0_changes_nothing_for_the_rest():
 def test_trains_count_whole_wherever_a_minute_cuts_them():
     def node(phase, powers):
         said = [
-            Heard("healthy", (3.0,), (powers[at] ** 0.5,)) if at in powers else Heard("healthy") for at in range(60)
+            ModalReport("healthy", (3.0,), (powers[at] ** 0.5,)) if at in powers else ModalReport("healthy")
+            for at in range(60)
         ]
         return track(START + phase + 60.0 * np.arange(60), said, [(1,)] * 60, 1)
 
@@ -89,6 +90,30 @@ def test_a_small_change_joins_the_baseline_after_a_day_and_a_large_one_or_an_ala
     small, large, alarmed = hours(1, span=1), hours(2, span=1, loss=0.6), hours(3, state="alarm")
     windows = Windows.in_sequence([hours(0, 2), small, large, alarmed])
     assert [ratios.learn(windows, START + days * DAY_S + HOUR_S).hours for days in (1.5, 30)] == [2, 3]
+
+
+def month(losses, day_scatter=0.005):
+    """Make two hours of each day, with its loss of stiffness in span 2, and ratios that differ from day to day."""
+    rng = np.random.default_rng(0)
+    days = [hours(day, 2, span=2 if loss else None, loss=loss) for day, loss in enumerate(losses)]
+    return Windows.in_sequence(
+        [replace(day, amplitudes=day.amplitudes * rng.normal(1, day_scatter, (4, 6))) for day in days]
+    )
+
+
+@pytest.mark.parametrize(("healthy_days", "growing_days"), [(1, 7), (1, 27), (10, 7), (10, 30)])
+def test_a_change_that_grows_over_a_week_or_a_month_is_not_learnt(healthy_days, growing_days):
+    losses = np.interp(range(28), [healthy_days - 1, healthy_days - 1 + growing_days], [0, 0.6])
+    damaged = ratios.summarise(hours(50, span=2, loss=0.6))
+    whole = ratios.compare(ratios.learn(month(losses[:healthy_days]), np.inf), damaged)
+    found = ratios.compare(ratios.learn(month(losses), np.inf), damaged)
+    assert found.rises.max() == pytest.approx(whole.rises.max(), rel=0.1)
+    assert found.score > 2
+
+
+@pytest.mark.parametrize("day_scatter", [0.002, 0.015])
+def test_days_that_differ_with_no_trend_are_all_learnt(day_scatter):
+    assert ratios.learn(month([0] * 28, day_scatter), np.inf).days == 28
 
 
 BASELINES = np.repeat([[4.0], [9.0]], 4, axis=1)
