@@ -12,6 +12,7 @@ from itertools import pairwise
 from sqlalchemy import func, select
 
 from spanwatch_host.hub.services.alerts import facts
+from spanwatch_host.hub.services.alerts.reconciler import reconcile_due
 from spanwatch_host.hub.store.database import Database, upsert
 from spanwatch_host.hub.store.schema import disk_space, nodes
 from spanwatch_host.site import certificates, enrolment, mosquitto
@@ -59,6 +60,7 @@ def check_certificate(
             )
     with database.writing() as connection:
         facts.follow(connection, HUB, "certificate", problem, now)
+        reconcile_due(connection, now)
 
 
 def check_disk(site: Site, database: Database, now: float) -> None:
@@ -79,3 +81,4 @@ def check_disk(site: Site, database: Database, now: float) -> None:
         problem = message if free / daily <= DISK_DAYS else ""
         with database.writing() as connection:
             facts.follow(connection, HUB, "disk", problem, now)
+            reconcile_due(connection, now)

@@ -4,11 +4,10 @@ import pytest
 from sqlalchemy import select
 
 from spanwatch_host.hub.domain.roles import Caller, Role
-from spanwatch_host.hub.services.people import attempts
+from spanwatch_host.hub.services.people import access, attempts
 from spanwatch_host.hub.services.people.access import Access
 from spanwatch_host.hub.services.people.attempts import Attempts, TooManyAttemptsError
 from spanwatch_host.hub.store import schema
-from spanwatch_host.hub.web.api import access
 from spanwatch_shared.errors import InputError
 
 TOKENS, PASSWORD, HERE = ("w" * 32, "r" * 32), "gusset plate rivet é", "127.0.0.1"

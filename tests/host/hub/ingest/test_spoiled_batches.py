@@ -56,7 +56,7 @@ def stored_bodies(database, node, kind):
         return [msgspec.convert(each, Alert) for each in write(database, entries.latest_alerts, node, None)]
     with database.reading() as connection:
         captures = signals.list_captures(connection, node)
-        assert all(datetime.fromtimestamp(each.end, UTC).year >= 1969 for each in captures)
+        assert all(datetime.fromtimestamp(each["end"], UTC).year >= 1969 for each in captures)
         rows = [row for each in captures for row in signals.read_pieces(connection, node, each.id, -1, 9)]
     return [msgspec.json.decode(row["piece"], type=Piece) for row in rows]
 

@@ -87,8 +87,8 @@ def test_a_dead_uplink_is_one_short_message_that_hides_no_alarm(database):
         counts.append(write(database, alerts.count_alerts, AlertFilter()))
     assert set(counts) == {0, 798}
     assert [write(database, alerts.count_alerts, AlertFilter(q=q)) for q in ("Silence", "node-79", "%")] == [798, 11, 0]
-    raised(database, ALARM, NOW + HOUR)
-    title, body, _ = compose(told(database, NOW + HOUR), "default", "https://hub", 1000)
+    raised(database, ALARM, NOW + HOUR - 1)
+    title, body, _ = compose(told(database, NOW + HOUR - 1), "default", "https://hub", 1000)
     assert "ALARM: damage at 1 node (pier); silence at 798 nodes" in title
     assert body.startswith("ALARM pier") and len(title + body) <= 1000
     write(database, reconcile, NOW + HOUR + 1)
@@ -98,6 +98,7 @@ def test_a_dead_uplink_is_one_short_message_that_hides_no_alarm(database):
 def test_a_remembered_alarm_from_a_node_of_0_2_0_is_no_new_episode(database):
     warming = Alert("state", Severity.INFO, "Warming up.", State.WARMING_UP)
     store(database, a_run(1), [an_entry(1, ALARM)], Kind.ALERTS)
+    told(database, NOW)
     handle(database, Action.ACKNOWLEDGE, NOW)
     store(database, a_run(2), [an_entry(1, warming), an_entry(2, ALARM)], Kind.ALERTS)
     assert not told(database, NOW)

@@ -87,9 +87,7 @@ def test_only_a_person_closes_an_alert_and_a_repeat_does_not_reopen_it(database)
     write(database, handling.handle, [alert.id], Action.CLOSE, Handling("inspector", "Bearing replaced."), NOW)
     store(database, run, batch, Kind.ALERTS)
     assert write(database, alerts.list_alerts, NOW) == []
-    assert (
-        write(database, alerts.list_alerts, NOW, AlertFilter(closed=True))[0]["closed_because"] == "Bearing replaced."
-    )
+    assert write(database, alerts.list_alerts, NOW, AlertFilter(closed=True))[0].closed_because == "Bearing replaced."
     assert [event["state"] for event in write(database, entries.latest_alerts, "pier", 3)] == [
         "healthy",
         "alarm",
@@ -101,7 +99,7 @@ def test_a_nodes_text_stays_text(database):
     text = "=cmd(\x00'\x1b; DROP TABLE nodes"
     store(database, a_run(), [an_entry(1, a_report(reason="=1+1"), channels=["\x00", "y"])])
     store(database, a_run(), [an_entry(1, Alert(text, Severity.WARNING, text))], Kind.ALERTS)
-    assert rows(database)[0].reason == "'=1+1"
+    assert rows(database)[0]["reason"] == "'=1+1"
     assert write(database, alerts.list_alerts, NOW)[0].message == "=cmd( ' ; DROP TABLE nodes"
 
 
@@ -139,7 +137,7 @@ def test_an_unheard_node_is_never_healthy(database):
     assert ("pier", "silent") in states(NOW + 200)
     write(database, nodes.store_statuses, {"pier": Status(False)})
     assert ("pier", "silent") in states(NOW)
-    assert write(database, nodes.list_nodes, NOW, "pier")[0]["status"]["engine"] == "numpy"
+    assert write(database, nodes.list_nodes, NOW, "pier")[0].status["engine"] == "numpy"
 
 
 @pytest.mark.parametrize(("ok", "offered", "states"), [(True, ["c", "d"], "wdww"), (False, [], "cfcc")])
