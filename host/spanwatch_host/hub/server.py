@@ -5,13 +5,16 @@ import logging
 import signal
 import socket
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from urllib.parse import urlsplit
 
 import uvicorn
+from starlette.types import ASGIApp
 
 from spanwatch_host.hub.services.background_jobs import BackgroundJobs
 from spanwatch_host.hub.services.commissioning.builds import Builds
@@ -19,10 +22,12 @@ from spanwatch_host.hub.services.forecasts.service import ForecastService
 from spanwatch_host.hub.services.ingest.loop import Ingest
 from spanwatch_host.hub.services.jobs.runner import Jobs
 from spanwatch_host.hub.services.notifications.notifier import Notifier
+from spanwatch_host.hub.services.notifications.standby import Standby
 from spanwatch_host.hub.services.people.access import LINK_S, Access
 from spanwatch_host.hub.services.running import Services
 from spanwatch_host.hub.store.database import Database, database_url
 from spanwatch_host.hub.web.app import make_app
+from spanwatch_host.hub.web.waiting import make_waiting_app
 from spanwatch_host.reporting.local_time import use_zone
 from spanwatch_host.site.enrolment import broker_url
 from spanwatch_host.site.folder import Settings, Site
@@ -80,7 +85,9 @@ def run_hub(site: Site, options: HubOptions) -> None:
         stack.enter_context(locked(site.folder / ".hub.lock", f"A hub is already running on {site.folder}."))
         listener = stack.enter_context(_listen(options.host, options.port))
         broker = stack.enter_context(_broker(site, chosen, options.broker_port, allow_plaintext=plaintext))
-        database = stack.enter_context(closing(Database(database_url(database_text, site.folder / "hub.db"))))
+        store = database_url(database_text, site.folder / "hub.db")
+        is_usual_store = database_text == settings.database  # A new one that does not open may be mistyped.
+        database = stack.enter_context(closing(Database(store, may_be_down=is_usual_store)))
         name = options.host if is_loopback(options.host) else settings.addresses[0]
         url = f"{'https' if https else 'http'}://{host_and_port(name, listener.getsockname()[1])}"
         with site.editing() as saved:
@@ -89,24 +96,21 @@ def run_hub(site: Site, options: HubOptions) -> None:
             saved.public_url = saved.public_url if options.public_url is None else options.public_url.rstrip("/")
             saved.keep_days = saved.keep_days if options.keep_days is None else options.keep_days
             saved.trusted_proxies = proxies
+        configure = partial(_configure, site=site, https=https, proxies=proxies)
+        standby = Standby(site.folder)
+        ingest = Ingest(site, database, broker, standby)
+        notifier = Notifier(site, database, standby, lambda: not ingest.problems())
+        if standby.is_active and database.outage:
+            config = configure(make_waiting_app(ingest.problems))
+            if not _wait_for_store(uvicorn.Server(config), listener, database, ingest, notifier, watchdog):
+                return
+            ingest = Ingest(site, database, broker, standby)
         access = Access(database, *tokens, settings.restore_id)
-        ingest = Ingest(site, database, broker)
-        notifier = Notifier(site, database, lambda: not ingest.problems(), lambda: ingest.unstored)
         jobs = stack.enter_context(closing(Jobs(site.folder / "jobs")))
         forecasts = ForecastService(site.forecast, jobs)
         builds = Builds(site, jobs)
         hub = Services(site, settings.name, access, database, ingest, notifier, forecasts, builds, jobs)
-        config = uvicorn.Config(
-            make_app(hub),
-            ssl_certfile=site.certificate if https else None,
-            ssl_keyfile=site.certificate_key if https else None,
-            log_level="warning",
-            ws="none",
-            h11_max_incomplete_event_size=128_000,  # A report's comments are in its URL.
-            server_header=False,
-            forwarded_allow_ips=proxies,
-            timeout_graceful_shutdown=3,
-        )
+        config = configure(make_app(hub))
         log.info("The hub is at %s, with its token in %s. Its broker is %s.", url, site.token, broker.url)
         if saved.keep_days:
             log.info("Reports, nodes' alerts and raw signal are deleted after %d days.", saved.keep_days)
@@ -124,33 +128,88 @@ def run_hub(site: Site, options: HubOptions) -> None:
         _serve(uvicorn.Server(config), listener, ingest, background, watchdog)
 
 
+def _configure(app: ASGIApp, *, site: Site, https: bool, proxies: list[str]) -> uvicorn.Config:
+    return uvicorn.Config(
+        app,
+        ssl_certfile=site.certificate if https else None,
+        ssl_keyfile=site.certificate_key if https else None,
+        log_level="warning",
+        ws="none",
+        h11_max_incomplete_event_size=128_000,  # A report's comments are in its URL.
+        server_header=False,
+        forwarded_allow_ips=proxies,
+        timeout_graceful_shutdown=3,
+    )
+
+
+def _wait_for_store(
+    server: uvicorn.Server,
+    listener: socket.socket,
+    database: Database,
+    ingest: Ingest,
+    notifier: Notifier,
+    watchdog: Watchdog,
+) -> bool:
+    """Hear nodes and notify people until the store opens. Returns False if the hub was told to stop instead."""
+
+    def notify() -> None:
+        while database.outage and not server.should_exit:
+            notifier.step()
+            time.sleep(0.5)
+
+    server.config.lifespan = "off"
+    is_signalled = _run(server, listener.dup(), [partial(ingest.serve, watchdog), notify], [ingest.stop], watchdog)
+    return not is_signalled
+
+
 def _serve(
     server: uvicorn.Server, listener: socket.socket, ingest: Ingest, jobs: BackgroundJobs, watchdog: Watchdog
 ) -> None:
-    """If one of its threads dies the hub does too, so that it never looks well while it stores or tells nothing."""
+    gc.freeze()  # Otherwise a full collection walks every library's objects, in the middle of a page.
+    gc.set_threshold(20_000)
+    loops: list[Callable[[], None]] = [partial(ingest.serve, watchdog), jobs.watch, jobs.judge, jobs.tidy, jobs.pack]
+    _run(server, listener, loops, [ingest.stop, jobs.stop], watchdog)
 
-    def stop(*_: object) -> None:
+
+def _run(
+    server: uvicorn.Server,
+    listener: socket.socket,
+    loops: Sequence[Callable[[], None]],
+    stoppers: Sequence[Callable[[], None]],
+    watchdog: Watchdog,
+) -> bool:
+    """Serve beside some loops until a signal comes or one of them ends, and say whether it was a signal.
+
+    If a loop dies the hub does too, so that it never looks well while it stores or tells nothing.
+    """
+    signals = []
+
+    def stop(_: object) -> None:
         server.should_exit = True
 
-    for number in (signal.SIGTERM, signal.SIGINT):  # uvicorn raises the signal again once it has stopped.
-        signal.signal(number, stop)
-    with ThreadPoolExecutor(5, "hub") as pool:
-        threads = [
-            pool.submit(ingest.serve, watchdog),
-            *map(pool.submit, (jobs.watch, jobs.judge, jobs.tidy, jobs.pack)),
-        ]
+    def on_signal(number: int, _: object) -> None:
+        signals.append(number)
+        stop(number)
+
+    # uvicorn raises the signal again once it has stopped.
+    handlers = {number: signal.signal(number, on_signal) for number in (signal.SIGTERM, signal.SIGINT)}
+    with ThreadPoolExecutor(len(loops), "hub") as pool:
+        threads = [pool.submit(loop) for loop in loops]
         for thread in threads:
             thread.add_done_callback(stop)
-        gc.freeze()  # Otherwise a full collection walks every library's objects, in the middle of a page.
-        gc.set_threshold(20_000)
         watchdog.ready()
         try:
             server.run([listener])
         finally:
-            ingest.stop()
-            jobs.stop()
+            server.should_exit = True
+            for stopper in stoppers:
+                stopper()
         for thread in threads:
             thread.result()
+    if not signals:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+    return bool(signals)
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -4,10 +4,11 @@ import threading
 import time
 
 from spanwatch_host.hub.services.notifications.notifier import Notifier
-from spanwatch_host.hub.store import alerts, nodes
+from spanwatch_host.hub.services.notifications.standby import Standby
+from spanwatch_host.hub.store import nodes
 from spanwatch_host.site.folder import Member
 from spanwatch_shared.protocol.messages import Alert, Severity
-from tests.host.hub.storing import write
+from tests.host.hub.storing import raise_alert, write
 from tests.services import wait_for
 
 
@@ -19,13 +20,14 @@ class Office:
         self.restart()
 
     def restart(self):
-        self.notifier = Notifier(self.site, self.database, lambda: True, dict)
+        self.standby = Standby(self.site.folder)
+        self.notifier = Notifier(self.site, self.database, self.standby, lambda: True)
         return self.notifier
 
     def alarm(self, node, structure, message="It has changed."):
         self.members[node] = Member(structure, "")
         write(self.database, nodes.store_members, self.members)
-        write(self.database, alerts.raise_alert, node, Alert("damage", Severity.ALARM, message), time.time())
+        raise_alert(self.database, node, Alert("damage", Severity.ALARM, message), time.time())
 
     def run(self, steps=1):
         """Take each step, and wait for its sends to end."""

@@ -1,6 +1,7 @@
 import time
 
 from spanwatch_host.hub.services.notifications import notifier, targets
+from spanwatch_host.hub.services.notifications.standby import Standby
 from spanwatch_host.hub.store import nodes
 from spanwatch_host.site import enrolment
 from spanwatch_host.site.folder import Site
@@ -17,7 +18,7 @@ def test_the_heartbeat_stops_while_an_alarm_reaches_nobody(database, tmp_path, m
     targets.add(site, f"json://127.0.0.1:{webhook.port}/")
     write(database, nodes.mark_heard, ["pier"], time.time())
     raise_alert(database, "pier", ALARM, time.time())
-    sending = notifier.Notifier(site, database, lambda: True, dict)
+    sending = notifier.Notifier(site, database, Standby(site.folder), lambda: True)
     monkeypatch.setattr(sending, "_beat", beats.append)
     wait_for(lambda: sending.step() or sending.status().targets[0].failing)
     targets.set_heartbeat(site, "http://127.0.0.1/")

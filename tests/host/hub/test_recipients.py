@@ -3,33 +3,16 @@
 import hashlib
 import json
 import time
-from contextlib import closing
 
 import pytest
 from apprise.plugins.pushover import NotifyPushover
 from apprise.plugins.slack import NotifySlack
 
-from spanwatch_host.hub.services.notifications import notifier, targets
+from spanwatch_host.hub.services.notifications import targets
 from spanwatch_host.hub.store import deliveries
-from spanwatch_host.hub.store.database import Database, database_url
-from spanwatch_host.site import enrolment
-from spanwatch_host.site.folder import Site
-from tests.host.hub.notifying import Office
 from tests.web import MailServer, WebServer
 
 MAIL = "from=hub@example.org&to="
-
-
-@pytest.fixture
-def office(tmp_path, monkeypatch):
-    for name in ("GATHER_S", "ALARM_SPACING_S", "HEARTBEAT_S", "LONGEST_RETRY_S"):
-        monkeypatch.setattr(notifier, name, 0.0)
-    monkeypatch.setattr("apprise.url.URLBase.throttle", lambda *_, **__: None)
-    site = Site(tmp_path / "site")
-    enrolment.init_site(site, ["127.0.0.1"])
-    monkeypatch.setenv("SSL_CERT_FILE", str(site.ca))
-    with closing(Database(database_url("", site.folder / "hub.db"))) as database:
-        yield Office(site, database)
 
 
 def test_the_link_to_the_structure_is_whole_in_every_retry(office):

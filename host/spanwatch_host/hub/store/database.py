@@ -1,5 +1,6 @@
 """Opens the store, brings its tables up to date, and hands out transactions."""
 
+import logging
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,7 +15,8 @@ from alembic.config import Config
 from alembic.util import CommandError
 from sqlalchemy import URL, Connection, Dialect, Insert, Table, Update, create_engine, event, make_url
 from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.engine import ExceptionContext
+from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 from sqlalchemy.sql.compiler import SQLCompiler
 
 from spanwatch_shared.errors import InputError, SpanwatchError
@@ -26,6 +28,9 @@ INSERTS: dict[str, Callable[[Table], sqlite.Insert | postgresql.Insert]] = {
 }
 _MOST_READERS = 50
 """More than the HTTP server has threads, so that ingest never waits for a connection."""
+_REOPEN_EVERY_S = 1.0
+
+log = logging.getLogger(__name__)
 
 
 def database_url(text: str, sqlite_file: Path) -> URL:
@@ -44,7 +49,16 @@ def database_url(text: str, sqlite_file: Path) -> URL:
 
 
 class Database:
-    def __init__(self, url: URL) -> None:
+    def __init__(self, url: URL, *, may_be_down: bool = False) -> None:
+        """Open a store. Only one that `may_be_down` is returned unopened.
+
+        Once it is known to be out of reach, every use fails at once, and a thread tries to open it until it can.
+        """
+        self.outage: BaseException | None = None
+        """Why it is out of reach."""
+        self._has_opened = False
+        self._closing = threading.Event()
+        self._outage_lock = threading.Lock()
         is_sqlite = url.get_backend_name() == "sqlite"
         self._engine = create_engine(url, pool_pre_ping=not is_sqlite, hide_parameters=True, max_overflow=_MOST_READERS)
         # Reports move between tables, so a reader must see all of them as of one moment. In SQLite it always does.
@@ -54,33 +68,76 @@ class Database:
             _make_sqlite_file(Path(str(url.database)))
             event.listen(self._engine, "connect", _set_up_sqlite)
             event.listen(self._engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN"))
+        else:
+            from spanwatch_host.hub.store.postgresql import connect
+
+            event.listen(self._engine, "do_connect", connect)
+            event.listen(self._engine, "handle_error", self._notice_outage)
         try:
             self._migrate()
         except CommandError as error:
             self.close()
             raise InputError(f"The database {url} was written by a newer Spanwatch. Upgrade this one.") from error
         except DBAPIError as error:
-            self.close()
-            raise SpanwatchError(f"The database {url} cannot be opened: {error.orig}") from error
+            if not may_be_down:
+                self.close()
+                raise SpanwatchError(f"The database {url} cannot be opened: {error.orig}") from error
+            self._begin_outage(error.orig or error)
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
         """One writer at a time; durable once the block ends."""
-        with self._writer, self._engine.begin() as connection:
-            yield connection
+        self._refuse_in_outage()
+        with self._writer:
+            self._refuse_in_outage()  # The writer before may have found one.
+            with self._engine.begin() as connection:
+                yield connection
 
     def reading(self) -> Connection:
+        self._refuse_in_outage()
         return self._reader.connect()
 
     def close(self) -> None:
+        self._closing.set()
         self._engine.dispose()
 
     def _migrate(self) -> None:
         config = Config()
         config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
-        with self.writing() as connection:
+        with self._engine.begin() as connection:
             config.attributes["connection"] = connection
             command.upgrade(config, "head")
+        self._has_opened = True
+
+    def _refuse_in_outage(self) -> None:
+        if (cause := self.outage) is not None:
+            raise OperationalError(None, None, cause)
+
+    def _notice_outage(self, context: ExceptionContext) -> None:
+        from spanwatch_host.hub.store.postgresql import ServerSilentError
+
+        cannot_connect = context.connection is None and not context.is_pre_ping
+        if self._has_opened and (cannot_connect or isinstance(context.original_exception, ServerSilentError)):
+            self._begin_outage(context.original_exception)
+
+    def _begin_outage(self, cause: BaseException) -> None:
+        with self._outage_lock:
+            if self.outage is None:
+                self.outage = cause
+                threading.Thread(target=self._reopen, daemon=True).start()
+
+    def _reopen(self) -> None:
+        while not self._closing.wait(_REOPEN_EVERY_S):
+            self._engine.dispose()
+            try:
+                self._migrate()
+            except (DBAPIError, CommandError) as error:
+                if isinstance(error, CommandError) and not isinstance(self.outage, CommandError):
+                    log.error("The database was written by a newer Spanwatch. Upgrade this one.")
+                self.outage = error
+            else:
+                self.outage = None
+                return
 
 
 def upsert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:

@@ -34,5 +34,9 @@ def of_nodes(connection: Connection, names: Sequence[str]) -> dict[str, list[Own
     return found
 
 
+def of_all_nodes(connection: Connection) -> dict[str, list[OwnLimit]]:
+    return of_nodes(connection, connection.scalars(select(limits.c.node).distinct()).all())
+
+
 def note_measured(connection: Connection, node: str, measure: str, time: float) -> None:
     connection.execute(_NOTE_MEASURED, {"of": node, "its_measure": storable(measure), "time": time})

@@ -10,28 +10,25 @@ from typing import Any
 from sqlalchemy.exc import SQLAlchemyError
 
 from spanwatch_host.hub.services.alerts import facts
-from spanwatch_host.hub.services.alerts.handling import MAX_AT_ONCE
 from spanwatch_host.hub.services.alerts.reconciler import reconcile_due
 from spanwatch_host.hub.services.ingest.claim import Claimant
 from spanwatch_host.hub.services.ingest.decoding import MALFORMED, read_batch, read_message
 from spanwatch_host.hub.services.ingest.dispatch import Dispatcher
 from spanwatch_host.hub.services.ingest.inbox import Inbox, Incoming
 from spanwatch_host.hub.services.ingest.writer import EntryWriter, ReceivedBatch
+from spanwatch_host.hub.services.notifications.standby import Standby
 from spanwatch_host.hub.store import history, nodes
 from spanwatch_host.hub.store.database import Database
 from spanwatch_host.site.folder import Site
-from spanwatch_shared.detector.reports import Report, State
+from spanwatch_shared.detector.reports import Report
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.protocol.link import Broker, Link
 from spanwatch_shared.protocol.messages import (
-    STATE_ALERTS,
     Ack,
-    Alert,
     Entry,
     Fetch,
     Hello,
     NewerFormatError,
-    Severity,
     Status,
     encode,
 )
@@ -43,7 +40,6 @@ _STUCK_AFTER_S = 60.0
 _ORDERS_EVERY_S, _ORDER_AGAIN_S = 2.0, 600.0
 _GAVE_WAY = "Another hub serves this site on the same broker, so this one has left it. Stop one, and restart the other."
 _RIVAL = "A second hub, such as a restored copy of this site, has connected to this broker. Stop it, or move it."
-_FAILING = "The hub cannot store anything, and its pages are out of date. Nodes keep their reports. Check its disk."
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +57,7 @@ class _Round:
 
 
 class Ingest:
-    def __init__(self, site: Site, database: Database, broker: Broker) -> None:
+    def __init__(self, site: Site, database: Database, broker: Broker, standby: Standby) -> None:
         self._site = site
         self._name = site.settings().name
         self._database = database
@@ -72,14 +68,14 @@ class Ingest:
         """Since the last upkeep, so that a busy node's row is not rewritten at every message."""
         self._orders_due = 0.0
         self._ordered: dict[str, tuple[int, float]] = {}
-        self._store_failing = False
+        self._standby = standby
+        self._was_out_of_reach = standby.is_active
+        """If so, any answer shows that the store works again. After a full disk, only storing something does."""
         self._stopping = threading.Event()
         self._advanced = time.monotonic()
         self.stored = 0
         """Entries since the start, repeats included."""
         self.dispatcher = Dispatcher(database, site.bundles, self._publish)
-        self.unstored: dict[tuple[str, str], tuple[Alert, float]] = {}
-        """While the store fails: the alerts that it could not take, and their times, by node and kind."""
         self._claim_topic = topic(self._name, HUB, Kind.CLAIM)
         self.claimant = Claimant(site.folder, lambda claim: self.link.publish(self._claim_topic, claim, retain=True))
         self._owes_hello = self._has_left = False
@@ -90,7 +86,7 @@ class Ingest:
             self._on_message,
             self._on_connect,
         )
-        self._read_members()
+        self._attempt(self._read_members)
 
     @property
     def latest(self) -> dict[str, tuple[float, Entry[Any], Report]]:
@@ -102,7 +98,7 @@ class Ingest:
             _GAVE_WAY: self._has_left,
             "The hub is not connected to its broker, so it hears no node.": not (self.link.connected or self._has_left),
             "The hub is waiting to see whether another hub serves this site.": self.claimant.on_probation,
-            "The hub's store is failing, so nodes are keeping their reports.": self._store_failing,
+            "The hub's store is failing, so nodes are keeping their reports.": self._standby.is_active,
             "The hub has stopped taking reports.": time.monotonic() > self._advanced + _STUCK_AFTER_S,
         }
         return [problem for problem, holds in found.items() if holds]
@@ -178,21 +174,17 @@ class Ingest:
             return
         verdict = "stored" if self._attempt(lambda: self._commit(taken)) else "later"
         now = round(time.time(), 3)
-        if verdict == "later":
-            self._keep_unstored(taken, now)
+        self._tell_standby(taken)
         for batch, rejected in zip(taken.batches, taken.rejected, strict=True):
             numbers = {verdict: [each.entry.seq for each in batch.entries]}
             self._publish(batch.node, Kind.ACK, encode(Ack(batch.run.id, now, rejected=rejected, **numbers)))
 
-    def _keep_unstored(self, taken: _Round, now: float) -> None:
-        for node, status in taken.live_statuses:
-            if status.state is State.ALARM:
-                alarm = Alert(*STATE_ALERTS[State.ALARM], "The node is in alarm.")
-                self.unstored.setdefault((node, alarm.kind), (alarm, now))
+    def _tell_standby(self, taken: _Round) -> None:
         for batch in taken.batches:
-            for entry, body, _ in batch.entries:
-                if isinstance(body, Alert) and body.severity is not Severity.INFO and len(self.unstored) < MAX_AT_ONCE:
-                    self.unstored[batch.node, body.kind] = (body, min(entry.time, now))
+            self._standby.hear(batch.node, ((each.entry.time, each.body) for each in batch.entries))
+        for node, status in taken.live_statuses:
+            if status.state:
+                self._standby.hear_state(node, status.state)
 
     def _read(self, message: Incoming, taken: _Round) -> None:
         node, kind, payload, retained = message
@@ -228,8 +220,12 @@ class Ingest:
         self.stored += sum(len(batch.entries) for batch in taken.batches)
         self._lately_heard |= news
         self._lately_heard.difference_update(taken.statuses)
-        if self._store_failing:
-            self._store_failing, self.unstored = False, {}
+        self._note_store_works()
+
+    def _note_store_works(self) -> None:
+        self._was_out_of_reach = False
+        if self._standby.is_active:
+            self._standby.hand_back()
             log.warning("The store works again.")
 
     def _keep_up(self) -> None:
@@ -240,6 +236,8 @@ class Ingest:
         if refused := self._inbox.take_refusals():
             with self._database.writing() as connection:
                 nodes.count_refusals(connection, refused)
+        if self._was_out_of_reach:
+            self._note_store_works()
 
     def _send_orders(self) -> None:
         if time.monotonic() >= self._orders_due:
@@ -273,10 +271,12 @@ class Ingest:
         try:
             job()
         except SQLAlchemyError as error:
-            if not self._store_failing:
+            if not self._standby.is_active:
                 log.error("The store has failed, so nodes keep their messages: %s", getattr(error, "orig", error))
-            self.unstored.setdefault((HUB, "store"), (Alert("store", Severity.WARNING, _FAILING), time.time()))
-            self._store_failing, self._writer, self._members_version = True, EntryWriter(), None
+            self._standby.take_over()
+            self._was_out_of_reach = self._database.outage is not None
+            self._writer = EntryWriter()
+            self._members_version = None
             return False
         return True
 

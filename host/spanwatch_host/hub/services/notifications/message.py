@@ -64,6 +64,8 @@ def _text(alerts: Sequence[PendingNotification], most_bytes: int) -> str:
 
 def _line(alert: PendingNotification) -> str:
     what = f"{alert.severity.upper()} {_place(alert)}, {kind_in_words(alert.kind)}"
+    if alert.handled_by:
+        what += f" (already handled by {alert.handled_by})"
     return f"{what}, {in_local(alert.last_occurred)}: {_cut(states_in_words(alert.message), 450)}"
 
 
