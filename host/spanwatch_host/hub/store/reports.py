@@ -196,12 +196,11 @@ def _text(connection: Connection, queries: tuple[Any, Any], values: dict[str, An
 
 def _decode(text: bytes, body: Any) -> list[StoredReport[Any]]:
     lines = b"[%b]" % text.replace(END, b",")[:-1]
-    found: list[StoredReport[Any]]
+    decoder: msgspec.json.Decoder[list[StoredReport[Any]]] = _decoder(body)
     try:
-        found = _decoder(body).decode(lines)
+        return decoder.decode(lines)
     except RecursionError:  # Releases up to 0.3.0 stored a report of any depth that they could read.
-        found = _decoder(body).decode(flattened(lines))
-    return found
+        return decoder.decode(flattened(lines))
 
 
 @cache
