@@ -16,7 +16,7 @@ from tests.released.store import BARE, RATE_HZ
 from tests.rig import Rig, noise_file
 from tests.services import postgresql, wait_for
 
-REPAIRED = 2027
+REPAIRED = {"0.1.0": 2027, "0.2.0": 2027, "0.3.0": 2028}
 """The year of the repair in the stored forecasts."""
 
 
@@ -49,7 +49,9 @@ def test_a_bundle_measures_as_it_did_and_raises_its_alarm_under_todays_rule(stor
 def test_a_forecast_model_forecasts_as_it_did(stored, tmp_path):
     then = pd.read_csv(stored / "forecast.csv")
     words = ("inventory.swf", "inventory.csv", "--until", then["year"].max(), "--id", "SIM-0001")
-    spanwatch("forecast", "predict", *words, "--repair-year", REPAIRED, "--out", tmp_path / "f.csv", cwd=stored)
+    spanwatch(
+        "forecast", "predict", *words, "--repair-year", REPAIRED[stored.name], "--out", tmp_path / "f.csv", cwd=stored
+    )
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "f.csv")[then.columns], then, atol=0.002)
 
 
@@ -64,9 +66,12 @@ def test_a_restored_site_answers_as_it_did(stored, store, tmp_path):
             then = list(csv.DictReader(file))
         assert like(then, rig.reports("pier")) == then
         assert [each["label"] for each in rig.api.get("/api/notifications")["targets"]] == ["Duty engineer"]
-        assert [each["id"] for each in rig.api.get("/api/inspections/imports")] == ["earlier"]
+        [imported] = rig.api.get("/api/inspections/imports")
+        assert (imported["id"] == "earlier") is (stored.name < "0.3.0")
         then = pd.read_csv(stored / "forecast.csv")
-        now = rig.api.get("/api/forecast/bridge", id="SIM-0001", until=then["year"].max(), repair_year=REPAIRED)
+        now = rig.api.get(
+            "/api/forecast/bridge", id="SIM-0001", until=then["year"].max(), repair_year=REPAIRED[stored.name]
+        )
         assert [row["mean"] for row in now] == pytest.approx(list(then["mean"]), abs=0.002)
 
 

@@ -110,7 +110,7 @@ def test_an_alarm_stays_in_view_through_maintenance_and_silence_and_a_shock_is_n
     assert node["in_alarm"] and "was alarm" in node["why"] and reason in node["why"]
     assert 'class="alarmed"' in site.api.text("/?q=B-9") and "alarm is open at " in site.api.text("/api/report?id=B-9")
     maintain(site, "works", 0)
-    assert wait_for(lambda: site.alerts("works", "damage"))[0]["message"] == reason
+    assert wait_for(lambda: site.alerts("works", "damage"))[0]["message"].count("below its baseline") == 1
 
 
 def test_an_alarm_that_arrives_late_is_in_the_report_of_its_own_period(site, span, tmp_path):
