@@ -48,6 +48,10 @@ class Bounds:
     peak: Place = ()
     last: Place = ()
     cleared: Place | None = None
+    last_magnitude: float = 0.0
+    """At `last`, or 0 if that is not known."""
+    grew: float | None = None
+    """The earliest time at which it was clearly larger than what people have been told."""
 
     def contain(self, place: Place) -> bool:
         return self.clear_before < place and (self.cleared is None or place < self.cleared)
@@ -79,14 +83,22 @@ class Episode:
 
     @property
     def has_grown(self) -> bool:
-        return bool(self.told_magnitude) and self.magnitude >= STEP_UP * (self.told_magnitude or 0.0)
+        return self._is_step_up(self.magnitude)
+
+    def note_told(self) -> None:
+        self.told_magnitude = self.magnitude
+        self.bounds.grew = None
 
     def hold(self, observation: Observation, time: float, place: Place = ()) -> None:
         """Count one more observation that it holds."""
         self.started = min(self.started, time)
         self.last_time = max(self.last_time, time)
         self.bounds.first = min(self.bounds.first, place)
-        self.bounds.last = max(self.bounds.last, place)
+        if place >= self.bounds.last:
+            self.bounds.last = place
+            self.bounds.last_magnitude = observation.magnitude
+        if self._is_step_up(observation.magnitude):
+            self.bounds.grew = min(self.bounds.grew or time, time)
         if observation.magnitude > self.magnitude:
             self.magnitude = observation.magnitude
             self.message = observation.message
@@ -98,6 +110,9 @@ class Episode:
         self.is_due |= self.ended is None
         self.ended = max(time, self.last_time)
         self.bounds.cleared = place
+
+    def _is_step_up(self, magnitude: float) -> bool:
+        return bool(self.told_magnitude) and magnitude >= STEP_UP * (self.told_magnitude or 0.0)
 
 
 def begin(node: str, observation: Observation, time: float, place: Place = (), clear_before: Place = ()) -> Episode:
@@ -113,7 +128,7 @@ def begin(node: str, observation: Observation, time: float, place: Place = (), c
         last_time=time,
         ended=None,
         is_moment=observation.is_moment,
-        bounds=Bounds(clear_before, place, place, place),
+        bounds=Bounds(clear_before, place, place, place, last_magnitude=observation.magnitude),
     )
     if observation.is_moment:
         episode.end(time, _just_after(place))
@@ -213,9 +228,10 @@ def _split(episode: Episode, clear: Sighting) -> Episode:
     later = replace(episode, bounds=after, started=episode.last_time, told_magnitude=None, alert=None, id=None)
     later.is_due = True
     later.peak_time = max(later.peak_time, later.started)
-    if bounds.peak < clear.place:  # Its own size is not known, and the next sighting will give it.
-        later.magnitude = min(episode.magnitude, episode.told_magnitude or episode.magnitude)
+    if bounds.peak < clear.place:  # The peak was the earlier part's, and must not hide this one's growth.
+        later.magnitude = bounds.last_magnitude or episode.magnitude
     bounds.last = bounds.first
+    bounds.last_magnitude = 0.0
     episode.last_time = episode.started
     episode.end(clear.time, clear.place)
     return later

@@ -22,7 +22,7 @@ def is_quieted(kind: AlertKind, episode: Episode, maintenance: Sequence[tuple[fl
     for start, end in sorted(maintenance, reverse=True):
         if start <= since <= end and (since < now or now < end):
             since = min(start, now - 1e-6)
-    happened = episode.started if episode.told_magnitude is None else episode.peak_time
+    happened = episode.started if episode.told_magnitude is None else episode.bounds.grew or episode.peak_time
     return kind.is_quiet_in_maintenance and since < now and since <= happened
 
 

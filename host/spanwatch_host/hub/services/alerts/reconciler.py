@@ -79,7 +79,7 @@ def _tell(connection: Connection, kind: AlertKind, episode: Episode, now: float)
             episode.alert = episode.alert or alert.id
             return
     episode.alert = alerts.save(connection, changed)
-    episode.told_magnitude = episode.magnitude
+    episode.note_told()
 
 
 def _end(connection: Connection, kind: AlertKind, episode: Episode, now: float) -> None:
