@@ -7,11 +7,11 @@ import psycopg
 
 from spanwatch_host.hub.domain.alerts.records import Action, Handling
 from spanwatch_host.hub.domain.limits import OwnLimit
+from spanwatch_host.hub.domain.structures import verdict
 from spanwatch_host.hub.services.alerts import handling
 from spanwatch_host.hub.services.alerts.reconciler import reconcile
 from spanwatch_host.hub.services.ingest.decoding import read_batch
 from spanwatch_host.hub.services.ingest.writer import EntryWriter
-from spanwatch_host.hub.services.structures import verdict
 from spanwatch_host.hub.store import alerts, deliveries, episodes, flashes, history, nodes
 from spanwatch_host.site.folder import Member
 from spanwatch_shared.errors import InputError
@@ -95,8 +95,8 @@ class HubDriver:
         """Return the state of each node, and of each structure."""
         with self._database.reading() as connection:
             fleet = nodes.list_nodes(connection, now)
-        structures = verdict.of_fleet(fleet, {}, now)
-        return {node.id: node.state for node in fleet}, {each["id"]: each["state"] for each in structures}
+        structures = verdict.of_fleet(fleet, {})
+        return {node.id: node.state for node in fleet}, {each.id: each.state for each in structures}
 
     def handle(self, alert, action, now):
         """Return whether the hub allowed it."""
@@ -116,7 +116,9 @@ class HubDriver:
         self._add_to_history(node, history.HistoryEntry("maintenance", _PERSON, "Works.", until=until), now)
 
     def note_model(self, node, action, model_id, now):
-        since = now - 60 if action == "replace" else None
+        with self._database.reading() as connection:
+            in_force = history.baseline_of(connection, node)
+        since = {"replace": now - 60, "extend": in_force.healthy_since}.get(action)
         self._add_to_history(node, history.HistoryEntry(action, _PERSON, "Repair.", since, model_id=model_id), now)
 
     def flash(self, node, model_id, counter, now):

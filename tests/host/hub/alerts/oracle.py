@@ -30,8 +30,9 @@ class Reading:
     time: float
     size: float
     """A score, a peak or the excess over a limit. It is 0 where all is well."""
-    episode: int = 0
-    restores: int = 0
+    arrived: float
+    episode: int
+    restores: int
     """How many restores came before it arrived."""
     told: set[str] = field(default_factory=set)
 
@@ -53,7 +54,7 @@ class Oracle:
         place = (message.run.number, message.entry.seq)
         for subject, size in _sizes(message.node, message.entry.body):
             if place not in self._readings[subject]:
-                reading = Reading(message.entry.time, size, message.episode, self.restores)
+                reading = Reading(message.entry.time, size, now, message.episode, self.restores)
                 self._readings[subject][place] = reading
                 if subject.kind == DAMAGE and size:
                     self._count_into_untaken(message.node, reading, now)
@@ -150,7 +151,7 @@ class Oracle:
         """Say whether `reading` begins an episode. `calm` has the times of good readings since the `last` bad one."""
         if subject.kind == SHOCK:
             actions = [action for time, action in self._shocks_taken_up[subject.node] if time < reading.time]
-            is_since = any(last.time <= time < reading.time for time, _ in self._shocks_taken_up[subject.node])
+            is_since = any(last.arrived <= time < reading.time for time, _ in self._shocks_taken_up[subject.node])
             return is_since and actions[-1] != "shelve"
         if subject.kind == DAMAGE:
             # A restored hub knows that it has missed something.

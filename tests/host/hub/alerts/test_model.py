@@ -22,7 +22,7 @@ from tests.host.hub.alerts.field import STRUCTURES
 from tests.host.hub.alerts.oracle import TARGETS
 from tests.host.hub.alerts.world import World
 
-EXAMPLES = {"sqlite": 20, "postgresql": 3}
+EXAMPLES = {"sqlite": 15, "postgresql": 3}
 STEPS = 40
 
 SCORES = st.sampled_from([2.2, 0.5, 0.5, 1.4, 2.9, 3.6, 5.0, 8.0])

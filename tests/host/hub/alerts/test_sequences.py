@@ -91,3 +91,24 @@ def test_a_replacement_that_is_discarded_retires_no_baseline(world):
     world.build("north", "replace")
     world.discard("north")
     assert not world.hub.retired_baselines()
+
+
+def test_growth_before_maintenance_is_told_though_the_peak_came_during_it(world):
+    world.change("mast", score=2.2)
+    world.handle("acknowledge", "mast", "damage")
+    world.change("mast", score=3.6, is_linked=False)
+    world.maintain("mast", 30)
+    world.change("mast", score=5.0)
+    world.change("mast", score=0.5)
+    world.change("mast", is_linked=True)
+    assert statuses(world)["damage"] == "new"
+
+
+def test_an_alarm_whose_start_is_learnt_late_grows_from_its_own_score(world):
+    world.change("mast", score=8.0, delays=Kind.ALERTS)
+    world.change("mast", score=0.5, loses=Kind.REPORTS)
+    world.change("mast", score=2.2, loses=None)
+    world.change("mast", delays=None)
+    world.handle("acknowledge", "mast", "damage")
+    world.change("mast", score=3.6)
+    assert statuses(world) == {"damage": "new"}
