@@ -60,7 +60,7 @@ def test_a_replacement_noted_without_a_model_waits_for_the_next_new_one():
     assert baseline_in_force(history, TAKEN).healthy_since == 50
 
 
-@given(st.lists(st.tuples(st.sampled_from(["replace", "extend", "discard"]), st.sampled_from(["x", "y", ""]))))
+@given(st.lists(st.tuples(st.sampled_from(["replace", "extend", "discard"]), st.sampled_from(["x", "old", "new", ""]))))
 def test_nothing_that_the_node_has_not_run_changes_the_baseline(actions):
     later = [entry(300 + at, action, model_id, since=50 + at) for at, (action, model_id) in enumerate(actions)]
     assert baseline_in_force([REPLACE, *later], TAKEN, "new") == baseline_in_force([REPLACE], TAKEN, "new")

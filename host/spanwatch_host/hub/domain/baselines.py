@@ -66,6 +66,8 @@ def relearnt_at(history: Sequence[HistoryRecord], baseline: Baseline) -> float:
 
 def _first_run(switch: ModelSwitch, before: Baseline, history: Sequence[HistoryRecord]) -> Baseline:
     builds = [each for each in history if each.is_build and each.model_id == switch.model_id]
+    # A later build can give the same model again. The node has not switched to that one.
+    builds = [each for each in builds if each.time <= switch.time]
     if builds and _continues(builds[-1], before):
         return replace(before, model_id=switch.model_id, in_force_since=None)
     if builds:

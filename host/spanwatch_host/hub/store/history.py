@@ -130,10 +130,12 @@ def _in_force(
     for flash in connection.execute(taken.order_by(flashes.c.counter)):
         order = msgspec.json.decode(flash.signed_order, type=FlashOrder)
         switches[flash.node].append(ModelSwitch(flash.finished or 0.0, order.sha256[:12]))
-    reported = select(*models.c["node", "model_id", "first_seen", "first_time"]).where(models.c.node.in_(names))
+    reported = select(*models.c["node", "model_id", "first_seen"]).where(models.c.node.in_(names))
+    flashed = {(node, each.model_id) for node, of_node in switches.items() for each in of_node}
     for model in connection.execute(reported):
-        # Reports can arrive late, and a node's clock can be ahead.
-        switches[model.node].append(ModelSwitch(min(model.first_time, model.first_seen), model.model_id))
+        # A node's clock can be wrong, so the hub's is used. A flash tells the time better than a report that is late.
+        if (model.node, model.model_id) not in flashed:
+            switches[model.node].append(ModelSwitch(model.first_seen, model.model_id))
     stated = {}
     for node, status in connection.execute(select(nodes.c.id, nodes.c.status).where(nodes.c.id.in_(names))):
         stated[node] = msgspec.json.decode(status or "{}", type=_StatedModel).model_id
