@@ -118,3 +118,15 @@ def test_a_hub_that_starts_with_damaged_targets_is_unwell_and_tells_the_last_goo
     assert "notify.last-good.json" in rig.api.text("/")
     rig.site.notifications.write_bytes(whole)
     wait_for(lambda: health(rig) == 200)
+
+
+def test_a_hub_whose_file_store_is_damaged_starts_and_says_so(rig):
+    webhook = rig.enter_context(WebServer())
+    rig.site.create()
+    targets.add(rig.site, f"json://127.0.0.1:{webhook.port}/")
+    (rig.site.folder / "hub.db").write_bytes(b"No database. " * 400)
+    rig.start_broker().start_hub(prelude=HASTY)
+    assert b"cannot store anything" in wait_for(lambda: webhook.requests)[0]
+    assert "not a database" in rig.hub.log
+    assert wait_for(lambda: health(rig)) == 503
+    assert rig.hub.stop() == 0
