@@ -18,7 +18,8 @@ def as_then(then, now):
         return {name: as_then(value, now.get(name)) for name, value in then.items()}
     if isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
         return list(map(as_then, then, now))
-    return now
+    # The two stores round the last digit of a time differently.
+    return then if isinstance(then, float) and now == pytest.approx(then, rel=1e-14) else now
 
 
 def parsed(path, text):

@@ -217,7 +217,7 @@ limits = Table(
     _required("measured", Double, server_default="0"),
 )
 
-# What a structure's nodes last said together, and what has been learnt of them: a `Finding` and a `Learnt`, as JSON.
+# What a structure's nodes last said together, and what is learnt of them: a `Finding` and a `RatioTracker`, as JSON.
 structures = Table(
     "structures",
     metadata,

@@ -24,6 +24,9 @@ CaptureId = Annotated[int, Path(ge=0, lt=2**62)]
 _MEDIA_TYPES = {"csv": "text/csv", "mseed": "application/vnd.fdsn.mseed"}
 _CAPTURED = ("id", "cause", "time", "end", "clock_end", "seconds", "alarmed")
 _HISTORY_COLUMNS = [each.name for each in fields(HistoryRecord)]
+_PLOTTED_PIECES = 250
+"""More than an alarm's waveform has, at any rate."""
+
 router = APIRouter(prefix="/api", tags=["signals"])
 
 
@@ -71,7 +74,7 @@ def show_capture(
         raise HTTPException(404, f"There is no capture {capture}.")
     recording = from_pieces(node, capture, page)
     if format == "json":
-        unbroken = takewhile(lambda block: not block.lost, islice(recording.blocks(), PAGE_PIECES // 2))
+        unbroken = takewhile(lambda block: not block.lost, islice(recording.blocks(), _PLOTTED_PIECES))
         samples = np.concatenate([block.samples for block in unbroken]).T.round(9).tolist()
         about = {"time": recording.start, "rate_hz": recording.rate_hz, "channels": recording.channels}
         return as_json(about | {"samples": samples})
