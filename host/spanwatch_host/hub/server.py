@@ -168,7 +168,7 @@ def _serve(
     gc.freeze()  # Otherwise a full collection walks every library's objects, in the middle of a page.
     gc.set_threshold(20_000)
     loops: list[Callable[[], None]] = [partial(ingest.serve, watchdog), jobs.watch, jobs.judge, jobs.tidy, jobs.pack]
-    _run(server, listener, loops, [ingest.stop, jobs.stop], watchdog)
+    _run(server, listener, [*loops, jobs.triage], [ingest.stop, jobs.stop], watchdog)
 
 
 def _run(

@@ -9,6 +9,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from spanwatch_host.hub.services import upkeep
 from spanwatch_host.hub.services.alerts.reconciler import reconcile
+from spanwatch_host.hub.services.alerts.triage import TriageWriter
 from spanwatch_host.hub.services.jobs.recurring import Task
 from spanwatch_host.hub.services.running import Services
 from spanwatch_host.hub.services.structures.judging import StructureJudge
@@ -18,7 +19,7 @@ from spanwatch_shared.protocol.link import Broker
 
 
 class BackgroundJobs:
-    """`watch`, `judge`, `tidy` and `pack` each take a thread, so that no tidying delays an alert."""
+    """`watch`, `triage`, `judge`, `tidy` and `pack` each take a thread, so that no tidying delays an alert."""
 
     def __init__(self, hub: Services, broker: Broker, keep_days: int, on_renewal: Callable[[], None]) -> None:
         self._hub = hub
@@ -34,6 +35,10 @@ class BackgroundJobs:
             Task("send notifications", self._hub.notifier.step, 0),
         ]
         self._tasks.repeat(tasks, SQLAlchemyError)
+
+    def triage(self) -> None:
+        writer = TriageWriter(self._database)
+        self._tasks.repeat([Task("write triage notes", lambda: self._tasks.in_steps(writer.write_due(time.time())), 0)])
 
     def judge(self) -> None:
         judge = StructureJudge(self._database)

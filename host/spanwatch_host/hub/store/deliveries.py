@@ -1,13 +1,15 @@
 """Which target has been told of which alert."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from sqlalchemy import Connection, case, func, select
 
 from spanwatch_host.hub.domain.alerts.records import PendingNotification
 from spanwatch_host.hub.store.alerts import MESSAGE
 from spanwatch_host.hub.store.database import upsert
-from spanwatch_host.hub.store.schema import alert_log, alerts, deliveries, nodes
+from spanwatch_host.hub.store.schema import alert_log, alerts, deliveries, nodes, triage_notes
+from spanwatch_host.hub.store.triage import decoded
 from spanwatch_shared.calendar_units import DAY_S
 
 _OWED_FOR_S = 30 * DAY_S
@@ -36,13 +38,14 @@ def pending(
     query = (
         select(alerts.c.id, alerts.c.node, nodes.c.structure, alerts.c.kind, alerts.c.severity, MESSAGE)
         .add_columns(alerts.c.last_occurred, alerts.c.notice, alerts.c.times_raised, ~is_news)
-        .add_columns(case((is_untaken, ""), else_=_LAST_PERSON.scalar_subquery()))
+        .add_columns(case((is_untaken, ""), else_=_LAST_PERSON.scalar_subquery()), triage_notes.c.note)
         .select_from(alerts.join(nodes))
         .outerjoin(deliveries, (deliveries.c.alert == alerts.c.id) & (deliveries.c.target == target))
+        .outerjoin(triage_notes, (triage_notes.c.alert == alerts.c.id) & (triage_notes.c.notice == alerts.c.notice))
         .where(is_open | (alerts.c.closed > now - _OWED_FOR_S))
         .where((is_untaken & (is_news | is_due_again)) | is_untold_alarm)
     )
-    return [PendingNotification(*row) for row in connection.execute(query)]
+    return [replace(PendingNotification(*row), triage=decoded(note)) for *row, note in connection.execute(query)]
 
 
 def record(connection: Connection, target: str, delivered: Sequence[PendingNotification], now: float) -> None:

@@ -198,6 +198,15 @@ episodes = Table(
     Index("episodes_due", "is_due"),
 )
 
+# An alarm's or a shock's `TriageNote`, as JSON, and the alert's `notice` when that was made.
+triage_notes = Table(
+    "triage_notes",
+    metadata,
+    Column("alert", Integer, ForeignKey("alerts.id"), primary_key=True),
+    _required("notice", Integer),
+    _required("note", Text),
+)
+
 # The further nodes of a structure whose alarm has been counted into its one alert.
 sharing = Table(
     "sharing",

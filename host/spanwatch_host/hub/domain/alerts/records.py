@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from enum import StrEnum
 
+from spanwatch_host.hub.domain.alerts.triage import TriageNote
+
 
 class Action(StrEnum):
     ACKNOWLEDGE = "acknowledge"
@@ -65,6 +67,8 @@ class PendingNotification:
     is_repeat: bool = False
     handled_by: str = ""
     """Who has acknowledged, shelved or closed this alarm before its message could go."""
+    triage: TriageNote | None = None
+    """None until one has been made for this notice."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from urllib.parse import urlencode
 
 from spanwatch_host.hub.domain.alerts.records import PendingNotification
+from spanwatch_host.hub.services.alerts.triage_sentences import in_short
 from spanwatch_host.reporting.local_time import in_local
 from spanwatch_host.reporting.wording import counted, kind_in_words, states_in_words
 
@@ -56,10 +57,23 @@ def _text(alerts: Sequence[PendingNotification], most_bytes: int) -> str:
     """Spell out as many alerts as fit, and tally the rest."""
     for count in range(min(len(alerts), _SPELLED_OUT), 0, -1):
         rest = [f"Also: {'; '.join(_tally(alerts[count:]))}."] if alerts[count:] else []
-        text = "\n".join([*map(_line, alerts[:count]), *rest])
-        if len(text.encode()) <= most_bytes:
+        lines = [*map(_line, alerts[:count]), *rest]
+        if len("\n".join(lines).encode()) <= most_bytes:
             break
-    return _cut(text, most_bytes)
+    return _cut("\n".join(_with_notes(lines, alerts[:count], most_bytes)), most_bytes)
+
+
+def _with_notes(lines: Sequence[str], alerts: Sequence[PendingNotification], most_bytes: int) -> list[str]:
+    """Add to each alert's line as much of its triage note as there is room for. A note displaces nothing."""
+    noted = list(lines)
+    room = most_bytes - len("\n".join(lines).encode())
+    for at, alert in enumerate(alerts):
+        for sentence in in_short(alert.triage, lines[at], alert.last_occurred) if alert.triage else ():
+            size = len(f" {sentence}".encode())
+            if size <= room:
+                noted[at] += f" {sentence}"
+                room -= size
+    return noted
 
 
 def _line(alert: PendingNotification) -> str:

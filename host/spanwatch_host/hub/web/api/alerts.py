@@ -5,11 +5,12 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Response
+from fastapi import APIRouter, Depends, HTTPException, Response
 
 from spanwatch_host.hub.domain.alerts.records import ALERT_COLUMNS, LOG_COLUMNS, Action, Handling
 from spanwatch_host.hub.domain.roles import Caller, Role
 from spanwatch_host.hub.services.alerts import handling
+from spanwatch_host.hub.services.alerts.details import AlertDetails, details_of
 from spanwatch_host.hub.services.running import Hub, Services
 from spanwatch_host.hub.store import alerts
 from spanwatch_host.hub.store.alerts import AlertFilter
@@ -45,6 +46,17 @@ class HandlingOfMany(HandlingOfOne):
     alerts: list[int] = field(default_factory=list)
 
 
+def _known_alert(alert: RowId, hub: Hub) -> AlertDetails:
+    with hub.database.reading() as connection:
+        details = details_of(connection, alert, time.time())
+    if details is None:
+        raise HTTPException(404, f"There is no alert {alert}.")
+    return details
+
+
+KnownAlert = Annotated[AlertDetails, Depends(_known_alert)]
+
+
 @router.get("/alerts")
 def list_alerts(hub: Hub, choice: Chosen, listing: Listing) -> Response:
     """Open alerts, alarms first; with `closed`, the closed ones follow. `q` searches."""
@@ -59,6 +71,12 @@ def list_log(hub: Hub, listing: Listing, choice: Chosen) -> Response:
     with hub.database.reading() as connection:
         rows = alerts.list_log(connection, choice, listing.limit_or(1000), listing.offset)
         return listing.page(rows, alerts.count_log(connection, choice), "alert-log", LOG_COLUMNS)
+
+
+@router.get("/alerts/{alert}")
+def show_alert(details: KnownAlert) -> Response:
+    """One alert, open or closed, with its triage note, episodes, log and waveforms."""
+    return as_json(details)
 
 
 @router.post("/alerts/changes", include_in_schema=False)
