@@ -150,7 +150,7 @@ class Oracle:
     def _is_new(self, subject, last, calm, reading):
         """Say whether `reading` begins an episode. `calm` has the times of good readings since the `last` bad one."""
         if subject.kind == SHOCK:
-            actions = [action for time, action in self._shocks_taken_up[subject.node] if time < reading.time]
+            actions = [action for time, action in self._shocks_taken_up[subject.node] if time < reading.arrived]
             is_since = any(last.arrived <= time < reading.time for time, _ in self._shocks_taken_up[subject.node])
             return is_since and actions[-1] != "shelve"
         if subject.kind == DAMAGE:

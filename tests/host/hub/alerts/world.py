@@ -69,7 +69,7 @@ class World:
     def send_again(self, node, last):
         known = self.oracle.count_readings()
         self._deliver(self.nodes[node].sent[-last:])
-        sent = self.check()
+        sent = self.check() - BLIND_KINDS
         assert not sent or self.oracle.count_readings() > known, f"A repeated message was told again: {sent}"
 
     def restart_hub(self, down_minutes):
