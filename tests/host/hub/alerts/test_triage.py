@@ -5,8 +5,10 @@ from dataclasses import replace
 import pytest
 from sqlalchemy import update
 
+from spanwatch_host.hub.domain.alerts.episodes import Observation, begin
 from spanwatch_host.hub.domain.alerts.records import Action, Handling
-from spanwatch_host.hub.domain.alerts.triage import Agreement
+from spanwatch_host.hub.domain.alerts.triage import Agreement, Measured, Reading, TriageFacts, triage
+from spanwatch_host.hub.domain.mode_numbers import Limits, ModelMode, NodeModel
 from spanwatch_host.hub.domain.structures.records import Finding
 from spanwatch_host.hub.domain.structures.tracking import RatioTracker
 from spanwatch_host.hub.services.alerts import handling
@@ -35,9 +37,9 @@ class Bridge:
         self.now = NOW
         write(database, nodes.store_members, {name: Member("B-12", "") for name in self.runs})
 
-    def report(self, node, minutes, **fields):
-        batch = [an_entry(each, a_report(each, **fields), time=NOW + 60 * (each - 100)) for each in minutes]
-        store(self.database, self.runs[node], batch, node=node, now=batch[-1].time)
+    def report(self, node, minutes, ahead_s=0, **fields):
+        batch = [an_entry(each, a_report(each, **fields), time=NOW + 60 * (each - 100) + ahead_s) for each in minutes]
+        store(self.database, self.runs[node], batch, node=node, now=batch[-1].time - ahead_s)
         write(self.database, reconcile_due, NOW)
 
     def details(self):
@@ -127,3 +129,18 @@ def test_a_shock_claims_nothing_until_it_has_been_measured(bridge):
     assert (note.after, note.sensor_findings, note.place.node) == (None, None, "b")
     bridge.report("a", range(101, 125), **(HEALTHY | {"frequencies_hz": [4.9, 12.0]}))
     assert bridge.details().triage.modes[0].change == pytest.approx(-0.02)
+
+
+def test_a_clock_that_is_ahead_mixes_no_healthy_report_into_the_frequencies_after(bridge):
+    for minute in range(85, 102):
+        bridge.report("a", [minute], ahead_s=900, **(HEALTHY if minute < 100 else ALARMED))
+    mode = bridge.details().triage.modes[0]
+    assert (mode.before_hz, mode.after_hz) == (5.0, 4.7)
+
+
+def test_the_baseline_is_that_for_the_temperature_after():
+    line = (5.2, 4.8)
+    model = NodeModel("a", "m", 0, 0, (ModelMode(5.0, limits=Limits(line, line, line, line)),), knots_c=(0.0, 20.0))
+    readings = [Reading(NOW, "m", Measured("alarm", [4.59], 5.0))]
+    facts = TriageFacts(begin("a", Observation("damage", True), NOW), readings, {"m": model}, [], {}, {}, Finding())
+    assert triage(facts).modes[0].from_baseline == pytest.approx(4.59 / 5.1 - 1)

@@ -282,7 +282,8 @@ def _is_finding_of_episode(facts: TriageFacts) -> bool:
 def _place(facts: TriageFacts) -> LikelyPlace | None:
     nearest = facts.finding.nearest if _is_finding_of_episode(facts) else None
     is_from_ratios = nearest is not None
-    if nearest is None and facts.episode.is_moment and facts.other_readings and facts.magnitudes:
+    is_compared = any(_agreement(facts, node) is not Agreement.NO_VERDICT for node in facts.other_readings)
+    if nearest is None and facts.episode.is_moment and is_compared and facts.magnitudes:
         nearest = max(facts.magnitudes, key=facts.magnitudes.__getitem__)
     member = next((each for each in facts.members if each.id == nearest), None)
     return LikelyPlace(member.id, member.span, member.position_m, is_from_ratios) if member else None

@@ -20,6 +20,8 @@ _LATE_REPORTS_S = 30 * DAY_S
 _LONGEST_WAIT_S = 300.0
 _WAIT_SHARE = 0.1
 """A note is checked again after this share of its alert's age: a new alarm's facts are still arriving."""
+_CLOCK_AHEAD_S = 3600.0
+"""The reports of a node whose clock is further ahead are not found."""
 _AT_ONCE = 20
 """After so many notes the alerts are listed again, so that a new alarm does not queue behind old ones."""
 
@@ -67,7 +69,7 @@ class TriageWriter:
             names = [episode.node, *others]
             magnitudes = notes.magnitudes_during(connection, names, episode)
             finding = structures.finding(connection, subject.structure)
-            count = notes.count_reports(connection, names, start, end)
+            count = notes.count_reports(connection, names, start, end + _CLOCK_AHEAD_S)
             summary = (episode.id, start, end, episode.ended, magnitudes, finding.nearest, finding.odd_nodes, count)
             if summary == last_summary:
                 return summary
@@ -97,5 +99,7 @@ def _own_readings(connection: Connection, node: str, start: float, onset: float,
 
 
 def _readings(connection: Connection, node: str, start: float, end: float) -> list[Reading]:
-    found = reports.between(connection, node, start, end, Measured)
-    return [Reading(each.time, each.model_id, each.body) for each in found]
+    """Date each report as ingest dates an episode: no later than it arrived."""
+    found = reports.between(connection, node, start, end + _CLOCK_AHEAD_S, Measured)
+    readings = (Reading(min(each.time, each.received), each.model_id, each.body) for each in found)
+    return [each for each in readings if start <= each.time < end]
