@@ -19,6 +19,6 @@ def demo(
     ] = None,
 ) -> None:
     """Run the whole product on a simulated bridge."""
-    from spanwatch_host.demo import run_demo
+    from spanwatch_host.demo.tour import run_demo
 
     run_demo(folder, progress, stay=sys.stdin.isatty() and sys.stdout.isatty() if stay is None else stay)

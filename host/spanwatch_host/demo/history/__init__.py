@@ -29,7 +29,7 @@ from spanwatch_shared.detector.reports import REPORT_S
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.protocol.messages import Entry, Run
 
-_RUN_MINUTES = 20
+_RUN_MINUTES = 15
 """So many consecutive minutes are drawn together, since the detector's windows overlap."""
 
 

@@ -1,4 +1,4 @@
-"""What the detector measures of the simulated bridge in an hour. A history draws all its minutes from such hours."""
+"""What the detector measures of the simulated bridge in half an hour. A history draws all its minutes from those."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -7,13 +7,14 @@ import numpy as np
 
 from spanwatch_host.demo.bridge import columns, scene
 from spanwatch_host.simulation import simulate
+from spanwatch_host.threads import one_thread
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.bundle import Bundle
 from spanwatch_shared.detector import Detector
 from spanwatch_shared.detector.reports import Report
 
-MINUTES = 60
-_WARMING_MINUTES = 5
+MINUTES = 30
+_WARMING_MINUTES = 4
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,9 @@ class Minutes:
         return cls(*(np.array([getattr(each, name) for each in reports], float) for name in cls.__annotations__))
 
 
+@one_thread()
 def measure_bridge(models: Mapping[str, Bundle], damage: float, seed: int) -> dict[str, Minutes]:
-    """Give each node an hour of the healthy bridge, then an hour with this `damage`. All hear the same traffic."""
+    """Give each node `MINUTES` of the healthy bridge, then as many with this `damage`. All hear the same traffic."""
     reports: dict[str, list[Report]] = {node: [] for node in models}
     for loss in (0.0, damage):
         blocks = list(simulate(scene(loss), _WARMING_MINUTES + MINUTES, seed).blocks())

@@ -31,6 +31,7 @@ def plan_deeds(site: Site, story: Story, nodes: Sequence[NodeReports]) -> list[t
     deeds: list[tuple[float, Deed]] = [
         (installed[shock.node], partial(_set_limit, shock)),
         (story.silence.period.start + 2 * HOUR_S, _acknowledge([story.silence.node], "Its power supply has failed.")),
+        (story.silence.period.end + HOUR_S, _close([story.silence.node], "Its power supply was replaced.")),
         (repaired.acknowledged, _acknowledge(on_bridge, "An inspection is ordered, and lorries are diverted.")),
         *((repaired.maintenance.start, partial(_note, node, works)) for node in on_bridge),
         (repaired.closed, _close(on_bridge, "A cracked girder in span 2 was repaired. The frequencies are back.")),

@@ -19,7 +19,7 @@ from spanwatch_shared.detector.temperature import expect
 
 STATES = list(State)
 _QUIET_STEP = 20
-"""Far from any damage the rule is asked once in so many minutes, and its verdict stands for those between."""
+"""Far from any event the rule is asked once in so many minutes, and its verdict stands for those between."""
 _CLOSE_S = HOUR_S
 _WARMING_MINUTES = 4
 _FAULT = "The signal is flat on z, y, x."
@@ -66,7 +66,7 @@ class NodeReports:
 def simulate_reports(
     story: Story, placement: Placement, flashes: Sequence[Flash], minutes: Minutes, draws: Ints
 ) -> NodeReports:
-    """Make a node's reports. `draws` says, for each minute of the story, which minute of an hour its traffic repeats."""
+    """Make a node's reports. `draws` says, for each minute of the story, which of `minutes` it repeats."""
     node = placement.node
     times = story.period.start + REPORT_S * np.arange(1, len(draws) + 1)
     outages = [each.period for each in (*story.gaps, story.silence) if each.node == node]
@@ -107,10 +107,11 @@ def simulate_reports(
         indicators=[""] * len(times),
         findings=dict.fromkeys(np.flatnonzero(is_faulty).tolist(), Finding(_FAULT)),
     )
-    edges = [Period(edge - _CLOSE_S, edge + _CLOSE_S) for each in damage for edge in (each.start, each.end)]
+    edges = [edge for each in (*damage, *outages, story.sensor_fault.period) for edge in (each.start, each.end)]
+    close = [Period(edge - _CLOSE_S, edge + _CLOSE_S) for edge in edges]
     for place, flash in enumerate(flashes):
         own = np.flatnonzero(is_measured & (models == place))
-        _judge(reports, flash.bundle, ratios, own, _within(times[own], edges))
+        _judge(reports, flash.bundle, ratios, own, _within(times[own], close))
     return reports
 
 
