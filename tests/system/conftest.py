@@ -1,9 +1,15 @@
+import shutil
+import time
 from types import SimpleNamespace
 
 import pytest
 
+from spanwatch_host.demo.history import simulate_history
+from spanwatch_host.site.folder import Site
 from tests.models import RATE_HZ, signal, small_bundle
+from tests.past import bridge_models, import_inspections, keep_reporting
 from tests.rig import Rig
+from tests.services import wait_for
 
 
 @pytest.fixture(scope="session")
@@ -38,6 +44,28 @@ def site(running_site):
         assert_no_tracebacks(running_site)
     finally:
         del running_site.processes[2:]
+
+
+@pytest.fixture(scope="session")
+def stored_year(tmp_path_factory):
+    """A simulated year up to now: the `site`, which no test may change, and its `history`."""
+    site = Site(tmp_path_factory.mktemp("stored-year") / "site")
+    history = simulate_history(site, bridge_models(), seed=0, end=time.time(), days=365)
+    return SimpleNamespace(site=site, history=history)
+
+
+@pytest.fixture(scope="session")
+def year_site(stored_year, tmp_path_factory):
+    """A rig whose hub runs on a copy of that year, with inspections. It has the `history` too. Tests only read it."""
+    with Rig(tmp_path_factory.mktemp("year")) as rig:
+        shutil.copytree(stored_year.site.folder, rig.site.folder)
+        rig.history = stored_year.history
+        rig.start_broker().start_hub()
+        keep_reporting(rig, rig.history)
+        import_inspections(rig)
+        wait_for(lambda: all(node["score"] for node in rig.api.get("/api/nodes")))
+        yield rig
+    assert_no_tracebacks(rig)
 
 
 def assert_no_tracebacks(rig):

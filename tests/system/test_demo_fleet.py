@@ -1,22 +1,20 @@
 import os
 import subprocess
 import sys
-from dataclasses import replace
 
-import numpy as np
 import psutil
 import pytest
 
-from spanwatch_host.building.pipeline import build
-from spanwatch_host.building.plan import Plan
-from spanwatch_host.demo import BRIDGE, NODES, SITE, show_fleet
+from spanwatch_host.demo.bridge import BRIDGE
+from spanwatch_host.demo.fleet import SITE
+from spanwatch_host.demo.history.story import LEAST_DAYS
+from spanwatch_host.demo.tour import show_fleet
 from spanwatch_host.hub.services.forecasts.inventory import Inventory
 from spanwatch_host.hub.services.forecasts.jobs import Files
-from spanwatch_host.simulation import Scene, simulate
 from spanwatch_host.site.folder import Site
 from spanwatch_shared.bundle import save_bundle
 from tests.commands import spanwatch
-from tests.models import QUICK
+from tests.past import bridge_models
 
 NOT_POSIX = """
 import os, sys
@@ -40,12 +38,10 @@ def test_a_site_is_set_up_without_posix(without_posix, tmp_path):
 
 
 def test_the_demo_ends_with_one_alert_that_names_the_span_and_leaves_nothing_running(without_posix, tmp_path, capfd):
-    for name, place in NODES.items():
-        baseline = replace(simulate(Scene(places_m=(place,)), 60, 0), node=name)
-        bundle = build([baseline], Plan(training=QUICK, pruning=None), np.random.default_rng(0))
+    for name, bundle in bridge_models().items():
         save_bundle(bundle, tmp_path / "models" / f"{name}.swm")
     before = set(psutil.Process().children())
-    show_fleet(tmp_path, print)
+    show_fleet(tmp_path, print, days=LEAST_DAYS)
     _header, alert = capfd.readouterr().out.rpartition("$ spanwatch alerts")[2].partition("\n\n")[0].splitlines()[1:]
     inventory = Inventory.load(Files(Site(tmp_path / SITE).forecast))
     assert BRIDGE in set(inventory.inspections.newest["id"])
