@@ -81,5 +81,5 @@ def test_the_hours_that_were_written_are_those_that_the_hub_would_make(stored_ye
 
 
 def test_a_history_too_short_for_its_events_is_refused(tmp_path):
-    with pytest.raises(InputError, match="20 to 3660"):
+    with pytest.raises(InputError, match="30 to 3660"):
         simulate_history(Site(tmp_path), {}, seed=0, end=1.8e9, days=3)

@@ -53,7 +53,7 @@ def simulate_history(
 ) -> History:
     """Give a new site the `days` before the Unix time `end`, and say what happened when.
 
-    `models` has a bundle for each of the bridge's `NODES`, built on its healthy signal. Each is given a year of seasons.
+    `models` has a bundle for each of the bridge's `NODES`, built on its healthy signal. Each is given seasons.
     A site that `goes_live` has the bridge alone and ends healthy, so that real nodes can carry on at `MILD_C`.
     """
     rng = np.random.default_rng(seed)
@@ -80,8 +80,12 @@ def _simulate_nodes(story: Story, models: Mapping[str, Bundle], rng: Generator) 
         times = [each.installed]
         if each.structure == story.repaired.structure:
             times.append(story.repaired.flashed)
-        flashes = [Flash(time, with_seasons(models[each.like], each.node, minutes[each.like], time, rng)) for time in times]
-        outboxes.append(Outbox(simulate_reports(story, each, flashes, minutes[each.like], draws[each.structure]), story))
+        flashes = [
+            Flash(time, with_seasons(models[each.like], each.node, minutes[each.like], time, rng)) for time in times
+        ]
+        outboxes.append(
+            Outbox(simulate_reports(story, each, flashes, minutes[each.like], draws[each.structure]), story)
+        )
     return outboxes
 
 

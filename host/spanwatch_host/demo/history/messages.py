@@ -115,7 +115,9 @@ def _state_alerts(reports: NodeReports) -> list[Message]:
         kind, severity = STATE_ALERTS.get(state, ("state", Severity.INFO))
         reason = reports.findings[row].reason if row in reports.findings else ""
         score = float(reports.measured.score[row]) if reports.is_measured[row] else None
-        messages.append(Message(row, Alert(kind, severity, f"The state is now {state}. {reason}".strip(), state, score)))
+        messages.append(
+            Message(row, Alert(kind, severity, f"The state is now {state}. {reason}".strip(), state, score))
+        )
     return messages
 
 

@@ -9,8 +9,10 @@ from sqlalchemy import Connection
 from spanwatch_host.demo.history.playing import Deed
 from spanwatch_host.demo.history.reports import Flash, NodeReports
 from spanwatch_host.demo.history.story import HOUR_S, Shock, Story
-from spanwatch_host.hub.store import alerts, flashes, limits
-from spanwatch_host.hub.store.alerts import Action, Handling
+from spanwatch_host.hub.domain.alerts.records import Action, Handling
+from spanwatch_host.hub.domain.limits import VELOCITY, OwnLimit
+from spanwatch_host.hub.services.alerts import handling
+from spanwatch_host.hub.store import alerts, flashes
 from spanwatch_host.hub.store.history import HistoryEntry, add_to_history
 from spanwatch_host.site.folder import Site
 from spanwatch_shared.atomic import write_atomically
@@ -31,7 +33,6 @@ def plan_deeds(site: Site, story: Story, nodes: Sequence[NodeReports]) -> list[t
     deeds: list[tuple[float, Deed]] = [
         (installed[shock.node], partial(_set_limit, shock)),
         (story.silence.period.start + 2 * HOUR_S, _acknowledge([story.silence.node], "Its power supply has failed.")),
-        (story.silence.period.end + HOUR_S, _close([story.silence.node], "Its power supply was replaced.")),
         (repaired.acknowledged, _acknowledge(on_bridge, "An inspection is ordered, and lorries are diverted.")),
         *((repaired.maintenance.start, partial(_note, node, works)) for node in on_bridge),
         (repaired.closed, _close(on_bridge, "A cracked girder in span 2 was repaired. The frequencies are back.")),
@@ -57,7 +58,7 @@ def _close(nodes: Sequence[str], reason: str) -> Deed:
 
 def _handle(nodes: Sequence[str], action: Action, reason: str, connection: Connection, now: float) -> None:
     if ids := [alert.id for alert in alerts.list_alerts(connection, now) if alert.node in nodes]:
-        alerts.handle(connection, ids, action, Handling(PERSON, reason), now)
+        handling.handle(connection, ids, action, Handling(PERSON, reason), now)
 
 
 def _note(node: str, entry: HistoryEntry, connection: Connection, now: float) -> None:
@@ -65,8 +66,8 @@ def _note(node: str, entry: HistoryEntry, connection: Connection, now: float) ->
 
 
 def _set_limit(shock: Shock, connection: Connection, now: float) -> None:
-    limit = limits.OwnLimit(limits.VELOCITY, above=(shock.limit_mm_s,))
-    limits.set_limit(connection, shock.node, limit)
+    limit = OwnLimit(VELOCITY, above=(shock.limit_mm_s,))
+    handling.set_limit(connection, shock.node, limit, now)
     _note(shock.node, HistoryEntry("limit", PERSON, f"{limit.measure}: {limit}"), connection, now)
 
 

@@ -11,11 +11,14 @@ from sqlalchemy import Connection
 from spanwatch_host.demo.history.archive import write_blocks, write_hours
 from spanwatch_host.demo.history.messages import Outbox
 from spanwatch_host.demo.history.story import HOUR_S, Story
+from spanwatch_host.hub.domain.alerts.conditions import ALERT_AFTER_S
+from spanwatch_host.hub.domain.structures.joining import STEP_S
+from spanwatch_host.hub.services.alerts.reconciler import reconcile
 from spanwatch_host.hub.services.ingest.decoding import read_batch
+from spanwatch_host.hub.services.ingest.writer import EntryWriter, ReceivedBatch
 from spanwatch_host.hub.services.structures.judging import StructureJudge
-from spanwatch_host.hub.store import hours, levels, modes, nodes, reports
+from spanwatch_host.hub.store import hours, modes, nodes, reports
 from spanwatch_host.hub.store.database import Database
-from spanwatch_host.hub.store.entries import EntryWriter, ReceivedBatch
 from spanwatch_host.site.folder import Site
 from spanwatch_shared.detector.reports import REPORT_S
 from spanwatch_shared.protocol.captures import Piece
@@ -25,6 +28,9 @@ from spanwatch_shared.protocol.topics import Kind
 Deed = Callable[[Connection, float], object]
 """What a person does, given the time."""
 
+_STEPS_TO_ALARM = 8
+_STEPS_TO_CALM = 12
+"""So many verdicts on a structure's ratios are enough to raise an alarm, and to end it."""
 _KINDS = {Alert: Kind.ALERTS, Piece: Kind.CAPTURES, FlashResult: Kind.RESULTS}
 
 
@@ -60,17 +66,18 @@ class Player:
         for outbox in self._outboxes:
             moments += outbox.reports.times[[message.row for message in outbox.messages]].tolist()
         silence = story.silence.period
-        moments += [silence.start, silence.start + levels.ALERT_AFTER_S + REPORT_S]
+        moments += [silence.start, silence.start + ALERT_AFTER_S + REPORT_S]
         for damage in story.damage_of(story.repaired.structure):
-            moments += [damage.start, damage.start + HOUR_S, damage.end + 1.5 * HOUR_S]
+            moments.append(damage.start)
+            moments += [damage.start + HOUR_S + step * STEP_S for step in range(_STEPS_TO_ALARM)]
+            moments += [damage.end + HOUR_S + step * STEP_S for step in range(_STEPS_TO_CALM)]
         return [moment for moment in moments if moment <= story.period.end]
 
     def _advance(self, now: float) -> None:
         with self._database.writing() as connection:
             for outbox in self._outboxes:
                 self._send(connection, outbox, now)
-            levels.raise_for_silent(connection, now)
-            levels.raise_for_overdue(connection, now)
+            reconcile(connection, now)
         modes.read_bundles(self._database, self._site.bundles)
         list(self._judge.judge_due(now))
 
@@ -115,13 +122,17 @@ def status_at(outbox: Outbox, row: int) -> Status:
 
 def _batches(outbox: Outbox, row: int) -> list[ReceivedBatch]:
     """Encode a report and the messages before it, and read them as the hub does."""
-    sent: list[tuple[Kind, object]] = [(_KINDS[type(each.body)], each.body) for each in outbox.messages if each.row == row]
+    sent: list[tuple[Kind, object]] = [
+        (_KINDS[type(each.body)], each.body) for each in outbox.messages if each.row == row
+    ]
     sent.append((Kind.REPORTS, *outbox.bodies(slice(row, row + 1))))
     first_seq = int(outbox.seqs[row]) - len(sent) + 1
     batches = []
     for kind, group in groupby(enumerate(sent, first_seq), lambda numbered: numbered[1][0]):
         entries = [entry_at(outbox, row, seq, body) for seq, (_, body) in group]
-        batch, refused = read_batch(outbox.reports.node, kind, msgspec.json.encode(Batch(VERSION, outbox.run_of(row), entries)))
+        batch, refused = read_batch(
+            outbox.reports.node, kind, msgspec.json.encode(Batch(VERSION, outbox.run_of(row), entries))
+        )
         assert not refused
         batches.append(batch)
     return batches

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from numpy.random import Generator
 
 from spanwatch_host.demo.bridge import BRIDGE, NODES
+from spanwatch_host.simulation.climate import temperature_c
 from spanwatch_shared.calendar_units import DAY_S
 from spanwatch_shared.detector.reports import REPORT_S
 from spanwatch_shared.errors import InputError
 
 HOUR_S = 3600.0
-LEAST_DAYS = 20
+LEAST_DAYS = 30
 MOST_DAYS = 3660
 
 
@@ -87,13 +88,13 @@ def plan_story(end: float, days: int, rng: Generator, *, goes_live: bool) -> Sto
         return start + REPORT_S * round((share + rng.uniform(0, 0.01)) * days * DAY_S / REPORT_S)
 
     def outage(node: str, share: float, seconds: float) -> Outage:
-        since = at(share)
-        return Outage(node, Period(since, since + seconds))
+        return Outage(node, _with_like_ends(at(share), seconds))
 
-    damaged = at(0.55)
+    damage = _with_like_ends(at(0.55), 30 * HOUR_S)
+    damaged = damage.start
     repaired = RepairedDamage(
         structure=BRIDGE,
-        period=Period(damaged, damaged + 30 * HOUR_S),
+        period=damage,
         acknowledged=damaged + 1.5 * HOUR_S,
         maintenance=Period(damaged + 24 * HOUR_S, damaged + 32 * HOUR_S),
         closed=damaged + 48 * HOUR_S,
@@ -113,3 +114,10 @@ def plan_story(end: float, days: int, rng: Generator, *, goes_live: bool) -> Sto
         repaired=repaired,
         standing=None if goes_live else Period(end - 6 * HOUR_S, end),
     )
+
+
+def _with_like_ends(earliest: float, seconds: float) -> Period:
+    """Start a period within a day, so that it ends as warm as it began. A thaw within it would be one more event."""
+    starts = [earliest + hour * HOUR_S for hour in range(24)]
+    start = min(starts, key=lambda start: abs(temperature_c(start + seconds) - temperature_c(start)))
+    return Period(start, start + seconds)

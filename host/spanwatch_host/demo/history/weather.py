@@ -33,8 +33,9 @@ def temperatures_c(times: Floats, end: float) -> Floats:
 
 
 def frequency_factors(times: Floats, celsius: Floats, bundle: Bundle) -> Floats:
-    """Give what the weather does to each mode of a model, shape (times, modes). Nodes agree on a mode that they share."""
+    """Give what the weather does to each mode of a model, shape (times, modes)."""
     grid_c = np.arange(-30.0, 51.0)
+    # By frequency, so that nodes agree on a mode that they share.
     kinds = [round(mode.frequency_hz / 3) for mode in bundle.baseline.modes]
     curves = [[climate.frequency_factor(each, kind) for each in grid_c] for kind in kinds]
     wander = 1 + _WANDER * np.sin(times / (0.9 * DAY_S)) * np.sin(times / (2.3 * DAY_S))
