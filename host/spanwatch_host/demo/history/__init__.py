@@ -105,10 +105,9 @@ def _enrol(site: Site, story: Story) -> None:
 
 def _summary(outbox: Outbox) -> NodeHistory:
     last = len(outbox.seqs) - 1
-    [body] = outbox.bodies(slice(last, last + 1))
     return NodeHistory(
         report_count=len(outbox.seqs),
         models=tuple(flash.bundle for flash in outbox.reports.flashes),
         last_run=outbox.run_of(last),
-        last_report=entry_at(outbox, last, int(outbox.seqs[last]), body),
+        last_report=entry_at(outbox, last, int(outbox.seqs[last]), outbox.body(last)),
     )

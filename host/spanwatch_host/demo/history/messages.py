@@ -67,7 +67,10 @@ class Outbox:
         return Run(token, number, install="1", boot=token)
 
     def model_of(self, row: int) -> str:
-        return self.reports.flashes[self.reports.models[row]].bundle.model_id
+        return self.reports.flashes[int(self.reports.models[row])].bundle.model_id
+
+    def body(self, row: int) -> ReportBody:
+        return self.bodies(slice(row, row + 1))[0]
 
     def bodies(self, rows: slice) -> list[ReportBody]:
         reports = self.reports

@@ -125,7 +125,7 @@ def _batches(outbox: Outbox, row: int) -> list[ReceivedBatch]:
     sent: list[tuple[Kind, object]] = [
         (_KINDS[type(each.body)], each.body) for each in outbox.messages if each.row == row
     ]
-    sent.append((Kind.REPORTS, *outbox.bodies(slice(row, row + 1))))
+    sent.append((Kind.REPORTS, outbox.body(row)))
     first_seq = int(outbox.seqs[row]) - len(sent) + 1
     batches = []
     for kind, group in groupby(enumerate(sent, first_seq), lambda numbered: numbered[1][0]):

@@ -72,7 +72,7 @@ def simulate_reports(
     outages = [each.period for each in (*story.gaps, story.silence) if each.node == node]
     is_running = (times > placement.installed) & ~_within(times, outages)
     times = times[is_running]
-    runs = np.cumsum(np.diff(times, prepend=times[0]) > REPORT_S)
+    runs = np.cumsum(np.diff(times, prepend=times[0]) > REPORT_S).astype(int)
     models = np.searchsorted([flash.time for flash in flashes], times) - 1
     is_faulty = _within(times, [story.sensor_fault.period] if story.sensor_fault.node == node else [])
     is_measured = ~is_faulty & ~_warming_up(runs + models)
