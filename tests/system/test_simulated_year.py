@@ -36,7 +36,12 @@ def test_each_event_opens_its_alert_in_time_and_nothing_else_does(year_site):
     for alert, (_, since) in zip(found, expected, strict=True):
         assert since <= alert["opened"] <= since + HOUR_S
     assert [alert["status"] for alert in found] == ["closed"] * 5 + ["new"]
-    assert found[1]["acknowledged"] == story.repaired.acknowledged
+    log = [
+        (each["action"], each["time"])
+        for each in year_site.api.get("/api/alerts/log")
+        if each["alert"] == found[1]["id"]
+    ]
+    assert log == [("close", story.repaired.closed), ("acknowledge", story.repaired.acknowledged)]
 
 
 def test_the_year_ends_with_the_bridge_in_alarm_and_its_span_named(year_site):
