@@ -36,6 +36,7 @@ def test_each_event_opens_its_alert_in_time_and_nothing_else_does(year_site):
     for alert, (_, since) in zip(found, expected, strict=True):
         assert since <= alert["opened"] <= since + HOUR_S
     assert [alert["status"] for alert in found] == ["closed"] * 5 + ["new"]
+    assert {alert["times_raised"] for alert in found} == {1}
     log = [
         (each["action"], each["time"])
         for each in year_site.api.get("/api/alerts/log")
@@ -81,8 +82,9 @@ def test_the_hours_that_were_written_are_those_that_the_hub_would_make(stored_ye
     minutes = Series.joined([part.numbered(numbers) for part in parts])
     made = minutes.merged(np.diff(minutes.first // HOUR_S) != 0)
     assert len(minutes.first) == 3 * 1440
-    assert written.names == made.names
-    np.testing.assert_allclose(written.values, made.values)
+    counted = [name for name in written.names if written.count(name).any()]
+    assert counted == made.names
+    np.testing.assert_allclose(written.values[:, :, np.isin(written.names, counted)], made.values)
 
 
 def test_a_history_too_short_for_its_events_is_refused(tmp_path):

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from itertools import groupby
 
 import msgspec
 import numpy as np
@@ -10,6 +9,7 @@ from sqlalchemy import Connection
 
 from spanwatch_host.demo.history.archive import write_blocks, write_hours
 from spanwatch_host.demo.history.messages import Outbox
+from spanwatch_host.demo.history.reports import STATES
 from spanwatch_host.demo.history.story import HOUR_S, Story
 from spanwatch_host.hub.domain.alerts.conditions import ALERT_AFTER_S
 from spanwatch_host.hub.domain.structures.joining import STEP_S
@@ -20,9 +20,18 @@ from spanwatch_host.hub.services.structures.judging import StructureJudge
 from spanwatch_host.hub.store import hours, modes, nodes, reports
 from spanwatch_host.hub.store.database import Database
 from spanwatch_host.site.folder import Site
-from spanwatch_shared.detector.reports import REPORT_S
+from spanwatch_shared.detector.reports import REPORT_S, State
 from spanwatch_shared.protocol.captures import Piece
-from spanwatch_shared.protocol.messages import VERSION, Alert, Batch, ClockQuality, Entry, FlashResult, Status
+from spanwatch_shared.protocol.messages import (
+    MAX_ENTRIES,
+    VERSION,
+    Alert,
+    Batch,
+    ClockQuality,
+    Entry,
+    FlashResult,
+    Status,
+)
 from spanwatch_shared.protocol.topics import Kind
 
 Deed = Callable[[Connection, float], object]
@@ -35,7 +44,7 @@ _KINDS = {Alert: Kind.ALERTS, Piece: Kind.CAPTURES, FlashResult: Kind.RESULTS}
 
 
 class Player:
-    """Between moments, reports go straight into blocks. Each node's latest one, and all else, goes through ingest."""
+    """Between moments, reports go straight into blocks. The latest, and all that is not healthy, is ingested too."""
 
     def __init__(self, site: Site, database: Database, outboxes: Sequence[Outbox]) -> None:
         self._site = site
@@ -92,6 +101,9 @@ class Player:
         made = float(outbox.reports.times[last])
         nodes.mark_heard(connection, [node], made)
         write_blocks(connection, outbox, slice(start, stop))
+        if start and STATES[outbox.reports.states[start - 1]] is not State.HEALTHY:
+            # An episode is unbroken only if the hub has taken in each of its reports.
+            self._writer.store(connection, _report_batches(outbox, range(start, last)), made)
         self._writer.store(connection, _batches(outbox, last), made)
         nodes.store_statuses(connection, {node: status_at(outbox, last)})
 
@@ -120,19 +132,28 @@ def status_at(outbox: Outbox, row: int) -> Status:
     )
 
 
+def _report_batches(outbox: Outbox, rows: range) -> list[ReceivedBatch]:
+    """Send reports of one run that have no other message between them."""
+    bodies = outbox.bodies(slice(rows.start, rows.stop))
+    entries = [entry_at(outbox, row, int(outbox.seqs[row]), body) for row, body in zip(rows, bodies, strict=True)]
+    parts = [entries[at : at + MAX_ENTRIES] for at in range(0, len(entries), MAX_ENTRIES)]
+    return [_received(outbox, rows.start, Kind.REPORTS, part) for part in parts]
+
+
 def _batches(outbox: Outbox, row: int) -> list[ReceivedBatch]:
-    """Encode a report and the messages before it, and read them as the hub does."""
-    sent: list[tuple[Kind, object]] = [
-        (_KINDS[type(each.body)], each.body) for each in outbox.messages if each.row == row
+    """Send a report, and the messages just before it."""
+    messages = [each.body for each in outbox.messages if each.row == row]
+    seq = int(outbox.seqs[row])
+    batches = [
+        _received(outbox, row, _KINDS[type(body)], [entry_at(outbox, row, number, body)])
+        for number, body in enumerate(messages, seq - len(messages))
     ]
-    sent.append((Kind.REPORTS, outbox.body(row)))
-    first_seq = int(outbox.seqs[row]) - len(sent) + 1
-    batches = []
-    for kind, group in groupby(enumerate(sent, first_seq), lambda numbered: numbered[1][0]):
-        entries = [entry_at(outbox, row, seq, body) for seq, (_, body) in group]
-        batch, refused = read_batch(
-            outbox.reports.node, kind, msgspec.json.encode(Batch(VERSION, outbox.run_of(row), entries))
-        )
-        assert not refused
-        batches.append(batch)
-    return batches
+    return [*batches, _received(outbox, row, Kind.REPORTS, [entry_at(outbox, row, seq, outbox.body(row))])]
+
+
+def _received(outbox: Outbox, row: int, kind: Kind, entries: list[Entry[object]]) -> ReceivedBatch:
+    """Encode entries of the run that made this report, and read them as the hub does."""
+    payload = msgspec.json.encode(Batch(VERSION, outbox.run_of(row), entries))
+    batch, refused = read_batch(outbox.reports.node, kind, payload)
+    assert not refused
+    return batch
