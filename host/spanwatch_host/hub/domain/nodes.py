@@ -11,7 +11,7 @@ from spanwatch_host.reporting.wording import STATES, kind_in_words
 from spanwatch_shared.detector.reports import State
 
 SILENT_AFTER_S = 180.0
-UNMEASURED_AFTER_S = 600.0
+UNMEASURED_AFTER_S = 1200.0
 """Of reports without a measure that has a limit."""
 _CONCERN = list(STATES)
 _NUMBER = re.compile(r"\d+")

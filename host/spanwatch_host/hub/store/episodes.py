@@ -10,13 +10,17 @@ from spanwatch_host.hub.domain.alerts.episodes import Bounds, Episode
 from spanwatch_host.hub.store.database import storable
 from spanwatch_host.hub.store.schema import episodes, nodes
 
-_REMEMBERED = 100
-"""Of one condition. A message that is later than all of these counts as a new episode."""
+_NEIGHBOURS = 20
+"""So many episodes on each side of a message are looked at, since a node's clock can be out."""
 _STANDS = episodes.c.ended.is_(None)
 _OF_NODE = episodes.c.node == bindparam("of")
 _OF_CONDITION = _OF_NODE & (episodes.c.kind == bindparam("its_kind")) & (episodes.c.side == bindparam("its_side"))
-_LATEST_FIRST = select(episodes).where(_OF_CONDITION).order_by(_STANDS.desc(), episodes.c.id.desc())
-_LATEST = _LATEST_FIRST.limit(_REMEMBERED)
+_STARTED = episodes.c.started
+_WITHIN = select(episodes).where(_OF_CONDITION, _STARTED.between(bindparam("start"), bindparam("end")))
+_BEFORE = (
+    select(episodes).where(_OF_CONDITION, bindparam("start") > _STARTED).order_by(_STARTED.desc()).limit(_NEIGHBOURS)
+)
+_AFTER = select(episodes).where(_OF_CONDITION, bindparam("end") < _STARTED).order_by(_STARTED).limit(_NEIGHBOURS)
 _STANDING = select(episodes).where(_OF_CONDITION, _STANDS)
 _NEWEST_IDS = select(func.max(episodes.c.id)).where(_OF_NODE).group_by(episodes.c.kind, episodes.c.side)
 _NEWEST_OF_EACH = select(episodes).where(_OF_NODE, _STANDS | episodes.c.id.in_(_NEWEST_IDS))
@@ -25,8 +29,11 @@ _ADD = insert(episodes).returning(episodes.c.id)
 _CHANGE = update(episodes).where(episodes.c.id == bindparam("episode"))
 
 
-def latest(connection: Connection, node: str, kind: str, side: str) -> list[Episode]:
-    return _episodes(connection.execute(_LATEST, {"of": node, "its_kind": kind, "its_side": side}))
+def around(connection: Connection, node: str, kind: str, side: str, start: float, end: float) -> list[Episode]:
+    """List the episodes of a condition that a message of these times could belong to."""
+    which = {"of": node, "its_kind": kind, "its_side": side, "start": start, "end": end}
+    rows = {row.id: row for query in (_BEFORE, _WITHIN, _AFTER, _STANDING) for row in connection.execute(query, which)}
+    return _episodes(rows.values())
 
 
 def newest_of_each_condition(connection: Connection, node: str) -> list[Episode]:

@@ -192,8 +192,8 @@ episodes = Table(
     Column("told_magnitude", Double),
     *(_required(name, Boolean) for name in ("is_moment", "is_due", "is_doubtful")),
     Column("alert", Integer, ForeignKey("alerts.id")),
-    Index("episodes_by_condition", "node", "kind", "side"),
-    Index("episodes_by_ending", "ended"),
+    Index("episodes_by_condition", "node", "kind", "side", "started"),
+    Index("episodes_by_ending", "ended", "node", "kind", "side"),
     Index("episodes_by_alert", "alert"),
     Index("episodes_due", "is_due"),
 )

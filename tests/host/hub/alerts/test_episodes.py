@@ -5,12 +5,12 @@ from itertools import groupby
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spanwatch_host.hub.domain.alerts.episodes import History, Observation, Sighting
+from spanwatch_host.hub.domain.alerts.episodes import ConditionHistory, Observation, Sighting
 
 
 def folded(holding, order, rejoin_s=0.0):
     """`holding` says for each minute whether the condition held, and `order` in which the minutes arrive."""
-    history = History("pier", [], rejoin_s, heard_up_to=(), is_clear_there=False)
+    history = ConditionHistory("pier", [], rejoin_s, heard_up_to=(), is_clear_there=False)
     for minute in order:
         place = (1, 1, 1, minute)
         history.add(Sighting(Observation("damage", holding[minute], magnitude=2.0), place, 60.0 * minute, True))

@@ -27,6 +27,8 @@ class AlertKind:
     is_quiet_in_maintenance: bool = True
     is_news_again: bool = True
     """Whether it counts when it happens again while its alert is open."""
+    is_told_once: bool = False
+    """Whether its alert, once closed, stays so while the same episode goes on."""
     rejoin_s: float = 0.0
     """A value that wavers about its limit is news once, and again only after it has been within it for this long."""
     is_of_structure: bool = False
@@ -42,7 +44,11 @@ DAMAGE = AlertKind(
 )
 SENSOR_FAULT = AlertKind("sensor_fault", "Check the sensor and its cable.", while_standing="still has a sensor fault")
 SILENT = AlertKind(
-    "silent", "Check the node's power and uplink.", conditions.silent, ending="The node has been heard again."
+    "silent",
+    "Check the node's power and uplink.",
+    conditions.silent,
+    ending="The node has been heard again.",
+    is_told_once=True,
 )
 LIMIT = AlertKind(
     LIMIT_SUFFIX,

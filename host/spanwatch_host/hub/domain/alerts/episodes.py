@@ -52,6 +52,11 @@ class Bounds:
     """At `last`, or 0 if that is not known."""
     grew: float | None = None
     """The earliest time at which it was clearly larger than what people have been told."""
+    heard: Place = ()
+    heard_time: float = 0.0
+    """The latest report that could not tell whether it holds. What lies before that was not lost."""
+    is_sealed: bool = False
+    """Whether its alert was closed, or its limit changed, so that a return is a new episode however soon it comes."""
 
     def contain(self, place: Place) -> bool:
         return self.clear_before < place and (self.cleared is None or place < self.cleared)
@@ -77,7 +82,7 @@ class Episode:
     is_due: bool = True
     """Whether the reconciler has yet to look at what has happened to it."""
     is_doubtful: bool = False
-    """Whether the store was restored while it stood, and so may have missed its end."""
+    """Whether its end may have been missed, in lost reports or in the time that a restore took from the store."""
     alert: int | None = None
     id: int | None = None
 
@@ -85,12 +90,15 @@ class Episode:
     def has_grown(self) -> bool:
         return self._is_step_up(self.magnitude)
 
-    def note_told(self) -> None:
-        self.told_magnitude = self.magnitude
+    def note_told(self, told_magnitude: float) -> None:
+        """Note that it has been counted into an alert, of which people have been told this magnitude."""
+        self.told_magnitude = min(self.magnitude, told_magnitude or self.magnitude)
         self.bounds.grew = None
 
     def hold(self, observation: Observation, time: float, place: Place = ()) -> None:
         """Count one more observation that it holds."""
+        # One that maintenance has quieted may turn out to have begun before that.
+        self.is_due |= self.told_magnitude is None and time < self.started
         self.started = min(self.started, time)
         self.last_time = max(self.last_time, time)
         self.bounds.first = min(self.bounds.first, place)
@@ -136,7 +144,7 @@ def begin(node: str, observation: Observation, time: float, place: Place = (), c
 
 
 @dataclass
-class History:
+class ConditionHistory:
     """The latest episodes of one condition at one node, and what else is known of where it has not held."""
 
     node: str
@@ -168,14 +176,21 @@ class History:
             around.hold(observation, sighting.time, sighting.place)
         self._previous = sighting.place
 
+    def pass_by(self, place: Place, time: float) -> None:
+        """Take in a report that cannot tell whether the condition holds."""
+        for episode in self.episodes:
+            if episode.ended is None and place > max(episode.bounds.last, episode.bounds.heard):
+                episode.is_doubtful |= _follows_loss(episode, place, time)
+                episode.bounds.heard = place
+                episode.bounds.heard_time = time
+
     def _begin(self, sighting: Sighting) -> None:
         place = sighting.place
         lasting = sorted((each for each in self.episodes if not each.is_moment), key=lambda each: each.bounds.first)
         earlier = [each for each in lasting if each.bounds.first < place]
         later = lasting[len(earlier) :]
-        # One that a person ended, by changing its limit, was cleared at no place.
-        is_last_cleared = bool(earlier and not later and earlier[-1].bounds.cleared)
-        if is_last_cleared and abs(sighting.time - earlier[-1].last_time) < self.rejoin_s:
+        can_rejoin = bool(earlier and not later and not earlier[-1].bounds.is_sealed)
+        if can_rejoin and abs(sighting.time - earlier[-1].last_time) < self.rejoin_s:
             episode = earlier[-1]
             episode.ended = episode.bounds.cleared = None
             episode.is_due = True
@@ -211,14 +226,20 @@ class History:
 
 def _may_have_ended(episode: Episode, sighting: Sighting) -> bool:
     """Say whether so much is unknown between an episode and a later sighting that this may be another one."""
-    last = episode.bounds.last
-    place = sighting.place
-    if place <= last:
+    if sighting.place <= episode.bounds.last:
         return False
-    if episode.is_doubtful:
-        return True
-    missing = place[-1] - (last[-1] if place[:-1] == last[:-1] else 0)
-    return sighting.is_report and missing > _LOST_MESSAGES and sighting.time - episode.last_time > _LOST_S
+    return episode.is_doubtful or (sighting.is_report and _follows_loss(episode, sighting.place, sighting.time))
+
+
+def _follows_loss(episode: Episode, place: Place, time: float) -> bool:
+    bounds = episode.bounds
+    before = bounds.last
+    before_time = episode.last_time
+    if bounds.last < bounds.heard <= place:
+        before = bounds.heard
+        before_time = bounds.heard_time
+    missing = place[-1] - (before[-1] if place[:-1] == before[:-1] else 0)
+    return missing > _LOST_MESSAGES and time - before_time > _LOST_S
 
 
 def _split(episode: Episode, clear: Sighting) -> Episode:

@@ -1,12 +1,12 @@
 """Keeps the episodes true to what nodes say and to what the hub's own checks find."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
 
 from sqlalchemy import Connection
 
 from spanwatch_host.hub.domain.alerts.catalogue import kind_named
-from spanwatch_host.hub.domain.alerts.episodes import Episode, History, Observation, Place, Sighting, begin
+from spanwatch_host.hub.domain.alerts.episodes import ConditionHistory, Episode, Observation, Place, Sighting, begin
 from spanwatch_host.hub.domain.alerts.observations import of_state
 from spanwatch_host.hub.store import alerts, episodes, nodes
 from spanwatch_shared.protocol.messages import MAX_COUNT
@@ -31,25 +31,43 @@ class EpisodeWriter:
             self._move_horizons(node, episodes.newest_of_each_condition(connection, node))
         return all(horizon <= place for horizon in self._horizons[node].values())
 
-    def add(self, connection: Connection, node: str, sightings: Iterable[Sighting]) -> None:
-        """Fold sightings in, before the node's newest verdict moves on to them."""
-        by_condition: dict[_Condition, list[Sighting]] = {}
-        for sighting in sorted(sightings, key=lambda each: each.place):
+    def add(
+        self, connection: Connection, node: str, sightings: Iterable[Sighting], reports: Mapping[Place, float]
+    ) -> None:
+        """Fold sightings in, before the node's newest verdict moves on to them.
+
+        `reports` has the place and the time of every report that came with them.
+        """
+        horizons = self._horizons[node]
+        by_condition: dict[_Condition, list[Sighting]] = {key: [] for key in horizons if horizons[key] == _FOR_EVER}
+        for sighting in sightings:
             by_condition.setdefault((sighting.observation.kind, sighting.observation.side), []).append(sighting)
         for condition, seen in by_condition.items():
-            horizon = self._horizons[node].get(condition, ())
-            if seen[0].place < horizon or any(each.observation.holds for each in seen):
-                self._add_to_condition(connection, node, condition, seen)
+            horizon = horizons.get(condition, ())
+            if horizon == _FOR_EVER or any(each.place < horizon or each.observation.holds for each in seen):
+                self._add_to_condition(connection, node, condition, seen, reports)
 
-    def _add_to_condition(self, connection: Connection, node: str, condition: _Condition, seen: list[Sighting]) -> None:
+    def _add_to_condition(
+        self,
+        connection: Connection,
+        node: str,
+        condition: _Condition,
+        seen: list[Sighting],
+        reports: Mapping[Place, float],
+    ) -> None:
         kind, side = condition
-        found = episodes.latest(connection, node, kind, side)
+        times = [each.time for each in seen] or [0.0]
+        found = episodes.around(connection, node, kind, side, min(times), max(times))
         before = {episode.id: deepcopy(episode) for episode in found}
         heard_up_to, state = nodes.newest_verdict(connection, node)
         is_clear_there = state is not None and Observation(kind, holds=False, side=side) in of_state(state)
-        history = History(node, found, kind_named(kind).rejoin_s, heard_up_to, is_clear_there)
-        for sighting in seen:
-            history.add(sighting)
+        history = ConditionHistory(node, found, kind_named(kind).rejoin_s, heard_up_to, is_clear_there)
+        by_place = {sighting.place: sighting for sighting in seen}
+        for place in sorted({*by_place, *reports}):
+            if place in by_place:
+                history.add(by_place[place])
+            else:
+                history.pass_by(place, reports[place])
         for episode in history.episodes:
             if episode != before.get(episode.id):
                 episodes.save(connection, episode)

@@ -46,6 +46,9 @@ def handle(connection: Connection, ids: Collection[int], action: Action, handlin
         return
     if action is Action.CLOSE:
         _refuse_standing(connection, found)
+        for alert in found:
+            if kind_named(alert.kind).rejoin_s:
+                _seal(connection, alert.node, alert.kind, now)
     alerts.apply(connection, [alert.id for alert in found], action, handling, now)
 
 
@@ -60,11 +63,18 @@ def set_limit(connection: Connection, node: str, limit: OwnLimit, now: float) ->
     if limit in limits.of_nodes(connection, [node]).get(node, ()):
         return
     limits.replace_limit(connection, node, limit, now)
-    for episode in episodes.newest_of_each_condition(connection, node):
-        if episode.kind == limit.kind:
-            episode.end(episode.ended or now)
-            episodes.save(connection, episode)
+    _seal(connection, node, limit.kind, now)
     reconcile_due(connection, now)
+
+
+def _seal(connection: Connection, node: str, kind: str, now: float) -> None:
+    """End a kind's latest episodes for good."""
+    for episode in episodes.newest_of_each_condition(connection, node):
+        if episode.kind == kind:
+            if episode.ended is None:
+                episode.end(now)
+            episode.bounds.is_sealed = True
+            episodes.save(connection, episode)
 
 
 def _checked(ids: Collection[int], action: Action, handling: Handling, now: float) -> Handling:

@@ -21,9 +21,10 @@ def reconcile(connection: Connection, now: float, hub_started: float = -math.inf
     covered = alerts.open_kinds(connection)
     for episode in episodes.standing(connection):
         kind = kind_named(episode.kind)
-        # An alarm or a fault has an open alert for as long as it stands, and is news if it outlasts the works.
-        is_untold = (episode.node, episode.kind) not in covered or episode.node in outlasting
-        if kind.while_standing and is_untold and episode.told_magnitude is not None:
+        # What stands has an open alert, and an alarm or a fault is news again if it outlasts the works.
+        is_uncovered = (episode.node, episode.kind) not in covered and not kind.is_told_once
+        is_news_again = episode.node in outlasting and bool(kind.while_standing)
+        if (is_uncovered or is_news_again) and episode.told_magnitude is not None:
             episode.told_magnitude = None
             episode.is_due = True
             episodes.save(connection, episode)
@@ -79,7 +80,7 @@ def _tell(connection: Connection, kind: AlertKind, episode: Episode, now: float)
             episode.alert = episode.alert or alert.id
             return
     episode.alert = alerts.save(connection, changed)
-    episode.note_told()
+    episode.note_told(changed.told_magnitude)
 
 
 def _end(connection: Connection, kind: AlertKind, episode: Episode, now: float) -> None:

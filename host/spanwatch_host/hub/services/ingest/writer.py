@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import msgspec
 from sqlalchemy import Connection
 
-from spanwatch_host.hub.domain.alerts.episodes import Sighting
+from spanwatch_host.hub.domain.alerts.episodes import Place, Sighting
 from spanwatch_host.hub.domain.alerts.observations import observe
 from spanwatch_host.hub.domain.limits import OwnLimit
 from spanwatch_host.hub.domain.nodes import NodeVerdict
 from spanwatch_host.hub.services.alerts import facts
 from spanwatch_host.hub.services.alerts.reconciler import reconcile_due
-from spanwatch_host.hub.store import entries, flashes, limits, signals, verdicts
+from spanwatch_host.hub.store import entries, episodes, flashes, limits, signals, verdicts
 from spanwatch_host.hub.store.modes import ModeWriter
 from spanwatch_host.hub.store.runs import KnownRun, Runs
 from spanwatch_host.reporting.local_time import in_local
@@ -89,14 +89,17 @@ class EntryWriter:
         """Take one that has just been sent. It shows a node that is doubled, has lost its model or is misdated."""
         if status.version and flashes.offer_again_if_lost(connection, node, status.flash_counter):
             facts.warn(connection, node, "model", _LOST_FLASH, now)
+            reconcile_due(connection, now)
         if status.run:
             if self._runs.announce(connection, node, status.run):
                 facts.warn(connection, node, "duplicate_node", _TWINS, now)
+                reconcile_due(connection, now)
             problem = _clock_problem(status, now)
             if problem and status.clock is ClockQuality.UNSYNCED:
                 self._runs.date_boot(connection, node, status.run, round(now - status.uptime_s, 3))
-            facts.follow(connection, node, "wrong_clock", problem, now)
-        reconcile_due(connection, now)
+            if problem or episodes.standing_one(connection, node, "wrong_clock", ""):
+                facts.follow(connection, node, "wrong_clock", problem, now)
+                reconcile_due(connection, now)
 
     def _store_batch(self, taken: _Transaction, batch: ReceivedBatch) -> None:
         connection = taken.connection
@@ -154,7 +157,8 @@ class EntryWriter:
             # The episodes go by the node's newest verdict, which an earlier batch of this transaction may hold.
             verdicts.advance(taken.connection, taken.newest)
             taken.newest.clear()
-            self._episodes.add(taken.connection, node, sightings)
+            reports: dict[Place, float] = {(*of_run, seq): time for seq, time, body in said if isinstance(body, Report)}
+            self._episodes.add(taken.connection, node, sightings, reports)
             taken.has_episodes = True
 
     def _learn_time(self, connection: Connection, batch: ReceivedBatch) -> None:

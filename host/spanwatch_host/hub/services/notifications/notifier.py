@@ -158,7 +158,7 @@ class Notifier:
         """Then the heartbeat's silence is the only way left to tell anyone."""
         listed = self._notifications.targets
         return bool(listed) and all(
-            line.failed > (target.tested or 0) for target in listed for line in self._lines[target.key]
+            line.failed > (target.tested or 0) for target in listed for line in self._lines.get(target.key, ())
         )
 
     def _pending(self, target: Target, line: _Line) -> list[PendingNotification]:

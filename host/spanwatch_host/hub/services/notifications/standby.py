@@ -16,7 +16,15 @@ import msgspec
 from sqlalchemy import Connection
 
 from spanwatch_host.hub.domain.alerts.catalogue import kind_named
-from spanwatch_host.hub.domain.alerts.episodes import STEP_UP, Bounds, Episode, History, Observation, Sighting, begin
+from spanwatch_host.hub.domain.alerts.episodes import (
+    STEP_UP,
+    Bounds,
+    ConditionHistory,
+    Episode,
+    Observation,
+    Sighting,
+    begin,
+)
 from spanwatch_host.hub.domain.alerts.observations import observe, of_state
 from spanwatch_host.hub.domain.alerts.records import PendingNotification
 from spanwatch_host.hub.domain.limits import OwnLimit
@@ -204,7 +212,7 @@ class Standby:
     def _add(self, node: str, observation: Observation, made: float) -> None:
         known = self._episodes(node, observation.kind, observation.side)
         count = len(known)
-        history = History(node, known, kind_named(observation.kind).rejoin_s, (), is_clear_there=False)
+        history = ConditionHistory(node, known, kind_named(observation.kind).rejoin_s, (), is_clear_there=False)
         history.add(Sighting(observation, _place(made), min(made, time.time()), is_report=False))
         for episode in history.episodes[count:]:
             if episode.severity == Severity.ALARM or sum(map(len, self._contents.heard.values())) < _MOST_EPISODES:

@@ -30,8 +30,8 @@ def upgrade() -> None:
         *(Column(name, Boolean, nullable=False) for name in ("is_moment", "is_due", "is_doubtful")),
         Column("alert", Integer, ForeignKey("alerts.id")),
     )
-    op.create_index("episodes_by_condition", "episodes", ["node", "kind", "side"])
-    op.create_index("episodes_by_ending", "episodes", ["ended"])
+    op.create_index("episodes_by_condition", "episodes", ["node", "kind", "side", "started"])
+    op.create_index("episodes_by_ending", "episodes", ["ended", "node", "kind", "side"])
     op.create_index("episodes_by_alert", "episodes", ["alert"])
     op.create_index("episodes_due", "episodes", ["is_due"])
     op.add_column("alerts", Column("side", Text, nullable=False, server_default=""))
