@@ -47,6 +47,8 @@ class Step:
     count: int = 0
     under_s: float = 0.0
     has_lasted: bool = False
+    limit_share: float = 0.0
+    """Its greatest size until then, over its limit."""
 
 
 @dataclass

@@ -87,6 +87,12 @@ def test_a_dip_of_six_minutes_is_not_held_against_the_weather_of_later_days(befo
     assert max(scores[-1900:]) < 1
 
 
+def test_the_weather_of_an_outage_is_no_step_and_later_weather_adds_to_none():
+    assert max(sudden_scores(60 * np.r_[0:30, 2000:2060], [0] * 30 + [-0.025] * 60)[30:]) < 1
+    scores = sudden_scores(60 * np.arange(1060), [0] * 30 + [-0.03] * 30 + list(np.linspace(-0.03, -0.09, 1000)))
+    assert scores[-1] == pytest.approx(scores[59])
+
+
 def test_a_return_from_a_sudden_rise_is_no_drop():
     assert max(sudden_scores(60 * np.arange(200), [0] * 30 + [0.03] * 40 + [0] * 130)[10:]) < 1
     assert max(sudden_scores(3600 * np.arange(30), [0] * 9 + [(0, 0.1)] * 6 + [0] * 15)[4:]) < 1

@@ -55,7 +55,7 @@ def _read_one(
         drift = memory.step.drift
         memory.step.under_s += min(gap_s, memory.step.patience_s / rule.least_measurements)
     elif len(earlier) >= rule.least_measurements:
-        drift = rule.frequency.fastest_drift_per_hour * (now.time_s - window_s - earlier[-1].time_s) / 3600
+        drift = _drift(earlier, now.time_s - window_s, rule)
         before = _reference(earlier, now, of_all[1:], drift, memory)
     else:
         return None
@@ -65,6 +65,8 @@ def _read_one(
     if not drops:
         return None
     drop, limit, mode = _worst(drops, of_all, of_one, drift)
+    if memory.step and memory.step.has_lasted:  # What the weather adds later is no part of the step.
+        drop = min(drop, memory.step.limit_share * limit)
     wait = wait_s(drop, rule.lasting_s, mode is not None or len(drops) < 3, rule)
     found = reading(NAME, drop, rule.watch_share * limit, limit, wait, mode)
 
@@ -73,6 +75,7 @@ def _read_one(
         step = memory.step = memory.step or Step(before, drift, mode, now.time_s, patience_s)
         step.mode = mode
         step.count += 1
+        step.limit_share = max(step.limit_share, drop / limit)
         step.under_s = 0.0
         step.has_lasted |= step.count >= rule.least_measurements and now.time_s - step.first_s + gap_s >= wait
     elif memory.step and drop < _UNDONE_SHARE * limit and memory.step.mode in (None, *drops):
@@ -109,6 +112,12 @@ def _reference(
         if has_risen and all(rise.mode != mode for rise in memory.rises):
             memory.rises.append(Rise(mode, level, now.time_s))
     return levels
+
+
+def _drift(earlier: Sequence[Sample], time_s: float, rule: Rule) -> float:
+    """Say how far the temperature could have moved the modes in any gap since the reference, or within it."""
+    since_middle_s = time_s - earlier[(len(earlier) - 1) // 2].time_s - rule.frequency.sudden_reference_s
+    return rule.frequency.fastest_drift_per_hour * max(time_s - earlier[-1].time_s, since_middle_s) / 3600
 
 
 def _was_a_dip(step: Step, gap_s: float, rule: Rule) -> bool:
