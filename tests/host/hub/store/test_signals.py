@@ -114,6 +114,12 @@ def test_an_order_ends_even_if_retention_has_deleted_its_first_signal(database):
     assert write(database, history.due_orders, NOW) == {}
 
 
+def test_retention_spares_the_waveform_of_an_alarm(database):
+    send(database, range(3), cause=Cause.ALARM)
+    send(database, range(2), start=NOW + 3600, cause=Cause.SAMPLE)
+    assert write(database, retention.delete_some, "pier", NOW + 86400) == 2
+
+
 def test_signal_from_before_a_flash_takes_the_channels_of_the_newest(database):
     for hour, channels in enumerate([("1", "2"), ("1", "2", "3"), ("x", "y", "z"), ("x",), ("z", "y")]):
         send(database, [0], start=NOW + 3600 * hour, channels=channels)
