@@ -17,12 +17,12 @@ from tests.host.hub.storing import NOW, store, write
 from tests.rig import a_run, an_entry
 
 
-def send(database, minutes, *, start=NOW, now=NOW, order=0, channels=("x", "y"), speed=1):
+def send(database, minutes, *, start=NOW, now=NOW, order=0, channels=("x", "y"), speed=1, cause=Cause.RECORD):
     """A capture at 1 Hz. Column `c` holds the seconds since NOW, plus 100,000 times `c`."""
     batch = []
     for minute in minutes:
         samples = (start - NOW + 60 * minute + np.arange(60.0))[:, None] + 1e5 * np.arange(len(channels))
-        piece = Piece(Cause.RECORD, 1, 60 * minute, 0.0, 1.0, *quantise(samples), order=order)
+        piece = Piece(cause, 1, 60 * minute, 0.0, 1.0, *quantise(samples), order=order)
         batch.append(an_entry(minute, piece, time=start + 60 * minute / speed, channels=list(channels)))
     store(database, a_run(), batch, Kind.CAPTURES, now=now)
 
