@@ -19,14 +19,26 @@ def main():
     parser.add_argument("z24", type=Path)
     z24 = parser.parse_args().z24
     with tempfile.TemporaryDirectory() as name:
-        model, month, fold = Path(name, "m.swm"), Path(name, "month.npy"), z24 / "0[128]/avt/*setup0[235689].mat"
-        print("build, one fold:", of_command(SPANWATCH, "build", fold, "--channels", "R2L,R2T,R2V", "--out", model))
-        cost = of_command(SPANWATCH, "score", model, z24 / "*/avt", "--out", Path(name, "scores.csv"), repeats=3)
+        model, month, fold = (
+            Path(name, "m.swm"),
+            Path(name, "month.npy"),
+            z24 / "0[128]/avt/*setup0[235689].mat",
+        )
+        print(
+            "build, one fold:",
+            of_command(SPANWATCH, "build", fold, "--channels", "R2L,R2T,R2V", "--out", model),
+        )
+        cost = of_command(
+            SPANWATCH, "score", model, z24 / "*/avt", "--out", Path(name, "scores.csv"), repeats=3
+        )
         print(f"score, all of Z24: {cost}, {_Z24_SECONDS / cost.wall_s:,.0f} times real time")
         day = simulate(Scene(), 1440, 0)
         blocks = list(day.blocks())
         write_recording(replace(day, blocks=lambda: chain.from_iterable(repeat(blocks, 30))), month)
-        print("build, 30 days:", of_command(SPANWATCH, "build", month, "--rate", 100, "--unit", "m/s2", "--out", model))
+        print(
+            "build, 30 days:",
+            of_command(SPANWATCH, "build", month, "--rate", 100, "--unit", "m/s2", "--out", model),
+        )
 
 
 if __name__ == "__main__":

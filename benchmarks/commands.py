@@ -52,11 +52,18 @@ def costs_at(root, only, size):
     shutil.rmtree(folder / "out", ignore_errors=True)
 
     def run(name):
-        words = shlex.split(f"{name} {JOBS[name].format(minutes=MINUTES[size], bridges=BRIDGES[size])}")
+        words = shlex.split(
+            f"{name} {JOBS[name].format(minutes=MINUTES[size], bridges=BRIDGES[size])}"
+        )
         for file in _MAKERS.keys() & words:
             if _MAKERS[file] != name and not (folder / file).exists():
                 run(_MAKERS[file])
-        return of_command(SPANWATCH, *words, cwd=folder, repeats=3 if name in ("--help", "score", "inspect") else 1)
+        return of_command(
+            SPANWATCH,
+            *words,
+            cwd=folder,
+            repeats=3 if name in ("--help", "score", "inspect") else 1,
+        )
 
     yield from ((name, run(name)) for name in JOBS if re.search(only, name))
     if re.search(only, "node bench"):
@@ -69,7 +76,9 @@ def main():
     add_choices(parser)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        compare_sizes(options.sizes, partial(costs_at, options.folder or Path(scratch), options.only))
+        compare_sizes(
+            options.sizes, partial(costs_at, options.folder or Path(scratch), options.only)
+        )
 
 
 if __name__ == "__main__":

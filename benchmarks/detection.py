@@ -30,7 +30,9 @@ def models(training, plan, seed):
 
 
 def alarm_share(bundle, recording):
-    return np.mean([each.report.state == "alarm" for each in score(bundle, [recording]) if each.report.score])
+    return np.mean(
+        [each.report.state == "alarm" for each in score(bundle, [recording]) if each.report.score]
+    )
 
 
 def measure(trial, plan, seed, ablate):
@@ -39,7 +41,10 @@ def measure(trial, plan, seed, ablate):
     yield "AUC", figures["auc"]
     if ablate:
         yield "AUC with PCA", evaluate(linear, trial.healthy, trial.damaged).figures["auc"]
-        yield "AUC, no network", evaluate(bundle, trial.healthy, trial.damaged, NO_NETWORK).figures["auc"]
+        yield (
+            "AUC, no network",
+            evaluate(bundle, trial.healthy, trial.damaged, NO_NETWORK).figures["auc"],
+        )
     yield "damaged over 1", figures["deployed"]["detection_rate"]
     yield "healthy over 1", figures["deployed"]["false_alarm_rate"]
     yield "damaged in alarm", figures["alarm_share"]["damaged"]
@@ -65,11 +70,18 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("z24", help="the folder that holds 01/avt to 17/avt")
     parser.add_argument("--seeds", type=int, default=1)
-    parser.add_argument("--noise", type=float, nargs="*", help="only the main protocol, with these µg/√Hz added")
+    parser.add_argument(
+        "--noise", type=float, nargs="*", help="only the main protocol, with these µg/√Hz added"
+    )
     options = parser.parse_args()
     for noise_ug in options.noise or []:
         signals = z24.load(options.z24, noise_ug=noise_ug)
-        run(f"Main protocol with {noise_ug:g} µg/√Hz", z24.main_protocol(signals), 300, options.seeds)
+        run(
+            f"Main protocol with {noise_ug:g} µg/√Hz",
+            z24.main_protocol(signals),
+            300,
+            options.seeds,
+        )
     if not options.noise:
         signals = z24.load(options.z24)
         for decision_s in (60, 300):

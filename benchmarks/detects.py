@@ -45,7 +45,11 @@ class Site:
     def day(self, number, minutes, factors=1.0):
         rng = np.random.default_rng([1, number])
         celsius = 18 + 5 * np.sin(number / 3) + rng.normal(0, 1.5)
-        weather = 1 - self.per_degree * (celsius - 18) + rng.normal(0, self.scatter, len(self.structure.hertz))
+        weather = (
+            1
+            - self.per_degree * (celsius - 18)
+            + rng.normal(0, self.scatter, len(self.structure.hertz))
+        )
         samples = self.structure.times(*weather * factors).samples(minutes, number)
         return from_array(
             samples + rng.normal(0, self.noise, samples.shape),
@@ -62,7 +66,9 @@ SITES = {
     "noisy": Site(Structure(), 3, 40, noise=3e-3),
     "trains": Site(Structure(load="trains"), 2, 300),
     "hammer": Site(Structure(load="hits"), 1, 60),
-    "cable": Site(Structure(CABLE_HZ, (0.002,) * 12, np.random.default_rng(0).uniform(-1, 1, (12, 3))), 1, 180),
+    "cable": Site(
+        Structure(CABLE_HZ, (0.002,) * 12, np.random.default_rng(0).uniform(-1, 1, (12, 3))), 1, 180
+    ),
     "season": Site(Structure(), 100, 8, per_degree=0.001),
     "year": Site(Structure(), 365, 8, per_degree=0.001),
 }
@@ -72,12 +78,24 @@ def built(recordings, plan):
     """Build as `build` does, and time the test alone."""
     rng = np.random.default_rng(0)
     prepared = prepare(recordings, plan, rng)
-    base = fit(new_network(prepared.features.input_count, plan.training, rng), prepared.rows, plan.training, rng)
-    network = prune_and_fine_tune(base, prepared.rows, plan.pruning, rng).network if plan.pruning else base
+    base = fit(
+        new_network(prepared.features.input_count, plan.training, rng),
+        prepared.rows,
+        plan.training,
+        rng,
+    )
+    network = (
+        prune_and_fine_tune(base, prepared.rows, plan.pruning, rng).network
+        if plan.pruning
+        else base
+    )
     bundle = make_bundle(prepared, network, base)
     started = time.process_time()
     bundle = with_detects(bundle, prepared)
-    print(f"  {len(bundle.baseline.modes)} modes tested in {time.process_time() - started:.2f} s of CPU", flush=True)
+    print(
+        f"  {len(bundle.baseline.modes)} modes tested in {time.process_time() - started:.2f} s of CPU",
+        flush=True,
+    )
     return bundle
 
 
@@ -97,17 +115,26 @@ def unseen_evening(samples, bundle, mode, _after_s, drop):
     if mode is None:
         return [from_array(samples, rate_hz=z24.RATE_HZ * (1 - drop), unit="m/s2")]
     moved = bundle.baseline.modes[mode]
-    old, new = (iirpeak(moved.frequency_hz * each, 0.5 / moved.damping, z24.RATE_HZ)[1] for each in (1, 1 - drop))
+    old, new = (
+        iirpeak(moved.frequency_hz * each, 0.5 / moved.damping, z24.RATE_HZ)[1]
+        for each in (1, 1 - drop)
+    )
     shape = np.array(moved.shape) / np.linalg.norm(moved.shape)
     along = samples @ shape
-    return [z24.as_recording(samples + np.outer(lfilter(old, new, along) - along, shape), "lowered")]
+    return [
+        z24.as_recording(samples + np.outer(lfilter(old, new, along) - along, shape), "lowered")
+    ]
 
 
 def true_factor(bundle, lowered, stated, state):
     """Find the least multiple of the stated drop that holds the state for half of the later reports."""
 
     def holds(factor):
-        reports = [each.report for each in score(bundle, lowered(stated * factor)) if each.report.score is not None]
+        reports = [
+            each.report
+            for each in score(bundle, lowered(stated * factor))
+            if each.report.score is not None
+        ]
         later = reports[len(reports) * 2 // 3 :]
         return bool(later) and np.mean([each.state in (state, "alarm") for each in later]) >= 0.5
 
@@ -121,7 +148,10 @@ def true_factor(bundle, lowered, stated, state):
 def compare(bundle, lowered, most_modes):
     count = len(bundle.baseline.modes)
     factors = []
-    for mode in (None, *np.unique(np.linspace(0, count - 1, most_modes).round().astype(int)).tolist()):
+    for mode in (
+        None,
+        *np.unique(np.linspace(0, count - 1, most_modes).round().astype(int)).tolist(),
+    ):
         least = (bundle.detects.even if mode is None else bundle.detects.modes[mode]).lasting
         line = "all modes" if mode is None else f"{bundle.baseline.modes[mode].frequency_hz:.3g} Hz"
         for state in ("watch", "alarm"):
@@ -129,8 +159,12 @@ def compare(bundle, lowered, most_modes):
                 line += f"; no {state}"
                 continue
             after_s = getattr(least, f"{state}_after_s")
-            factors.append(true_factor(bundle, partial(lowered, bundle, mode, after_s), stated, state))
-            line += f"; {state} stated {stated:.2%} in {after_s / 60:.0f} min, true x{factors[-1]:.2f}"
+            factors.append(
+                true_factor(bundle, partial(lowered, bundle, mode, after_s), stated, state)
+            )
+            line += (
+                f"; {state} stated {stated:.2%} in {after_s / 60:.0f} min, true x{factors[-1]:.2f}"
+            )
         print(f"  {line}", flush=True)
     return factors
 
@@ -139,8 +173,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sites", nargs="*", choices=SITES, default=list(SITES))
     parser.add_argument("--z24", type=Path, help="The folder of Z24's progressive damage tests.")
-    parser.add_argument("--modes", type=int, default=3, help="How many single modes to check, of each model.")
-    parser.add_argument("--quick", action="store_true", help="Train a small network, and do not prune it.")
+    parser.add_argument(
+        "--modes", type=int, default=3, help="How many single modes to check, of each model."
+    )
+    parser.add_argument(
+        "--quick", action="store_true", help="Train a small network, and do not prune it."
+    )
     options = parser.parse_args()
     plan = replace(Plan(), training=QUICK, pruning=None) if options.quick else Plan()
     factors = []
@@ -153,9 +191,13 @@ def main():
         print(f"Z24, {trial.name}")
         samples = np.concatenate([block.samples for block in trial.healthy[0].blocks()])
         first_hour = samples[: round(3600 * z24.RATE_HZ)]
-        factors += compare(built(trial.training, plan), partial(unseen_evening, first_hour), options.modes)
+        factors += compare(
+            built(trial.training, plan), partial(unseen_evening, first_hour), options.modes
+        )
     within = np.abs(np.log(factors)) <= np.log(GOAL)
-    print(f"{within.sum()} of {len(within)} within a factor of {GOAL}: x{min(factors):.2f} to x{max(factors):.2f}")
+    print(
+        f"{within.sum()} of {len(within)} within a factor of {GOAL}: x{min(factors):.2f} to x{max(factors):.2f}"
+    )
 
 
 if __name__ == "__main__":

@@ -72,13 +72,18 @@ def start_site(rig, size, database):
         fill_site(rig.site, size, database)
         (folder / "model.swm").write_bytes(small_bundle().encoded)
         noise_file(folder / "noise.npy", 60)
-        write_inspections(simulate_inspections(BRIDGES[size], last_year=LAST_YEAR), folder / "inventory.csv")
+        write_inspections(
+            simulate_inspections(BRIDGES[size], last_year=LAST_YEAR), folder / "inventory.csv"
+        )
     shutil.rmtree(rig.site.forecast / "answers", ignore_errors=True)
     rig.start_broker().start_hub()
     rig.start_node("live", "--replay", folder / "noise.npy", rate=RATE_HZ)
     wait_for(lambda: rig.api.get("/api/nodes", structure=""))
     if not rig.api.get("/api/forecast")["fitted"]:
-        for words in (["inspections", "import", "inventory.csv"], ["flash", "model.swm", "--node", "live"]):
+        for words in (
+            ["inspections", "import", "inventory.csv"],
+            ["flash", "model.swm", "--node", "live"],
+        ):
             of_command(SPANWATCH, *words, "--site", "site", cwd=folder)
     rig.api.get("/api/forecast/outlook")
 
@@ -91,34 +96,46 @@ def requests(rig, client, size):
     handling = {"person": "Site engineer", "reason": "Seen."}
 
     def get(path):
-        fresh = {"bridge": bridge_id(next(bridges), size), "new_year": next(years) if "new_year" in path else 0}
+        fresh = {
+            "bridge": bridge_id(next(bridges), size),
+            "new_year": next(years) if "new_year" in path else 0,
+        }
         client.get(path.format(**fixed, **fresh)).raise_for_status()
 
     def post(path, **content):
         client.post(path, **content).raise_for_status()
 
     jobs = {f"GET {path}": partial(get, path) for path in GETS} | {
-        "POST /api/alerts/N/acknowledge": partial(post, f"/api/alerts/{alerts[0]}/acknowledge", json=handling),
-        "POST /api/alerts/acknowledge": partial(post, "/api/alerts/acknowledge", json=handling | {"alerts": alerts}),
+        "POST /api/alerts/N/acknowledge": partial(
+            post, f"/api/alerts/{alerts[0]}/acknowledge", json=handling
+        ),
+        "POST /api/alerts/acknowledge": partial(
+            post, "/api/alerts/acknowledge", json=handling | {"alerts": alerts}
+        ),
         "POST /api/bundles": partial(post, "/api/bundles", content=small_bundle().encoded),
         "POST /api/sign-in-links": partial(post, "/api/sign-in-links"),
     }
     return {
-        name: partial(of_call, job, repeats=3, cpu_clock=lambda: sum(hub.cpu_times()[:4])) for name, job in jobs.items()
+        name: partial(of_call, job, repeats=3, cpu_clock=lambda: sum(hub.cpu_times()[:4]))
+        for name, job in jobs.items()
     }
 
 
 def commands(folder, size, webhook):
     def run(name, words, site="site"):
         words = words.format(number=number, first=bridge_id(1, size))
-        return of_command(SPANWATCH, *shlex.split(f"{name} {words}"), "--site", site, cwd=folder, input=webhook)
+        return of_command(
+            SPANWATCH, *shlex.split(f"{name} {words}"), "--site", site, cwd=folder, input=webhook
+        )
 
     def set_up(*words):
         """On a copy of the site's settings, which must keep its key and its broker."""
         if words[0] == "init":
             for name in ("copy", "desk"):
                 shutil.rmtree(folder / name, ignore_errors=True)
-            shutil.copytree(folder / "site", folder / "copy", ignore=shutil.ignore_patterns("hub.db*"))
+            shutil.copytree(
+                folder / "site", folder / "copy", ignore=shutil.ignore_patterns("hub.db*")
+            )
         return of_command(SPANWATCH, "site", words[0], "copy", *words[1:], cwd=folder)
 
     number = int(time.time())
@@ -151,11 +168,15 @@ def costs_at(root, options, size):
         rig = stack.enter_context(Rig(root / size))
         start_site(rig, size, database)
         headers = {"Authorization": f"Bearer {rig.site.read_token()}"}
-        client = stack.enter_context(httpx.Client(base_url=rig.api.url, headers=headers, trust_env=False, timeout=600))
+        client = stack.enter_context(
+            httpx.Client(base_url=rig.api.url, headers=headers, trust_env=False, timeout=600)
+        )
         webhook = stack.enter_context(HTTPServer(("127.0.0.1", 0), _Webhook))
         threading.Thread(target=webhook.serve_forever, daemon=True).start()
         stack.callback(webhook.shutdown)
-        jobs = requests(rig, client, size) | commands(rig.folder, size, f"json://127.0.0.1:{webhook.server_port}/")
+        jobs = requests(rig, client, size) | commands(
+            rig.folder, size, f"json://127.0.0.1:{webhook.server_port}/"
+        )
         for name, job in (jobs | {"hub": partial(restart, rig)}).items():
             if re.search(options.only, name):
                 yield name, job()

@@ -31,13 +31,20 @@ def main():
     with TemporaryDirectory() as folder:
         root, out = Path(folder) / "nodes", Path(folder) / "models"
         for node in range(options.nodes):
-            write_recording(simulate(Scene(), 120 + node % 7, node), root / f"n{node}" / "signal.npy")
-        loop = [timed("build", root / f"n{node}", "--out", out / "one.swm") for node in range(options.looped)]
+            write_recording(
+                simulate(Scene(), 120 + node % 7, node), root / f"n{node}" / "signal.npy"
+            )
+        loop = [
+            timed("build", root / f"n{node}", "--out", out / "one.swm")
+            for node in range(options.looped)
+        ]
         fleet, rerun = (timed("fleet", "build", root, "--out", out) for _ in range(2))
     for place, clock in enumerate(("wall", "CPU")):
         looped, each = sum(run[place] for run in loop) / len(loop), fleet[place] / options.nodes
         print(f"{clock} seconds a model: loop {looped:.1f}, fleet {each:.1f}: {looped / each:.1f}x")
-    print(f"A rerun takes {rerun[0]:.1f} s. Load average {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")
+    print(
+        f"A rerun takes {rerun[0]:.1f} s. Load average {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores"
+    )
 
 
 if __name__ == "__main__":

@@ -13,8 +13,8 @@ import pandas as pd
 
 from benchmarks.forecast_speed import command
 from spanwatch_host.forecast import Funding, Inspections, Question, fit
-from spanwatch_host.forecast.planning import Options
-from spanwatch_host.forecast.question import next_year
+from spanwatch_host.forecast.answers.question import next_year
+from spanwatch_host.forecast.planning.repair_plan import Options
 from tests.known_decay import WORLDS, poor_shares, recovered, worst_first
 
 BRIDGES, YEARS, LAST_YEAR = 1500, 20, 2024
@@ -30,14 +30,20 @@ def replanned_share(world, model, inspections, true, pace, funding, planned, see
         cost = area * np.where(world.rated(true) <= poor, funding.cost_poor, funding.cost_fair)
         order = rating
         if planned:  # In the plan's order, for as long as the money lasts.
-            seen = Inspections.from_table(newest.assign(year=year - 1, deck=rating), inspections.scale)
-            question = Question(year + YEARS - 1, threshold=poor, repair_to=float(world.rated(np.array(8))))
+            seen = Inspections.from_table(
+                newest.assign(year=year - 1, deck=rating), inspections.scale
+            )
+            question = Question(
+                year + YEARS - 1, threshold=poor, repair_to=float(world.rated(np.array(8)))
+            )
             asked = Funding(funding.budget, objective=funding.objective, start=year)
             chosen = Options.of(model, seen, question, asked).choose(funding.budget)
             order, cost = chosen, np.where(chosen < 0, np.inf, cost)
         repaired = worst_first(order, cost, funding.budget)
         true[repaired] = np.maximum(true[repaired], 8)
-        shares.append(np.average(world.rated(true) <= poor, weights=inspections.usual(funding.objective)))
+        shares.append(
+            np.average(world.rated(true) <= poor, weights=inspections.usual(funding.objective))
+        )
     return np.mean(shares)
 
 
@@ -52,7 +58,9 @@ def report_worlds(seeds: int) -> None:
             funding = Funding(share * 1000 * inspections.usual("area").sum(), objective=objective)
             plans.append(["once", objective, share, name, *poor_shares(*known, funding, YEARS)])
             if name in _REPLANNED and not seed:
-                shares = (replanned_share(*known, funding, planned, seed) for planned in (True, False))
+                shares = (
+                    replanned_share(*known, funding, planned, seed) for planned in (True, False)
+                )
                 plans.append(["yearly", objective, share, name, *shares])
     print(f"The forecast fall over the true fall in ten years, {seeds} seeds")
     decay = pd.DataFrame(decays, columns=["world", "all", "worst tenth"])
@@ -66,11 +74,21 @@ def report_worlds(seeds: int) -> None:
 def report_speed(bridges: int) -> None:
     print(f"{bridges:,} simulated bridges, {YEARS} years")
     with tempfile.TemporaryDirectory() as name:
-        inventory, model, out = (Path(name, each) for each in ("inventory.csv", "model.swf", "plan.csv"))
+        inventory, model, out = (
+            Path(name, each) for each in ("inventory.csv", "model.swf", "plan.csv")
+        )
         command("simulate", "--bridges", bridges, "--years", 10, "--out", inventory)
         command("fit", inventory, "--out", model)
         command(
-            "plan", model, inventory, "--budget", 10_000 * bridges, "--until", next_year() + YEARS - 1, "--out", out
+            "plan",
+            model,
+            inventory,
+            "--budget",
+            10_000 * bridges,
+            "--until",
+            next_year() + YEARS - 1,
+            "--out",
+            out,
         )
 
 

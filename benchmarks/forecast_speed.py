@@ -22,10 +22,10 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.forecast_accuracy import ONTARIO, ontario_bridges
 from spanwatch_host import forecast
-from spanwatch_host.forecast.elm import NEURONS, fit_woa_elm
-from spanwatch_host.forecast.history import history_of
-from spanwatch_host.forecast.paper import screened_encoder
-from spanwatch_host.forecast.woa import ITERATIONS, WHALES
+from spanwatch_host.forecast.learning.elm import NEURONS, fit_woa_elm
+from spanwatch_host.forecast.learning.woa import ITERATIONS, WHALES
+from spanwatch_host.forecast.models.history import history_of
+from spanwatch_host.forecast.models.paper import screened_encoder
 from spanwatch_shared.arrays import Floats
 
 
@@ -47,16 +47,29 @@ def fit_with_mealpy(inputs: Floats, targets: Floats) -> None:
         return float(np.sqrt(np.mean((hidden @ (np.linalg.pinv(hidden) @ targets) - targets) ** 2)))
 
     bound = np.ones(NEURONS * (inputs.shape[1] + 1))
-    problem = {"obj_func": error, "bounds": FloatVar(lb=-bound, ub=bound), "minmax": "min", "log_to": None}
+    problem = {
+        "obj_func": error,
+        "bounds": FloatVar(lb=-bound, ub=bound),
+        "minmax": "min",
+        "log_to": None,
+    }
     WOA.OriginalWOA(epoch=ITERATIONS, pop_size=WHALES).solve(problem, seed=0)
 
 
 def report_one_fit(folder: Path) -> None:
-    rows = history_of(ontario_bridges(folder), "overall").dropna(subset="age").sample(539, random_state=0)
+    rows = (
+        history_of(ontario_bridges(folder), "overall")
+        .dropna(subset="age")
+        .sample(539, random_state=0)
+    )
     encoder = screened_encoder(rows)
     inputs, condition = encoder.encode(rows), rows["condition"].to_numpy()
-    ours = cpu_ms(lambda: fit_woa_elm(inputs, condition, np.random.default_rng(0), owners=encoder.owners))
-    print(f"One WOA-ELM fit, 539 rows of {inputs.shape[1]} inputs, one thread: {ours:.0f} ms of CPU")
+    ours = cpu_ms(
+        lambda: fit_woa_elm(inputs, condition, np.random.default_rng(0), owners=encoder.owners)
+    )
+    print(
+        f"One WOA-ELM fit, 539 rows of {inputs.shape[1]} inputs, one thread: {ours:.0f} ms of CPU"
+    )
     if find_spec("mealpy"):
         theirs = cpu_ms(lambda: fit_with_mealpy(inputs.astype(float), condition))
         print(f"  mealpy with a pseudo-inverse: {theirs:.0f} ms, {theirs / ours:.1f} times as long")
@@ -90,8 +103,14 @@ def report_commands(name: str, inspections: Path, scratch: Path, *question: obje
 
 
 def report_queries(inspections_file: Path, scratch: Path) -> None:
-    inspections, model = forecast.read_inspections(inspections_file), forecast.load_model(scratch / "model.swf")
-    question, bridge = forecast.Question(inspections.last_year + 10), inspections.table["id"].iloc[0]
+    inspections, model = (
+        forecast.read_inspections(inspections_file),
+        forecast.load_model(scratch / "model.swf"),
+    )
+    question, bridge = (
+        forecast.Question(inspections.last_year + 10),
+        inspections.table["id"].iloc[0],
+    )
     what_if = cpu_ms(lambda: forecast.what_if(model, inspections, bridge, question))
     ranking = cpu_ms(lambda: forecast.rank(model, inspections, question), 1)
     outlook = cpu_ms(lambda: forecast.outlook(model, inspections, question), 1)
@@ -107,12 +126,29 @@ def main() -> None:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         scratch, ontario = Path(name), options.folder / ONTARIO
-        report_commands("All of Ontario, ten years of every scenario", ontario, scratch, "--until", 2030)
+        report_commands(
+            "All of Ontario, ten years of every scenario", ontario, scratch, "--until", 2030
+        )
         nation = scratch / "nation.csv"
         print(f"{options.bridges:,} simulated bridges with five inspections each")
-        command("simulate", "--bridges", options.bridges, "--years", 10, "--last-year", 2024, "--out", nation)
+        command(
+            "simulate",
+            "--bridges",
+            options.bridges,
+            "--years",
+            10,
+            "--last-year",
+            2024,
+            "--out",
+            nation,
+        )
         question = "--until", 2034, "--scenario", "as_before"
-        report_commands("Ten years of as_before for their four components", nation, scratch / "nation", *question)
+        report_commands(
+            "Ten years of as_before for their four components",
+            nation,
+            scratch / "nation",
+            *question,
+        )
         with threadpool_limits(1):
             print("Ontario")
             report_queries(ontario, scratch)

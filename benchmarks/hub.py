@@ -24,7 +24,14 @@ from sqlalchemy import func, select
 from spanwatch_host.hub.store.database import Database, database_url
 from spanwatch_host.hub.store.schema import report_blocks, reports
 from spanwatch_shared.detector.reports import State
-from spanwatch_shared.protocol.messages import Alert, Severity, Status, encode, encode_batch, to_json
+from spanwatch_shared.protocol.messages import (
+    Alert,
+    Severity,
+    Status,
+    encode,
+    encode_batch,
+    to_json,
+)
 from tests.rig import Rig, a_report, a_run, an_entry
 from tests.services import postgresql
 
@@ -81,14 +88,20 @@ def pump(selector, timeout_s=0.01):
 def load(rig, fleet, selector, batch, seconds):
     """Every node has a week's backlog, which it sends `batch` at a time; meanwhile some raise alerts."""
     hub = psutil.Process(rig.hub.child.pid)
-    before, cpu_s, started = sum(node.stored for node in fleet), sum(hub.cpu_times()[:2]), time.monotonic()
+    before, cpu_s, started = (
+        sum(node.stored for node in fleet),
+        sum(hub.cpu_times()[:2]),
+        time.monotonic(),
+    )
     for node in fleet:
         node.batch, node.to_send, node.delays_s = batch, WEEK_OF_REPORTS, []
         node.send_reports()
     raised = 0
     while any(node.sent_at or node.alert_at for node in fleet):
         elapsed_s = time.monotonic() - started
-        assert elapsed_s < seconds + 60, f"the hub left messages unanswered: {rig.api.get('/api/refusals')[:3]}"
+        assert elapsed_s < seconds + 60, (
+            f"the hub left messages unanswered: {rig.api.get('/api/refusals')[:3]}"
+        )
         if elapsed_s > seconds:
             for node in fleet:
                 node.batch = 0
@@ -97,7 +110,10 @@ def load(rig, fleet, selector, batch, seconds):
             raised += 1
         pump(selector)
     elapsed_s, cpu_s = time.monotonic() - started, sum(hub.cpu_times()[:2]) - cpu_s
-    count, delays_s = sum(node.stored for node in fleet) - before, [d for node in fleet for d in node.delays_s]
+    count, delays_s = (
+        sum(node.stored for node in fleet) - before,
+        [d for node in fleet for d in node.delays_s],
+    )
     print(
         f"{batch:>3} a message: {count / elapsed_s:,.0f} reports/s committed ({count / cpu_s:,.0f} a CPU second); "
         f"alerts stored in {statistics.median(delays_s):.2f} s, at worst {max(delays_s):.2f} s of {len(delays_s)}"
@@ -127,7 +143,9 @@ def main():
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         database = stack.enter_context(postgresql()) if options.postgresql else "sqlite"
         rig = (
-            stack.enter_context(Rig(folder)).start_broker("max_queued_messages 10000").start_hub("--database", database)
+            stack.enter_context(Rig(folder))
+            .start_broker("max_queued_messages 10000")
+            .start_hub("--database", database)
         )
         fleet = [SimulatedNode(f"node-{i}", rig.broker.port) for i in range(options.nodes)]
         selector = selectors.DefaultSelector()
@@ -135,7 +153,9 @@ def main():
             selector.register(node.client.socket(), selectors.EVENT_READ, node)
         while sum(node["online"] for node in rig.api.get("/api/nodes")) < len(fleet):
             pump(selector)
-        print(f"{len(fleet)} nodes connected; {database.partition(':')[0]}; load average {os.getloadavg()[0]:.1f}")
+        print(
+            f"{len(fleet)} nodes connected; {database.partition(':')[0]}; load average {os.getloadavg()[0]:.1f}"
+        )
         for batch in (1, 8, 64):
             load(rig, fleet, selector, batch, options.seconds)
         started = time.monotonic()
@@ -149,7 +169,9 @@ def main():
             in_store = connection.scalar(select(func.count()).select_from(reports))
             in_store += connection.scalar(select(func.sum(report_blocks.c.reports))) or 0
         assert in_store == sum(node.stored for node in fleet), in_store
-        print(f"Baseline, a SQLite commit for each report: {commit_each_message(folder / 'plain.db'):,.0f} reports/s")
+        print(
+            f"Baseline, a SQLite commit for each report: {commit_each_message(folder / 'plain.db'):,.0f} reports/s"
+        )
 
 
 if __name__ == "__main__":

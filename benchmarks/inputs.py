@@ -40,14 +40,25 @@ def write_inputs(folder, size):
     write_recording(simulate(damaged, minutes / 2, 2, start=_START + 2e6), folder / "damaged.csv")
     write_recording(simulate(Scene(), minutes, 0), folder / "baseline.npy")
     for number in range(NODES[size]):
-        write_recording(simulate(Scene(), 30, 10 + number), folder / "nodes" / f"node-{number}" / "healthy.csv")
-    write_inspections(simulate_inspections(BRIDGES[size], last_year=LAST_YEAR), folder / "inventory.csv")
-    frequency_table(FREQUENCY_ROWS[size]).to_csv(folder / "frequencies.csv", index=False, float_format="%.5g")
+        write_recording(
+            simulate(Scene(), 30, 10 + number), folder / "nodes" / f"node-{number}" / "healthy.csv"
+        )
+    write_inspections(
+        simulate_inspections(BRIDGES[size], last_year=LAST_YEAR), folder / "inventory.csv"
+    )
+    frequency_table(FREQUENCY_ROWS[size]).to_csv(
+        folder / "frequencies.csv", index=False, float_format="%.5g"
+    )
     (folder / "study.toml").write_text(_STUDY)
 
 
 def frequency_table(rows, step="10min"):
     rng = np.random.default_rng(0)
     celsius = 10 + 12 * np.sin(np.linspace(0, 2 * np.pi, rows)) + rng.normal(0, 2, rows)
-    modes = {f"f{at} (Hz)": hz * rng.normal(1 - 0.001 * celsius, 0.002) for at, hz in enumerate((3.9, 5, 9.8, 10.3), 1)}
-    return pd.DataFrame({"time": pd.date_range("2015", periods=rows, freq=step), "temperature": celsius, **modes})
+    modes = {
+        f"f{at} (Hz)": hz * rng.normal(1 - 0.001 * celsius, 0.002)
+        for at, hz in enumerate((3.9, 5, 9.8, 10.3), 1)
+    }
+    return pd.DataFrame(
+        {"time": pd.date_range("2015", periods=rows, freq=step), "temperature": celsius, **modes}
+    )

@@ -19,7 +19,10 @@ Z24_NODES = {"R1": ("R1V",), "R2": ("R2L", "R2T", "R2V"), "R3": ("R3V",)}
 
 def model_of(signals):
     """`signals` has a signal for each day, by the day's number."""
-    recordings = [from_array(x, rate_hz=RATE_HZ, unit="m/s2", start=JUNE + day * DAY_S) for day, x in signals.items()]
+    recordings = [
+        from_array(x, rate_hz=RATE_HZ, unit="m/s2", start=JUNE + day * DAY_S)
+        for day, x in signals.items()
+    ]
     return build(recordings, Plan(training=QUICK, pruning=None), np.random.default_rng(0))
 
 
@@ -38,7 +41,9 @@ class NineNodes:
 
     def __init__(self, seed):
         self.rng = rng = np.random.default_rng(seed)
-        beam = Beam(spans_m=tuple(rng.uniform(18, 34, 3).round(1).tolist())).tuned_to(rng.uniform(3, 5))
+        beam = Beam(spans_m=tuple(rng.uniform(18, 34, 3).round(1).tolist())).tuned_to(
+            rng.uniform(3, 5)
+        )
         starts = np.cumsum([0, *beam.spans_m[:2]])
         places = starts[:, None] + np.outer(beam.spans_m, [0.25, 0.5, 0.75])
         self.scene = Scene(beam=beam, channel_count=27, places_m=tuple(places.ravel().tolist()))
@@ -63,5 +68,9 @@ class NineNodes:
 def z24_evenings(folder):
     """For each state, each node's signal: the evening's recordings, end to end."""
     signals = z24.load(folder, [channel for channels in Z24_NODES.values() for channel in channels])
-    evenings = {state: [each for (its, _), each in signals.items() if its == state] for state, _ in signals}
-    return {state: np.split(np.concatenate(parts), [1, 4], axis=1) for state, parts in evenings.items()}
+    evenings = {
+        state: [each for (its, _), each in signals.items() if its == state] for state, _ in signals
+    }
+    return {
+        state: np.split(np.concatenate(parts), [1, 4], axis=1) for state, parts in evenings.items()
+    }

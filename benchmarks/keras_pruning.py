@@ -38,8 +38,17 @@ def conv2d():
 
 
 def recurrent(kind, wide, narrow):
-    decoder = [L.RepeatVector(64), kind(narrow, return_sequences=True), kind(wide, return_sequences=True)]
-    return (64, 8), [kind(wide, return_sequences=True), kind(narrow), *decoder, L.TimeDistributed(L.Dense(8))]
+    decoder = [
+        L.RepeatVector(64),
+        kind(narrow, return_sequences=True),
+        kind(wide, return_sequences=True),
+    ]
+    return (64, 8), [
+        kind(wide, return_sequences=True),
+        kind(narrow),
+        *decoder,
+        L.TimeDistributed(L.Dense(8)),
+    ]
 
 
 KINDS = {
@@ -53,7 +62,10 @@ KINDS = {
 
 def simulated_windows():
     noise = np.random.default_rng(0).normal(size=(3, WINDOWS * SAMPLES))
-    modes = (lfilter(*iirpeak(hertz, 25, fs=100), each) for hertz, each in zip((3.9, 5.0, 10.3), noise, strict=True))
+    modes = (
+        lfilter(*iirpeak(hertz, 25, fs=100), each)
+        for hertz, each in zip((3.9, 5.0, 10.3), noise, strict=True)
+    )
     signal = sum(modes)
     return (signal / signal.std()).astype(np.float32)
 
@@ -72,7 +84,9 @@ def measure(name, base, inputs, size, folder):
     cost = of_command(sys.executable, "-m", "spanwatch_host.cli", *words)
     graphs = [load_model(each) for each in (base, small)]
     cells = [" to ".join(f"{each.parameter_count:,}" for each in graphs), cost]
-    cells.append(" to ".join(f"{each.loss(inputs[-min(500, len(inputs) // 5) :]):.3g}" for each in graphs))
+    cells.append(
+        " to ".join(f"{each.loss(inputs[-min(500, len(inputs) // 5) :]):.3g}" for each in graphs)
+    )
     for suffix in (".tflite", ".onnx"):
         before, after = (latency_us(each, suffix, inputs[:32]) for each in (base, small))
         cells.append(f"{before:.3g} to {after:.3g} µs ({before / after:.1f}×)")
@@ -82,10 +96,16 @@ def measure(name, base, inputs, size, folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kinds", nargs="*", default=list(KINDS), help=f"some of {', '.join(KINDS)}")
-    parser.add_argument("--own", nargs=2, type=Path, metavar=("MODEL", "INPUTS.npy"), help="in place of those")
+    parser.add_argument(
+        "--own", nargs=2, type=Path, metavar=("MODEL", "INPUTS.npy"), help="in place of those"
+    )
     parser.add_argument("--size", type=float, default=0.1)
     options = parser.parse_args()
-    print("| Kind | Parameters | Prune and fine-tune | Loss | LiteRT | onnxruntime |\n" + "|---" * 6 + "|")
+    print(
+        "| Kind | Parameters | Prune and fine-tune | Loss | LiteRT | onnxruntime |\n"
+        + "|---" * 6
+        + "|"
+    )
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         if options.own:
@@ -96,7 +116,10 @@ def main():
         for kind in options.kinds:
             keras.utils.set_random_seed(0)
             shape, layers = KINDS[kind]()
-            model, inputs = keras.Sequential([keras.Input(shape), *layers]), simulated_windows().reshape(-1, *shape)
+            model, inputs = (
+                keras.Sequential([keras.Input(shape), *layers]),
+                simulated_windows().reshape(-1, *shape),
+            )
             model.compile("adam", "mse")
             model.fit(inputs[:4000], inputs[:4000], verbose=0)
             model.save(folder / "base.keras")

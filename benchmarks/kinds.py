@@ -15,7 +15,10 @@ def measure(folder, **reading):
     model = sw.fit(folder / "baseline", **reading)
     true_hz = np.array(json.loads((folder / "truth.json").read_text())["hertz"])
     errors = np.abs(model.modes["frequency_hz"].to_numpy()[:, None] / true_hz - 1)
-    healthy, damaged = (model.score(folder / part, **reading).dropna(subset="score") for part in ("healthy", "damaged"))
+    healthy, damaged = (
+        model.score(folder / part, **reading).dropna(subset="score")
+        for part in ("healthy", "damaged")
+    )
     return {
         "modes tracked": np.mean(errors.min(axis=0) < TRUE_WITHIN),
         "first mode's error": errors[:, 0].min(),

@@ -56,7 +56,9 @@ def make(path, amount, kind):
     elif kind == "slow":
         write_recording(simulate(Scene(beam=Beam().tuned_to(0.15)), amount, 0), path)
     elif kind == "mebibytes":
-        path.write_bytes(replace(small_bundle(), onnx=np.random.default_rng(0).bytes(amount * 2**20)).encoded)
+        path.write_bytes(
+            replace(small_bundle(), onnx=np.random.default_rng(0).bytes(amount * 2**20)).encoded
+        )
     elif kind == "rows":
         frequency_table(amount, "1min").to_csv(path, index=False, float_format="%.5g")
     elif kind == "bridges":
@@ -84,10 +86,20 @@ def capped(words, folder, *, expect=0):
 def node_at_its_fastest_rate(folder):
     """Ten minutes of signal, scored and delivered."""
     (folder / "small.swm").write_bytes(small_bundle().encoded)
-    replay = ("--model", "small.swm", "--replay", noise_file(folder / "fast.npy", 10, rate_hz=20_000), "--speed", 0)
+    replay = (
+        "--model",
+        "small.swm",
+        "--replay",
+        noise_file(folder / "fast.npy", 10, rate_hz=20_000),
+        "--speed",
+        0,
+    )
     with Rig(folder) as rig:
         rig.start_broker().start_hub()
-        at, past = ([SPANWATCH_NODE, "run", *rig.node_flags("fast", rate), *replay] for rate in (20_000, 20_001))
+        at, past = (
+            [SPANWATCH_NODE, "run", *rig.node_flags("fast", rate), *replay]
+            for rate in (20_000, 20_001)
+        )
         return capped(at, folder), capped(past, folder, expect=2)
 
 
@@ -99,24 +111,42 @@ def hub_at_its_limits(folder):
         rig.deliver("pier", "reports", seasonal_reports(7 * 1440, time.time()))
         alerts = [Alert(f"kind-{number}", Severity.WARNING, "Told.") for number in range(10_001)]
         rig.deliver("pier", "alerts", map(an_entry, count(), alerts))
-        link, run, seen = rig.connect("spanwatch/default/pier/ack"), a_run(2), {"person": "A", "reason": "Seen."}
+        link, run, seen = (
+            rig.connect("spanwatch/default/pier/ack"),
+            a_run(2),
+            {"person": "A", "reason": "Seen."},
+        )
 
         def send(entries):
-            link.publish("spanwatch/default/pier/reports", a_batch(run, seasonal_reports(entries, time.time())))
-            return link.inbox.get(timeout=60) if entries <= 500 else wait_for(lambda: rig.refusals("pier"))
+            link.publish(
+                "spanwatch/default/pier/reports",
+                a_batch(run, seasonal_reports(entries, time.time())),
+            )
+            return (
+                link.inbox.get(timeout=60)
+                if entries <= 500
+                else wait_for(lambda: rig.refusals("pier"))
+            )
 
         jobs = {
             "Entries in a batch": (500, send),
-            "Points in a series": (10_000, lambda points: rig.api.get("/api/nodes/pier/series", points=points)),
+            "Points in a series": (
+                10_000,
+                lambda points: rig.api.get("/api/nodes/pier/series", points=points),
+            ),
             "Alerts handled at once": (
                 10_000,
-                lambda most: rig.api.post("/api/alerts/close", seen | {"alerts": list(range(1, most + 1))}),
+                lambda most: rig.api.post(
+                    "/api/alerts/close", seen | {"alerts": list(range(1, most + 1))}
+                ),
             ),
             "An uploaded bundle, bytes": (64 * 2**20, lambda size: rig.api.upload(bytes(size))),
         }
         for limit, (most, job) in jobs.items():
             at = of_call(partial(job, most), cpu_clock=lambda: sum(hub.cpu_times()[:2]))
-            past = of_call(partial(job if job is send else partial(pytest.raises, InputError, job), most + 1))
+            past = of_call(
+                partial(job if job is send else partial(pytest.raises, InputError, job), most + 1)
+            )
             yield limit, most, replace(at, megabytes=hub.memory_info().rss / 1e6), Cost(past.wall_s)
 
 

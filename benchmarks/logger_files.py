@@ -26,7 +26,11 @@ def _times(count: int) -> np.ndarray:
 def _rows(columns: list, separator: str = ",") -> bytes:
     sink = pa.BufferOutputStream()
     table = pa.table(columns, names=[str(place) for place in range(len(columns))])
-    csv.write_csv(table, sink, csv.WriteOptions(include_header=False, delimiter=separator, quoting_style="none"))
+    csv.write_csv(
+        table,
+        sink,
+        csv.WriteOptions(include_header=False, delimiter=separator, quoting_style="none"),
+    )
     return sink.getvalue().to_pybytes()
 
 
@@ -53,7 +57,9 @@ def gzipped_csv(path: Path, values: np.ndarray) -> None:
 
 def long_csv(path: Path, values: np.ndarray) -> None:
     labels = np.tile([f"{name} (g)" for name in NAMES], len(values))
-    path.write_bytes(b"time,channel,value\n" + _rows([_times(len(values)).repeat(3), labels, values.ravel()]))
+    path.write_bytes(
+        b"time,channel,value\n" + _rows([_times(len(values)).repeat(3), labels, values.ravel()])
+    )
 
 
 def npy(path: Path, values: np.ndarray) -> None:
@@ -63,7 +69,16 @@ def npy(path: Path, values: np.ndarray) -> None:
 def mat(path: Path, values: np.ndarray) -> None:
     from scipy.io import savemat
 
-    savemat(path, {"data": values, "fs": RATE_HZ, "unit": "g", "channels": list(NAMES), "start": START.isoformat()})
+    savemat(
+        path,
+        {
+            "data": values,
+            "fs": RATE_HZ,
+            "unit": "g",
+            "channels": list(NAMES),
+            "start": START.isoformat(),
+        },
+    )
 
 
 def hdf5(path: Path, values: np.ndarray) -> None:
@@ -71,22 +86,35 @@ def hdf5(path: Path, values: np.ndarray) -> None:
 
     with h5py.File(path, "w") as file:
         file.attrs["start_time"] = START.isoformat()
-        file.create_dataset("pier/acc", data=values).attrs.update(sampling_rate=RATE_HZ, units="g", channels=NAMES)
+        file.create_dataset("pier/acc", data=values).attrs.update(
+            sampling_rate=RATE_HZ, units="g", channels=NAMES
+        )
 
 
 def parquet_file(path: Path, values: np.ndarray) -> None:
-    table = pa.table([_times(len(values)), *values.T], names=["time", *(f"{name} (g)" for name in NAMES)])
+    table = pa.table(
+        [_times(len(values)), *values.T], names=["time", *(f"{name} (g)" for name in NAMES)]
+    )
     parquet.write_table(table, path)
 
 
 def tdms(path: Path, values: np.ndarray) -> None:
     from nptdms import ChannelObject, TdmsWriter
 
-    properties = {"unit_string": "g", "wf_increment": 1 / RATE_HZ, "wf_start_time": _times(1)[0].astype("M8[us]")}
+    properties = {
+        "unit_string": "g",
+        "wf_increment": 1 / RATE_HZ,
+        "wf_start_time": _times(1)[0].astype("M8[us]"),
+    }
     with TdmsWriter(path) as writer:
         for first in range(0, len(values), _SEGMENT):
             runs = zip(NAMES, values[first : first + _SEGMENT].T, strict=True)
-            writer.write_segment([ChannelObject("pier", name, run, {} if first else properties) for name, run in runs])
+            writer.write_segment(
+                [
+                    ChannelObject("pier", name, run, {} if first else properties)
+                    for name, run in runs
+                ]
+            )
 
 
 def miniseed(path: Path, values: np.ndarray) -> None:
@@ -95,7 +123,9 @@ def miniseed(path: Path, values: np.ndarray) -> None:
     traces = MS3TraceList()
     for name, run in zip("ENZ", values.T, strict=True):
         counts = np.rint(run * COUNTS_PER_G).astype(np.int32)
-        traces.add_data(f"FDSN:XX_PIER__H_N_{name}", counts, "i", RATE_HZ, starttime_seconds=START.timestamp())
+        traces.add_data(
+            f"FDSN:XX_PIER__H_N_{name}", counts, "i", RATE_HZ, starttime_seconds=START.timestamp()
+        )
     traces.to_file(path, overwrite=True, format_version=2)
 
 
@@ -112,27 +142,63 @@ def uff(path: Path, values: np.ndarray, binary: bool = True) -> None:
             "rsp_dir": direction,
             "ref_node": 0,
         }
-        function |= {"ref_dir": 0, "data": run.astype(float), "x": np.arange(len(run)) / RATE_HZ, "abscissa_spacing": 1}
+        function |= {
+            "ref_dir": 0,
+            "data": run.astype(float),
+            "x": np.arange(len(run)) / RATE_HZ,
+            "abscissa_spacing": 1,
+        }
         function |= {"ordinate_axis_units_lab": "g", "id3": f"{START:%d-%b-%y %H:%M:%S}"}
-        function |= {"abscissa_spec_data_type": 17, "ordinate_spec_data_type": 12, "orddenom_spec_data_type": 0}
+        function |= {
+            "abscissa_spec_data_type": 17,
+            "ordinate_spec_data_type": 12,
+            "orddenom_spec_data_type": 0,
+        }
         pyuff.UFF(str(path)).write_sets(function, mode="add")
 
 
 def lvm_header(start: str = "14:05:00", x0: float = 0) -> str:
-    fields = {"Date": "2026/03/25", "Time": start, "Y_Unit_Label": "g", "X_Dimension": "Time", "X0": x0}
-    lines = [f"{key}\t{value}\t{value}\t{value}\t" for key, value in (fields | {"Delta_X": 1 / RATE_HZ}).items()]
-    return "\n".join(["\t", "Channels\t3\t\t\t", *lines, "***End_of_Header***\t\t\t\t", "X_Value\tx\ty\tz\tComment\n"])
+    fields = {
+        "Date": "2026/03/25",
+        "Time": start,
+        "Y_Unit_Label": "g",
+        "X_Dimension": "Time",
+        "X0": x0,
+    }
+    lines = [
+        f"{key}\t{value}\t{value}\t{value}\t"
+        for key, value in (fields | {"Delta_X": 1 / RATE_HZ}).items()
+    ]
+    return "\n".join(
+        [
+            "\t",
+            "Channels\t3\t\t\t",
+            *lines,
+            "***End_of_Header***\t\t\t\t",
+            "X_Value\tx\ty\tz\tComment\n",
+        ]
+    )
 
 
 def lvm(path: Path, values: np.ndarray) -> None:
     head = "LabVIEW Measurement\t\nSeparator\tTab\nDecimal_Separator\t.\nX_Columns\tOne\n***End_of_Header***\t\n"
-    path.write_bytes((head + lvm_header()).encode() + _rows([np.arange(len(values)) / RATE_HZ, *values.T], "\t"))
+    path.write_bytes(
+        (head + lvm_header()).encode() + _rows([np.arange(len(values)) / RATE_HZ, *values.T], "\t")
+    )
 
 
-def aaa_channel(run: np.ndarray, starts: tuple[str, ...] = (f"{START:%a %b %d %H:%M:%S %Y}",)) -> bytes:
-    footer = "".join(f"Segment #{number} Start :{start}\n" for number, start in enumerate(starts, 1))
+def aaa_channel(
+    run: np.ndarray, starts: tuple[str, ...] = (f"{START:%a %b %d %H:%M:%S %Y}",)
+) -> bytes:
+    footer = "".join(
+        f"Segment #{number} Start :{start}\n" for number, start in enumerate(starts, 1)
+    )
     head = f"hour.aaa|8Averages\n{len(run)}\n{1 / RATE_HZ}\n"
-    return head.encode() + _rows([run]) + f"Timehistories end here\nSamples are in g's\n{footer}".encode()
+    return (
+        head.encode()
+        + _rows([run])
+        + f"Timehistories end here\nSamples are in g's\n{footer}".encode()
+    )
 
 
 def aaa_zip(path: Path, values: np.ndarray, hours_later: int = 0) -> None:

@@ -19,8 +19,8 @@ from spanwatch_host.modal.matching import mac, match_modes
 from spanwatch_host.modal.octaves import BLOCK_ROWS, ORDERS
 from spanwatch_host.modal.pooling import pool
 from spanwatch_host.recordings import from_array
+from spanwatch_host.running.threads import one_thread
 from spanwatch_host.simulation import Scene, simulate
-from spanwatch_host.threads import one_thread
 
 Z24_CHANNELS = ("R1V", "R2L", "R2T", "R2V", "R3V")
 Z24_TOP_HZ, FRAME_RATE_HZ, FRAME_TOP_HZ = 13.0, 256, 15.0
@@ -35,7 +35,14 @@ def peer(samples, rate_hz, block_rows, orders, *, scatter=False):
 
     scales = samples.std(axis=0)
     setup = SingleSetup((samples - samples.mean(axis=0)) / scales, rate_hz)
-    method = SSI(name="ssi", method="cov", br=block_rows, ordmax=orders[-1], step=orders.step, calc_unc=scatter)
+    method = SSI(
+        name="ssi",
+        method="cov",
+        br=block_rows,
+        ordmax=orders[-1],
+        step=orders.step,
+        calc_unc=scatter,
+    )
     # By default it drops the poles whose shapes are complex, and with them Z24's third and fourth modes.
     method.run_params.hc = method.run_params.hc | {"mpc_lim": 0.0, "mpd_lim": 2.0}
     setup.add_algorithms(method)
@@ -43,10 +50,18 @@ def peer(samples, rate_hz, block_rows, orders, *, scatter=False):
     method.add_clustering(Clustering(name="clusters", quick="Magalhaes"))
     method.run_clustering("clusters")
     found = method.result.clustering_results["clusters"]
-    clusters = (np.flatnonzero(found.labels == label) for label in np.unique(found.labels[found.labels >= 0]))
+    clusters = (
+        np.flatnonzero(found.labels == label)
+        for label in np.unique(found.labels[found.labels >= 0])
+    )
     clusters = [each for each in clusters if len(each) >= len(orders) / 4]
-    hertz, damping = (np.array([np.median(values[each]) for each in clusters]) for values in (found.Fn_fl, found.Xi_fl))
-    central = [each[mac(found.Phi_fl[each], found.Phi_fl[each]).sum(axis=1).argmax()] for each in clusters]
+    hertz, damping = (
+        np.array([np.median(values[each]) for each in clusters])
+        for values in (found.Fn_fl, found.Xi_fl)
+    )
+    central = [
+        each[mac(found.Phi_fl[each], found.Phi_fl[each]).sum(axis=1).argmax()] for each in clusters
+    ]
     return hertz, damping, found.Phi_fl[central] * scales
 
 
@@ -65,12 +80,20 @@ def agreement(name, signals, rate_hz, top_hz, decimation):
                 unmatched += 1
             elif mode.frequency_hz < top_hz:
                 label = next(
-                    (each for each in rows if abs(each / mode.frequency_hz - 1) < 0.017 + 0.012 * (rate_hz < 200)),
+                    (
+                        each
+                        for each in rows
+                        if abs(each / mode.frequency_hz - 1) < 0.017 + 0.012 * (rate_hz < 200)
+                    ),
                     mode.frequency_hz,
                 )
                 likeness = mac(mode.shape[None], shapes[[match]]).item()
                 rows.setdefault(label, []).append(
-                    (mode.frequency_hz / hertz[match] - 1, mode.damping / damping[match] - 1, likeness)
+                    (
+                        mode.frequency_hz / hertz[match] - 1,
+                        mode.damping / damping[match] - 1,
+                        likeness,
+                    )
                 )
     print(f"{name}: {len(signals)} recordings; {unmatched} of our modes have no match")
     for label, values in sorted(rows.items()):
@@ -87,7 +110,10 @@ def speed(name, samples, rate_hz):
     """The peer has our lags and orders, but at one sample rate, where we have them in every octave."""
     recordings = [from_array(samples, rate_hz=rate_hz, unit="m/s2")]
     jobs = {
-        "modes": (lambda: identify(pool(recordings)[0]), lambda: peer(samples, rate_hz, BLOCK_ROWS, ORDERS)),
+        "modes": (
+            lambda: identify(pool(recordings)[0]),
+            lambda: peer(samples, rate_hz, BLOCK_ROWS, ORDERS),
+        ),
         "with scatter": (
             lambda: analyse_modes(recordings),
             lambda: peer(samples, rate_hz, BLOCK_ROWS, ORDERS, scatter=True),
@@ -95,7 +121,9 @@ def speed(name, samples, rate_hz):
     }
     for job, both in jobs.items():
         ours, theirs = (min(timing.of_call(each).cpu_s for _ in range(3)) for each in both)
-        print(f"{name}, {job}: {ours:.3f} s of CPU, pyOMA2 {theirs:.3f} s: {theirs / ours:.1f} times as fast")
+        print(
+            f"{name}, {job}: {ours:.3f} s of CPU, pyOMA2 {theirs:.3f} s: {theirs / ours:.1f} times as fast"
+        )
 
 
 def frame_signal(path):
@@ -109,7 +137,9 @@ def month():
     """One simulated hour, given again and again."""
     hour = simulate(Scene(), 60, 0)
     blocks, start_s = list(hour.blocks()), time.process_time()
-    found = analyse_modes([replace(hour, blocks=lambda: (each for _ in range(720) for each in blocks))]).present
+    found = analyse_modes(
+        [replace(hour, blocks=lambda: (each for _ in range(720) for each in blocks))]
+    ).present
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
     print(
         f"{found.seconds / 86400:.0f} days, triaxial: {time.process_time() - start_s:.0f} s of CPU, {megabytes:.0f} MB"
@@ -127,10 +157,14 @@ def main():
         month()
     signals = z24.load(chosen.z24, Z24_CHANNELS)
     evenings = [
-        np.concatenate([each - each.mean(axis=0) for key, each in signals.items() if key[0] == state])
+        np.concatenate(
+            [each - each.mean(axis=0) for key, each in signals.items() if key[0] == state]
+        )
         for state in z24.HEALTHY_STATES
     ]
-    frames = [frame_signal(path) for path in sorted(chosen.frame.glob("measurement_*/measurement_*.npy"))]
+    frames = [
+        frame_signal(path) for path in sorted(chosen.frame.glob("measurement_*/measurement_*.npy"))
+    ]
     with one_thread():
         if "z24" in chosen.only:
             agreement("Z24, healthy evenings", evenings, z24.RATE_HZ, Z24_TOP_HZ, 1)

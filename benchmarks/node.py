@@ -42,7 +42,9 @@ class Bench:
         path, rows = self.rig.folder / f"{minutes}.npy", minutes * 6000
         if not path.exists():
             with path.open("wb") as file:
-                np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": (rows, 3)})
+                np.lib.format.write_array_header_1_0(
+                    file, {"descr": "<f4", "fortran_order": False, "shape": (rows, 3)}
+                )
                 for start in range(0, rows, len(self.stretch)):
                     self.stretch[: rows - start].tofile(file)
         return path
@@ -53,16 +55,36 @@ class Bench:
         folder = enrolment.enroll(self.rig.site, self.name, "B-12")
         reload(self.rig.site)
         time.sleep(0.3)
-        usual = ["--config", folder / "node.toml", "--model", self.model, "--rate", 100, "--unit", "m/s2"]
+        usual = [
+            "--config",
+            folder / "node.toml",
+            "--model",
+            self.model,
+            "--rate",
+            100,
+            "--unit",
+            "m/s2",
+        ]
         self.started = time.monotonic()
         node = self.rig.own(
-            Process("taskset", "-c", max(os.sched_getaffinity(0)), SPANWATCH_NODE, "run", *usual, *flags, **options)
+            Process(
+                "taskset",
+                "-c",
+                max(os.sched_getaffinity(0)),
+                SPANWATCH_NODE,
+                "run",
+                *usual,
+                *flags,
+                **options,
+            )
         )
         return node, psutil.Process(node.child.pid)
 
     def long_replay(self, engine, days, broker_up):
         flags = [] if broker_up else ["--broker", f"mqtts://127.0.0.1:{free_port()}"]
-        node, process = self.start("--replay", self.recording(days * 1440), "--speed", 0, "--engine", engine, *flags)
+        node, process = self.start(
+            "--replay", self.recording(days * 1440), "--speed", 0, "--engine", engine, *flags
+        )
         memory_mb = []
         while "replay has ended" not in node.log:
             assert node.alive, node.log
@@ -83,7 +105,9 @@ class Bench:
     def start_and_flash(self, engine):
         times_s = []
         for _ in range(5):
-            node, process = self.start("--replay", self.recording(1440), "--speed", 600, "--engine", engine)
+            node, process = self.start(
+                "--replay", self.recording(1440), "--speed", 600, "--engine", engine
+            )
             wait_for(lambda node=node: "is running" in node.log, every_s=0.005)
             times_s.append(time.monotonic() - self.started)
             if len(times_s) < 5:
@@ -113,15 +137,21 @@ class Bench:
         """Slow enough that each report has its own message and its own commit, as in real time."""
         with socket.create_server(("127.0.0.1", 0)) as listener:
             counts = [0, 0]
-            threading.Thread(target=relay, args=[listener, self.rig.broker.port, counts], daemon=True).start()
+            threading.Thread(
+                target=relay, args=[listener, self.rig.broker.port, counts], daemon=True
+            ).start()
             via = f"mqtts://127.0.0.1:{listener.getsockname()[1]}"
-            node, process = self.start("--replay", self.recording(minutes), "--speed", 400, "--broker", via)
+            node, process = self.start(
+                "--replay", self.recording(minutes), "--speed", 400, "--broker", via
+            )
             wait_for(lambda: "state is now healthy" in node.log)
             time.sleep(0.5)
             marks = []
             for pause_s in (0, 0.12 * minutes):
                 time.sleep(pause_s)
-                marks.append((len(self.rig.reports(self.name)), *counts, process.io_counters().write_bytes))
+                marks.append(
+                    (len(self.rig.reports(self.name)), *counts, process.io_counters().write_bytes)
+                )
             node.stop()
         reports, up, down, written = np.diff(marks, axis=0)[0]
         status_and_pings = (len(str(self.rig.node(self.name)["status"])) + 70) / 10 + 24
@@ -136,7 +166,12 @@ class Bench:
     def alert_behind_backlog(self):
         """A week's backlog waits in the outbox. As it starts to drain, the sensor dies."""
         node, _ = self.start(
-            "--replay", self.recording(7 * 1440), "--speed", 0, "--broker", f"mqtts://127.0.0.1:{free_port()}"
+            "--replay",
+            self.recording(7 * 1440),
+            "--speed",
+            0,
+            "--broker",
+            f"mqtts://127.0.0.1:{free_port()}",
         )
         wait_for(lambda: "replay has ended" in node.log, 300)
         node.stop()
@@ -148,7 +183,9 @@ class Bench:
         wait_for(lambda: self.rig.api.get("/api/alerts", node=self.name), every_s=0.01)
         delay_s, stored = time.monotonic() - raised, len(self.rig.reports(self.name))
         wait_for(lambda: len(self.rig.reports(self.name)) == 7 * 1440, every_s=0.5)
-        print(f"An alert was readable {delay_s:.2f} s after its cause, with {7 * 1440 - stored} reports still to come")
+        print(
+            f"An alert was readable {delay_s:.2f} s after its cause, with {7 * 1440 - stored} reports still to come"
+        )
         node.stop()
 
 
@@ -171,8 +208,14 @@ def relay(listener, port, counts):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--days", type=int, default=30, help="each takes 104 MB of scratch space; 0 skips them")
-    parser.add_argument("--model", type=Path, help="a bundle built from `spanwatch simulate`; by default one is built")
+    parser.add_argument(
+        "--days", type=int, default=30, help="each takes 104 MB of scratch space; 0 skips them"
+    )
+    parser.add_argument(
+        "--model",
+        type=Path,
+        help="a bundle built from `spanwatch simulate`; by default one is built",
+    )
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, Rig(Path(scratch)) as rig:
         model = options.model or rig.folder / "model.swm"

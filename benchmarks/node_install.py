@@ -16,9 +16,18 @@ def main():
             root = new_root(Path(scratch, architecture), "trixie", architecture)
             project_with_wheels(root / "project", architecture, "3.13")
             for engines in ("numpy", "litert"):
-                script = ["/project/deploy/environment.sh", f"/opt/{engines}", engines, "/project/wheels"]
+                script = [
+                    "/project/deploy/environment.sh",
+                    f"/opt/{engines}",
+                    engines,
+                    "/project/wheels",
+                ]
                 run(*entering(root, inside, "cortex-a53", offline=True), *script)
-                size = int(run("du", "--summarize", "--block-size=1", root / "opt" / engines).stdout.split()[0])
+                size = int(
+                    run(
+                        "du", "--summarize", "--block-size=1", root / "opt" / engines
+                    ).stdout.split()[0]
+                )
                 print(f"{architecture}, {engines}: {size / 1e6:.0f} MB on disk", flush=True)
 
 

@@ -57,10 +57,19 @@ def measure(trial, plan):
     )
     # PyOD judges a window by its mean row, as we do, and learns from the held-out recordings too.
     known = [prepared.meter.measure(window) for window in healthy.windows(healthy.excerpts)]
-    means, unknown = (np.array([prepared.inputs(reading).mean(axis=0) for reading in each]) for each in (known, tests))
+    means, unknown = (
+        np.array([prepared.inputs(reading).mean(axis=0) for reading in each])
+        for each in (known, tests)
+    )
     for name, detector in DETECTORS.items():
-        for kind, inputs in (("windows", means), ("rows", np.concatenate(list(vars(prepared.rows).values())))):
-            yield f"{name}, fitted on {kind}", area(detector().fit(inputs).decision_function(unknown))
+        for kind, inputs in (
+            ("windows", means),
+            ("rows", np.concatenate(list(vars(prepared.rows).values()))),
+        ):
+            yield (
+                f"{name}, fitted on {kind}",
+                area(detector().fit(inputs).decision_function(unknown)),
+            )
 
 
 def main():
@@ -70,14 +79,19 @@ def main():
     options = parser.parse_args()
     signals = z24.load(options.z24)
     warnings.simplefilter("ignore")
-    for name, protocol in (("Main protocol", z24.main_protocol), ("Unseen evening", z24.unseen_evening_protocol)):
+    for name, protocol in (
+        ("Main protocol", z24.main_protocol),
+        ("Unseen evening", z24.unseen_evening_protocol),
+    ):
         areas = defaultdict(list)
         for trial in protocol(signals):
             for detector, value in measure(trial, Plan(decision_s=options.decision)):
                 areas[detector].append(value)
         errors = {detector: 1 - np.mean(values) for detector, values in areas.items()}
         ours, ranked = errors.pop("Spanwatch"), sorted(errors, key=errors.get)
-        print(f"{name}, {options.decision:g} s: AUC {1 - ours:.4f}; error {ours / errors[ranked[0]]:.2f} of the best's")
+        print(
+            f"{name}, {options.decision:g} s: AUC {1 - ours:.4f}; error {ours / errors[ranked[0]]:.2f} of the best's"
+        )
         for detector in ranked:
             print(f"  {detector:30}{1 - errors[detector]:.4f}", flush=True)
 

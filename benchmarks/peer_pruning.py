@@ -33,7 +33,9 @@ MODELS = {
 def detection(contest, network):
     bundle = make_bundle(contest.prepared, network, contest.base)
     engine = onnx_engine(bundle.onnx)
-    alone = contest.auc(lambda window: contest.prepared.residuals([window], engine)[0].error(bundle.errors))
+    alone = contest.auc(
+        lambda window: contest.prepared.residuals([window], engine)[0].error(bundle.errors)
+    )
     joint = contest.auc(lambda window: window_score(window, bundle, engine))
     return f"AUC {alone:.3f} by the network alone, {joint:.3f} by all indicators"
 
@@ -45,13 +47,22 @@ def run(name, trial, sizes, scratch_sizes):
     rows, tuning = prepared.rows, Pruning().fine_tuning
     contest = Contest(prepared, base := train(rows, training, rng), *sides)
     unseen = contest.unseen
-    print(f"{name}: {base.parameter_count:,} parameters, held-out loss {base.loss(unseen):.3f}", flush=True)
+    print(
+        f"{name}: {base.parameter_count:,} parameters, held-out loss {base.loss(unseen):.3f}",
+        flush=True,
+    )
     for size in sizes:
         peers = {
-            (criterion, spared): pruned_loss(criterion, base, rows.training, unseen, size, spare_bottleneck=spared)
+            (criterion, spared): pruned_loss(
+                criterion, base, rows.training, unseen, size, spare_bottleneck=spared
+            )
             for criterion, spared in product(CRITERIA, (False, True))
         }
-        best, l1, rng = min(peers, key=peers.get), min(peers["L1", False], peers["L1", True]), np.random.default_rng(0)
+        best, l1, rng = (
+            min(peers, key=peers.get),
+            min(peers["L1", False], peers["L1", True]),
+            np.random.default_rng(0),
+        )
         cut, cut_s = timed(partial(search, base, rows, Pruning(size=size), rng))
         tuned, tune_s = timed(partial(fit, cut.network, rows, tuning, rng))
         loss = cut.network.loss(unseen)
@@ -62,8 +73,13 @@ def run(name, trial, sizes, scratch_sizes):
             flush=True,
         )
         if size in scratch_sizes:
-            scratch, seconds = timed(partial(from_scratch, tuned, rows, tuning, cut_s + tune_s, rng))
-            print(f"    in {cut_s + tune_s:.0f} s; scratch {scratch.loss(unseen):.4f} in {seconds:.0f} s", flush=True)
+            scratch, seconds = timed(
+                partial(from_scratch, tuned, rows, tuning, cut_s + tune_s, rng)
+            )
+            print(
+                f"    in {cut_s + tune_s:.0f} s; scratch {scratch.loss(unseen):.4f} in {seconds:.0f} s",
+                flush=True,
+            )
     print(f"  at size {sizes[-1]}: {detection(contest, tuned)}", flush=True)
 
 
@@ -72,12 +88,22 @@ def main():
     parser.add_argument("z24")
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
     parser.add_argument("--sizes", nargs="+", type=float, default=[0.5, 0.25, 0.1])
-    parser.add_argument("--scratch", nargs="*", type=float, help="the sizes to train from scratch too; by default all")
+    parser.add_argument(
+        "--scratch",
+        nargs="*",
+        type=float,
+        help="the sizes to train from scratch too; by default all",
+    )
     options = parser.parse_args()
     trial = next(z24.main_protocol(z24.load(options.z24)))
     torch.set_num_threads(1)
     for name in options.models:
-        run(name, trial, options.sizes, options.sizes if options.scratch is None else options.scratch)
+        run(
+            name,
+            trial,
+            options.sizes,
+            options.sizes if options.scratch is None else options.scratch,
+        )
 
 
 if __name__ == "__main__":

@@ -27,11 +27,19 @@ def record(beam, damping, minutes, rng):
     deck = modes.shapes(np.linspace(0, length_m, 512)).T
     forces = 25 * deck.std() * rng.standard_normal((len(deck), count))
     for _ in range(rng.poisson(6 * minutes)):
-        path = np.linspace(0, 511, round(length_m / rng.uniform(10, 30) * RATE_HZ)).astype(int)[:: rng.choice([1, -1])]
+        path = np.linspace(0, 511, round(length_m / rng.uniform(10, 30) * RATE_HZ)).astype(int)[
+            :: rng.choice([1, -1])
+        ]
         start = rng.integers(count - len(path))
-        forces[:, start : start + len(path)] += deck[:, path] * rng.normal(0, 250 * rng.lognormal(), len(path))
-    ratios = rfftfreq(count, 1 / RATE_HZ) / (modes.frequencies_hz[:, None] * rng.uniform(0.98, 1.02))
-    responses = irfft(rfft(forces) * -(ratios**2) / (1 - ratios**2 + 2j * damping[:, None] * ratios), count)
+        forces[:, start : start + len(path)] += deck[:, path] * rng.normal(
+            0, 250 * rng.lognormal(), len(path)
+        )
+    ratios = rfftfreq(count, 1 / RATE_HZ) / (
+        modes.frequencies_hz[:, None] * rng.uniform(0.98, 1.02)
+    )
+    responses = irfft(
+        rfft(forces) * -(ratios**2) / (1 - ratios**2 + 2j * damping[:, None] * ratios), count
+    )
     ends_m = np.cumsum([0, *beam.spans_m])
     samples = responses.T @ modes.shapes(np.linspace(ends_m[:-1], ends_m[1:], 5)[1:4].T.ravel()).T
     samples += rng.normal(0, NOISE_UG * 1e-6 * GRAVITY * np.sqrt(RATE_HZ / 2), samples.shape)
@@ -61,10 +69,14 @@ def main():
         for name, span, comparison in trial(np.random.default_rng([chosen.seed, number])):
             sensor, changed = comparison.location.sensor, comparison.changed
             outcome = "changed, with no place" if changed else "no change"
-            outcome = outcome if sensor is None else "right span" if sensor // 3 == span else "wrong span"
+            outcome = (
+                outcome if sensor is None else "right span" if sensor // 3 == span else "wrong span"
+            )
             outcomes.setdefault(name, Counter())[outcome] += 1
     for name, counts in outcomes.items():
-        print(f"{name}: {', '.join(f'{outcome} {count}' for outcome, count in counts.most_common())}")
+        print(
+            f"{name}: {', '.join(f'{outcome} {count}' for outcome, count in counts.most_common())}"
+        )
 
 
 if __name__ == "__main__":

@@ -49,7 +49,13 @@ def search_speed(base, windows, generations, checked):
 
         def search(generations, index=index, **more):
             return search_layer(
-                base, index, windows, 0.5, Evolution(generations=generations), np.random.default_rng(0), **more
+                base,
+                index,
+                windows,
+                0.5,
+                Evolution(generations=generations),
+                np.random.default_rng(0),
+                **more,
             )
 
         outcome, seconds = timed(partial(search, None if name == "decoder" else generations))
@@ -68,9 +74,13 @@ def operators(base, windows):
     for tournament in (2, 3, 5, 8, 12, 20):
         for flips in (1, 2, 4):
             settings = Evolution(tournament=tournament, gene_mutation=flips / base.widths[3])
-            outcomes = [search_layer(base, 2, windows, 0.3, settings, np.random.default_rng(seed)) for seed in range(5)]
+            outcomes = [
+                search_layer(base, 2, windows, 0.3, settings, np.random.default_rng(seed))
+                for seed in range(5)
+            ]
             losses = [
-                np.mean([each.history[min(at, len(each.history)) - 1] for each in outcomes]) for at in (300, 1200)
+                np.mean([each.history[min(at, len(each.history)) - 1] for each in outcomes])
+                for at in (300, 1200)
             ]
             print(
                 f"  tournament {tournament}, {flips} flips: {losses[0]:.4f} after 300, {losses[1]:.4f} at the end",
@@ -82,8 +92,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("z24")
     parser.add_argument("part", choices=["quality", "speed", "operators"])
-    parser.add_argument("--generations", type=int, default=1200, help="for the encoder and the bottleneck")
-    parser.add_argument("--checked", type=int, default=200, help="generations of the slow search on every window")
+    parser.add_argument(
+        "--generations", type=int, default=1200, help="for the encoder and the bottleneck"
+    )
+    parser.add_argument(
+        "--checked", type=int, default=200, help="generations of the slow search on every window"
+    )
     options = parser.parse_args()
     signals = z24.load(options.z24)
     trial = next(z24.main_protocol(signals))
@@ -96,11 +110,18 @@ def main():
     else:
         # The healthy evenings hold too few windows, so these overlap.
         joined = np.concatenate(
-            [samples / samples.std(axis=0) for (state, _), samples in signals.items() if state in z24.HEALTHY_STATES]
+            [
+                samples / samples.std(axis=0)
+                for (state, _), samples in signals.items()
+                if state in z24.HEALTHY_STATES
+            ]
         ).T.ravel()
         starts = np.linspace(0, len(joined) - 512, 20_000).astype(int)
         search_speed(
-            base, joined[starts[:, None] + np.arange(512)].astype(np.float32), options.generations, options.checked
+            base,
+            joined[starts[:, None] + np.arange(512)].astype(np.float32),
+            options.generations,
+            options.checked,
         )
 
 

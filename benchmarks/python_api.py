@@ -48,14 +48,22 @@ def signal_jobs(folder, out):
         "save_bundle": lambda: save_bundle(bundle(), out / "m.swm"),
         "load_bundle": lambda: load_bundle(out / "m.swm"),
         "score": lambda: deque(score(bundle(), baseline), 0),
-        "score, from_array": lambda: deque(score(bundle(), [from_array(samples, rate_hz=100, unit="m/s2")]), 0),
+        "score, from_array": lambda: deque(
+            score(bundle(), [from_array(samples, rate_hz=100, unit="m/s2")]), 0
+        ),
         "Detector.feed, a second at a time": lambda: feed(bundle(), samples, 100),
         "Detector.feed, all at once": lambda: feed(bundle(), samples, len(samples)),
         "evaluate": lambda: evaluate(bundle(), healthy, damaged),
         "tune": lambda: tuning.tune(prepare(baseline, plan, rng).rows, plan.training, 3, rng),
-        "compare": lambda: comparison.compare(baseline, healthy, damaged, plan, rng, methods=["ga", "l1", "pca"]),
-        "run_study": lambda: run_study(load_study(str(folder / "study.toml")), folder, out / "study", workers, 0),
-        "build_fleet": lambda: build_fleet(in_folders(folder / "nodes", out), out, ReadOptions(), plan, workers),
+        "compare": lambda: comparison.compare(
+            baseline, healthy, damaged, plan, rng, methods=["ga", "l1", "pca"]
+        ),
+        "run_study": lambda: run_study(
+            load_study(str(folder / "study.toml")), folder, out / "study", workers, 0
+        ),
+        "build_fleet": lambda: build_fleet(
+            in_folders(folder / "nodes", out), out, ReadOptions(), plan, workers
+        ),
     }
 
 
@@ -91,7 +99,9 @@ def main():
     options = parser.parse_args()
     small_bundle()  # Loads the libraries.
     with tempfile.TemporaryDirectory() as scratch:
-        compare_sizes(options.sizes, partial(costs_at, options.folder or Path(scratch), options.only))
+        compare_sizes(
+            options.sizes, partial(costs_at, options.folder or Path(scratch), options.only)
+        )
 
 
 if __name__ == "__main__":

@@ -12,7 +12,9 @@ from pathlib import Path
 
 # A child's peak memory starts from its parent's, so this process stays small and does its heavy work in others.
 OPTIONS = {"a.npy": ("--rate", "100", "--unit", "g"), "a.mseed": ("--unit", "ug")}
-CHANNELS = {"a.mseed": "HNE,HNN,HNZ", "a.zip": "03,05,07"} | dict.fromkeys(("a.uff", "text.uff"), "7+X,7+Y,7+Z")
+CHANNELS = {"a.mseed": "HNE,HNN,HNZ", "a.zip": "03,05,07"} | dict.fromkeys(
+    ("a.uff", "text.uff"), "7+X,7+Y,7+Z"
+)
 Z24_SAMPLES = 65536
 
 
@@ -45,7 +47,9 @@ def write(folder: Path, name: str, hours: float) -> None:
         return
     for number, first in enumerate(range(0, len(values), Z24_SAMPLES)):
         (folder / name / str(number)).mkdir(parents=True)
-        WRITERS[name](folder / name / str(number) / "01C14.zip", values[first : first + Z24_SAMPLES], number)
+        WRITERS[name](
+            folder / name / str(number) / "01C14.zip", values[first : first + Z24_SAMPLES], number
+        )
 
 
 def beside_pandas(path: Path) -> tuple[float, float]:
@@ -75,7 +79,9 @@ def spanwatch(*words) -> tuple[float, float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--hours", type=float, default=24)
-    parser.add_argument("--model", type=Path, help="a bundle for three channels at 100 Hz; by default one is built")
+    parser.add_argument(
+        "--model", type=Path, help="a bundle for three channels at 100 Hz; by default one is built"
+    )
     parser.add_argument("files", nargs="*", help="only these, such as iso.csv")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
@@ -84,9 +90,18 @@ def main() -> None:
         if not options.model:
             spanwatch("build", folder / "hour.npy", *OPTIONS["a.npy"], "--out", model)
         hours = options.hours
-        print("| File | 1 minute: CPU s, MB | Hours | CPU s | Wall s | MB | × real time, by CPU time |")
+        print(
+            "| File | 1 minute: CPU s, MB | Hours | CPU s | Wall s | MB | × real time, by CPU time |"
+        )
         for name in options.files or names:
-            words = ("score", model, folder / name, *OPTIONS.get(name, ()), "--channels", CHANNELS.get(name, "x,y,z"))
+            words = (
+                "score",
+                model,
+                folder / name,
+                *OPTIONS.get(name, ()),
+                "--channels",
+                CHANNELS.get(name, "x,y,z"),
+            )
             words += ("--out", folder / "scores.csv")
             apart(write, folder, name, 1.1 / 60)
             small_s, _, small_mb = min(spanwatch(*words) for _ in range(2))
@@ -96,7 +111,9 @@ def main() -> None:
             print(f"| {name} | {small_s:.2f}, {small_mb:.0f} | {hours:g} | {figures} |", flush=True)
             if name == "iso.csv":
                 ours_s, theirs_s = apart(beside_pandas, folder / name)
-                print(f"Reading it alone: {ours_s:.2f} s; pandas.read_csv {theirs_s:.2f} s ({theirs_s / ours_s:.1f}×)")
+                print(
+                    f"Reading it alone: {ours_s:.2f} s; pandas.read_csv {theirs_s:.2f} s ({theirs_s / ours_s:.1f}×)"
+                )
             shutil.rmtree(folder / name) if (folder / name).is_dir() else (folder / name).unlink()
         print(f"Load average: {os.getloadavg()[0]:.1f}")
 

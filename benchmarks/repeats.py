@@ -14,14 +14,18 @@ from spanwatch_host.workbench.studies.running import run_study
 
 
 def used_s():
-    return sum(sum(resource.getrusage(who)[:2]) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    return sum(
+        sum(resource.getrusage(who)[:2]) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
+    )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("z24", type=Path)
     data, study = parser.parse_args().z24, load_study("pruning-paper-z24-tests")
-    study = replace(study, models=study.models[:1], spans={"long": study.spans["long"]}, grids=study.grids[-1:])
+    study = replace(
+        study, models=study.models[:1], spans={"long": study.spans["long"]}, grids=study.grids[-1:]
+    )
     with TemporaryDirectory() as out:
         run_study(replace(study, grids=()), data, Path(out), Workers(count=1))
         start, used = time.perf_counter(), used_s()

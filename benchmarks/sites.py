@@ -33,19 +33,28 @@ def fill_site(site, size, database="sqlite"):
     site.create()
     with site.editing() as settings:
         settings.database = database
-        settings.nodes = {name: Member(bridge_id(1 + at // 3, size), "") for at, name in enumerate(names)}
+        settings.nodes = {
+            name: Member(bridge_id(1 + at // 3, size), "") for at, name in enumerate(names)
+        }
     with closing(Database(database_url(database, site.folder / "hub.db"))) as store:
         with store.writing() as connection:
             writer = EntryWriter()
 
             def put(name, kind, run, batch):
-                writer.store(connection, [read_batch(name, kind, a_batch(run, batch))[0]], batch[-1].time)
+                writer.store(
+                    connection, [read_batch(name, kind, a_batch(run, batch))[0]], batch[-1].time
+                )
 
             nodes.mark_heard(connection, names, now)
             _add_closed_alerts(connection, names, now)
             for name in names:
                 put(name, Kind.REPORTS, run := a_run(2), [an_entry(1, a_report())])
-                put(name, Kind.ALERTS, run, [an_entry(2, Alert("tilt", Severity.WARNING, "It has tilted."))])
+                put(
+                    name,
+                    Kind.ALERTS,
+                    run,
+                    [an_entry(2, Alert("tilt", Severity.WARNING, "It has tilted."))],
+                )
             past = {
                 Kind.REPORTS: seasonal_reports(days * 1440, now),
                 Kind.ALERTS: _changes(days, now),
@@ -62,23 +71,39 @@ def fill_site(site, size, database="sqlite"):
 
 def _add_closed_alerts(connection, names, now):
     alert = {"kind": "silent", "severity": "warning", "message": "Not heard.", "times_raised": 1}
-    times = dict.fromkeys(("opened", "last_raised", "closed", "occurred", "last_occurred"), now - 86400)
+    times = dict.fromkeys(
+        ("opened", "last_raised", "closed", "occurred", "last_occurred"), now - 86400
+    )
     rows = [alert | times | {"node": name} for name in names * _CLOSED_ALERTS_A_NODE]
     numbers = connection.scalars(insert(schema.alerts).returning(schema.alerts.c.id), rows).all()
-    closing = {"time": now - 86400, "action": "close", "person": "Site engineer", "reason": "The uplink was fixed."}
-    connection.execute(insert(schema.alert_log), [closing | {"alert": number} for number in numbers])
+    closing = {
+        "time": now - 86400,
+        "action": "close",
+        "person": "Site engineer",
+        "reason": "The uplink was fixed.",
+    }
+    connection.execute(
+        insert(schema.alert_log), [closing | {"alert": number} for number in numbers]
+    )
 
 
 def _changes(days, now):
     moments = np.linspace(now - days * 86400, now - 60, days * _CHANGES_A_DAY).tolist()
     for seq, (moment, state) in enumerate(zip(moments, cycle([State.WATCH, State.HEALTHY]))):
-        yield an_entry(seq, Alert("state", Severity.INFO, f"The state is now {state}.", state, 1.0), time=moment)
+        yield an_entry(
+            seq,
+            Alert("state", Severity.INFO, f"The state is now {state}.", state, 1.0),
+            time=moment,
+        )
 
 
 def _samples(days, now):
     rows, seq = PIECE_VALUES // len(CHANNELS), 0
     stretches = np.split(signal(20 * _SAMPLE_MINUTES), 20)
-    coded = [[(at, quantise(each[at : at + rows])) for at in range(0, len(each), rows)] for each in stretches]
+    coded = [
+        [(at, quantise(each[at : at + rows])) for at in range(0, len(each), rows)]
+        for each in stretches
+    ]
     moments = np.linspace(now - days * 86400, now - 3600, days * _SAMPLES_A_DAY).tolist()
     for number, (moment, parts) in enumerate(zip(moments, cycle(coded))):
         for position, numbers in parts:

@@ -16,17 +16,22 @@ def trials(table, days):
     times, healthy = table.times, np.arange(len(table.times)) < len(table.times) - DAMAGED_ROWS
     for start in np.arange(times[0], times[healthy][-1], 3 * DAY_S):
         end = start + days * DAY_S
-        known, later = (healthy & (times >= a) & (times < b) for a, b in ((start, end), (end, end + 90 * DAY_S)))
+        known, later = (
+            healthy & (times >= a) & (times < b) for a, b in ((start, end), (end, end + 90 * DAY_S))
+        )
         if known.sum() >= 30 and later.sum() >= 100:
             false, damage = (
-                judge_frequencies(rows_of(table, known), rows_of(table, rows)) for rows in (later, ~healthy)
+                judge_frequencies(rows_of(table, known), rows_of(table, rows))
+                for rows in (later, ~healthy)
             )
             yield np.flatnonzero(later)[np.array(false.states) == "alarm"], "alarm" in damage.states
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("table", type=Path, help="year.csv, with f1 to f4 and a temperature for each hour")
+    parser.add_argument(
+        "table", type=Path, help="year.csv, with f1 to f4 and a temperature for each hour"
+    )
     table = read_frequencies(parser.parse_args().table, None, ReadOptions())
     blind = replace(table, temperatures_c=table.temperatures_c * np.nan)
     for label, each in (("with temperature", table), ("without", blind)):

@@ -43,7 +43,11 @@ def bodies(extra_numbers):
     """Each with a temperature, and as many more numbers of four digits as a later release might add."""
     rng, found = np.random.default_rng(0), []
     for report in reports_of(small_bundle(), signal(reports.BLOCK_SEQS + 10))[10:]:
-        body = report if report.temperature_c else replace(report, temperature_c=round(rng.normal(12, 1), 1))
+        body = (
+            report
+            if report.temperature_c
+            else replace(report, temperature_c=round(rng.normal(12, 1), 1))
+        )
         if extra_numbers:
             more = [float(f"{each:.4g}") for each in rng.lognormal(-6, 0.5, extra_numbers)]
             body = json.loads(to_json(body)) | {"more": more}
@@ -54,7 +58,9 @@ def bodies(extra_numbers):
 def size(store):
     with store.writing() as connection:
         if connection.dialect.name == "sqlite":
-            return connection.scalar(text("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"))
+            return connection.scalar(
+                text("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
+            )
     with store.reading().execution_options(isolation_level="AUTOCOMMIT") as connection:
         connection.execute(text("VACUUM FULL"))
         return connection.scalar(text("SELECT pg_database_size(current_database())"))
@@ -68,7 +74,11 @@ def put(store, writer, kind, batches, now):
 
 
 def report_bytes(store, found, count):
-    writer, rng, runs = EntryWriter(), np.random.default_rng(1), {f"node-{at}": a_run() for at in range(count)}
+    writer, rng, runs = (
+        EntryWriter(),
+        np.random.default_rng(1),
+        {f"node-{at}": a_run() for at in range(count)},
+    )
     before, start = size(store), time.time() - 60 * MINUTES
     for minute in range(MINUTES):
         batches, now = [], start + 60 * minute
@@ -76,7 +86,15 @@ def report_bytes(store, found, count):
             late_s = round(rng.uniform(0, 0.3), 3)
             times = {"time": round(now + late_s, 3), "uptime_s": round(60 * minute + late_s, 3)}
             batches.append(
-                (name, run, [an_entry(minute, found[(minute + at) % len(found)], model_id=MODEL_ID, **times)])
+                (
+                    name,
+                    run,
+                    [
+                        an_entry(
+                            minute, found[(minute + at) % len(found)], model_id=MODEL_ID, **times
+                        )
+                    ],
+                )
             )
         put(store, writer, Kind.REPORTS, batches, now + rng.uniform(0.3, 0.5))
         if minute % 64 == 63:
@@ -92,7 +110,15 @@ def sample_bytes(store, count=40):
     for number in range(count):
         samples = signal(reports.BLOCK_SEQS + 10)[number * length :][:length]
         pieces = [
-            Piece(Cause.SAMPLE, number, at, 13.65, RATE_HZ, *quantise(samples[at : at + rows], to_noise=True), 12.5)
+            Piece(
+                Cause.SAMPLE,
+                number,
+                at,
+                13.65,
+                RATE_HZ,
+                *quantise(samples[at : at + rows], to_noise=True),
+                12.5,
+            )
             for at in range(0, length, rows)
         ]
         batch = [an_entry(seq, piece, model_id=MODEL_ID) for seq, piece in enumerate(pieces)]
@@ -102,7 +128,11 @@ def sample_bytes(store, count=40):
 
 def fill(store, found, total):
     """Only the first node's blocks hold their own times. The others' take the same room, and are never opened."""
-    names, now, rounds = [f"large-{at}" for at in range(FLEET)], time.time(), -(-total // (FLEET * reports.BLOCK_SEQS))
+    names, now, rounds = (
+        [f"large-{at}" for at in range(FLEET)],
+        time.time(),
+        -(-total // (FLEET * reports.BLOCK_SEQS)),
+    )
     with store.writing() as connection:
         nodes.mark_heard(connection, names, now)
         known = [Runs().find(connection, name, a_run()).id for name in names]
@@ -110,10 +140,16 @@ def fill(store, found, total):
         lines = []
         for seq, body in enumerate(found, number * reports.BLOCK_SEQS):
             moment = round(now - 60 * (rounds * reports.BLOCK_SEQS - seq), 3)
-            lines.append(to_json([known[0], seq, moment, 60.0 * seq, moment, "synced", MODEL_ID, CHANNELS, body]))
+            lines.append(
+                to_json(
+                    [known[0], seq, moment, 60.0 * seq, moment, "synced", MODEL_ID, CHANNELS, body]
+                )
+            )
         row = reports.block_row(names[0], lines)
         with store.writing() as connection:
-            rows = [row | {"run": run, "node": name} for run, name in zip(known, names, strict=True)]
+            rows = [
+                row | {"run": run, "node": name} for run, name in zip(known, names, strict=True)
+            ]
             connection.execute(schema.report_blocks.insert(), rows)
     return rounds * FLEET * reports.BLOCK_SEQS
 
@@ -144,7 +180,11 @@ def main():
         database = stack.enter_context(postgresql()) if options.postgresql else "sqlite"
         rig.site.create()
         with closing(Database(database_url(database, rig.site.folder / "hub.db"))) as store:
-            samples_a_day = Config().sample_mb_per_day * 1e6 / uplink_bytes(SAMPLE_S - 1, RATE_HZ, len(CHANNELS))
+            samples_a_day = (
+                Config().sample_mb_per_day
+                * 1e6
+                / uplink_bytes(SAMPLE_S - 1, RATE_HZ, len(CHANNELS))
+            )
             signal_a_day = samples_a_day * sample_bytes(store)
             print(f"Sparse samples: {signal_a_day / 1e6:.3f} MB a node a day")
             for extra in (0, 12):
@@ -155,7 +195,9 @@ def main():
                 )
             total = fill(store, bodies(0), options.reports)
         rig.start_broker().start_hub("--database", database)
-        print(f"A week's plot among {total:,} reports: {time_plot(rig)}; load average {os.getloadavg()[0]:.1f}")
+        print(
+            f"A week's plot among {total:,} reports: {time_plot(rig)}; load average {os.getloadavg()[0]:.1f}"
+        )
 
 
 if __name__ == "__main__":

@@ -30,8 +30,13 @@ SETTLEMENTS = (3, 4, 5, 6)
 
 class Joiner:
     def __init__(self, bundles):
-        modes = [tuple(ModelMode(mode.frequency_hz) for mode in bundle.baseline.modes) for bundle in bundles]
-        numbering = number_modes([NodeModel(str(node), "", 0, 0, its) for node, its in enumerate(modes)])
+        modes = [
+            tuple(ModelMode(mode.frequency_hz) for mode in bundle.baseline.modes)
+            for bundle in bundles
+        ]
+        numbering = number_modes(
+            [NodeModel(str(node), "", 0, 0, its) for node, its in enumerate(modes)]
+        )
         self.numbers = [numbering.numbers[str(node), ""] for node in range(len(modes))]
         self.baselines_hz = np.full((len(numbering.frequencies_hz), len(modes)), np.nan)
         for node, (numbers, its) in enumerate(zip(self.numbers, modes, strict=True)):
@@ -39,12 +44,19 @@ class Joiner:
 
     def tracks(self, day):
         return [
-            track([each.time for each in reports], reports, [numbers] * len(reports), len(self.baselines_hz))
+            track(
+                [each.time for each in reports],
+                reports,
+                [numbers] * len(reports),
+                len(self.baselines_hz),
+            )
             for reports, numbers in zip(day, self.numbers, strict=True)
         ]
 
     def windows(self, day):
-        return join(self.tracks(day), max(each[2].time for each in day), min(each[-1].time for each in day))
+        return join(
+            self.tracks(day), max(each[2].time for each in day), min(each[-1].time for each in day)
+        )
 
     def strays(self, day):
         """At each ten minutes, whether a node is said to differ alone."""
@@ -61,9 +73,13 @@ def beams(seeds, days):
         joiner = Joiner(beam.bundles)
         baseline = ratios.learn(joiner.windows(beam.day(0)), np.inf)
         for day, span in enumerate([None] * days + [1 + number % 3 for number in range(days)], 1):
-            change = ratios.compare(baseline, ratios.summarise(joiner.windows(beam.day(day, span))), beam.spans)
+            change = ratios.compare(
+                baseline, ratios.summarise(joiner.windows(beam.day(day, span))), beam.spans
+            )
             named = change.nearest is not None and int(beam.spans[change.nearest])
-            outcome = "no place" if not named else "the right span" if named == span else "a wrong span"
+            outcome = (
+                "no place" if not named else "the right span" if named == span else "a wrong span"
+            )
             tally["damaged" if span else "healthy", outcome] += 1
         print(f"  after beam {seed}: {dict(tally)}", flush=True)
     for (state, outcome), count in sorted(tally.items()):
@@ -75,19 +91,34 @@ def z24(folder):
     evenings, rng = z24_evenings(folder), np.random.default_rng(0)
     for unseen in HEALTHY_STATES:
         seen = [state for state in HEALTHY_STATES if state != unseen]
-        bundles = [model_of({state: evenings[state][node] for state in seen}) for node in range(len(Z24_NODES))]
+        bundles = [
+            model_of({state: evenings[state][node] for state in seen})
+            for node in range(len(Z24_NODES))
+        ]
         joiner = Joiner(bundles)
         days = {
-            state: heard(bundles, signals, state + 30 * (state not in seen), rng) for state, signals in evenings.items()
+            state: heard(bundles, signals, state + 30 * (state not in seen), rng)
+            for state, signals in evenings.items()
         }
-        baseline = ratios.learn(Windows.in_sequence([joiner.windows(days[state]) for state in seen]), np.inf)
+        baseline = ratios.learn(
+            Windows.in_sequence([joiner.windows(days[state]) for state in seen]), np.inf
+        )
         caught, by_r2, named = [], [], {}
         for state, day in days.items():
             windows, count = joiner.windows(day), min(map(len, day))
-            hours = (ratios.summarise(windows[max(end - 5, 0) : end]) for end in range(3, len(windows) + 1))
-            changes = [change for hour in hours if hour and (change := ratios.compare(baseline, hour))]
-            alarms = np.array([[each.state == "alarm" for each in reports[4:count]] for reports in day])
-            places = Counter(list(Z24_NODES)[each.nearest] for each in changes if each.nearest is not None)
+            hours = (
+                ratios.summarise(windows[max(end - 5, 0) : end])
+                for end in range(3, len(windows) + 1)
+            )
+            changes = [
+                change for hour in hours if hour and (change := ratios.compare(baseline, hour))
+            ]
+            alarms = np.array(
+                [[each.state == "alarm" for each in reports[4:count]] for reports in day]
+            )
+            places = Counter(
+                list(Z24_NODES)[each.nearest] for each in changes if each.nearest is not None
+            )
             named[state] = f"{dict(places) or 'no place'} in {len(changes)} judgements"
             caught += [state] if alarms.any(axis=0).mean() >= 0.5 else []
             by_r2 += [state] if alarms[1].mean() >= 0.5 else []
@@ -99,7 +130,9 @@ def z24(folder):
         strays = [each for day in days.values() for each in joiner.strays(day)]
         print(f"  serious states caught {sorted(set(caught) & set(SERIOUS_STATES))}")
         print(f"  by R2 alone           {sorted(set(by_r2) & set(SERIOUS_STATES))}")
-        print(f"  a node is said to differ alone in {sum(strays)} of {len(strays)} judgements, over all states")
+        print(
+            f"  a node is said to differ alone in {sum(strays)} of {len(strays)} judgements, over all states"
+        )
         for state in sorted({*SETTLEMENTS, *SERIOUS_STATES}):
             print(f"  state {state:02}: {named[state]}", flush=True)
 
@@ -107,12 +140,20 @@ def z24(folder):
 def load(structure_count):
     """Eight nodes with four modes on each structure, and reports packed as a running hub has them."""
     sources = [*deck.PLACES, "a1", "c1"]
-    names = {f"{number}-{at}": source for number in range(structure_count) for at, source in enumerate(sources)}
+    names = {
+        f"{number}-{at}": source
+        for number in range(structure_count)
+        for at, source in enumerate(sources)
+    }
     with (
         tempfile.TemporaryDirectory() as folder,
         closing(Database(database_url("", Path(folder, "hub.db")))) as database,
     ):
-        write(database, nodes.store_members, {name: Member(name.partition("-")[0], "") for name in names})
+        write(
+            database,
+            nodes.store_members,
+            {name: Member(name.partition("-")[0], "") for name in names},
+        )
         writer, judge, run, now = EntryWriter(), StructureJudge(database), a_run(), NOW
 
         def passes(minutes):
@@ -148,8 +189,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["beams", "z24", "load"])
     parser.add_argument("--z24", help="the folder that holds 01/avt to 17/avt")
-    parser.add_argument("--seeds", type=int, nargs="+", default=range(10, 15), help="a beam for each")
-    parser.add_argument("--days", type=int, default=6, help="healthy days, and damaged ones, of each beam")
+    parser.add_argument(
+        "--seeds", type=int, nargs="+", default=range(10, 15), help="a beam for each"
+    )
+    parser.add_argument(
+        "--days", type=int, default=6, help="healthy days, and damaged ones, of each beam"
+    )
     parser.add_argument("--structures", type=int, default=100)
     options = parser.parse_args()
     {

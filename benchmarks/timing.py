@@ -65,6 +65,10 @@ def compare_sizes(sizes, costs_at):
             print(f"{size}: {name}: {cost}", file=sys.stderr, flush=True)
     print(f"| Job | {' | '.join(sizes)} | Growth |\n|{'---|' * (len(sizes) + 2)}")
     for name, row in table.items():
-        growth = f"{row['tenfold'].wall_s / row['usual'].wall_s:.1f}" if row.keys() >= {"usual", "tenfold"} else ""
+        growth = (
+            f"{row['tenfold'].wall_s / row['usual'].wall_s:.1f}"
+            if row.keys() >= {"usual", "tenfold"}
+            else ""
+        )
         print(f"| {name} | {' | '.join(str(row.get(size, '')) for size in sizes)} | {growth} |")
     print(f"Load average {os.getloadavg()[1]:.1f}")

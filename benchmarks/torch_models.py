@@ -69,7 +69,10 @@ class TorchLstm(torch.nn.Module):
         for step in range(values.shape[1]):
             sums = [each[:, step] for each in from_inputs]
             if states:
-                sums = [own + recall(states[-1]) for own, recall in zip(sums, self.recalling, strict=True)]
+                sums = [
+                    own + recall(states[-1])
+                    for own, recall in zip(sums, self.recalling, strict=True)
+                ]
             memory = sums[1].sigmoid() * memory + sums[0].sigmoid() * sums[2].tanh()
             states.append(sums[3].sigmoid() * memory.tanh())
         return torch.stack(states, 1)
@@ -77,9 +80,18 @@ class TorchLstm(torch.nn.Module):
 
 def to_torch(network, windows):
     """The model, and the windows in the shape that it takes."""
-    kinds = {"Dense": TorchDense, "Conv1D": TorchConvolution, "Conv1DTranspose": TorchConvolution, "LSTM": TorchLstm}
-    layers = [node.layer for node in as_graph(network).nodes if isinstance(node.layer, WeightedLayer)]
-    shape = {"Dense": (-1,), "Conv1D": (1, -1), "LSTM": (-1, len(layers[0].weights[0]))}[layers[0].kind]
+    kinds = {
+        "Dense": TorchDense,
+        "Conv1D": TorchConvolution,
+        "Conv1DTranspose": TorchConvolution,
+        "LSTM": TorchLstm,
+    }
+    layers = [
+        node.layer for node in as_graph(network).nodes if isinstance(node.layer, WeightedLayer)
+    ]
+    shape = {"Dense": (-1,), "Conv1D": (1, -1), "LSTM": (-1, len(layers[0].weights[0]))}[
+        layers[0].kind
+    ]
     model = torch.nn.Sequential(*(kinds[layer.kind](layer) for layer in layers))
     return model, torch.tensor(windows).reshape(len(windows), *shape)
 
@@ -90,13 +102,22 @@ def pruned_loss(criterion, base, training, unseen, size, *, spare_bottleneck):
     is_spared = (np.arange(len(groups.widths)) == groups.widths.argmin()) & spare_bottleneck
 
     def count(ratio):
-        return groups.parameter_count(np.where(is_spared, groups.widths, (groups.widths * (1 - ratio)).astype(int)))
+        return groups.parameter_count(
+            np.where(is_spared, groups.widths, (groups.widths * (1 - ratio)).astype(int))
+        )
 
-    ratio = max(each for each in np.linspace(0, 0.99, 991) if count(each) >= size * base.parameter_count)
-    (model, inputs), judge = to_torch(base, training[:: 1 + len(training) // 1000]), CRITERIA[criterion]()
+    ratio = max(
+        each for each in np.linspace(0, 0.99, 991) if count(each) >= size * base.parameter_count
+    )
+    (model, inputs), judge = (
+        to_torch(base, training[:: 1 + len(training) // 1000]),
+        CRITERIA[criterion](),
+    )
     whole = [model[-1], *(model[place] for place in np.flatnonzero(is_spared))]
     example = inputs[:1, :2] if isinstance(model[0], TorchLstm) else inputs[:1]
-    pruner = torch_pruning.pruner.BasePruner(model, example, judge, pruning_ratio=ratio, ignored_layers=whole)
+    pruner = torch_pruning.pruner.BasePruner(
+        model, example, judge, pruning_ratio=ratio, ignored_layers=whole
+    )
     if criterion == "Hessian":
         for row in inputs[:: len(inputs) // 100].split(1):
             model.zero_grad()

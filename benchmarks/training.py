@@ -26,7 +26,14 @@ def main():
     start = clocks()
     loss = fit(network, rows, settings, rng).loss(rows.validation)
     middle = clocks()
-    history = model.fit(rows.training, rows.training, 64, EPOCHS, 0, validation_data=(rows.validation, rows.validation))
+    history = model.fit(
+        rows.training,
+        rows.training,
+        64,
+        EPOCHS,
+        0,
+        validation_data=(rows.validation, rows.validation),
+    )
     for name, ours, plain in zip(("Wall", "CPU"), middle - start, clocks() - middle, strict=True):
         print(f"{name} time: Spanwatch {ours:.1f} s, model.fit {plain:.1f} s: {plain / ours:.1f}x")
     print(f"Loss: Spanwatch {loss:.4f}, model.fit {min(history.history['val_loss']):.4f}")

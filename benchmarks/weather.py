@@ -11,7 +11,11 @@ import numpy as np
 from benchmarks import z24
 from spanwatch_host.building.pipeline import build
 from spanwatch_host.building.plan import Plan
-from spanwatch_host.evaluation.frequencies import FrequencyTable, judge_frequencies, read_frequencies
+from spanwatch_host.evaluation.frequencies import (
+    FrequencyTable,
+    judge_frequencies,
+    read_frequencies,
+)
 from spanwatch_host.evaluation.metrics import auc
 from spanwatch_host.evaluation.scores import score
 from spanwatch_host.recordings import ReadOptions, from_array
@@ -23,13 +27,17 @@ NEW_YEAR = datetime(2025, 1, 1, tzinfo=UTC).timestamp()
 
 
 def rows_of(table, which):
-    return FrequencyTable(table.names, table.frequencies_hz[which], table.temperatures_c[which], table.times[which])
+    return FrequencyTable(
+        table.names, table.frequencies_hz[which], table.temperatures_c[which], table.times[which]
+    )
 
 
 def year_table(table):
     healthy = len(table.times) - DAMAGED_ROWS
     fitted = int(0.75 * healthy)
-    scores = judge_frequencies(rows_of(table, slice(fitted)), rows_of(table, slice(fitted, None))).scores
+    scores = judge_frequencies(
+        rows_of(table, slice(fitted)), rows_of(table, slice(fitted, None))
+    ).scores
     sound, damaged = np.split(scores, [healthy - fitted])
     print(
         f"Year table: AUC {auc(sound, damaged):.4f}, {np.mean(damaged > 1):.1%} caught, {np.mean(sound > 1):.2%} false"
@@ -54,7 +62,9 @@ def stretched_waveforms(table, signals):
     def played(sources, chosen, fall=1.0, with_temperature=True):
         return [
             from_array(
-                np.concatenate([block.samples for block in sources[number % len(sources)].blocks()]),
+                np.concatenate(
+                    [block.samples for block in sources[number % len(sources)].blocks()]
+                ),
                 rate_hz=z24.RATE_HZ * factors[hour] * fall,
                 unit="m/s2",
                 name=str(hour),
@@ -63,7 +73,9 @@ def stretched_waveforms(table, signals):
             for number, hour in enumerate(chosen)
         ]
 
-    fitted, tested = (np.sort(rng.choice(hours[weeks], 144, replace=False)) for weeks in (odd_weeks, ~odd_weeks))
+    fitted, tested = (
+        np.sort(rng.choice(hours[weeks], 144, replace=False)) for weeks in (odd_weeks, ~odd_weeks)
+    )
 
     # Each recording is played several times, and its name keeps all of those on one side of the hold-out.
     def training(**more):
@@ -90,7 +102,10 @@ def stretched_waveforms(table, signals):
 def sampled(first_day, days, seed, every_hours=6, stretch=1.0):
     starts = NEW_YEAR + first_day * DAY_S + np.arange(0, days * 24, every_hours) * HOUR_S
     scene = Scene(weather=True, stretch=stretch)
-    return [simulate(scene, 10, seed + number, start=start, name=f"{start:.0f}") for number, start in enumerate(starts)]
+    return [
+        simulate(scene, 10, seed + number, start=start, name=f"{start:.0f}")
+        for number, start in enumerate(starts)
+    ]
 
 
 def hours_to_alarm(bundle, first_day, stretch):
@@ -116,7 +131,8 @@ def summer_week():
     week, winter = sampled(190, 7, 20_000), sampled(197, 240, 30_000, every_hours=13)
     bundle = model(week)
     print(
-        "A summer week, run through the winter:", dict(Counter(str(report.state) for report in judged(bundle, winter)))
+        "A summer week, run through the winter:",
+        dict(Counter(str(report.state) for report in judged(bundle, winter))),
     )
     summer = np.median([report.stretch for report in judged(bundle, week)])
     days = range(335, 430, 15)
@@ -144,7 +160,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["table", "waveforms", "year", "summer"])
     parser.add_argument("--z24", type=Path)
-    parser.add_argument("--table", type=Path, help="year.csv, with f1 to f4 and a temperature for each hour")
+    parser.add_argument(
+        "--table", type=Path, help="year.csv, with f1 to f4 and a temperature for each hour"
+    )
     options = parser.parse_args()
     table = options.table and read_frequencies(options.table, None, ReadOptions())
     {

@@ -46,7 +46,9 @@ def main():
     models = bridge_models()
     with tempfile.TemporaryDirectory() as folder, Rig(Path(folder)) as rig:
         started_s = time.process_time()
-        history = simulate_history(rig.site, models, seed=options.seed, end=time.time(), days=options.days)
+        history = simulate_history(
+            rig.site, models, seed=options.seed, end=time.time(), days=options.days
+        )
         count = sum(node.report_count for node in history.nodes.values())
         print(f"{count:,} simulated reports took {time.process_time() - started_s:.0f} s of CPU")
         rig.start_broker().start_hub()

@@ -26,9 +26,13 @@ class Visitor:
         self.url, self.complaints = url, []
         self.context = browser.new_context(base_url=url, viewport=viewport, **device)
         self.context.set_default_timeout(40_000)
-        self.context.on("console", lambda line: line.type == "error" and self.complaints.append(line.text))
+        self.context.on(
+            "console", lambda line: line.type == "error" and self.complaints.append(line.text)
+        )
         self.context.on("weberror", lambda error: self.complaints.append(str(error.error)))
-        self.context.on("dialog", lambda dialog: (self.complaints.append(dialog.message), dialog.dismiss()))
+        self.context.on(
+            "dialog", lambda dialog: (self.complaints.append(dialog.message), dialog.dismiss())
+        )
         self.context.on("request", self._note)
         self.page = self.context.new_page()
 

@@ -35,7 +35,11 @@ class FakeAdxl355:
         sending, receiving, length, speed_hz = struct.unpack_from("=QQII", argument)
         assert 100e3 <= speed_hz <= 10e6
         with self._lock:
-            answer = self._answer(ctypes.string_at(sending, length)) if self.plugged_in else b"\xff" * length
+            answer = (
+                self._answer(ctypes.string_at(sending, length))
+                if self.plugged_in
+                else b"\xff" * length
+            )
         ctypes.memmove(receiving, answer, length)
 
     def _answer(self, sent):
@@ -46,7 +50,9 @@ class FakeAdxl355:
             return bytes(len(sent))
         if register == 0x11:
             assert count % 9 == 0, "a read must not stop inside a sample"
-            return b"\0" + b"".join(self.fifo.popleft() if self.fifo else b"\0\0\2" for _ in range(count // 3))
+            return b"\0" + b"".join(
+                self.fifo.popleft() if self.fifo else b"\0\0\2" for _ in range(count // 3)
+            )
         self.registers[5] = len(self.fifo)
         answer = b"\0" + bytes(self.registers[register : register + count])
         if register <= 4 < register + count:
@@ -75,7 +81,12 @@ class FakeEpson:
 
     def send(self, data):
         settings = self.windows[1]
-        assert self.sampling and settings[8] & 1 and settings[12:14] == b"\x03\x47" and settings[0] == 0x04
+        assert (
+            self.sampling
+            and settings[8] & 1
+            and settings[12:14] == b"\x03\x47"
+            and settings[0] == 0x04
+        )
         os.write(self._line, data)
 
     def unplug(self):
@@ -104,13 +115,24 @@ class FakeEpson:
 def fake_iio(folder, name, channels, attributes, *, modern=True):
     """Makes `sys` and `dev`, and returns the descriptor to write scans to. `channels` has their types, by index."""
     elements, buffer = ("buffer0", "buffer0") if modern else ("scan_elements", "buffer")
-    files = {"name": name, f"{buffer}/enable": 1, f"{buffer}/length": 2, "trigger/current_trigger": "", **attributes}
+    files = {
+        "name": name,
+        f"{buffer}/enable": 1,
+        f"{buffer}/length": 2,
+        "trigger/current_trigger": "",
+        **attributes,
+    }
     for index, (channel, kind) in enumerate(channels.items()):
         files |= {
-            f"{elements}/in_{channel}_{key}": value for key, value in (("index", index), ("type", kind), ("en", 1))
+            f"{elements}/in_{channel}_{key}": value
+            for key, value in (("index", index), ("type", kind), ("en", 1))
         }
     files = {f"iio:device3/{path}": value for path, value in files.items()}
-    files |= {"trigger0/name": "other-dev0", "trigger1/name": f"{name}-dev3", "iio:device0/name": "other"}
+    files |= {
+        "trigger0/name": "other-dev0",
+        "trigger1/name": f"{name}-dev3",
+        "iio:device0/name": "other",
+    }
     files |= {"trigger2/name": "timer", "trigger2/sampling_frequency": 100}
     for path, value in files.items():
         (folder / "sys" / path).parent.mkdir(parents=True, exist_ok=True)

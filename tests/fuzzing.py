@@ -22,7 +22,12 @@ _EDGES = [
     "\0",
     "\ud800",
 ]
-_VALUES = st.sampled_from([*_EDGES, [], {}, [[]], [None], {"\0": 2**64}]) | st.floats() | st.integers() | st.text()
+_VALUES = (
+    st.sampled_from([*_EDGES, [], {}, [[]], [None], {"\0": 2**64}])
+    | st.floats()
+    | st.integers()
+    | st.text()
+)
 
 
 def _places(tree):

@@ -37,19 +37,32 @@ def _sequences(rng):
         return L.Conv1D(filters or width(), _pick(rng, 1, 2, 3), activation=activation(), **more)
 
     def recurrent(**more):
-        kind, settings = _pick(rng, (L.LSTM, {}), (L.GRU, {}), (L.GRU, {"reset_after": False}), (L.SimpleRNN, {}))
+        kind, settings = _pick(
+            rng, (L.LSTM, {}), (L.GRU, {}), (L.GRU, {"reset_after": False}), (L.SimpleRNN, {})
+        )
         if rng.random() < 0.5:
             return L.Bidirectional(
-                kind(width(), **settings, **more), _pick(rng, "concat", "concat", "sum", "mul", "ave")
+                kind(width(), **settings, **more),
+                _pick(rng, "concat", "concat", "sum", "mul", "ave"),
             )
-        return kind(width(), go_backwards=_pick(rng, True, False), use_bias=_pick(rng, True, False), **settings, **more)
+        return kind(
+            width(),
+            go_backwards=_pick(rng, True, False),
+            use_bias=_pick(rng, True, False),
+            **settings,
+            **more,
+        )
 
     def nested(x):
-        return keras.Sequential([keras.Input(x.shape[1:]), conv(), L.Dropout(0.5), L.LeakyReLU(0.1)])(x)
+        return keras.Sequential(
+            [keras.Input(x.shape[1:]), conv(), L.Dropout(0.5), L.LeakyReLU(0.1)]
+        )(x)
 
     blocks = [
         lambda x: conv(dilation_rate=2)(x),
-        lambda x: L.Conv1DTranspose(width(), _pick(rng, 1, 3, 4), 2, "same")(conv(strides=2, padding="same")(x)),
+        lambda x: L.Conv1DTranspose(width(), _pick(rng, 1, 3, 4), 2, "same")(
+            conv(strides=2, padding="same")(x)
+        ),
         lambda x: L.UpSampling1D()(_pick(rng, L.MaxPooling1D, L.AveragePooling1D)(2)(x)),
         lambda x: L.Cropping1D((0, 2))(L.ZeroPadding1D()(x)),
         lambda x: L.ReLU()(L.BatchNormalization()(conv()(x))),
@@ -58,7 +71,9 @@ def _sequences(rng):
         lambda x: recurrent(return_sequences=True)(x),
         lambda x: L.RepeatVector(8)(recurrent()(x)),
         lambda x: L.RepeatVector(8)(L.GlobalAveragePooling1D()(x)),
-        lambda x: L.Reshape((8, -1))(L.Dense(8 * width(), activation())(L.Dense(width())(L.Flatten()(x)))),
+        lambda x: L.Reshape((8, -1))(
+            L.Dense(8 * width(), activation())(L.Dense(width())(L.Flatten()(x)))
+        ),
         lambda x: L.Reshape((8, -1))(conv(6)(L.Reshape((4, -1))(x))),
         lambda x: L.TimeDistributed(L.Dense(width(), activation()))(x),
         lambda x: L.Reshape((8, -1))(L.TimeDistributed(conv())(L.Reshape((2, 4, -1))(x))),
@@ -78,5 +93,9 @@ def _images(rng):
     skip = L.BatchNormalization()(L.Conv2D(5, (3, 2), padding="same", activation="relu")(rows))
     values = _pick(rng, L.MaxPooling2D(), L.Conv2D(4, 3, 2, "same"), L.Conv2D(4, 2, 2))(skip)
     values = L.Reshape((4, 3, 4))(L.Dense(48, "tanh")(L.Dense(5)(L.Flatten()(values))))
-    values = _pick(rng, L.UpSampling2D(), L.Conv2DTranspose(4, 3, 2, "same"), L.Conv2DTranspose(4, 2, 2))(values)
-    return rows, L.Conv2D(1, 3, padding="same", activation="sigmoid")(L.Concatenate()([values, skip]))
+    values = _pick(
+        rng, L.UpSampling2D(), L.Conv2DTranspose(4, 3, 2, "same"), L.Conv2DTranspose(4, 2, 2)
+    )(values)
+    return rows, L.Conv2D(1, 3, padding="same", activation="sigmoid")(
+        L.Concatenate()([values, skip])
+    )

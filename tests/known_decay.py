@@ -27,7 +27,9 @@ class World:
 
     def wear(self, true, pace, rng):
         mean = self.rate * pace * (1 + self.quickening * np.maximum(7 - true, 0))
-        return np.maximum(true - (rng.random(true.shape) < mean if self.jumps else rng.gamma(4, mean / 4)), 0)
+        return np.maximum(
+            true - (rng.random(true.shape) < mean if self.jumps else rng.gamma(4, mean / 4)), 0
+        )
 
     def rated(self, true):
         return (true * self.best / 9).round(0 if self.best == 9 else 1)
@@ -54,7 +56,11 @@ class World:
             if last_year - year <= 20 and (last_year - year) % self.cycle == 0:
                 seen = (true + rng.normal(0, self.scatter, bridges)).clip(0, 9)
                 tables.append(stock.assign(year=year, deck=self.rated(seen)))
-        return Inspections.from_table(pd.concat(tables, ignore_index=True), Scale(0, self.best)), true, pace
+        return (
+            Inspections.from_table(pd.concat(tables, ignore_index=True), Scale(0, self.best)),
+            true,
+            pace,
+        )
 
     def future(self, true, pace, years, repaired_after=None, repair_to=8.0, seed=1):
         """(bridges, years): true ratings on 0–9, with each bridge repaired that many years on, or never."""
@@ -85,7 +91,9 @@ def recovered(world, model, inspections, true, pace, years=10):
     until, start = inspections.last_year + years, inspections.newest["deck"].to_numpy()
     forecast = predict(model, inspections, Question(until, ["do_nothing"]))
     fall = (start - forecast.loc[forecast["year"] == until, "mean"].to_numpy()) * 9 / world.best
-    real = true - np.mean([world.future(true, pace, years, seed=seed)[:, -1] for seed in range(20)], axis=0)
+    real = true - np.mean(
+        [world.future(true, pace, years, seed=seed)[:, -1] for seed in range(20)], axis=0
+    )
     worst = start <= np.quantile(start, 0.1)
     return fall.mean() / real.mean(), fall[worst].mean() / real[worst].mean()
 
@@ -105,13 +113,21 @@ def poor_shares(world, model, inspections, true, pace, funding, years=20):
 
     Both pay `funding.cost_fair` for any square metre, so that neither gains by the costs that the plan assumes.
     """
-    newest, funding = inspections.newest, replace(funding, start=inspections.last_year + 1, cost_poor=funding.cost_fair)
+    newest, funding = (
+        inspections.newest,
+        replace(funding, start=inspections.last_year + 1, cost_poor=funding.cost_fair),
+    )
     area = (newest["length_m"] * newest["width_m"]).to_numpy()
     question = Question(
-        inspections.last_year + years, threshold=world.rated(np.array(4)), repair_to=world.rated(np.array(8))
+        inspections.last_year + years,
+        threshold=world.rated(np.array(4)),
+        repair_to=world.rated(np.array(8)),
     )
     works = plan_repairs(model, inspections, question, funding).works.astype({"id": str})
-    planned = works.set_index("id")["year"].reindex(newest["id"].astype(str)).to_numpy() - inspections.last_year
+    planned = (
+        works.set_index("id")["year"].reindex(newest["id"].astype(str)).to_numpy()
+        - inspections.last_year
+    )
     usual = np.full(len(true), np.nan)
     for year in range(1, years + 1):
         cost = np.where(np.isnan(usual), area * funding.cost_fair, np.inf)
@@ -119,7 +135,11 @@ def poor_shares(world, model, inspections, true, pace, funding, years=20):
     weight = area if funding.objective == "area" else newest["traffic"].to_numpy()
 
     def share(repairs):
-        futures = [world.rated(world.future(true, pace, years, repairs, seed=seed)) for seed in range(5)]
-        return np.average(np.mean(np.array(futures) <= question.threshold, axis=(0, 2)), weights=weight)
+        futures = [
+            world.rated(world.future(true, pace, years, repairs, seed=seed)) for seed in range(5)
+        ]
+        return np.average(
+            np.mean(np.array(futures) <= question.threshold, axis=(0, 2)), weights=weight
+        )
 
     return share(planned), share(usual)

@@ -21,7 +21,9 @@ QUICK = Training(hidden=(24, 16, 24), epochs=25, learning_rate=3e-3)
 def signal(minutes, *, seed=1, damage=0.0, **scene):
     """Shape (samples, channels), in m/s². A damage of 0.3 raises an alarm in the ninth minute."""
     beam = Beam(damage=Damage(damage) if damage else None)
-    samples = np.concatenate([block.samples for block in simulate(Scene(beam=beam, **scene), minutes, seed).blocks()])
+    samples = np.concatenate(
+        [block.samples for block in simulate(Scene(beam=beam, **scene), minutes, seed).blocks()]
+    )
     samples.flags.writeable = False
     return samples
 
@@ -29,15 +31,23 @@ def signal(minutes, *, seed=1, damage=0.0, **scene):
 @cache
 def small_bundle(seed=0):
     """Another seed gives another model of the same bridge. `.encoded` is its file."""
-    return build([simulate(Scene(), 90, seed=100)], Plan(training=QUICK, pruning=None), np.random.default_rng(seed))
+    return build(
+        [simulate(Scene(), 90, seed=100)],
+        Plan(training=QUICK, pruning=None),
+        np.random.default_rng(seed),
+    )
 
 
 @cache
 def waveform_bundle(network):
     """A small pruned `conv` or `lstm` model of the same bridge."""
     training = Training(network=network, hidden=(12, 4, 12), epochs=3, learning_rate=5e-3)
-    pruning = Pruning(size=0.5, evolution=Evolution(generations=2, population=4), fine_tuning=Training(epochs=1))
-    plan = Plan(features=FeatureChoice(kind="waveform", window=250), training=training, pruning=pruning)
+    pruning = Pruning(
+        size=0.5, evolution=Evolution(generations=2, population=4), fine_tuning=Training(epochs=1)
+    )
+    plan = Plan(
+        features=FeatureChoice(kind="waveform", window=250), training=training, pruning=pruning
+    )
     return build([simulate(Scene(), 60, seed=100)], plan, np.random.default_rng(0))
 
 

@@ -21,8 +21,13 @@ from tests.models import QUICK
 def bridge_models():
     """A small model for each node of the demo's bridge."""
     plan = Plan(training=QUICK, pruning=None)
-    baselines = [replace(simulate(Scene(places_m=(place,)), 60, 0), node=name) for name, place in NODES.items()]
-    return {baseline.node: build([baseline], plan, np.random.default_rng(0)) for baseline in baselines}
+    baselines = [
+        replace(simulate(Scene(places_m=(place,)), 60, 0), node=name)
+        for name, place in NODES.items()
+    ]
+    return {
+        baseline.node: build([baseline], plan, np.random.default_rng(0)) for baseline in baselines
+    }
 
 
 def import_inspections(rig, bridges=60):
@@ -41,7 +46,9 @@ def keep_reporting(rig, history):
             for name, node in history.nodes.items():
                 last = node.last_report
                 now = time.time()
-                entry = replace(last, seq=last.seq + minute, time=now, uptime_s=last.uptime_s + now - last.time)
+                entry = replace(
+                    last, seq=last.seq + minute, time=now, uptime_s=last.uptime_s + now - last.time
+                )
                 batch = Batch(VERSION, node.last_run, [entry])
                 link.publish(f"spanwatch/default/{name}/reports", msgspec.json.encode(batch))
             if ending.wait(60):

@@ -51,7 +51,17 @@ class Rig(ExitStack):
         )
         broker = ["--broker-port", 0] if embedded else ["--broker", self.broker_url]
         self.hub = self.own(
-            Process(*program, "hub", "--site", self.site.folder, "--port", self.port, *broker, *flags, **options)
+            Process(
+                *program,
+                "hub",
+                "--site",
+                self.site.folder,
+                "--port",
+                self.port,
+                *broker,
+                *flags,
+                **options,
+            )
         )
         wait_for(lambda: "Connected to" in self.hub.log or not self.hub.alive)
         assert self.hub.alive, self.hub.log
@@ -64,7 +74,11 @@ class Rig(ExitStack):
         """`prelude` is Python that runs first, to stand in for a failing clock or a power cut."""
         program = [SPANWATCH_NODE]
         if prelude:
-            program = [sys.executable, "-c", f"{prelude}\nfrom spanwatch_edge.cli import main\nmain()"]
+            program = [
+                sys.executable,
+                "-c",
+                f"{prelude}\nfrom spanwatch_edge.cli import main\nmain()",
+            ]
         return self.own(Process(*program, "run", *self.node_flags(name, rate), *flags, **options))
 
     def play(self, name, samples, *flags, **options):
@@ -84,8 +98,16 @@ class Rig(ExitStack):
     def connect(self, *subscriptions, broker=None):
         """A bare MQTT client, whose `inbox` gathers (topic, payload)."""
         inbox = queue.SimpleQueue()
-        broker = broker or (self.site.hub_account_at if self.embedded else broker_at)(self.broker_url)
-        link = Link(broker, secrets.token_hex(8), subscriptions or ["none"], lambda *m: inbox.put(m[:2]), lambda: None)
+        broker = broker or (self.site.hub_account_at if self.embedded else broker_at)(
+            self.broker_url
+        )
+        link = Link(
+            broker,
+            secrets.token_hex(8),
+            subscriptions or ["none"],
+            lambda *m: inbox.put(m[:2]),
+            lambda: None,
+        )
         link.inbox = inbox
         link.start()
         self.callback(link.stop)
@@ -94,7 +116,11 @@ class Rig(ExitStack):
 
     def deliver(self, name, kind, entries, run=None):
         """As a node would, and until the hub has stored them all."""
-        link, run, entries = self.connect(f"spanwatch/default/{name}/ack"), run or a_run(), iter(entries)
+        link, run, entries = (
+            self.connect(f"spanwatch/default/{name}/ack"),
+            run or a_run(),
+            iter(entries),
+        )
         while batch := list(islice(entries, 400)):
             link.publish(f"spanwatch/default/{name}/{kind}", a_batch(run, batch))
             assert len(json.loads(link.inbox.get(timeout=40)[1])["stored"]) == len(batch)
@@ -113,20 +139,39 @@ class Rig(ExitStack):
 
     def alerts(self, name=None, kind=None, **query):
         found = self.api.get("/api/alerts", **query)
-        return [alert for alert in found if name in (None, alert["node"]) and kind in (None, alert["kind"])]
+        return [
+            alert
+            for alert in found
+            if name in (None, alert["node"]) and kind in (None, alert["kind"])
+        ]
 
     def refusals(self, name):
-        return {row["cause"]: row["messages"] for row in self.api.get("/api/refusals") if row["node"] == name}
+        return {
+            row["cause"]: row["messages"]
+            for row in self.api.get("/api/refusals")
+            if row["node"] == name
+        }
 
 
 def noise_file(path, minutes, channels=3, rate_hz=100):
-    np.save(path, np.random.default_rng(0).normal(0, 0.01, (round(minutes * 60 * rate_hz), channels)).astype("f4"))
+    np.save(
+        path,
+        np.random.default_rng(0)
+        .normal(0, 0.01, (round(minutes * 60 * rate_hz), channels))
+        .astype("f4"),
+    )
     return path
 
 
 def a_report(minute=1, state=State.HEALTHY, **fields):
     levels = {"rms": [0.0123456, 0.0234567, 0.0345678], "peak": [0.123456, 0.234567, 0.345678]}
-    usual = {"score": 0.4567890123, "good_share": 1.0, "rate_hz": 100.0, "stretch": 0.9987, **levels}
+    usual = {
+        "score": 0.4567890123,
+        "good_share": 1.0,
+        "rate_hz": 100.0,
+        "stretch": 0.9987,
+        **levels,
+    }
     return Report(end_s=60.0 * minute, time=None, state=state, **(usual | fields))
 
 
@@ -136,8 +181,13 @@ def seasonal_reports(minutes, end, peaks=None):
     for minute in range(1, minutes + 1):
         moment = end - 60 * (minutes - minute)
         day, year = math.cos(moment / 86400 * math.tau), math.cos(moment / 86400 / 365 * math.tau)
-        celsius, traffic = round(10 - 9 * year - 4 * day, 1), (1.5 - day) * rng.uniform(0.002, 0.004)
-        hertz = [round(mode * (1 - 0.0004 * celsius + rng.gauss(0, 0.0005)), 4) for mode in (3.9, 10.2)]
+        celsius, traffic = (
+            round(10 - 9 * year - 4 * day, 1),
+            (1.5 - day) * rng.uniform(0.002, 0.004),
+        )
+        hertz = [
+            round(mode * (1 - 0.0004 * celsius + rng.gauss(0, 0.0005)), 4) for mode in (3.9, 10.2)
+        ]
         score = (peaks or {}).get(minute, round(rng.uniform(0.35, 0.6), 4))
         rms = [round(traffic * share, 6) for share in (0.3, 0.5, 1)]
         report = a_report(minute, score=score, temperature_c=celsius, frequencies_hz=hertz, rms=rms)
@@ -145,7 +195,12 @@ def seasonal_reports(minutes, end, peaks=None):
 
 
 def an_entry(seq, body, **fields):
-    usual = {"time": time.time(), "uptime_s": 60.0 * seq, "clock": ClockQuality.SYNCED, "channels": ["x", "y", "z"]}
+    usual = {
+        "time": time.time(),
+        "uptime_s": 60.0 * seq,
+        "clock": ClockQuality.SYNCED,
+        "channels": ["x", "y", "z"],
+    }
     return Entry(seq=seq, body=body, **(usual | fields))
 
 

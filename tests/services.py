@@ -32,7 +32,9 @@ def wait_for(condition, timeout_s=40, every_s=0.05):
 def find_program(name, package, *folders):
     found = shutil.which(name, path=os.pathsep.join([*map(str, folders), os.environ["PATH"]]))
     if found is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is missing: apt-get install {package}")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(
+            f"{name} is missing: apt-get install {package}"
+        )
     return found
 
 
@@ -44,7 +46,9 @@ class Process:
         self.child, self.log = None, ""
 
     def start(self):
-        self.child = subprocess.Popen(self.words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, **self.options)
+        self.child = subprocess.Popen(
+            self.words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, **self.options
+        )
         self._reader = threading.Thread(target=self._gather, args=[self.child.stdout], daemon=True)
         self._reader.start()
         return self
@@ -107,10 +111,24 @@ def postgresql():
         if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
             shutil.chown(folder, "nobody")
             options["user"] = "nobody"
-        making = [initdb, "-D", "data", "-U", "spanwatch", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"]
+        making = [
+            initdb,
+            "-D",
+            "data",
+            "-U",
+            "spanwatch",
+            "-A",
+            "trust",
+            "-E",
+            "UTF8",
+            "--no-locale",
+            "--no-sync",
+        ]
         subprocess.run(making, check=True, capture_output=True, **options)
         port = free_port()
-        process = Process(server, "-D", "data", "-h", "127.0.0.1", "-p", port, "-k", folder, **options).start()
+        process = Process(
+            server, "-D", "data", "-h", "127.0.0.1", "-p", port, "-k", folder, **options
+        ).start()
         try:
             wait_for(lambda: "ready to accept connections" in process.log)
             yield f"postgresql://spanwatch@127.0.0.1:{port}/postgres"

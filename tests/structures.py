@@ -35,19 +35,31 @@ class Structure:
         elif self.load == "trains":
             forces *= 5 * (seconds % 600 < 30)
         else:
-            forces *= np.exp(np.interp(seconds, seconds[::500], rng.normal(0, 0.8, len(seconds[::500]))))
+            forces *= np.exp(
+                np.interp(seconds, seconds[::500], rng.normal(0, 0.8, len(seconds[::500])))
+            )
         modes = zip(self.hertz, self.damping, forces, strict=True)
-        responses = [lfilter(*iirpeak(hertz, 0.5 / zeta, RATE_HZ), force) for hertz, zeta, force in modes]
-        signal = 0.03 * np.array(responses).T @ np.array(self.shapes) + rng.normal(0, NOISE, (len(seconds), 3))
+        responses = [
+            lfilter(*iirpeak(hertz, 0.5 / zeta, RATE_HZ), force) for hertz, zeta, force in modes
+        ]
+        signal = 0.03 * np.array(responses).T @ np.array(self.shapes) + rng.normal(
+            0, NOISE, (len(seconds), 3)
+        )
         return signal[seconds > -0.001]
 
 
 def wave(samples, hertz, size, *, wander_hz=0.0, on_s=None):
     """Adds a machine's tone or, if it wanders, a walker's pace."""
     seconds, rng = np.arange(len(samples)) / RATE_HZ, np.random.default_rng(9)
-    drift, swell = (np.interp(seconds, seconds[::1500], rng.normal(size=len(seconds[::1500]))) for _ in range(2))
+    drift, swell = (
+        np.interp(seconds, seconds[::1500], rng.normal(size=len(seconds[::1500]))) for _ in range(2)
+    )
     phase = 2 * np.pi * np.cumsum(hertz + wander_hz * drift) / RATE_HZ
-    tone = np.sin(phase) if not wander_hz else np.exp(swell / 2) * (np.sin(phase) + 0.3 * np.sin(2 * phase))
+    tone = (
+        np.sin(phase)
+        if not wander_hz
+        else np.exp(swell / 2) * (np.sin(phase) + 0.3 * np.sin(2 * phase))
+    )
     running = 1 if on_s is None else seconds % (2 * on_s) < on_s
     return samples + size * samples.std() * (tone * running)[:, None] * [1, 0.6, 0.4]
 
@@ -63,10 +75,18 @@ def built(recordings, **plan):
 @cache
 def model(days=1):
     """Of the plain structure."""
-    return built([recorded(Structure().samples(max(10, 40 // days), day), JUNE + day * DAY_S) for day in range(days)])
+    return built(
+        [
+            recorded(Structure().samples(max(10, 40 // days), day), JUNE + day * DAY_S)
+            for day in range(days)
+        ]
+    )
 
 
 def reports(bundle, *recordings):
     return [
-        each.report for each in score(bundle, [recorded(x) if isinstance(x, np.ndarray) else x for x in recordings])
+        each.report
+        for each in score(
+            bundle, [recorded(x) if isinstance(x, np.ndarray) else x for x in recordings]
+        )
     ]

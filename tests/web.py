@@ -20,7 +20,9 @@ class _Server:
     def _serve(self, handler):
         self._server = ThreadingHTTPServer(("127.0.0.1", self.port), handler)
         if self._tls_of:
-            self._server.socket = _context(self._tls_of).wrap_socket(self._server.socket, server_side=True)
+            self._server.socket = _context(self._tls_of).wrap_socket(
+                self._server.socket, server_side=True
+            )
         threading.Thread(target=self._server.serve_forever, args=[0.05], daemon=True).start()
         return self
 
@@ -45,7 +47,9 @@ class WebServer(_Server):
         class Handler(BaseHTTPRequestHandler):
             def answer(self):
                 body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-                is_refused = any(word.encode() in body or word in self.path for word in server.refused)
+                is_refused = any(
+                    word.encode() in body or word in self.path for word in server.refused
+                )
                 is_taken = len(body) <= server.most_bytes and not is_refused
                 (server.requests if is_taken else server.turned_down).append(body)
                 self.send_response(200 if is_taken else 400)
@@ -93,7 +97,9 @@ class MailServer(_Server):
                 self.setup()
 
             def on_auth(self, line):
-                self.is_known = base64.b64decode(line.split()[2]) == f"\0hub\0{server.password}".encode()
+                self.is_known = (
+                    base64.b64decode(line.split()[2]) == f"\0hub\0{server.password}".encode()
+                )
                 return b"235 OK" if self.is_known else b"535 5.7.8 Authentication failed"
 
             def on_mail(self, _):

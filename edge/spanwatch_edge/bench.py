@@ -49,7 +49,9 @@ def device_name() -> str:
 
 def model_file(config: Config) -> Path:
     """The model that the node would run."""
-    if config.state is not None and (active := ModelStore(config, Layout("", None, 0, 0)).record.active):
+    if config.state is not None and (
+        active := ModelStore(config, Layout("", None, 0, 0)).record.active
+    ):
         return config.state / "models" / f"{active}.swm"
     if config.model is None:
         raise InputError("There is no model to time. Flash one first, or pass --model.")
@@ -64,9 +66,14 @@ def bench(path: Path, engine: str = "auto", rate_hz: float | None = None) -> Ite
     for name in ENGINE_NAMES if engine == "auto" else [engine]:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as apart:
             try:
-                yield apart.submit(_measure, path, name, rate_hz, _healthy_minute(bundle, rate_hz)).result()
+                yield apart.submit(
+                    _measure, path, name, rate_hz, _healthy_minute(bundle, rate_hz)
+                ).result()
             except (InputError, BrokenExecutor) as error:
-                yield Cost(name, problem=str(error) if isinstance(error, InputError) else "It crashes here.")
+                yield Cost(
+                    name,
+                    problem=str(error) if isinstance(error, InputError) else "It crashes here.",
+                )
 
 
 def table_row(cost: Cost) -> str:
@@ -88,11 +95,14 @@ def _measure(path: Path, engine: str, rate_hz: float, minute: Floats) -> Cost:
     heap.give_back()
     times_s = []
     for _number in range(REPORTS + int(bundle.decision_s / REPORT_S)):
-        wall_s, cpu_s = time.perf_counter(), time.process_time()
+        wall_s = time.perf_counter()
+        cpu_s = time.process_time()
         if any(report.score is not None for report in detector.feed(Block(minute, rate_hz))):
             times_s.append((time.perf_counter() - wall_s, time.process_time() - cpu_s))
     if not times_s:
-        raise InputError("The model scores none of the made-up signal, so there is nothing to time.")
+        raise InputError(
+            "The model scores none of the made-up signal, so there is nothing to time."
+        )
     walls_s, cpus_s = zip(*times_s, strict=True)
     load_percent = 100 * statistics.mean(cpus_s) / REPORT_S
     return Cost(engine, 1e3 * statistics.median(walls_s), load_percent, start_s, heap.resident_mb())
@@ -100,14 +110,22 @@ def _measure(path: Path, engine: str, rate_hz: float, minute: Floats) -> Cost:
 
 def _healthy_minute(bundle: Bundle, rate_hz: float) -> Floats:
     """Noise with the baseline's spectrum. White noise would be `too_quiet`, and never reach the engine."""
-    count, length = len(bundle.channels), round(REPORT_S * rate_hz)
+    count = len(bundle.channels)
+    length = round(REPORT_S * rate_hz)
     spectrum = np.fft.rfft(np.random.default_rng(0).standard_normal((count, length)))
     at_hz = np.fft.rfftfreq(length, 1 / rate_hz)
-    logs = np.array([np.interp(at_hz, bundle.spectrum.grid_hz, each) for each in bundle.baseline.reference[:count]])
+    logs = np.array(
+        [
+            np.interp(at_hz, bundle.spectrum.grid_hz, each)
+            for each in bundle.baseline.reference[:count]
+        ]
+    )
     outside = (at_hz < bundle.spectrum.low_hz) | (at_hz > bundle.spectrum.high_hz)
     for band in bundle.baseline.other_bands:
         own = outside & (band.spectrum.low_hz <= at_hz) & (at_hz <= band.spectrum.grid_hz[-1])
-        logs[:, own] = [np.interp(at_hz[own], band.spectrum.grid_hz, each) for each in band.reference[:count]]
+        logs[:, own] = [
+            np.interp(at_hz[own], band.spectrum.grid_hz, each) for each in band.reference[:count]
+        ]
     spectrum *= np.exp(logs / 2)
     level = np.sqrt(np.exp(bundle.sensor.usual_floor) * rate_hz / 2)
     samples: Floats = np.fft.irfft(spectrum, length).T * level + bundle.sensor.offset

@@ -48,7 +48,13 @@ class _DoubtError(Exception):
 
 def check_node(config: Config) -> Iterator[CheckResult]:
     checks = _Checks(config)
-    parts: list[Callable[[], str]] = [checks.config, checks.sensor, checks.model, checks.broker, checks.clock]
+    parts: list[Callable[[], str]] = [
+        checks.config,
+        checks.sensor,
+        checks.model,
+        checks.broker,
+        checks.clock,
+    ]
     if config.temperature_file:
         parts.insert(2, checks.temperature)
     causes: set[str] = set()
@@ -59,7 +65,9 @@ def check_node(config: Config) -> Iterator[CheckResult]:
             yield CheckResult(part.__name__, "warn", str(doubt))
         except (InputError, OSError) as error:
             yield CheckResult(
-                part.__name__, "FAIL", "Not tried, for the cause above." if str(error) in causes else str(error)
+                part.__name__,
+                "FAIL",
+                "Not tried, for the cause above." if str(error) in causes else str(error),
             )
             causes.add(str(error))
 
@@ -70,7 +78,8 @@ class _Checks:
         self._hub_ahead_s: float | None = None
 
     def config(self) -> str:
-        config, folder = self._config, self._config.state_folder
+        config = self._config
+        folder = self._config.state_folder
         self._refuse_running_node()
         with tempfile.TemporaryFile(dir=folder) as trial:
             trial.write(b"0")
@@ -78,14 +87,20 @@ class _Checks:
             read_public_key(config.site_key.read_bytes())
         free_mb = shutil.disk_usage(folder).free / 1e6
         if free_mb < config.outbox_mb:
-            raise _DoubtError(f"{folder} has {free_mb:.0f} MB free; the outbox may need {config.outbox_mb:g}.")
+            raise _DoubtError(
+                f"{folder} has {free_mb:.0f} MB free; the outbox may need {config.outbox_mb:g}."
+            )
         if config.site_key is None:
-            raise _DoubtError("There is no `site_key`, so every flash will be refused. `spanwatch enroll` writes one.")
+            raise _DoubtError(
+                "There is no `site_key`, so every flash will be refused. `spanwatch enroll` writes one."
+            )
         return f"Node {config.id} of site {config.site}; {free_mb:.0f} MB free in {folder}."
 
     def sensor(self) -> str:
         self._refuse_running_node()
-        pieces, times, temperature_c = [], [], None
+        pieces = []
+        times = []
+        temperature_c = None
         with closing(open_source(replace(self._config, temperature_file=None))) as source:
             while (block := source.read()) is not None and not source.fault:
                 if len(block.samples):
@@ -93,24 +108,37 @@ class _Checks:
                     times.append(time.monotonic())
                     temperature_c = block.temperature_c
                 heard_enough = sum(map(len, pieces)) >= 2 * LISTEN_S * block.rate_hz
-                if times and (heard_enough or times[-1] - times[0] >= LISTEN_S) and np.isfinite(pieces[-1]).any():
+                if (
+                    times
+                    and (heard_enough or times[-1] - times[0] >= LISTEN_S)
+                    and np.isfinite(pieces[-1]).any()
+                ):
                     break
         if source.fault:
             raise InputError(f"{source.fault} Check the sensor, its cable and its settings.")
-        samples, layout = np.concatenate(pieces), source.layout
+        samples = np.concatenate(pieces)
+        layout = source.layout
         usable = samples[np.isfinite(samples).all(axis=1)]
         if len(usable) < 0.9 * len(samples):
-            raise InputError(f"Only {len(usable)} of {len(samples)} samples were usable. Check the baud and channels.")
+            raise InputError(
+                f"Only {len(usable)} of {len(samples)} samples were usable. Check the baud and channels."
+            )
         names = layout.channels or [f"column {column + 1}" for column in range(layout.count)]
-        if flat := [name for name, spread in zip(names, np.ptp(usable, axis=0), strict=True) if spread == 0]:
+        if flat := [
+            name for name, spread in zip(names, np.ptp(usable, axis=0), strict=True) if spread == 0
+        ]:
             raise InputError(f"The signal on {', '.join(flat)} never changes. Check its wiring.")
         rate = f"{layout.rate_hz:g} Hz"
         if source.live and times[-1] - times[0] >= LISTEN_S:
             measured_hz = sum(map(len, pieces[1:])) / (times[-1] - times[0])
             rate = f"about {measured_hz:.0f} Hz"
             if abs(measured_hz / layout.rate_hz - 1) > 0.1:
-                raise InputError(f"Samples come at {rate}, but `rate` is {layout.rate_hz:g}. Correct one of them.")
-        levels = ", ".join(f"{rms:.2g} on {name}" for name, rms in zip(names, usable.std(axis=0), strict=True))
+                raise InputError(
+                    f"Samples come at {rate}, but `rate` is {layout.rate_hz:g}. Correct one of them."
+                )
+        levels = ", ".join(
+            f"{rms:.2g} on {name}" for name, rms in zip(names, usable.std(axis=0), strict=True)
+        )
         heard = f"{layout.name} gives {rate}; RMS in m/s²: {levels}."
         heard += f" It also measures {', '.join(layout.others)}." * bool(layout.others)
         if source.live and layout.count >= 3:
@@ -130,13 +158,16 @@ class _Checks:
         if models.alerts:
             raise InputError(models.alerts[-1].message)
         if model is None:
-            raise _DoubtError("There is none yet, so nothing is scored. Send one with `spanwatch flash`.")
+            raise _DoubtError(
+                "There is none yet, so nothing is scored. Send one with `spanwatch flash`."
+            )
         return f"{model.bundle.model_id} fits the source, and passes its self-test on {model.engine.name}."
 
     def broker(self) -> str:
         """Sends an empty batch, which the hub answers like any other."""
         self._refuse_running_node()
-        config, broker = self._config, self._config.open_broker()
+        config = self._config
+        broker = self._config.open_broker()
         answers: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         probe = encode_batch(to_json(Run(secrets.token_hex(8), 0, "0", "0")), [])
         link = Link(
@@ -158,7 +189,9 @@ class _Checks:
                     f"{broker.url} admits the node, but no hub answers. Check that `spanwatch hub` runs on this "
                     f"broker, that its site is named {config.site}, and that the node is not revoked."
                 )
-            raise InputError(link.problem or f"{broker.url} does not answer. Check the address and any firewall.")
+            raise InputError(
+                link.problem or f"{broker.url} does not answer. Check the address and any firewall."
+            )
         finally:
             link.stop()
 
@@ -169,22 +202,34 @@ class _Checks:
         if alert := clock.behind(memo.last_time, moment):
             raise InputError(f"{alert.message} {advice}")
         if self._hub_ahead_s is not None and abs(self._hub_ahead_s) > clock.JUMP_S:
-            raise InputError(f"The clock differs from the hub's by {-self._hub_ahead_s:+.0f} s. {advice}")
+            raise InputError(
+                f"The clock differs from the hub's by {-self._hub_ahead_s:+.0f} s. {advice}"
+            )
         if not clock.is_synchronised():
-            raise _DoubtError(f"It says {clock.spell(moment.time)}, but is not synchronised. {advice}")
+            raise _DoubtError(
+                f"It says {clock.spell(moment.time)}, but is not synchronised. {advice}"
+            )
         return f"{clock.spell(moment.time)}, synchronised."
 
     def _check_gravity(self, samples: Floats, heard: str) -> None:
         """A sensor at rest measures 1 g, which shows a wrong unit or scale that the spectra would hide."""
-        config, mean_g = self._config, float(np.linalg.norm(samples.mean(axis=0))) / GRAVITY
+        config = self._config
+        mean_g = float(np.linalg.norm(samples.mean(axis=0))) / GRAVITY
         found = f"{heard} The mean acceleration is {mean_g:.3g} g, but gravity is 1 g."
         if config.iio or config.adxl355 or config.epson:
             if abs(mean_g - 1) > GRAVITY_TOLERANCE:
-                raise InputError(f"{found} Check the sensor's supply, its driver's scale, and that no high-pass is on.")
+                raise InputError(
+                    f"{found} Check the sensor's supply, its driver's scale, and that no high-pass is on."
+                )
             return
         # Lines may come from several sensors, each with its own 1 g, or from ones that pass no constant.
         has_constant = mean_g * GRAVITY > 3 * np.linalg.norm(samples.std(axis=0))
-        if has_constant and not 1 - GRAVITY_TOLERANCE <= mean_g <= (1 + GRAVITY_TOLERANCE) * samples.shape[1] ** 0.5:
+        if (
+            has_constant
+            and not 1 - GRAVITY_TOLERANCE
+            <= mean_g
+            <= (1 + GRAVITY_TOLERANCE) * samples.shape[1] ** 0.5
+        ):
             raise _DoubtError(f"{found} Check `unit`.")
 
     def _refuse_running_node(self) -> None:
@@ -192,4 +237,6 @@ class _Checks:
             with holding(self._config.state_folder):
                 pass
         except LockedError as error:
-            raise InputError("The node is running, and holds its sensor and account. Stop it first.") from error
+            raise InputError(
+                "The node is running, and holds its sensor and account. Stop it first."
+            ) from error

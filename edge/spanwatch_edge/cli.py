@@ -22,13 +22,20 @@ def main() -> None:
     except SpanwatchError as error:
         parser.exit(2 if isinstance(error, InputError) else 1, f"Error: {error}\n")
     except OSError as error:
-        parser.exit(2, f"Error: {error.filename}: {error.strerror}\n" if error.filename else f"Error: {error}\n")
+        parser.exit(
+            2,
+            f"Error: {error.filename}: {error.strerror}\n"
+            if error.filename
+            else f"Error: {error}\n",
+        )
     except KeyboardInterrupt:
         sys.exit(130)
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="spanwatch-node", description="Watches one sensor and reports to the hub.")
+    parser = argparse.ArgumentParser(
+        prog="spanwatch-node", description="Watches one sensor and reports to the hub."
+    )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     run = commands.add_parser("run", help="score the sensor's signal, and report to the hub")
@@ -38,7 +45,9 @@ def _parser() -> argparse.ArgumentParser:
     add_flags(check)
     check.add_argument("--json", action="store_true", help="print the findings as JSON")
     check.set_defaults(job=_check)
-    bench = commands.add_parser("bench", help="measure each engine's time, load and memory on this device")
+    bench = commands.add_parser(
+        "bench", help="measure each engine's time, load and memory on this device"
+    )
     add_flags(bench, ("model", "state", "engine", "rate"))
     bench.add_argument("--json", action="store_true", help="print the figures as JSON")
     bench.set_defaults(job=_bench)
@@ -73,7 +82,17 @@ def _bench(config: Config, flags: argparse.Namespace) -> int:
     path = flags.model or bench.model_file(config)
     costs = list(bench.bench(path, config.engine, config.rate))
     if flags.json:
-        print(json.dumps({"device": bench.device_name(), "engines": list(map(dataclasses.asdict, costs))}, indent=2))
+        print(
+            json.dumps(
+                {"device": bench.device_name(), "engines": list(map(dataclasses.asdict, costs))},
+                indent=2,
+            )
+        )
     else:
-        print(f"{path} on {bench.device_name()}", bench.HEADING, *map(bench.table_row, costs), sep="\n")
+        print(
+            f"{path} on {bench.device_name()}",
+            bench.HEADING,
+            *map(bench.table_row, costs),
+            sep="\n",
+        )
     return int(all(cost.problem for cost in costs))

@@ -31,7 +31,10 @@ def now() -> Moment:
 
 def is_synchronised() -> bool:
     """Whether the kernel says that NTP or GPS disciplines the clock."""
-    return _libc is not None and _libc.ntp_adjtime(ctypes.create_string_buffer(512)) not in (-1, _TIME_ERROR)
+    return _libc is not None and _libc.ntp_adjtime(ctypes.create_string_buffer(512)) not in (
+        -1,
+        _TIME_ERROR,
+    )
 
 
 def boot_id() -> str:
@@ -51,7 +54,8 @@ class ClockWatcher:
 
     def check(self) -> Alert | None:
         """Read the clock. An alert, if it has jumped since the last reading."""
-        before, self.moment = self.moment, now()
+        before = self.moment
+        self.moment = now()
         return _jump_between(before, self.moment)
 
 

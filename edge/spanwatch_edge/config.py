@@ -37,48 +37,78 @@ class Config:
     site: str = _key(DEFAULT_SITE, str, "the site's name in topics")
     broker: str = _key("mqtt://127.0.0.1:1883", str, "mqtts://HOST:PORT, or mqtt:// on loopback")
     ca: Path | None = _key(None, Path, "the certificate that the broker's must be signed with")
-    password_file: Path | None = _key(None, Path, "file of mode 0600 with the broker password; the account is the id")
+    password_file: Path | None = _key(
+        None, Path, "file of mode 0600 with the broker password; the account is the id"
+    )
     allow_plaintext: bool = _key(False, bool, "allow mqtt:// off loopback, as inside a VPN")
-    site_key: Path | None = _key(None, Path, "the site's signing.pub; without it every flash is refused")
+    site_key: Path | None = _key(
+        None, Path, "the site's signing.pub; without it every flash is refused"
+    )
     state: Path | None = _key(None, Path, "folder for the outbox and flashed models")
     outbox_mb: float = _key(100.0, float, "size at which the outbox starts to thin old reports")
     model: Path | None = _key(None, Path, "bundle to run until one is flashed")
     engine: str = _key("auto", str, "auto, litert, onnxruntime or numpy")
-    adxl355: str | None = _key(None, str, "source: an ADXL355 on this SPI device, such as /dev/spidev0.0")
+    adxl355: str | None = _key(
+        None, str, "source: an ADXL355 on this SPI device, such as /dev/spidev0.0"
+    )
     epson: str | None = _key(None, str, "source: an Epson M-A352 on this serial port")
-    iio: str | None = _key(None, str, "source: the Linux IIO accelerometer of this name, or iio:deviceN")
+    iio: str | None = _key(
+        None, str, "source: the Linux IIO accelerometer of this name, or iio:deviceN"
+    )
     iio_trigger: str | None = _key(None, str, "the IIO trigger that paces it, if not its own")
-    replay: Path | None = _key(None, Path, "source: a .npy array, or what `spanwatch convert` wrote")
-    keep_dates: bool = _key(False, bool, "date a replay's reports as they were recorded, and not as of now")
+    replay: Path | None = _key(
+        None, Path, "source: a .npy array, or what `spanwatch convert` wrote"
+    )
+    keep_dates: bool = _key(
+        False, bool, "date a replay's reports as they were recorded, and not as of now"
+    )
     speed: float = _key(1.0, float, "pace of a replay: 1 is real time, 0 is flat out")
-    command: str | None = _key(None, str, "source: a command that prints a line of numbers for each sample")
+    command: str | None = _key(
+        None, str, "source: a command that prints a line of numbers for each sample"
+    )
     serial: str | None = _key(None, str, "source: a serial port that sends such lines")
-    baud: int | None = _key(None, int, "speed of the serial port: 115200 unless set, or 460800 for `epson`")
+    baud: int | None = _key(
+        None, int, "speed of the serial port: 115200 unless set, or 460800 for `epson`"
+    )
     stdin: bool = _key(False, bool, "source: such lines on standard input")
     rate: float | None = _key(None, float, "nominal sample rate in Hz")
     unit: str | None = _key(None, str, "unit of the samples: g, mg, m/s2, ...")
     channels: list[str] | None = _key(
         None, _names, "names of the source's columns, comma-separated; `temperature` is °C"
     )
-    temperature_file: Path | None = _key(None, Path, "file that holds the temperature, such as 1-Wire's or hwmon's")
-    peak_limit: float | None = _key(None, float, "m/s² that is a shock by itself; by default from the model's baseline")
-    sample_mb_per_day: float = _key(1.0, float, "uplink for the sparse sample that extends a baseline; 0 sends none")
+    temperature_file: Path | None = _key(
+        None, Path, "file that holds the temperature, such as 1-Wire's or hwmon's"
+    )
+    peak_limit: float | None = _key(
+        None, float, "m/s² that is a shock by itself; by default from the model's baseline"
+    )
+    sample_mb_per_day: float = _key(
+        1.0, float, "uplink for the sparse sample that extends a baseline; 0 sends none"
+    )
     stall_s: float = _key(10.0, float, "seconds without a sample that make a sensor fault")
 
     @property
     def state_folder(self) -> Path:
         if self.state is None:
-            raise InputError("The node needs a folder for its outbox. Set `state` in the config, or pass --state.")
+            raise InputError(
+                "The node needs a folder for its outbox. Set `state` in the config, or pass --state."
+            )
         return self.state
 
     def open_broker(self) -> Broker:
         password = None
         if self.password_file:
             if os.name == "posix" and self.password_file.stat().st_mode & 0o077:
-                raise InputError(f"Other users can read {self.password_file}. Run: chmod 600 {self.password_file}")
+                raise InputError(
+                    f"Other users can read {self.password_file}. Run: chmod 600 {self.password_file}"
+                )
             password = self.password_file.read_text(errors="replace").strip()
         return broker_at(
-            self.broker, ca=self.ca, username=self.id, password=password, allow_plaintext=self.allow_plaintext
+            self.broker,
+            ca=self.ca,
+            username=self.id,
+            password=password,
+            allow_plaintext=self.allow_plaintext,
         )
 
 
@@ -89,7 +119,8 @@ def add_flags(parser: argparse.ArgumentParser, shown: Collection[str] = _KEYS) -
     """Every key is taken, but the help lists only those that are `shown`."""
     parser.add_argument("--config", type=Path, help="node.toml; flags override its keys")
     for name, key in _KEYS.items():
-        parse, meaning = key.metadata["parse"], key.metadata["help"]
+        parse = key.metadata["parse"]
+        meaning = key.metadata["help"]
         how = {"action": "store_true"} if parse is bool else {"type": parse}
         meaning += f" (default: {key.default})" if key.default else ""
         meaning = meaning if name in shown else argparse.SUPPRESS
@@ -126,7 +157,9 @@ def _read(path: Path) -> dict[str, Any]:
     for spelling, value in table.items():
         name = spelling.replace("-", "_")
         if isinstance(value, dict):
-            raise InputError(f"{path} has the section [{spelling}], but its keys take none. Delete that line.")
+            raise InputError(
+                f"{path} has the section [{spelling}], but its keys take none. Delete that line."
+            )
         if name not in _KEYS:
             nearest = difflib.get_close_matches(name, _KEYS, 1, 0)[0]
             raise InputError(f"{path} has the unknown key `{spelling}`. Did you mean `{nearest}`?")
@@ -156,7 +189,12 @@ def _validate_node(config: Config, path: Path | None) -> None:
 
 
 def _validate_values(config: Config) -> None:
-    limits = {"rate": (1, 20_000), "speed": (0, math.inf), "outbox_mb": (0.05, 1e6), "stall_s": (0.1, 3600)}
+    limits = {
+        "rate": (1, 20_000),
+        "speed": (0, math.inf),
+        "outbox_mb": (0.05, 1e6),
+        "stall_s": (0.1, 3600),
+    }
     for name, (low, high) in (
         limits | {"baud": (50, 2e7), "peak_limit": (1e-6, 1e4), "sample_mb_per_day": (0, 100)}
     ).items():
@@ -164,7 +202,11 @@ def _validate_values(config: Config) -> None:
         if value is not None and not low <= value <= high:
             raise InputError(f"`{name}` is {value}; it must lie between {low:g} and {high:g}.")
     names = config.channels
-    if names is not None and (not names or not all(names) or len({name.casefold() for name in names}) < len(names)):
+    if names is not None and (
+        not names or not all(names) or len({name.casefold() for name in names}) < len(names)
+    ):
         raise InputError(f"`channels` is {names}; give each column a name of its own.")
     if names is not None and [name.casefold() for name in names] == ["temperature"]:
-        raise InputError("`channels` names only a temperature. Name the columns of acceleration too.")
+        raise InputError(
+            "`channels` names only a temperature. Name the columns of acceleration too."
+        )

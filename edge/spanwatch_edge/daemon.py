@@ -49,7 +49,11 @@ def run_node(config: Config) -> None:
         sender = _start("uplink", uplink.serve, stops.append)
         _start("updater", updater.serve, stops.append)
         facts = uplink.facts
-        running = f"model {facts.model_id} on {facts.engine}" if facts.model_id else "no model, waiting for a flash"
+        running = (
+            f"model {facts.model_id} on {facts.engine}"
+            if facts.model_id
+            else "no model, waiting for a flash"
+        )
         log.info("Node %s is running, with %s.", config.id, running)
         watchdog.ready()
         try:
@@ -73,12 +77,17 @@ def holding(folder: Path) -> Iterator[None]:
     with ExitStack() as stack:
         with suppress(OSError):  # A card that has turned read-only must not stop the monitoring.
             stack.enter_context(
-                locked(folder / ".lock", f"Another node is running on {folder}. Give each its own --state.")
+                locked(
+                    folder / ".lock",
+                    f"Another node is running on {folder}. Give each its own --state.",
+                )
             )
         yield
 
 
-def _start(name: str, job: Callable[[], None], on_error: Callable[[BaseException], None]) -> threading.Thread:
+def _start(
+    name: str, job: Callable[[], None], on_error: Callable[[BaseException], None]
+) -> threading.Thread:
     """A thread whose death stops the node, for the service manager to restart, so that none runs on half-dead."""
 
     def guarded() -> None:

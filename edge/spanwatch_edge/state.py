@@ -8,7 +8,14 @@ from typing import TypeVar
 
 from spanwatch_shared.atomic import write_atomically
 from spanwatch_shared.errors import InputError
-from spanwatch_shared.protocol.messages import Alert, NewerFormatError, Run, Severity, decode, encode
+from spanwatch_shared.protocol.messages import (
+    Alert,
+    NewerFormatError,
+    Run,
+    Severity,
+    decode,
+    encode,
+)
 
 T = TypeVar("T")
 
@@ -39,18 +46,25 @@ class StateStore:
         self._due = 0.0
         self._failing = False
 
-    def save(self, *, alarmed: bool, doubtful_minutes: int, last_time: float, at_once: bool = False) -> Alert | None:
+    def save(
+        self, *, alarmed: bool, doubtful_minutes: int, last_time: float, at_once: bool = False
+    ) -> Alert | None:
         """It spares the SD card by writing hourly, unless the alarm has changed. An alert, if that starts to fail."""
         if not at_once and time.monotonic() < self._due and alarmed == self.state.alarmed:
             return None
-        self.state = replace(self.state, alarmed=alarmed, doubtful_minutes=doubtful_minutes, last_time=last_time)
+        self.state = replace(
+            self.state, alarmed=alarmed, doubtful_minutes=doubtful_minutes, last_time=last_time
+        )
         try:
             write_atomically(self._path, encode(self.state))
         except OSError as error:
-            was_failing, self._failing, self._due = self._failing, True, time.monotonic() + _RETRY_S
+            was_failing = self._failing
+            self._failing = True
+            self._due = time.monotonic() + _RETRY_S
             message = f"{STATE_FILE} cannot be written ({error.strerror})."
             return None if was_failing else Alert("disk", Severity.WARNING, message)
-        self._failing, self._due = False, time.monotonic() + SAVE_EVERY_S
+        self._failing = False
+        self._due = time.monotonic() + SAVE_EVERY_S
         return None
 
 

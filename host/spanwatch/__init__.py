@@ -15,10 +15,21 @@ if TYPE_CHECKING:
     from spanwatch._model import Model, load
     from spanwatch._modes import Modes, identify_modes
     from spanwatch._reading import Recordings, read
-    from spanwatch_host.forecast.one_step import forecast_condition as forecast
+    from spanwatch_host.forecast.answers.one_step import forecast_condition as forecast
     from spanwatch_shared.errors import InputError
 
-__all__ = ["InputError", "Model", "Modes", "Recordings", "fit", "forecast", "identify_modes", "load", "prune", "read"]
+__all__ = [
+    "InputError",
+    "Model",
+    "Modes",
+    "Recordings",
+    "fit",
+    "forecast",
+    "identify_modes",
+    "load",
+    "prune",
+    "read",
+]
 
 _HOMES = {
     "InputError": "spanwatch_shared.errors:InputError",
@@ -26,7 +37,7 @@ _HOMES = {
     "Modes": "spanwatch._modes:Modes",
     "Recordings": "spanwatch._reading:Recordings",
     "fit": "spanwatch._fitting:fit",
-    "forecast": "spanwatch_host.forecast.one_step:forecast_condition",
+    "forecast": "spanwatch_host.forecast.answers.one_step:forecast_condition",
     "identify_modes": "spanwatch._modes:identify_modes",
     "load": "spanwatch._model:load",
     "prune": "spanwatch._fitting:prune",

@@ -13,8 +13,8 @@ from spanwatch_host.building.pipeline import build, prune_bundle
 from spanwatch_host.building.plan import Plan
 from spanwatch_host.networks.pruning.own_models import prune_model
 from spanwatch_host.networks.pruning.settings import Pruning, fine_tuning_for
-from spanwatch_host.progress import Progress, silent
 from spanwatch_host.recordings.streams import for_model
+from spanwatch_host.running.progress import Progress, silent
 from spanwatch_shared.bundle.rule import Frost
 from spanwatch_shared.errors import InputError
 
@@ -60,7 +60,9 @@ def fit(
     aim = _given(size=size, max_bytes=max_bytes)
     pruning = replace(plan.pruning or Pruning(), **aim) if aim else plan.pruning
     training = replace(plan.training, network=os.fspath(network)) if network else plan.training
-    plan = replace(plan, features=choice, training=training, pruning=pruning, **_given(decision_s=decision_s))
+    plan = replace(
+        plan, features=choice, training=training, pruning=pruning, **_given(decision_s=decision_s)
+    )
     return Model(build(read(healthy, **reading), plan, _generator(seed), progress))
 
 
@@ -93,12 +95,22 @@ def prune(
     rng = _generator(seed)
     if not isinstance(model, Model):
         if reading:
-            raise InputError(f"A Keras model takes its inputs as they are, so `{min(reading)}` has no use.")
+            raise InputError(
+                f"A Keras model takes its inputs as they are, so `{min(reading)}` has no use."
+            )
         return prune_model(
-            model, healthy, size=size, max_bytes=max_bytes, fine_tune=fine_tune, seed=seed, progress=progress
+            model,
+            healthy,
+            size=size,
+            max_bytes=max_bytes,
+            fine_tune=fine_tune,
+            seed=seed,
+            progress=progress,
         )
     settings = Pruning(size=size, max_bytes=max_bytes, fine_tuning=fine_tuning_for(fine_tune))
-    recordings = for_model(read(healthy, **reading), model.bundle, mapped=bool(reading.get("channels")))
+    recordings = for_model(
+        read(healthy, **reading), model.bundle, mapped=bool(reading.get("channels"))
+    )
     return Model(prune_bundle(model.bundle, recordings, settings, rng, progress))
 
 

@@ -12,9 +12,9 @@ from spanwatch._reading import read
 from spanwatch_host.building.summary import in_words, summarise
 from spanwatch_host.evaluation import scores
 from spanwatch_host.evaluation.verdicts import Verdicts
-from spanwatch_host.progress import Progress, silent
 from spanwatch_host.recordings import Recording
 from spanwatch_host.recordings.streams import for_model
+from spanwatch_host.running.progress import Progress, silent
 from spanwatch_shared.atomic import write_atomically
 from spanwatch_shared.blocks import Block
 from spanwatch_shared.bundle import Bundle, load_bundle, save_bundle
@@ -50,9 +50,17 @@ class Model:
         """The modes that it tracks: frequency in Hz, damping as a ratio, and the shape at each channel."""
         import pandas as pd
 
-        modes, channels = self.bundle.baseline.modes, self.bundle.channels
-        rows = [(mode.frequency_hz, mode.damping, *(mode.shape or [None] * len(channels))) for mode in modes]
-        return pd.DataFrame(rows, pd.RangeIndex(1, len(modes) + 1, name="mode"), ["frequency_hz", "damping", *channels])
+        modes = self.bundle.baseline.modes
+        channels = self.bundle.channels
+        rows = [
+            (mode.frequency_hz, mode.damping, *(mode.shape or [None] * len(channels)))
+            for mode in modes
+        ]
+        return pd.DataFrame(
+            rows,
+            pd.RangeIndex(1, len(modes) + 1, name="mode"),
+            ["frequency_hz", "damping", *channels],
+        )
 
     @property
     def detects(self) -> "pd.DataFrame | None":
@@ -68,10 +76,14 @@ class Model:
 
         if (detects := self.summary["detects"]) is None:
             return None
-        table = pd.json_normalize([{"frequency_hz": None, **detects["even"]}, *detects["modes"]], sep="_")
+        table = pd.json_normalize(
+            [{"frequency_hz": None, **detects["even"]}, *detects["modes"]], sep="_"
+        )
         return table.astype(float).set_axis(pd.Index(["even", *range(1, len(table))], name="mode"))
 
-    def score(self, data: Any, *, engine: str = "auto", progress: Progress = silent, **reading: Any) -> "pd.DataFrame":
+    def score(
+        self, data: Any, *, engine: str = "auto", progress: Progress = silent, **reading: Any
+    ) -> "pd.DataFrame":
         """A row for each minute, with the columns of `spanwatch score`. A score of 1 is `watch`, and 2 is `alarm`.
 
         Levels are in m/s². `attrs["verdicts"]` lists a verdict for each day or file.
@@ -81,11 +93,20 @@ class Model:
         """
         import pandas as pd
 
-        verdicts, recordings = Verdicts(), self._recordings(data, reading)
-        header, *rows = scores.score_rows(self._scored(recordings, verdicts, engine, progress), self.bundle)
+        verdicts = Verdicts()
+        recordings = self._recordings(data, reading)
+        header, *rows = scores.score_rows(
+            self._scored(recordings, verdicts, engine, progress), self.bundle
+        )
         table = pd.DataFrame(rows, columns=header)
         table["time"] = pd.to_datetime(table["time"], format="ISO8601", utc=True)
-        table = table.astype({name: float for name, kind in table.dtypes.items() if pd.api.types.is_object_dtype(kind)})
+        table = table.astype(
+            {
+                name: float
+                for name, kind in table.dtypes.items()
+                if pd.api.types.is_object_dtype(kind)
+            }
+        )
         table.attrs["verdicts"] = verdicts.records
         return table
 
@@ -103,10 +124,15 @@ class Model:
 
         >>> model.write_scores("2026/", "scores.csv", report="scores.html").records
         """
-        verdicts, recordings = Verdicts(), self._recordings(data, reading)
+        verdicts = Verdicts()
+        recordings = self._recordings(data, reading)
         if Path(path).resolve() in {Path(each.name).resolve() for each in recordings}:
-            raise InputError(f"`path` is {path}, one of the recordings, which would be lost. Write to another file.")
-        scores.write_scores(self._scored(recordings, verdicts, engine, progress), self.bundle, Path(path))
+            raise InputError(
+                f"`path` is {path}, one of the recordings, which would be lost. Write to another file."
+            )
+        scores.write_scores(
+            self._scored(recordings, verdicts, engine, progress), self.bundle, Path(path)
+        )
         if report:
             from spanwatch_host.evaluation.score_report import render_scores
 
@@ -136,19 +162,28 @@ class Model:
         sets = (self._recordings(healthy, reading), self._recordings(damaged, reading))
         evaluation = evaluate(self.bundle, *sets, open_engine(self.bundle, engine), progress)
         if report:
-            from spanwatch_host.evaluation.report import render_report
+            from spanwatch_host.evaluation.evaluation_report import render_report
 
             write_atomically(Path(report), render_report(self.bundle, evaluation))
         figures = evaluation.figures
         row = {"auc": figures["auc"]}
-        row |= {name: figures["deployed"][name] for name in ("f1", "detection_rate", "false_alarm_rate")}
+        row |= {
+            name: figures["deployed"][name] for name in ("f1", "detection_rate", "false_alarm_rate")
+        }
         row |= {f"{side}_in_alarm": share for side, share in figures["alarm_share"].items()}
-        table = pd.DataFrame([row | {name: figures[name] for name in ("false_alarms_per_day", "alarm_delay_s")}])
+        table = pd.DataFrame(
+            [row | {name: figures[name] for name in ("false_alarms_per_day", "alarm_delay_s")}]
+        )
         table.attrs.update(figures.items())
         return table
 
     def stream(
-        self, chunks: Iterable[Any], *, rate_hz: float | None = None, unit: str = "m/s2", engine: str = "auto"
+        self,
+        chunks: Iterable[Any],
+        *,
+        rate_hz: float | None = None,
+        unit: str = "m/s2",
+        engine: str = "auto",
     ) -> Iterator[Report]:
         """A report for each minute of live signal, as soon as its last sample has come.
 
@@ -158,11 +193,14 @@ class Model:
         >>> for report in model.stream(logger.chunks(), rate_hz=200, unit="g"):
         ...     print(report.state, report.score, report.reason)
         """
-        rate_hz, factor = self.bundle.rate_hz if rate_hz is None else rate_hz, metres_per_s2(unit)
+        rate_hz = self.bundle.rate_hz if rate_hz is None else rate_hz
+        factor = metres_per_s2(unit)
         self.bundle.columns_for(None, len(self.bundle.channels), rate_hz, "The stream")
         detector = Detector(self.bundle, open_engine(self.bundle, engine))
         blocks = (
-            chunk if isinstance(chunk, Block) else Block(np.c_[np.asarray(chunk, dtype=float)] * factor, rate_hz)
+            chunk
+            if isinstance(chunk, Block)
+            else Block(np.c_[np.asarray(chunk, dtype=float)] * factor, rate_hz)
             for chunk in ([chunks] if hasattr(chunks, "shape") else chunks)
         )
         return (report for block in blocks for report in detector.feed(block))
@@ -196,7 +234,9 @@ class Model:
     def _scored(
         self, recordings: list[Recording], verdicts: Verdicts, engine: str, progress: Progress
     ) -> Iterator[scores.Scored]:
-        return verdicts.collect(scores.score(self.bundle, recordings, open_engine(self.bundle, engine), progress))
+        return verdicts.collect(
+            scores.score(self.bundle, recordings, open_engine(self.bundle, engine), progress)
+        )
 
 
 def load(path: FilePath) -> Model:

@@ -8,7 +8,7 @@ from spanwatch._reading import read
 from spanwatch_host.modal.analysis import ModalAnalysis, analyse_modes
 from spanwatch_host.modal.export import write_modes
 from spanwatch_host.modal.positions import Positions
-from spanwatch_host.modal.wording import findings
+from spanwatch_host.modal.sentences import findings
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -45,11 +45,16 @@ class Modes:
         return "\n".join([repr(self.to_frame()), *map(": ".join, findings(self.analysis))])
 
     def _repr_html_(self) -> str:
-        lines = "".join(f"<p>{html.escape(name)}: {html.escape(text)}</p>" for name, text in findings(self.analysis))
+        lines = "".join(
+            f"<p>{html.escape(name)}: {html.escape(text)}</p>"
+            for name, text in findings(self.analysis)
+        )
         return self.to_frame().to_html() + lines
 
 
-def identify_modes(data: Any, *, against: Any = None, positions: Positions | None = None, **reading: Any) -> Modes:
+def identify_modes(
+    data: Any, *, against: Any = None, positions: Positions | None = None, **reading: Any
+) -> Modes:
     """Find a structure's frequencies, damping and shapes, with their scatter. There is no setting to choose.
 
     Args:
@@ -61,5 +66,11 @@ def identify_modes(data: Any, *, against: Any = None, positions: Positions | Non
         >>> sw.identify_modes("june/").to_frame()
         >>> sw.identify_modes("today/", against="june/", positions="sensors.csv").most_changed
     """
-    undated = {name: value for name, value in reading.items() if name not in ("start", "since", "until")}
-    return Modes(analyse_modes(read(data, **reading), () if against is None else read(against, **undated), positions))
+    undated = {
+        name: value for name, value in reading.items() if name not in ("start", "since", "until")
+    }
+    return Modes(
+        analyse_modes(
+            read(data, **reading), () if against is None else read(against, **undated), positions
+        )
+    )

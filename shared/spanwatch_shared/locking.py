@@ -15,7 +15,9 @@ class LockedError(InputError):
 @contextmanager
 def locked(path: Path, busy_message: str, *, wait_s: float = 0.0) -> Iterator[None]:
     """The lock is SQLite's, on an empty file. Raises `OSError` if the file cannot be made."""
-    if not path.exists():  # Closing any descriptor of the file would drop this process's own lock on it.
+    if (
+        not path.exists()
+    ):  # Closing any descriptor of the file would drop this process's own lock on it.
         path.touch(mode=0o600)
     with closing(sqlite3.connect(path, timeout=wait_s, isolation_level=None)) as lock:
         try:

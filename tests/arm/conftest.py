@@ -12,7 +12,9 @@ from tests.services import free_port
 @pytest.fixture(scope="session")
 def inside():
     if os.geteuid() != 0:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("ARM roots need root: sudo make test-arm")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(
+            "ARM roots need root: sudo make test-arm"
+        )
     with arm_namespace() as words:
         yield words
 

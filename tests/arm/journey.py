@@ -36,7 +36,9 @@ def start_until(site, words, line):
 def stop(node):
     """Only Docker passes a signal on to the node. A second process of the node's name is its trial of a flash."""
     outermost = psutil.Process(node.child.pid)
-    within = (each for each in outermost.children(recursive=True) if each.name() == "spanwatch-node")
+    within = (
+        each for each in outermost.children(recursive=True) if each.name() == "spanwatch-node"
+    )
     next(within, outermost).terminate()
     assert node.wait(PATIENCE_S) == 0
 
@@ -47,17 +49,28 @@ def take_a_flash(site, name, run_words, bundle):
     wait_for(lambda: site.node(name).get("online"), PATIENCE_S)
     (model := site.folder / "span.swm").write_bytes(bundle.encoded)
     assert (
-        "done" in spanwatch("flash", model, "--site", site.site.folder, "--node", name, "--timeout", PATIENCE_S).stdout
+        "done"
+        in spanwatch(
+            "flash", model, "--site", site.site.folder, "--node", name, "--timeout", PATIENCE_S
+        ).stdout
     )
     stop(node)
 
 
 def assert_verdicts_match_the_hosts(site, name, engine, bundle):
-    expected, stored = reports_of(bundle, recording(), engine=open_engine(bundle, engine)), site.reports(name)
+    expected, stored = (
+        reports_of(bundle, recording(), engine=open_engine(bundle, engine)),
+        site.reports(name),
+    )
     assert [report["state"] for report in stored] == [report.state for report in expected]
     # A waveform network follows the traffic, which is not the baseline's here.
-    assert stored[6]["state"] in {"healthy", "watch" if bundle.features.kind == "waveform" else "healthy"}
+    assert stored[6]["state"] in {
+        "healthy",
+        "watch" if bundle.features.kind == "waveform" else "healthy",
+    }
     assert stored[-1]["state"] == "alarm"
     scores = [float(report["score"]) for report in stored if report["score"]]
-    assert scores == pytest.approx([report.score for report in expected if report.score is not None], rel=0.005)
+    assert scores == pytest.approx(
+        [report.score for report in expected if report.score is not None], rel=0.005
+    )
     assert "damage" in [alert["kind"] for alert in site.api.get("/api/alerts", node=name)]

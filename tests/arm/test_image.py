@@ -18,29 +18,56 @@ def image(inside, tmp_path_factory):
     folder = tmp_path_factory.mktemp("image")
     root = new_root(folder / "root", "trixie", "arm64")
     project = project_with_wheels(folder / "project", "arm64", "3.13", "litert,onnx")
-    with closing(Docker(root, project) if has_docker_engine() else Buildah(root, project, inside)) as image:
+    with closing(
+        Docker(root, project) if has_docker_engine() else Buildah(root, project, inside)
+    ) as image:
         yield image
 
 
-def test_the_image_runs_unprivileged_on_a_pi_3s_instructions_with_no_workstation_library(image, tmp_path):
+def test_the_image_runs_unprivileged_on_a_pi_3s_instructions_with_no_workstation_library(
+    image, tmp_path
+):
     script = f"""
 import ctypes, importlib.util, os, platform
 print(platform.machine(), os.getuid(), ctypes.CDLL(None).getauxval({AT_HWCAP}) & {ATOMICS})
 print(*filter(importlib.util.find_spec, ["numpy", "scipy", "pandas", "tensorflow"]))
 """
     tmp_path.chmod(0o755)
-    assert run(*image.command(tmp_path, "python"), "-c", script).stdout.split() == ["aarch64", "10001", "0", "numpy"]
+    assert run(*image.command(tmp_path, "python"), "-c", script).stdout.split() == [
+        "aarch64",
+        "10001",
+        "0",
+        "numpy",
+    ]
 
 
 @pytest.mark.parametrize(
     "engine, network",
-    [("litert", "dense"), ("onnxruntime", "dense"), ("numpy", "dense"), ("litert", "lstm"), ("onnxruntime", "conv")],
+    [
+        ("litert", "dense"),
+        ("onnxruntime", "dense"),
+        ("numpy", "dense"),
+        ("litert", "lstm"),
+        ("onnxruntime", "conv"),
+    ],
 )
-def test_a_node_takes_a_flash_scores_as_the_host_does_and_raises_the_alert(image, site, tmp_path, engine, network):
-    name, bundle = f"{engine}-{network}", small_bundle() if network == "dense" else waveform_bundle(network)
+def test_a_node_takes_a_flash_scores_as_the_host_does_and_raises_the_alert(
+    image, site, tmp_path, engine, network
+):
+    name, bundle = (
+        f"{engine}-{network}",
+        small_bundle() if network == "dense" else waveform_bundle(network),
+    )
     journey.enroll(site, name, tmp_path)
     run("chown", "-R", "10001:10001", tmp_path)
-    words = [*image.command(tmp_path, "spanwatch-node"), "run", "--config", "node.toml", "--engine", engine]
+    words = [
+        *image.command(tmp_path, "spanwatch-node"),
+        "run",
+        "--config",
+        "node.toml",
+        "--engine",
+        engine,
+    ]
     journey.take_a_flash(site, name, words, bundle)
     node = site.own(Process(*words, "--speed", 0))
     assert node.wait(journey.PATIENCE_S) == 0

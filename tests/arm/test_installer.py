@@ -6,8 +6,12 @@ from tests.models import small_bundle
 from tests.services import free_port, wait_for
 
 
-def test_a_node_installed_offline_keeps_its_model_and_outbox_through_an_upgrade(inside, site, tmp_path):
-    root = new_root(tmp_path / "root", "bookworm", "armhf", "python3-cryptography python3-numpy systemd")
+def test_a_node_installed_offline_keeps_its_model_and_outbox_through_an_upgrade(
+    inside, site, tmp_path
+):
+    root = new_root(
+        tmp_path / "root", "bookworm", "armhf", "python3-cryptography python3-numpy systemd"
+    )
     project_with_wheels(root / "project", "armhf", "3.11")
     journey.enroll(site, "pi-2", root / "pi-2")
     journey.enroll(site, "other", root / "other")
@@ -22,10 +26,14 @@ def test_a_node_installed_offline_keeps_its_model_and_outbox_through_an_upgrade(
     cut_off = [*node_command, "run", "--speed", 0, "--broker", f"mqtts://127.0.0.1:{free_port()}"]
     journey.stop(journey.start_until(site, cut_off, "replay has ended"))
     assert site.reports("pi-2") == []
-    assert {path.stat().st_uid for path in (root / "var/lib/spanwatch-node").rglob("*")} == {password.st_uid}
+    assert {path.stat().st_uid for path in (root / "var/lib/spanwatch-node").rglob("*")} == {
+        password.st_uid
+    }
 
     (root / "private").mkdir(mode=0o700)
-    timing = run(*node_command[:-1], "sh", "-c", "cd /private && spanwatch-node bench --engine numpy").stdout
+    timing = run(
+        *node_command[:-1], "sh", "-c", "cd /private && spanwatch-node bench --engine numpy"
+    ).stdout
     assert "armv7l" in timing and " MB" in timing
 
     config = root / "etc/spanwatch-node/node.toml"
@@ -38,5 +46,7 @@ def test_a_node_installed_offline_keeps_its_model_and_outbox_through_an_upgrade(
     assert new != old and config.read_text() == edited
 
     journey.start_until(site, [*node_command, "run"], f"model {small_bundle().model_id} on numpy")
-    wait_for(lambda: len(site.reports("pi-2")) == len(journey.recording()) // 6000, journey.PATIENCE_S)
+    wait_for(
+        lambda: len(site.reports("pi-2")) == len(journey.recording()) // 6000, journey.PATIENCE_S
+    )
     journey.assert_verdicts_match_the_hosts(site, "pi-2", "numpy", small_bundle())

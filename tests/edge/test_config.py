@@ -16,7 +16,12 @@ def load(folder, text, *words):
 def test_flags_override_keys_and_paths_follow_the_file(tmp_path):
     text = '\ufeffid = "a"\r\nstate = "s"\nserial = "/dev/x"\nrate = 100\nchannels = "x, y"\noutbox-mb = 5'
     config = load(tmp_path, text, "--id", "b", "--stdin")
-    assert (config.id, config.state, config.serial, config.stdin) == ("b", tmp_path / "s", None, True)
+    assert (config.id, config.state, config.serial, config.stdin) == (
+        "b",
+        tmp_path / "s",
+        None,
+        True,
+    )
     assert (config.rate, config.channels, config.outbox_mb) == (100, ["x", "y"], 5)
 
 

@@ -79,7 +79,9 @@ def test_the_true_rate_of_an_adxl355_is_measured(adxl, monkeypatch):
     count, clock = rate.RateMeter.count, iter(np.arange(1, 10_000) / 123)
     monkeypatch.setattr(rate, "SETTLE_S", 1.0)
     monkeypatch.setattr(
-        rate.RateMeter, "count", lambda meter, n, _: count(meter, n, [next(clock) for _ in range(n)][-1])
+        rate.RateMeter,
+        "count",
+        lambda meter, n, _: count(meter, n, [next(clock) for _ in range(n)][-1]),
     )
     for _ in range(45):
         chip.measure(*range(90))
@@ -132,7 +134,10 @@ def test_an_epson_is_set_up_and_gives_its_samples_and_temperature():
 
 def test_another_epson_and_a_silent_port_are_faults_that_say_so():
     sensor, silent = FakeEpson(b"G366"), os.openpty()
-    for device, cause in ((sensor.device, "'G366', not an A352"), (os.ttyname(silent[1]), "answers at 460800 baud")):
+    for device, cause in (
+        (sensor.device, "'G366', not an A352"),
+        (os.ttyname(silent[1]), "answers at 460800 baud"),
+    ):
         source = open_source(Config(epson=device))
         source.read()
         assert cause in source.fault
@@ -141,14 +146,21 @@ def test_another_epson_and_a_silent_port_are_faults_that_say_so():
         os.close(descriptor)
 
 
-@given(st.sets(st.integers(20, 98), max_size=9), st.integers(0, 21), st.integers(1, 300), st.sampled_from([1, 20, 80]))
+@given(
+    st.sets(st.integers(20, 98), max_size=9),
+    st.integers(0, 21),
+    st.integers(1, 300),
+    st.sampled_from([1, 20, 80]),
+)
 def test_spoilt_packets_are_gaps_in_their_places_however_the_bytes_are_cut(spoilt, at, size, step):
     counts = np.random.default_rng(0).integers(-(2**27), 2**27, (100, 3))
     packets = [bytearray(epson_packet(each, 65_000 + step * n)) for n, each in enumerate(counts)]
     for n in spoilt:
         packets[n][at : at + 1] = b"" if n % 2 else bytes([packets[n][at] ^ 0x10])
     data, reader = b"\x80\r" + b"".join(packets), PacketReader(200)
-    samples = np.concatenate([reader.parse(data[start : start + size]) for start in range(0, len(data), size)])
+    samples = np.concatenate(
+        [reader.parse(data[start : start + size]) for start in range(0, len(data), size)]
+    )
     expected = counts * 9.80665 / 2**24
     expected[list(spoilt)] = np.nan
     np.testing.assert_allclose(samples, expected)

@@ -20,12 +20,21 @@ SIGNAL = np.arange(150_000).reshape(-1, 3) % 1000
 
 
 @pytest.mark.parametrize(
-    "array", [SIGNAL.astype("f4"), SIGNAL.astype(">i2"), np.asfortranarray(SIGNAL), SIGNAL.T, SIGNAL.T.copy()]
+    "array",
+    [
+        SIGNAL.astype("f4"),
+        SIGNAL.astype(">i2"),
+        np.asfortranarray(SIGNAL),
+        SIGNAL.T,
+        SIGNAL.T.copy(),
+    ],
 )
 def test_replay_reads_any_layout_of_npy(tmp_path, array):
     np.save(tmp_path / "a.npy", array)
     source = Replay(tmp_path / "a.npy", 100, 2.0, 0, None)
-    np.testing.assert_array_equal(np.concatenate([block.samples for block in iter(source.read, None)]), 2 * SIGNAL)
+    np.testing.assert_array_equal(
+        np.concatenate([block.samples for block in iter(source.read, None)]), 2 * SIGNAL
+    )
 
 
 def test_replay_keeps_its_pace(tmp_path):
@@ -44,12 +53,16 @@ def test_a_truncated_replay_is_refused(tmp_path, keep):
 
 
 @given(
-    st.sampled_from([b"1.5,-2\n", b"1.5 -2\r\n", b" 1.5\t-2e0\r", b"1,5;-2\n", b"1.5, -2,\n\n", b"1,5\t-2,0\n"]),
+    st.sampled_from(
+        [b"1.5,-2\n", b"1.5 -2\r\n", b" 1.5\t-2e0\r", b"1,5;-2\n", b"1.5, -2,\n\n", b"1,5\t-2,0\n"]
+    ),
     st.integers(1, 30),
 )
 def test_lines_give_the_same_samples_however_they_are_spelt_and_cut(line, size):
     text, parser = b"\xef\xbb\xbf# sensor 7\nx1,y1\n(m/s2)\n" + line * 5, LineParser(2)
-    samples = np.concatenate([parser.parse(text[at : at + size]) for at in range(0, len(text), size)])
+    samples = np.concatenate(
+        [parser.parse(text[at : at + size]) for at in range(0, len(text), size)]
+    )
     assert samples.tolist() == [[1.5, -2]] * 5
 
 
@@ -81,10 +94,17 @@ def test_a_file_in_a_pipe_keeps_the_nominal_rate():
     assert meter.rate_hz == 100
 
 
-@pytest.mark.parametrize(("ending", "cause"), [("exit 3", "status 3"), ("sleep 60", "no usable sample")])
+@pytest.mark.parametrize(
+    ("ending", "cause"), [("exit 3", "status 3"), ("sleep 60", "no usable sample")]
+)
 def test_a_command_that_dies_or_stalls_is_a_fault_and_is_started_again(ending, cause):
     opener = partial(open_command, ["sh", "-c", f"echo 1 2; {ending}"], Columns(2, 1.0))
-    source, started, blocks, faults = LiveSource(Layout("it", None, 2, 100), opener, 0.5), time.monotonic(), [], set()
+    source, started, blocks, faults = (
+        LiveSource(Layout("it", None, 2, 100), opener, 0.5),
+        time.monotonic(),
+        [],
+        set(),
+    )
     while sum(len(block.samples) for block in blocks) < 2:
         blocks.append(source.read())
         faults.add(source.fault)
@@ -97,7 +117,9 @@ def test_a_command_that_dies_or_stalls_is_a_fault_and_is_started_again(ending, c
 def test_a_serial_port_is_read_from_its_first_whole_line_until_it_is_unplugged():
     sensor, port = os.openpty()
     source = LiveSource(
-        Layout("port", None, 2, 100), partial(open_serial, os.ttyname(port), 115200, Columns(2, 10.0)), 5
+        Layout("port", None, 2, 100),
+        partial(open_serial, os.ttyname(port), 115200, Columns(2, 10.0)),
+        5,
     )
     source.read()
     os.write(sensor, b"5,9\r\n1,2\r\n")

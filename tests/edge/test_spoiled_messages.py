@@ -22,7 +22,9 @@ from tests.fuzzing import spoiled
 
 PRIVATE, PUBLIC = new_key_pair()
 BUNDLE = b"a bundle of some bytes"
-ORDER = sign(FlashOrder("s", "n", 1, hashlib.sha256(BUNDLE).hexdigest(), len(BUNDLE), True), PRIVATE)
+ORDER = sign(
+    FlashOrder("s", "n", 1, hashlib.sha256(BUNDLE).hexdigest(), len(BUNDLE), True), PRIVATE
+)
 CHUNK = encode(Chunk(1, 0, base64.b64encode(BUNDLE).decode()))
 ACK = Ack("ab", 1.5, [1, 2], [3], [4])
 RECORDING = RecordOrder(1, 20.0, 5.0)
@@ -37,9 +39,15 @@ def taken(kind, payload):
         return None
 
 
-@pytest.mark.parametrize("good", [ACK, RECORDING, ORDER, RECORD], ids=lambda each: type(each).__name__)
+@pytest.mark.parametrize(
+    "good", [ACK, RECORDING, ORDER, RECORD], ids=lambda each: type(each).__name__
+)
 def test_a_good_message_is_taken_with_or_without_an_unknown_field(good):
-    assert taken(type(good), encode(good)) == taken(type(good), encode(good).replace(b"{", b'{"new":[1],', 1)) == good
+    assert (
+        taken(type(good), encode(good))
+        == taken(type(good), encode(good).replace(b"{", b'{"new":[1],', 1))
+        == good
+    )
 
 
 @pytest.mark.parametrize(
@@ -62,7 +70,10 @@ def test_a_value_that_the_node_could_not_act_on_is_refused(good, change):
 @given(spoiled(encode(ACK)))
 def test_a_spoiled_ack_is_refused_or_holds_numbers(payload):
     if ack := taken(Ack, payload):
-        assert all(isinstance(seq, int) for seq in {*ack.stored, *ack.rejected}) and abs(ack.time - 0.5) < 1e12
+        assert (
+            all(isinstance(seq, int) for seq in {*ack.stored, *ack.rejected})
+            and abs(ack.time - 0.5) < 1e12
+        )
 
 
 @fuzz
@@ -110,5 +121,8 @@ def test_spoiled_chunks_give_the_signed_bytes_or_a_refusal(payloads):
         except (InputError, updater._WithdrawnError):
             outcome = None
     chunks = [chunk for payload in payloads if (chunk := taken(Chunk, payload))]
-    misled = any((chunk.counter, chunk.offset) == (1, 0) and chunk != decode(Chunk, CHUNK) for chunk in chunks)
+    misled = any(
+        (chunk.counter, chunk.offset) == (1, 0) and chunk != decode(Chunk, CHUNK)
+        for chunk in chunks
+    )
     assert outcome == BUNDLE or (misled and outcome is None)

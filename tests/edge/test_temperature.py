@@ -70,7 +70,9 @@ def replay(folder, rows, **settings):
 def test_the_file_wins_over_a_column_and_goes_stale_when_nothing_writes_it(tmp_path, monkeypatch):
     monkeypatch.setattr(temperature, "READ_EVERY_S", 0.02)
     (probe := tmp_path / "probe").write_text("4.5")
-    with replay(tmp_path, np.full((9000, 2), 30), channels=["z", "temperature"], temperature_file=probe) as source:
+    with replay(
+        tmp_path, np.full((9000, 2), 30), channels=["z", "temperature"], temperature_file=probe
+    ) as source:
         assert wait_for(lambda: source.read().temperature_c) == 4.5
         os.utime(probe, (time.time() - 7200,) * 2)
         monkeypatch.setattr(temperature, "STALE_S", 0.1)
@@ -79,7 +81,9 @@ def test_the_file_wins_over_a_column_and_goes_stale_when_nothing_writes_it(tmp_p
 
 def test_a_file_that_never_answers_does_not_hold_up_the_signal(tmp_path):
     os.mkfifo(tmp_path / "probe")
-    with replay(tmp_path, np.ones((300, 1)), speed=0, temperature_file=tmp_path / "probe") as source:
+    with replay(
+        tmp_path, np.ones((300, 1)), speed=0, temperature_file=tmp_path / "probe"
+    ) as source:
         block = source.read()
     assert (len(block.samples), block.temperature_c) == (300, None)
 
@@ -90,14 +94,22 @@ def test_a_replays_column_is_each_minutes_temperature_and_no_channel(tmp_path):
     with replay(tmp_path, rows, speed=0, channels=["x", "Temperature", "z"]) as source:
         blocks = list(iter(source.read, None))
     assert (source.layout.channels, source.layout.count) == (["x", "z"], 2)
-    np.testing.assert_allclose(np.concatenate([block.samples for block in blocks]), rows[:, ::2] * 9.80665)
+    np.testing.assert_allclose(
+        np.concatenate([block.samples for block in blocks]), rows[:, ::2] * 9.80665
+    )
     detector = Detector(None)
-    assert [r.temperature_c for block in blocks for r in detector.feed(block)] == [-5, *[7] * 6, *[None] * 3]
+    assert [r.temperature_c for block in blocks for r in detector.feed(block)] == [
+        -5,
+        *[7] * 6,
+        *[None] * 3,
+    ]
 
 
 def test_a_lines_column_is_not_scaled_and_a_bad_one_spoils_no_sample():
     command = "sh -c 'printf \"12.5,1000\\nnan,2000\\n\"; sleep 60'"
-    with closing(open_source(Config(command=command, channels=["temperature", "z"], rate=100, unit="mg"))) as source:
+    with closing(
+        open_source(Config(command=command, channels=["temperature", "z"], rate=100, unit="mg"))
+    ) as source:
         block = wait_for(lambda: len((block := source.read()).samples) and block)
     np.testing.assert_allclose(block.samples, [[9.80665], [19.6133]])
     assert block.temperature_c == 12.5

@@ -37,14 +37,26 @@ def rows_of(path):
 
 def test_the_main_job_works_and_opens_no_connection(tmp_path):
     find_program("strace", "strace")
-    environment = {key: value for key, value in os.environ.items() if key != "ORT_DISABLE_TELEMETRY"} | {
-        "HOME": str(tmp_path / "home")
-    }
+    environment = {
+        key: value for key, value in os.environ.items() if key != "ORT_DISABLE_TELEMETRY"
+    } | {"HOME": str(tmp_path / "home")}
 
     def run(words):
-        trace = ["strace", "-f", "--seccomp-bpf", "-e", "trace=connect,sendto,sendmsg,sendmmsg", "-o", "trace"]
+        trace = [
+            "strace",
+            "-f",
+            "--seccomp-bpf",
+            "-e",
+            "trace=connect,sendto,sendmsg,sendmmsg",
+            "-o",
+            "trace",
+        ]
         done = subprocess.run(
-            [*trace, SPANWATCH, *words.split()], cwd=tmp_path, env=environment, capture_output=True, text=True
+            [*trace, SPANWATCH, *words.split()],
+            cwd=tmp_path,
+            env=environment,
+            capture_output=True,
+            text=True,
         )
         assert done.returncode == 0, done.stderr
         assert "AF_INET" not in (tmp_path / "trace").read_text()
@@ -55,18 +67,29 @@ def test_the_main_job_works_and_opens_no_connection(tmp_path):
     run("simulate --out damaged.csv --minutes 12 --seed 2 --damage 0.3")
     built = run("build base.csv --out m.swm --json")
     assert built["parameters"] <= built["base_parameters"] / 10
-    assert (built["tflite_weights"], built["provisional"]) == ("int8", True) and built["tflite_bytes"] < built[
-        "onnx_bytes"
-    ] / 2
+    assert (built["tflite_weights"], built["provisional"]) == ("int8", True) and built[
+        "tflite_bytes"
+    ] < built["onnx_bytes"] / 2
     smaller = run(
         "prune m.swm base.csv --out s.swm --layer decoder --proportion 0.7 --fine-tune 5 --generations 50 --json"
     )
     assert smaller["widths"][3] <= 0.7 * built["widths"][3]
     run("export s.swm --out s.onnx")
     assert (tmp_path / "s.onnx").stat().st_size == smaller["onnx_bytes"]
-    assert run("score s.swm damaged.csv --out scores.csv --engine onnxruntime --json")["states"]["alarm"] == 4
-    figures = run("evaluate m.swm --healthy healthy.csv --damaged damaged.csv --report r.html --json")
-    assert (figures["auc"], figures["alarm_delay_s"], figures["false_alarms_per_day"]) == (1, 540, 0)
+    assert (
+        run("score s.swm damaged.csv --out scores.csv --engine onnxruntime --json")["states"][
+            "alarm"
+        ]
+        == 4
+    )
+    figures = run(
+        "evaluate m.swm --healthy healthy.csv --damaged damaged.csv --report r.html --json"
+    )
+    assert (figures["auc"], figures["alarm_delay_s"], figures["false_alarms_per_day"]) == (
+        1,
+        540,
+        0,
+    )
     assert (tmp_path / "r.html").read_text().count('class="plotly-graph-div"') == 5
     assert not list((tmp_path / "home").rglob("*onnx*"))
 
@@ -84,11 +107,18 @@ def test_score_starts_afresh_at_each_file_and_keeps_names_as_text(folder):
 
 
 def test_channels_with_other_names_are_mapped_in_the_order_given(folder):
-    np.savetxt(folder / "named.csv", signal(10)[:, ::-1], delimiter=",", header="c,b,a", comments="")
-    assert (
-        "--channels" in spanwatch("score", "m.swm", "named.csv", "--out", "n.csv", *IN_SI, cwd=folder, expect=2).stderr
+    np.savetxt(
+        folder / "named.csv", signal(10)[:, ::-1], delimiter=",", header="c,b,a", comments=""
     )
-    spanwatch("score", "m.swm", "named.csv", "--out", "n.csv", "--channels", "a,b,c", *IN_SI, cwd=folder)
+    assert (
+        "--channels"
+        in spanwatch(
+            "score", "m.swm", "named.csv", "--out", "n.csv", *IN_SI, cwd=folder, expect=2
+        ).stderr
+    )
+    spanwatch(
+        "score", "m.swm", "named.csv", "--out", "n.csv", "--channels", "a,b,c", *IN_SI, cwd=folder
+    )
     assert rows_of(folder / "n.csv")[-1]["state"] == "healthy"
 
 
@@ -101,12 +131,18 @@ def test_channels_with_other_names_are_mapped_in_the_order_given(folder):
         ("score m.swm healthy.npy --out healthy.npy --rate 100 --unit g", "would be lost"),
         ("forecast predict a.swf a.csv --until 2040 --out x.csv --report x.csv", "its own file"),
         ("score . m.swm --out x.csv", "The model comes before"),
-        ("evaluate m.swm --healthy healthy.npy damaged.npy --damaged damaged.npy", "quotes round a glob"),
+        (
+            "evaluate m.swm --healthy healthy.npy damaged.npy --damaged damaged.npy",
+            "quotes round a glob",
+        ),
         ("score m.swm healthy.npy --out x.csv --rate 2000 --unit g", "nothing to score"),
         ("build healthy.npy --out x.swm --rate 100 --unit g", "too short"),
         ("build healthy.npy --out x.swm --size 7", "--size"),
         ("export m.swm --out x.pt", ".tflite or .onnx or .keras"),
-        ("evaluate m.swm --healthy healthy.npy --damaged healthy.npy --rate 100 --unit g", "both healthy and damaged"),
+        (
+            "evaluate m.swm --healthy healthy.npy --damaged healthy.npy --rate 100 --unit g",
+            "both healthy and damaged",
+        ),
     ],
 )
 def test_bad_input_exits_2_with_a_message_and_writes_nothing(folder, words, message):
@@ -161,7 +197,9 @@ def test_evaluate_says_when_the_build_saw_a_recording_or_the_sets_are_swapped(fo
     np.save(folder / "seen.npy", signal(90, seed=100))
 
     def said(healthy, damaged):
-        return spanwatch("evaluate", "m.swm", "--healthy", healthy, "--damaged", damaged, *IN_SI, cwd=folder).stdout
+        return spanwatch(
+            "evaluate", "m.swm", "--healthy", healthy, "--damaged", damaged, *IN_SI, cwd=folder
+        ).stdout
 
     assert "built from seen.npy" in said("seen.npy", "damaged.npy")
     assert not re.search("Flattered|Backwards", said("healthy.npy", "damaged.npy"))
@@ -170,7 +208,11 @@ def test_evaluate_says_when_the_build_saw_a_recording_or_the_sets_are_swapped(fo
 
 def test_a_table_cuts_no_cell_and_passes_on_no_escape(capsys):
     print_table(["id", "message"], [["x" * 500, "\x1b[2J"], [None, 3]])
-    assert capsys.readouterr().out.splitlines() == [f"{'id':502}message", "x" * 500 + "   [2J", " " * 502 + "3"]
+    assert capsys.readouterr().out.splitlines() == [
+        f"{'id':502}message",
+        "x" * 500 + "   [2J",
+        " " * 502 + "3",
+    ]
 
 
 def test_a_table_too_wide_for_the_terminal_goes_on_below(capsys, monkeypatch):
@@ -185,8 +227,13 @@ def test_a_table_too_wide_for_the_terminal_goes_on_below(capsys, monkeypatch):
 @pytest.mark.parametrize("interruption", [SIGINT, SIGKILL])
 def test_an_interrupted_command_leaves_the_previous_output_whole(tmp_path, interruption):
     (tmp_path / "out.csv").write_text("previous")
-    with subprocess.Popen([SPANWATCH, "simulate", "--out", "out.csv", "--minutes", "2000"], cwd=tmp_path) as process:
-        while process.poll() is None and sum(path.stat().st_size for path in tmp_path.iterdir()) < 10_000:
+    with subprocess.Popen(
+        [SPANWATCH, "simulate", "--out", "out.csv", "--minutes", "2000"], cwd=tmp_path
+    ) as process:
+        while (
+            process.poll() is None
+            and sum(path.stat().st_size for path in tmp_path.iterdir()) < 10_000
+        ):
             time.sleep(0.01)
         process.send_signal(interruption)
     assert process.returncode and (tmp_path / "out.csv").read_text() == "previous"
@@ -194,13 +241,20 @@ def test_an_interrupted_command_leaves_the_previous_output_whole(tmp_path, inter
 
 def run_without(modules, *words, cwd):
     code = f"import sys; sys.modules.update(dict.fromkeys({modules})); from spanwatch_host.cli import main; main()"
-    return subprocess.run([sys.executable, "-c", code, *map(str, words)], cwd=cwd, capture_output=True, text=True)
+    return subprocess.run(
+        [sys.executable, "-c", code, *map(str, words)], cwd=cwd, capture_output=True, text=True
+    )
 
 
 def test_help_and_score_load_no_heavy_library(folder):
     heavy = ["tensorflow", "keras", "pandas", "scipy", "sklearn", "pymoo", "fastapi", "plotly"]
     assert run_without(heavy, "--help", cwd=folder).returncode == 0
-    assert run_without(heavy, "score", "m.swm", "healthy.npy", "--out", "s.csv", *IN_SI, cwd=folder).returncode == 0
+    assert (
+        run_without(
+            heavy, "score", "m.swm", "healthy.npy", "--out", "s.csv", *IN_SI, cwd=folder
+        ).returncode
+        == 0
+    )
 
 
 @pytest.mark.parametrize("module, extra", [("keras", "host"), ("typer", "hub")])

@@ -31,7 +31,13 @@ PINNED = (
     "/api/alerts/log",
     "/api/alerts/log?format=csv",
 )
-PINNED += ("/api/nodes", "/api/nodes?format=csv", "/api/nodes/weir", "/api/nodes/weir/limits", "/api/nodes/west/events")
+PINNED += (
+    "/api/nodes",
+    "/api/nodes?format=csv",
+    "/api/nodes/weir",
+    "/api/nodes/weir/limits",
+    "/api/nodes/west/events",
+)
 PINNED += (
     "/api/nodes/east/reports.csv",
     "/api/nodes/weir/history.csv",
@@ -48,12 +54,29 @@ def store_models(out, scratch):
     spanwatch("build", scratch / "healthy.csv", "--decision", 120, "--hidden", "24,16,24", "--size", 0.3,
               "--out", out / "bridge.swm")  # fmt: skip
     parts = [signal(3, rate_hz=RATE_HZ), signal(7, damage=0.3, rate_hz=RATE_HZ)]
-    np.save(out / "signal.npy", np.concatenate([part - part.mean(axis=0) for part in parts]).astype(np.float16))
-    spanwatch("score", "bridge.swm", "signal.npy", *BARE, "--engine", "numpy", "--out", "scores.csv", cwd=out)
-    spanwatch("forecast", "simulate", "--bridges", 30, "--years", 6, "--out", scratch / "inventory.csv")
+    np.save(
+        out / "signal.npy",
+        np.concatenate([part - part.mean(axis=0) for part in parts]).astype(np.float16),
+    )
+    spanwatch(
+        "score",
+        "bridge.swm",
+        "signal.npy",
+        *BARE,
+        "--engine",
+        "numpy",
+        "--out",
+        "scores.csv",
+        cwd=out,
+    )
+    spanwatch(
+        "forecast", "simulate", "--bridges", 30, "--years", 6, "--out", scratch / "inventory.csv"
+    )
     rows = [line.split(",") for line in (scratch / "inventory.csv").read_text().splitlines()]
     kept = [rows[0].index(name) for name in ("id", "year", "deck", "built", "material")]
-    (out / "inventory.csv").write_text("".join(",".join(row[at] for at in kept) + "\n" for row in rows))
+    (out / "inventory.csv").write_text(
+        "".join(",".join(row[at] for at in kept) + "\n" for row in rows)
+    )
     spanwatch("forecast", "fit", "inventory.csv", "--out", "inventory.swf", cwd=out)
     spanwatch("forecast", "predict", "inventory.swf", "inventory.csv", "--until", int(rows[1][kept[1]]) + 10,
               "--id", "SIM-0001", "--out", "forecast.csv", cwd=out)  # fmt: skip
@@ -65,7 +88,9 @@ def store_site_and_node(out, rig):
     rig.start_broker().start_hub()
     spanwatch("enroll", "pier", *site, "--structure", "SIM-0001")
     spanwatch("inspections", "import", out / "inventory.csv", *site)
-    spanwatch("notify", "add", *site, "--label", "Duty engineer", input=f"json://127.0.0.1:{free_port()}/")
+    spanwatch(
+        "notify", "add", *site, "--label", "Duty engineer", input=f"json://127.0.0.1:{free_port()}/"
+    )
     spanwatch("record", "--node", "pier", "--minutes", 10, "--by", "Site engineer", *site)
     node = rig.start_node("pier", "--replay", out / "signal.npy", "--speed", 4, rate=RATE_HZ)
     wait_for(lambda: rig.node("pier")["online"])
@@ -74,15 +99,22 @@ def store_site_and_node(out, rig):
     node.stop()
     assert rig.start_node("pier", *replay, rate=RATE_HZ).wait() == 0
     [alarm] = rig.api.get("/api/alerts")
-    rig.api.post(f"/api/alerts/{alarm['id']}/acknowledge", {"person": "Site engineer", "reason": "Inspection booked"})
-    (out / "answers.json").write_text(json.dumps({path: rig.api.get(path) for path in ANSWERS}, indent=1) + "\n")
+    rig.api.post(
+        f"/api/alerts/{alarm['id']}/acknowledge",
+        {"person": "Site engineer", "reason": "Inspection booked"},
+    )
+    (out / "answers.json").write_text(
+        json.dumps({path: rig.api.get(path) for path in ANSWERS}, indent=1) + "\n"
+    )
     (out / "reports.csv").write_bytes(rig.api.text("/api/nodes/pier/reports.csv").encode())
     rig.hub.stop()
     node = rig.start_node("pier", *replay, rate=RATE_HZ)
     wait_for(lambda: "The replay has ended" in node.log)
     time.sleep(1)
     node.stop()
-    bare = shutil.copytree(rig.site.folder, rig.folder / "bare", ignore=shutil.ignore_patterns(*_UNKEPT))
+    bare = shutil.copytree(
+        rig.site.folder, rig.folder / "bare", ignore=shutil.ignore_patterns(*_UNKEPT)
+    )
     spanwatch("backup", "--site", bare, "--out", out / "site.zip")
     shutil.make_archive(out / "node", "zip", rig.folder / "pier")
 
@@ -93,13 +125,22 @@ def store_busy_site(out, rig):
     now = time.time()
     rig.start_broker().start_hub()
     for place, name in enumerate(("east", "west", "weir")):
-        spanwatch("enroll", name, "--site", rig.site.folder, "--structure", "B-12" if place < 2 else "B-40")
+        spanwatch(
+            "enroll",
+            name,
+            "--site",
+            rig.site.folder,
+            "--structure",
+            "B-12" if place < 2 else "B-40",
+        )
     wait_for(lambda: rig.node("weir"))
     rig.api.post("/api/nodes/weir/limits", by | {"measure": "tilt", "above": [0.5], "alarm": True})
 
     def send(name, kind, *bodies):
         first = 1 + len(rig.reports(name)) + len(rig.events(name))
-        entries = [an_entry(seq, body, time=now - 600 + 60 * seq) for seq, body in enumerate(bodies, first)]
+        entries = [
+            an_entry(seq, body, time=now - 600 + 60 * seq) for seq, body in enumerate(bodies, first)
+        ]
         rig.deliver(name, kind, entries, runs.setdefault(name, a_run()))
 
     def handle(name, kind, action, **more):
@@ -109,15 +150,29 @@ def store_busy_site(out, rig):
     runs = {}
     with WebServer() as webhook:
         targets.add(rig.site, f"json://127.0.0.1:{webhook.port}/", "Duty engineer")
-        low = a_report(state=State.ALARM, score=2.6, reason="The 3.90 Hz mode is 6.0% low.", frequencies_hz=[3.67])
+        low = a_report(
+            state=State.ALARM,
+            score=2.6,
+            reason="The 3.90 Hz mode is 6.0% low.",
+            frequencies_hz=[3.67],
+        )
         send("east", "reports", a_report(frequencies_hz=[3.9]), low, low)
         wait_for(lambda: rig.alerts("east", "damage"))
         send("west", "reports", a_report(frequencies_hz=[3.9]), low, low)
         send("west", "alerts", Alert("event", Severity.WARNING, "A shock of 2 m/s².", peak=2.0))
         send("east", "alerts", Alert("disk", Severity.WARNING, "The card is full."))
         send("weir", "reports", a_report(tilt_deg=0.1), a_report(tilt_deg=0.9))
-        send("weir", "reports", a_report(state=State.SENSOR_FAULT, score=None, reason="It is flat.", tilt_deg=0.9))
-        wait_for(lambda: all(text in b"".join(webhook.requests) for text in (b"flat", b"tilt", b"shock")), 120)
+        send(
+            "weir",
+            "reports",
+            a_report(state=State.SENSOR_FAULT, score=None, reason="It is flat.", tilt_deg=0.9),
+        )
+        wait_for(
+            lambda: all(
+                text in b"".join(webhook.requests) for text in (b"flat", b"tilt", b"shock")
+            ),
+            120,
+        )
         time.sleep(2)
     handle("east", "damage", "acknowledge")
     handle("west", "event", "shelve", until=now + 360 * 86400)
@@ -125,7 +180,9 @@ def store_busy_site(out, rig):
     answers = {path: rig.api.text(path) for path in PINNED}
     (out / "busy.json").write_text(json.dumps({"time": now, "answers": answers}, indent=1) + "\n")
     rig.hub.stop()
-    bare = shutil.copytree(rig.site.folder, rig.folder / "bare", ignore=shutil.ignore_patterns(*_UNKEPT))
+    bare = shutil.copytree(
+        rig.site.folder, rig.folder / "bare", ignore=shutil.ignore_patterns(*_UNKEPT)
+    )
     spanwatch("backup", "--site", bare, "--out", out / "busy.zip")
 
 

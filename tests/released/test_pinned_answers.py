@@ -27,14 +27,18 @@ def parsed(path, text):
 
 
 @pytest.mark.parametrize("store", ["sqlite", "postgresql"])
-@pytest.mark.parametrize("pinned", sorted(Path(__file__).parent.glob("*/busy.json")), ids=lambda path: path.parent.name)
+@pytest.mark.parametrize(
+    "pinned", sorted(Path(__file__).parent.glob("*/busy.json")), ids=lambda path: path.parent.name
+)
 def test_a_busy_site_answers_as_it_did(pinned, store, tmp_path):
     answers = json.loads(pinned.read_text())["answers"]
     moment = max(entry["time"] for entry in json.loads(answers["/api/alerts/log"]))
     at_that_time = f"import time; time.time = lambda: {moment + 1}"
     with Rig(tmp_path) as rig:
         database = rig.enter_context(postgresql()) if store == "postgresql" else "sqlite"
-        spanwatch("restore", pinned.with_suffix(".zip"), "--site", rig.site.folder, "--database", database)
+        spanwatch(
+            "restore", pinned.with_suffix(".zip"), "--site", rig.site.folder, "--database", database
+        )
         rig.start_broker().start_hub(prelude=at_that_time)
         for path, text in answers.items():
             then = parsed(path, text)

@@ -22,10 +22,17 @@ from tests.rig import a_report, an_entry
 STORED = Path(__file__).with_name("0.3.0")
 
 
-def test_an_upgrade_keeps_what_was_taken_up_sends_nothing_twice_and_lets_no_standing_alarm_be_closed(tmp_path):
+def test_an_upgrade_keeps_what_was_taken_up_sends_nothing_twice_and_lets_no_standing_alarm_be_closed(
+    tmp_path,
+):
     with zipfile.ZipFile(STORED / "busy.zip") as backup:
         backup.extract("hub.db", tmp_path)
-    now = json.loads(json.loads((STORED / "busy.json").read_text())["answers"]["/api/alerts/log"])[0]["time"] + 1
+    now = (
+        json.loads(json.loads((STORED / "busy.json").read_text())["answers"]["/api/alerts/log"])[0][
+            "time"
+        ]
+        + 1
+    )
     with closing(Database(database_url("", tmp_path / "hub.db"))) as database:
         with database.reading() as connection:
             [target] = set(connection.scalars(select(schema.deliveries.c.target)))
@@ -45,5 +52,12 @@ def test_an_upgrade_keeps_what_was_taken_up_sends_nothing_twice_and_lets_no_stan
         assert (listed["damage"].status, listed["event"].status) == ("acknowledged", "shelved")
         for kind in ("damage", "tilt_limit", "sensor_fault"):
             with pytest.raises(InputError, match="cannot be closed"):
-                write(database, handle, [listed[kind].id], Action.CLOSE, Handling("inspector", "Seen."), now)
+                write(
+                    database,
+                    handle,
+                    [listed[kind].id],
+                    Action.CLOSE,
+                    Handling("inspector", "Seen."),
+                    now,
+                )
         assert says("east", 6, a_report(state=State.ALARM, score=4.5)) == ["damage"]

@@ -17,7 +17,9 @@ def span(tmp_path_factory):
     """A simulated bridge's model, as a file, and its signal before and after damage."""
     model = tmp_path_factory.mktemp("span") / "span.swm"
     model.write_bytes(small_bundle().encoded)
-    return SimpleNamespace(model=model, rate_hz=RATE_HZ, healthy=signal(30), damaged=signal(15, seed=2, damage=0.3))
+    return SimpleNamespace(
+        model=model, rate_hz=RATE_HZ, healthy=signal(30), damaged=signal(15, seed=2, damage=0.3)
+    )
 
 
 @pytest.fixture

@@ -13,7 +13,9 @@ def test_an_alarm_has_a_page_with_its_note(tmp_path):
     with Rig(tmp_path) as rig:
         rig.start_hub(embedded=True)
         healthy = an_entry(1, a_report(1, frequencies_hz=[5.0]), time=time.time() - 60)
-        alarm = an_entry(2, a_report(2, State.ALARM, score=3.0, frequencies_hz=[4.7], reason="<b>Lower.</b>"))
+        alarm = an_entry(
+            2, a_report(2, State.ALARM, score=3.0, frequencies_hz=[4.7], reason="<b>Lower.</b>")
+        )
         rig.deliver("pier", "reports", [healthy, alarm])
         wait_for(lambda: rig.alerts() and rig.api.get("/api/alerts/1")["triage"])
         headers = {"Authorization": f"Bearer {rig.site.read_token(read_only=True)}"}

@@ -16,5 +16,7 @@ def test_a_task_that_keeps_failing_is_logged_once_and_shown_on_the_pages(tmp_pat
         rig.start_broker().start_hub(prelude=BROKEN_SUMMARIES)
         wait_for(lambda: b"failed to summarise reports" in rig.api.content("/"), 20)
         assert b"ValueError: &lt;b&gt;spoilt" in rig.api.content("/alerts")
-        assert [each["task"] for each in rig.api.get("/api/jobs")["failing_tasks"]] == ["summarise reports"]
+        assert [each["task"] for each in rig.api.get("/api/jobs")["failing_tasks"]] == [
+            "summarise reports"
+        ]
         assert rig.hub.log.count("failed to summarise reports") == 1

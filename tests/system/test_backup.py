@@ -25,11 +25,18 @@ def files_of(site):
         for path in site.folder.rglob("[!.]*")
         if path.is_file() and not path.name.startswith(("hub.db", "site.json"))
     )
-    return {path.relative_to(site.folder): (path.read_bytes(), path.stat().st_mode & 0o077) for path in found}
+    return {
+        path.relative_to(site.folder): (path.read_bytes(), path.stat().st_mode & 0o077)
+        for path in found
+    }
 
 
 def test_a_running_hub_is_restored_whole_and_flashes_again_from_an_old_backup(rig, span):
-    site, backup, other = ["--site", rig.site.folder], rig.folder / "backup.zip", rig.folder / "other.swm"
+    site, backup, other = (
+        ["--site", rig.site.folder],
+        rig.folder / "backup.zip",
+        rig.folder / "other.swm",
+    )
     other.write_bytes(small_bundle(1).encoded)
     rig.start_broker().start_hub()
     rig.start_node("pier", "--stdin", "--channels", "x,y,z", "--stall-s", 600, stdin=-1)
@@ -71,8 +78,13 @@ def test_a_site_goes_to_postgresql_and_back_and_to_a_new_folder(tmp_path):
         back_up(second, tmp_path / "b.zip")
     restore(tmp_path / "b.zip", third)
     assert str(third.certificate) in mosquitto.config_file(third).read_text()
-    with closing(Database(database_url(third.settings().database, third.folder / "hub.db"))) as database:
-        assert [alert["node"] for alert in write(database, alerts.list_alerts, NOW)] == ["new", "pier"]
+    with closing(
+        Database(database_url(third.settings().database, third.folder / "hub.db"))
+    ) as database:
+        assert [alert["node"] for alert in write(database, alerts.list_alerts, NOW)] == [
+            "new",
+            "pier",
+        ]
         assert write(database, hours.read_hours, "pier", 0, NOW).count("score").sum() == 100
 
 

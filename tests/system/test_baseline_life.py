@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
-from spanwatch_host.site.signals import healthy_recordings
+from spanwatch_host.site.hub_recordings import healthy_recordings
 from spanwatch_shared.bundle import load_bundle
 from spanwatch_shared.errors import InputError
 from tests.commands import spanwatch
@@ -27,7 +27,14 @@ def rig(tmp_path):
 def replay(rig, samples, *flags, speed=0):
     np.save(rig.folder / "signal.npy", samples)
     node = rig.start_node(
-        "pier", "--replay", rig.folder / "signal.npy", "--model", rig.folder / "m.swm", "--speed", speed, *flags
+        "pier",
+        "--replay",
+        rig.folder / "signal.npy",
+        "--model",
+        rig.folder / "m.swm",
+        "--speed",
+        speed,
+        *flags,
     )
     wait_for(lambda: not node.alive, 90)
     assert node.child.returncode == 0, node.log
@@ -38,7 +45,9 @@ def command(rig, *words, **more):
 
 
 def open_kinds(rig):
-    return sorted(alert["kind"] for alert in rig.api.get("/api/alerts") if alert["kind"] != "silent")
+    return sorted(
+        alert["kind"] for alert in rig.api.get("/api/alerts") if alert["kind"] != "silent"
+    )
 
 
 def test_a_node_records_on_its_return_and_a_baseline_is_built_from_the_hub(rig):
@@ -50,7 +59,9 @@ def test_a_node_records_on_its_return_and_a_baseline_is_built_from_the_hub(rig):
     start = int(np.abs(signal(90) - samples[0]).sum(axis=1).argmin())
     np.testing.assert_allclose(samples, signal(90)[start : start + 150_100], atol=1e-5)
 
-    built = json.loads(command(rig, "build", "--out", rig.folder / "z.swm", "--channels", "z", "--json").stdout)
+    built = json.loads(
+        command(rig, "build", "--out", rig.folder / "z.swm", "--channels", "z", "--json").stdout
+    )
     assert (built["node"], built["channels"], built["minutes"]) == ("pier", ["z"], 25)
 
     out = rig.folder / "new.swm"
@@ -71,16 +82,24 @@ def test_a_replacement_outlives_a_killed_hub_and_changes_nothing_once_discarded(
     since = time.time() - 86400
     replay(rig, signal(40), speed=600)
     before = rig.api.get("/api/nodes/pier/baseline")
-    rig.api.post("/api/nodes/pier/build", {"person": "Site 1", "reason": "Repaired", "since": since})
+    rig.api.post(
+        "/api/nodes/pier/build", {"person": "Site 1", "reason": "Repaired", "since": since}
+    )
     wait_for(lambda: rig.api.get("/api/jobs")["jobs"][0]["progress"], 60)
     rig.hub.kill()
     rig.start_hub()
     wait_for(lambda: rig.api.get("/api/jobs")["jobs"][0]["finished"], 180)
-    assert [(job["state"], job["error"]) for job in rig.api.get("/api/jobs")["jobs"]] == [("done", "")]
+    assert [(job["state"], job["error"]) for job in rig.api.get("/api/jobs")["jobs"]] == [
+        ("done", "")
+    ]
 
     model_id = rig.api.get("/api/nodes/pier/commissioning")["built"]["model_id"]
     rig.api.post("/api/nodes/pier/build/discard", {"person": "Site 1", "model_id": model_id})
-    assert [each["action"] for each in rig.api.get("/api/nodes/pier/history")] == ["record", "replace", "discard"]
+    assert [each["action"] for each in rig.api.get("/api/nodes/pier/history")] == [
+        "record",
+        "replace",
+        "discard",
+    ]
     assert rig.api.get("/api/nodes/pier/baseline") == before
     assert healthy_recordings(rig.api, "pier").since == 0
 
@@ -88,10 +107,21 @@ def test_a_replacement_outlives_a_killed_hub_and_changes_nothing_once_discarded(
 def test_a_command_reads_a_time_in_the_zone_of_the_hub_and_not_of_the_workstation(tmp_path):
     with Rig(tmp_path) as rig:
         rig.start_broker().start_hub(env=os.environ | {"TZ": "Asia/Tokyo"})
-        words = ("baseline", "replace", "--out", tmp_path / "x.swm", "--reason", "Repaired", "--since")
+        words = (
+            "baseline",
+            "replace",
+            "--out",
+            tmp_path / "x.swm",
+            "--reason",
+            "Repaired",
+            "--since",
+        )
         workstation = os.environ | {"TZ": "America/Toronto"}
         for typed in ("2026-05-01T18:00", "2026-05-01T09:00Z"):
-            assert "since 2026-05-01 18:00 JST" in command(rig, *words, typed, env=workstation, expect=2).stderr
+            assert (
+                "since 2026-05-01 18:00 JST"
+                in command(rig, *words, typed, env=workstation, expect=2).stderr
+            )
 
 
 def test_signal_from_an_alarm_is_left_out_until_a_person_replaces_the_baseline(rig):
@@ -101,7 +131,11 @@ def test_signal_from_an_alarm_is_left_out_until_a_person_replaces_the_baseline(r
     assert open_kinds(rig) == ["damage", "event"]
     captures = {each["cause"]: each for each in rig.api.get("/api/nodes/pier/captures")}
     waveform = rig.api.get(f"/api/nodes/pier/captures/{captures['event']['id']}")
-    assert (waveform["channels"], np.argmax(waveform["samples"][0]), captures["alarm"]["seconds"] // 60) == (
+    assert (
+        waveform["channels"],
+        np.argmax(waveform["samples"][0]),
+        captures["alarm"]["seconds"] // 60,
+    ) == (
         ["z", "y", "x"],
         1000,
         20,
@@ -114,7 +148,9 @@ def test_signal_from_an_alarm_is_left_out_until_a_person_replaces_the_baseline(r
         "/api/nodes/pier/history",
         {"action": "replace", "person": "a", "reason": "repair", "since": 0, "until": time.time()},
     )
-    with pytest.raises(InputError, match="in alarm"):  # The node runs no new model, so nothing has changed.
+    with pytest.raises(
+        InputError, match="in alarm"
+    ):  # The node runs no new model, so nothing has changed.
         healthy_recordings(rig.api, "pier")
     assert (
         "--reason"
@@ -135,7 +171,9 @@ def test_signal_from_an_alarm_is_left_out_until_a_person_replaces_the_baseline(r
 
 def test_maintenance_quiets_a_node_and_an_alarm_that_outlasts_it_is_raised(rig):
     replay(rig, signal(1))
-    assert "between now and" in command(rig, "maintenance", "--until", "2001-01-01", expect=2).stderr
+    assert (
+        "between now and" in command(rig, "maintenance", "--until", "2001-01-01", expect=2).stderr
+    )
     command(
         rig,
         "maintenance",

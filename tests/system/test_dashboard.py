@@ -49,7 +49,9 @@ def visitor(site, browser):
 def alarmed(running_site):
     """Two nodes, of which one is in alarm, and forecasts."""
     rig, run, now = running_site, a_run(), time.time()
-    inventory = simulate_inspections(40, years=8).table[["id", "year", "built", "deck"]].astype({"id": str})
+    inventory = (
+        simulate_inspections(40, years=8).table[["id", "year", "built", "deck"]].astype({"id": str})
+    )
     inventory.replace("SIM-0001", HOSTILE).to_csv(rig.folder / "inventory.csv", index=False)
     rig.api.send_file("/api/inspections", rig.folder / "inventory.csv")
     rig.api.post("/api/forecast/fit", None)
@@ -58,8 +60,15 @@ def alarmed(running_site):
     bands = {"band_hz": [2.0, 14.0], "error_by_band": [70, 30], "reason": HOSTILE, "score": 2.5}
     last = an_entry(901, a_report(state=State.ALARM, **bands), channels=[HOSTILE, "y", "z"])
     rig.deliver("pier", "reports", [*seasonal_reports(800, now - 600), last], run)
-    rig.deliver("pier", "alerts", [an_entry(900, Alert("damage", Severity.ALARM, HOSTILE, State.ALARM, 2.5))], run)
-    piece = Piece(Cause.EVENT, 1, 0, 2.0, 100.0, *quantise(np.random.default_rng(0).normal(0, 0.1, (200, 3))))
+    rig.deliver(
+        "pier",
+        "alerts",
+        [an_entry(900, Alert("damage", Severity.ALARM, HOSTILE, State.ALARM, 2.5))],
+        run,
+    )
+    piece = Piece(
+        Cause.EVENT, 1, 0, 2.0, 100.0, *quantise(np.random.default_rng(0).normal(0, 0.1, (200, 3)))
+    )
     rig.deliver("pier", "captures", [an_entry(902, piece, channels=[HOSTILE, "y", "z"])], run)
     wait_for(lambda: not rig.api.get("/api/forecast")["fitting"], 120, every_s=0.3)
     return rig
@@ -93,21 +102,39 @@ def test_from_sign_in_to_an_acknowledged_alert_and_a_report(alarmed, visitor):
     expect(page.get_by_role("row").filter(has_text="quiet")).to_contain_text("Silent")
     page.get_by_role("link", name="1 open alarm").click()
     page.get_by_label("Choose the damage alert").focus()
-    for typed in (" ", "\t", "\t", HOSTILE, "\t", HOSTILE, "\n"):  # Tick, pass the node's link, and fill the form.
+    for typed in (
+        " ",
+        "\t",
+        "\t",
+        HOSTILE,
+        "\t",
+        HOSTILE,
+        "\n",
+    ):  # Tick, pass the node's link, and fill the form.
         page.keyboard.press("Tab") if typed == "\t" else page.keyboard.type(typed)
     expect(page.locator("#alerts")).to_contain_text("Acknowledged")
     expect(page.locator("#log td").last).to_have_text(HOSTILE)
     page.goto(STRUCTURE)
     expect(page.locator("main")).to_contain_text("Needs an inspection")
     report = alarmed.folder / "report.html"
-    report.write_bytes(visitor.download(page.get_by_role("button", name="Download the report")).read_bytes())
+    report.write_bytes(
+        visitor.download(page.get_by_role("button", name="Download the report")).read_bytes()
+    )
     page.goto(report.as_uri())
     expect(page.locator("h1")).to_contain_text(HOSTILE)
     expect(page.locator(".js-plotly-plot")).to_have_count(2)
-    links = {each.get_attribute("download"): each.get_attribute("href") for each in page.locator("a[download]").all()}
+    links = {
+        each.get_attribute("download"): each.get_attribute("href")
+        for each in page.locator("a[download]").all()
+    }
     assert len(links) == page.locator("table").count() == 9
     tables = {name: cells(base64.b64decode(href.partition(",")[2])) for name, href in links.items()}
-    assert tables["what-was-done.csv"][-4:] == ["1", "acknowledged", f"'{HOSTILE} (no account)", f"'{HOSTILE}"]
+    assert tables["what-was-done.csv"][-4:] == [
+        "1",
+        "acknowledged",
+        f"'{HOSTILE} (no account)",
+        f"'{HOSTILE}",
+    ]
     assert tables["states.csv"][8:13] == ["pier", "0", "800", "0", "1"]
     assert visitor.complaints == []
 
@@ -125,8 +152,12 @@ def test_every_page_fits_a_phone_and_keeps_text_as_text(alarmed, visitor):
         for viewport in (PHONE, DESKTOP):
             page.set_viewport_size(viewport)
             assert page.evaluate("document.documentElement.scrollWidth") == viewport["width"], path
-        downloads |= {each.get_attribute("href") for each in page.locator("a[download]", has_text="CSV").all()}
-    everything = [cell for href in downloads for cell in cells(visitor.context.request.get(href).body())]
+        downloads |= {
+            each.get_attribute("href") for each in page.locator("a[download]", has_text="CSV").all()
+        }
+    everything = [
+        cell for href in downloads for cell in cells(visitor.context.request.get(href).body())
+    ]
     assert len(downloads) >= 6 and f"'{HOSTILE}" in everything
     assert not [cell for cell in everything if cell.startswith(("=", '{"detail', "<!"))]
     assert visitor.complaints == []
@@ -175,10 +206,22 @@ def test_another_origin_and_the_read_only_token_change_nothing(alarmed, visitor)
     expect(page.locator("#alerts")).to_contain_text("pier")
     expect(page.locator("#handling")).to_have_count(0)
     keyed = {"X-Session-Key": page.evaluate("localStorage['session-key']")}
-    writes = [route.path for router in ROUTERS for route in router.routes if "POST" in route.methods]
-    with httpx.Client(base_url=url, headers={"Authorization": f"Bearer {token}"}, trust_env=False) as client:
-        for path in (re.sub(r"{\w+}", "1", each.replace("{action}", "close")) for each in writes if each != "/session"):
-            assert client.post(path).status_code == visitor.context.request.post(path, headers=keyed).status == 403
+    writes = [
+        route.path for router in ROUTERS for route in router.routes if "POST" in route.methods
+    ]
+    with httpx.Client(
+        base_url=url, headers={"Authorization": f"Bearer {token}"}, trust_env=False
+    ) as client:
+        for path in (
+            re.sub(r"{\w+}", "1", each.replace("{action}", "close"))
+            for each in writes
+            if each != "/session"
+        ):
+            assert (
+                client.post(path).status_code
+                == visitor.context.request.post(path, headers=keyed).status
+                == 403
+            )
     assert alarmed.api.get("/api/alerts")[0]["closed"] is None
 
 
@@ -188,15 +231,25 @@ def test_operators_get_health_metrics_pages_of_lists_and_a_description(alarmed):
     with httpx.Client(base_url=alarmed.api.url, headers=headers, trust_env=False) as client:
         assert 'spanwatch_node_score{node="pier"' in client.get("/metrics").text
         second = client.get("/api/nodes?limit=1&offset=1")
-        assert ([node["id"] for node in second.json()], second.headers["X-Total-Count"]) == (["quiet"], "2")
-        assert "requestBody" in client.get("/openapi.json").json()["paths"]["/api/alerts/{action}"]["post"]
+        assert ([node["id"] for node in second.json()], second.headers["X-Total-Count"]) == (
+            ["quiet"],
+            "2",
+        )
+        assert (
+            "requestBody"
+            in client.get("/openapi.json").json()["paths"]["/api/alerts/{action}"]["post"]
+        )
         bad = [
             "nodes/pier/series?start=nan&end=1",
             "nodes/pier/series?start=5",
             "report?id=x",
             "forecast/bridge?id=%00",
         ]
-        bad += ["report?id=SIM-0002&start=4000-01-01", "forecast/bridge?id=SIM-0002&until=1", "alerts?limit=0"]
+        bad += [
+            "report?id=SIM-0002&start=4000-01-01",
+            "forecast/bridge?id=SIM-0002&until=1",
+            "alerts?limit=0",
+        ]
         assert all(client.get(f"/api/{path}").is_client_error for path in bad)
         alarmed.broker.stop()
         wait_for(lambda: client.get("/healthz").status_code == 503)

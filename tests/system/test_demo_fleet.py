@@ -37,12 +37,19 @@ def test_a_site_is_set_up_without_posix(without_posix, tmp_path):
     assert Site(tmp_path / "site").certificate.exists()
 
 
-def test_the_demo_ends_with_one_alert_that_names_the_span_and_leaves_nothing_running(without_posix, tmp_path, capfd):
+def test_the_demo_ends_with_one_alert_that_names_the_span_and_leaves_nothing_running(
+    without_posix, tmp_path, capfd
+):
     for name, bundle in bridge_models().items():
         save_bundle(bundle, tmp_path / "models" / f"{name}.swm")
     before = set(psutil.Process().children())
     show_fleet(tmp_path, print, days=LEAST_DAYS)
-    _header, alert = capfd.readouterr().out.rpartition("$ spanwatch alerts")[2].partition("\n\n")[0].splitlines()[1:]
+    _header, alert = (
+        capfd.readouterr()
+        .out.rpartition("$ spanwatch alerts")[2]
+        .partition("\n\n")[0]
+        .splitlines()[1:]
+    )
     inventory = Inventory.load(Files(Site(tmp_path / SITE).forecast))
     assert BRIDGE in set(inventory.inspections.newest["id"])
     assert alert.split()[2:4] == ["alarm", "damage"]

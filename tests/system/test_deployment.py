@@ -18,7 +18,10 @@ DEPLOY = CHECKOUT / "deploy"
 
 @pytest.mark.parametrize("name", ["node", "hub", "mosquitto"])
 def test_systemd_accepts_a_unit_and_finds_it_confined(tmp_path, name):
-    analyze, unit = find_program("systemd-analyze", "systemd"), tmp_path / f"spanwatch-{name}.service"
+    analyze, unit = (
+        find_program("systemd-analyze", "systemd"),
+        tmp_path / f"spanwatch-{name}.service",
+    )
     unit.write_text(re.sub(r"(?m)^(Exec\w+=)\S+", r"\1/bin/true", (DEPLOY / unit.name).read_text()))
     assert unit.name not in run(analyze, "verify", "--recursive-errors=no", unit).stderr
     run(analyze, "security", "--offline=true", "--threshold=30", unit)
@@ -34,7 +37,9 @@ def forbidden_calls(unit, summary):
         members = re.findall(r"(?m)^ +([@\w-]+)$", run(analyze, "syscall-filter", name).stdout)
         return set().union(*map(calls, members))
 
-    filters = re.findall(r"(?m)^SystemCallFilter=(.*)", (DEPLOY / f"spanwatch-{unit}.service").read_text())
+    filters = re.findall(
+        r"(?m)^SystemCallFilter=(.*)", (DEPLOY / f"spanwatch-{unit}.service").read_text()
+    )
     made = set(re.findall(r"(?m)^\w+", summary.read_text())) - {"syscall", "total"}
     assert "connect" in made
     # NumPy's BLAS asks for its memory's place, and goes on if it is refused.
@@ -52,7 +57,14 @@ def test_the_nodes_unit_allows_every_system_call_that_it_makes(site, span, tmp_p
 
 
 def test_the_hubs_unit_allows_every_system_call_that_it_makes(tmp_path):
-    flags = ["--site", tmp_path / "site", "--port", 0, "--broker", f"mqtt://127.0.0.1:{free_port()}"]
+    flags = [
+        "--site",
+        tmp_path / "site",
+        "--port",
+        0,
+        "--broker",
+        f"mqtt://127.0.0.1:{free_port()}",
+    ]
     tracer = Process(*traced(tmp_path / "calls"), SPANWATCH, "hub", *flags).start()
     try:
         wait_for(lambda: "No connection to" in tracer.log, 90)
@@ -64,12 +76,19 @@ def test_the_hubs_unit_allows_every_system_call_that_it_makes(tmp_path):
 
 def test_compose_accepts_its_file():
     compose = find_program("docker-compose", "docker-compose")
-    services = run(compose, "-f", CHECKOUT / "docker/compose.yaml", "config", "--services").stdout.split()
+    services = run(
+        compose, "-f", CHECKOUT / "docker/compose.yaml", "config", "--services"
+    ).stdout.split()
     assert sorted(services) == ["hub", "mosquitto", "pier-1", "pier-2", "setup"]
 
 
 def test_shellcheck_accepts_the_scripts():
-    run(find_program("shellcheck", "shellcheck"), *DEPLOY.glob("*.sh"), DEPLOY / "spanwatch-node", CHECKOUT / ".ci/run")
+    run(
+        find_program("shellcheck", "shellcheck"),
+        *DEPLOY.glob("*.sh"),
+        DEPLOY / "spanwatch-node",
+        CHECKOUT / ".ci/run",
+    )
 
 
 def test_the_watchdog_is_fed_with_no_sensor_and_no_broker(rig, tmp_path):
@@ -77,7 +96,10 @@ def test_the_watchdog_is_fed_with_no_sensor_and_no_broker(rig, tmp_path):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
         manager.bind(f"\0spanwatch-{os.getpid()}")
         manager.settimeout(40)
-        environment = os.environ | {"NOTIFY_SOCKET": f"@spanwatch-{os.getpid()}", "WATCHDOG_USEC": "400000"}
+        environment = os.environ | {
+            "NOTIFY_SOCKET": f"@spanwatch-{os.getpid()}",
+            "WATCHDOG_USEC": "400000",
+        }
         node = rig.start_node("a", "--adxl355", tmp_path / "absent", rate=125, env=environment)
         wait_for(lambda: "sensor_fault" in node.log)
         assert [manager.recv(99) for _ in range(5)] == [b"READY=1", *[b"WATCHDOG=1"] * 4]
@@ -99,8 +121,14 @@ def test_a_temperature_file_reaches_check_and_the_hub(site, tmp_path):
 
 
 def test_bench_measures_each_engine_apart(span):
-    costs = json.loads(run(SPANWATCH_NODE, "bench", "--model", span.model, "--json").stdout)["engines"]
-    assert [(cost["engine"], cost["problem"]) for cost in costs] == [("litert", ""), ("onnxruntime", ""), ("numpy", "")]
+    costs = json.loads(run(SPANWATCH_NODE, "bench", "--model", span.model, "--json").stdout)[
+        "engines"
+    ]
+    assert [(cost["engine"], cost["problem"]) for cost in costs] == [
+        ("litert", ""),
+        ("onnxruntime", ""),
+        ("numpy", ""),
+    ]
     assert all(cost["report_ms"] > 0 and cost["load_percent"] > 0 for cost in costs)
     assert 20 < costs[2]["memory_mb"] < costs[1]["memory_mb"]
     assert "no model to time" in run(SPANWATCH_NODE, "bench", expect=2).stderr

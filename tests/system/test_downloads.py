@@ -20,12 +20,19 @@ KEPT = np.arange(len(SAMPLES)) // LENGTH != LOST
 def download(running_site):
     """The hub holds a recording of over a page of pieces, one of them lost, and a shock from a day later."""
     pieces = [
-        (START + at / RATE_HZ, Piece(Cause.RECORD, 1, at, 0.0, RATE_HZ, *quantise(SAMPLES[at : at + LENGTH])))
+        (
+            START + at / RATE_HZ,
+            Piece(Cause.RECORD, 1, at, 0.0, RATE_HZ, *quantise(SAMPLES[at : at + LENGTH])),
+        )
         for at in range(0, len(SAMPLES), LENGTH)
         if KEPT[at]
     ]
-    pieces.append((START + 86400, Piece(Cause.EVENT, 2, 0, 0.0, RATE_HZ, *quantise(SAMPLES[50:150]))))
-    running_site.deliver("pier-2", "captures", (an_entry(n, body, time=t) for n, (t, body) in enumerate(pieces)))
+    pieces.append(
+        (START + 86400, Piece(Cause.EVENT, 2, 0, 0.0, RATE_HZ, *quantise(SAMPLES[50:150])))
+    )
+    running_site.deliver(
+        "pier-2", "captures", (an_entry(n, body, time=t) for n, (t, body) in enumerate(pieces))
+    )
     words = ("download", "--site", running_site.site.folder, "--node", "pier-2")
     return lambda *more, **options: spanwatch(*words, *more, **options)
 
@@ -47,7 +54,8 @@ def test_obspy_reads_the_miniseed_with_its_gaps(download, tmp_path):
     stream = obspy.read(file).merge().sort()
     assert [trace.id for trace in stream] == ["XX.PIER2..HNX", "XX.PIER2..HNY", "XX.PIER2..HNZ"]
     assert all(
-        (each.stats.starttime, each.stats.sampling_rate) == (obspy.UTCDateTime(START), RATE_HZ) for each in stream
+        (each.stats.starttime, each.stats.sampling_rate) == (obspy.UTCDateTime(START), RATE_HZ)
+        for each in stream
     )
     read = np.column_stack([trace.data.filled(np.nan) for trace in stream])
     np.testing.assert_allclose(read, np.where(KEPT[:, None], SAMPLES, np.nan), atol=2e-6)
@@ -55,7 +63,11 @@ def test_obspy_reads_the_miniseed_with_its_gaps(download, tmp_path):
 
 
 def test_a_download_lists_what_there_is_and_overwrites_nothing_else(download, tmp_path):
-    assert [line.split()[1] for line in download().stdout.splitlines()] == ["cause", "record", "event"]
+    assert [line.split()[1] for line in download().stdout.splitlines()] == [
+        "cause",
+        "record",
+        "event",
+    ]
     assert "2 captures" in download("--out", tmp_path / "all.csv", expect=2).stderr
     assert "no capture 5" in download("--capture", 5, "--out", tmp_path, expect=2).stderr
     (mine := tmp_path / "mine.csv").write_text("a,b\n1,2\n")

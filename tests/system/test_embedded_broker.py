@@ -37,7 +37,9 @@ def test_a_hub_needs_no_other_service_and_listens_on_loopback_alone(rig, tmp_pat
 
 
 def test_off_loopback_the_hub_does_not_start_without_a_certificate(tmp_path):
-    assert "site init" in spanwatch("hub", "--site", tmp_path, "--host", "192.0.2.1", expect=2).stderr
+    assert (
+        "site init" in spanwatch("hub", "--site", tmp_path, "--host", "192.0.2.1", expect=2).stderr
+    )
 
 
 @pytest.fixture
@@ -50,7 +52,9 @@ def connect(tmp_path):
 
         def start(name, subscription, account=hub, **options):
             inbox = queue.SimpleQueue()
-            link = Link(account, name, [subscription], lambda *m: inbox.put(m[1]), lambda: None, **options)
+            link = Link(
+                account, name, [subscription], lambda *m: inbox.put(m[1]), lambda: None, **options
+            )
             link.inbox = inbox
             link.start()
             stack.callback(link.stop)
@@ -63,9 +67,14 @@ def connect(tmp_path):
 def test_only_an_account_connects_and_it_speaks_and_hears_only_as_itself(connect):
     password = (enroll(connect.site, "pier", "B-12") / "password").read_text().strip()
     enroll(connect.site, "deck", "B-12")
-    hub, pier = connect("hub", "spanwatch/#"), replace(connect.hub, username="pier", password=password)
+    hub, pier = (
+        connect("hub", "spanwatch/#"),
+        replace(connect.hub, username="pier", password=password),
+    )
     wait_for(lambda: hub.connected)
-    refused = [connect("hub", "none", replace(pier, username=name)) for name in ("deck", "hub", "unknown")]
+    refused = [
+        connect("hub", "none", replace(pier, username=name)) for name in ("deck", "hub", "unknown")
+    ]
     refused += [connect("hub", "none", Broker(HOST, pier.port))]
     refused += [connect("pier", "none", pier, will=("spanwatch/default/deck/status", b"offline"))]
     wait_for(lambda: all("refused the account" in link.problem for link in refused))
@@ -105,12 +114,19 @@ def test_a_dead_connections_will_comes_before_the_node_that_replaces_it(connect)
 
 
 @pytest.mark.parametrize("is_revoked_first", [True, False])
-def test_old_hardware_that_stays_connected_is_shut_out_when_its_name_is_enrolled_again(connect, is_revoked_first):
+def test_old_hardware_that_stays_connected_is_shut_out_when_its_name_is_enrolled_again(
+    connect, is_revoked_first
+):
     def pier(client_id, **options):
         folder = enroll(connect.site, "pier", "B-12", **options)
-        account = replace(connect.hub, username="pier", password=(folder / "password").read_text().strip())
+        account = replace(
+            connect.hub, username="pier", password=(folder / "password").read_text().strip()
+        )
         link = connect(
-            client_id, "spanwatch/default/pier/ack", account, will=("spanwatch/default/pier/status", b"will")
+            client_id,
+            "spanwatch/default/pier/ack",
+            account,
+            will=("spanwatch/default/pier/status", b"will"),
         )
         wait_for(lambda: link.connected)
         return link

@@ -49,7 +49,10 @@ def start(site, span, tmp_path):
 
 def variant(span, folder, name, **changes):
     """Another bundle that fits the same signal, and its model id."""
-    save_bundle(replace(load_bundle(span.model), origin={"name": name}, **changes), path := folder / f"{name}.swm")
+    save_bundle(
+        replace(load_bundle(span.model), origin={"name": name}, **changes),
+        path := folder / f"{name}.swm",
+    )
     return path, load_bundle(path).model_id
 
 
@@ -59,7 +62,9 @@ def flash(site, *words, expect=0):
 
 
 def runs_model(site, name, model_id):
-    return wait_for(lambda: site.node(name)["status"]["model_id"] == model_id and site.node(name)["online"])
+    return wait_for(
+        lambda: site.node(name)["status"]["model_id"] == model_id and site.node(name)["online"]
+    )
 
 
 def outcome(site, rollout):
@@ -70,7 +75,9 @@ def outcome(site, rollout):
     return wait_for(finished)
 
 
-def test_monitoring_goes_on_through_flashes_and_rollbacks_and_a_flash_outlives_a_restart(site, span, start, tmp_path):
+def test_monitoring_goes_on_through_flashes_and_rollbacks_and_a_flash_outlives_a_restart(
+    site, span, start, tmp_path
+):
     (first, first_id), (second, second_id) = (variant(span, tmp_path, name) for name in "ab")
     configured_id = load_bundle(span.model).model_id
     flags = ["--model", span.model, "--speed", 300]
@@ -83,7 +90,11 @@ def test_monitoring_goes_on_through_flashes_and_rollbacks_and_a_flash_outlives_a
         (["--rollback"], first_id),
     ]:
         assert flash(site, *words, "--node", "pier")["pier"][0] == "done"
-        wait_for(lambda model_id=model_id: [row["model_id"] for row in site.reports("pier")[-1:]] == [model_id])
+        wait_for(
+            lambda model_id=model_id: (
+                [row["model_id"] for row in site.reports("pier")[-1:]] == [model_id]
+            )
+        )
     gaps_s = np.diff([float(report["end_s"]) for report in site.reports("pier")])
     assert gaps_s.min() > 59.9 and gaps_s.max() < 120.1
     node.kill()
@@ -96,15 +107,26 @@ def test_an_alarm_outlives_a_restart_a_sensor_fault_and_a_flash(site, span, star
     assert site.start_node("cracked", *flags, rate=span.rate_hz).wait() == 0
     assert site.reports("cracked")[-1]["state"] == "alarm"
     node = start("cracked", "--speed", 1)
-    assert flash(site, variant(span, tmp_path, "new")[0], "--node", "cracked")["cracked"][0] == "done"
+    assert (
+        flash(site, variant(span, tmp_path, "new")[0], "--node", "cracked")["cracked"][0] == "done"
+    )
     node.kill()
     np.save(
-        tmp_path / "after.npy", np.concatenate([np.zeros_like(span.healthy[: int(180 * span.rate_hz)]), span.healthy])
+        tmp_path / "after.npy",
+        np.concatenate([np.zeros_like(span.healthy[: int(180 * span.rate_hz)]), span.healthy]),
     )
-    assert site.start_node("cracked", "--replay", tmp_path / "after.npy", "--speed", 0, rate=span.rate_hz).wait() == 0
+    assert (
+        site.start_node(
+            "cracked", "--replay", tmp_path / "after.npy", "--speed", 0, rate=span.rate_hz
+        ).wait()
+        == 0
+    )
     reports = site.reports("cracked")
     states = [
-        state for state, _ in itertools.groupby(row["state"] for row in reports if row["run"] == reports[-1]["run"])
+        state
+        for state, _ in itertools.groupby(
+            row["state"] for row in reports if row["run"] == reports[-1]["run"]
+        )
     ]
     assert states[0] == "sensor_fault" and states.index("alarm") < states.index("healthy")
     assert site.node("cracked")["open_alarms"] == 1
@@ -119,11 +141,15 @@ def test_bad_flashes_are_refused_with_their_reason_and_change_nothing(site, span
     )
 
     def order_for(content, signer=key, **changes):
-        order = FlashOrder("default", "target", next(counters), site.api.upload(content), len(content))
+        order = FlashOrder(
+            "default", "target", next(counters), site.api.upload(content), len(content)
+        )
         return sign(replace(order, **changes), signer)
 
     def refusal(order):
-        [result] = flashing.follow(site.api, site.api.post("/api/rollouts", [order])["rollout"], 30, lambda _: None)
+        [result] = flashing.follow(
+            site.api, site.api.post("/api/rollouts", [order])["rollout"], 30, lambda _: None
+        )
         assert result.state == "failed"
         return result.reason
 
@@ -133,7 +159,9 @@ def test_bad_flashes_are_refused_with_their_reason_and_change_nothing(site, span
         return order
 
     test = load_bundle(span.model).self_test
-    wrong_answers = variant(span, tmp_path, "wrong", self_test=replace(test, outputs=test.outputs + 10))[0]
+    wrong_answers = variant(
+        span, tmp_path, "wrong", self_test=replace(test, outputs=test.outputs + 10)
+    )[0]
     assert "not signed" in refusal(replace(order_for(data), signature=""))
     assert "another site's key" in refusal(order_for(data, new_key_pair()[0]))
     assert "altered" in refusal(replace(order_for(data), force=True))
@@ -142,7 +170,9 @@ def test_bad_flashes_are_refused_with_their_reason_and_change_nothing(site, span
     assert "not a whole" in refusal(order_for(data[:20_000]))
     assert "too large" in refusal(order_for(data, size=MAX_BUNDLE_BYTES + 1))
     assert "another node" in refusal(order_for(data, site="south"))
-    assert "built for node deck" in refusal(order_for(variant(span, tmp_path, "deck", node="deck")[0].read_bytes()))
+    assert "built for node deck" in refusal(
+        order_for(variant(span, tmp_path, "deck", node="deck")[0].read_bytes())
+    )
     assert "self-test" in refusal(order_for(wrong_answers.read_bytes()))
     with pytest.raises(InputError, match="replayed"):
         refusal(order_for(data, counter=3))
@@ -153,13 +183,19 @@ def test_bad_flashes_are_refused_with_their_reason_and_change_nothing(site, span
 def test_a_node_refuses_a_replayed_order_that_the_hub_takes_for_new(site, span, start, tmp_path):
     node, key = start("echo"), site.site.signing_key.read_bytes()
     sha256, size = site.api.upload(span.model.read_bytes()), span.model.stat().st_size
-    site.connect().publish("spanwatch/default/echo/flash", encode(sign(FlashOrder("default", "echo", 9, "", 0), key)))
+    site.connect().publish(
+        "spanwatch/default/echo/flash", encode(sign(FlashOrder("default", "echo", 9, "", 0), key))
+    )
     wait_for(lambda: "Flash 9 is running" in node.log)
-    rollout = site.api.post("/api/rollouts", [sign(FlashOrder("default", "echo", 8, sha256, size), key)])["rollout"]
+    rollout = site.api.post(
+        "/api/rollouts", [sign(FlashOrder("default", "echo", 8, sha256, size), key)]
+    )["rollout"]
     assert "replayed" in outcome(site, rollout)["reason"]
 
 
-def test_a_rollout_stops_at_its_first_failure_and_an_offline_node_catches_up(site, span, start, tmp_path):
+def test_a_rollout_stops_at_its_first_failure_and_an_offline_node_catches_up(
+    site, span, start, tmp_path
+):
     start("misfit", "--channels", ",".join(f"other{i}" for i in range(span.healthy.shape[1])))
     start("near")
     start("away").stop()
@@ -175,7 +211,9 @@ def test_a_rollout_stops_at_its_first_failure_and_an_offline_node_catches_up(sit
     runs_model(site, "away", bundles["away"][1])
     assert (
         "--force"
-        in spanwatch("flash", bundles["away"][0], "--node", "near", "--site", site.site.folder, expect=2).stderr
+        in spanwatch(
+            "flash", bundles["away"][0], "--node", "near", "--site", site.site.folder, expect=2
+        ).stderr
     )
     flash(site, bundles["away"][0], "--node", "near", "--force")
     runs_model(site, "near", bundles["away"][1])
@@ -183,7 +221,9 @@ def test_a_rollout_stops_at_its_first_failure_and_an_offline_node_catches_up(sit
 
 def test_a_kill_at_any_step_leaves_the_old_model_or_the_new(site, span, start, tmp_path):
     node, survivors = start("frail"), []
-    assert outcome(site, flashing.flash(site.site, site.api, {"frail": span.model}))["state"] == "done"
+    assert (
+        outcome(site, flashing.flash(site.site, site.api, {"frail": span.model}))["state"] == "done"
+    )
     old_id = load_bundle(span.model).model_id
     for step in itertools.count(1):
         path, new_id = variant(span, tmp_path, f"step{step}")
@@ -194,15 +234,21 @@ def test_a_kill_at_any_step_leaves_the_old_model_or_the_new(site, span, start, t
         if node.alive:
             break
         node = start("frail", "--engine", "numpy")
-        survivors.append({old_id: "old", new_id: "new"}[node.log.split("with model ")[1].split()[0]])
+        survivors.append(
+            {old_id: "old", new_id: "new"}[node.log.split("with model ")[1].split()[0]]
+        )
         assert outcome(site, rollout)["state"] == "done"
         old_id = new_id
     assert [model for model, _ in itertools.groupby(survivors)] == ["old", "new"]
 
 
-def test_an_engine_that_dies_is_passed_over_or_fails_the_flash_and_never_stops_the_node(site, span, start, tmp_path):
+def test_an_engine_that_dies_is_passed_over_or_fails_the_flash_and_never_stops_the_node(
+    site, span, start, tmp_path
+):
     for package in ("ai_edge_litert", "onnxruntime"):
-        (tmp_path / f"{package}.py").write_text("import os, signal; os.kill(os.getpid(), signal.SIGILL)")
+        (tmp_path / f"{package}.py").write_text(
+            "import os, signal; os.kill(os.getpid(), signal.SIGILL)"
+        )
     broken = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
     node = start("old-processor", "--model", span.model, env=broken)
     assert "An engine crashed (signal 4)" in node.log and " on numpy." in node.log
@@ -217,6 +263,13 @@ def test_a_workstation_flashes_with_a_key_that_the_hub_does_not_have(rig, span, 
     np.save(tmp_path / "healthy.npy", span.healthy)
     rig.start_node("pier", "--replay", tmp_path / "healthy.npy", rate=span.rate_hz)
     wait_for(lambda: rig.node("pier"))
-    assert "workstation" in spanwatch("flash", span.model, "--node", "pier", "--site", rig.site.folder, expect=2).stderr
-    spanwatch("flash", span.model, "--node", "pier", "--site", tmp_path / "desk", "--hub", rig.api.url)
+    assert (
+        "workstation"
+        in spanwatch(
+            "flash", span.model, "--node", "pier", "--site", rig.site.folder, expect=2
+        ).stderr
+    )
+    spanwatch(
+        "flash", span.model, "--node", "pier", "--site", tmp_path / "desk", "--hub", rig.api.url
+    )
     runs_model(rig, "pier", load_bundle(span.model).model_id)

@@ -19,9 +19,20 @@ ALARM = Alert("damage", Severity.ALARM, "Mode 1 fell.", State.ALARM, 3.0)
 
 def test_malformed_and_huge_messages_are_counted_and_refused(site):
     link, good = site.connect(), a_batch(a_run(), [an_entry(1, a_report())])
-    malformed = [b"", b"\xff\xfe", b"[]", b"{}", b"[" * 100_000, good[:-5], good.replace(b'"number":1', b'"number":-1')]
+    malformed = [
+        b"",
+        b"\xff\xfe",
+        b"[]",
+        b"{}",
+        b"[" * 100_000,
+        good[:-5],
+        good.replace(b'"number":1', b'"number":-1'),
+    ]
     malformed += [good.replace(b'"healthy"', b'"fine"'), good.replace(b"0.4567890123", b"1e999")]
-    malformed += [good.replace(b'"seq":1', b'"seq":%d' % 2**70), b'{"v":1,"x":' + b"[" * 50_000 + b"]" * 50_000 + b"}"]
+    malformed += [
+        good.replace(b'"seq":1', b'"seq":%d' % 2**70),
+        b'{"v":1,"x":' + b"[" * 50_000 + b"]" * 50_000 + b"}",
+    ]
     for payload in [*malformed, b" " * 5_000_000, good.replace(b'"v":1', b'"v":2')]:
         link.publish("spanwatch/default/bad/reports", payload)
     for kind in ("status", "fetch", "alerts", "results"):
@@ -33,20 +44,29 @@ def test_malformed_and_huge_messages_are_counted_and_refused(site):
 
 def test_one_bad_entry_does_not_hold_up_its_batch(site):
     link, run = site.connect("spanwatch/default/mixed/ack"), a_run()
-    link.publish("spanwatch/default/mixed/reports", a_batch(run, [an_entry(1, a_report()), an_entry(2, {"a": 1})]))
+    link.publish(
+        "spanwatch/default/mixed/reports",
+        a_batch(run, [an_entry(1, a_report()), an_entry(2, {"a": 1})]),
+    )
     ack = json.loads(link.inbox.get(timeout=20)[1])
     assert (ack["run"], ack["stored"], ack["rejected"]) == (run.id, [1], [2])
 
 
 def test_the_topic_says_who_is_speaking(site):
-    claim = a_batch(a_run(), [an_entry(1, a_report())]).replace(b'"v":1', b'"v":1,"node":"victim","id":"victim"')
+    claim = a_batch(a_run(), [an_entry(1, a_report())]).replace(
+        b'"v":1', b'"v":1,"node":"victim","id":"victim"'
+    )
     site.connect().publish("spanwatch/default/claimant/reports", claim)
     wait_for(lambda: site.reports("claimant"))
     assert not site.node("victim")
 
 
 def test_alerts_are_stored_within_a_second_while_one_node_floods(site):
-    flooder, honest, stop = site.connect(), site.connect("spanwatch/default/honest/ack"), threading.Event()
+    flooder, honest, stop = (
+        site.connect(),
+        site.connect("spanwatch/default/honest/ack"),
+        threading.Event(),
+    )
 
     def flood():
         run, started, sent = a_run(), time.monotonic(), 0
@@ -54,14 +74,18 @@ def test_alerts_are_stored_within_a_second_while_one_node_floods(site):
             while sent < (time.monotonic() - started) * 1000:
                 sent += 1
                 kind, body = ("alerts", ALARM) if sent % 2 else ("reports", a_report())
-                flooder.publish(f"spanwatch/default/loud/{kind}", a_batch(run, [an_entry(sent, body)]))
+                flooder.publish(
+                    f"spanwatch/default/loud/{kind}", a_batch(run, [an_entry(sent, body)])
+                )
 
     thread = threading.Thread(target=flood)
     thread.start()
     try:
         wait_for(lambda: site.refusals("loud").get("too_fast"))
         for _ in range(10):
-            honest.publish("spanwatch/default/honest/alerts", a_batch(a_run(), [an_entry(1, ALARM)]))
+            honest.publish(
+                "spanwatch/default/honest/alerts", a_batch(a_run(), [an_entry(1, ALARM)])
+            )
             assert json.loads(honest.inbox.get(timeout=1)[1])["stored"] == [1]
             time.sleep(0.1)
     finally:
@@ -72,7 +96,12 @@ def test_alerts_are_stored_within_a_second_while_one_node_floods(site):
 
 def test_the_api_answers_nothing_without_the_token(site):
     routes = {re.sub(r"{\w+}", "1", route.path) for router in ROUTERS for route in router.routes}
-    paths = (routes | {"/openapi.json", "/nowhere"}) - {"/healthz", "/sign-in", "/session", "/static/plotly.js"}
+    paths = (routes | {"/openapi.json", "/nowhere"}) - {
+        "/healthz",
+        "/sign-in",
+        "/session",
+        "/static/plotly.js",
+    }
     token = site.site.read_token()
     with httpx.Client(base_url=site.api.url, trust_env=False) as client:
         answers = {
@@ -80,7 +109,9 @@ def test_the_api_answers_nothing_without_the_token(site):
             for path in paths
             for method in ("GET", "POST")
             for header in (None, "Bearer", f"Bearer {token[:-1]}", f"Basic {token}")
-            for answer in [client.request(method, path, headers={"Authorization": header} if header else {})]
+            for answer in [
+                client.request(method, path, headers={"Authorization": header} if header else {})
+            ]
         }
         assert client.get("/api/nodes", headers={"Authorization": f"Bearer {token}"}).is_success
     assert [status for status, _ in answers] == [401]

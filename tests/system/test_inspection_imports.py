@@ -14,7 +14,11 @@ from tests.browser import Visitor, chromium
 from tests.commands import spanwatch
 from tests.services import wait_for
 
-DECKS = simulate_inspections(60, years=8, last_year=2024).table[["id", "year", "built", "deck"]].astype({"id": str})
+DECKS = (
+    simulate_inspections(60, years=8, last_year=2024)
+    .table[["id", "year", "built", "deck"]]
+    .astype({"id": str})
+)
 
 
 def saved(rig, name, table):
@@ -32,7 +36,9 @@ def ranked(rig):
 
 
 def test_the_browser_previews_maps_a_column_and_imports_once(site):
-    own = DECKS[DECKS["id"] <= "SIM-0040"].rename(columns={"id": "<i>BIN</i>"}).assign(Inspector="x")
+    own = (
+        DECKS[DECKS["id"] <= "SIM-0040"].rename(columns={"id": "<i>BIN</i>"}).assign(Inspector="x")
+    )
     own.loc[1, "year"] = own["year"].max() + 15
     with chromium() as browser, closing(Visitor(browser, site.api.url)) as visitor:
         page = visitor.sign_in(site.site.read_token())
@@ -40,7 +46,13 @@ def test_the_browser_previews_maps_a_column_and_imports_once(site):
         page.locator("[name=files]").set_input_files(saved(site, "own.csv", own))
         expect(page.locator("#import .problem")).to_contain_text("“id” under Columns")
         page.locator("#column-id").select_option("<i>BIN</i>")
-        for said in ("40 structures", "from 0 (worst) to 9", "in the future: row 3", "id ← <i>BIN</i>", "Inspector"):
+        for said in (
+            "40 structures",
+            "from 0 (worst) to 9",
+            "in the future: row 3",
+            "id ← <i>BIN</i>",
+            "Inspector",
+        ):
             expect(page.locator("#preview")).to_contain_text(said)
         assert site.api.get("/api/inspections/imports") == []
         page.get_by_role("button", name="Import and fit").dblclick()
@@ -51,13 +63,18 @@ def test_the_browser_previews_maps_a_column_and_imports_once(site):
 
 def test_files_that_do_not_all_fit_import_nothing(site):
     good = saved(site, "good.csv", DECKS)
-    upside_down = saved(site, "notes.csv", DECKS.assign(deck=(10 - DECKS["deck"]).clip(1, 5), id="N" + DECKS["id"]))
+    upside_down = saved(
+        site, "notes.csv", DECKS.assign(deck=(10 - DECKS["deck"]).clip(1, 5), id="N" + DECKS["id"])
+    )
     assert "--scale" in inspections(site, "import", good, upside_down, expect=2).stderr
     with pytest.raises(InputError, match="5:1 cannot join those rated 0:9"):
         site.api.send_file("/api/inspections", upside_down, scale="5:1")
     with pytest.raises(InputError, match="does not hold those files"):
         site.api.post("/api/inspections/imports", {"uploads": ["../imports"]})
-    assert "20 of these structures would be new" in inspections(site, "import", good, "--preview").stdout
+    assert (
+        "20 of these structures would be new"
+        in inspections(site, "import", good, "--preview").stdout
+    )
     assert len(site.api.get("/api/inspections/imports")) == 1
 
 
@@ -78,7 +95,10 @@ def test_removing_an_import_undoes_it(running_site):
     back_up(rig.site, rig.folder / "backup.zip")
     with zipfile.ZipFile(rig.folder / "backup.zip") as backup:
         held = {name for name in backup.namelist() if name.startswith("forecast/import")}
-    assert held == {"forecast/imports.json", *(f"forecast/imports/{each['id']}.parquet" for each in (first, second))}
+    assert held == {
+        "forecast/imports.json",
+        *(f"forecast/imports/{each['id']}.parquet" for each in (first, second)),
+    }
     inspections(rig, "remove", second["id"])
     assert ranked(rig) == 40
     rig.api.post(f"/api/inspections/imports/{first['id']}/remove", None)

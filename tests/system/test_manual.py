@@ -14,7 +14,15 @@ from spanwatch_host.cli.app import COMMANDS, make_app
 
 CHECKOUT = Path(__file__).parents[2]
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
-SELF_CONTAINED = ["api.md", "tutorial.md", "build.md", "forecast.md", "pruning.md", "recordings.md", "workbench.md"]
+SELF_CONTAINED = [
+    "api.md",
+    "tutorial.md",
+    "build.md",
+    "forecast.md",
+    "pruning.md",
+    "recordings.md",
+    "workbench.md",
+]
 """Pages whose `sh` and `python` blocks make their own data. `test_manual_site` runs those that need a hub."""
 
 
@@ -24,12 +32,20 @@ def blocks(page):
 
 @pytest.mark.parametrize("name", SELF_CONTAINED)
 def test_a_pages_examples_run_in_order(name, tmp_path):
-    environment = os.environ | {"PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])}
+    environment = os.environ | {
+        "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    }
     programs = {"sh": ["bash", "-euc"], "python": [sys.executable, "-c"]}
-    examples = [(programs[kind], code) for kind, code in blocks(CHECKOUT / "docs" / name) if kind in programs]
+    examples = [
+        (programs[kind], code)
+        for kind, code in blocks(CHECKOUT / "docs" / name)
+        if kind in programs
+    ]
     assert examples
     for program, code in examples:
-        done = subprocess.run([*program, code], cwd=tmp_path, env=environment, capture_output=True, text=True)
+        done = subprocess.run(
+            [*program, code], cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
         assert done.returncode == 0, f"{code}\n{done.stderr}"
 
 
@@ -40,12 +56,16 @@ def test_every_command_shown_exists_with_its_options(page):
         command, words = get_command(make_app()), shlex.split(line, comments=True)
         while hasattr(command, "commands") and words and not words[0].startswith("-"):
             command = command.commands[words.pop(0)]
-        known = {"--help"} | {flag for option in command.params for flag in (*option.opts, *option.secondary_opts)}
+        known = {"--help"} | {
+            flag for option in command.params for flag in (*option.opts, *option.secondary_opts)
+        }
         assert {word.partition("=")[0] for word in words if word.startswith("--")} <= known, line
 
 
 @pytest.mark.parametrize(
-    "module", sorted((CHECKOUT / "host/spanwatch_host/cli/commands").glob("[a-z]*.py")), ids=lambda path: path.stem
+    "module",
+    sorted((CHECKOUT / "host/spanwatch_host/cli/commands").glob("[a-z]*.py")),
+    ids=lambda path: path.stem,
 )
 def test_every_command_is_found_by_its_name(module):
     names = COMMANDS[module.stem]
@@ -59,4 +79,6 @@ def test_every_link_leads_to_a_file_and_a_heading(page):
         assert path.exists(), target
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings], target
+            assert anchor in [
+                re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
+            ], target

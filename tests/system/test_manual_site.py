@@ -14,7 +14,9 @@ from tests.rig import a_batch, a_run, an_entry
 from tests.services import Process, find_program, free_port, wait_for
 
 DOCS = Path(__file__).parents[2] / "docs"
-ENVIRONMENT = os.environ | {"PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])}
+ENVIRONMENT = os.environ | {
+    "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+}
 
 
 def shown(page, start, stand_ins=None):
@@ -29,7 +31,9 @@ def shown(page, start, stand_ins=None):
 def test_a_site_lives_by_the_manual(rig):
     def run(*where, **options):
         words = ["bash", "-euo", "pipefail", "-c", shown(*where)]
-        done = subprocess.run(words, cwd=rig.folder, env=ENVIRONMENT, capture_output=True, text=True, **options)
+        done = subprocess.run(
+            words, cwd=rig.folder, env=ENVIRONMENT, capture_output=True, text=True, **options
+        )
         assert done.returncode == 0, f"{words[-1]}\n{done.stderr}"
         return done.stdout
 
@@ -46,7 +50,11 @@ def test_a_site_lives_by_the_manual(rig):
     run("weather.md", "spanwatch record")
     run("node.md", "spanwatch simulate")
     node = start(shown("node.md", "spanwatch-node run --config site/"))
-    wait_for(lambda: any(deed["received_s"] > 25 * 60 for deed in api.get("/api/nodes/pier-2/history")), 120, 1)
+    wait_for(
+        lambda: any(deed["received_s"] > 25 * 60 for deed in api.get("/api/nodes/pier-2/history")),
+        120,
+        1,
+    )
     assert re.search(r"record .* \d+ of 120", run("weather.md", "spanwatch baseline history"))
     run("weather.md", "spanwatch record --node pier-2 --site site --minutes 1680")
     run("weather.md", "spanwatch build --node")
@@ -56,16 +64,23 @@ def test_a_site_lives_by_the_manual(rig):
     assert "done" in run("weather.md", "spanwatch flash")
     wait_for(lambda: rig.node("pier-2")["score"])
     assert re.search(r"pier-2 +B-12 +(healthy|watch)", run("hub.md", "spanwatch nodes"))
-    assert run("hub.md", "sed ", {"http://127.0.0.1:8080": api.url}).startswith("time,end_s,score,state")
+    assert run("hub.md", "sed ", {"http://127.0.0.1:8080": api.url}).startswith(
+        "time,end_s,score,state"
+    )
     assert "done" in run("hub.md", "spanwatch flash --rollback")
 
     rig.connect("none", broker=rig.site.hub_account_at(rig.site.settings().hub_broker)).publish(
-        "spanwatch/default/pier-2/alerts", a_batch(a_run(), [an_entry(1, Alert("tilt", Severity.WARNING, "Tilted."))])
+        "spanwatch/default/pier-2/alerts",
+        a_batch(a_run(), [an_entry(1, Alert("tilt", Severity.WARNING, "Tilted."))]),
     )
     [tilt] = wait_for(lambda: api.get("/api/alerts", q="tilt"))
     assert "Tilted." in run("dashboard.md", "spanwatch alerts")
-    assert "Tilted." not in run("dashboard.md", "spanwatch alerts --site site --close", {"7": str(tilt["id"])})
-    assert "Added" in run("dashboard.md", "spanwatch notify add", input=f"json://127.0.0.1:{free_port()}/")
+    assert "Tilted." not in run(
+        "dashboard.md", "spanwatch alerts --site site --close", {"7": str(tilt["id"])}
+    )
+    assert "Added" in run(
+        "dashboard.md", "spanwatch notify add", input=f"json://127.0.0.1:{free_port()}/"
+    )
     run("dashboard.md", "spanwatch report", {"2026-12-31": "2126-12-31"})
     assert "Bearing replaced" in (rig.folder / "B-12.html").read_text()
     spanwatch("forecast", "simulate", "--bridges", 40, "--out", rig.folder / "inventory.csv")

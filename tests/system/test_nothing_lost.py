@@ -39,11 +39,15 @@ def assert_same(stored, expected):
     np.testing.assert_allclose(*scores, rtol=1e-3)
 
 
-def test_stored_reports_equal_score_though_the_broker_and_hub_are_killed_at_random(rig, span, scored):
+def test_stored_reports_equal_score_though_the_broker_and_hub_are_killed_at_random(
+    rig, span, scored
+):
     recording, expected = scored
     rig.start_broker().start_hub()
     speed, rng = len(expected) * 60 / 14, random.Random(3)
-    node = rig.start_node("pier", "--model", span.model, "--replay", recording, "--speed", speed, rate=span.rate_hz)
+    node = rig.start_node(
+        "pier", "--model", span.model, "--replay", recording, "--speed", speed, rate=span.rate_hz
+    )
     wait_for(lambda: rig.reports("pier"))
     for victim in [rig.hub, rig.broker, rig.hub, rig.hub, rig.broker, rig.hub]:
         time.sleep(rng.uniform(0.1, 2.0))
@@ -59,18 +63,25 @@ def test_stored_reports_equal_score_though_the_broker_and_hub_are_killed_at_rand
     assert (alert["kind"], alert["times_raised"]) == ("damage", entered)
 
 
-def test_stored_reports_equal_score_after_an_outage_that_overflows_the_brokers_queue(rig, span, scored):
+def test_stored_reports_equal_score_after_an_outage_that_overflows_the_brokers_queue(
+    rig, span, scored
+):
     recording, expected = scored
     rig.start_broker("max_queued_messages 5").start_hub()
     rig.hub.child.send_signal(signal.SIGSTOP)
-    neighbour, batch = rig.connect(), a_batch(a_run(), [an_entry(seq, a_report()) for seq in range(400)])
+    neighbour, batch = (
+        rig.connect(),
+        a_batch(a_run(), [an_entry(seq, a_report()) for seq in range(400)]),
+    )
 
     def overflows():
         neighbour.publish("spanwatch/default/neighbour/reports", batch)
         return "messages are being dropped" in rig.broker.log
 
     wait_for(overflows, every_s=0.005)
-    node = rig.start_node("pier", "--model", span.model, "--replay", recording, "--speed", 0, rate=span.rate_hz)
+    node = rig.start_node(
+        "pier", "--model", span.model, "--replay", recording, "--speed", 0, rate=span.rate_hz
+    )
     wait_for(lambda: "replay has ended" in node.log)
     time.sleep(1)
     assert node.alive
@@ -82,16 +93,27 @@ def test_stored_reports_equal_score_after_an_outage_that_overflows_the_brokers_q
 def test_whatever_a_killed_node_had_in_its_outbox_arrives(rig, tmp_path):
     rig.start_broker().start_hub().broker.kill()
     for pause_s in (0.5, 0.93, 0.71):
-        node = rig.start_node("pier", "--replay", noise_file(tmp_path / "long.npy", 300), "--speed", 3000)
+        node = rig.start_node(
+            "pier", "--replay", noise_file(tmp_path / "long.npy", 300), "--speed", 3000
+        )
         wait_for(lambda node=node: "state is now" in node.log)
         time.sleep(pause_s)
         node.kill()
-    copy = shutil.copytree(tmp_path / "pier", tmp_path / "copy")  # Opening the original would recover it.
+    copy = shutil.copytree(
+        tmp_path / "pier", tmp_path / "copy"
+    )  # Opening the original would recover it.
     with closing(sqlite3.connect(copy / "outbox.db")) as outbox:
-        rows = outbox.execute("SELECT run, seq FROM letters WHERE kind = 'reports' ORDER BY id").fetchall()
+        rows = outbox.execute(
+            "SELECT run, seq FROM letters WHERE kind = 'reports' ORDER BY id"
+        ).fetchall()
     waiting = [(json.loads(run)["id"], str(seq)) for run, seq in rows]
     rig.broker.start()
-    assert rig.start_node("pier", "--replay", noise_file(tmp_path / "short.npy", 1), "--speed", 0).wait() == 0
+    assert (
+        rig.start_node(
+            "pier", "--replay", noise_file(tmp_path / "short.npy", 1), "--speed", 0
+        ).wait()
+        == 0
+    )
     assert len({run for run, _ in waiting}) == 3
     assert [(report["run"], report["seq"]) for report in rig.reports("pier")][:-1] == waiting
 

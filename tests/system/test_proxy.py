@@ -24,20 +24,30 @@ def nginx(rig):
     port, keys = free_port(), Site(rig.folder / "keys")
     init_site(keys, ["127.0.0.1"])
     server = re.search(r"```nginx\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1]
-    server = server.replace(":8080", f":{rig.port}").replace("listen 443", f"listen 127.0.0.1:{port}")
+    server = server.replace(":8080", f":{rig.port}").replace(
+        "listen 443", f"listen 127.0.0.1:{port}"
+    )
     server = server.replace("/etc/ssl/bridges.crt", str(keys.certificate))
     server = server.replace("/etc/ssl/bridges.key", str(keys.certificate_key))
-    folders = "".join(f"{use}_temp_path {use};" for use in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    folders = "".join(
+        f"{use}_temp_path {use};" for use in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    )
     config = rig.folder / "nginx.conf"
     config.write_text(
         f"daemon off; master_process off; pid nginx.pid; events {{}} http {{ access_log off; {folders} {server} }}"
     )
     program = find_program("nginx", "nginx-light", "/usr/sbin")
-    rig.own(Process(program, "-p", rig.folder, "-c", config, "-e", "stderr")).wait_until_listening(port)
+    rig.own(Process(program, "-p", rig.folder, "-c", config, "-e", "stderr")).wait_until_listening(
+        port
+    )
 
     def client_at(address):
-        transport = httpx.HTTPTransport(verify=ssl.create_default_context(cafile=keys.ca), local_address=address)
-        return rig.enter_context(httpx.Client(base_url=f"https://127.0.0.1:{port}", transport=transport, timeout=40))
+        transport = httpx.HTTPTransport(
+            verify=ssl.create_default_context(cafile=keys.ca), local_address=address
+        )
+        return rig.enter_context(
+            httpx.Client(base_url=f"https://127.0.0.1:{port}", transport=transport, timeout=40)
+        )
 
     yield client_at
 
@@ -45,7 +55,10 @@ def nginx(rig):
 def guess(client, times):
     """Each guess claims to come from somewhere else."""
     claims = [{"X-Forwarded-For": f"192.0.2.{number}"} for number in range(times)]
-    return [client.post("/session", json={"secret": "wrong"}, headers=claim).status_code for claim in claims]
+    return [
+        client.post("/session", json={"secret": "wrong"}, headers=claim).status_code
+        for claim in claims
+    ]
 
 
 def test_through_a_trusted_proxy_a_guesser_locks_out_nobody_else_and_the_cookie_is_secure(rig):
@@ -56,10 +69,15 @@ def test_through_a_trusted_proxy_a_guesser_locks_out_nobody_else_and_the_cookie_
         answer = engineer.post("/session", json={"secret": rig.site.read_token()})
         assert answer.status_code == 200 and "; Secure" in answer.headers["set-cookie"]
         assert engineer.get("/", headers={"Accept": "text/html"}).status_code == 200
-        assert engineer.get("/alerts/").headers["location"] == str(engineer.base_url.join("/alerts"))
+        assert engineer.get("/alerts/").headers["location"] == str(
+            engineer.base_url.join("/alerts")
+        )
         prefixed = engineer.get("/", headers={"X-Forwarded-Prefix": "/spanwatch"})
         assert prefixed.status_code == 400 and "under a path" in prefixed.text
-    assert rig.site.settings().trusted_proxies == ["127.0.0.1/32"] and "--trusted-proxy" not in rig.hub.log
+    assert (
+        rig.site.settings().trusted_proxies == ["127.0.0.1/32"]
+        and "--trusted-proxy" not in rig.hub.log
+    )
 
 
 def test_a_proxy_that_was_not_named_is_not_believed_and_the_log_says_what_to_do(rig):

@@ -7,7 +7,9 @@ from tests.services import wait_for
 from tests.structures import Structure, model
 
 
-def test_a_node_that_restarts_every_eight_minutes_raises_its_alarm_and_keeps_it_through_a_spoilt_memory(rig):
+def test_a_node_that_restarts_every_eight_minutes_raises_its_alarm_and_keeps_it_through_a_spoilt_memory(
+    rig,
+):
     rig.start_broker().start_hub()
     (path := rig.folder / "bridge.swm").write_bytes(model().encoded)
     damaged = Structure().times(0.94).samples(8, 5).astype(np.float32)

@@ -23,8 +23,27 @@ from tests.services import Process, free_port, wait_for
 def secure(tmp_path_factory):
     with Rig(tmp_path_factory.mktemp("a secure site")) as rig:
         port = free_port()
-        spanwatch("site", "init", rig.site.folder, "--address", "127.0.0.1", "--name", "north", "--mqtt-port", port)
-        rig.source = ["--replay", noise_file(rig.folder / "a.npy", 3), "--speed", 0, "--rate", 100, "--unit", "g"]
+        spanwatch(
+            "site",
+            "init",
+            rig.site.folder,
+            "--address",
+            "127.0.0.1",
+            "--name",
+            "north",
+            "--mqtt-port",
+            port,
+        )
+        rig.source = [
+            "--replay",
+            noise_file(rig.folder / "a.npy", 3),
+            "--speed",
+            0,
+            "--rate",
+            100,
+            "--unit",
+            "g",
+        ]
         yield rig.start_broker(config=config_file(rig.site), port=port).start_hub("--https")
 
 
@@ -40,7 +59,15 @@ def run(rig, folder):
 
 
 def broker_finding(rig, folder, *flags):
-    words = [SPANWATCH_NODE, "check", "--json", "--config", folder / "node.toml", *rig.source, *flags]
+    words = [
+        SPANWATCH_NODE,
+        "check",
+        "--json",
+        "--config",
+        folder / "node.toml",
+        *rig.source,
+        *flags,
+    ]
     done = subprocess.run(list(map(str, words)), capture_output=True, timeout=60)
     return next(each["message"] for each in json.loads(done.stdout) if each["part"] == "broker")
 
@@ -55,17 +82,29 @@ def test_an_enrolled_node_reports_over_tls_and_no_secret_is_logged(secure):
     assert run(secure, folder).wait() == 0
     assert secure.api.url.startswith("https://") and len(secure.reports("pier")) == 3
     wait_for(lambda: secure.node("pier")["structure"] == "B-12")
-    secrets = [path.read_text().strip() for path in (folder / "password", secure.site.hub_password, secure.site.token)]
-    assert not any(secret in process.log + str(process.words) for secret in secrets for process in secure.processes)
+    secrets = [
+        path.read_text().strip()
+        for path in (folder / "password", secure.site.hub_password, secure.site.token)
+    ]
+    assert not any(
+        secret in process.log + str(process.words)
+        for secret in secrets
+        for process in secure.processes
+    )
 
 
 def test_a_wrong_password_a_wrong_ca_and_no_account_fail(secure, tmp_path):
     folder, other = enroll(secure, "guest"), Site(tmp_path / "other")
     enrolment.init_site(other, ["127.0.0.1"], name="north")
     assert "the hub answers" in broker_finding(secure, folder)
-    assert "refused the account" in broker_finding(secure, folder, "--password-file", other.hub_password)
+    assert "refused the account" in broker_finding(
+        secure, folder, "--password-file", other.hub_password
+    )
     assert "certificate is not trusted" in broker_finding(secure, folder, "--ca", other.ca)
-    assert "refused the account" in secure.connect(broker=broker_at(secure.broker_url, ca=secure.site.ca)).problem
+    assert (
+        "refused the account"
+        in secure.connect(broker=broker_at(secure.broker_url, ca=secure.site.ca)).problem
+    )
 
 
 def test_a_node_can_write_and_read_only_its_own_topics(secure):
@@ -103,7 +142,9 @@ def test_the_broker_serves_a_renewed_certificate_without_a_restart(secure):
     assert run(secure, folder).wait() == 0
 
 
-def test_a_site_remembers_its_broker_and_the_hub_renews_the_certificate_or_says_that_it_cannot(rig, monkeypatch):
+def test_a_site_remembers_its_broker_and_the_hub_renews_the_certificate_or_says_that_it_cannot(
+    rig, monkeypatch
+):
     def served(port):
         return certificates.served_expiry("127.0.0.1", port)
 
@@ -113,7 +154,9 @@ def test_a_site_remembers_its_broker_and_the_hub_renews_the_certificate_or_says_
     folder, old_end = enrolment.enroll(rig.site, "pier", "B-12"), certificates.expiry(rig.site)
     hidden_key = rig.site.ca_key.rename(rig.folder / "ca.key")
     rig.start_broker(config=config_file(rig.site), port=mqtt_port)
-    rig.hub = rig.own(Process(SPANWATCH, "hub", "--site", rig.site.folder, "--port", port, "--https"))
+    rig.hub = rig.own(
+        Process(SPANWATCH, "hub", "--site", rig.site.folder, "--port", port, "--https")
+    )
     wait_for(lambda: f"Connected to mqtts://127.0.0.1:{mqtt_port}" in rig.hub.log)
     rig.api = rig.enter_context(closing(HubClient(rig.site)))
     assert "cannot renew it" in wait_for(lambda: rig.alerts("hub", "certificate"))[0]["message"]
@@ -122,5 +165,14 @@ def test_a_site_remembers_its_broker_and_the_hub_renews_the_certificate_or_says_
     rig.hub.start().wait_until_listening(port)
     wait_for(lambda: min(served(port), served(mqtt_port)) > old_end + timedelta(days=1000))
     wait_for(lambda: not rig.alerts("hub", "certificate"))
-    rig.source = ["--replay", noise_file(rig.folder / "a.npy", 1), "--speed", 0, "--rate", 100, "--unit", "g"]
+    rig.source = [
+        "--replay",
+        noise_file(rig.folder / "a.npy", 1),
+        "--speed",
+        0,
+        "--rate",
+        100,
+        "--unit",
+        "g",
+    ]
     assert run(rig, folder).wait() == 0

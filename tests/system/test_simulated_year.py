@@ -30,7 +30,9 @@ def test_each_event_opens_its_alert_in_time_and_nothing_else_does(year_site):
         ("velocity_limit", story.shock.time),
         ("damage", story.standing.start),
     ]
-    found = [alert for alert in year_site.alerts(closed=True) if alert["node"] in year_site.history.nodes]
+    found = [
+        alert for alert in year_site.alerts(closed=True) if alert["node"] in year_site.history.nodes
+    ]
     found.sort(key=lambda alert: (alert["opened"], alert["kind"]))
     assert [alert["kind"] for alert in found] == [kind for kind, _ in expected]
     for alert, (_, since) in zip(found, expected, strict=True):
@@ -55,7 +57,10 @@ def test_the_nodes_were_flashed_after_the_repair(year_site):
     first, second = year_site.history.nodes["span-2"].models
     assert first.model_id != second.model_id
     assert year_site.api.content("/api/nodes/span-2/model") == second.encoded
-    assert [flash["state"] for flash in year_site.api.get("/api/nodes/span-2/flashes")] == ["done", "done"]
+    assert [flash["state"] for flash in year_site.api.get("/api/nodes/span-2/flashes")] == [
+        "done",
+        "done",
+    ]
 
 
 def test_frost_stiffens_the_deck_and_the_crack_lowers_its_first_mode_by_5_percent(year_site):

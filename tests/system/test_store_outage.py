@@ -61,7 +61,11 @@ def test_each_alarm_is_told_once_through_a_frozen_store_and_a_restart_without_it
     link = rig.connect()
 
     def told(words):
-        return [message for each in webhook.requests if words in (message := json.loads(each)["message"])]
+        return [
+            message
+            for each in webhook.requests
+            if words in (message := json.loads(each)["message"])
+        ]
 
     def send_until(name, entry, words, count=1):
         link.publish(f"spanwatch/default/{name}/reports", a_batch(runs[name], [entry]))
@@ -72,7 +76,13 @@ def test_each_alarm_is_told_once_through_a_frozen_store_and_a_restart_without_it
         rig.deliver(name, "reports", [an_entry(1, a_report(1, tilt_deg=0.1))], run)
     rig.api.post(
         "/api/nodes/pier/limits",
-        {"measure": "tilt", "above": [0.5], "alarm": True, "person": "Engineer", "reason": "Design."},
+        {
+            "measure": "tilt",
+            "above": [0.5],
+            "alarm": True,
+            "person": "Engineer",
+            "reason": "Design.",
+        },
     )
     rig.deliver("old", "reports", [an_entry(2, a_report(2, State.ALARM, score=3.0))], runs["old"])
     wait_for(lambda: told("ALARM B-old"))
@@ -88,7 +98,11 @@ def test_each_alarm_is_told_once_through_a_frozen_store_and_a_restart_without_it
         assert health(rig) == 503
         assert rig.hub.stop() == 0
         rig.hub.start()
-        wait_for(lambda: len(told("cannot store anything")) == 2 and rig.hub.log.count("Connected to") == 2)
+        wait_for(
+            lambda: (
+                len(told("cannot store anything")) == 2 and rig.hub.log.count("Connected to") == 2
+            )
+        )
         for name, entry in unstored.items():
             link.publish(f"spanwatch/default/{name}/reports", a_batch(runs[name], [entry]))
         wait_for(lambda: told("ALARM B-deck"))

@@ -8,13 +8,20 @@ from spanwatch_shared.detector.reports import Report, State
 from spanwatch_shared.protocol.messages import Alert, Severity
 
 DAY = 1440
-CLOCK_DRIFT, CLOCK_ERROR = 0.005, 0.05
+CLOCK_DRIFT = 0.005
+CLOCK_ERROR = 0.05
 """The change of the measured sample rate since the node started, and its gap from the nominal, that are findings."""
 _SETTLED = 10
 
 _FINDINGS = {
-    "drop_or_thaw": (20, "Inspect the structure, unless it has thawed since its baseline. If it has, extend that."),
-    "slow_change": (60, "Inspect the structure, or extend the baseline if the change is explained."),
+    "drop_or_thaw": (
+        20,
+        "Inspect the structure, unless it has thawed since its baseline. If it has, extend that.",
+    ),
+    "slow_change": (
+        60,
+        "Inspect the structure, or extend the baseline if the change is explained.",
+    ),
     "absent_mode": (60, "Check the sensor, and inspect the structure."),
     "stiffening": (
         30,
@@ -25,12 +32,18 @@ _FINDINGS = {
         30,
         "The sensor seems to have been moved or turned. Put it back, or replace the baseline.",
     ),
-    "gain": (30, "The signal's scale has changed. Check the sensor's range, its unit and its mount."),
+    "gain": (
+        30,
+        "The signal's scale has changed. Check the sensor's range, its unit and its mount.",
+    ),
     "noise_floor": (
         30,
         "The noise floor has risen. Check the sensor and its cable; another sensor needs a new baseline.",
     ),
-    "sample_clock": (10, "The sensor's clock has drifted against the node's. Scores use the measured rate."),
+    "sample_clock": (
+        10,
+        "The sensor's clock has drifted against the node's. Scores use the measured rate.",
+    ),
 }
 """For each, the minutes that it must last, and what to say."""
 _WITH_REASON = ("drop_or_thaw", "slow_change", "absent_mode", "stiffening")
@@ -43,7 +56,9 @@ _LONG = {
 
 
 class Advisor:
-    def __init__(self, nominal_hz: float, doubtful_minutes: int = 0, kept: MonitorMemory | None = None) -> None:
+    def __init__(
+        self, nominal_hz: float, doubtful_minutes: int = 0, kept: MonitorMemory | None = None
+    ) -> None:
         kept = kept or MonitorMemory()
         self.doubtful_minutes = doubtful_minutes
         """Lately spent in states that are neither healthy nor an alert of their own. It outlives a restart."""
@@ -72,7 +87,9 @@ class Advisor:
         # A minute without the finding takes back a few with it, so one that flickers on most of the time still counts.
         for kind in (*_FINDINGS, *_LONG):
             self.lasted_minutes[kind] = (
-                min(DAY, self.lasted_minutes[kind] + 1) if kind in found else max(0, self.lasted_minutes[kind] - 3)
+                min(DAY, self.lasted_minutes[kind] + 1)
+                if kind in found
+                else max(0, self.lasted_minutes[kind] - 3)
             )
         if doubt in _LONG:
             self.doubtful_minutes = min(DAY, self.doubtful_minutes + 1)
@@ -96,7 +113,9 @@ class Advisor:
             and self.lasted_minutes[doubt] >= max(self.lasted_minutes[kind] for kind in _LONG)
         ):
             due[doubt] = _LONG[doubt]
-        self.untold_minutes = {kind: ago + 1 for kind, ago in self.untold_minutes.items() if ago + 1 < DAY}
+        self.untold_minutes = {
+            kind: ago + 1 for kind, ago in self.untold_minutes.items() if ago + 1 < DAY
+        }
         fresh = [kind for kind in due if kind not in self.untold_minutes]
         self.untold_minutes |= dict.fromkeys(fresh, 0)
         return report, [Alert(kind, Severity.WARNING, due[kind].strip()) for kind in fresh]

@@ -27,7 +27,9 @@ class HeldPiece:
     packed: bytes
 
     def samples(self) -> Floats:
-        planes = np.frombuffer(zlib.decompress(self.packed), np.uint8).reshape(2, len(self.steps), -1)
+        planes = np.frombuffer(zlib.decompress(self.packed), np.uint8).reshape(
+            2, len(self.steps), -1
+        )
         folded = np.ascontiguousarray(planes.T).view("<u2")[..., 0]
         changes = (folded >> 1) ^ -(folded & 1)
         numbers = np.cumsum(changes, axis=0, dtype="<u2")
@@ -44,8 +46,18 @@ def hold(samples: Floats, first: int, rate_hz: float, temperature_c: float | Non
     folded = ((changes << 1) ^ (changes >> 15)).astype("<i2")
     deflater = zlib.compressobj(wbits=9, memLevel=5, strategy=zlib.Z_RLE)
     planes = folded[..., None].view(np.uint8).T
-    packed = b"".join(deflater.compress(plane.tobytes()) + deflater.flush(zlib.Z_BLOCK) for plane in planes)
-    return HeldPiece(first, first + len(samples), rate_hz, temperature_c, offsets, steps, packed + deflater.flush())
+    packed = b"".join(
+        deflater.compress(plane.tobytes()) + deflater.flush(zlib.Z_BLOCK) for plane in planes
+    )
+    return HeldPiece(
+        first,
+        first + len(samples),
+        rate_hz,
+        temperature_c,
+        offsets,
+        steps,
+        packed + deflater.flush(),
+    )
 
 
 class History:

@@ -45,6 +45,7 @@ def read_memory(folder: Path, *, alarmed: bool = False) -> tuple[MonitorMemory, 
         alerts.append(Alert("disk", Severity.WARNING, message))
     if alarmed and not memory.detector.alarmed:
         memory.detector.causes.extend(
-            [Cause(name, case.mode) for name, case in memory.detector.cases.items()] or [Cause(None, None)]
+            [Cause(name, case.mode) for name, case in memory.detector.cases.items()]
+            or [Cause(None, None)]
         )
     return memory, alerts

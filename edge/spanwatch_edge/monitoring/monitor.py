@@ -17,7 +17,13 @@ from spanwatch_shared.blocks import Block
 from spanwatch_shared.detector import Detector
 from spanwatch_shared.detector.memory import Memory
 from spanwatch_shared.detector.reports import State
-from spanwatch_shared.protocol.messages import ENDS_ALARM, STATE_ALERTS, Alert, ClockQuality, Severity
+from spanwatch_shared.protocol.messages import (
+    ENDS_ALARM,
+    STATE_ALERTS,
+    Alert,
+    ClockQuality,
+    Severity,
+)
 from spanwatch_shared.protocol.topics import Kind
 
 _KEEP_CALM_MINUTES = 3
@@ -66,7 +72,9 @@ class Monitor:
     def _keep_memory(self) -> None:
         self._unkept_minutes = 0
         advisor = self._advisor
-        kept = MonitorMemory(self._detector.memory, dict(advisor.lasted_minutes), advisor.untold_minutes)
+        kept = MonitorMemory(
+            self._detector.memory, dict(advisor.lasted_minutes), advisor.untold_minutes
+        )
         self._uplink.keep_memory(kept.encode())
 
     def _follow_clock(self) -> None:
@@ -80,7 +88,8 @@ class Monitor:
         self._detector.start_time = start_time
 
     def _adopt(self, model: LoadedModel | None, memory: Memory) -> None:
-        facts, layout = self._uplink.facts, self._source.layout
+        facts = self._uplink.facts
+        layout = self._source.layout
         self._started_s = self._elapsed_s  # A report's `end_s` runs on through a flash.
         self._recorder.flush()
         if model is None:
@@ -92,7 +101,9 @@ class Monitor:
             self._columns = model.columns
             self._detector = Detector(model.bundle, model.engine, memory=memory)
             names = list(model.bundle.channels)
-            self._uplink.facts = NodeFacts(facts.state, facts.alarmed, model.bundle.model_id, model.engine.name, names)
+            self._uplink.facts = NodeFacts(
+                facts.state, facts.alarmed, model.bundle.model_id, model.engine.name, names
+            )
         self._recorder.adopt(model.bundle if model else None, len(self._columns))
         self._follow_clock()
         heap.give_back()
@@ -118,7 +129,9 @@ class Monitor:
             self._enter(report.state, report.reason, report.score)
             for alert in alerts:
                 self._uplink.say(alert)
-            self._uplink.post(Kind.REPORTS, replace(report, end_s=round(self._started_s + report.end_s, 3)))
+            self._uplink.post(
+                Kind.REPORTS, replace(report, end_s=round(self._started_s + report.end_s, 3))
+            )
         self._uplink.replayed_time = end
         if reports:
             self._follow_clock()
@@ -136,7 +149,9 @@ class Monitor:
         kind, severity = STATE_ALERTS.get(state, ("state", Severity.INFO))
         news = f"The state is now {state}."
         if state is State.ALARM and self._in_alarm:  # After a restart, a flash or a sensor fault.
-            kind, severity, news = "state", Severity.INFO, "The earlier alarm has not cleared yet."
+            kind = "state"
+            severity = Severity.INFO
+            news = "The earlier alarm has not cleared yet."
         elif state is State.ALARM:
             self._recorder.capture_alarm()
         self._in_alarm = state is State.ALARM or (self._in_alarm and state not in ENDS_ALARM)

@@ -13,16 +13,26 @@ from spanwatch_edge.uplink.sender import Uplink
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.blocks import Block
 from spanwatch_shared.bundle import Bundle
-from spanwatch_shared.protocol.captures import PIECE_VALUES, Cause, Piece, RecordOrder, quantise, uplink_bytes
+from spanwatch_shared.protocol.captures import (
+    PIECE_VALUES,
+    Cause,
+    Piece,
+    RecordOrder,
+    quantise,
+    uplink_bytes,
+)
 from spanwatch_shared.protocol.messages import SHOCK, Alert, Severity, decode
 from spanwatch_shared.protocol.topics import Kind
 
 KEPT_S = 60.0
 """The signal that is kept to the last digit, for a shock's trigger and waveform."""
-BEFORE_ALARM_S, AFTER_ALARM_S = 900.0, 300.0
+BEFORE_ALARM_S = 900.0
+AFTER_ALARM_S = 300.0
 """An alarm comes some minutes after its change, so most of its signal is from before it."""
-BEFORE_SHOCK_S, AFTER_SHOCK_S = 10.0, 20.0
-BURST, PER_DAY = 6, 24
+BEFORE_SHOCK_S = 10.0
+AFTER_SHOCK_S = 20.0
+BURST = 6
+PER_DAY = 24
 """Waveforms of shocks, and apart from them of alarms: this many at once, and no more than this in the long run."""
 _GROWN = 1.01
 """Less growth would not show in a message."""
@@ -31,7 +41,8 @@ _MOST_ALARM_VALUES = 900_000
 """A day's alarms and shocks then stay within what the hub allows a node."""
 _ALARM_PIECES_AT_ONCE = 2
 """Beyond the new ones, with each block. All at once would take megabytes on their way to the outbox."""
-_DAY_S, _HOUR_S = 86400.0, 3600.0
+_DAY_S = 86400.0
+_HOUR_S = 3600.0
 
 
 @dataclass
@@ -58,10 +69,12 @@ class _AlarmCapture:
 
 class _WaveformBudget:
     def __init__(self) -> None:
-        self._left, self._at_s = float(BURST), 0.0
+        self._left = float(BURST)
+        self._at_s = 0.0
 
     def take(self, now_s: float) -> bool:
-        self._left, self._at_s = min(BURST, self._left + (now_s - self._at_s) * PER_DAY / _DAY_S), now_s
+        self._left = min(BURST, self._left + (now_s - self._at_s) * PER_DAY / _DAY_S)
+        self._at_s = now_s
         granted = self._left >= 1
         self._left -= granted
         return granted
@@ -71,7 +84,8 @@ class Recorder:
     """Runs on the monitor's thread, and on the signal's time."""
 
     def __init__(self, config: Config, uplink: Uplink) -> None:
-        self._config, self._uplink = config, uplink
+        self._config = config
+        self._uplink = uplink
         self._signal: Floats = np.empty((0, 0))
         self._filled = self._end = self._numbered = self._unsent_shocks = 0
         self._captures: list[_Capture] = []
@@ -80,7 +94,9 @@ class Recorder:
         """The position up to which the signal is in the history."""
         self._alarm: _AlarmCapture | None = None
         self._allowances = {Cause.EVENT: _WaveformBudget(), Cause.ALARM: _WaveformBudget()}
-        self._elapsed_s = self._sampled_s = self._record_due_s = self._wanted_s = self._told_peak = 0.0
+        self._elapsed_s = self._sampled_s = self._record_due_s = self._wanted_s = (
+            self._told_peak
+        ) = 0.0
         self._offered = self._order = RecordOrder(0, 0)
         self._block = Block(np.empty((0, 0)), 1.0)
         uplink.handlers[Kind.ORDER] = self._on_order
@@ -93,7 +109,9 @@ class Recorder:
         """The same columns that the detector gets."""
         self._elapsed_s += (len(block.samples) + block.lost) / block.rate_hz
         self._keep(block)
-        for shock in self._trigger.check(self._signal[:, : self._filled], len(block.samples), block.rate_hz):
+        for shock in self._trigger.check(
+            self._signal[:, : self._filled], len(block.samples), block.rate_hz
+        ):
             self._tell(shock)
         self._schedule(len(block.samples))
         self._send()
@@ -131,7 +149,12 @@ class Recorder:
         starts = range(self._held, self._end - length + 1, length) if length else ()
         for first in starts:
             at = first + self._filled - self._end
-            piece = hold(self._signal[:, at : at + length].T, first, self._block.rate_hz, self._block.temperature_c)
+            piece = hold(
+                self._signal[:, at : at + length].T,
+                first,
+                self._block.rate_hz,
+                self._block.temperature_c,
+            )
             self._history.add(piece, keep_from=self._end - self._alarm_count(BEFORE_ALARM_S))
             self._held = piece.stop
             if self._alarm is not None and first < self._alarm.stop:
@@ -145,7 +168,9 @@ class Recorder:
             held = alarm.unsent.popleft()
             age_s = round((self._end - held.first) / self._block.rate_hz, 3)
             place = (Cause.ALARM, alarm.number, held.first - alarm.first, age_s, held.rate_hz)
-            numbers = quantise(held.samples())  # The hub reads a waveform's peak from steps that span its range.
+            numbers = quantise(
+                held.samples()
+            )  # The hub reads a waveform's peak from steps that span its range.
             piece = Piece(*place, *numbers, held.temperature_c, self._uplink.facts.alarmed)
             self._uplink.post(Kind.CAPTURES, piece, Cause.ALARM)
         if not alarm.unsent and self._held >= alarm.stop:
@@ -167,7 +192,8 @@ class Recorder:
             signal = np.empty((width, kept + lost + count + kept // 2))
             if kept:
                 signal[:, :kept] = self._signal[:, self._filled - kept : self._filled]
-            self._signal, self._filled = signal, kept
+            self._signal = signal
+            self._filled = kept
         self._signal[:, self._filled : self._filled + lost] = np.nan
         self._signal[:, self._filled + lost : self._filled + lost + count] = block.samples.T
         self._filled += lost + count
@@ -187,29 +213,45 @@ class Recorder:
             if self._unsent_shocks.bit_count() > 1 and shock.peak <= 2 * self._told_peak:
                 return
             self._told_peak = max(self._told_peak, shock.peak)
-            message += f" Shocks come too often to send each waveform; {self._unsent_shocks} went without."
+            message += (
+                f" Shocks come too often to send each waveform; {self._unsent_shocks} went without."
+            )
         else:
-            self._unsent_shocks, self._told_peak = 0, shock.peak
+            self._unsent_shocks = 0
+            self._told_peak = shock.peak
             at = self._end - shock.before_end
-            self._open(Cause.EVENT, at - self._count(BEFORE_SHOCK_S), at + self._count(AFTER_SHOCK_S))
+            self._open(
+                Cause.EVENT, at - self._count(BEFORE_SHOCK_S), at + self._count(AFTER_SHOCK_S)
+            )
         self._uplink.say(Alert(SHOCK, Severity.WARNING, message, peak=float(f"{shock.peak:.3g}")))
 
     def _schedule(self, new: int) -> None:
         if (offered := self._offered).id != self._order.id:
-            self._order, self._wanted_s, self._record_due_s = offered, 60 * offered.minutes, 0.0
+            self._order = offered
+            self._wanted_s = 60 * offered.minutes
+            self._record_due_s = 0.0
             for capture in self._captures:
-                capture.stop = min(capture.stop, self._end) if capture.cause is Cause.RECORD else capture.stop
+                capture.stop = (
+                    min(capture.stop, self._end) if capture.cause is Cause.RECORD else capture.stop
+                )
         if not new or any(each.cause in (Cause.RECORD, Cause.SAMPLE) for each in self._captures):
             return
-        rate_hz, start = self._block.rate_hz, self._end - new
+        rate_hz = self._block.rate_hz
+        start = self._end - new
         sample_mb = uplink_bytes(self._sample_s, rate_hz, len(self._signal)) / 1e6
         if self._wanted_s > 0 and self._elapsed_s >= self._record_due_s:
             unbroken = self._order.minutes_per_hour == 60
-            seconds = self._wanted_s if unbroken else min(self._wanted_s, 60 * self._order.minutes_per_hour)
+            seconds = (
+                self._wanted_s
+                if unbroken
+                else min(self._wanted_s, 60 * self._order.minutes_per_hour)
+            )
             self._record_due_s = 0.0 if unbroken else self._elapsed_s + _HOUR_S
             # A little over, so that a drifting rate still leaves whole minutes.
             self._open(Cause.RECORD, start, start + round((seconds + 1) * rate_hz))
-        elif (self._elapsed_s - self._sampled_s) / _DAY_S * self._config.sample_mb_per_day >= sample_mb:
+        elif (
+            self._elapsed_s - self._sampled_s
+        ) / _DAY_S * self._config.sample_mb_per_day >= sample_mb:
             self._sampled_s = self._elapsed_s
             self._open(Cause.SAMPLE, start, start + round((self._sample_s + 1) * rate_hz))
 
@@ -217,7 +259,9 @@ class Recorder:
         first = max(first, self._end - self._filled)
         self._numbered += 1
         self._captures.append(
-            _Capture(cause, self._numbered, first, stop, first, self._order.id * (cause is Cause.RECORD))
+            _Capture(
+                cause, self._numbered, first, stop, first, self._order.id * (cause is Cause.RECORD)
+            )
         )
 
     def _send(self) -> None:
@@ -226,15 +270,24 @@ class Recorder:
             length = PIECE_VALUES // len(self._signal)
             while capture.sent < (stop := min(capture.sent + length, capture.stop)) <= self._end:
                 if capture.cause in (Cause.RECORD, Cause.SAMPLE) and self._uplink.crowded:
-                    capture.stop, self._record_due_s = capture.sent, self._elapsed_s + _HOUR_S
+                    capture.stop = capture.sent
+                    self._record_due_s = self._elapsed_s + _HOUR_S
                     self._uplink.note_stopped_recording()
                     break
                 shift = self._filled - self._end
                 age_s = round((self._end - capture.sent) / block.rate_hz, 3)
                 samples = self._signal[:, capture.sent + shift : stop + shift].T
                 numbers = quantise(samples, to_noise=capture.cause is Cause.SAMPLE)
-                place = (capture.cause, capture.number, capture.sent - capture.first, age_s, block.rate_hz)
-                piece = Piece(*place, *numbers, block.temperature_c, self._uplink.facts.alarmed, capture.order)
+                place = (
+                    capture.cause,
+                    capture.number,
+                    capture.sent - capture.first,
+                    age_s,
+                    block.rate_hz,
+                )
+                piece = Piece(
+                    *place, *numbers, block.temperature_c, self._uplink.facts.alarmed, capture.order
+                )
                 self._uplink.post(Kind.CAPTURES, piece, capture.cause)
                 if capture.order == self._order.id and capture.cause is Cause.RECORD:
                     self._wanted_s -= (stop - capture.sent) / block.rate_hz

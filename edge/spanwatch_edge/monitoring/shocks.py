@@ -10,10 +10,12 @@ from spanwatch_shared.bundle import Bundle
 from spanwatch_shared.signal.quality import ABSURD
 from spanwatch_shared.signal.units import GRAVITY
 
-SHORT_S, LONG_S = 0.5, 30.0
+SHORT_S = 0.5
+LONG_S = 30.0
 RATIO = 8.0
 """The short-term mean square over the long-term one that triggers."""
-GATE, LIMIT = 3.0, 6.0
+GATE = 3.0
+LIMIT = 6.0
 """Multiples of the baseline's highest peak. Every lorry on a quiet night passes the ratio, so it counts only over the
 gate; over the limit, a peak triggers by itself."""
 BARE_LIMIT = 0.2 * GRAVITY
@@ -46,10 +48,15 @@ class Trigger:
 
     def check(self, signal: Floats, new: int, rate_hz: float) -> list[Shock]:
         """The shocks among the last `new` samples. `signal` is (channels, samples), and reaches back before them."""
-        short, long = max(1, round(SHORT_S * rate_hz)), round(LONG_S * rate_hz)
+        short = max(1, round(SHORT_S * rate_hz))
+        long = round(LONG_S * rate_hz)
         total = signal.shape[1]
         start = total - new + self._held
-        shocks = self._follow(signal[:, total - new : start], rate_hz, ends=start <= total) if self._held else []
+        shocks = (
+            self._follow(signal[:, total - new : start], rate_hz, ends=start <= total)
+            if self._held
+            else []
+        )
         while start < total:
             # Gravity and a slow tilt are the middle of the recent signal.
             glance = np.sort(signal[:, max(0, start - long) : max(start, long) : short], axis=1)
@@ -62,10 +69,14 @@ class Trigger:
             burst = signal[:, at : at + short] - rest
             peaks = np.fmax.reduce(np.where(np.abs(burst) < ABSURD, np.abs(burst), 0), axis=1)
             channel = int((peaks / self._gates).argmax())
-            earlier = signal[channel, max(0, at - long - 4 * short) : max(0, at - 4 * short)] - rest[channel]
+            earlier = (
+                signal[channel, max(0, at - long - 4 * short) : max(0, at - 4 * short)]
+                - rest[channel]
+            )
             ratio = _mean_square(burst[channel]) / max(_mean_square(earlier), 1e-30)
             if (ratio > RATIO and len(earlier) > long // 2) or (peaks > self._limits).any():
-                start, self._rest = at + round(HOLD_S * rate_hz), rest
+                start = at + round(HOLD_S * rate_hz)
+                self._rest = rest
                 channel, _, self._peak = self._highest(signal[:, at:start])
                 shocks.append(Shock(total - at, channel, self._peak))
             else:
@@ -77,10 +88,12 @@ class Trigger:
         self._since_peak += signal.shape[1]
         if signal.size and (highest := self._highest(signal))[2] > self._peak:
             channel, at, self._peak = highest
-            self._grown, self._since_peak = Shock(0, channel, self._peak, is_new=False), signal.shape[1] - at
+            self._grown = Shock(0, channel, self._peak, is_new=False)
+            self._since_peak = signal.shape[1] - at
         if self._grown is None or not (ends or self._since_peak >= PEAK_S * rate_hz):
             return []
-        grown, self._grown = self._grown, None
+        grown = self._grown
+        self._grown = None
         return [grown]
 
     def _highest(self, signal: Floats) -> tuple[int, int, float]:

@@ -18,10 +18,20 @@ RATES_HZ = {500.0: 3, 250.0: 4, 125.0: 5, 62.5: 6, 31.25: 7}
 
 _SPEED_HZ = 2_000_000
 _IDENTITY = b"\xad\x1d\xed"
-_TEMPERATURE, _FIFO_DATA, _FILTER, _SYNC, _RANGE, _POWER, _SELF_TEST = 0x06, 0x11, 0x28, 0x2B, 0x2C, 0x2D, 0x2E
+_TEMPERATURE = 0x06
+_FIFO_DATA = 0x11
+_FILTER = 0x28
+_SYNC = 0x2B
+_RANGE = 0x2C
+_POWER = 0x2D
+_SELF_TEST = 0x2E
 _OFFSETS = range(0x1E, 0x24)
-_MEASURE, _STANDBY, _TWO_G = 0x00, 0x01, 0x81
-_OVERRUN, _X_MARK, _EMPTY = 0x04, 0x01, 0x02
+_MEASURE = 0x00
+_STANDBY = 0x01
+_TWO_G = 0x81
+_OVERRUN = 0x04
+_X_MARK = 0x01
+_EMPTY = 0x02
 _FIFO_ENTRIES = 96
 _METRES_PER_S2 = 3.9e-6 * GRAVITY
 
@@ -91,8 +101,11 @@ class Adxl355:
         data = self._get(_FIFO_DATA, entries // 3 * 9)
         overran_meanwhile, waiting = self._status()
         now = time.monotonic()
-        waited_s, self._emptied_at = now - self._emptied_at, now
-        if overran_before or overran_meanwhile:  # Nothing says where the break lies, so no entry is used.
+        waited_s = now - self._emptied_at
+        self._emptied_at = now
+        if (
+            overran_before or overran_meanwhile
+        ):  # Nothing says where the break lies, so no entry is used.
             self._get(_FIFO_DATA, waiting // 3 * 9)
             self._entries = self._entries[:0]
             return gap(waited_s * self._rate_hz, 3, self._rate_hz)
@@ -105,7 +118,9 @@ class Adxl355:
         lengths = np.diff(starts, append=len(entries))
         self._entries = entries[:0]
         if len(starts) and lengths[-1] < 3:
-            self._entries, starts, lengths = entries[starts[-1] :], starts[:-1], lengths[:-1]
+            self._entries = entries[starts[-1] :]
+            starts = starts[:-1]
+            lengths = lengths[:-1]
         high, middle, low = entries.astype(np.int32).T
         values = (high << 24 | middle << 16 | low << 8) >> 12
         samples: Floats = values[starts[:, None] + np.arange(3)] * _METRES_PER_S2
@@ -114,7 +129,8 @@ class Adxl355:
 
     def _measure_temperature(self) -> None:
         # The two bytes are not latched together, so a reading can be torn; two whose high bytes agree are not.
-        first, second = self._get(_TEMPERATURE, 2), self._get(_TEMPERATURE, 2)
+        first = self._get(_TEMPERATURE, 2)
+        second = self._get(_TEMPERATURE, 2)
         if first[0] == second[0]:
             raw = int.from_bytes(first) & 0xFFF
             self.temperature_c = mean_temperature(np.array([25 - (raw - 1885) / 9.05]))
@@ -123,8 +139,11 @@ class Adxl355:
         """Whether the FIFO has overrun since this was last asked, and how many entries it holds."""
         registers = self._get(0, 6)
         if registers[:3] != _IDENTITY:
-            found, expected = registers[:3].hex(" "), _IDENTITY.hex(" ")
-            raise OSError(f"its id reads {found}, where an ADXL355's is {expected}; check its wiring and power")
+            found = registers[:3].hex(" ")
+            expected = _IDENTITY.hex(" ")
+            raise OSError(
+                f"its id reads {found}, where an ADXL355's is {expected}; check its wiring and power"
+            )
         return bool(registers[4] & _OVERRUN), min(registers[5] & 0x7F, _FIFO_ENTRIES)
 
     def _get(self, register: int, count: int) -> bytes:

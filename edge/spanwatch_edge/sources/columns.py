@@ -16,11 +16,15 @@ _TEMPERATURE = re.compile(r"temperature( \((deg|°)C\))?", re.IGNORECASE)
 
 
 def temperature_column(names: Sequence[str] | None) -> int | None:
-    return next((column for column, name in enumerate(names or []) if _TEMPERATURE.fullmatch(name)), None)
+    return next(
+        (column for column, name in enumerate(names or []) if _TEMPERATURE.fullmatch(name)), None
+    )
 
 
 def accelerations(names: list[str] | None) -> list[str] | None:
-    return names and [name for column, name in enumerate(names) if column != temperature_column(names)]
+    return names and [
+        name for column, name in enumerate(names) if column != temperature_column(names)
+    ]
 
 
 class Columns:
@@ -30,12 +34,15 @@ class Columns:
     """
 
     def __init__(self, count: int, scale: float | None, names: Sequence[str] | None = None) -> None:
-        self.count, self.thermometer = count, temperature_column(names)
+        self.count = count
+        self.thermometer = temperature_column(names)
         self._channels: dict[int, str] = {}
         self._others: dict[int, str] = {}
         scales = []
         for column, heading in enumerate(names or [""] * count):
-            name, unit = found.groups() if (found := _WITH_UNIT.fullmatch(heading)) else (heading, "")
+            name, unit = (
+                found.groups() if (found := _WITH_UNIT.fullmatch(heading)) else (heading, "")
+            )
             if known_unit(unit):
                 self._channels[column] = name
                 scales.append(metres_per_s2(unit))
@@ -47,7 +54,9 @@ class Columns:
                 self._channels[column] = heading
                 scales.append(scale)
         if not scales:
-            raise InputError(f"`channels` names no acceleration in {', '.join(names or ())}. Mark one as in `z (g)`.")
+            raise InputError(
+                f"`channels` names no acceleration in {', '.join(names or ())}. Mark one as in `z (g)`."
+            )
         self.names = list(self._channels.values())
         self._is_named = bool(names)
         self._scales = np.array(scales + [1.0] * len(self._others))
@@ -58,5 +67,7 @@ class Columns:
 
     def split(self, rows: Floats) -> tuple[Floats, float | None]:
         """The accelerations in m/s² with the other measurements behind them, and the mean temperature."""
-        temperature_c = None if self.thermometer is None else mean_temperature(rows[:, self.thermometer])
+        temperature_c = (
+            None if self.thermometer is None else mean_temperature(rows[:, self.thermometer])
+        )
         return rows[:, [*self._channels, *self._others]] * self._scales, temperature_c

@@ -12,7 +12,9 @@ def with_gaps(samples: Floats, missing: Floats, rate_hz: float) -> Floats:
     places = np.cumsum(np.maximum(np.rint(missing), 0))
     if len(samples) == 0 or places[-1] == 0:
         return samples
-    rows = np.concatenate([gap(places[-1], samples.shape[1], rate_hz), np.full_like(samples, np.nan)])
+    rows = np.concatenate(
+        [gap(places[-1], samples.shape[1], rate_hz), np.full_like(samples, np.nan)]
+    )
     rows[places.astype(int) + np.arange(len(samples))] = samples
     return rows
 

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-_TYPE = re.compile(r"([bl])e:([su])(\d{1,2})/(8|16|32|64)(?:X([1-9]\d?))?(?:>>(\d{1,2}))?", re.ASCII)
+_TYPE = re.compile(
+    r"([bl])e:([su])(\d{1,2})/(8|16|32|64)(?:X([1-9]\d?))?(?:>>(\d{1,2}))?", re.ASCII
+)
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,10 @@ class ScanType:
 def parse_type(text: str) -> ScanType:
     """Raises ValueError unless `text` is `[be|le]:[s|u]bits/storagebits[Xrepeat][>>shift]`, with bits that fit."""
     if match := _TYPE.fullmatch(text.strip()):
-        bits, storage_bits, repeat, shift = int(match[3]), int(match[4]), int(match[5] or 1), int(match[6] or 0)
+        bits = int(match[3])
+        storage_bits = int(match[4])
+        repeat = int(match[5] or 1)
+        shift = int(match[6] or 0)
         if 0 < bits <= storage_bits - shift:
             return ScanType(match[1] == "b", match[2] == "s", bits, storage_bits, repeat, shift)
     raise ValueError(f"{text.strip()[:40]!r} is not a type of IIO channel, such as le:s12/16>>4")
@@ -45,13 +50,18 @@ class ScanFormat:
     def __init__(self, types: dict[str, ScanType]) -> None:
         """`types` is in the order of the channels' indices."""
         self._types = types
-        offsets, end = [], 0
+        offsets = []
+        end = 0
         for each in types.values():
             offsets.append(end + -end % each.size)
             end = offsets[-1] + each.size
         self.size = end + -end % max(each.size for each in types.values())
-        formats = [f"{'>' if each.big_endian else '<'}u{each.storage_bits // 8}" for each in types.values()]
-        self._dtype = np.dtype({"names": list(types), "formats": formats, "offsets": offsets, "itemsize": self.size})
+        formats = [
+            f"{'>' if each.big_endian else '<'}u{each.storage_bits // 8}" for each in types.values()
+        ]
+        self._dtype = np.dtype(
+            {"names": list(types), "formats": formats, "offsets": offsets, "itemsize": self.size}
+        )
 
     def decode(self, data: bytes) -> dict[str, NDArray[np.integer]]:
         """Each channel's raw values in whole scans; of a repeated element, the first."""

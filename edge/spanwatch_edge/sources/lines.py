@@ -35,8 +35,11 @@ class LineParser:
         *lines, rest = (self._rest + data).replace(b"\r", b"\n").split(b"\n")
         self._rest = rest if len(rest) <= _LONGEST_LINE else b"?"
         if lines and self._mid_line:
-            lines, self._mid_line = lines[1:], False
-        rows = [row for line in lines if line and (row := self._row(line.removeprefix(b"\xef\xbb\xbf")))]
+            lines = lines[1:]
+            self._mid_line = False
+        rows = [
+            row for line in lines if line and (row := self._row(line.removeprefix(b"\xef\xbb\xbf")))
+        ]
         if self._misorder:
             raise OSError(self._misorder)
         samples = np.array(rows, dtype=np.float64).reshape(len(rows), self._count)
@@ -45,23 +48,30 @@ class LineParser:
 
     def _row(self, line: bytes) -> list[float] | None:
         cells = line.replace(b",", b" ").split()
-        if b";" in line or (b"\t" in line and len(cells) != self._count):  # Here a comma is the decimal mark.
+        if b";" in line or (
+            b"\t" in line and len(cells) != self._count
+        ):  # Here a comma is the decimal mark.
             cells = line.replace(b",", b".").replace(b";", b" ").split()
         with suppress(ValueError):
             if len(cells) == self._count:
                 row = [float(cell.strip(b'"')) for cell in cells]
-                self._begun, self.complaint = True, ""
+                self._begun = True
+                self.complaint = ""
                 return row
         text = line[:60].decode(errors="replace")
         headings = [cell.strip(b'"').decode(errors="replace").casefold() for cell in cells]
         if headings != self._names and sorted(headings) == sorted(self._names):
             self._misorder = f"its columns are headed {text!r}; give `channels` in that order"
-        self.complaint = f"; expected {self._count} numbers a line, one for each of `channels`, and got {text!r}"
+        self.complaint = (
+            f"; expected {self._count} numbers a line, one for each of `channels`, and got {text!r}"
+        )
         return [math.nan] * self._count if self._begun and not _NO_SAMPLE.match(line) else None
 
 
 class LineSensor:
-    def __init__(self, stream: Stream, parser: LineParser, columns: Columns, close: Callable[[], None]) -> None:
+    def __init__(
+        self, stream: Stream, parser: LineParser, columns: Columns, close: Callable[[], None]
+    ) -> None:
         self.complaint = ""
         self.temperature_c: float | None = None
         self._stream = stream
@@ -70,7 +80,9 @@ class LineSensor:
         self._close = close
 
     def read(self, timeout_s: float) -> Floats:
-        samples, self.temperature_c = self._columns.split(self._parser.parse(self._stream.read(timeout_s)))
+        samples, self.temperature_c = self._columns.split(
+            self._parser.parse(self._stream.read(timeout_s))
+        )
         self.complaint = self._parser.complaint
         return samples
 
@@ -84,7 +96,9 @@ def open_stdin(parser: LineParser, columns: Columns) -> LineSensor:
 
 
 def open_command(words: list[str], columns: Columns, headings: Sequence[str] = ()) -> LineSensor:
-    process = subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, start_new_session=True)
+    process = subprocess.Popen(
+        words, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, start_new_session=True
+    )
     output = process.stdout
     assert output is not None
 
@@ -100,10 +114,16 @@ def open_command(words: list[str], columns: Columns, headings: Sequence[str] = (
             return f"it exited with status {process.wait(0.2)}"
         return "it closed its output"
 
-    return LineSensor(Stream(output.fileno(), ended), LineParser(columns.count, headings), columns, close)
+    return LineSensor(
+        Stream(output.fileno(), ended), LineParser(columns.count, headings), columns, close
+    )
 
 
-def open_serial(device: str, baud: int, columns: Columns, headings: Sequence[str] = ()) -> LineSensor:
+def open_serial(
+    device: str, baud: int, columns: Columns, headings: Sequence[str] = ()
+) -> LineSensor:
     port = open_port(device, baud)
     stream = Stream(port.fileno(), lambda: "it was unplugged")
-    return LineSensor(stream, LineParser(columns.count, headings, mid_line=True), columns, port.close)
+    return LineSensor(
+        stream, LineParser(columns.count, headings, mid_line=True), columns, port.close
+    )

@@ -46,16 +46,22 @@ class LiveSource:
         samples = self._poll()
         now = time.monotonic()
         rate_hz = self._meter.rate_hz
-        lost = max(int((now - self._accounted_until) * rate_hz) - len(samples), 0) if self.fault else 0
+        lost = (
+            max(int((now - self._accounted_until) * rate_hz) - len(samples), 0) if self.fault else 0
+        )
         self._accounted_until += lost / rate_hz
         if len(samples):
             self._meter.count(len(samples), now)
             self._accounted_until = now
             self._temperature.note(self._sensor.temperature_c if self._sensor else None, now)
         if self._meter.trickle_hz is not None:
-            self._fail(f"samples come at {self._meter.trickle_hz:.3g} Hz, not {self.layout.rate_hz:g}")
+            self._fail(
+                f"samples come at {self._meter.trickle_hz:.3g} Hz, not {self.layout.rate_hz:g}"
+            )
         elif np.isfinite(samples[:, : self.layout.count]).any():
-            self.fault, self._heard_at, self._pause_s = "", now, 0.5
+            self.fault = ""
+            self._heard_at = now
+            self._pause_s = 0.5
         elif self._sensor is not None and now - self._heard_at > self._stall_s:
             self._fail(f"no usable sample for {self._stall_s:g} s{self._sensor.complaint}")
         return self.layout.with_others_apart(
@@ -70,7 +76,8 @@ class LiveSource:
     def _poll(self) -> Floats:
         try:
             if self._sensor is None and time.monotonic() >= self._reopen_at:
-                self._sensor, self._heard_at = self._open_sensor(), time.monotonic()
+                self._sensor = self._open_sensor()
+                self._heard_at = time.monotonic()
             if self._sensor is not None:
                 return self._sensor.read(BEAT_S)
             time.sleep(BEAT_S)

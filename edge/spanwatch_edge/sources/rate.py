@@ -14,7 +14,8 @@ SETTLE_S = 30.0
 WINDOW_S = 600
 PRECISION = 0.001
 """A measurement this sure is always taken. A vaguer one is taken only if it shows that the rate in use is worse."""
-_PARTS, _FEWEST_PARTS = 24, 5
+_PARTS = 24
+_FEWEST_PARTS = 5
 
 
 class RateMeter:
@@ -31,7 +32,11 @@ class RateMeter:
         self._count += samples
         if self._points and now // 1 == self._points[-1][0] // 1:
             self._points.pop()
-        elif self._points and now - max(self._points[0][0], self._fitted_at) >= SETTLE_S and self._fit():
+        elif (
+            self._points
+            and now - max(self._points[0][0], self._fitted_at) >= SETTLE_S
+            and self._fit()
+        ):
             self._fitted_at = now
         self._points.append((now, self._count))
 
@@ -52,9 +57,13 @@ class RateMeter:
         doubt_hz = float(np.sort(np.abs(slopes - measured_hz))[len(slopes) // 2 + 1])
         if measured_hz + doubt_hz < self._nominal_hz / 2:
             self.trickle_hz = measured_hz
-        elif self._nominal_hz / 2 <= measured_hz < 2 * self._nominal_hz:  # Beyond that it is a file in a pipe.
+        elif (
+            self._nominal_hz / 2 <= measured_hz < 2 * self._nominal_hz
+        ):  # Beyond that it is a file in a pipe.
             is_sure = doubt_hz <= PRECISION * measured_hz
-            if is_sure or (len(seconds) >= _PARTS // 2 and 10 * doubt_hz <= abs(measured_hz - self.rate_hz)):
+            if is_sure or (
+                len(seconds) >= _PARTS // 2 and 10 * doubt_hz <= abs(measured_hz - self.rate_hz)
+            ):
                 self.rate_hz = float(f"{measured_hz:.5g}")
         return True
 
@@ -62,6 +71,7 @@ class RateMeter:
         """The least delayed reading in each part of the window. A part is long enough to hold the end of a burst."""
         seconds, counts = (np.array(self._points) - self._points[0]).T
         part_s = max(seconds[-1] / _PARTS, 1.01 * np.diff(seconds).max(initial=1.0))
-        parts, lead = seconds // part_s, counts - self.rate_hz * seconds
+        parts = seconds // part_s
+        lead = counts - self.rate_hz * seconds
         best = [np.where(parts == part, lead, -np.inf).argmax() for part in range(int(parts[-1]))]
         return seconds[best], counts[best]

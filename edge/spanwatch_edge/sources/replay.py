@@ -49,12 +49,18 @@ class Replay:
         else:
             self._describe_array(path, array, rate_hz, scale, channels)
         if self.layout.count > MAX_CHANNELS:
-            raise InputError(f"{path} has {self.layout.count} channels; expected at most {MAX_CHANNELS}.")
+            raise InputError(
+                f"{path} has {self.layout.count} channels; expected at most {MAX_CHANNELS}."
+            )
         if keep_dates and not (self._fields and array[0][RECORD_TIME] > _YEAR_S):
-            raise InputError(f"`keep_dates` is set, but {path} has no dates. Convert a recording that has them.")
-        self._dtype, self._offset = array.dtype, array.offset
+            raise InputError(
+                f"`keep_dates` is set, but {path} has no dates. Convert a recording that has them."
+            )
+        self._dtype = array.dtype
+        self._offset = array.offset
         self._file = path.open("rb")
-        self._speed, self._keep_dates = speed, keep_dates
+        self._speed = speed
+        self._keep_dates = keep_dates
         self._temperature = Latest()
         self._position = 0
         self._started: float | None = None
@@ -70,65 +76,102 @@ class Replay:
             rows = min(rows, stride - self._position % stride)
         if self._speed and math.isfinite(self._speed):
             rows = min(rows, self._wait_for(rows))
-        values, first_s, lost = self._load_records(rows) if self._fields else (self._load_array(rows), None, 0)
+        values, first_s, lost = (
+            self._load_records(rows) if self._fields else (self._load_array(rows), None, 0)
+        )
         values, temperature_c = self._columns.split(values)
         self._position += len(values)
         played_s = self._position / rate_hz if self._due_s is None else self._due_s
         self._temperature.note(temperature_c, played_s)
-        block = Block(values, rate_hz, first_s if self._keep_dates else None, lost, self._temperature.at(played_s))
+        block = Block(
+            values,
+            rate_hz,
+            first_s if self._keep_dates else None,
+            lost,
+            self._temperature.at(played_s),
+        )
         return self.layout.with_others_apart(block)
 
     def close(self) -> None:
         self._file.close()
 
     def _describe_array(
-        self, path: Path, array: Any, rate_hz: float | None, scale: float | None, channels: list[str] | None
+        self,
+        path: Path,
+        array: Any,
+        rate_hz: float | None,
+        scale: float | None,
+        channels: list[str] | None,
     ) -> None:
         if array.ndim not in (1, 2) or array.dtype.kind not in "fiu" or array.size == 0:
             raise InputError(
                 f"{path} holds {array.dtype} of shape {array.shape}; expected samples × channels. {_CONVERT}"
             )
         if rate_hz is None or scale is None:
-            raise InputError(f"{path} does not say its rate and unit. Set `rate` and `unit`: --rate 100 --unit g.")
+            raise InputError(
+                f"{path} does not say its rate and unit. Set `rate` and `unit`: --rate 100 --unit g."
+            )
         shape = array.shape if array.ndim == 2 else (len(array), 1)
-        self._rows, count = max(shape), min(shape)
+        self._rows = max(shape)
+        count = min(shape)
         if channels and len(channels) != count:
-            raise InputError(f"{path} has {count} channels; expected the {len(channels)} that `channels` names.")
+            raise InputError(
+                f"{path} has {count} channels; expected the {len(channels)} that `channels` names."
+            )
         self._columns = Columns(count, scale, channels)
         self.layout = self._columns.layout(str(path), rate_hz)
         self._by_channel = (shape[0] < shape[1]) == array.flags.c_contiguous
 
-    def _describe_records(self, path: Path, array: Any, rate_hz: float | None, channels: list[str] | None) -> None:
+    def _describe_records(
+        self, path: Path, array: Any, rate_hz: float | None, channels: list[str] | None
+    ) -> None:
         steps_s = np.diff(array[:_BLOCK_VALUES][RECORD_TIME])
         if not steps_s.min() > 0:
             raise InputError(f"The times in {path} do not rise. {_CONVERT}")
         found_hz = float(f"{1 / steps_s[steps_s < 1.5 * steps_s.min()].mean():.7g}")
         if rate_hz is not None and abs(rate_hz / found_hz - 1) > 0.02:
-            raise InputError(f"{path} is sampled at {found_hz:g} Hz, but `rate` is {rate_hz:g}. Leave it out.")
+            raise InputError(
+                f"{path} is sampled at {found_hz:g} Hz, but `rate` is {rate_hz:g}. Leave it out."
+            )
         # Every acceleration has its unit in its name.
-        self._rows, self._columns = len(array), Columns(len(self._fields) - 1, None, self._fields[1:])
+        self._rows = len(array)
+        self._columns = Columns(len(self._fields) - 1, None, self._fields[1:])
         self.layout = self._columns.layout(str(path), found_hz)
         if channels:
-            find_columns(Columns(len(channels), 1, channels).names, self.layout.channels, self.layout.count, str(path))
+            find_columns(
+                Columns(len(channels), 1, channels).names,
+                self.layout.channels,
+                self.layout.count,
+                str(path),
+            )
 
     def _wait_for(self, rows: int) -> int:
         """Sleep until `rows` are due, or for one beat; how many are due then."""
         if self._started is None:
             self._started = time.monotonic()
         per_s = self._speed * self.layout.rate_hz
-        time.sleep(min(max(self._started + (self._position + rows) / per_s - time.monotonic(), 0), _BEAT_S))
+        time.sleep(
+            min(max(self._started + (self._position + rows) / per_s - time.monotonic(), 0), _BEAT_S)
+        )
         return int((time.monotonic() - self._started) * per_s) - self._position
 
     def _load_array(self, rows: int) -> Floats:
         count = self._columns.count
         if self._by_channel:
-            values = np.column_stack([self._items(i * self._rows + self._position, rows) for i in range(count)])
+            values = np.column_stack(
+                [self._items(i * self._rows + self._position, rows) for i in range(count)]
+            )
             return values.astype(np.float64)
-        return self._items(self._position * count, rows * count).reshape(rows, count).astype(np.float64)
+        return (
+            self._items(self._position * count, rows * count)
+            .reshape(rows, count)
+            .astype(np.float64)
+        )
 
     def _load_records(self, rows: int) -> tuple[Floats, float | None, int]:
         """The rows up to the next gap, the time of the first, and how many samples were lost before it."""
-        records, rate_hz = self._items(self._position, rows), self.layout.rate_hz
+        records = self._items(self._position, rows)
+        rate_hz = self.layout.rate_hz
         if len(jumps := np.flatnonzero(np.diff(records[RECORD_TIME]) > 1.5 / rate_hz)):
             records = records[: jumps[0] + 1]
         values = np.column_stack([records[name] for name in self._fields[1:]]).astype(np.float64)

@@ -53,23 +53,37 @@ def read_temperature_file(path: Path) -> float:
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         text = file.read(200).strip()
     if not in_sysfs and (age_s := time.time() - path.stat().st_mtime) > OLDEST_FILE_S:
-        raise InputError(f"{path} was last written {age_s / 3600:.1f} hours ago. Check the program that writes it.")
+        raise InputError(
+            f"{path} was last written {age_s / 3600:.1f} hours ago. Check the program that writes it."
+        )
     if one_wire := _ONE_WIRE.fullmatch(text):
-        if one_wire[2] == "NO" or not one_wire[1].strip("0 "):  # A shorted bus reads as zeros, which pass the CRC.
-            raise InputError(f"{path} holds a garbled reading. Check the probe's wiring and its pull-up resistor.")
+        if one_wire[2] == "NO" or not one_wire[1].strip(
+            "0 "
+        ):  # A shorted bus reads as zeros, which pass the CRC.
+            raise InputError(
+                f"{path} holds a garbled reading. Check the probe's wiring and its pull-up resistor."
+            )
         temperature_c = int(one_wire[3]) / 1000
     elif re.fullmatch(r"[-+]?\d+", text):
         if 0 < abs(int(text)) < 200 and not (in_sysfs or _KERNEL_NAME.fullmatch(path.name)):
-            raise InputError(f"{path} holds {text}, which may be degrees or thousandths. Write degrees as {text}.0.")
+            raise InputError(
+                f"{path} holds {text}, which may be degrees or thousandths. Write degrees as {text}.0."
+            )
         if text == "0" and path.name == "temperature":
-            raise InputError(f"{path} holds 0, as it does when a 1-Wire probe is shorted. Write 0 °C as 0.0.")
+            raise InputError(
+                f"{path} holds 0, as it does when a 1-Wire probe is shorted. Write 0 °C as 0.0."
+            )
         temperature_c = int(text) / 1000
     elif re.fullmatch(r"[-+]?\d*[.,]\d+", text):
         temperature_c = float(text.replace(",", "."))
     else:
-        raise InputError(f"{path} holds {text[:40]!r}; expected one temperature, such as 21.5 or 21500.")
+        raise InputError(
+            f"{path} holds {text[:40]!r}; expected one temperature, such as 21.5 or 21500."
+        )
     if not COLDEST_C < temperature_c < HOTTEST_C:
-        raise InputError(f"{path} says {temperature_c:g} °C, which no structure is. Check the probe and its power.")
+        raise InputError(
+            f"{path} says {temperature_c:g} °C, which no structure is. Check the probe and its power."
+        )
     return temperature_c
 
 
@@ -80,10 +94,14 @@ class WithTemperatureFile:
     """
 
     def __init__(self, source: SampleSource, path: Path) -> None:
-        self.layout, self.live, self.fault = source.layout, source.live, source.fault
-        self._source, self._path = source, path
+        self.layout = source.layout
+        self.live = source.live
+        self.fault = source.fault
+        self._source = source
+        self._path = path
         self._latest = Latest()
-        self._tried, self._closed = threading.Event(), threading.Event()
+        self._tried = threading.Event()
+        self._closed = threading.Event()
         threading.Thread(target=self._keep_reading, name="thermometer", daemon=True).start()
         self._tried.wait(0.1 if self.live else 2.0)
 

@@ -22,7 +22,9 @@ def run_apart(job: Callable[[], str], what: str) -> str:
     """
     words = [sys.executable, "-P", "-m", __name__]
     try:
-        done = subprocess.run(words, input=pickle.dumps(job), capture_output=True, timeout=PATIENCE_S)
+        done = subprocess.run(
+            words, input=pickle.dumps(job), capture_output=True, timeout=PATIENCE_S
+        )
     except subprocess.TimeoutExpired as error:
         raise CrashError(f"{what} hung for {PATIENCE_S} s.") from error
     answer = done.stdout.decode(errors="replace")
@@ -40,7 +42,13 @@ def _answer() -> int:
         try:
             answer.write(pickle.load(sys.stdin.buffer)())
         except Exception as error:
-            answer.write((str(error) if isinstance(error, InputError | OSError) else f"It failed: {error!r}.")[:2000])
+            answer.write(
+                (
+                    str(error)
+                    if isinstance(error, InputError | OSError)
+                    else f"It failed: {error!r}."
+                )[:2000]
+            )
             return 1
     return 0
 

@@ -50,7 +50,9 @@ class FlashRecord:
             raise ValueError("its model or counter is out of range")
 
 
-def prepare(bundle: Bundle, config: Config, layout: Layout, *, force: bool, dry_run: bool = False) -> LoadedModel:
+def prepare(
+    bundle: Bundle, config: Config, layout: Layout, *, force: bool, dry_run: bool = False
+) -> LoadedModel:
     """An engine enters the node's own process only after it has run the model in another, since one can crash."""
     if bundle.node not in (None, config.id) and not force:
         raise InputError(
@@ -61,7 +63,9 @@ def prepare(bundle: Bundle, config: Config, layout: Layout, *, force: bool, dry_
     engine = config.engine
     if dry_run or engine != "numpy":
         engine = _surviving_engine(bundle, engine, layout.rate_hz if dry_run else None)
-    meter_for(bundle)  # Its tables take a moment and megabytes to make: now, and not in the middle of monitoring.
+    meter_for(
+        bundle
+    )  # Its tables take a moment and megabytes to make: now, and not in the middle of monitoring.
     return LoadedModel(bundle, open_engine(bundle, engine), columns)
 
 
@@ -74,7 +78,9 @@ def _surviving_engine(bundle: Bundle, wanted: str, rate_hz: float | None) -> str
             if name == "auto" and not isinstance(error, CrashError):
                 raise
             log.warning("%s The node tries the next engine.", error)
-    return run_apart(partial(_try_engine, bundle.encoded, last, rate_hz), f"The model's trial on {last}")
+    return run_apart(
+        partial(_try_engine, bundle.encoded, last, rate_hz), f"The model's trial on {last}"
+    )
 
 
 def _try_engine(encoded: bytes, name: str, rate_hz: float | None) -> str:
@@ -82,9 +88,14 @@ def _try_engine(encoded: bytes, name: str, rate_hz: float | None) -> str:
     bundle = decode_bundle(encoded, "The bundle")
     engine = open_engine(bundle, name)
     if rate_hz is not None:
-        detector, rng = Detector(bundle, engine), np.random.default_rng(0)
+        detector = Detector(bundle, engine)
+        rng = np.random.default_rng(0)
         for _ in range(int(bundle.decision_s / REPORT_S) + 2):
-            detector.feed(Block(rng.normal(0, 0.01, (round(REPORT_S * rate_hz), len(bundle.channels))), rate_hz))
+            detector.feed(
+                Block(
+                    rng.normal(0, 0.01, (round(REPORT_S * rate_hz), len(bundle.channels))), rate_hz
+                )
+            )
     return engine.name
 
 
@@ -93,7 +104,9 @@ class ModelStore:
 
     def __init__(self, config: Config, layout: Layout) -> None:
         if config.engine not in ("auto", *ENGINE_NAMES):
-            raise InputError(f"There is no engine {config.engine!r}. Use auto, {', '.join(ENGINE_NAMES)}.")
+            raise InputError(
+                f"There is no engine {config.engine!r}. Use auto, {', '.join(ENGINE_NAMES)}."
+            )
         self._config = config
         self._layout = layout
         self._folder = config.state_folder / "models"
@@ -104,10 +117,14 @@ class ModelStore:
         if not self.record.active:
             return self.configured()
         try:
-            return prepare(load_bundle(self._path(self.record.active)), self._config, self._layout, force=True)
+            return prepare(
+                load_bundle(self._path(self.record.active)), self._config, self._layout, force=True
+            )
         except (InputError, OSError) as error:
             # The configured model is not a stand-in: it was replaced for a reason, and might raise a false alarm.
-            message = f"The flashed model cannot run, so nothing is scored until the next flash. {error}"
+            message = (
+                f"The flashed model cannot run, so nothing is scored until the next flash. {error}"
+            )
             self.alerts.append(Alert("model", Severity.WARNING, message))
             return None
 

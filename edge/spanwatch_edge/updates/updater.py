@@ -54,7 +54,8 @@ class Updater:
 
     def serve(self) -> None:
         while True:
-            order, self._next = self._next or self._inbox.get(), None
+            order = self._next or self._inbox.get()
+            self._next = None
             if isinstance(order, FlashOrder):
                 with suppress(_WithdrawnError):
                     self._answer(self.take(order))
@@ -66,7 +67,9 @@ class Updater:
             if order.signature == record.signature and record.result:
                 return record.result  # The hub has not heard it yet.
             if order.counter <= record.counter:
-                raise InputError(f"The flash is replayed: its counter {order.counter} is not above {record.counter}.")
+                raise InputError(
+                    f"The flash is replayed: its counter {order.counter} is not above {record.counter}."
+                )
         except (InputError, OSError) as error:
             return FlashResult(order.counter, False, str(error))
         attempt = FlashRecord(record.active, order.counter, order.signature)
@@ -86,19 +89,27 @@ class Updater:
 
     def _answer(self, result: FlashResult) -> None:
         if result != self._logged:  # The hub offers a flash again until it has the answer.
-            log.info("Flash %d %s", result.counter, "is running." if result.ok else f"was refused. {result.reason}")
+            log.info(
+                "Flash %d %s",
+                result.counter,
+                "is running." if result.ok else f"was refused. {result.reason}",
+            )
         self._logged = result
         self._uplink.flash_counter = self._models.record.counter
         self._uplink.post(Kind.RESULTS, result)
 
     def _install(self, order: FlashOrder, attempt: FlashRecord) -> FlashResult:
         if order.size > MAX_BUNDLE_BYTES:
-            raise InputError(f"The bundle is too large: {order.size} bytes, against a limit of {MAX_BUNDLE_BYTES}.")
+            raise InputError(
+                f"The bundle is too large: {order.size} bytes, against a limit of {MAX_BUNDLE_BYTES}."
+            )
         data = self._download(order) if order.sha256 else None
         model = self._open(data, order.force)
         if data is not None:
             self._models.keep(order.sha256, data)
-        result = FlashResult(order.counter, True, "" if model else "The node now has no model, and judges nothing.")
+        result = FlashResult(
+            order.counter, True, "" if model else "The node now has no model, and judges nothing."
+        )
         self._models.write(replace(attempt, active=order.sha256, result=result))
         self._switch(model)
         return result
@@ -108,7 +119,9 @@ class Updater:
         while len(data) < order.size:
             piece = self._fetch(order, len(data))
             if not piece:
-                raise InputError(f"The bundle is truncated: the hub has {len(data)} of its {order.size} bytes.")
+                raise InputError(
+                    f"The bundle is truncated: the hub has {len(data)} of its {order.size} bytes."
+                )
             data += piece
         if hashlib.sha256(data).hexdigest() != order.sha256:
             raise InputError("The bundle was altered: it is not the file that was signed.")
@@ -120,7 +133,9 @@ class Updater:
             self._uplink.publish(Kind.FETCH, encode(Fetch(order.counter, offset)))
             deadline = time.monotonic() + attempt * FETCH_AGAIN_S
             with suppress(queue.Empty, ValueError):
-                while (message := self._inbox.get(timeout=max(deadline - time.monotonic(), 0))) != order:
+                while (
+                    message := self._inbox.get(timeout=max(deadline - time.monotonic(), 0))
+                ) != order:
                     if isinstance(message, FlashOrder):  # The hub offers one flash at a time.
                         self._next = message
                         raise _WithdrawnError
@@ -131,15 +146,23 @@ class Updater:
     def _open(self, data: bytes | None, force: bool) -> LoadedModel | None:
         if data is None:
             return self._models.configured()
-        return prepare(decode_bundle(data, "The bundle"), self._config, self._layout, force=force, dry_run=True)
+        return prepare(
+            decode_bundle(data, "The bundle"), self._config, self._layout, force=force, dry_run=True
+        )
 
 
 def _authenticate(order: FlashOrder, config: Config) -> str:
-    from spanwatch_shared.protocol.signing import verify  # 9 MB that only the checking process holds.
+    from spanwatch_shared.protocol.signing import (
+        verify,  # 9 MB that only the checking process holds.
+    )
 
     if config.site_key is None:
-        raise InputError("The node has no key to check a flash with. Set its `site_key` to the site's signing.pub.")
+        raise InputError(
+            "The node has no key to check a flash with. Set its `site_key` to the site's signing.pub."
+        )
     verify(order, config.site_key.read_bytes())
     if (order.site, order.node) != (config.site, config.id):
-        raise InputError(f"The flash was signed for {order.site}/{order.node}, which is another node.")
+        raise InputError(
+            f"The flash was signed for {order.site}/{order.node}, which is another node."
+        )
     return ""

@@ -16,7 +16,8 @@ PACE_S = 0.025
 """The least time between batches of a kind, which keeps a node under the hub's rate limit."""
 ROUND_TRIP_S = 0.4
 """Batches shrink when they take longer than this, since an alert may have to wait behind one."""
-SMALLEST_BATCH, LARGEST_BATCH = 8, 256
+SMALLEST_BATCH = 8
+LARGEST_BATCH = 256
 _PIECE_WEIGHT = 40
 """A piece of raw signal is about as large as this many reports."""
 
@@ -46,15 +47,23 @@ class Delivery:
             if now < lane.due:
                 continue
             if lane.batch is not None:
-                lane.patience_s, lane.size = min(2 * lane.patience_s, LAST_RETRY_S), SMALLEST_BATCH
+                lane.patience_s = min(2 * lane.patience_s, LAST_RETRY_S)
+                lane.size = SMALLEST_BATCH
             lane.batch = self._outbox.oldest(
                 kind, lane.size // _PIECE_WEIGHT + 1 if kind is Kind.CAPTURES else lane.size
             )
             if lane.batch is not None:
                 entries = list(lane.batch.entries.values())
-                lane.run_id, lane.sent_at, lane.due = json.loads(entries[0].run)["id"], now, now + lane.patience_s
-                self._publish(kind, encode_batch(entries[0].run, [entry.encoded for entry in entries]))
-        return min((lane.due - now for lane in self._lanes.values() if lane.due > now), default=LAST_RETRY_S)
+                lane.run_id = json.loads(entries[0].run)["id"]
+                lane.sent_at = now
+                lane.due = now + lane.patience_s
+                self._publish(
+                    kind, encode_batch(entries[0].run, [entry.encoded for entry in entries])
+                )
+        return min(
+            (lane.due - now for lane in self._lanes.values() if lane.due > now),
+            default=LAST_RETRY_S,
+        )
 
     def acknowledge(self, ack: Ack) -> None:
         rejected = set(ack.rejected)
@@ -73,7 +82,11 @@ class Delivery:
                 del batch.entries[row]
             if not batch.entries:
                 quick = time.monotonic() - lane.sent_at < ROUND_TRIP_S
-                size = min(2 * lane.size, LARGEST_BATCH) if quick else max(lane.size // 2, SMALLEST_BATCH)
+                size = (
+                    min(2 * lane.size, LARGEST_BATCH)
+                    if quick
+                    else max(lane.size // 2, SMALLEST_BATCH)
+                )
                 self._lanes[kind] = _InFlight(due=lane.sent_at + PACE_S, size=size)
 
     def restart(self) -> None:

@@ -66,7 +66,11 @@ class Outbox:
                     self.note_loss("corrupt", spool.unreadable, "messages were corrupt on the disk")
                     spool.unreadable = 0
                 if entries:
-                    fitting = MAX_MESSAGE_BYTES // 2 // max(len(entry.encoded) for entry in entries.values())
+                    fitting = (
+                        MAX_MESSAGE_BYTES
+                        // 2
+                        // max(len(entry.encoded) for entry in entries.values())
+                    )
                     return OutboxBatch(spool, dict(islice(entries.items(), max(fitting, 1))))
         return None
 
@@ -74,7 +78,9 @@ class Outbox:
         if batch.spool in self._spools():
             with self._guard():
                 batch.spool.forget(ids)
-                if batch.spool.unswept >= _SWEEP_AT and (batch.spool is self._memory or self._failed_at is None):
+                if batch.spool.unswept >= _SWEEP_AT and (
+                    batch.spool is self._memory or self._failed_at is None
+                ):
                     batch.spool.add([])
 
     def close(self) -> None:
@@ -109,22 +115,35 @@ class Outbox:
             merged = spool.merge_alerts()
         self.crowded = spool is self._memory or spool.size_bytes() > limit_bytes / 2
         if dropped:
-            self.note_loss("dropped_captures", dropped, "pieces of raw signal were dropped from the full outbox")
+            self.note_loss(
+                "dropped_captures",
+                dropped,
+                "pieces of raw signal were dropped from the full outbox",
+            )
         if thinned:
-            self.note_loss("thinned_reports", thinned, "old reports were thinned out of the full outbox")
+            self.note_loss(
+                "thinned_reports", thinned, "old reports were thinned out of the full outbox"
+            )
         if merged:
-            self.note_loss("merged_alerts", merged, "repeated alerts were merged in the full outbox")
+            self.note_loss(
+                "merged_alerts", merged, "repeated alerts were merged in the full outbox"
+            )
 
     def note_loss(self, cause: str, count: int, what: str) -> None:
         self.dropped[cause] += count
-        self._say(Alert(cause, Severity.WARNING, f"{self.dropped[cause]} {what} since the node started."))
+        self._say(
+            Alert(cause, Severity.WARNING, f"{self.dropped[cause]} {what} since the node started.")
+        )
 
     @contextmanager
     def _guard(self) -> Iterator[None]:
         try:
             try:
                 yield
-            except (sqlite3.DatabaseError, UnicodeDecodeError) as error:  # SQLite's message may quote a damaged name.
+            except (
+                sqlite3.DatabaseError,
+                UnicodeDecodeError,
+            ) as error:  # SQLite's message may quote a damaged name.
                 if getattr(error, "sqlite_errorcode", 0) & 0xFF in _DISK_ERRORS:
                     raise
                 self._replace_corrupt(error)
@@ -140,7 +159,8 @@ class Outbox:
             self._disk = None
         aside = self._path.with_name("outbox.corrupt.db")
         for suffix in ("-wal", ""):
-            source, target = Path(f"{self._path}{suffix}"), Path(f"{aside}{suffix}")
+            source = Path(f"{self._path}{suffix}")
+            target = Path(f"{aside}{suffix}")
             target.unlink(missing_ok=True)
             if source.exists():
                 source.replace(target)
@@ -151,9 +171,7 @@ class Outbox:
                 self._disk.add(some)
         finally:
             saved = 0 if self._disk is None else len(self._disk)
-            message = (
-                f"The outbox was corrupt ({error}), and is set aside as {aside.name}; {saved} messages were saved."
-            )
+            message = f"The outbox was corrupt ({error}), and is set aside as {aside.name}; {saved} messages were saved."
             self._say(Alert("outbox", Severity.WARNING, message))
 
 

@@ -12,7 +12,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 PAGE_BYTES = 4096
-_FILE_STARTS = [b"SQLite format 3\0\x10\0%b\0\x40\x20\x20" % versions for versions in (b"\1\1", b"\2\2")]
+_FILE_STARTS = [
+    b"SQLite format 3\0\x10\0%b\0\x40\x20\x20" % versions for versions in (b"\1\1", b"\2\2")
+]
 _TABLE_LEAF = 13
 _MOST_LOCAL_BYTES = PAGE_BYTES - 35
 _LEAST_LOCAL_BYTES = (PAGE_BYTES - 12) * 32 // 255 - 23
@@ -52,8 +54,12 @@ class Pages:
         self._frames = [self._frame(index) for index in range(_frame_count(log))]
         salt = self._salt()
         self._current = [index for index, frame in enumerate(self._frames) if frame.salt == salt]
-        self._committed = max((index + 1 for index in self._current if self._frames[index].is_commit), default=0)
-        self._newest = {self._frames[index].number: self._file_pages + index for index in self._current}
+        self._committed = max(
+            (index + 1 for index in self._current if self._frames[index].is_commit), default=0
+        )
+        self._newest = {
+            self._frames[index].number: self._file_pages + index for index in self._current
+        }
 
     def close(self) -> None:
         self._file.close()
@@ -68,11 +74,15 @@ class Pages:
 
     def rows(self) -> Iterator[Row]:
         """Yield all that looks like a row, old versions and damaged ones too."""
-        return self._rows([*range(self._file_pages), *(self._file_pages + index for index in self._current)])
+        return self._rows(
+            [*range(self._file_pages), *(self._file_pages + index for index in self._current)]
+        )
 
     def uncommitted_rows(self) -> Iterator[Row]:
         """Yield the rows after the log's last commit: of a write that was cut short, or whose commit is damaged."""
-        return self._rows(self._file_pages + index for index in self._current if index >= self._committed)
+        return self._rows(
+            self._file_pages + index for index in self._current if index >= self._committed
+        )
 
     def row_at(self, place: int) -> Row:
         index, start = divmod(place, PAGE_BYTES)
@@ -121,7 +131,9 @@ class Pages:
         return self._log.read(size)
 
     def _frame(self, index: int) -> _Frame:
-        number, size_after_commit, salt = struct.unpack(">II8s", self._read_log(_frame_start(index), 16))
+        number, size_after_commit, salt = struct.unpack(
+            ">II8s", self._read_log(_frame_start(index), 16)
+        )
         return _Frame(number, size_after_commit > 0, salt)
 
     def _salt(self) -> bytes:
@@ -140,7 +152,9 @@ class Pages:
 
     def _header_is_whole(self) -> bool:
         header = self._read_log(0, _LOG_HEADER_BYTES)
-        return header.startswith(b"\x37\x7f\x06") and _checksum(header[:24], bytes(8)) == header[24:]
+        return (
+            header.startswith(b"\x37\x7f\x06") and _checksum(header[:24], bytes(8)) == header[24:]
+        )
 
     def _frame_is_whole(self, index: int) -> bool:
         before = self._read_log(_frame_start(index - 1) + 16 if index else 24, 8)

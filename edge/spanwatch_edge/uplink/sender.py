@@ -59,7 +59,10 @@ class Uplink:
     """All that is public is for any thread; the rest runs in `serve`."""
 
     def __init__(self, config: Config, store: StateStore) -> None:
-        self.handlers: dict[Kind, Callable[[bytes], None]] = {Kind.ACK: self._on_ack, Kind.HELLO: self._on_hello}
+        self.handlers: dict[Kind, Callable[[bytes], None]] = {
+            Kind.ACK: self._on_ack,
+            Kind.HELLO: self._on_hello,
+        }
         self.flash_counter = 0
         self.replayed_time: float | None = None
         """Where a replay that keeps its dates has got to. It dates what is posted."""
@@ -89,7 +92,9 @@ class Uplink:
         self.doubtful_minutes = state.doubtful_minutes
         self._outbox = Outbox(config.state_folder, int(config.outbox_mb * 1e6), self.say)
         self._delivery = Delivery(self._outbox, self.publish)
-        for alert in filter(None, [*store.alerts, clock.behind(state.last_time, self._clock.moment)]):
+        for alert in filter(
+            None, [*store.alerts, clock.behind(state.last_time, self._clock.moment)]
+        ):
             self.say(alert)
 
     def post(self, kind: Kind, body: object, subject: str = "") -> None:
@@ -108,7 +113,9 @@ class Uplink:
         self._jobs.put(partial(setattr, self, "_unkept_memory", content))
 
     def publish(self, kind: Kind, payload: bytes) -> None:
-        self._link.publish(topic(self._config.site, self._config.id, kind), payload, retain=kind is Kind.STATUS)
+        self._link.publish(
+            topic(self._config.site, self._config.id, kind), payload, retain=kind is Kind.STATUS
+        )
 
     @property
     def swamped(self) -> bool:
@@ -158,36 +165,58 @@ class Uplink:
     def _is_empty(self) -> bool:
         return not self._unwritten and len(self._outbox) == 0 and self._jobs.empty()
 
-    def _seal(self, kind: Kind, body: object, subject: str, moment: clock.Moment, facts: NodeFacts) -> None:
+    def _seal(
+        self, kind: Kind, body: object, subject: str, moment: clock.Moment, facts: NodeFacts
+    ) -> None:
         seq = next(self._sequence)
         channels = facts.channels if kind in BULK else []
         when = round(moment.time, 3), round(moment.uptime_s, 3)
         entry = Entry(seq, *when, moment.quality, body, facts.model_id, channels)
-        self._unwritten.append(OutboxEntry(kind.value, subject, self._encoded_run, seq, to_json(entry)))
+        self._unwritten.append(
+            OutboxEntry(kind.value, subject, self._encoded_run, seq, to_json(entry))
+        )
         if kind not in BULK:
             self._write_due = 0.0
 
     def _write(self) -> None:
-        if self._unwritten and (time.monotonic() >= self._write_due or len(self._unwritten) > _MOST_WAITING):
+        if self._unwritten and (
+            time.monotonic() >= self._write_due or len(self._unwritten) > _MOST_WAITING
+        ):
             self._outbox.add(self._unwritten)
             self._unwritten = []
             self._write_due = time.monotonic() + _GATHER_S
 
     def _save_state(self, *, at_once: bool = False) -> None:
-        alarmed, minutes, now = self.facts.alarmed, self.doubtful_minutes, self._clock.moment.time
-        if alert := self._store.save(alarmed=alarmed, doubtful_minutes=minutes, last_time=now, at_once=at_once):
+        alarmed = self.facts.alarmed
+        minutes = self.doubtful_minutes
+        now = self._clock.moment.time
+        if alert := self._store.save(
+            alarmed=alarmed, doubtful_minutes=minutes, last_time=now, at_once=at_once
+        ):
             self.say(alert)
         if self._unkept_memory and not self._unwritten:
-            with suppress(OSError):  # The outbox and the node's state tell of a disk that cannot be written.
+            with suppress(
+                OSError
+            ):  # The outbox and the node's state tell of a disk that cannot be written.
                 write_atomically(self._config.state_folder / MEMORY_FILE, self._unkept_memory)
             self._unkept_memory = None
 
     def _announce(self) -> None:
-        facts = self.facts  # A status tells of an alarm even to a hub that cannot store the alerts before it.
-        quality, has_backlog = self._clock.moment.quality, len(self._outbox) > 10
-        news = (facts.model_id, facts.state is State.ALARM, self.flash_counter, quality, has_backlog)
+        facts = (
+            self.facts
+        )  # A status tells of an alarm even to a hub that cannot store the alerts before it.
+        quality = self._clock.moment.quality
+        has_backlog = len(self._outbox) > 10
+        news = (
+            facts.model_id,
+            facts.state is State.ALARM,
+            self.flash_counter,
+            quality,
+            has_backlog,
+        )
         if news != self._announced or time.monotonic() >= self._status_due:
-            self._announced, self._status_due = news, time.monotonic() + STATUS_EVERY_S
+            self._announced = news
+            self._status_due = time.monotonic() + STATUS_EVERY_S
             self.publish(Kind.STATUS, encode(self._status()))
 
     def _status(self) -> Status:

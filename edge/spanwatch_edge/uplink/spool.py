@@ -49,7 +49,9 @@ class Spool:
         self._db = sqlite3.connect(path or ":memory:", check_same_thread=False)
         try:
             self._prepare(path)
-            with suppress(sqlite3.OperationalError):  # A full disk must not keep the rest from being sent.
+            with suppress(
+                sqlite3.OperationalError
+            ):  # A full disk must not keep the rest from being sent.
                 self.add(entry for row_id, entry in uncommitted if row_id >= self._next_id)
         except BaseException:
             self._db.close()
@@ -62,7 +64,9 @@ class Spool:
         """Commit `entries`, and with them the removal of those delivered: one write to the SD card, not two."""
         rows = [(self._next_id + i, *entry, _crc(entry)) for i, entry in enumerate(entries)]
         with self._db:
-            gone = self._db.executemany("DELETE FROM letters WHERE id = ?", ((each,) for each in self._done)).rowcount
+            gone = self._db.executemany(
+                "DELETE FROM letters WHERE id = ?", ((each,) for each in self._done)
+            ).rowcount
             self._db.executemany("INSERT INTO letters VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
         self._next_id += len(rows)
         self._count += len(rows) - gone
@@ -75,7 +79,9 @@ class Spool:
         """Up to `limit` waiting entries by their id, all of one run."""
         found: dict[int, OutboxEntry] = {}
         query = f"SELECT id, {_COLUMNS}, crc FROM letters WHERE kind = ? AND id >= ? ORDER BY id"
-        for row_id, *columns, crc in self._db.execute(query, (kind.value, self._first.get(kind, 0))):
+        for row_id, *columns, crc in self._db.execute(
+            query, (kind.value, self._first.get(kind, 0))
+        ):
             if row_id in self._done:
                 continue
             entry = OutboxEntry(*columns)
@@ -98,7 +104,9 @@ class Spool:
         return len(self._done)
 
     def size_bytes(self) -> int:
-        pages, free, size = (self._pragma(name) for name in ("page_count", "freelist_count", "page_size"))
+        pages, free, size = (
+            self._pragma(name) for name in ("page_count", "freelist_count", "page_size")
+        )
         return (pages - free) * size
 
     def drop_captures(self) -> int:
@@ -127,24 +135,39 @@ class Spool:
 
     def _prepare(self, path: Path | None) -> None:
         # An exclusive lock spares WAL its shared-memory file, which a full disk could not hold.
-        for setting in ("locking_mode = EXCLUSIVE", "synchronous = FULL", "cache_size = -256", "temp_store = MEMORY"):
+        for setting in (
+            "locking_mode = EXCLUSIVE",
+            "synchronous = FULL",
+            "cache_size = -256",
+            "temp_store = MEMORY",
+        ):
             self._db.execute(f"PRAGMA {setting}")
         # Otherwise the log keeps the size of the largest transaction, which is the thinning of a full outbox.
         self._db.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES}")
         self._db.execute(f"PRAGMA page_size = {PAGE_BYTES}")
-        self._db.execute("PRAGMA secure_delete = ON")  # Otherwise `salvage` finds all that was ever delivered.
+        self._db.execute(
+            "PRAGMA secure_delete = ON"
+        )  # Otherwise `salvage` finds all that was ever delivered.
         found = self._pragma("user_version")
-        schema = tuple(text for (text,) in self._db.execute("SELECT sql FROM sqlite_master ORDER BY rowid"))
+        schema = tuple(
+            text for (text,) in self._db.execute("SELECT sql FROM sqlite_master ORDER BY rowid")
+        )
         if found > FORMAT and schema != _SCHEMA:
-            raise NewerFormatError(f"{path} has format {found}; this Spanwatch reads {FORMAT}. Upgrade the node.")
+            raise NewerFormatError(
+                f"{path} has format {found}; this Spanwatch reads {FORMAT}. Upgrade the node."
+            )
         self._db.execute("PRAGMA journal_mode = WAL")
         if found == 0 and not schema and self._pragma("page_count") <= 1:
-            self._db.executescript(";".join(["BEGIN", *_SCHEMA, f"PRAGMA user_version = {FORMAT}", "COMMIT"]))
+            self._db.executescript(
+                ";".join(["BEGIN", *_SCHEMA, f"PRAGMA user_version = {FORMAT}", "COMMIT"])
+            )
         elif (found, schema) != (FORMAT, _SCHEMA):
             raise sqlite3.DatabaseError("its first page is damaged")
         if self._db.execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):
             raise sqlite3.DatabaseError("database disk image is malformed")
-        count, last_id = self._db.execute("SELECT count(*), coalesce(max(id), 0) FROM letters").fetchone()
+        count, last_id = self._db.execute(
+            "SELECT count(*), coalesce(max(id), 0) FROM letters"
+        ).fetchone()
         self._count: int = count
         self._next_id: int = last_id + 1
 
@@ -175,7 +198,9 @@ def salvage(path: Path) -> Iterator[OutboxEntry]:
 def _entry_in(row: Row) -> OutboxEntry | None:
     match row.values:
         case [_, bytes(kind), bytes(subject), bytes(run), int(seq), bytes(encoded), crc]:
-            entry = OutboxEntry(kind.decode(errors="replace"), subject.decode(errors="replace"), run, seq, encoded)
+            entry = OutboxEntry(
+                kind.decode(errors="replace"), subject.decode(errors="replace"), run, seq, encoded
+            )
             if entry.kind in ACKNOWLEDGED and _crc(entry) == crc:
                 return entry
     return None

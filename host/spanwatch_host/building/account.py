@@ -19,7 +19,8 @@ from spanwatch_shared.signal.units import DECIBELS, GRAVITY
 
 _AUDIBLE_DB = 6.0
 _MOST_FINGERPRINTS = 400
-_ODD_DISTANCE, _ODD_CHANGE = 2.5, 0.025
+_ODD_DISTANCE = 2.5
+_ODD_CHANGE = 0.025
 
 
 def describe_data(
@@ -47,14 +48,17 @@ def describe_data(
     }
 
 
-def not_tracked(identified: Identification, baseline: Baseline, spectrum: SpectrumFeatures) -> dict[str, Any]:
+def not_tracked(
+    identified: Identification, baseline: Baseline, spectrum: SpectrumFeatures
+) -> dict[str, Any]:
     """List the modes and loads that are not followed. A faint mode is a gap only up to the top of the main band."""
     top_hz = spectrum.high_hz
     return {
         "faint_modes_hz": [hertz for hertz in baseline.untracked_hz if hertz < top_hz],
         "higher_modes_hz": [hertz for hertz in baseline.untracked_hz if hertz >= top_hz],
         "loads": [
-            {"frequency_hz": float(f"{load.frequency_hz:.4g}"), "kind": load.kind.value} for load in identified.loads
+            {"frequency_hz": float(f"{load.frequency_hz:.4g}"), "kind": load.kind.value}
+            for load in identified.loads
         ],
     }
 
@@ -66,15 +70,23 @@ def _fingerprints(healthy: Healthy) -> list[int]:
     return [fingerprint(minute.rms.tolist(), minute.peak.tolist()) for minute in minutes]
 
 
-def _audibility(spectrum: SpectrumFeatures, found: Survey, calibrated: bool) -> dict[str, float | None]:
+def _audibility(
+    spectrum: SpectrumFeatures, found: Survey, calibrated: bool
+) -> dict[str, float | None]:
     """The best channel's peak over its floor, that floor, and how much of the band stands over it."""
     spectra = found.spectra
-    hertz, seconds = spectra.frequencies_hz, max(spectra.longest_s - 1.25 * TAPER_S, spectra.longest_s / 2)
+    hertz = spectra.frequencies_hz
+    seconds = max(spectra.longest_s - 1.25 * TAPER_S, spectra.longest_s / 2)
     width = max(1, round(PADDED_S / spectrum.frame_s))
     # The mean of the middle half of the minutes is deaf to a spike or a dead spell, and steadier than the median.
-    each = np.sort([uniform_filter1d(np.abs(minute) ** 2, width, output=float) for minute in spectra.kept], axis=0)
+    each = np.sort(
+        [uniform_filter1d(np.abs(minute) ** 2, width, output=float) for minute in spectra.kept],
+        axis=0,
+    )
     levels_db = DECIBELS * np.log(
-        np.maximum(each[len(each) // 4 : len(each) - len(each) // 4].mean(axis=0), 1e-30) * 2 / seconds
+        np.maximum(each[len(each) // 4 : len(each) - len(each) // 4].mean(axis=0), 1e-30)
+        * 2
+        / seconds
     )
     band = (hertz >= spectrum.low_hz) & (hertz <= spectrum.high_hz)
     around = band | ((hertz >= spectrum.low_hz / 4) & (hertz <= 0.35 * found.rate_hz))
@@ -94,11 +106,15 @@ def _odd_recordings(healthy: Healthy, meter: Meter) -> list[str]:
     for excerpt in healthy.excerpts:
         for tile in map(meter.measure, healthy.tiles([excerpt])):
             curves = healthy.spectrum.inputs(tile.window.mean_row, tile.frequency_ratio)
-            profiles.setdefault(excerpt.source, []).append(np.append(tile.comparison.changes[0], curves))
+            profiles.setdefault(excerpt.source, []).append(
+                np.append(tile.comparison.changes[0], curves)
+            )
     if len(profiles) < 3:
         return []
     means = np.array([np.nan_to_num(profile).mean(axis=0) for profile in profiles.values()])
     changes, curves = np.split(means - np.median(means, axis=0), [len(tile.frequencies_hz)], axis=1)
     distances = np.sqrt(np.mean(curves**2, axis=1))
-    odd = (distances > max(0.3, _ODD_DISTANCE * np.median(distances))) | (np.abs(changes) > _ODD_CHANGE).any(axis=1)
+    odd = (distances > max(0.3, _ODD_DISTANCE * np.median(distances))) | (
+        np.abs(changes) > _ODD_CHANGE
+    ).any(axis=1)
     return sorted(name for name, flagged in zip(profiles, odd, strict=True) if flagged)

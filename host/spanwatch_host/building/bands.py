@@ -58,11 +58,16 @@ def choose_bands(
         return [main]
     under = [mode for mode in clear if mode.frequency_hz <= spectrum.low_hz]
     over = [mode for mode in clear if mode.frequency_hz >= spectrum.high_hz]
-    others = [*_bands_for(over, clear, found, spectrum.frame_s), *_bands_for(under, clear, found, longest_s)]
+    others = [
+        *_bands_for(over, clear, found, spectrum.frame_s),
+        *_bands_for(under, clear, found, longest_s),
+    ]
     return [main, *others][:MAX_BANDS]
 
 
-def choose_features(found: Survey, spectrum: SpectrumFeatures, choice: FeatureChoice, decision_s: float) -> Features:
+def choose_features(
+    found: Survey, spectrum: SpectrumFeatures, choice: FeatureChoice, decision_s: float
+) -> Features:
     """Choose what the network is shown."""
     if choice.kind == "spectrum":
         return spectrum
@@ -75,7 +80,11 @@ def followable(modes: Sequence[IdentifiedMode]) -> list[IdentifiedMode]:
     clear = [mode for mode in modes if mode.prominence_db >= 2 + 100 * mode.damping]
     if len(clear) < _WANTED_MODES:
         # On a noisy sensor a faint second mode is what tells damage from temperature, so any sharp one is tried.
-        clear = [mode for mode in modes if mode.prominence_db >= 2 + 100 * mode.damping or mode.damping < _SHARP]
+        clear = [
+            mode
+            for mode in modes
+            if mode.prominence_db >= 2 + 100 * mode.damping or mode.damping < _SHARP
+        ]
     return clear or list(modes)
 
 
@@ -93,7 +102,10 @@ def _main_spectrum(
         raise InputError(
             f"`band_hz` reaches {high_hz:g} Hz, but at {rate_hz:g} Hz recordings end at {rate_hz / 2:g} Hz."
         )
-    wanted_s = max(_wanted_frame_s(low_hz, high_hz, clear_hz, _BINS_BETWEEN_MODES), _WANTED_BINS / (high_hz - low_hz))
+    wanted_s = max(
+        _wanted_frame_s(low_hz, high_hz, clear_hz, _BINS_BETWEEN_MODES),
+        _WANTED_BINS / (high_hz - low_hz),
+    )
     least_s = 1.1 * _LEAST_BINS / (high_hz - low_hz)
     frame_s = _quick_frame_s(choice.frame_s or max(min(wanted_s, longest_s), least_s), rate_hz)
     if not (high_hz - low_hz) * frame_s >= _LEAST_BINS or high_hz * frame_s * 2.5 > MAX_POINTS:
@@ -118,33 +130,50 @@ def _main_band_hz(
     from_first_hz = [hertz for hertz in clear_hz if hertz >= first_hz]
     reach_hz = _USUAL_REACH * first_hz
     tops_hz = [hertz for hertz in from_first_hz if hertz <= reach_hz]
-    tops_hz += [mode.frequency_hz for mode in modes if _ABOVE_LAST * mode.frequency_hz <= 0.96 * reach_hz]
-    tops_hz += [hertz for hertz in from_first_hz[:_WANTED_MODES] if hertz <= _FURTHEST_REACH * first_hz]
+    tops_hz += [
+        mode.frequency_hz for mode in modes if _ABOVE_LAST * mode.frequency_hz <= 0.96 * reach_hz
+    ]
+    tops_hz += [
+        hertz for hertz in from_first_hz[:_WANTED_MODES] if hertz <= _FURTHEST_REACH * first_hz
+    ]
     return _around(first_hz, max(2.2 * first_hz / _ABOVE_LAST, *tops_hz), rate_hz)
 
 
 def _bands_for(
-    modes: Sequence[IdentifiedMode], clear: Sequence[IdentifiedMode], found: Survey, longest_s: float
+    modes: Sequence[IdentifiedMode],
+    clear: Sequence[IdentifiedMode],
+    found: Survey,
+    longest_s: float,
 ) -> list[BandChoice]:
     """Share these modes out among bands, from the lowest up."""
     bands = []
     while modes:
-        members = [mode for mode in modes if mode.frequency_hz <= _USUAL_REACH * modes[0].frequency_hz]
+        members = [
+            mode for mode in modes if mode.frequency_hz <= _USUAL_REACH * modes[0].frequency_hz
+        ]
         modes = modes[len(members) :]
         low_hz, high_hz = _around(members[0].frequency_hz, members[-1].frequency_hz, found.rate_hz)
-        wanted_s = _wanted_frame_s(low_hz, high_hz, [mode.frequency_hz for mode in clear], _BINS_BETWEEN_FURTHER_MODES)
+        wanted_s = _wanted_frame_s(
+            low_hz, high_hz, [mode.frequency_hz for mode in clear], _BINS_BETWEEN_FURTHER_MODES
+        )
         frame_s = min(_quick_frame_s(wanted_s, found.rate_hz), longest_s)
         spectrum = SpectrumFeatures(frame_s, low_hz, high_hz, len(members[0].shape))
-        if (high_hz - low_hz) * frame_s >= _LEAST_BINS and (resolved := _resolved(members, spectrum)):
+        if (high_hz - low_hz) * frame_s >= _LEAST_BINS and (
+            resolved := _resolved(members, spectrum)
+        ):
             bands.append(BandChoice(spectrum, resolved))
     return bands
 
 
 def _around(first_hz: float, last_hz: float, rate_hz: float) -> tuple[float, float]:
-    return round(first_hz / _BELOW_FIRST, 3), round(min(_ABOVE_LAST * last_hz, _HIGHEST_SHARE * rate_hz), 3)
+    return round(first_hz / _BELOW_FIRST, 3), round(
+        min(_ABOVE_LAST * last_hz, _HIGHEST_SHARE * rate_hz), 3
+    )
 
 
-def _wanted_frame_s(low_hz: float, high_hz: float, clear_hz: Sequence[float], bins_between: float) -> float:
+def _wanted_frame_s(
+    low_hz: float, high_hz: float, clear_hz: Sequence[float], bins_between: float
+) -> float:
     inside_hz = np.array([hertz for hertz in clear_hz if low_hz < hertz < high_hz])
     gaps_hz = np.diff(inside_hz)[np.diff(inside_hz) > _ONE_PEAK * inside_hz[1:]]
     usual_s = _CYCLES_PER_FRAME / (_BELOW_FIRST * low_hz)
@@ -160,7 +189,9 @@ def _resolved(modes: Sequence[IdentifiedMode], spectrum: SpectrumFeatures) -> li
     """Keep those in the band. Two that a frame shows as one peak are followed as the clearer one."""
     kept: list[IdentifiedMode] = []
     for mode in sorted(modes, key=lambda mode: -mode.prominence_db):
-        apart = all(abs(mode.frequency_hz - other.frequency_hz) * spectrum.frame_s > 1 for other in kept)
+        apart = all(
+            abs(mode.frequency_hz - other.frequency_hz) * spectrum.frame_s > 1 for other in kept
+        )
         if apart and spectrum.low_hz < mode.frequency_hz < spectrum.high_hz:
             kept.append(mode)
     return sorted(kept, key=lambda mode: mode.frequency_hz)

@@ -38,7 +38,9 @@ class AllModes:
 
     def lowered(self, drop: float) -> Floats:
         length = round(self._length / (1 - drop))
-        slowed = fft.irfft(self._spectrum, length, axis=0)[: len(self._samples)] * (length / self._length)
+        slowed = fft.irfft(self._spectrum, length, axis=0)[: len(self._samples)] * (
+            length / self._length
+        )
         return np.asarray(self._samples - self._swing + slowed)
 
 
@@ -49,7 +51,9 @@ class OneMode:
     modes and the loads stay where they were.
     """
 
-    def __init__(self, samples: Floats, rate_hz: float, frequency_hz: float, damping: float) -> None:
+    def __init__(
+        self, samples: Floats, rate_hz: float, frequency_hz: float, damping: float
+    ) -> None:
         count = len(samples)
         length = fft.next_fast_len(count)
         spectrum = fft.rfft(_about_mean(samples), length, axis=0)
@@ -61,18 +65,24 @@ class OneMode:
         self._shape = np.linalg.eigh(peak.T @ peak.conj()).eigenvectors[:, -1]
         coordinate = spectrum @ self._shape.conj()
         power = uniform_filter1d(np.abs(coordinate) ** 2, round(half_width_hz / bin_hz))
-        share = _own_share(power, offsets_hz / half_width_hz, _FLOOR_REACH * frequency_hz / half_width_hz)
+        share = _own_share(
+            power, offsets_hz / half_width_hz, _FLOOR_REACH * frequency_hz / half_width_hz
+        )
 
         self._samples = samples
         self._response = 2 * fft.ifft(share * coordinate, length)[:count]
         # A zero that misses this signal's own pole would leave a part of the old peak standing.
-        near = (np.abs(offsets_hz) <= _FITTED_HALF_WIDTHS * half_width_hz) & (share >= share.max() / 2)
+        near = (np.abs(offsets_hz) <= _FITTED_HALF_WIDTHS * half_width_hz) & (
+            share >= share.max() / 2
+        )
         pole_hz = _fitted_pole_hz(np.abs(coordinate[near]) ** 2, offsets_hz[near], half_width_hz)
         self._pole = 2 * np.pi * (pole_hz + 1j * frequency_hz) / rate_hz
 
     def lowered(self, drop: float) -> Floats:
         # A zero cancels the mode's pole, and a new pole rings in its place, driven by the same forces.
-        moved = lfilter([1, -np.exp(self._pole)], [1, -np.exp((1 - drop) * self._pole)], self._response)
+        moved = lfilter(
+            [1, -np.exp(self._pole)], [1, -np.exp((1 - drop) * self._pole)], self._response
+        )
         return self._samples + self._at_channels(moved - self._response)
 
     def _at_channels(self, analytic: Floats) -> Floats:

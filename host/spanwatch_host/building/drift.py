@@ -30,14 +30,19 @@ def without_drift(
     can be compared or, if there is none, of the last.
     """
     days: dict[date, list[Measurement]] = defaultdict(list)
-    for measured in measure_windows(recordings, meter, meter.spectrum, decision_s, overlapping=False):
-        days[datetime.fromtimestamp((measured.window.minutes[-1].time or 0) - 1, UTC).date()].append(measured)
+    for measured in measure_windows(
+        recordings, meter, meter.spectrum, decision_s, overlapping=False
+    ):
+        days[
+            datetime.fromtimestamp((measured.window.minutes[-1].time or 0) - 1, UTC).date()
+        ].append(measured)
     findings = {day: _drift(days[day], meter.rule) for day in sorted(days)}
     verdict = next((each for each in reversed(findings.values()) if each is not None), "")
     for day in reversed(findings):
         findings[day] = verdict = verdict if (found := findings[day]) is None else found
 
-    kept, left_out = list[Recording](), []
+    kept = list[Recording]()
+    left_out = []
     since: datetime | None = None
     for drifted, group in groupby(findings, key=lambda day: bool(findings[day])):
         run = list(group)
@@ -55,19 +60,29 @@ def _drift(day: Sequence[Measurement], rule: Rule) -> str | None:
     if gaps and np.mean([each.score > 1 for each in gaps]) > _MOST_OF_A_DAY:
         return f"its modes have moved {max(each.value for each in gaps):.1%} against one another"
     compared = [each.comparison for each in day]
-    compared = [each for each in compared if each.expected.season_known[0] and each.expected.in_range[0]]
+    compared = [
+        each for each in compared if each.expected.season_known[0] and each.expected.in_range[0]
+    ]
     if not compared:
         return None
     # A day's worth of windows at a known temperature shows half the drop that one window needs.
-    limits = [math.hypot(rule.frequency.common_drop / 2, each.expected.below[0, 0]) for each in compared]
+    limits = [
+        math.hypot(rule.frequency.common_drop / 2, each.expected.below[0, 0]) for each in compared
+    ]
     drops = -np.array([each.common_change[0] for each in compared])
     if np.mean(over := ~(drops <= limits)) <= _MOST_OF_A_DAY:
         return ""
     lowest = np.nanmax([0, *drops[over]])
-    return f"its frequencies are up to {lowest:.1%} lower at the same temperature" if lowest else "its modes are gone"
+    return (
+        f"its frequencies are up to {lowest:.1%} lower at the same temperature"
+        if lowest
+        else "its modes are gone"
+    )
 
 
-def _part(recordings: Sequence[Recording], since: datetime | None, until: datetime | None) -> list[Recording]:
+def _part(
+    recordings: Sequence[Recording], since: datetime | None, until: datetime | None
+) -> list[Recording]:
     with suppress(InputError):  # There is no signal between those dates.
         return between(recordings, since, until)
     return []

@@ -9,16 +9,16 @@ from spanwatch_host.building.detects.trials import with_detects
 from spanwatch_host.building.plan import FeatureChoice, Plan, plan_of
 from spanwatch_host.building.preparation import Prepared, prepare, prepare_like
 from spanwatch_host.building.reconstruction import largest_disagreement
-from spanwatch_host.libraries import require
 from spanwatch_host.networks.export import checked_export, on_int8_grid, to_tflite
 from spanwatch_host.networks.graph import Autoencoder, as_graph
 from spanwatch_host.networks.pruning import Pruning, prune_and_fine_tune
 from spanwatch_host.networks.stored import from_stored, to_stored
 from spanwatch_host.networks.training.fit import fit, new_network
-from spanwatch_host.progress import Progress, silent
 from spanwatch_host.recordings import Recording
 from spanwatch_host.recordings.streams import for_model
-from spanwatch_host.threads import one_thread
+from spanwatch_host.running.libraries import require
+from spanwatch_host.running.progress import Progress, silent
+from spanwatch_host.running.threads import one_thread
 from spanwatch_shared.bundle import Bundle, decode_bundle
 from spanwatch_shared.bundle.engines import Engine, litert_engine, onnx_engine
 from spanwatch_shared.bundle.network import Network
@@ -33,7 +33,9 @@ _LEAST_INT8_WEIGHTS = 1024
 _SELF_TEST_ROWS = 4
 
 
-def build(recordings: Sequence[Recording], plan: Plan, rng: Generator, progress: Progress = silent) -> Bundle:
+def build(
+    recordings: Sequence[Recording], plan: Plan, rng: Generator, progress: Progress = silent
+) -> Bundle:
     require("tensorflow", "keras")
     plan = with_own_window(plan, progress)
     prepared = prepare(recordings, plan, rng, progress)
@@ -60,19 +62,29 @@ def with_own_window(plan: Plan, progress: Progress = silent) -> Plan:
 
 
 def prune_bundle(
-    bundle: Bundle, recordings: Sequence[Recording], pruning: Pruning, rng: Generator, progress: Progress = silent
+    bundle: Bundle,
+    recordings: Sequence[Recording],
+    pruning: Pruning,
+    rng: Generator,
+    progress: Progress = silent,
 ) -> Bundle:
     """A smaller bundle, calibrated and tested anew."""
     prepared = prepare_like(for_model(recordings, bundle), bundle, rng, progress)
     prepared.origin["plan"] = replace(plan_of(bundle), pruning=pruning).record
-    return with_detects(_shrunk(prepared, from_stored(bundle.network), pruning, rng, progress), prepared, progress)
+    return with_detects(
+        _shrunk(prepared, from_stored(bundle.network), pruning, rng, progress), prepared, progress
+    )
 
 
-def _shrunk(prepared: Prepared, base: Autoencoder, pruning: Pruning, rng: Generator, progress: Progress) -> Bundle:
+def _shrunk(
+    prepared: Prepared, base: Autoencoder, pruning: Pruning, rng: Generator, progress: Progress
+) -> Bundle:
     def attempt(int8: bool) -> Bundle:
         pruned = prune_and_fine_tune(base, prepared.rows, pruning, rng, progress, int8=int8)
         note = {} if pruned.method == "none" else {"pruning_method": pruned.method}
-        return make_bundle(replace(prepared, origin=prepared.origin | note), pruned.network, base, progress)
+        return make_bundle(
+            replace(prepared, origin=prepared.origin | note), pruned.network, base, progress
+        )
 
     bundle = attempt(int8=True)
     if pruning.max_bytes is None or len(bundle.tflite) <= pruning.max_bytes:
@@ -100,7 +112,9 @@ def make_bundle(
         network = on_int8_grid(network, prepared.rows.training)
     onnx = checked_export(network, ".onnx")
     exact = Engine("numpy", network.forward) if isinstance(network, Network) else onnx_engine(onnx)
-    training, held_out = (prepared.residuals(part, exact) for part in (prepared.training, prepared.held_out))
+    training, held_out = (
+        prepared.residuals(part, exact) for part in (prepared.training, prepared.held_out)
+    )
     tflite = integer_tflite or to_tflite(network, int8=True)
     exported = prepared.residuals(prepared.held_out, litert_engine(tflite))
     drift = largest_disagreement(held_out, exported, prepared.calibrate(training, held_out))

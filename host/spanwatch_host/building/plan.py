@@ -45,7 +45,9 @@ class Plan:
 
     def __post_init__(self) -> None:
         if self.training.network != "dense" and self.features.kind != "waveform":
-            raise InputError(f"`network` {self.training.network} reads waveforms. Give `features=waveform` too.")
+            raise InputError(
+                f"`network` {self.training.network} reads waveforms. Give `features=waveform` too."
+            )
         if not 1 <= self.decision_s <= MAX_DECISION_S:
             raise InputError(f"`decision_s` must be from 1 to {MAX_DECISION_S:g} s.")
 
@@ -64,7 +66,8 @@ def plan_of(bundle: Bundle) -> Plan:
     """The settings that a model was built with. A bundle of version 1 did not keep them, but shows most."""
     if "plan" in bundle.origin:
         return replace(msgspec.convert(bundle.origin["plan"], Plan), rule=bundle.rule)
-    features, widths = bundle.features, bundle.origin.get("base_widths", bundle.network.widths)
+    features = bundle.features
+    widths = bundle.origin.get("base_widths", bundle.network.widths)
     if isinstance(features, SpectrumFeatures):
         choice = FeatureChoice(band_hz=(features.low_hz, features.high_hz))
     else:

@@ -20,10 +20,10 @@ from spanwatch_host.building.tracking import learn_baseline
 from spanwatch_host.building.window import for_short_runs, learn_quiet_level, longest_quiet_s
 from spanwatch_host.modal.pooling import require_modes
 from spanwatch_host.networks.training.fit import Rows
-from spanwatch_host.progress import Progress, silent
 from spanwatch_host.recordings import Recording
 from spanwatch_host.recordings.streams import with_channels
-from spanwatch_host.threads import one_thread
+from spanwatch_host.running.progress import Progress, silent
+from spanwatch_host.running.threads import one_thread
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.bundle import Bundle
 from spanwatch_shared.bundle.engines import Engine
@@ -65,11 +65,16 @@ class Prepared:
 
     def measure(self, recordings: Sequence[Recording], *, overlapping: bool) -> list[Measurement]:
         """Other recordings' windows, measured once for many networks to be tried on."""
-        recordings, decision_s = with_channels(recordings, self.channels), self.healthy.decision_s
-        return excerpts.measure_windows(recordings, self.meter, self.features, decision_s, overlapping=overlapping)
+        recordings = with_channels(recordings, self.channels)
+        decision_s = self.healthy.decision_s
+        return excerpts.measure_windows(
+            recordings, self.meter, self.features, decision_s, overlapping=overlapping
+        )
 
     def rows_of(self, recordings: Sequence[Recording]) -> Floats:
-        return np.concatenate([self.inputs(each) for each in self.measure(recordings, overlapping=False)])
+        return np.concatenate(
+            [self.inputs(each) for each in self.measure(recordings, overlapping=False)]
+        )
 
     def residuals(self, measured: Sequence[Measurement], engine: Engine) -> list[Residual]:
         return reconstruction.residuals(measured, self.features, self.normaliser, engine)
@@ -78,7 +83,13 @@ class Prepared:
         overlap = sum(len(each.window.minutes) for each in self.held_out) / len(self.held_out)
         whole_days = self.healthy.held_out_by == "days"
         return reconstruction.calibrate(
-            self.features, self.normaliser, self.baseline, training, held_out, overlap=overlap, whole_days=whole_days
+            self.features,
+            self.normaliser,
+            self.baseline,
+            training,
+            held_out,
+            overlap=overlap,
+            whole_days=whole_days,
         )
 
 
@@ -95,7 +106,9 @@ class _Source:
 
 
 @one_thread()
-def prepare(recordings: Sequence[Recording], plan: Plan, rng: Generator, progress: Progress = silent) -> Prepared:
+def prepare(
+    recordings: Sequence[Recording], plan: Plan, rng: Generator, progress: Progress = silent
+) -> Prepared:
     """Read healthy recordings for a new model: find their modes, choose the features and learn the baseline."""
     recordings, found = _surveyed(recordings, plan.decision_s, progress)
     identified = require_modes(found.spectra)
@@ -104,13 +117,19 @@ def prepare(recordings: Sequence[Recording], plan: Plan, rng: Generator, progres
     features = choose_features(found, spectrum, plan.features, plan.decision_s)
 
     recorded = _extracted(recordings, found, [band.spectrum for band in bands], features, progress)
-    quiet_level = learn_quiet_level(recorded, spectrum, [mode.frequency_hz for mode in bands[0].modes])
+    quiet_level = learn_quiet_level(
+        recorded, spectrum, [mode.frequency_hz for mode in bands[0].modes]
+    )
     recorded = excerpts.excited(recorded, quiet_level)
-    healthy = excerpts.split(excerpts.regroup(recorded, spectrum, plan.decision_s, plan.rule.window), recorded)
+    healthy = excerpts.split(
+        excerpts.regroup(recorded, spectrum, plan.decision_s, plan.rule.window), recorded
+    )
     baseline = learn_baseline(healthy, bands, identified, plan.rule)
     baseline = replace(baseline, quiet_level=quiet_level, longest_quiet_s=longest_quiet_s(recorded))
 
-    source = _Source(recordings=recordings, found=found, features=features, recorded=recorded, healthy=healthy)
+    source = _Source(
+        recordings=recordings, found=found, features=features, recorded=recorded, healthy=healthy
+    )
     prepared = _measured(source, baseline, plan.rule, None, rng)
     nodes = {recording.node for recording in recordings}
     origin = {"plan": plan.record, **prepared.origin, **not_tracked(identified, baseline, spectrum)}
@@ -129,12 +148,20 @@ def prepare_like(
     whole = excerpts.regroup(recorded, bundle.spectrum, bundle.decision_s, bundle.rule.window)
     healthy = excerpts.split(whole, recorded)
 
-    source = _Source(recordings=recordings, found=found, features=bundle.features, recorded=recorded, healthy=healthy)
+    source = _Source(
+        recordings=recordings,
+        found=found,
+        features=bundle.features,
+        recorded=recorded,
+        healthy=healthy,
+    )
     prepared = _measured(source, bundle.baseline, bundle.rule, bundle.normaliser, rng)
     return replace(prepared, node=bundle.node, origin=bundle.origin | prepared.origin)
 
 
-def _surveyed(recordings: Sequence[Recording], decision_s: float, progress: Progress) -> tuple[list[Recording], Survey]:
+def _surveyed(
+    recordings: Sequence[Recording], decision_s: float, progress: Progress
+) -> tuple[list[Recording], Survey]:
     recordings = _as_one_sensor(recordings)
     progress(f"Reading {len(recordings)} {'recordings' if len(recordings) > 1 else 'recording'}")
     return recordings, survey(recordings, decision_s)
@@ -173,14 +200,18 @@ def _measured(
         windows = list(healthy.windows(part))
         return list(map(meter.measure, windows[:: 1 + len(windows) // _MOST_WINDOWS]))
 
-    account = describe_data(source.recorded, healthy, source.found, meter, calibrated=first.calibrated)
+    account = describe_data(
+        source.recorded, healthy, source.found, meter, calibrated=first.calibrated
+    )
     return Prepared(
         recordings=source.recordings,
         channels=first.channels,
         rate_hz=source.found.rate_hz,
         node=None,
         healthy=healthy,
-        rule=rule if first.start is not None else for_short_runs(rule, source.found.unbroken_s, healthy.decision_s),
+        rule=rule
+        if first.start is not None
+        else for_short_runs(rule, source.found.unbroken_s, healthy.decision_s),
         baseline=baseline,
         sensor=learn_sensor(healthy, calibrated=first.calibrated),
         meter=meter,
@@ -197,13 +228,17 @@ def _as_one_sensor(recordings: Sequence[Recording]) -> list[Recording]:
     if isinstance(recordings, Recording):
         recordings = [recordings]
     if not recordings:
-        raise InputError("`recordings` is empty. Give at least one recording of the healthy structure.")
+        raise InputError(
+            "`recordings` is empty. Give at least one recording of the healthy structure."
+        )
     if len({each.calibrated for each in recordings}) > 1:
         raw = next(each for each in recordings if not each.calibrated)
         raise InputError(
             f"{raw.name} is in {raw.unit}, and other recordings are accelerations. Give its `sensitivity`."
         )
-    channels = next((recording for recording in recordings if recording.named), recordings[0]).channels
+    channels = next(
+        (recording for recording in recordings if recording.named), recordings[0]
+    ).channels
     if len(channels) > MAX_CHANNELS:
         raise InputError(
             f"There are {len(channels)} channels; a model takes up to {MAX_CHANNELS}. Choose with `channels`."

@@ -8,7 +8,8 @@ from spanwatch_shared.signal.extraction import Minute
 from spanwatch_shared.signal.features import Features, SpectrumFeatures
 from spanwatch_shared.signal.minutes import MINUTE_S
 
-LEAST_WINDOWS, LEAST_MINUTES = 4, 10
+LEAST_WINDOWS = 4
+LEAST_MINUTES = 10
 
 
 def require_length(minutes: float, decision_s: float) -> None:
@@ -23,10 +24,14 @@ def require_length(minutes: float, decision_s: float) -> None:
 def require_rates(recordings: Sequence[Recording], *features: Features) -> None:
     for recording in recordings:
         for needed in filter(None, (each.unsuited_rate(recording.rate_hz) for each in features)):
-            raise InputError(f"{recording.name} is sampled at {recording.rate_hz:g} Hz; these features need {needed}.")
+            raise InputError(
+                f"{recording.name} is sampled at {recording.rate_hz:g} Hz; these features need {needed}."
+            )
 
 
-def too_little_signal(shortfall: str, minutes: Sequence[Minute], spectrum: SpectrumFeatures) -> InputError:
+def too_little_signal(
+    shortfall: str, minutes: Sequence[Minute], spectrum: SpectrumFeatures
+) -> InputError:
     """Add to a refusal whichever took most of the signal: frames too long for its pieces, faults, or quiet."""
     hop_s = spectrum.frame_s / 2
     frames = sum(len(minute.faults) for minute in minutes)

@@ -27,7 +27,9 @@ def fingerprint(rms: Iterable[float | None], peak: Iterable[float | None]) -> in
 
 
 def summarise(bundle: Bundle) -> dict[str, Any]:
-    spectrum, baseline, network = bundle.spectrum, bundle.baseline, bundle.network
+    spectrum = bundle.spectrum
+    baseline = bundle.baseline
+    network = bundle.network
     frequencies = baseline.frequencies
     return {
         **{name: value for name, value in bundle.origin.items() if name != "fingerprints"},
@@ -61,7 +63,8 @@ def summarise(bundle: Bundle) -> dict[str, Any]:
 
 def in_words(figures: dict[str, Any]) -> list[tuple[str, str]]:
     f = figures
-    shape, band = "-".join(map(str, f["widths"])), "{:.3g}-{:.3g} Hz".format(*f["band_hz"])
+    shape = "-".join(map(str, f["widths"]))
+    band = "{:.3g}-{:.3g} Hz".format(*f["band_hz"])
     share = f["parameters"] / f["base_parameters"]
     modes = zip(f["modes_hz"], f["damping"], strict=True)
     heat = f["temperatures_c"] and "compensated, {:.0f} to {:.0f} °C".format(*f["temperatures_c"])
@@ -69,11 +72,15 @@ def in_words(figures: dict[str, Any]) -> list[tuple[str, str]]:
         "Model": f["model_id"] + (f", for node {f['node']}" if f["node"] else ""),
         "Baseline": f"{f['minutes']:,} minutes of {', '.join(f['channels'])} at {f['rate_hz']:g} Hz, "
         f"{f['good_share']:.1%} usable",
-        "Modes": ", ".join(f"{hertz:#.3g} Hz" + (f" ({zeta:.1%} damping)" if zeta else "") for hertz, zeta in modes)
+        "Modes": ", ".join(
+            f"{hertz:#.3g} Hz" + (f" ({zeta:.1%} damping)" if zeta else "") for hertz, zeta in modes
+        )
         or "none tracked; build this model again to have them",
         "Higher modes": ", ".join(f"{hertz:#.3g} Hz" for hertz in f.get("higher_modes_hz", ())[:8])
         + ": too faint to follow, or outside `band_hz`" * bool(f.get("higher_modes_hz")),
-        "Not modes": ", ".join(f"{load['kind']} at {load['frequency_hz']:.3g} Hz" for load in f.get("loads", ())),
+        "Not modes": ", ".join(
+            f"{load['kind']} at {load['frequency_hz']:.3g} Hz" for load in f.get("loads", ())
+        ),
         "Signal to noise": _signal_to_noise(f),
         "Features": f"{f['features']}, {band}, frames of {f['frame_s']:.3g} s, windows of {f['decision_s']:g} s",
         "Temperature": heat or "not compensated",
@@ -105,11 +112,15 @@ def _warning(f: dict[str, Any]) -> str:
     parts = []
     if faint_hz := f.get("faint_modes_hz"):
         faint = ", ".join(f"{hertz:#.3g}" for hertz in faint_hz)
-        parts.append(f"This sensor hears only some of the modes well: it cannot follow what it hears at {faint} Hz.")
+        parts.append(
+            f"This sensor hears only some of the modes well: it cannot follow what it hears at {faint} Hz."
+        )
     elif f.get("audible_share", 1) < _LITTLE_HEARD:
         parts.append(
             "Over most of the band the sensor hears only its own noise, so it may hear only some of the modes."
         )
     if len(f["modes_hz"]) == 1:
-        parts.append("With one mode, slow damage cannot be told from the weather until it is large.")
+        parts.append(
+            "With one mode, slow damage cannot be told from the weather until it is large."
+        )
     return " ".join(parts)

@@ -27,4 +27,6 @@ def survey(recordings: Sequence[Recording], decision_s: float) -> Survey:
     require_length(sum(runs_s) / MINUTE_S, decision_s)
     runs_s.sort()
     unbroken_s = runs_s[int(np.searchsorted(np.cumsum(runs_s), sum(runs_s) / 2))]
-    return Survey(sum(runs_s) / MINUTE_S, min(each.rate_hz for each in recordings), unbroken_s, spectra)
+    return Survey(
+        sum(runs_s) / MINUTE_S, min(each.rate_hz for each in recordings), unbroken_s, spectra
+    )

@@ -28,21 +28,32 @@ def fit_frequencies(
     model = _fit_curves(values, temperatures_c, errors, days_covered(times), rule)
     is_dated = bool(np.isfinite(times).all())
     order = np.argsort(times, kind="stable")
-    series = Series(np.nan_to_num(times[order]), is_dated, values[order, 1:], temperatures_c[order], rule.quick_s)
+    series = Series(
+        np.nan_to_num(times[order]),
+        is_dated,
+        values[order, 1:],
+        temperatures_c[order],
+        rule.quick_s,
+    )
     for indicator in SERIES_INDICATORS:
         if indicator.fit:
             model = indicator.fit(series, model, rule)
     return model
 
 
-def _fit_curves(values: Floats, temperatures_c: Floats, errors: Floats, days: float, rule: Rule) -> FrequencyModel:
+def _fit_curves(
+    values: Floats, temperatures_c: Floats, errors: Floats, days: float, rule: Rule
+) -> FrequencyModel:
     """Fit curves that may bend sharply near freezing and only gently elsewhere."""
     dated = np.isfinite(temperatures_c)
     if dated.mean() < 0.5:
-        temperatures_c, knots_c = np.zeros(len(values)), np.zeros(1)
+        temperatures_c = np.zeros(len(values))
+        knots_c = np.zeros(1)
     else:
-        values, temperatures_c = values[dated], temperatures_c[dated]
-        coldest, warmest = temperatures_c.min(), max(temperatures_c.max(), temperatures_c.min() + 0.5)
+        values = values[dated]
+        temperatures_c = temperatures_c[dated]
+        coldest = temperatures_c.min()
+        warmest = max(temperatures_c.max(), temperatures_c.min() + 0.5)
         inner = [knot for knot in _KNOTS_C if coldest + _room(knot) < knot < warmest - _room(knot)]
         knots_c = np.array([coldest, *inner, warmest])
 
@@ -56,13 +67,18 @@ def _fit_curves(values: Floats, temperatures_c: Floats, errors: Floats, days: fl
         known = np.isfinite(column)
         if not known.any():
             continue
-        centres[series] = np.linalg.solve(basis[known].T @ basis[known] + penalty, basis[known].T @ column[known])
+        centres[series] = np.linalg.solve(
+            basis[known].T @ basis[known] + penalty, basis[known].T @ column[known]
+        )
         residuals = column - basis @ centres[series]
         for knot, knot_c in enumerate(knots_c):
             # Ice comes and goes more slowly than the air cools, so frost scatters more than warmth does.
             regime = known & ((temperatures_c < frost_c) == (knot_c < frost_c))
-            tails = np.quantile(residuals[regime if regime.sum() >= _LEAST_IN_REGIME else known], [1 - _TAIL, _TAIL])
-            below[series, knot], above[series, knot] = max(-tails[0], 0), max(tails[1], 0)
+            tails = np.quantile(
+                residuals[regime if regime.sum() >= _LEAST_IN_REGIME else known], [1 - _TAIL, _TAIL]
+            )
+            below[series, knot] = max(-tails[0], 0)
+            above[series, knot] = max(tails[1], 0)
     return FrequencyModel(knots_c, centres, below, above, errors, days)
 
 
@@ -81,7 +97,10 @@ def standard_errors(steps: Floats) -> Floats:
 def confusion_errors(modes_hz: Floats, rule: Rule) -> Floats:
     """The least standard error of each mode: one that is taken for its close neighbour below seems to drop."""
     spacings = np.log(modes_hz[:, None] / modes_hz)
-    return np.asarray(np.where(spacings < rule.tracking.close_modes, spacings, 0).max(axis=1) / rule.frequency.sigmas)
+    return np.asarray(
+        np.where(spacings < rule.tracking.close_modes, spacings, 0).max(axis=1)
+        / rule.frequency.sigmas
+    )
 
 
 def days_covered(times: Floats) -> float:

@@ -28,14 +28,21 @@ _STEADY_SHARE = 0.1
 _MOST_TILES = 400
 
 
-def learn_baseline(healthy: Healthy, choices: Sequence[BandChoice], identified: Identification, rule: Rule) -> Baseline:
+def learn_baseline(
+    healthy: Healthy, choices: Sequence[BandChoice], identified: Identification, rule: Rule
+) -> Baseline:
     """Learn each band's reference, and keep the modes that most windows show. The main band is the first choice."""
     tiles = list(healthy.tiles(healthy.excerpts))
     tiles = tiles[:: 1 + len(tiles) // _MOST_TILES]
-    choices = [choices[0], *(each for each in choices[1:] if any(tile.in_band(each.spectrum) for tile in tiles))]
+    choices = [
+        choices[0],
+        *(each for each in choices[1:] if any(tile.in_band(each.spectrum) for tile in tiles)),
+    ]
     highest_hz = max(each.spectrum.grid_hz[-1] for each in choices)
     loads_hz = tuple(load.band_hz for load in identified.loads if load.band_hz[0] < highest_hz)
-    candidates = [_candidate(mode, number) for number, choice in enumerate(choices) for mode in choice.modes]
+    candidates = [
+        _candidate(mode, number) for number, choice in enumerate(choices) for mode in choice.modes
+    ]
     candidates.sort(key=lambda mode: mode.frequency_hz)
     untried_hz = _untried_hz(identified, choices)
     bands, candidates = _references(tiles, choices, candidates, rule, loads_hz, untried_hz)
@@ -43,7 +50,12 @@ def learn_baseline(healthy: Healthy, choices: Sequence[BandChoice], identified: 
     modes_hz = np.array([mode.frequency_hz for mode in candidates])
 
     sliding, numbers = zip(
-        *((window, n) for n, each in enumerate(healthy.excerpts) for window in healthy.windows([each])), strict=True
+        *(
+            (window, n)
+            for n, each in enumerate(healthy.excerpts)
+            for window in healthy.windows([each])
+        ),
+        strict=True,
     )
     windows = list(sliding)
     tracked = list(map(tracker.track, windows))
@@ -104,7 +116,11 @@ def _untried_hz(identified: Identification, choices: Sequence[BandChoice]) -> li
     """List the modes that no band has, but for those that share one peak with a mode that it has."""
 
     def is_tried(hertz: float) -> bool:
-        bins = (abs(hertz - mode.frequency_hz) * each.spectrum.frame_s for each in choices for mode in each.modes)
+        bins = (
+            abs(hertz - mode.frequency_hz) * each.spectrum.frame_s
+            for each in choices
+            for mode in each.modes
+        )
         return min(bins) <= 1
 
     return [mode.frequency_hz for mode in identified.modes if not is_tried(mode.frequency_hz)]
@@ -125,28 +141,40 @@ def _references(
     spectra = [choice.spectrum for choice in choices]
     by_band = list(zip(*(band_windows(tile, spectra) for tile in tiles), strict=True))
     typical = _typical([tile.mean_row for tile in tiles])
-    bands = [_first_band(choice, heard, typical, rule) for choice, heard in zip(choices, by_band, strict=True)]
+    bands = [
+        _first_band(choice, heard, typical, rule)
+        for choice, heard in zip(choices, by_band, strict=True)
+    ]
     modes_hz = np.array([mode.frequency_hz for mode in modes])
     members = [np.array([mode.band == number for mode in modes]) for number in range(len(bands))]
     for _ in range(2):
         tracker = Tracker(bands, modes, rule.tracking, loads_hz, untried_hz)
         ratios = np.array([tracker.track(tile).ratios for tile in tiles])
         bands = [
-            replace(band, reference=_aligned_mean(heard, ratios[:, own], modes_hz[own], band.spectrum))
+            replace(
+                band, reference=_aligned_mean(heard, ratios[:, own], modes_hz[own], band.spectrum)
+            )
             for band, heard, own in zip(bands, by_band, members, strict=True)
         ]
     for band, own in zip(bands, members, strict=True):
         modes_hz[own] = _settled(modes_hz[own], ratios[:, own], band.reference, band.spectrum)
-    return bands, [replace(mode, frequency_hz=hertz) for mode, hertz in zip(modes, modes_hz.tolist(), strict=True)]
+    return bands, [
+        replace(mode, frequency_hz=hertz)
+        for mode, hertz in zip(modes, modes_hz.tolist(), strict=True)
+    ]
 
 
-def _first_band(choice: BandChoice, tiles: Sequence[BandWindow | None], typical: Ints, rule: Rule) -> Band:
+def _first_band(
+    choice: BandChoice, tiles: Sequence[BandWindow | None], typical: Ints, rule: Rule
+) -> Band:
     """Start a band's reference from the `typical` tiles. All bands start from the same, at one temperature."""
     spectrum = choice.spectrum
     heard = [tile for tile in tiles if tile]
     modes_hz = [mode.frequency_hz for mode in choice.modes]
     peaks = (np.abs(spectrum.grid_hz[:, None] - modes_hz) * spectrum.frame_s <= 1).any(axis=1)
-    steady = np.mean([steady_points(tile, rule.tracking)[peaks].any() for tile in heard]) > _STEADY_SHARE
+    steady = (
+        np.mean([steady_points(tile, rule.tracking)[peaks].any() for tile in heard]) > _STEADY_SHARE
+    )
     chosen = [tile for place in typical if (tile := tiles[place])] or heard
     return Band(spectrum, np.mean([tile.mean_row for tile in chosen], axis=0), bool(steady))
 
@@ -174,7 +202,9 @@ def _aligned_mean(
     return total / sum(tile.row_count for tile in heard)
 
 
-def _settled(modes_hz: Floats, ratios: Floats, reference: Floats, spectrum: SpectrumFeatures) -> Floats:
+def _settled(
+    modes_hz: Floats, ratios: Floats, reference: Floats, spectrum: SpectrumFeatures
+) -> Floats:
     """A mode that drifted far was identified at one of its places. The reference has it at their mean."""
     settled = modes_hz.copy()
     for mode, (hertz, column) in enumerate(zip(modes_hz, ratios.T, strict=True)):
@@ -191,9 +221,12 @@ def _settled(modes_hz: Floats, ratios: Floats, reference: Floats, spectrum: Spec
 
 def _prominences(reference: Floats, spectrum: SpectrumFeatures, hertz: float) -> Floats:
     """Per channel, the log spectrum at a frequency over its lower quartile around there."""
-    spectra, distances = reference[: spectrum.channel_count], np.abs(spectrum.grid_hz - hertz)
+    spectra = reference[: spectrum.channel_count]
+    distances = np.abs(spectrum.grid_hz - hertz)
     around = distances <= max(0.2 * hertz, 4 / spectrum.frame_s)
-    return np.asarray(spectra[:, distances.argmin()] - np.quantile(spectra[:, around], 0.25, axis=1))
+    return np.asarray(
+        spectra[:, distances.argmin()] - np.quantile(spectra[:, around], 0.25, axis=1)
+    )
 
 
 def _as_tracked(mode: Mode, bands: Sequence[Band], shown: float) -> Mode:

@@ -10,7 +10,8 @@ from spanwatch_shared.bundle.rule import Rule
 from spanwatch_shared.signal.features import SpectrumFeatures
 from spanwatch_shared.signal.minutes import MINUTE_S
 
-_FAINT, _WORTH_DROPPING = 0.25, 0.1
+_FAINT = 0.25
+_WORTH_DROPPING = 0.1
 """Rows are quiet if they show the modes this faintly beside the rest, and are this share of all."""
 _LONGER_QUIET = 3.0
 """Quiet may last this many times as long as it did in the baseline: two trains can be cancelled."""
@@ -21,17 +22,26 @@ def learn_quiet_level(
 ) -> float | None:
     """The level that leaves the modes standing clearest over the scatter of the rows' mean."""
     distances = np.abs(spectrum.grid_hz[:, None] - modes_hz) * spectrum.frame_s
-    on, beside = distances <= 1, (distances > 2) & (distances <= 5)
-    contrast = (on / np.maximum(on.sum(axis=0), 1) - beside / np.maximum(beside.sum(axis=0), 1)).sum(axis=1)
+    on = distances <= 1
+    beside = (distances > 2) & (distances <= 5)
+    contrast = (
+        on / np.maximum(on.sum(axis=0), 1) - beside / np.maximum(beside.sum(axis=0), 1)
+    ).sum(axis=1)
     minutes = [minute for excerpt in excerpts for minute in excerpt.minutes]
     levels = np.concatenate([minute.row_levels.mean(axis=1) for minute in minutes])
     if len(levels) < 2:
         return None
-    heights = np.concatenate([minute.rows[:, : spectrum.channel_count].sum(axis=1) @ contrast for minute in minutes])
+    heights = np.concatenate(
+        [minute.rows[:, : spectrum.channel_count].sum(axis=1) @ contrast for minute in minutes]
+    )
     loudest_first = np.argsort(-levels)
-    heights, levels = heights[loudest_first], levels[loudest_first]
+    heights = heights[loudest_first]
+    levels = levels[loudest_first]
     count = 1 + int((np.cumsum(heights) / np.sqrt(np.arange(1, len(heights) + 1))).argmax())
-    if count > (1 - _WORTH_DROPPING) * len(levels) or heights[count:].mean() > _FAINT * heights[:count].mean():
+    if (
+        count > (1 - _WORTH_DROPPING) * len(levels)
+        or heights[count:].mean() > _FAINT * heights[:count].mean()
+    ):
         return None
     return float(levels[count - 1] + levels[count]) / 2
 
@@ -40,7 +50,11 @@ def for_short_runs(rule: Rule, unbroken_s: float, decision_s: float) -> Rule:
     """Undated recordings each start afresh, so those shorter than a window must be judged by what they hold."""
     if (share := unbroken_s / decision_s) >= 1 + MINUTE_S / decision_s:
         return rule
-    window = replace(rule.window, warm_up_share=share / 2, least_coverage=min(rule.window.least_coverage, share / 3))
+    window = replace(
+        rule.window,
+        warm_up_share=share / 2,
+        least_coverage=min(rule.window.least_coverage, share / 3),
+    )
     return replace(rule, window=window)
 
 

@@ -31,7 +31,10 @@ def main() -> None:
     except KeyboardInterrupt:
         sys.exit(130)
     except MemoryError:
-        _fail("This machine has too little memory for the job. Give it less at once, or run it on a larger one.", 1)
+        _fail(
+            "This machine has too little memory for the job. Give it less at once, or run it on a larger one.",
+            1,
+        )
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 2)
 

@@ -7,7 +7,7 @@ import typer
 
 COMMANDS = {
     "demo": ["demo"],
-    "signals": ["simulate", "convert"],
+    "recordings": ["simulate", "convert"],
     "inspect": ["inspect"],
     "modes": ["modes"],
     "model": ["build", "train", "prune", "export"],
@@ -46,7 +46,9 @@ def _show_version(asked: bool) -> None:
 
 
 def _options(
-    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
 ) -> None:
     pass
 
@@ -63,7 +65,8 @@ def make_app(command: str = "") -> typer.Typer:
     app.callback()(_options)
     task = ""
     for module in [module for module, names in COMMANDS.items() if command in names] or COMMANDS:
-        task, commands = TASKS.get(module, task), import_module(f"spanwatch_host.cli.commands.{module}").app
+        task = TASKS.get(module, task)
+        commands = import_module(f"spanwatch_host.cli.commands.{module}").app
         for each in (*commands.registered_commands, *commands.registered_groups):
             each.rich_help_panel = task
         app.add_typer(commands)

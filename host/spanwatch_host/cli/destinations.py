@@ -11,7 +11,11 @@ _HEAD_BYTES = 1024
 
 
 def check_output(
-    out: Path, suffixes: Sequence[str] = (), inputs: Sequence[str | Path] = (), *, begins: bytes = b""
+    out: Path,
+    suffixes: Sequence[str] = (),
+    inputs: Sequence[str | Path] = (),
+    *,
+    begins: bytes = b"",
 ) -> None:
     """`begins` is a pattern for the start of this kind of output, where a suffix cannot tell it from users' data.
 
@@ -29,4 +33,6 @@ def check_output(
         head = file.read(_HEAD_BYTES)
     holds_data = len(head) == _HEAD_BYTES or len(head.splitlines()) > 1
     if holds_data and not re.match(begins, head, re.DOTALL):
-        raise InputError(f"{out} holds something that this command did not write. Name another file, or delete it.")
+        raise InputError(
+            f"{out} holds something that this command did not write. Name another file, or delete it."
+        )

@@ -12,26 +12,42 @@ from spanwatch_shared.errors import InputError
 if TYPE_CHECKING:
     from spanwatch_host.forecast import ForecastModel, Inspections
 
-Files = Annotated[list[Path], typer.Argument(metavar="INSPECTIONS...", help="CSV or Excel files, folders or globs.")]
+Files = Annotated[
+    list[Path],
+    typer.Argument(metavar="INSPECTIONS...", help="CSV or Excel files, folders or globs."),
+]
 ModelFile = Annotated[Path, typer.Argument(metavar="F.swf", help="A model from `forecast fit`.")]
 Columns = Annotated[
-    list[str] | None, typer.Option("--column", metavar="FIELD=HEADING", help="Name a column that is not recognised.")
+    list[str] | None,
+    typer.Option("--column", metavar="FIELD=HEADING", help="Name a column that is not recognised."),
 ]
-ScaleOption = Annotated[str | None, typer.Option(metavar="WORST:BEST", help="The rating scale, such as 0:9 or 5:1.")]
+ScaleOption = Annotated[
+    str | None, typer.Option(metavar="WORST:BEST", help="The rating scale, such as 0:9 or 5:1.")
+]
 Until = Annotated[int, typer.Option(metavar="YEAR", help="The last year to forecast.")]
 Components = Annotated[
-    list[str] | None, typer.Option("--component", help="overall, deck, superstructure, substructure or culvert.")
+    list[str] | None,
+    typer.Option("--component", help="overall, deck, superstructure, substructure or culvert."),
 ]
-Scenarios = Annotated[list[str] | None, typer.Option("--scenario", help="as_before, do_nothing or repair.")]
-Threshold = Annotated[float | None, typer.Option(help="This rating or worse is poor: by default 4 of 9, 60 of 100.")]
-Report = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a page with plots.")]
+Scenarios = Annotated[
+    list[str] | None, typer.Option("--scenario", help="as_before, do_nothing or repair.")
+]
+Threshold = Annotated[
+    float | None, typer.Option(help="This rating or worse is poor: by default 4 of 9, 60 of 100.")
+]
+Report = Annotated[
+    Path | None, typer.Option(metavar="FILE.html", help="Also write a page with plots.")
+]
 
 
 def read(
-    files: list[Path], columns: list[str] | None, scale: str | None, model: "ForecastModel | None" = None
+    files: list[Path],
+    columns: list[str] | None,
+    scale: str | None,
+    model: "ForecastModel | None" = None,
 ) -> "Inspections":
-    from spanwatch_host.column_mapping import parse_mapping
     from spanwatch_host.forecast import Scale, read_inspections
+    from spanwatch_host.reading.column_mapping import parse_mapping
 
     inspections = read_inspections(
         files,

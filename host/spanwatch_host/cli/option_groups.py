@@ -6,7 +6,9 @@ from functools import wraps
 from typing import Any
 
 
-def option_groups(**makers: Callable[..., Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def option_groups(
+    **makers: Callable[..., Any],
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Typer sees each maker's parameters in place of the command's parameter of that name, which gets what it made."""
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
@@ -14,7 +16,10 @@ def option_groups(**makers: Callable[..., Any]) -> Callable[[Callable[..., None]
 
         @wraps(command)
         def expanded(**values: Any) -> None:
-            made = {name: makers[name](**{key: values.pop(key) for key in keys}) for name, keys in groups.items()}
+            made = {
+                name: makers[name](**{key: values.pop(key) for key in keys})
+                for name, keys in groups.items()
+            }
             command(**values, **made)
 
         parameters = [
@@ -23,7 +28,9 @@ def option_groups(**makers: Callable[..., Any]) -> Callable[[Callable[..., None]
             for member in (groups[name].values() if name in groups else [own])
         ]
         vars(expanded)["__signature__"] = inspect.Signature(parameters)
-        expanded.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        expanded.__annotations__ = {
+            parameter.name: parameter.annotation for parameter in parameters
+        }
         return expanded
 
     return decorate

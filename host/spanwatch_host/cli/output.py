@@ -26,7 +26,9 @@ def print_json(figures: object) -> None:
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """No cell is cut short. In a terminal the last column wraps, and columns that do not fit follow below."""
-    first, *rest = zip(*([_printable(cell) for cell in row] for row in (header, *rows)), strict=True)
+    first, *rest = zip(
+        *([_printable(cell) for cell in row] for row in (header, *rows)), strict=True
+    )
     room = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
     shown = [first]
     for column in rest:
@@ -59,8 +61,11 @@ def _indent(columns: Sequence[Sequence[str]]) -> int:
 
 
 def _print_columns(columns: Sequence[Sequence[str]], room: int) -> None:
-    widths, indent = list(map(_width, columns)), _indent(columns[:-1])
+    widths = list(map(_width, columns))
+    indent = _indent(columns[:-1])
     for *cells, last in zip(*columns, strict=True):
         if indent + len(last) > room:
-            last = textwrap.fill(last, max(room - indent, _LEAST_ROOM)).replace("\n", "\n" + " " * indent)
+            last = textwrap.fill(last, max(room - indent, _LEAST_ROOM)).replace(
+                "\n", "\n" + " " * indent
+            )
         print("  ".join([*map(str.ljust, cells, widths), last]).rstrip())

@@ -15,13 +15,20 @@ if TYPE_CHECKING:
     from spanwatch_host.site.folder import Site
 
 SiteOption = Annotated[Path, typer.Option(help="The site's folder.")]
-HubOption = Annotated[str | None, typer.Option(help="The hub's URL; by default, where it last listened.")]
+HubOption = Annotated[
+    str | None, typer.Option(help="The hub's URL; by default, where it last listened.")
+]
 NodeArgument = Annotated[str, typer.Argument(help="The node's id.")]
 NodeOption = Annotated[str, typer.Option(help="The node's id.")]
 PersonOption = Annotated[
-    str, typer.Option("--by", default_factory=getpass.getuser, show_default="your login", help="For the record.")
+    str,
+    typer.Option(
+        "--by", default_factory=getpass.getuser, show_default="your login", help="For the record."
+    ),
 ]
-PositionOption = Annotated[float | None, typer.Option(help="The node's place along the structure, in metres.")]
+PositionOption = Annotated[
+    float | None, typer.Option(help="The node's place along the structure, in metres.")
+]
 SpanOption = Annotated[str | None, typer.Option(help="The span that the node is on, such as 2.")]
 ReasonOption = Annotated[str, typer.Option(help="Why, for the record.")]
 

@@ -16,8 +16,8 @@ from typing import Any
 import numpy as np
 
 from spanwatch_host.demo.bridge import DAMAGE, MILD_C, NODES, columns, scene
-from spanwatch_host.progress import Progress
 from spanwatch_host.recordings.writing import write_replay
+from spanwatch_host.running.progress import Progress
 from spanwatch_host.simulation import Scene, simulate
 from spanwatch_host.site.client import HubClient
 from spanwatch_host.site.folder import Site, write_secret
@@ -74,18 +74,28 @@ class Fleet(ExitStack):
         """Give each node its own sensor's signal from the Unix time `start`: healthy, and then damaged."""
         healthy = simulate(scene(0), HEALTHY_MINUTES, 10, start=start)
         damaged = simulate(scene(DAMAGE), DAMAGED_MINUTES, 11, start=start + 60 * HEALTHY_MINUTES)
-        blocks = [replace(block, temperature_c=MILD_C) for part in (healthy, damaged) for block in part.blocks()]
+        blocks = [
+            replace(block, temperature_c=MILD_C)
+            for part in (healthy, damaged)
+            for block in part.blocks()
+        ]
         past = replace(healthy, blocks=lambda: iter(blocks))
         for name in NODES:
-            write_replay([past.select(columns(name), Scene().channels)], self._folder / f"{name}.npy")
+            write_replay(
+                [past.select(columns(name), Scene().channels)], self._folder / f"{name}.npy"
+            )
         self._start_nodes("--replay {name}.npy --keep-dates --speed 0")
         for name in NODES:
             if self._processes.pop(name).wait(_PATIENCE_S):
-                raise SpanwatchError(f"The demo stopped, replaying at {name}. See {self._folder / name}.log.")
+                raise SpanwatchError(
+                    f"The demo stopped, replaying at {name}. See {self._folder / name}.log."
+                )
 
     def scores(self, name: str, start: float) -> dict[int, float | None]:
         """Give a node's scores by the minute, counted from the Unix time `start`."""
-        series = self.hub.get(f"/api/nodes/{name}/series", start=start + 1, end=time.time() + 60, points=10_000)
+        series = self.hub.get(
+            f"/api/nodes/{name}/series", start=start + 1, end=time.time() + 60, points=10_000
+        )
         minutes = [round((moment - start) / 60) for moment in series["time"]]
         return dict(zip(minutes, series["lines"]["score"]["high"], strict=True))
 
@@ -108,7 +118,9 @@ class Fleet(ExitStack):
         minutes = _signal(scene(DAMAGE), seed=20)
         for block in islice(minutes, _WARMING_MINUTES):
             self._feed(block.samples)
-        self.wait_until(lambda: all(node["score"] and node["verdict_time"] > started for node in self.nodes()))
+        self.wait_until(
+            lambda: all(node["score"] and node["verdict_time"] > started for node in self.nodes())
+        )
         ending = threading.Event()
         sensors = threading.Thread(target=self._play_live, args=[minutes, ending], daemon=True)
         sensors.start()
@@ -140,14 +152,18 @@ class Fleet(ExitStack):
             sensor = self._processes[name].stdin
             assert sensor is not None
             with suppress(OSError):  # `wait_until` names the node that died.
-                np.savetxt(sensor, np.column_stack([samples[:, columns(name)], thermometer]), fmt="%.7g")
+                np.savetxt(
+                    sensor, np.column_stack([samples[:, columns(name)], thermometer]), fmt="%.7g"
+                )
 
     def wait_until(self, condition: Callable[[], bool], patience_s: float = _PATIENCE_S) -> None:
         deadline = time.monotonic() + patience_s
         while not condition():
             for name, process in self._processes.items():
                 if process.poll() is not None or time.monotonic() > deadline:
-                    raise SpanwatchError(f"The demo stopped, waiting for {name}. See {self._folder / name}.log.")
+                    raise SpanwatchError(
+                        f"The demo stopped, waiting for {name}. See {self._folder / name}.log."
+                    )
             time.sleep(0.1)
 
     def _launch(self, name: str, program: tuple[str, ...], command: str) -> Path:
@@ -155,10 +171,17 @@ class Fleet(ExitStack):
         with log.open("a" if name in NODES else "w") as output:
             words = [*program, *shlex.split(command)]
             process = subprocess.Popen(
-                words, bufsize=0, cwd=self._folder, stdin=subprocess.PIPE, stdout=output, stderr=output
+                words,
+                bufsize=0,
+                cwd=self._folder,
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=output,
             )
         self._processes[name] = self.enter_context(process)
-        self.callback(process.wait)  # Before its input is closed, which a node would report as a sensor fault.
+        self.callback(
+            process.wait
+        )  # Before its input is closed, which a node would report as a sensor fault.
         self.callback(process.terminate)
         return log
 

@@ -14,8 +14,8 @@ from pathlib import Path
 from spanwatch_host.demo.bridge import BRIDGE, DAMAGE, DAMAGED_SPAN, NODES
 from spanwatch_host.demo.fleet import DAMAGED_MINUTES, HEALTHY_MINUTES, SITE, Fleet, run_command
 from spanwatch_host.demo.history import simulate_history
-from spanwatch_host.libraries import require
-from spanwatch_host.progress import Progress
+from spanwatch_host.running.libraries import require
+from spanwatch_host.running.progress import Progress
 from spanwatch_host.site.folder import Site
 from spanwatch_shared.bundle import load_bundle, save_bundle
 from spanwatch_shared.errors import InputError
@@ -27,12 +27,17 @@ _SHOWN_EVERY = 10
 def run_demo(folder: Path, progress: Progress, *, stay: bool = False) -> None:
     require("tensorflow", "keras")
     if folder.is_dir() and any(folder.iterdir()) and not (folder / SITE).is_dir():
-        raise InputError(f"{folder} holds files that the demo did not write. Name a new folder with `folder`.")
+        raise InputError(
+            f"{folder} holds files that the demo did not write. Name a new folder with `folder`."
+        )
     (folder / SITE).mkdir(mode=0o700, parents=True, exist_ok=True)
     damaged = f"span-{DAMAGED_SPAN}"
     at = f"--position {NODES[damaged]:g} --minutes 45"
     for command in (
-        *(f"simulate --out recordings/{name}/baseline.csv --position {place:g}" for name, place in NODES.items()),
+        *(
+            f"simulate --out recordings/{name}/baseline.csv --position {place:g}"
+            for name, place in NODES.items()
+        ),
         f"simulate --out healthy.csv {at} --seed 1",
         f"simulate --out damaged.csv {at} --seed 2 --damage {DAMAGE} --span {DAMAGED_SPAN}",
         "fleet build recordings --out models",
@@ -43,19 +48,27 @@ def run_demo(folder: Path, progress: Progress, *, stay: bool = False) -> None:
     show_fleet(folder, progress, stay=stay)
 
 
-def show_fleet(folder: Path, progress: Progress, *, stay: bool = False, days: int = HISTORY_DAYS) -> None:
+def show_fleet(
+    folder: Path, progress: Progress, *, stay: bool = False, days: int = HISTORY_DAYS
+) -> None:
     """Start a hub on `days` of history and the bridge's nodes, flash them, damage one span, and wait until it is named.
 
     The folder must hold their `models`. With `stay`, they then run on in real time behind the dashboard, until Ctrl-C.
     """
     replay_start = round(time.time()) - 60 * (HEALTHY_MINUTES + DAMAGED_MINUTES)
-    progress(f"\nSimulating {days} days of the bridge's past, with a crack that was found and repaired.")
+    progress(
+        f"\nSimulating {days} days of the bridge's past, with a crack that was found and repaired."
+    )
     _write_history(folder, replay_start, days)
     with Fleet(folder, progress) as fleet:
         fleet.start_hub()
         run_command("forecast simulate --out inventory.csv --bridges 200", folder, progress)
         run_command(f"inspections import inventory.csv --site {SITE} --no-wait", folder, progress)
-        run_command(f"flash {' '.join(f'extended/{name}.swm' for name in NODES)} --site {SITE}", folder, progress)
+        run_command(
+            f"flash {' '.join(f'extended/{name}.swm' for name in NODES)} --site {SITE}",
+            folder,
+            progress,
+        )
         fleet.take_flashes()
         progress("\nThe nodes now replay the last hours' traffic, faster than it passed.")
         fleet.replay(replay_start)
@@ -68,7 +81,9 @@ def show_fleet(folder: Path, progress: Progress, *, stay: bool = False, days: in
         progress("\nAll of this data is simulated.")
         if stay:
             _show_dashboard(fleet, progress)
-    progress(f"To see the dashboard, with its open alert: spanwatch hub --site {shlex.quote(str(folder / SITE))}")
+    progress(
+        f"To see the dashboard, with its open alert: spanwatch hub --site {shlex.quote(str(folder / SITE))}"
+    )
 
 
 def _write_history(folder: Path, end: float, days: int) -> None:
@@ -94,7 +109,9 @@ def _show_replay(fleet: Fleet, start: float, progress: Progress) -> None:
 def _show_dashboard(fleet: Fleet, progress: Progress) -> None:
     if sys.stderr.isatty():
         progress(f"The dashboard: {fleet.sign_in_link()}")
-        has_screen = sys.platform in ("darwin", "win32") or {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ)
+        has_screen = sys.platform in ("darwin", "win32") or {"DISPLAY", "WAYLAND_DISPLAY"} & set(
+            os.environ
+        )
         if has_screen:  # Never a text browser.
             webbrowser.open(fleet.sign_in_page().as_uri())
     else:

@@ -57,31 +57,46 @@ def read_frequencies(path: Path, names: list[str] | None, options: ReadOptions) 
     """Read the named columns or else all that hold frequencies. A blank, or a value of 0 or less, is no frequency."""
     contents = read_contents(path, options)
     table = _load(contents.chunks(), path)
-    roles, headings = find_roles(contents.columns, table[:2000]), [column.name or "" for column in contents.columns]
-    usable = [place for place, role in enumerate(roles) if role in (ColumnRole.SIGNAL, ColumnRole.OTHER)]
+    roles = find_roles(contents.columns, table[:2000])
+    headings = [column.name or "" for column in contents.columns]
+    usable = [
+        place for place, role in enumerate(roles) if role in (ColumnRole.SIGNAL, ColumnRole.OTHER)
+    ]
     folded = [heading.casefold() for heading in headings]
     if missing := [name for name in names or () if name.casefold() not in folded]:
         raise InputError(f"{path} has no column {missing[0]}; it has {', '.join(headings)}.")
     hertz = [place for place in usable if (contents.columns[place].unit or "").lower() == "hz"]
-    positive = [place for place in usable if roles[place] is ColumnRole.SIGNAL and _holds_frequencies(table[:, place])]
-    named = [headings.index(name) if name in headings else folded.index(name.casefold()) for name in names or ()]
+    positive = [
+        place
+        for place in usable
+        if roles[place] is ColumnRole.SIGNAL and _holds_frequencies(table[:, place])
+    ]
+    named = [
+        headings.index(name) if name in headings else folded.index(name.casefold())
+        for name in names or ()
+    ]
     places = named or hertz or positive
     if not places:
         raise InputError(f"{path} has no column of frequencies. Name them with `modes`.")
     if len(places) > MAX_MODES:
-        raise InputError(f"{path} has {len(places)} columns of frequencies; the limit is {MAX_MODES}. Choose `modes`.")
+        raise InputError(
+            f"{path} has {len(places)} columns of frequencies; the limit is {MAX_MODES}. Choose `modes`."
+        )
     unknown = np.full(len(table), np.nan)
     heat = roles.index(ColumnRole.TEMPERATURE) if ColumnRole.TEMPERATURE in roles else None
     times = table[:, roles.index(ColumnRole.TIME)] if ColumnRole.TIME in roles else unknown
     return FrequencyTable(
-        names or [headings[place] or f"mode{number}" for number, place in enumerate(places, start=1)],
+        names
+        or [headings[place] or f"mode{number}" for number, place in enumerate(places, start=1)],
         np.where(table[:, places] > 0, table[:, places], np.nan),
         unknown if heat is None else to_celsius(table[:, heat], contents.columns[heat].unit),
         _unix_times(times),
     )
 
 
-def judge_frequencies(healthy: FrequencyTable, table: FrequencyTable, rule: Rule | None = None) -> Judgement:
+def judge_frequencies(
+    healthy: FrequencyTable, table: FrequencyTable, rule: Rule | None = None
+) -> Judgement:
     """Fit frequency to temperature on the healthy table, and judge the other's rows in time order."""
     rule = replace(rule or Rule(), lasting_s=_LASTING_S, slip_s=_SLIP_S)
     _require_alike(healthy, table)
@@ -95,9 +110,13 @@ def judge_frequencies(healthy: FrequencyTable, table: FrequencyTable, rule: Rule
     times = table.times if is_dated else _UNDATED_STEP_S * np.arange(len(ratios))
     order = np.argsort(times, kind="stable")
     rows = order[has_frequency[order]]
-    verdicts = judge_series(model, rule, times[rows], ratios[rows], table.temperatures_c[rows], is_dated=is_dated)
+    verdicts = judge_series(
+        model, rule, times[rows], ratios[rows], table.temperatures_c[rows], is_dated=is_dated
+    )
     count = len(ratios)
-    judged = Judgement(np.full(count, np.nan), [""] * count, [""] * count, [""] * count, expected_hz)
+    judged = Judgement(
+        np.full(count, np.nan), [""] * count, [""] * count, [""] * count, expected_hz
+    )
     for row, verdict in zip(rows.tolist(), verdicts, strict=True):
         assert verdict
         judged.scores[row] = verdict.score
@@ -117,13 +136,17 @@ def _require_alike(healthy: FrequencyTable, table: FrequencyTable) -> None:
             "Choose with `modes`."
         )
     if np.isfinite(healthy.temperatures_c).any() != np.isfinite(table.temperatures_c).any():
-        raise InputError("Only one of the tables has a temperature. Head that column `temperature` in both.")
+        raise InputError(
+            "Only one of the tables has a temperature. Head that column `temperature` in both."
+        )
 
 
 def _is_dated(table: FrequencyTable, has_frequency: Mask, name: str) -> bool:
     undated = np.flatnonzero(has_frequency & np.isnan(table.times))
     if 0 < len(undated) < has_frequency.sum():
-        raise InputError(f"Row {undated[0] + 1} of the {name} has no time, and others have. Date it, or delete it.")
+        raise InputError(
+            f"Row {undated[0] + 1} of the {name} has no time, and others have. Date it, or delete it."
+        )
     return not len(undated)
 
 
@@ -132,7 +155,9 @@ def _fit(healthy: FrequencyTable, rule: Rule) -> tuple[Floats, FrequencyModel]:
     found = np.isfinite(healthy.frequencies_hz)
     has_frequency = found.sum(axis=1) > 0
     if (count := int(has_frequency.sum())) < LEAST_ROWS:
-        raise InputError(f"The healthy table has {count} rows with a frequency; it needs {LEAST_ROWS}.")
+        raise InputError(
+            f"The healthy table has {count} rows with a frequency; it needs {LEAST_ROWS}."
+        )
     _is_dated(healthy, has_frequency, "healthy table")
     order = np.argsort(healthy.times, kind="stable")
     rows = order[has_frequency[order]]
@@ -148,18 +173,24 @@ def _fit(healthy: FrequencyTable, rule: Rule) -> tuple[Floats, FrequencyModel]:
     # A mode that is seldom found is faint, and what is taken for it is often another peak.
     rarity = limits.pattern * (counts.max() / counts - 1) / limits.sigmas
     errors[1:] = np.max([errors[1:], rarity, confusion_errors(np.exp(usual), rule)], axis=0)
-    return np.exp(usual), fit_frequencies(series, healthy.temperatures_c[rows], healthy.times[rows], errors, rule)
+    return np.exp(usual), fit_frequencies(
+        series, healthy.temperatures_c[rows], healthy.times[rows], errors, rule
+    )
 
 
 def _holds_frequencies(values: Floats) -> bool:
     """Say whether a column is positive but for one mark of a missing mode, such as 0, and holds no flags."""
     positive = values[values > 0]
     marks = np.unique(values[values <= 0])
-    return len(positive) > 0 and (len(marks) == 0 or (len(marks) == 1 and bool((positive % 1).any())))
+    return len(positive) > 0 and (
+        len(marks) == 0 or (len(marks) == 1 and bool((positive % 1).any()))
+    )
 
 
 def write_judgement(table: FrequencyTable, judgement: Judgement, path: Path) -> None:
-    figures = np.column_stack([judgement.scores, table.temperatures_c, table.frequencies_hz, judgement.expected_hz])
+    figures = np.column_stack(
+        [judgement.scores, table.temperatures_c, table.frequencies_hz, judgement.expected_hz]
+    )
     names = [as_text(name) for name in table.names]
     header = [
         "row",
@@ -177,14 +208,28 @@ def write_judgement(table: FrequencyTable, judgement: Judgement, path: Path) -> 
     with atomic_path(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file, lineterminator="\n").writerow(header)
         for rows in _in_batches(np.arange(len(figures))):
-            times = np.datetime_as_string(table.times[rows].round().astype("M8[s]"), timezone="UTC").tolist()
+            times = np.datetime_as_string(
+                table.times[rows].round().astype("M8[s]"), timezone="UTC"
+            ).tolist()
             scores, *rest = figures[rows].T.tolist()
             states, indicators = (
-                [each[row] for row in rows.tolist()] for each in (judgement.states, judgement.indicators)
+                [each[row] for row in rows.tolist()]
+                for each in (judgement.states, judgement.indicators)
             )
             missing = np.isnan(table.frequencies_hz[rows]).sum(axis=1).tolist()
-            reasons = [reason and f'"{reason}"' for reason in judgement.reasons[rows[0] : rows[-1] + 1]]
-            columns = ((rows + 1).tolist(), times, scores, states, *rest, indicators, missing, reasons)
+            reasons = [
+                reason and f'"{reason}"' for reason in judgement.reasons[rows[0] : rows[-1] + 1]
+            ]
+            columns = (
+                (rows + 1).tolist(),
+                times,
+                scores,
+                states,
+                *rest,
+                indicators,
+                missing,
+                reasons,
+            )
             text = "".join(line % cells for cells in zip(*columns, strict=True))
             file.write(text.replace(",nan", ",").replace(",NaT", ","))
 
@@ -195,10 +240,13 @@ def _in_batches(rows: Ints) -> list[Ints]:
 
 def _load(chunks: Iterable[Floats], path: Path) -> Floats:
     """Without the rows that hold nothing, such as one of dashes for units."""
-    parts, cells = [], 0
+    parts = []
+    cells = 0
     for chunk in chunks:
         if (cells := cells + chunk.size) > MAX_CELLS:
-            raise InputError(f"{path} has over {MAX_CELLS:,} cells, the limit for a table of frequencies. Split it.")
+            raise InputError(
+                f"{path} has over {MAX_CELLS:,} cells, the limit for a table of frequencies. Split it."
+            )
         parts.append(chunk[np.isfinite(chunk).any(axis=1)])
     if not sum(map(len, parts)):
         raise InputError(f"{path} has no rows of numbers.")
@@ -209,4 +257,8 @@ def _unix_times(times: Floats) -> Floats:
     """NaN where they are no dates."""
     known = times[np.isfinite(times)]
     scale = date_scale(known.min()) if len(known) else None
-    return times * scale[0] + scale[1] if scale and scale == date_scale(known.max()) else np.full(len(times), np.nan)
+    return (
+        times * scale[0] + scale[1]
+        if scale and scale == date_scale(known.max())
+        else np.full(len(times), np.nan)
+    )

@@ -10,11 +10,11 @@ from itertools import cycle, islice
 from pathlib import Path
 from typing import Any, Literal
 
-from spanwatch_host.processes import can_fork, in_process
-from spanwatch_host.progress import Progress, silent
 from spanwatch_host.recordings import Recording
 from spanwatch_host.recordings.streams import for_model, in_sequence
-from spanwatch_host.threads import cores, one_thread
+from spanwatch_host.running.processes import can_fork, in_process
+from spanwatch_host.running.progress import Progress, silent
+from spanwatch_host.running.threads import cores, one_thread
 from spanwatch_shared.atomic import atomic_path
 from spanwatch_shared.bundle import Bundle
 from spanwatch_shared.bundle.engines import Engine, open_engine
@@ -52,10 +52,14 @@ class _Extracted:
 
 
 def score(
-    bundle: Bundle, recordings: Sequence[Recording], engine: Engine | None = None, progress: Progress = silent
+    bundle: Bundle,
+    recordings: Sequence[Recording],
+    engine: Engine | None = None,
+    progress: Progress = silent,
 ) -> Iterator[Scored]:
     """Dated recordings are one history, in time order, whatever their gaps. Undated ones each start afresh."""
-    engine, recordings = engine or open_engine(bundle), for_model(recordings, bundle)
+    engine = engine or open_engine(bundle)
+    recordings = for_model(recordings, bundle)
     others = tuple(dict.fromkeys(title for each in recordings for title in each.others))
     if len(recordings) > 1 and all(each.start is None for each in recordings) and can_fork():
         scored = _side_by_side(bundle, recordings, engine, others)
@@ -83,25 +87,35 @@ def _side_by_side(
 
     meter_for(bundle)
     with ExitStack() as stack:
-        shares = [stack.enter_context(in_process(each_of(recordings[first :: cores()]))) for first in range(cores())]
+        shares = [
+            stack.enter_context(in_process(each_of(recordings[first :: cores()])))
+            for first in range(cores())
+        ]
         for share in islice(cycle(shares), len(recordings)):
             yield from next(share)
 
 
-def _extract(bundle: Bundle, recordings: Sequence[Recording]) -> Iterator[_Extracted | Literal[False]]:
+def _extract(
+    bundle: Bundle, recordings: Sequence[Recording]
+) -> Iterator[_Extracted | Literal[False]]:
     """False stands where the detector starts afresh."""
-    preprocessor, fed_s, name, origin_s = Preprocessor(bundle), 0.0, "", 0.0
+    preprocessor = Preprocessor(bundle)
+    fed_s = 0.0
+    name = ""
+    origin_s = 0.0
     for segment in in_sequence(recordings):
         block = segment.block
         if segment.pause_s == math.inf:
             yield _Extracted(name, origin_s, list(preprocessor.finish()))
             yield False
-            preprocessor, fed_s = Preprocessor(bundle), 0.0
+            preprocessor = Preprocessor(bundle)
+            fed_s = 0.0
         elif segment.pause_s is not None:
             yield _Extracted(name, origin_s, list(preprocessor.pause(segment.pause_s)))
             fed_s += segment.pause_s
         fed_s += block.lost / block.rate_hz
-        name, origin_s = segment.recording.name, fed_s - segment.offset_s
+        name = segment.recording.name
+        origin_s = fed_s - segment.offset_s
         with one_thread():
             minutes = list(preprocessor.feed(block))
         yield _Extracted(name, origin_s, minutes)
@@ -110,7 +124,10 @@ def _extract(bundle: Bundle, recordings: Sequence[Recording]) -> Iterator[_Extra
 
 
 def _judge(
-    bundle: Bundle, extracted: Iterable[_Extracted | Literal[False]], engine: Engine, others: tuple[str, ...]
+    bundle: Bundle,
+    extracted: Iterable[_Extracted | Literal[False]],
+    engine: Engine,
+    others: tuple[str, ...],
 ) -> Iterator[Scored]:
     detector = Detector(bundle, engine)
     for part in extracted:
@@ -120,11 +137,26 @@ def _judge(
             with one_thread():
                 reports = detector.judge(part.minutes)
             for each in reports:
-                yield Scored(part.file, replace(each, end_s=round(each.end_s - part.origin_s, 2)), each.end_s, others)
+                yield Scored(
+                    part.file,
+                    replace(each, end_s=round(each.end_s - part.origin_s, 2)),
+                    each.end_s,
+                    others,
+                )
 
 
 def _header(bundle: Bundle, others: Sequence[str]) -> list[str]:
-    header = ["file", "end_s", "score", "state", "time", "novelty", "stretch", "good_share", "temperature_c"]
+    header = [
+        "file",
+        "end_s",
+        "score",
+        "state",
+        "time",
+        "novelty",
+        "stretch",
+        "good_share",
+        "temperature_c",
+    ]
     header += [f"{figure}_{channel}" for figure in ("rms", "peak") for channel in bundle.channels]
     header += [f"mode{number}_hz" for number in range(1, len(bundle.baseline.modes) + 1)]
     header += ["sensor_health", "reason", "indicator", "held", "tilt_deg", "ppv_mm_s", "ppv_hz"]
@@ -134,22 +166,41 @@ def _header(bundle: Bundle, others: Sequence[str]) -> list[str]:
 
 def score_rows(scored: Iterable[Scored], bundle: Bundle) -> Iterator[list[Any]]:
     """The header, and a row for each report. Raises an error at the end if there was not one minute."""
-    unmeasured, whole = [None] * len(bundle.baseline.modes), False
+    unmeasured = [None] * len(bundle.baseline.modes)
+    whole = False
     for number, each in enumerate(scored):
         if number == 0:
             yield _header(bundle, each.others)
         report = each.report
         time = None if report.time is None else datetime.fromtimestamp(report.time, UTC).isoformat()
         end_s = int(report.end_s) if report.end_s % 1 == 0 else report.end_s
-        row = [each.file, end_s, report.score, report.state.value, time, report.novelty, report.stretch]
+        row = [
+            each.file,
+            end_s,
+            report.score,
+            report.state.value,
+            time,
+            report.novelty,
+            report.stretch,
+        ]
         row += [report.good_share, report.temperature_c, *report.rms, *report.peak]
-        row += [*(report.frequencies_hz or unmeasured), " ".join(report.sensor_health), report.reason]
+        row += [
+            *(report.frequencies_hz or unmeasured),
+            " ".join(report.sensor_health),
+            report.reason,
+        ]
         row += [report.indicator, report.held, report.tilt_deg, report.ppv_mm_s, report.ppv_hz]
         row += report.amplitudes_um_s2 or unmeasured
-        yield row + [value for title in each.others for value in report.others.get(title, (None,) * len(_OF_OTHERS))]
+        yield row + [
+            value
+            for title in each.others
+            for value in report.others.get(title, (None,) * len(_OF_OTHERS))
+        ]
         whole |= each.run_s >= REPORT_S or report.score is not None
     if not whole:
-        raise InputError("No recording holds a whole minute of signal, so there is nothing to score.")
+        raise InputError(
+            "No recording holds a whole minute of signal, so there is nothing to score."
+        )
 
 
 def write_scores(scored: Iterable[Scored], bundle: Bundle, path: Path) -> None:

@@ -10,7 +10,15 @@ from spanwatch_host.evaluation.scores import Scored
 from spanwatch_shared.detector.reports import REPORT_S, Report, State
 
 _WATCH_SHARE = 0.1
-HEADER = ("day (UTC) or file", "verdict", "minutes scored", "in watch", "in alarm", "highest score", "why")
+HEADER = (
+    "day (UTC) or file",
+    "verdict",
+    "minutes scored",
+    "in watch",
+    "in alarm",
+    "highest score",
+    "why",
+)
 
 
 @dataclass
@@ -31,7 +39,9 @@ class _Period:
             return State.ALARM
         if self.scored_states[State.WATCH] > _WATCH_SHARE * self.scored:
             return State.WATCH
-        return max(self.states, key=lambda state: self.states[state] * (state is not State.WARMING_UP))
+        return max(
+            self.states, key=lambda state: self.states[state] * (state is not State.WARMING_UP)
+        )
 
 
 class Verdicts:
@@ -41,8 +51,13 @@ class Verdicts:
     def collect(self, scored: Iterable[Scored]) -> Iterator[Scored]:
         """Passes the reports on, and keeps what it needs of them."""
         for each in scored:
-            report, time = each.report, each.report.time
-            name = each.file if time is None else f"{datetime.fromtimestamp(time - REPORT_S / 2, UTC).date()}"
+            report = each.report
+            time = each.report.time
+            name = (
+                each.file
+                if time is None
+                else f"{datetime.fromtimestamp(time - REPORT_S / 2, UTC).date()}"
+            )
             period = self._periods.get(name) or self._periods.setdefault(name, _Period())
             period.states[report.state] += 1
             period.scored_states[report.state] += report.score is not None
@@ -53,7 +68,9 @@ class Verdicts:
     @property
     def states(self) -> Counter[str]:
         """How many reports had each state."""
-        return Counter(state.value for period in self._periods.values() for state in period.states.elements())
+        return Counter(
+            state.value for period in self._periods.values() for state in period.states.elements()
+        )
 
     @property
     def records(self) -> list[dict[str, Any]]:
@@ -64,7 +81,9 @@ class Verdicts:
                 "scored_minutes": period.scored,
                 "watch_minutes": period.scored_states[State.WATCH],
                 "alarm_minutes": period.scored_states[State.ALARM],
-                "highest_score": max(each.score or 0 for each in period.worst.values()) if period.scored else None,
+                "highest_score": max(each.score or 0 for each in period.worst.values())
+                if period.scored
+                else None,
                 "reason": _reason(period),
             }
             for name, period in self._periods.items()
@@ -74,10 +93,17 @@ class Verdicts:
     def rows(self) -> list[list[str]]:
         """In words, under `HEADER`."""
         return [
-            [f"{cell:.2f}" if isinstance(cell, float) else "" if cell is None else str(cell) for cell in each.values()]
+            [
+                f"{cell:.2f}" if isinstance(cell, float) else "" if cell is None else str(cell)
+                for cell in each.values()
+            ]
             for each in self.records
         ]
 
 
 def _reason(period: _Period) -> str:
-    return "Too short for one window." if period.verdict is State.WARMING_UP else period.worst[period.verdict].reason
+    return (
+        "Too short for one window."
+        if period.verdict is State.WARMING_UP
+        else period.worst[period.verdict].reason
+    )

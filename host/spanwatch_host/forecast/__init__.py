@@ -5,16 +5,20 @@ model = fit(inspections)
 forecast = predict(model, inspections, Question(until=2035))
 """
 
-from spanwatch_host.forecast.answers import outlook, predict, rank, records, what_if
-from spanwatch_host.forecast.export import write_forecast, write_inspections, write_plan
-from spanwatch_host.forecast.inspections import COMPONENTS, Inspections
-from spanwatch_host.forecast.model import ForecastModel, fit
-from spanwatch_host.forecast.one_step import forecast_condition
-from spanwatch_host.forecast.planning import Funding, RepairPlan, plan_repairs
-from spanwatch_host.forecast.question import SCENARIOS, Question
-from spanwatch_host.forecast.reading import describe_inspections, is_inspection_file, read_inspections
-from spanwatch_host.forecast.scale import Scale
-from spanwatch_host.forecast.simulate import simulate_inspections
+from spanwatch_host.forecast.answers.one_step import forecast_condition
+from spanwatch_host.forecast.answers.question import SCENARIOS, Question
+from spanwatch_host.forecast.answers.tables import outlook, predict, rank, records, what_if
+from spanwatch_host.forecast.inventory.inspections import COMPONENTS, Inspections
+from spanwatch_host.forecast.inventory.reading import (
+    describe_inspections,
+    is_inspection_file,
+    read_inspections,
+)
+from spanwatch_host.forecast.inventory.scale import Scale
+from spanwatch_host.forecast.inventory.simulate import simulate_inspections
+from spanwatch_host.forecast.models.model import ForecastModel, fit
+from spanwatch_host.forecast.planning.repair_plan import Funding, RepairPlan, plan_repairs
+from spanwatch_host.forecast.presenting.export import write_forecast, write_inspections, write_plan
 from spanwatch_host.forecast.storage import load_model, model_from_bytes, model_to_bytes, save_model
 
 __all__ = [

@@ -8,10 +8,10 @@ import msgspec
 import numpy as np
 import pandas as pd
 
-from spanwatch_host.forecast.curves import curves_of
-from spanwatch_host.forecast.inspections import COMPONENTS, Inspections
-from spanwatch_host.forecast.model import ForecastModel
-from spanwatch_host.forecast.question import SCENARIOS, Question
+from spanwatch_host.forecast.answers.curves import curves_of
+from spanwatch_host.forecast.answers.question import SCENARIOS, Question
+from spanwatch_host.forecast.inventory.inspections import COMPONENTS, Inspections
+from spanwatch_host.forecast.models.model import ForecastModel
 from spanwatch_shared.atomic import write_atomically
 from spanwatch_shared.errors import InputError
 
@@ -36,11 +36,15 @@ def load_model(path: str | Path) -> ForecastModel:
 
 
 def model_to_bytes(model: ForecastModel) -> bytes:
-    return msgspec.json.encode({"format": FORMAT, "version": VERSION, "model": model}, enc_hook=_from_array)
+    return msgspec.json.encode(
+        {"format": FORMAT, "version": VERSION, "model": model}, enc_hook=_from_array
+    )
 
 
 def model_from_bytes(content: bytes, name: str = "this") -> ForecastModel:
-    foreign = InputError(f"{name} is not a whole forecast model. Make one with `spanwatch forecast fit`.")
+    foreign = InputError(
+        f"{name} is not a whole forecast model. Make one with `spanwatch forecast fit`."
+    )
     try:
         file = msgspec.json.decode(content, type=_File) if len(content) <= MAX_BYTES else None
     except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
@@ -48,14 +52,23 @@ def model_from_bytes(content: bytes, name: str = "this") -> ForecastModel:
     if file is None or file.format != FORMAT:
         raise foreign
     if file.version > VERSION:
-        raise InputError(f"{name} has format version {file.version}; this Spanwatch reads up to {VERSION}. Upgrade it.")
+        raise InputError(
+            f"{name} has format version {file.version}; this Spanwatch reads up to {VERSION}. Upgrade it."
+        )
     try:
         stored = bytes(file.model)
         if file.version == 1:
             stored = re.sub(rb'"merits"(?=\s*:\s*{)', b'"conditions"', stored)
         model = msgspec.json.decode(stored, type=ForecastModel, dec_hook=_to_array)
         _try_out(model)
-    except (msgspec.DecodeError, ArithmeticError, AssertionError, LookupError, TypeError, ValueError) as error:
+    except (
+        msgspec.DecodeError,
+        ArithmeticError,
+        AssertionError,
+        LookupError,
+        TypeError,
+        ValueError,
+    ) as error:
         raise InputError(f"{name} is damaged ({error}). Fit it again.") from error
     return model
 
@@ -64,7 +77,9 @@ def _try_out(model: ForecastModel) -> None:
     """Arrays that do not fit together fail here, and not in the middle of a forecast."""
     if not model.components or not set(model.components) <= set(COMPONENTS):
         raise ValueError("it has no known component")
-    row = {"id": "trial", "year": model.last_year} | dict.fromkeys(model.components, model.scale.best)
+    row = {"id": "trial", "year": model.last_year} | dict.fromkeys(
+        model.components, model.scale.best
+    )
     inspections = Inspections.from_table(pd.DataFrame([row]), model.scale)
     for curves in curves_of(model, inspections, Question(model.last_year + 2, SCENARIOS)):
         if not np.isfinite(curves.band.mean + curves.band.chance).all():

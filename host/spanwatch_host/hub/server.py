@@ -24,7 +24,7 @@ from spanwatch_host.hub.services.jobs.runner import Jobs
 from spanwatch_host.hub.services.notifications.notifier import Notifier
 from spanwatch_host.hub.services.notifications.standby import Standby
 from spanwatch_host.hub.services.people.access import LINK_S, Access
-from spanwatch_host.hub.services.running import Services
+from spanwatch_host.hub.services.running_hub import Services
 from spanwatch_host.hub.store.database import Database, database_url
 from spanwatch_host.hub.web.app import make_app
 from spanwatch_host.hub.web.waiting import make_waiting_app
@@ -74,26 +74,46 @@ def run_hub(site: Site, options: HubOptions) -> None:
     use_zone(time_zone)
     https = options.https or not is_loopback(options.host)
     if https and not settings.addresses:
-        raise InputError(f"HTTPS needs a certificate. Run: spanwatch site init {site.folder} --address NAME")
+        raise InputError(
+            f"HTTPS needs a certificate. Run: spanwatch site init {site.folder} --address NAME"
+        )
     if options.public_url:
         check_public_url(options.public_url)
-    proxies = settings.trusted_proxies if options.trusted_proxy is None else read_proxies(options.trusted_proxy)
-    chosen = options.broker or (EMBEDDED if options.broker_port is not None else _usual_broker(settings))
+    proxies = (
+        settings.trusted_proxies
+        if options.trusted_proxy is None
+        else read_proxies(options.trusted_proxy)
+    )
+    chosen = options.broker or (
+        EMBEDDED if options.broker_port is not None else _usual_broker(settings)
+    )
     plaintext = options.allow_plaintext or (options.broker is None and settings.allow_plaintext)
     database_text = settings.database if options.database is None else options.database
     with ExitStack() as stack:
-        stack.enter_context(locked(site.folder / ".hub.lock", f"A hub is already running on {site.folder}."))
+        stack.enter_context(
+            locked(site.folder / ".hub.lock", f"A hub is already running on {site.folder}.")
+        )
         listener = stack.enter_context(_listen(options.host, options.port))
-        broker = stack.enter_context(_broker(site, chosen, options.broker_port, allow_plaintext=plaintext))
+        broker = stack.enter_context(
+            _broker(site, chosen, options.broker_port, allow_plaintext=plaintext)
+        )
         store = database_url(database_text, site.folder / "hub.db")
-        is_usual_store = database_text == settings.database  # A new one that does not open may be mistyped.
+        is_usual_store = (
+            database_text == settings.database
+        )  # A new one that does not open may be mistyped.
         database = stack.enter_context(closing(Database(store, may_be_down=is_usual_store)))
         name = options.host if is_loopback(options.host) else settings.addresses[0]
         url = f"{'https' if https else 'http'}://{host_and_port(name, listener.getsockname()[1])}"
         with site.editing() as saved:
-            saved.hub_url, saved.hub_broker, saved.database = url, broker.url, database_text
-            saved.broker, saved.allow_plaintext, saved.time_zone = chosen, plaintext, time_zone
-            saved.public_url = saved.public_url if options.public_url is None else options.public_url.rstrip("/")
+            saved.hub_url = url
+            saved.hub_broker = broker.url
+            saved.database = database_text
+            saved.broker = chosen
+            saved.allow_plaintext = plaintext
+            saved.time_zone = time_zone
+            saved.public_url = (
+                saved.public_url if options.public_url is None else options.public_url.rstrip("/")
+            )
             saved.keep_days = saved.keep_days if options.keep_days is None else options.keep_days
             saved.trusted_proxies = proxies
         configure = partial(_configure, site=site, https=https, proxies=proxies)
@@ -102,20 +122,31 @@ def run_hub(site: Site, options: HubOptions) -> None:
         notifier = Notifier(site, database, standby, lambda: not ingest.problems())
         if standby.is_active and database.outage:
             config = configure(make_waiting_app(ingest.problems))
-            if not _wait_for_store(uvicorn.Server(config), listener, database, ingest, notifier, watchdog):
+            if not _wait_for_store(
+                uvicorn.Server(config), listener, database, ingest, notifier, watchdog
+            ):
                 return
             ingest = Ingest(site, database, broker, standby)
         access = Access(database, *tokens, settings.restore_id)
         jobs = stack.enter_context(closing(Jobs(site.folder / "jobs")))
         forecasts = ForecastService(site.forecast, jobs)
         builds = Builds(site, jobs)
-        hub = Services(site, settings.name, access, database, ingest, notifier, forecasts, builds, jobs)
+        hub = Services(
+            site, settings.name, access, database, ingest, notifier, forecasts, builds, jobs
+        )
         config = configure(make_app(hub))
-        log.info("The hub is at %s, with its token in %s. Its broker is %s.", url, site.token, broker.url)
+        log.info(
+            "The hub is at %s, with its token in %s. Its broker is %s.", url, site.token, broker.url
+        )
         if saved.keep_days:
-            log.info("Reports, nodes' alerts and raw signal are deleted after %d days.", saved.keep_days)
+            log.info(
+                "Reports, nodes' alerts and raw signal are deleted after %d days.", saved.keep_days
+            )
         if sys.stderr.isatty():  # A log would keep the link for others to find.
-            print(f"Sign in, once and within {LINK_S // 60} minutes: {url}{access.new_link()}", file=sys.stderr)
+            print(
+                f"Sign in, once and within {LINK_S // 60} minutes: {url}{access.new_link()}",
+                file=sys.stderr,
+            )
         config.load()
 
         def show_new_certificate() -> None:
@@ -158,16 +189,28 @@ def _wait_for_store(
             time.sleep(0.5)
 
     server.config.lifespan = "off"
-    is_signalled = _run(server, listener.dup(), [partial(ingest.serve, watchdog), notify], [ingest.stop], watchdog)
+    is_signalled = _run(
+        server, listener.dup(), [partial(ingest.serve, watchdog), notify], [ingest.stop], watchdog
+    )
     return not is_signalled
 
 
 def _serve(
-    server: uvicorn.Server, listener: socket.socket, ingest: Ingest, jobs: BackgroundJobs, watchdog: Watchdog
+    server: uvicorn.Server,
+    listener: socket.socket,
+    ingest: Ingest,
+    jobs: BackgroundJobs,
+    watchdog: Watchdog,
 ) -> None:
     gc.freeze()  # Otherwise a full collection walks every library's objects, in the middle of a page.
     gc.set_threshold(20_000)
-    loops: list[Callable[[], None]] = [partial(ingest.serve, watchdog), jobs.watch, jobs.judge, jobs.tidy, jobs.pack]
+    loops: list[Callable[[], None]] = [
+        partial(ingest.serve, watchdog),
+        jobs.watch,
+        jobs.judge,
+        jobs.tidy,
+        jobs.pack,
+    ]
     _run(server, listener, [*loops, jobs.triage], [ingest.stop, jobs.stop], watchdog)
 
 
@@ -192,7 +235,9 @@ def _run(
         stop(number)
 
     # uvicorn raises the signal again once it has stopped.
-    handlers = {number: signal.signal(number, on_signal) for number in (signal.SIGTERM, signal.SIGINT)}
+    handlers = {
+        number: signal.signal(number, on_signal) for number in (signal.SIGTERM, signal.SIGINT)
+    }
     with ThreadPoolExecutor(len(loops), "hub") as pool:
         threads = [pool.submit(loop) for loop in loops]
         for thread in threads:
@@ -214,7 +259,9 @@ def _run(
 
 def _listen(host: str, port: int) -> socket.socket:
     try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
     except OSError as error:
         place = host_and_port(host, port)
         raise InputError(
@@ -233,11 +280,17 @@ def _usual_broker(settings: Settings) -> str:
     if settings.addresses:
         host = settings.addresses[0] if all(map(is_loopback, settings.addresses)) else "localhost"
         return f"mqtts://{host_and_port(host, settings.mqtt_port)}"
-    return EMBEDDED if is_loopback(urlsplit(settings.hub_broker).hostname or "") else settings.hub_broker
+    return (
+        EMBEDDED
+        if is_loopback(urlsplit(settings.hub_broker).hostname or "")
+        else settings.hub_broker
+    )
 
 
 @contextmanager
-def _broker(site: Site, chosen: str, embedded_port: int | None, *, allow_plaintext: bool) -> Iterator[Broker]:
+def _broker(
+    site: Site, chosen: str, embedded_port: int | None, *, allow_plaintext: bool
+) -> Iterator[Broker]:
     if chosen != EMBEDDED:
         yield site.hub_account_at(chosen, allow_plaintext=allow_plaintext)
         return
@@ -245,7 +298,9 @@ def _broker(site: Site, chosen: str, embedded_port: int | None, *, allow_plainte
 
     settings = site.settings()
     if settings.addresses:
-        log.warning("This site's nodes use Mosquitto. To hear them, pass --broker %s.", broker_url(settings))
+        log.warning(
+            "This site's nodes use Mosquitto. To hear them, pass --broker %s.", broker_url(settings)
+        )
     last = urlsplit(settings.hub_broker)
     usual = last.port if (last.scheme, last.hostname) == ("mqtt", embedded.HOST) else None
     port = embedded.choose_port(embedded_port, usual or 1883)

@@ -10,7 +10,7 @@ from spanwatch_host.modal.mode_sets import ModeSet, find_mode_set
 from spanwatch_host.modal.positions import Positions, SensorPosition, sensors_at
 from spanwatch_host.recordings import Recording
 from spanwatch_host.recordings.streams import with_channels
-from spanwatch_host.threads import one_thread
+from spanwatch_host.running.threads import one_thread
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.signal.channels import MAX_CHANNELS
 
@@ -37,7 +37,10 @@ class ModalAnalysis:
             "channels": list(self.channels),
             "minutes": round(self.present.seconds / 60, 1),
             "modes": [self._mode(place) for place in range(len(self.present.frequencies_hz))],
-            "loads": [{"frequency_hz": _digits(load.frequency_hz), "kind": load.kind.value} for load in loads],
+            "loads": [
+                {"frequency_hz": _digits(load.frequency_hz), "kind": load.kind.value}
+                for load in loads
+            ],
         }
         if (compared := self.comparison) is None:
             return figures
@@ -58,7 +61,9 @@ class ModalAnalysis:
         """A header and a row for each mode, with a column for each channel's part in its shape."""
         rows = []
         for number, mode in enumerate(self.figures["modes"], start=1):
-            row = {"mode": number} | {name: value for name, value in mode.items() if not isinstance(value, list)}
+            row = {"mode": number} | {
+                name: value for name, value in mode.items() if not isinstance(value, list)
+            }
             shapes = [
                 (f"{prefix}_{channel}", value)
                 for prefix, name in (("shape", "shape"), ("std", "shape_std"))
@@ -68,7 +73,8 @@ class ModalAnalysis:
         return [list(rows[0]), *(list(row.values()) for row in rows)]
 
     def _mode(self, place: int) -> dict[str, Any]:
-        mode, scatter = self.present.identification.modes[place], self.present.scatter
+        mode = self.present.identification.modes[place]
+        scatter = self.present.scatter
         figures = {
             "frequency_hz": _digits(mode.frequency_hz),
             "frequency_std_hz": _digits(scatter.frequencies_hz[place], 2),
@@ -81,8 +87,12 @@ class ModalAnalysis:
             return figures
         change = compared.changes.get(place)
         return figures | {
-            "healthy_hz": _digits(compared.healthy.frequencies_hz[change.healthy]) if change else None,
-            "healthy_damping": _digits(compared.healthy.damping[change.healthy], 3) if change else None,
+            "healthy_hz": _digits(compared.healthy.frequencies_hz[change.healthy])
+            if change
+            else None,
+            "healthy_damping": _digits(compared.healthy.damping[change.healthy], 3)
+            if change
+            else None,
             "change": _digits(change.frequency, 3) if change else None,
             "change_std": _digits(change.frequency_std, 2) if change else None,
             "mac": _digits(change.mac) if change else None,
@@ -90,7 +100,9 @@ class ModalAnalysis:
 
 
 def analyse_modes(
-    recordings: Sequence[Recording], against: Sequence[Recording] = (), positions: Positions | None = None
+    recordings: Sequence[Recording],
+    against: Sequence[Recording] = (),
+    positions: Positions | None = None,
 ) -> ModalAnalysis:
     """The modes of one structure's recordings, on the first one's channels, and their change from healthy ones."""
     channels = recordings[0].channels
@@ -99,11 +111,14 @@ def analyse_modes(
             f"{recordings[0].name} has {len(channels)} channels. Choose up to {MAX_CHANNELS} with `channels`."
         )
     sensors = None if positions is None else sensors_at(positions, channels)
-    recordings, against = with_channels(recordings, channels), with_channels(against, channels)
+    recordings = with_channels(recordings, channels)
+    against = with_channels(against, channels)
     with one_thread():
         present = find_mode_set(recordings)
         try:
-            comparison = compare_modes(find_mode_set(against), present, sensors) if against else None
+            comparison = (
+                compare_modes(find_mode_set(against), present, sensors) if against else None
+            )
         except InputError as error:
             raise InputError(f"In `against`: {error}") from error
     return ModalAnalysis(channels, sensors, present, comparison)

@@ -48,7 +48,11 @@ class ModeComparison:
     @property
     def is_past_temperature(self) -> bool:
         """Whether the common change is more than temperature usually makes."""
-        errors = [each.frequency_std for each in self.changes.values() if math.isfinite(each.frequency_std)]
+        errors = [
+            each.frequency_std
+            for each in self.changes.values()
+            if math.isfinite(each.frequency_std)
+        ]
         return abs(self.common_change) > _TEMPERATURE_CHANGE + 2 * min(errors, default=0)
 
     @property
@@ -67,16 +71,22 @@ def compare_modes(
     healthy: ModeSet, present: ModeSet, sensors: Sequence[SensorPosition] | None = None
 ) -> ModeComparison:
     """Match the present modes to the healthy ones, and judge whether and where they have changed."""
-    pairs = match_surely(healthy.frequencies_hz, present.frequencies_hz, healthy.shapes, present.shapes)
+    pairs = match_surely(
+        healthy.frequencies_hz, present.frequencies_hz, healthy.shapes, present.shapes
+    )
     before = list(pairs)
     after = list(pairs.values())
     # Today is one more day, so what counts is the scatter of a healthy day, and not that of the healthy days' mean.
     widening = math.sqrt(min(healthy.days, PARTS))
     ratios = present.frequencies_hz[after] / healthy.frequencies_hz[before]
-    errors_hz = np.hypot(present.scatter.frequencies_hz[after], widening * healthy.scatter.frequencies_hz[before])
+    errors_hz = np.hypot(
+        present.scatter.frequencies_hz[after], widening * healthy.scatter.frequencies_hz[before]
+    )
     macs = mac(healthy.shapes[before], present.shapes[after]).diagonal()
     columns = (ratios - 1, errors_hz / healthy.frequencies_hz[before], macs)
-    changes = dict(zip(after, map(ModeChange, before, *(column.tolist() for column in columns)), strict=True))
+    changes = dict(
+        zip(after, map(ModeChange, before, *(column.tolist() for column in columns)), strict=True)
+    )
     location = locate(
         _state(healthy, before, widening),
         _state(present, after, 1.0),
@@ -94,7 +104,10 @@ def _has_other_clear_mode(modes: ModeSet, matched: list[int]) -> bool:
 
 
 def _state(modes: ModeSet, places: list[int], widening: float) -> ModalState:
-    amplitudes, pattern = np.abs(modes.shapes[places]) + 1e-12, modes.scatter.pattern[places]
+    amplitudes = np.abs(modes.shapes[places]) + 1e-12
+    pattern = modes.scatter.pattern[places]
     widening *= _FEW_PARTS
     hertz = np.where(np.isfinite(pattern), modes.frequencies_hz[places], np.nan)
-    return ModalState(hertz, amplitudes, widening * pattern, widening * modes.scatter.shapes[places] / amplitudes)
+    return ModalState(
+        hertz, amplitudes, widening * pattern, widening * modes.scatter.shapes[places] / amplitudes
+    )

@@ -14,7 +14,9 @@ from spanwatch_shared.errors import InputError
 TABLES = (".csv", ".uff", ".unv")
 BEGINS = rb"mode,frequency_hz,|.*Spanwatch modes"
 """How to know one of these files."""
-_NORMAL_MODE, _TRANSLATIONS, _DISPLACEMENT = 2, 2, 8
+_NORMAL_MODE = 2
+_TRANSLATIONS = 2
+_DISPLACEMENT = 8
 
 
 def write_modes(analysis: ModalAnalysis, path: Path) -> None:
@@ -22,7 +24,7 @@ def write_modes(analysis: ModalAnalysis, path: Path) -> None:
         raise InputError(f"{path} should end in {', '.join(TABLES)} or .html.")
     with atomic_path(path) as draft:
         if suffix not in TABLES:
-            from spanwatch_host.modal.report import render_modes
+            from spanwatch_host.modal.modal_report import render_modes
 
             draft.write_text(render_modes(analysis), encoding="utf-8")
         elif suffix == ".csv":
@@ -35,20 +37,30 @@ def write_modes(analysis: ModalAnalysis, path: Path) -> None:
 def _write_uff(analysis: ModalAnalysis, path: Path) -> None:
     from pyuff import UFF
 
-    sensors = analysis.sensors or [SensorPosition(float(place)) for place in range(len(analysis.channels))]
+    sensors = analysis.sensors or [
+        SensorPosition(float(place)) for place in range(len(analysis.channels))
+    ]
     points: list[tuple[float, float, float]] = []
     places: list[tuple[int, int]] = []
     for sensor in sensors:
         # Channels at one point share its node, unless they measure along the same axis.
-        point, axis = (sensor.x_m, sensor.y_m, sensor.z_m), AXES.index(sensor.direction[-1])
-        node = next((n for n, each in enumerate(points) if each == point and (n, axis) not in places), len(points))
+        point = (sensor.x_m, sensor.y_m, sensor.z_m)
+        axis = AXES.index(sensor.direction[-1])
+        node = next(
+            (n for n, each in enumerate(points) if each == point and (n, axis) not in places),
+            len(points),
+        )
         points += [point] * (node == len(points))
         places.append((node, axis))
-    numbers, signs = np.arange(1, len(points) + 1), [-1 if each.direction[0] == "-" else 1 for each in sensors]
+    numbers = np.arange(1, len(points) + 1)
+    signs = [-1 if each.direction[0] == "-" else 1 for each in sensors]
     names = re.sub(
         r"[^ -~]",
         "?",
-        " ".join(f"{n + 1}{AXES[a]}={name}" for name, (n, a) in zip(analysis.channels, places, strict=True)),
+        " ".join(
+            f"{n + 1}{AXES[a]}={name}"
+            for name, (n, a) in zip(analysis.channels, places, strict=True)
+        ),
     )
     sets = [
         {
@@ -63,7 +75,26 @@ def _write_uff(analysis: ModalAnalysis, path: Path) -> None:
     for number, mode in enumerate(analysis.present.identification.modes, start=1):
         shape = np.zeros((len(AXES), len(points)))
         shape.T[tuple(np.transpose(places))] = mode.shape * signs
-        kind = {"type": 55, "analysis_type": _NORMAL_MODE, "data_ch": _TRANSLATIONS, "spec_data_type": _DISPLACEMENT}
-        figures = {"load_case": 1, "mode_n": number, "freq": mode.frequency_hz, "modal_damp_vis": mode.damping}
-        sets.append({**kind, **figures, "node_nums": numbers, "r1": shape[0], "r2": shape[1], "r3": shape[2]})
+        kind = {
+            "type": 55,
+            "analysis_type": _NORMAL_MODE,
+            "data_ch": _TRANSLATIONS,
+            "spec_data_type": _DISPLACEMENT,
+        }
+        figures = {
+            "load_case": 1,
+            "mode_n": number,
+            "freq": mode.frequency_hz,
+            "modal_damp_vis": mode.damping,
+        }
+        sets.append(
+            {
+                **kind,
+                **figures,
+                "node_nums": numbers,
+                "r1": shape[0],
+                "r2": shape[1],
+                "r3": shape[2],
+            }
+        )
     UFF(str(path)).write_sets(sets, mode="overwrite")

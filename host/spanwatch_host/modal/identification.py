@@ -18,17 +18,22 @@ _MODEL_SCALES = (2, 4)
 """Tried in turn on an octave whose spectrum has peaks that a smaller model leaves unexplained."""
 _STABLE_SHARE = 0.4
 """A mode is there at this share of the model orders."""
-_SAME_FREQUENCY, _SAME_MAC = 0.012, 0.9
+_SAME_FREQUENCY = 0.012
+_SAME_MAC = 0.9
 _MOST_DAMPING = 0.08
 _LEAST_SHARE = 0.4
 """A mode accounts for this share of the response at its frequency."""
-_LEAST_RESPONSE, _LEAST_RESPONSE_IF_LOW, _TALL = 1e-4, 1e-2, 4.0
+_LEAST_RESPONSE = 1e-4
+_LEAST_RESPONSE_IF_LOW = 1e-2
+_TALL = 4.0
 """And for this share of the whole response; for more, unless it stands so many times over its surroundings."""
-_MOST_SKIRT, _SIGMAS = 0.65, 4.0
+_MOST_SKIRT = 0.65
+_SIGMAS = 4.0
 """Its skirts lie under this share of its top, which stands so many standard errors over its surroundings."""
 _OVER_ANY_BURST = 10.0
 """A few bursts of noise have a rough spectrum, but even one alone seldom has a peak of this height."""
-_MOST_DRIFT, _TAKING_TURNS = 0.12, 0.25
+_MOST_DRIFT = 0.12
+_TAKING_TURNS = 0.25
 
 
 @dataclass(frozen=True)
@@ -92,7 +97,9 @@ def _resolve(spectra: CrossSpectra, octave: Octave, loads: Sequence[Load]) -> _O
     settled = [*loads, *(load for load in best.loads if load.kind is LoadKind.PACE)]
     nearby_hz = find_summits(spectra, octave)
     low_hz, high_hz = octave.band_hz
-    summits_hz = [hertz for hertz in nearby_hz if low_hz < hertz < high_hz and not _under(hertz, settled)]
+    summits_hz = [
+        hertz for hertz in nearby_hz if low_hz < hertz < high_hz and not _under(hertz, settled)
+    ]
     for scale in _MODEL_SCALES:
         larger = replace(octave, model_scale=scale)
         if octave.can_part(nearby_hz) or larger.lag_count == octave.lag_count:
@@ -128,25 +135,32 @@ def _fit(spectra: CrossSpectra, octave: Octave, loads: Sequence[Load]) -> _Octav
     clear = [
         peak
         for peak in peaks
-        if LEAST_DAMPING <= peak.damping < _MOST_DAMPING and _LEAST_SHARE < peak.share < 1 / _LEAST_SHARE
+        if LEAST_DAMPING <= peak.damping < _MOST_DAMPING
+        and _LEAST_SHARE < peak.share < 1 / _LEAST_SHARE
     ]
     return _OctaveFit(octave, poles, clear, [*loads, *heard])
 
 
-def _in_octave(spectra: CrossSpectra, octave: Octave, loads: Sequence[Load]) -> tuple[Poles, list[Peak]]:
+def _in_octave(
+    spectra: CrossSpectra, octave: Octave, loads: Sequence[Load]
+) -> tuple[Poles, list[Peak]]:
     weights = octave.weights
     loads_hz = [load.band_hz for load in loads]
     covariances = spectra.covariances(weights, octave.lag_count, loads_hz, spectra.cross)
     poles = find_poles(covariances, octave.rate_hz, octave.orders, FIRST_LAG)
     low_hz, high_hz = octave.band_hz
     near = (poles.frequencies_hz > low_hz) & (poles.frequencies_hz < high_hz)
-    poles = poles.only(near & (poles.damping > -_SAME_FREQUENCY / 2) & (poles.damping < 2 * _MOST_DAMPING))
+    poles = poles.only(
+        near & (poles.damping > -_SAME_FREQUENCY / 2) & (poles.damping < 2 * _MOST_DAMPING)
+    )
     shares = _shares(poles, spectra, weights)
     peaks = (
         _peak(poles.only(members), shares[members], spectra, octave, loads_hz)
         for members in _clusters(poles, shares, octave.orders)
     )
-    return poles, [peak for peak in peaks if _stands_out(peak) and not _under(peak.frequency_hz, loads)]
+    return poles, [
+        peak for peak in peaks if _stands_out(peak) and not _under(peak.frequency_hz, loads)
+    ]
 
 
 def _under(frequency_hz: float, loads: Sequence[Load]) -> bool:
@@ -155,17 +169,26 @@ def _under(frequency_hz: float, loads: Sequence[Load]) -> bool:
 
 def _shares(poles: Poles, spectra: CrossSpectra, weights: Floats) -> Floats:
     """Each pole's variance, over all that lies in its shape within two half-widths of its frequency."""
-    references, centres = spectra.references, poles.frequencies_hz * PADDED_S
+    references = spectra.references
+    centres = poles.frequencies_hz * PADDED_S
     reach = 2 * np.maximum(poles.damping * centres, 1)
-    first, last = np.clip(np.rint([centres - reach - 0.5, centres + reach]).astype(int), 0, len(weights) - 1)
-    sums = np.cumsum(spectra.cross[: len(weights)] * weights[:, None, None], axis=0) / (len(weights) - 1)
+    first, last = np.clip(
+        np.rint([centres - reach - 0.5, centres + reach]).astype(int), 0, len(weights) - 1
+    )
+    sums = np.cumsum(spectra.cross[: len(weights)] * weights[:, None, None], axis=0) / (
+        len(weights) - 1
+    )
     scaled = poles.shapes / spectra.scales
-    heard = np.einsum("pcr,pc,pr->p", sums[last] - sums[first], scaled.conj(), scaled[:, references]).real
+    heard = np.einsum(
+        "pcr,pc,pr->p", sums[last] - sums[first], scaled.conj(), scaled[:, references]
+    ).real
     variances = 2 * np.sum(poles.residues * poles.shapes[:, references], axis=1).real
     return np.asarray(variances * 2 / np.pi * np.arctan(2) / np.where(heard > 0, heard, np.inf))
 
 
-def distances(frequencies_hz: Floats, damping: Floats, shapes: Complexes | Floats, poles: Poles) -> Floats:
+def distances(
+    frequencies_hz: Floats, damping: Floats, shapes: Complexes | Floats, poles: Poles
+) -> Floats:
     """From each of some modes to each of `poles`. Under 1, they are alike in frequency and in shape."""
     gaps = np.abs(np.log(frequencies_hz[:, None] / poles.frequencies_hz))
     gaps /= np.maximum(_SAME_FREQUENCY, damping[:, None] / 2)
@@ -180,7 +203,9 @@ def _clusters(poles: Poles, shares: Floats, orders: range) -> Iterator[Ints]:
     free = shares > _LEAST_SHARE / 3
     order_count = len(range(orders.start, poles.orders.max(initial=0) + 1, orders.step))
     while free.any():
-        seed = int(np.where(free, np.maximum(1 - apart, 0) @ (free * strengths) * strengths, -1).argmax())
+        seed = int(
+            np.where(free, np.maximum(1 - apart, 0) @ (free * strengths) * strengths, -1).argmax()
+        )
         members = np.flatnonzero(free & (apart[seed] < 1))
         members = members[np.argsort(-strengths[members])]
         free[members] = free[seed] = False
@@ -190,15 +215,25 @@ def _clusters(poles: Poles, shares: Floats, orders: range) -> Iterator[Ints]:
 
 
 def _peak(
-    cluster: Poles, shares: Floats, spectra: CrossSpectra, octave: Octave, loads_hz: Sequence[tuple[float, float]]
+    cluster: Poles,
+    shares: Floats,
+    spectra: CrossSpectra,
+    octave: Octave,
+    loads_hz: Sequence[tuple[float, float]],
 ) -> Peak:
-    frequency_hz, damping, share = np.median([cluster.frequencies_hz, cluster.damping, shares], axis=1).tolist()
-    return Peak(frequency_hz, damping, _real(cluster.shapes), share, spectra, loads_hz, octave.lags_s)
+    frequency_hz, damping, share = np.median(
+        [cluster.frequencies_hz, cluster.damping, shares], axis=1
+    ).tolist()
+    return Peak(
+        frequency_hz, damping, _real(cluster.shapes), share, spectra, loads_hz, octave.lags_s
+    )
 
 
 def _real(shapes: Complexes) -> Floats:
     """The real shape nearest to all of these complex ones."""
-    return np.asarray(np.linalg.svd(np.concatenate([shapes.real, shapes.imag]), full_matrices=False)[2][0])
+    return np.asarray(
+        np.linalg.svd(np.concatenate([shapes.real, shapes.imag]), full_matrices=False)[2][0]
+    )
 
 
 def _stands_out(peak: Peak) -> bool:
@@ -230,12 +265,19 @@ def _same(first: Peak, second: Peak) -> bool:
         return True
     # Two modes sound together. One that has drifted is in one place in some minutes, and in the other in the rest.
     reach = int(gap * first.frequency_hz * PADDED_S / 3)
-    powers = np.array([np.sum(np.abs(peak.transforms(reach)) ** 2, axis=1) for peak in (first, second)]) + 1e-60
-    chance = 0.5 / math.sqrt(1 + 4 * np.pi * min(first.half_width_hz, second.half_width_hz) * first.spectra.longest_s)
+    powers = (
+        np.array([np.sum(np.abs(peak.transforms(reach)) ** 2, axis=1) for peak in (first, second)])
+        + 1e-60
+    )
+    chance = 0.5 / math.sqrt(
+        1 + 4 * np.pi * min(first.half_width_hz, second.half_width_hz) * first.spectra.longest_s
+    )
     return bool(np.std(powers[0] / powers.sum(axis=0)) > max(_TAKING_TURNS, 1.5 * chance))
 
 
 def _as_mode(peak: Peak) -> IdentifiedMode:
     shape = peak.shape * peak.spectra.scales
     prominence_db = -10 * math.log10(peak.skirt(peak.damping * peak.frequency_hz))
-    return IdentifiedMode(peak.frequency_hz, peak.damping, shape / shape[np.abs(shape).argmax()], prominence_db)
+    return IdentifiedMode(
+        peak.frequency_hz, peak.damping, shape / shape[np.abs(shape).argmax()], prominence_db
+    )

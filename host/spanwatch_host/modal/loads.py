@@ -28,7 +28,8 @@ _STEADY_CYCLES = 2000
 _WANDERING = 0.45
 """Random forces move a mode's amplitude about as much as its phase. A pace that wanders moves the phase alone."""
 _BLUR_CYCLES = 1.1
-_BROAD, _LEAST_SKIRT = 0.05, 0.025
+_BROAD = 0.05
+_LEAST_SKIRT = 0.025
 """Three half-widths from its top, a resonance keeps a tenth of its power, and at six a quarter of that.
 
 A broad swell of waves keeps far less.
@@ -50,7 +51,10 @@ class Load:
     @property
     def band_hz(self) -> tuple[float, float]:
         """Where it outweighs the structure."""
-        return self.frequency_hz - 3 * self.half_width_hz, self.frequency_hz + 3 * self.half_width_hz
+        return (
+            self.frequency_hz - 3 * self.half_width_hz,
+            self.frequency_hz + 3 * self.half_width_hz,
+        )
 
 
 def find_loads(peaks: Sequence[Peak], known: Sequence[Load]) -> dict[Peak, Load]:
@@ -75,7 +79,9 @@ def _continues_rhythm(peak: Peak, loads: Sequence[Load]) -> bool:
     # A pole whose lags are shorter than the rhythm fits a decay, even where it stands on a harmonic.
     for step_hz in steps_hz[steps_hz * peak.lags_s > 1]:
         number = max(1, round(peak.frequency_hz / step_hz))
-        harmonics_hz = (peak.frequency_hz + step_hz) / (number + 1) * (number + np.arange(_RHYTHM_TONES + 1))
+        harmonics_hz = (
+            (peak.frequency_hz + step_hz) / (number + 1) * (number + np.arange(_RHYTHM_TONES + 1))
+        )
         gaps_hz = np.abs(harmonics_hz[:, None] - np.append(tones_hz, peak.frequency_hz))
         if gaps_hz.min(axis=1).max() < _LINE_HZ:
             return True
@@ -96,7 +102,8 @@ def _load_behind(peak: Peak) -> Load | None:
 
     envelopes, step_s = peak.envelopes(4 * half_width_hz)
     lag = int(np.clip(1 / (2 * np.pi * half_width_hz * step_s), 1, envelopes.shape[1] // 3))
-    later, earlier = envelopes[:, lag:], envelopes[:, :-lag]
+    later = envelopes[:, lag:]
+    earlier = envelopes[:, :-lag]
     turns = later * earlier.conj()
     # Each minute's own frequency is taken out, as temperature moves a mode's from day to day.
     phase = np.abs(np.angle(turns * turns.sum(axis=1, keepdims=True).conj()))
@@ -117,4 +124,7 @@ def _is_tone(peak: Peak) -> bool:
         return False
     power = np.abs(peak.envelopes(25 * peak.damping * peak.frequency_hz)[0]) ** 2
     steady = _STEADY_POWER ** min(peak.frequency_hz * peak.spectra.seconds / _STEADY_CYCLES, 1)
-    return bool(np.quantile(power, 0.97) < steady * np.quantile(power, 0.75)) or peak.late_damping < LEAST_DAMPING
+    return (
+        bool(np.quantile(power, 0.97) < steady * np.quantile(power, 0.75))
+        or peak.late_damping < LEAST_DAMPING
+    )

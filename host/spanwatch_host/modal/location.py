@@ -75,27 +75,36 @@ def locate(
     changed = _has_changed(healthy, present, known, shift, damping)
     if not known.any():
         return Location(nowhere, nowhere, changed)
-    (before, errors_before), (after, errors_after) = (
-        _flexibility(healthy, known, 1),
-        _flexibility(present, known, shift),
-    )
+    (before, errors_before) = _flexibility(healthy, known, 1)
+    (after, errors_after) = _flexibility(present, known, shift)
     # A share of the sensor's own flexibility is fair to a stiff span, but would be mostly noise beside a support.
     scales = np.where(known.any(axis=0), np.sqrt(before * before.max()), np.nan)
-    rises, steps = (after - before) / scales, np.concatenate([errors_before, errors_after]) / scales
-    errors, top = np.linalg.norm(steps, axis=0), int(np.nanargmax(rises))
+    rises = (after - before) / scales
+    steps = np.concatenate([errors_before, errors_after]) / scales
+    errors = np.linalg.norm(steps, axis=0)
+    top = int(np.nanargmax(rises))
     # Local damage shows first in the high modes, which then vouch for a faint rise. Low modes that differ plainly,
     # and yet make no plain rise, show instead that the two days differ by more than either's scatter.
     is_vouched_for = changed and _low_mode_sigmas(healthy, present, known) < _CHANGED_SIGMAS
-    if not rises[top] > max((_AHEAD_SIGMAS if is_vouched_for else _CHANGED_SIGMAS) * errors[top], _LEAST_RISE):
+    if not rises[top] > max(
+        (_AHEAD_SIGMAS if is_vouched_for else _CHANGED_SIGMAS) * errors[top], _LEAST_RISE
+    ):
         return Location(rises, errors, changed)
     span = spans[top] if spans else None
-    rivals = [n for n in np.flatnonzero(known.any(axis=0)).tolist() if spans and span and spans[n] != span]
-    if any(rises[top] - rises[n] < _AHEAD_SIGMAS * np.linalg.norm(steps[:, top] - steps[:, n]) for n in rivals):
+    rivals = [
+        n for n in np.flatnonzero(known.any(axis=0)).tolist() if spans and span and spans[n] != span
+    ]
+    if any(
+        rises[top] - rises[n] < _AHEAD_SIGMAS * np.linalg.norm(steps[:, top] - steps[:, n])
+        for n in rivals
+    ):
         return Location(rises, errors, changed=True)
     return Location(rises, errors, True, top, span, positions_m[top] if positions_m else None)
 
 
-def _has_changed(healthy: ModalState, present: ModalState, known: Mask, shift: float, damping: Floats | float) -> bool:
+def _has_changed(
+    healthy: ModalState, present: ModalState, known: Mask, shift: float, damping: Floats | float
+) -> bool:
     """Judge each frequency alone, then all frequencies and shapes together. High modes show what flexibility hides."""
     changes = np.abs(np.log(present.frequencies_hz / healthy.frequencies_hz / shift))
     sigmas = changes / (np.hypot(healthy.frequency_scatter, present.frequency_scatter) + 1e-12)
@@ -114,7 +123,10 @@ def _shape_squares(healthy: ModalState, present: ModalState, known: Mask) -> Flo
     """Measure each shape's difference: its mean square over the sensors, in standard errors."""
     before, after = (np.sqrt(_shares(state, known)) for state in (healthy, present))
     errors = np.hypot(before * healthy.amplitude_scatter, after * present.amplitude_scatter)
-    return np.asarray(np.nansum(((after - before) / (errors + 1e-12)) ** 2, axis=1) / np.maximum(known.sum(axis=1), 1))
+    return np.asarray(
+        np.nansum(((after - before) / (errors + 1e-12)) ** 2, axis=1)
+        / np.maximum(known.sum(axis=1), 1)
+    )
 
 
 def _low_mode_sigmas(healthy: ModalState, present: ModalState, known: Mask) -> float:

@@ -6,7 +6,8 @@ import numpy as np
 
 from spanwatch_shared.arrays import Complexes, Floats
 
-_REACH, _REACH_BY_SHAPE = 0.04, 0.2
+_REACH = 0.04
+_REACH_BY_SHAPE = 0.2
 """How far a mode may move against the others and keep its identity: little, unless its shape vouches for it."""
 _LEAST_MAC = 0.7
 _SHAPED_CHANNELS = 3
@@ -45,24 +46,37 @@ def match_modes(
     if known_shapes is not None and found_shapes is not None and gaps.size:
         unlike = (1 - mac(known_shapes, found_shapes)) / (1 - _LEAST_MAC)
         reach = _REACH_BY_SHAPE if known_shapes.shape[1] >= _SHAPED_CHANNELS else reach
-    best_fit, best = 0.0, dict[int, int]()
+    best_fit = 0.0
+    best = dict[int, int]()
     for shift in [0.0, *gaps[(np.abs(gaps) < most_shift) & (unlike < 1)].tolist()]:
         costs = np.hypot((gaps - shift) / reach, unlike)
         pairs = _cheapest_pairs(costs)
-        fit = sum(1 - costs[pair] for pair in pairs.items()) - (shift and _SHIFT_COST * abs(shift) / most_shift)
+        fit = sum(1 - costs[pair] for pair in pairs.items()) - (
+            shift and _SHIFT_COST * abs(shift) / most_shift
+        )
         if fit > best_fit:
-            best_fit, best = fit, pairs
+            best_fit = fit
+            best = pairs
     return [best.get(known) for known in range(len(gaps))]
 
 
-def match_surely(known_hz: Floats, found_hz: Floats, known_shapes: Floats, found_shapes: Floats) -> dict[int, int]:
+def match_surely(
+    known_hz: Floats, found_hz: Floats, known_shapes: Floats, found_shapes: Floats
+) -> dict[int, int]:
     """Pair the modes that the same sensors heard at two times, and leave out each pair that is in doubt.
 
     Modes may have moved far, together or alone. Returns the place of each found mode, by that of its known one.
     """
     pairs: dict[int, int] = {}
     for most_shift in (_FURTHEST_SHIFT, _MOST_SHIFT):
-        matches = match_modes(known_hz, found_hz, known_shapes, found_shapes, most_shift=most_shift, reach=_REACH_ALONE)
+        matches = match_modes(
+            known_hz,
+            found_hz,
+            known_shapes,
+            found_shapes,
+            most_shift=most_shift,
+            reach=_REACH_ALONE,
+        )
         pairs = {known: found for known, found in enumerate(matches) if found is not None}
         if len(pairs) >= _PATTERN_MODES:
             break
@@ -71,7 +85,11 @@ def match_surely(known_hz: Floats, found_hz: Floats, known_shapes: Floats, found
     gaps = np.log(found_hz / known_hz[:, None])
     moves = np.abs(gaps - np.median([gaps[pair] for pair in pairs.items()]))
     unlike = 1 - mac(known_shapes, found_shapes)
-    return {known: found for known, found in pairs.items() if not _has_rival(known, found, moves, unlike)}
+    return {
+        known: found
+        for known, found in pairs.items()
+        if not _has_rival(known, found, moves, unlike)
+    }
 
 
 def _has_rival(known: int, found: int, moves: Floats, unlike: Floats) -> bool:
@@ -91,7 +109,9 @@ def mac(first: Complexes | Floats, second: Complexes | Floats) -> Floats:
 
 def _cheapest_pairs(costs: Floats) -> dict[int, int]:
     pairs: dict[int, int] = {}
-    for known, found in sorted(np.argwhere(costs < 1).tolist(), key=lambda pair: costs[pair[0], pair[1]]):
+    for known, found in sorted(
+        np.argwhere(costs < 1).tolist(), key=lambda pair: costs[pair[0], pair[1]]
+    ):
         if known not in pairs and found not in pairs.values():
             pairs[known] = found
     return pairs

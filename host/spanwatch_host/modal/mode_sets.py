@@ -12,7 +12,8 @@ from spanwatch_host.modal.scatter import ModeScatter, find_scatter
 from spanwatch_host.recordings import Recording
 from spanwatch_shared.arrays import Floats
 
-_DAY_S, _LEAST_DAY_S = 86400, 1800
+_DAY_S = 86400
+_LEAST_DAY_S = 1800
 
 
 @dataclass(frozen=True)
@@ -46,4 +47,6 @@ def find_mode_set(recordings: Sequence[Recording]) -> ModeSet:
     days = len({round((start - starts[0]) / _DAY_S) for start in starts})
     days = days or min(len(recordings), round(sum(runs_s) / _LEAST_DAY_S))
     days = max(1, days, round(sum(runs_s) / _DAY_S))
-    return ModeSet(spectra, identification, find_scatter(spectra, identification), sum(runs_s), days)
+    return ModeSet(
+        spectra, identification, find_scatter(spectra, identification), sum(runs_s), days
+    )

@@ -65,17 +65,26 @@ class Octave:
 
     @property
     def orders(self) -> range:
-        return range(ORDERS.start * self.model_scale, ORDERS.stop * self.model_scale, ORDERS.step * self.model_scale)
+        return range(
+            ORDERS.start * self.model_scale,
+            ORDERS.stop * self.model_scale,
+            ORDERS.step * self.model_scale,
+        )
 
 
 def octaves(spectra: CrossSpectra) -> list[Octave]:
     """List the octaves that the spectra cover, highest first."""
     top_hz = HIGHEST_SHARE * spectra.rate_hz
-    tops_hz = (top_hz / 2**number for number in range(math.ceil(math.log2(top_hz / (1.2 * LOWEST_HZ)))))
+    tops_hz = (
+        top_hz / 2**number for number in range(math.ceil(math.log2(top_hz / (1.2 * LOWEST_HZ))))
+    )
     return [
         Octave(
             high_hz,
-            1 + prev_fast_len(int(min(spectra.rate_hz / 2, _HEADROOM * high_hz) * PADDED_S), real=True),
+            1
+            + prev_fast_len(
+                int(min(spectra.rate_hz / 2, _HEADROOM * high_hz) * PADDED_S), real=True
+            ),
             spectra.longest_s,
         )
         for high_hz in tops_hz
@@ -89,7 +98,9 @@ def find_summits(spectra: CrossSpectra, octave: Octave) -> Floats:
     power = smoothed(power, sigma_bins)
     places = 1 + np.flatnonzero((power[1:-1] > power[:-2]) & (power[1:-1] >= power[2:]))
     low_hz, high_hz = octave.band_hz
-    places = places[(places > low_hz / _BESIDE * PADDED_S) & (places < high_hz * _BESIDE * PADDED_S)]
+    places = places[
+        (places > low_hz / _BESIDE * PADDED_S) & (places < high_hz * _BESIDE * PADDED_S)
+    ]
     return np.array([place / PADDED_S for place in places.tolist() if _is_summit(power, place)])
 
 

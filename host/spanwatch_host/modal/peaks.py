@@ -39,7 +39,10 @@ class Peak:
         """Of the signal in this shape, from 0 Hz to twice the frequency, smoothed."""
         weights = self.shape / self.spectra.scales
         cross = self.spectra.cross[: next_fast_len(2 * self._bin, real=True)]
-        power = cross.reshape(len(cross), -1) @ np.outer(weights, weights[self.spectra.references]).ravel()
+        power = (
+            cross.reshape(len(cross), -1)
+            @ np.outer(weights, weights[self.spectra.references]).ravel()
+        )
         return smoothed(power.real, self._pole_bins / 2)[: 2 * self._bin]
 
     @cached_property
@@ -69,13 +72,16 @@ class Peak:
         reach = round(12 * self._pole_bins)
         bins = np.arange(max(self._bin - reach, 1), min(self._bin + reach, len(self.spectrum)))
         for low_hz, high_hz in self.loads_hz:
-            bins = bins[(bins < low_hz * PADDED_S) | (bins > high_hz * PADDED_S) | (bins == self._bin)]
+            bins = bins[
+                (bins < low_hz * PADDED_S) | (bins > high_hz * PADDED_S) | (bins == self._bin)
+            ]
         return float(self.spectrum[self._top] / max(np.median(self.spectrum[bins]), 1e-300))
 
     @property
     def response(self) -> float:
         """Its share of the whole signal's variance, on the channel where that is largest."""
-        power, reach = self.spectra.power, round(2 * self._pole_bins)
+        power = self.spectra.power
+        reach = round(2 * self._pole_bins)
         near = power[:, max(self._bin - reach, 0) : self._bin + reach + 1].sum(axis=1)
         return float(np.max(near / (power[:, round(LOWEST_HZ * PADDED_S) :].sum(axis=1) + 1e-300)))
 
@@ -88,7 +94,11 @@ class Peak:
         # Far enough under a pure tone, the taper's own side lobes ripple.
         logs = np.log(np.maximum(self.spectrum[self._bin // 2 :], 1e-7 * self.spectrum[self._top]))
         seconds = np.fft.rfftfreq(4 * len(logs), 1 / PADDED_S)
-        ripples = np.abs(np.fft.rfft((logs - logs.mean()) * np.hanning(len(logs)), 4 * len(logs))) * 4 / len(logs)
+        ripples = (
+            np.abs(np.fft.rfft((logs - logs.mean()) * np.hanning(len(logs)), 4 * len(logs)))
+            * 4
+            / len(logs)
+        )
         # A slower ripple than eight to the band is the outline of the peaks themselves.
         ripples[(seconds <= max(1.5, 8 * PADDED_S / len(logs))) | (seconds >= 30)] = 0
         return float(ripples.max()) if seconds[ripples.argmax()] > self.lags_s else 0.0
@@ -114,7 +124,9 @@ class Peak:
     def skirt(self, half_width_hz: float) -> float:
         """The power at three half-widths from the top, over that at the top: the geometric mean of the two sides."""
         places = self._top + np.array([-3, 0, 3]) * max(half_width_hz * PADDED_S, 1)
-        below, top, above = np.maximum(np.interp(places, np.arange(len(self.spectrum)), self.spectrum), 1e-300)
+        below, top, above = np.maximum(
+            np.interp(places, np.arange(len(self.spectrum)), self.spectrum), 1e-300
+        )
         return float(np.sqrt(below / top * above / top))
 
     def envelopes(self, reach_hz: float) -> tuple[Complexes, float]:
@@ -126,11 +138,14 @@ class Peak:
         step_s = PADDED_S / (4 * reach)
         seconds = self.spectra.longest_s
         margin_s = min(TAPER_S, seconds / 10)
-        return envelopes[:, int(margin_s / step_s) : max(int((seconds - margin_s) / step_s), 3)], step_s
+        return envelopes[
+            :, int(margin_s / step_s) : max(int((seconds - margin_s) / step_s), 3)
+        ], step_s
 
     def transforms(self, reach: int) -> Complexes:
         """Each kept minute's Fourier transform in this shape, for so many bins on each side."""
-        weights, band = self.shape / self.spectra.scales, slice(self._bin - reach, self._bin + reach + 1)
+        weights = self.shape / self.spectra.scales
+        band = slice(self._bin - reach, self._bin + reach + 1)
         return np.array([weights @ minute[:, band] for minute in self.spectra.kept])
 
     @property
@@ -150,7 +165,9 @@ class Peak:
 def _coherence(envelopes: Complexes, lag: int) -> float:
     later = envelopes[:, lag:].astype(complex)
     earlier = envelopes[:, :-lag].astype(complex)
-    return float(abs(np.vdot(earlier, later)) / (np.linalg.norm(earlier) * np.linalg.norm(later) + 1e-300))
+    return float(
+        abs(np.vdot(earlier, later)) / (np.linalg.norm(earlier) * np.linalg.norm(later) + 1e-300)
+    )
 
 
 def smoothed(power: Floats, sigma_bins: float) -> Floats:

@@ -8,7 +8,7 @@ from spanwatch_host.modal.covariances import CrossSpectra
 from spanwatch_host.modal.identification import Identification, identify
 from spanwatch_host.recordings import Recording
 from spanwatch_host.recordings.streams import raw_minutes
-from spanwatch_host.threads import read_ahead
+from spanwatch_host.running.threads import read_ahead
 from spanwatch_shared.arrays import Ints
 from spanwatch_shared.detector.explanation import explain_faults
 from spanwatch_shared.errors import InputError
@@ -18,7 +18,9 @@ from spanwatch_shared.signal.quality import ABSURD, Fault
 def pool(recordings: Sequence[Recording]) -> tuple[CrossSpectra, list[float]]:
     """The spectra of recordings with the same channels, and the seconds in each unbroken run of signal."""
     rate_hz = min(recording.rate_hz for recording in recordings)
-    spectra, runs_s, faults = CrossSpectra(len(recordings[0].channels), rate_hz), [], None
+    spectra = CrossSpectra(len(recordings[0].channels), rate_hz)
+    runs_s = []
+    faults = None
     for _, minute in read_ahead(raw_minutes(recordings)):
         runs_s += [0.0] * minute.first
         runs_s[-1] += minute.samples.shape[1] / minute.rate_hz
@@ -37,7 +39,9 @@ def require_modes(spectra: CrossSpectra) -> Identification:
     identification = identify(spectra)
     if identification.modes:
         return identification
-    heard = " and ".join(f"{load.kind} at {load.frequency_hz:.3g} Hz" for load in identification.loads[:3])
+    heard = " and ".join(
+        f"{load.kind} at {load.frequency_hz:.3g} Hz" for load in identification.loads[:3]
+    )
     raise InputError(
         f"No mode of the structure was found: these recordings hold only sensor noise{f', and {heard}' * bool(heard)}. "
         + "Half a minute of signal is seldom enough. " * (spectra.seconds < 30)
@@ -47,4 +51,6 @@ def require_modes(spectra: CrossSpectra) -> Identification:
 
 def unusable(faults: Ints, channels: Sequence[str]) -> InputError:
     cause = explain_faults(faults, channels)
-    return InputError(f"Most of the recordings cannot be used. {cause} Leave a faulty channel out with `channels`.")
+    return InputError(
+        f"Most of the recordings cannot be used. {cause} Leave a faulty channel out with `channels`."
+    )

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
-from spanwatch_host.tables import Row, decimal_mark, read_layout, to_number
+from spanwatch_host.reading.delimited_layout import Row, decimal_mark, read_layout, to_number
 from spanwatch_shared.errors import InputError
 
 Positions: TypeAlias = Sequence[float] | Mapping[str, float] | str | os.PathLike[str]
@@ -32,7 +32,8 @@ class SensorPosition:
 def sensors_at(positions: Positions, channels: Sequence[str]) -> list[SensorPosition]:
     """One for each channel."""
     if isinstance(positions, str | os.PathLike):
-        source, named = str(positions), _read_table(Path(positions))
+        source = str(positions)
+        named = _read_table(Path(positions))
     else:
         if not isinstance(positions, Mapping):
             if len(positions) != len(channels):
@@ -42,7 +43,8 @@ def sensors_at(positions: Positions, channels: Sequence[str]) -> list[SensorPosi
             positions = dict(zip(channels, positions, strict=True))
         if not all(math.isfinite(x_m) for x_m in positions.values()):
             raise InputError("`positions` must be finite numbers of metres.")
-        source, named = "`positions`", {name: SensorPosition(float(x_m)) for name, x_m in positions.items()}
+        source = "`positions`"
+        named = {name: SensorPosition(float(x_m)) for name, x_m in positions.items()}
     named = {name.casefold(): sensor for name, sensor in named.items()} | named
     if missing := [name for name in channels if name not in named and name.casefold() not in named]:
         raise InputError(
@@ -53,7 +55,9 @@ def sensors_at(positions: Positions, channels: Sequence[str]) -> list[SensorPosi
 
 def _read_table(path: Path) -> dict[str, SensorPosition]:
     if not path.is_file():
-        raise InputError(f"{path} is no file. Give `positions` as metres for each channel, or as a table.")
+        raise InputError(
+            f"{path} is no file. Give `positions` as metres for each channel, or as a table."
+        )
     layout = read_layout(path)
     head, *rows = layout.rows
     headings = [_HEADINGS.get(name := _METRES.sub("", cell.lower()), name) for cell in head.cells]
@@ -62,9 +66,14 @@ def _read_table(path: Path) -> dict[str, SensorPosition]:
             f"{path} has columns {', '.join(head.cells)[:200]}. It needs channel and x, in metres, "
             "and may have y, z, span and direction."
         )
-    if stray := [cell for cell, name in zip(head.cells, headings, strict=True) if re.match(r"[yz][ _(\[]", name)]:
+    if stray := [
+        cell
+        for cell, name in zip(head.cells, headings, strict=True)
+        if re.match(r"[yz][ _(\[]", name)
+    ]:
         raise InputError(f"{path} has a column {stray[0]}. Give positions in metres.")
-    sensors, decimal = {}, decimal_mark(rows, layout.separator)
+    sensors = {}
+    decimal = decimal_mark(rows, layout.separator)
     for row in rows:
         cells = dict(zip(headings, row.cells, strict=False))
         if (name := cells.get("channel", "")) in sensors:
@@ -78,9 +87,13 @@ def _sensor(cells: Mapping[str, str], decimal: str, row: Row, path: Path) -> Sen
     for axis in AXES:
         value = to_number(cell := cells.get(axis, "") or "0" * (axis != "x"), decimal)
         if value is None or not math.isfinite(value):
-            raise InputError(f"{path}, line {row.line}: {axis} is {cell!r}. Give a number of metres.")
+            raise InputError(
+                f"{path}, line {row.line}: {axis} is {cell!r}. Give a number of metres."
+            )
         metres.append(value)
     direction = cells.get("direction", "").lower().removeprefix("+") or "z"
     if direction.removeprefix("-") not in set(AXES):
-        raise InputError(f"{path}, line {row.line}: the direction is {direction!r}. Give x, y, z, -x, -y or -z.")
+        raise InputError(
+            f"{path}, line {row.line}: the direction is {direction!r}. Give x, y, z, -x, -y or -z."
+        )
     return SensorPosition(metres[0], metres[1], metres[2], cells.get("span") or None, direction)

@@ -38,7 +38,8 @@ def find_scatter(spectra: CrossSpectra, found: Identification) -> ModeScatter:
         )
         for mode in found.modes
     ]
-    bands_hz, used = [load.band_hz for load in found.loads], list(dict.fromkeys(homes))
+    bands_hz = [load.band_hz for load in found.loads]
+    used = list(dict.fromkeys(homes))
     by_part = [
         [spectra.covariances(octave.weights, octave.lag_count, bands_hz, cross) for octave in used]
         for cross in spectra.parts(PARTS)
@@ -50,7 +51,10 @@ def find_scatter(spectra: CrossSpectra, found: Identification) -> ModeScatter:
             whole, [whole - part for part in parts], octave.rate_hz, _orders(octave), FIRST_LAG
         )
     estimates = np.array(
-        [_estimates(mode, poles[home], _orders(home), spectra) for mode, home in zip(found.modes, homes, strict=True)]
+        [
+            _estimates(mode, poles[home], _orders(home), spectra)
+            for mode, home in zip(found.modes, homes, strict=True)
+        ]
     )
     errors = math.sqrt(PARTS - 1) * estimates.std(axis=1)
     changes = np.log(estimates[..., 0] / estimates[..., 0].mean(axis=1, keepdims=True))
@@ -62,15 +66,22 @@ def _orders(octave: Octave) -> list[int]:
     return [order * octave.model_scale for order in _ORDERS]
 
 
-def _estimates(mode: IdentifiedMode, without_parts: list[Poles], orders: list[int], spectra: CrossSpectra) -> Floats:
+def _estimates(
+    mode: IdentifiedMode, without_parts: list[Poles], orders: list[int], spectra: CrossSpectra
+) -> Floats:
     """Shape (parts, 2 + channels): frequency, damping and shape, at the two orders where they are steadiest."""
     values = np.full((len(without_parts), len(orders), 2 + len(mode.shape)), np.nan)
     for part, poles in enumerate(without_parts):
         apart = distances(
-            np.array([mode.frequency_hz]), np.array([mode.damping]), (mode.shape / spectra.scales)[None], poles
+            np.array([mode.frequency_hz]),
+            np.array([mode.damping]),
+            (mode.shape / spectra.scales)[None],
+            poles,
         )[0]
         # Of a strong pole and its faint twin, the strong one is the mode.
-        fits = np.where(apart < _FURTHEST, np.linalg.norm(poles.residues, axis=1) / (1 + apart**2), 0)
+        fits = np.where(
+            apart < _FURTHEST, np.linalg.norm(poles.residues, axis=1) / (1 + apart**2), 0
+        )
         for place, order in enumerate(orders):
             if (of_order := fits * (poles.orders == order)).any():
                 shape = poles.shapes[best := of_order.argmax()] * spectra.scales
@@ -82,7 +93,11 @@ def _estimates(mode: IdentifiedMode, without_parts: list[Poles], orders: list[in
     # The estimate itself is a median over orders, so an order at which the pole jumps about must not decide.
     values = values[:, steady]
     jitter = np.log(values.std(axis=0) + 1e-30)
-    return np.asarray(values[:, np.argsort(jitter[:, :2].sum(axis=1) + jitter[:, 2:].mean(axis=1))[:2]].mean(axis=1))
+    return np.asarray(
+        values[:, np.argsort(jitter[:, :2].sum(axis=1) + jitter[:, 2:].mean(axis=1))[:2]].mean(
+            axis=1
+        )
+    )
 
 
 def _common(changes: Floats) -> Floats:

@@ -22,7 +22,13 @@ MAX_FILE_BYTES = 1_000_000_000
 _MODELS = ("Sequential", "Functional", "Model")
 _RUN_CODE = ("Lambda", "TFSMLayer", "TorchModuleWrapper", "JaxLayer", "FlaxLayer")
 _TRAINING_SETTINGS = ("_initializer", "_regularizer", "_constraint")
-_GONE_FROM_KERAS = {"time_major": False, "ragged": False, "groups": 1, "renorm": False, "synchronized": False}
+_GONE_FROM_KERAS = {
+    "time_major": False,
+    "ragged": False,
+    "groups": 1,
+    "renorm": False,
+    "synchronized": False,
+}
 """Settings of Keras 2 that some of Keras 3's layers reject, and the values at which they do nothing."""
 _KERAS_2_OPERATORS = {"__operators__.add": "Add", "math.add": "Add", "math.subtract": "Subtract"}
 _KERAS_2_OPERATORS |= {"math.multiply": "Multiply"}
@@ -33,11 +39,15 @@ _HARD_SIGMOID_STEEPER = 1.2
 def load_keras(path: Path) -> Any:
     """The model in a file. Its format is taken from its content: TensorFlow 2.10 wrote HDF5 under any suffix."""
     if path.is_dir():
-        raise InputError(f"{path} is a folder. Load it where it was made, and use model.save('NAME.keras').")
+        raise InputError(
+            f"{path} is a folder. Load it where it was made, and use model.save('NAME.keras')."
+        )
     with path.open("rb") as file:
         is_zip = zipfile.is_zipfile(file) and not h5py.is_hdf5(path)
     if not (is_zip or h5py.is_hdf5(path)):
-        raise InputError(f"{path} is not a Keras model, or is cut short. Save it with model.save('NAME.keras').")
+        raise InputError(
+            f"{path} is not a Keras model, or is cut short. Save it with model.save('NAME.keras')."
+        )
     from spanwatch_host.networks.training.backend import apply_statistics, keras
 
     with _loading(path), TemporaryDirectory() as folder:
@@ -55,7 +65,9 @@ def from_description(description: bytes, weights: Floats) -> Any:
     from spanwatch_host.networks.training.backend import apply_statistics, keras
 
     with _loading(name := "the bundle's network"):
-        model = keras.saving.deserialize_keras_object(json.loads(_updated(description, name, False)), safe_mode=True)
+        model = keras.saving.deserialize_keras_object(
+            json.loads(_updated(description, name, False)), safe_mode=True
+        )
         shapes = [variable.shape for variable in model.weights]
         parts = np.split(weights, np.cumsum([math.prod(shape) for shape in shapes])[:-1])
         model.set_weights([part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)])
@@ -73,8 +85,12 @@ def _loading(source: Path | str) -> Iterator[None]:
             yield
     except InputError:
         raise
-    except Exception as error:  # A damaged file raises almost any kind, from Keras, h5py or zipfile.
-        reason = [line for line in str(error).splitlines() if line.strip()] or [type(error).__name__]
+    except (
+        Exception
+    ) as error:  # A damaged file raises almost any kind, from Keras, h5py or zipfile.
+        reason = [line for line in str(error).splitlines() if line.strip()] or [
+            type(error).__name__
+        ]
         raise InputError(f"Keras cannot load {source}: {reason[-1].strip()[:300]}") from error
 
 
@@ -111,15 +127,21 @@ def _rename_weights(path: Path) -> None:
     """Keras 2.13 had another name for a model's layers, and on Windows Keras 2 wrote paths with backslashes."""
     with h5py.File(path, "r+") as file:
         names: list[str] = []
-        file.visititems(lambda name, item: names.append(name) if isinstance(item, h5py.Dataset) else None)
+        file.visititems(
+            lambda name, item: names.append(name) if isinstance(item, h5py.Dataset) else None
+        )
         for name in names:
-            if (new := name.replace("\\", "/").replace("_layer_checkpoint_dependencies", "layers")) != name:
+            if (
+                new := name.replace("\\", "/").replace("_layer_checkpoint_dependencies", "layers")
+            ) != name:
                 file.move(name, new)
 
 
 def _require_size(path: Path, size: int) -> None:
     if size > MAX_FILE_BYTES:
-        raise InputError(f"{path} holds {size:,} bytes; the limit for a Keras model is {MAX_FILE_BYTES:,}.")
+        raise InputError(
+            f"{path} holds {size:,} bytes; the limit for a Keras model is {MAX_FILE_BYTES:,}."
+        )
 
 
 def _updated(text: str | bytes, path: Path | str, is_keras_2: bool) -> str:
@@ -148,13 +170,17 @@ def _layers(layer: dict[str, Any]) -> Iterator[dict[str, Any]]:
         layer["config"] = {"layers": layer["config"]}
     yield layer
     config = layer["config"]
-    for inner in [*config.get("layers", ()), *(config.get(name) for name in ("layer", "backward_layer", "cell"))]:
+    for inner in [
+        *config.get("layers", ()),
+        *(config.get(name) for name in ("layer", "backward_layer", "cell")),
+    ]:
         if isinstance(inner, dict) and "class_name" in inner:
             yield from _layers(inner)
 
 
 def _update_layer(layer: dict[str, Any]) -> None:
-    config, kind = layer["config"], layer["class_name"]
+    config = layer["config"]
+    kind = layer["class_name"]
     for name, idle in _GONE_FROM_KERAS.items():
         if config.get(name) == idle:
             del config[name]
@@ -169,7 +195,9 @@ def _update_layer(layer: dict[str, Any]) -> None:
     if kind == "TFOpLambda" and config["function"] in _KERAS_2_OPERATORS:
         calls = [call if isinstance(call[0], str) else call[0] for call in layer["inbound_nodes"]]
         if all(isinstance(call[3].get("y"), list) and len(call[3]["y"]) == 3 for call in calls):
-            layer.update(class_name=_KERAS_2_OPERATORS[config["function"]], config={"name": config["name"]})
+            layer.update(
+                class_name=_KERAS_2_OPERATORS[config["function"]], config={"name": config["name"]}
+            )
             layer["inbound_nodes"] = [[[*call[:3], {}], [*call[3]["y"], {}]] for call in calls]
             layer.pop("module", None)
     if kind in _MODELS:
@@ -178,8 +206,17 @@ def _update_layer(layer: dict[str, Any]) -> None:
 
 def _count_calls_from_zero(config: dict[str, Any]) -> None:
     """Keras 2 counted a nested model's own making as its first call. Keras 3 does so only among the outputs."""
-    nested = {each.get("name"): each["class_name"] for each in config["layers"] if each["class_name"] in _MODELS}
-    read = [tensor for each in config["layers"] for call in each.get("inbound_nodes", ()) for tensor in call]
+    nested = {
+        each.get("name"): each["class_name"]
+        for each in config["layers"]
+        if each["class_name"] in _MODELS
+    }
+    read = [
+        tensor
+        for each in config["layers"]
+        for call in each.get("inbound_nodes", ())
+        for tensor in call
+    ]
     outputs = config.get("output_layers", [])
     outputs = list(outputs.values()) if isinstance(outputs, dict) else outputs
     for name, kind in nested.items():
@@ -195,9 +232,12 @@ def _count_calls_from_zero(config: dict[str, Any]) -> None:
 def _require_no_code(layer: dict[str, Any], path: Path | str, is_model: bool) -> None:
     from spanwatch_host.networks.training.backend import keras
 
-    kind, module = layer["class_name"], layer.get("module", "keras") or ""
+    kind = layer["class_name"]
+    module = layer.get("module", "keras") or ""
     is_own = module.partition(".")[0] == "keras" and kind not in _RUN_CODE
-    if is_own and (kind in _MODELS or hasattr(keras.layers, kind) or module.startswith("keras.src.ops.")):
+    if is_own and (
+        kind in _MODELS or hasattr(keras.layers, kind) or module.startswith("keras.src.ops.")
+    ):
         return
     if is_model:
         raise InputError(
@@ -220,7 +260,9 @@ def _keep_hard_sigmoids(model: Any, path: Path) -> None:
     for layer in model._flatten_layers():
         if isinstance(layer, keras.layers.RNN):
             continue
-        in_gates, in_output = (getattr(layer, name, None) is hard for name in ("recurrent_activation", "activation"))
+        in_gates, in_output = (
+            getattr(layer, name, None) is hard for name in ("recurrent_activation", "activation")
+        )
         if in_gates and not in_output and type(layer) in gates:
             scale = _HARD_SIGMOID_STEEPER ** keras.ops.repeat(
                 keras.ops.array(gates[type(layer)], "float32"), layer.units

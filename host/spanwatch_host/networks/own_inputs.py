@@ -10,9 +10,9 @@ import numpy as np
 from spanwatch_host.networks.graph import Graph
 from spanwatch_host.networks.keras_files import load_keras
 from spanwatch_host.networks.training.fit import Rows, require_parameters
-from spanwatch_host.progress import Progress
 from spanwatch_host.recordings.formats.npy import open_npy
-from spanwatch_host.threads import in_parallel, one_thread
+from spanwatch_host.running.progress import Progress
+from spanwatch_host.running.threads import in_parallel, one_thread
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.errors import InputError
 
@@ -42,9 +42,13 @@ def open_own_model(model: Any, inputs: Any, progress: Progress) -> OwnModel:
     rows = Rows(*np.split(table, [round(len(table) * (1 - _HELD_OUT_SHARE))]))
     graph = _with_target(graph, rows.validation[:256])
     if not np.isfinite(loss := held_out_loss(graph, rows)):
-        raise InputError(f"The model's output overflows on {source}. Scale the inputs as they were for its training.")
+        raise InputError(
+            f"The model's output overflows on {source}. Scale the inputs as they were for its training."
+        )
     if loss > graph.targets(rows.validation).var():
-        progress(f"The model reconstructs {source} no better than a constant would. Are they scaled as it expects?")
+        progress(
+            f"The model reconstructs {source} no better than a constant would. Are they scaled as it expects?"
+        )
     return OwnModel(graph, rows, total, loss)
 
 
@@ -59,8 +63,15 @@ def _read_inputs(inputs: Any) -> tuple[Floats, str]:
     try:
         table = open_npy(Path(inputs)) if is_file else np.asarray(inputs)
     except ValueError as error:
-        raise InputError(f"{source} is not an array: its inputs must all have one shape.") from error
-    if table.ndim < 2 or table.dtype.kind not in "fiub" or len(table) < _LEAST_ROWS or not table.size:
+        raise InputError(
+            f"{source} is not an array: its inputs must all have one shape."
+        ) from error
+    if (
+        table.ndim < 2
+        or table.dtype.kind not in "fiub"
+        or len(table) < _LEAST_ROWS
+        or not table.size
+    ):
         raise InputError(
             f"{source} has shape {table.shape} and type {table.dtype}; "
             f"it must hold {_LEAST_ROWS} or more inputs of numbers, one along its first axis."
@@ -68,20 +79,27 @@ def _read_inputs(inputs: Any) -> tuple[Floats, str]:
     with np.errstate(over="ignore"):
         table = np.array(table, dtype=np.float32, order="C")
     if not (is_finite := np.isfinite(table).reshape(len(table), -1).all(axis=1)).all():
-        raise InputError(f"Input {is_finite.argmin()} of {source} holds a value that is not a finite number.")
+        raise InputError(
+            f"Input {is_finite.argmin()} of {source} holds a value that is not a finite number."
+        )
     return table, source
 
 
 def _shaped_for(graph: Graph, table: Floats, source: str) -> Floats:
     """Axes of length 1 may be missing or spare. Any other reshaping would be a guess at the order of the values."""
-    wanted, given = graph.input_shape, table.shape[1:]
+    wanted = graph.input_shape
+    given = table.shape[1:]
     long = [size for size in given if size != 1]
     if len(long) == sum(size != 1 for size in wanted) and len(given) != len(wanted):
         given = tuple(1 if size == 1 else long.pop(0) for size in wanted)
     elif len(given) + 1 == len(wanted) and wanted[0] is None:
         given = (1, *given)
-    if len(given) != len(wanted) or any(size not in (None, each) for size, each in zip(wanted, given, strict=True)):
-        raise InputError(f"{source} holds inputs of shape {table.shape[1:]}; the model takes {wanted}.")
+    if len(given) != len(wanted) or any(
+        size not in (None, each) for size, each in zip(wanted, given, strict=True)
+    ):
+        raise InputError(
+            f"{source} holds inputs of shape {table.shape[1:]}; the model takes {wanted}."
+        )
     return table.reshape(len(table), *given)
 
 

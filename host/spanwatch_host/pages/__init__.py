@@ -29,9 +29,15 @@ class Section:
 def render_page(title: str, sections: Sequence[Section]) -> str:
     environment = Environment(loader=PackageLoader(__name__), autoescape=True)
     environment.filters["plot"] = _plot
-    return environment.get_template("page.html").render(title=title, sections=sections, plotly=Markup(get_plotlyjs()))
+    return environment.get_template("page.html").render(
+        title=title, sections=sections, plotly=Markup(get_plotlyjs())
+    )
 
 
 def _plot(figure: Figure) -> Markup:
-    figure.update_layout(template="simple_white", colorway=COLOURS, margin={"l": 60, "r": 20, "t": 40, "b": 50})
-    return Markup(figure.to_html(full_html=False, include_plotlyjs=False, config={"displaylogo": False}))
+    figure.update_layout(
+        template="simple_white", colorway=COLOURS, margin={"l": 60, "r": 20, "t": 40, "b": 50}
+    )
+    return Markup(
+        figure.to_html(full_html=False, include_plotlyjs=False, config={"displaylogo": False})
+    )

@@ -10,10 +10,32 @@ import numpy as np
 
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.errors import InputError
-from spanwatch_shared.signal.units import COLDEST_C, HOTTEST_C, OTHER_UNIT, is_other_measurement, known_unit
+from spanwatch_shared.signal.units import (
+    COLDEST_C,
+    HOTTEST_C,
+    OTHER_UNIT,
+    is_other_measurement,
+    known_unit,
+)
 
-SECONDS = {"s": 1.0, "sec": 1.0, "secs": 1.0, "seconds": 1.0, "ms": 1e-3, "msec": 1e-3, "millis": 1e-3}
-SECONDS |= {"milliseconds": 1e-3, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "micros": 1e-6, "ns": 1e-9, "min": 60.0}
+SECONDS = {
+    "s": 1.0,
+    "sec": 1.0,
+    "secs": 1.0,
+    "seconds": 1.0,
+    "ms": 1e-3,
+    "msec": 1e-3,
+    "millis": 1e-3,
+}
+SECONDS |= {
+    "milliseconds": 1e-3,
+    "us": 1e-6,
+    "µs": 1e-6,
+    "μs": 1e-6,
+    "micros": 1e-6,
+    "ns": 1e-9,
+    "min": 60.0,
+}
 
 _WIDE_BRACKETS = str.maketrans("\uff08\uff09\uff3b\uff3d\u3010\u3011", "()[][]")
 _BRACKETS = re.compile(r"(.*?)\s*[(\[{]([^()\[\]{}]*)[)\]}]")
@@ -27,9 +49,15 @@ _COUNTER = re.compile(
     re.IGNORECASE,
 )
 _TEMPERATURE = re.compile(r"temp(?!s)|^tmp$", re.IGNORECASE)
-_TEMPERATURE_UNIT = re.compile(r"(°|º|deg\.? ?)[cf]|[cfk]|celsius|fahrenheit|kelvin|℃", re.IGNORECASE)
-_ACCELERATION = re.compile(r"acc(?![uo]|ess)|beschl|acelera|g[-_ ]?force|^gf[_ ]?[xyz]$|^ac[_ ]?[xyz]", re.IGNORECASE)
-_LETTER_AND_AXIS = re.compile(r"([a-z])[_ .-]?[xyz](?:[_ ]?\d+)?|([a-z])\d+[_ .-]?[xyz]", re.IGNORECASE)
+_TEMPERATURE_UNIT = re.compile(
+    r"(°|º|deg\.? ?)[cf]|[cfk]|celsius|fahrenheit|kelvin|℃", re.IGNORECASE
+)
+_ACCELERATION = re.compile(
+    r"acc(?![uo]|ess)|beschl|acelera|g[-_ ]?force|^gf[_ ]?[xyz]$|^ac[_ ]?[xyz]", re.IGNORECASE
+)
+_LETTER_AND_AXIS = re.compile(
+    r"([a-z])[_ .-]?[xyz](?:[_ ]?\d+)?|([a-z])\d+[_ .-]?[xyz]", re.IGNORECASE
+)
 _ONE_OF_SEVERAL = re.compile(r"([xyz\d]|\b[a-z])$|^[xyz]\b", re.IGNORECASE)
 _NOTE = re.compile(
     r"rssi|covariance|status|flag|comment|(^|[_ ])id$"
@@ -49,9 +77,12 @@ _OF_INSPECTIONS = [
 ]
 _OF_RECORDINGS = re.compile(r"a?_?[xyz]|acc(el\w*)?([\W_\d].*)?|hour", re.IGNORECASE)
 _RAW_UNIT = re.compile(r"-?|m?v|volts?|counts?|lsb", re.IGNORECASE)
-_DERIVED = re.compile(r"\b(absolute|magnitude|resultant)\b|(?<![a-z])(rms|peak|min|max|std)(?![a-z])", re.IGNORECASE)
+_DERIVED = re.compile(
+    r"\b(absolute|magnitude|resultant)\b|(?<![a-z])(rms|peak|min|max|std)(?![a-z])", re.IGNORECASE
+)
 _ALSO_IN_G = re.compile(
-    r"(?<![a-z])mag(net[a-z]*|[xyz]?(?![a-z]))|^(weight|mass|load)$|gravity[\W_]?[xyz]?$", re.IGNORECASE
+    r"(?<![a-z])mag(net[a-z]*|[xyz]?(?![a-z]))|^(weight|mass|load)$|gravity[\W_]?[xyz]?$",
+    re.IGNORECASE,
 )
 """A field in gauss, a mass in grams, and a phone's estimate of where down is."""
 _AXIS = re.compile(r"(?i:(?<![a-z])[xyz](?![a-z])|^(ch|channel|ai|sensor)[_ ]?\d)|[a-z][XYZ]$")
@@ -101,12 +132,21 @@ def parse_heading(heading: str, unit: str = "") -> Column:
     apart = bool(unit)
     if bracketed := _BRACKETS.fullmatch(name):
         if is_unit(bracketed[2].strip()) or _TIME.search(bracketed[1]):
-            name, unit = bracketed[1] or name, bracketed[2]
+            name = bracketed[1] or name
+            unit = bracketed[2]
     elif not unit and (suffixed := _SUFFIX.fullmatch(name)):
         suffix = suffixed[1].replace("_", "/")
-        if known_unit(suffix) or (suffix.lower() in SECONDS and _TIME.search(name)) or _TEMPERATURE.search(name):
+        if (
+            known_unit(suffix)
+            or (suffix.lower() in SECONDS and _TIME.search(name))
+            or _TEMPERATURE.search(name)
+        ):
             unit = suffix
-    return Column(name or None, unit.strip(" ()[]{}-") or None, heading=None if apart and name == spelled else spelled)
+    return Column(
+        name or None,
+        unit.strip(" ()[]{}-") or None,
+        heading=None if apart and name == spelled else spelled,
+    )
 
 
 def find_roles(columns: Sequence[Column], head: Floats) -> list[ColumnRole]:
@@ -123,8 +163,12 @@ def find_roles(columns: Sequence[Column], head: Floats) -> list[ColumnRole]:
     ]
     if len(head) and roles.count(ColumnRole.SIGNAL) > 1:
         empty = [place for place in plain if np.isnan(head[:, place]).all()]
-        idle = [place for place in plain if place in empty or (head[:, place] == head[0, place]).all()]
-        for place in idle if idle == plain and len(idle) < roles.count(ColumnRole.SIGNAL) else empty:
+        idle = [
+            place for place in plain if place in empty or (head[:, place] == head[0, place]).all()
+        ]
+        for place in (
+            idle if idle == plain and len(idle) < roles.count(ColumnRole.SIGNAL) else empty
+        ):
             roles[place] = ColumnRole.NOTE
     signals = [place for place, role in enumerate(roles) if role is ColumnRole.SIGNAL]
     if known := _known_accelerations([columns[place] for place in signals]):
@@ -132,7 +176,9 @@ def find_roles(columns: Sequence[Column], head: Floats) -> list[ColumnRole]:
             roles[place] = ColumnRole.SIGNAL if number in known else ColumnRole.OTHER
     for number, place in enumerate(signals):
         neighbours = (signals[max(0, number - 3) : number], signals[number + 1 : number + 4])
-        if any(len(axes) == 3 and _is_magnitude(head[:, place], head[:, axes]) for axes in neighbours):
+        if any(
+            len(axes) == 3 and _is_magnitude(head[:, place], head[:, axes]) for axes in neighbours
+        ):
             roles[place] = ColumnRole.NOTE
     return roles
 
@@ -144,17 +190,26 @@ def _known_accelerations(columns: Sequence[Column]) -> set[int]:
         # Beside `Girder F`, though, `Girder G` says nothing of a unit.
         lettered = {name[:-1] for name in names if name.endswith((" g", "_g"))}
         return stated | {place for place, name in enumerate(names) if name[:-1] in lettered}
-    letters = [(found[1] or found[2]) if (found := _LETTER_AND_AXIS.fullmatch(name)) else "" for name in names]
+    letters = [
+        (found[1] or found[2]) if (found := _LETTER_AND_AXIS.fullmatch(name)) else ""
+        for name in names
+    ]
     used = "".join(sorted(set(letters)))
     # In `ax` beside `gx`, the letter is the quantity; beside `bx` and `cx`, it is the sensor.
     quantity = len(used) > 1 and not ascii_lowercase.startswith(used)
     named = {
-        place for place, name in enumerate(names) if _ACCELERATION.search(name) or (quantity and letters[place] == "a")
+        place
+        for place, name in enumerate(names)
+        if _ACCELERATION.search(name) or (quantity and letters[place] == "a")
     }
     if named or not {"x", "y", "z"} <= set(names):
         return named
     # Beside a bare x, y and z, only further axes are more of the same.
-    return {place for place, column in enumerate(columns) if not column.name or _AXIS.search(column.name)}
+    return {
+        place
+        for place, column in enumerate(columns)
+        if not column.name or _AXIS.search(column.name)
+    }
 
 
 def says_acceleration(column: Column) -> bool:
@@ -166,25 +221,34 @@ def _is_magnitude(values: Floats, axes: Floats) -> bool:
     if not len(values) or (values < 0).any():
         return False
     known = np.isfinite(values + axes.sum(axis=1))
-    values, axes = values[known], axes[known]
+    values = values[known]
+    axes = axes[known]
     levels = np.unique(values)
     if len(levels) < 8:
         return False
     error = np.abs(np.linalg.norm(axes, axis=1) - values)
     nearest_axis = np.abs(np.abs(axes) - values[:, None]).mean(axis=0).min()
-    return bool(error.max() <= 2 * np.diff(levels).min() + 1e-6 * levels[-1] and error.mean() < nearest_axis)
+    return bool(
+        error.max() <= 2 * np.diff(levels).min() + 1e-6 * levels[-1] and error.mean() < nearest_axis
+    )
 
 
 def is_inspection_table(headings: Sequence[str]) -> bool:
     """Whether they name two things that only inventories and inspections have, and no acceleration or axis."""
     if sum(any(map(pattern.search, headings)) for pattern in _OF_INSPECTIONS) < 2:
         return False
-    return not any(says_acceleration(parse_heading(each)) or _OF_RECORDINGS.fullmatch(each) for each in headings)
+    return not any(
+        says_acceleration(parse_heading(each)) or _OF_RECORDINGS.fullmatch(each)
+        for each in headings
+    )
 
 
 def is_spectrum(first: Column, values: Floats) -> bool:
     """Whether a table's first column holds rising frequencies or periods, where a recording's has times."""
-    return bool((_SPECTRUM.fullmatch(first.name or "") or first.unit == "Hz") and (np.diff(values) > 0).all())
+    return bool(
+        (_SPECTRUM.fullmatch(first.name or "") or first.unit == "Hz")
+        and (np.diff(values) > 0).all()
+    )
 
 
 def find_time_column(columns: Sequence[Column], wanted: str | None, name: str) -> int | None:
@@ -196,7 +260,10 @@ def find_time_column(columns: Sequence[Column], wanted: str | None, name: str) -
 
 def place_of(wanted: str, columns: Sequence[Column], argument: str, name: str) -> int:
     for place, column in enumerate(columns):
-        if wanted.casefold() in ((column.name or f"column {place + 1}").casefold(), column.title.casefold()):
+        if wanted.casefold() in (
+            (column.name or f"column {place + 1}").casefold(),
+            column.title.casefold(),
+        ):
             return place
     listed = ", ".join(column.name or f"column {place + 1}" for place, column in enumerate(columns))
     raise InputError(f"`{argument}` is {wanted!r}, but {name} has {listed}.")
@@ -219,11 +286,16 @@ def is_raw_unit(text: str) -> bool:
 
 def is_unit(text: str) -> bool:
     others = (_TEMPERATURE_UNIT, OTHER_UNIT, _RAW_UNIT)
-    return bool(known_unit(text) or text.lower() in SECONDS or any(pattern.fullmatch(text) for pattern in others))
+    return bool(
+        known_unit(text)
+        or text.lower() in SECONDS
+        or any(pattern.fullmatch(text) for pattern in others)
+    )
 
 
 def _role(column: Column, values: Floats) -> ColumnRole:
-    name, unit = column.name or "", column.unit or ""
+    name = column.name or ""
+    unit = column.unit or ""
     if column.labels is not None:
         return ColumnRole.NOTE
     if column.is_acceleration is False:
@@ -238,7 +310,9 @@ def _role(column: Column, values: Floats) -> ColumnRole:
         return ColumnRole.TEMPERATURE
     steps = np.diff(values[np.isfinite(values)])
     rising = len(steps) >= 8 and (steps >= 0).mean() > 0.98 and (steps > 0).mean() > 0.9
-    if unit.lower() in SECONDS or (_TIME.search(name) and (len(name) > 1 or rising or not len(values))):
+    if unit.lower() in SECONDS or (
+        _TIME.search(name) and (len(name) > 1 or rising or not len(values))
+    ):
         return ColumnRole.TIME
     if _COUNTER.search(name) and (steps == 1).any():
         return ColumnRole.COUNTER

@@ -9,13 +9,13 @@ from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
+from spanwatch_host.reading.times import utc_seconds
 from spanwatch_host.recordings.contents import NoAccelerationError
 from spanwatch_host.recordings.formats import MODULES, by_recording, files_in, is_recording
 from spanwatch_host.recordings.formats.packed import WORKBOOKS, holder_of
 from spanwatch_host.recordings.options import ReadOptions
 from spanwatch_host.recordings.recording import Recording
 from spanwatch_host.recordings.sensors import joined, open_sensor_file
-from spanwatch_host.times import utc_seconds
 from spanwatch_shared.blocks import Block
 from spanwatch_shared.errors import InputError
 
@@ -32,7 +32,10 @@ def _warn(path: Path, reason: str) -> None:
 
 
 def open_recordings(
-    places: Iterable[str | Path] | str | Path, options: ReadOptions | None = None, *, passed_over: PassedOver = _warn
+    places: Iterable[str | Path] | str | Path,
+    options: ReadOptions | None = None,
+    *,
+    passed_over: PassedOver = _warn,
 ) -> list[Recording]:
     """The recordings in these files, folders and globs: by start time if all have one, else in the order given.
 
@@ -41,7 +44,8 @@ def open_recordings(
     options = options or ReadOptions()
     places = [Path(each) for each in ([places] if isinstance(places, str | Path) else places)]
     given = {each.resolve() for each in (options.temperature, options.stations) if each}
-    paths, named = [], set()
+    paths = []
+    named = set()
     for path, searched in _search(places).items():
         if path.resolve() in given:
             continue
@@ -54,14 +58,21 @@ def open_recordings(
             continue
         if inside is None and not searched:
             named.add(path)
-        for file in [path] if inside is None else sorted(_visible(inside, path), key=_natural_order):
+        for file in (
+            [path] if inside is None else sorted(_visible(inside, path), key=_natural_order)
+        ):
             if file in named or _is_wanted(file):
                 paths.append(file)
             else:
                 is_nested = file.suffix.lower() in (".zip", *WORKBOOKS)
-                cause = "is packed twice: unpack the outer file" if is_nested else "is no recording, by its name"
+                cause = (
+                    "is packed twice: unpack the outer file"
+                    if is_nested
+                    else "is no recording, by its name"
+                )
                 passed_over(file, f"{file} {cause}.")
-    files, unread = [], []
+    files = []
+    unread = []
     for path, *others in by_recording(paths):
         try:
             files.append(open_sensor_file(path, others, options))
@@ -103,10 +114,18 @@ def _search(places: Iterable[Path]) -> dict[Path, bool]:
         matches = [place] if exists else map(Path, glob.glob(str(place), recursive=True))  # noqa: PTH207
         files: dict[Path, bool] = {}
         for match in matches:
-            inside = filter(Path.is_file, _visible(match.rglob("*"), match)) if match.is_dir() else [match]
+            inside = (
+                filter(Path.is_file, _visible(match.rglob("*"), match))
+                if match.is_dir()
+                else [match]
+            )
             files |= dict.fromkeys(inside, match.is_dir())
         if not files:
-            raise _nothing_in(str(place)) if place.exists() else InputError(f"There is no file {place}.")
+            raise (
+                _nothing_in(str(place))
+                if place.exists()
+                else InputError(f"There is no file {place}.")
+            )
         if not any(not searched or _is_wanted(path) for path, searched in files.items()):
             raise _nothing_in(f"{place}, with {next(iter(files)).name},")
         for file in sorted(files, key=_natural_order):
@@ -122,7 +141,9 @@ def _is_wanted(path: Path) -> bool:
     return is_recording(path) and not _NOTES.match(path.name)
 
 
-def between(recordings: Sequence[Recording], since: datetime | None, until: datetime | None) -> list[Recording]:
+def between(
+    recordings: Sequence[Recording], since: datetime | None, until: datetime | None
+) -> list[Recording]:
     """The parts of these recordings from `since` up to `until`."""
     if since is None and until is None:
         return list(recordings)
@@ -151,7 +172,9 @@ def _trim(recording: Recording, first: float, last: float) -> Recording:
             if block.time >= last:
                 return
             offsets = ((moment - block.time) * block.rate_hz for moment in (first, last))
-            start, stop = (math.ceil(min(max(offset - 1e-3, 0), len(block.samples))) for offset in offsets)
+            start, stop = (
+                math.ceil(min(max(offset - 1e-3, 0), len(block.samples))) for offset in offsets
+            )
             if start < stop:
                 yield replace(block.part(start, stop), lost=block.lost if begun else 0)
                 begun = True
@@ -161,7 +184,9 @@ def _trim(recording: Recording, first: float, last: float) -> Recording:
 
 def _visible(paths: Iterable[Path], folder: Path) -> Iterator[Path]:
     for path in paths:
-        if not any(part.startswith((".", "~$", "__MACOSX")) for part in path.relative_to(folder).parts):
+        if not any(
+            part.startswith((".", "~$", "__MACOSX")) for part in path.relative_to(folder).parts
+        ):
             yield path
 
 

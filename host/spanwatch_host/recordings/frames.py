@@ -15,7 +15,10 @@ if TYPE_CHECKING:
 
 
 def from_frame(
-    frame: "pd.DataFrame | pd.Series[Any]", options: ReadOptions | None = None, *, name: str = "the DataFrame"
+    frame: "pd.DataFrame | pd.Series[Any]",
+    options: ReadOptions | None = None,
+    *,
+    name: str = "the DataFrame",
 ) -> Recording:
     """Its index and columns are read as a file's are: times, headings such as `z (g)`, and `attrs` as properties."""
     import pandas as pd
@@ -26,22 +29,29 @@ def from_frame(
 
     options = options or ReadOptions()
     plain = frame.to_frame() if isinstance(frame, pd.Series) else frame.copy(deep=False)
-    plain.columns, plain.attrs = (
-        pd.Index(["/".join(map(str, each)) if isinstance(each, tuple) else str(each) for each in plain.columns]),
-        {},
+    plain.columns = pd.Index(
+        [
+            "/".join(map(str, each)) if isinstance(each, tuple) else str(each)
+            for each in plain.columns
+        ]
     )
+    plain.attrs = {}
     if len(plain) < 2:
         raise InputError(f"There is no signal in {name}: it has fewer than two rows.")
     try:
         table = pa.Table.from_pandas(plain, nthreads=1).combine_chunks()
     except (ValueError, TypeError, NotImplementedError) as error:
-        raise InputError(f"Each column of {name} needs a name of its own and values of one type: {error}") from error
+        raise InputError(
+            f"Each column of {name} needs a name of its own and values of one type: {error}"
+        ) from error
 
     def batches(rows: int, fields: list[str]) -> Iterator[Any]:
         yield from table.select(fields).to_batches(rows)
 
     # The last row shows whether the table is sorted by channel.
-    head = pa.concat_tables([table.slice(0, min(HEAD_ROWS, len(table) - 1)), table.slice(len(table) - 1)])
+    head = pa.concat_tables(
+        [table.slice(0, min(HEAD_ROWS, len(table) - 1)), table.slice(len(table) - 1)]
+    )
     notes = Notes({str(key): value for key, value in frame.attrs.items()})
     contents = with_calendar_joined(from_batches(name, head, batches, notes, options))
     return as_asked([recording_of(contents, options, name)], options)[0]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from spanwatch_host.times import parse_moment
+from spanwatch_host.reading.times import parse_moment
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.signal.units import COUNTS, metres_per_s2
 
@@ -61,24 +61,36 @@ class ReadOptions:
         if self.unit not in (None, COUNTS):
             metres_per_s2(str(self.unit))
         if self.sensitivity is not None and self.unit in (None, COUNTS):
-            raise InputError("`sensitivity` is in readings per unit of acceleration. Give that too, as `unit='g'`.")
-        if self.sensitivity is not None and not np.all(np.isfinite(self.sensitivity) & (np.abs(self.sensitivity) > 0)):
-            raise InputError(f"`sensitivity` is {self.sensitivity}; it must be a number other than 0.")
+            raise InputError(
+                "`sensitivity` is in readings per unit of acceleration. Give that too, as `unit='g'`."
+            )
+        if self.sensitivity is not None and not np.all(
+            np.isfinite(self.sensitivity) & (np.abs(self.sensitivity) > 0)
+        ):
+            raise InputError(
+                f"`sensitivity` is {self.sensitivity}; it must be a number other than 0."
+            )
         if self.decimal not in (None, ".", ","):
             raise InputError(f"`decimal` is {self.decimal!r}; it must be a point or a comma.")
         if (self.header_row or 0) < 0:
-            raise InputError(f"`header_row` is {self.header_row}; lines count from 1, and 0 stands for no header.")
+            raise InputError(
+                f"`header_row` is {self.header_row}; lines count from 1, and 0 stands for no header."
+            )
 
 
 def sensitivities(text: str) -> tuple[float, ...]:
     try:
         return tuple(map(float, text.split(",")))
     except ValueError as error:
-        raise InputError(f"`sensitivity` is {text!r}. Give a number, or one for each channel: 0.1,0.1,0.5.") from error
+        raise InputError(
+            f"`sensitivity` is {text!r}. Give a number, or one for each channel: 0.1,0.1,0.5."
+        ) from error
 
 
 def channel_names(given: str | Iterable[str]) -> tuple[str, ...]:
-    names = tuple(str(name).strip() for name in (given.split(",") if isinstance(given, str) else given))
+    names = tuple(
+        str(name).strip() for name in (given.split(",") if isinstance(given, str) else given)
+    )
     if len(set(names)) < len(names) or not all(names):
         raise InputError(f"`channels` is {given!r}. Name each channel once, as in x,y,z.")
     return names

@@ -17,23 +17,29 @@ class StoredPiece(msgspec.Struct):
     piece: Piece
 
 
-def from_pieces(node: str, capture: int, page: Callable[[int, int], list[StoredPiece]]) -> Recording:
+def from_pieces(
+    node: str, capture: int, page: Callable[[int, int], list[StoredPiece]]
+) -> Recording:
     """`page(after, limit)` gives the next pieces whose `seq` is over `after`. The capture has at least one."""
     [first] = page(-1, 1)
     numbers = tuple(str(place + 1) for place in range(len(first.piece.steps)))
     channels = first.channels if len(first.channels) == len(numbers) else numbers
 
     def blocks() -> Iterator[Block]:
-        time, position, after = first.time, first.piece.position, -1
+        time = first.time
+        position = first.piece.position
+        after = -1
         while True:
             rows = page(after, PAGE_PIECES)
             for piece in (row.piece for row in rows):
                 if len(piece.steps) != len(channels) or piece.position < position:
                     continue
-                samples, lost = piece.samples(), piece.position - position
+                samples = piece.samples()
+                lost = piece.position - position
                 time += lost / piece.rate_hz
                 yield Block(samples, piece.rate_hz, time, lost, piece.temperature_c)
-                time, position = time + len(samples) / piece.rate_hz, piece.position + len(samples)
+                time = time + len(samples) / piece.rate_hz
+                position = piece.position + len(samples)
             if len(rows) < PAGE_PIECES:
                 return
             after = rows[-1].seq

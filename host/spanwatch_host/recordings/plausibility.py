@@ -9,7 +9,21 @@ from spanwatch_shared.signal.units import GRAVITY
 
 MOST_STEADY_G = 5.0
 """A sensor on a structure rests at up to 1 g, and its offset. Readings in m/s² that are taken for g rest at 9.8."""
-_FILL_VALUES = (-999, -999.9, -999.99, -6999, -7999, -9999, -9999.9, -9999.99, -99999, -999999, 7999, 9999, 99999)
+_FILL_VALUES = (
+    -999,
+    -999.9,
+    -999.99,
+    -6999,
+    -7999,
+    -9999,
+    -9999.9,
+    -9999.99,
+    -99999,
+    -999999,
+    7999,
+    9999,
+    99999,
+)
 _LEAST_FILL_G = 50.0
 _SETTING_ROWS = 10
 _FAR_TIMES = 20
@@ -22,7 +36,9 @@ def steady_levels(values: Floats) -> Floats:
     known = values[np.isfinite(values).all(axis=1)]
     if len(known) < _FEW_ROWS:
         return np.zeros(values.shape[1])
-    low, middle, high = np.sort(known, axis=0)[[len(known) // 10, len(known) // 2, -len(known) // 10]]
+    low, middle, high = np.sort(known, axis=0)[
+        [len(known) // 10, len(known) // 2, -len(known) // 10]
+    ]
     # One that never moves is a dead sensor, which is a fault of that channel alone.
     return np.where((high > low) & (np.abs(middle) > 3 * (high - low)), np.abs(middle), 0.0)
 
@@ -72,7 +88,9 @@ def refuse_sensors_in_turn(times: Floats, values: Floats, name: str) -> None:
     count = round(len(times) / len(np.unique(times)))
     if not 1 < count <= _MOST_SENSORS:
         return
-    next_row, next_time = (np.nansum(np.abs(values[lag:] - values[:-lag]), axis=0) for lag in (1, count))
+    next_row, next_time = (
+        np.nansum(np.abs(values[lag:] - values[:-lag]), axis=0) for lag in (1, count)
+    )
     if (next_time < 0.7 * next_row).any():
         raise InputError(
             f"{name} has {count} rows at each time, which look like those of {count} sensors in turn. Add a column "

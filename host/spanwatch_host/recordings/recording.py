@@ -12,7 +12,8 @@ from spanwatch_shared.errors import InputError
 from spanwatch_shared.signal.channels import MAX_CHANNELS, default_names
 from spanwatch_shared.signal.units import COUNTS, known_unit, metres_per_s2
 
-_CHUNK_ROWS, _CHUNK_VALUES = 1 << 17, 1 << 21
+_CHUNK_ROWS = 1 << 17
+_CHUNK_VALUES = 1 << 21
 
 
 def chunk_rows(width: int) -> int:
@@ -50,7 +51,9 @@ class Recording:
             return (replace(block, samples=block.samples[:, columns]) for block in self.blocks())
 
         whole = list(columns) == list(range(len(self.channels)))
-        return replace(self, channels=tuple(names), named=True, blocks=self.blocks if whole else blocks)
+        return replace(
+            self, channels=tuple(names), named=True, blocks=self.blocks if whole else blocks
+        )
 
 
 def from_array(
@@ -64,7 +67,8 @@ def from_array(
     temperature_c: float | None = None,
 ) -> Recording:
     """A recording of samples in memory, shape (samples, channels) or (samples,). `unit` may be `counts`."""
-    table, factor = np.asarray(samples), 1.0 if unit == COUNTS else metres_per_s2(unit)
+    table = np.asarray(samples)
+    factor = 1.0 if unit == COUNTS else metres_per_s2(unit)
     check_rate(rate_hz, name)
     if table.dtype.kind not in "fiu" or table.ndim not in (1, 2) or not table.size:
         raise InputError(
@@ -72,17 +76,33 @@ def from_array(
         )
     table = table.reshape(len(table), -1)
     if table.shape[1] > max(len(table), MAX_CHANNELS):
-        raise InputError(f"`samples` has shape {table.shape}. Transpose it, so that each column is a channel.")
+        raise InputError(
+            f"`samples` has shape {table.shape}. Transpose it, so that each column is a channel."
+        )
     channels = None if channels is None else channel_names(channels)
     if channels is not None and len(channels) != table.shape[1]:
-        raise InputError(f"`samples` has {table.shape[1]} columns, but `channels` has {len(channels)} names.")
+        raise InputError(
+            f"`samples` has {table.shape[1]} columns, but `channels` has {len(channels)} names."
+        )
 
     def blocks() -> Iterator[Block]:
         for first in range(0, len(table), rows := chunk_rows(table.shape[1])):
             values = np.multiply(table[first : first + rows], factor, dtype=np.float64)
-            yield Block(values, rate_hz, None if start is None else start + first / rate_hz, 0, temperature_c)
+            yield Block(
+                values,
+                rate_hz,
+                None if start is None else start + first / rate_hz,
+                0,
+                temperature_c,
+            )
 
     names = tuple(channels or default_names(table.shape[1]))
     return Recording(
-        name=name, rate_hz=rate_hz, unit=unit, channels=names, named=bool(channels), start=start, blocks=blocks
+        name=name,
+        rate_hz=rate_hz,
+        unit=unit,
+        channels=names,
+        named=bool(channels),
+        start=start,
+        blocks=blocks,
     )

@@ -56,7 +56,9 @@ def open_sensor_file(path: Path, others: Sequence[Path], options: ReadOptions) -
         contents = read_contents(path, options, others)
         recording = recording_of(contents, options, str(path))
         labels = max((len(column.labels or ()) for column in contents.columns), default=0) or 1
-        return SensorFile(path, recording, contents.rows / labels / recording.rate_hz, contents.sensor, lacking)
+        return SensorFile(
+            path, recording, contents.rows / labels / recording.rate_hz, contents.sensor, lacking
+        )
 
     try:
         return opened(options)
@@ -85,7 +87,9 @@ def joined(
         if partner := next((each for each in overlapping if each.sensor != file.sensor), None):
             groups[file] = groups[partner]
             groups[file].append(file)
-        check_width(len(running), f"The recording made of {file.path} and the files that overlap it")
+        check_width(
+            len(running), f"The recording made of {file.path} and the files that overlap it"
+        )
         running.append(file)
     return [_as_one(group, options) for file, group in groups.items() if group[0] is file]
 
@@ -101,7 +105,10 @@ def _overlap(first: SensorFile, second: SensorFile) -> bool:
 
 def _is_copy(first: SensorFile, second: SensorFile) -> bool:
     """As a file is of itself compressed or in a zip, or with words added to its name: `pier (1)`, `Copy of pier`."""
-    fewer, more = sorted((set(re.findall(r"[^\W_]+", plain_name(each.path).name)) for each in (first, second)), key=len)
+    fewer, more = sorted(
+        (set(re.findall(r"[^\W_]+", plain_name(each.path).name)) for each in (first, second)),
+        key=len,
+    )
     if not fewer <= more or (first.start, first.duration_s) != (second.start, second.duration_s):
         return False
     heads = [next(each.recording.blocks()).samples for each in (first, second)]
@@ -132,7 +139,10 @@ def _as_one(group: Sequence[SensorFile], options: ReadOptions) -> Recording:
     units = dict.fromkeys(unit for file in group for unit in file.recording.unit.split(", "))
     whole = replace(whole, unit=", ".join(units))
     if options.channels and any(file.lacking for file in group):
-        return whole.select(find_columns(options.channels, whole.channels, len(whole.channels), name), options.channels)
+        return whole.select(
+            find_columns(options.channels, whole.channels, len(whole.channels), name),
+            options.channels,
+        )
     return whole
 
 
@@ -153,13 +163,20 @@ def _by_sensor(group: Sequence[SensorFile]) -> dict[str, list[SensorFile]]:
 
 def _prefixes(sensors: Mapping[str, Sequence[SensorFile]]) -> list[str]:
     """What tells each sensor from the others: its station, or the words of its path that not all of them have."""
-    files, paths = [each[0] for each in sensors.values()], [name.lstrip("/") for name in sensors]
+    files = [each[0] for each in sensors.values()]
+    paths = [name.lstrip("/") for name in sensors]
     folder = posixpath.commonpath(paths)
-    words = [[word for word in re.split(r"[/_ .-]+", path.removeprefix(folder)) if word] for path in paths]
+    words = [
+        [word for word in re.split(r"[/_ .-]+", path.removeprefix(folder)) if word]
+        for path in paths
+    ]
     shared = set.intersection(*map(set, words))
     own = ["_".join(word for word in each if word not in shared) for each in words]
     own = own if all(own) and len(set(own)) == len(own) else ["_".join(each) for each in words]
-    return [f"{file.station}." if file.station else f"{label}/" for file, label in zip(files, own, strict=True)]
+    return [
+        f"{file.station}." if file.station else f"{label}/"
+        for file, label in zip(files, own, strict=True)
+    ]
 
 
 def _series(files: Sequence[SensorFile], prefix: str, clashing: set[str]) -> StoredSeries:
@@ -167,11 +184,17 @@ def _series(files: Sequence[SensorFile], prefix: str, clashing: set[str]) -> Sto
     first = files[0].recording
     for file in files:
         if file.recording.channels != first.channels:
-            raise InputError(f"{file.path} has other channels than {files[0].path}, which is of the same sensor.")
+            raise InputError(
+                f"{file.path} has other channels than {files[0].path}, which is of the same sensor."
+            )
     block = next(first.blocks())
-    others, has_temperature = list(block.others), block.temperature_c is not None
+    others = list(block.others)
+    has_temperature = block.temperature_c is not None
     # The samples have been converted as far as they can be, and counts are left as they are.
-    columns = [Column(prefix * (name in clashing) + name, COUNTS, is_acceleration=True) for name in first.channels]
+    columns = [
+        Column(prefix * (name in clashing) + name, COUNTS, is_acceleration=True)
+        for name in first.channels
+    ]
     columns += [Column(prefix + title, is_acceleration=False) for title in others]
     columns += [Column(f"{prefix}temperature", "°C")] * has_temperature
     return StoredSeries(
@@ -184,13 +207,18 @@ def _series(files: Sequence[SensorFile], prefix: str, clashing: set[str]) -> Sto
 
 
 def _runs(
-    recordings: Sequence[Recording], others: Sequence[str], has_temperature: bool, _file: None, _rows: int
+    recordings: Sequence[Recording],
+    others: Sequence[str],
+    has_temperature: bool,
+    _file: None,
+    _rows: int,
 ) -> Iterator[tuple[int, Any]]:
     first = recordings[0]
     for recording in recordings:
         number = round(((recording.start or 0) - (first.start or 0)) * first.rate_hz)
         for block in recording.blocks():
-            count, number = len(block.samples), number + block.lost
+            count = len(block.samples)
+            number = number + block.lost
             beside = [block.others.get(title, np.full(count, np.nan)) for title in others]
             beside += [np.full(count, block.temperature_c, dtype=np.float64)] * has_temperature
             yield number, np.column_stack([block.samples, *beside]) if beside else block.samples

@@ -50,17 +50,23 @@ def in_sequence(recordings: Sequence[Recording]) -> Iterator[Segment]:
                 joined = abs(gap_s) <= JOIN_S and abs(block.rate_hz / rate_hz - 1) <= 0.001
             block = replace(block, lost=max(0, round(gap_s * block.rate_hz)) if joined else 0)
             yield Segment(recording, block, offset_s, None if joined else max(gap_s, 0.0))
-            last, rate_hz, duration_s = recording, block.rate_hz, len(block.samples) / block.rate_hz
+            last = recording
+            rate_hz = block.rate_hz
+            duration_s = len(block.samples) / block.rate_hz
             offset_s += duration_s
             end = None if block.time is None else block.time + duration_s
 
 
 def raw_minutes(recordings: Sequence[Recording]) -> Iterator[tuple[Recording, RawMinute]]:
     """Every minute, and what there is of one before each pause. Undated recordings follow straight on one another."""
-    cutter, last = MinuteCutter(), recordings[0]
+    cutter = MinuteCutter()
+    last = recordings[0]
     for segment in in_sequence(recordings):
         if segment.pause_s is not None:
-            yield from ((last, minute) for minute in cutter.pause(segment.pause_s if segment.pause_s < math.inf else 0))
+            yield from (
+                (last, minute)
+                for minute in cutter.pause(segment.pause_s if segment.pause_s < math.inf else 0)
+            )
         last = segment.recording
         yield from ((last, minute) for minute in cutter.cut(segment.block))
     yield from ((last, minute) for minute in cutter.pause(0))
@@ -69,20 +75,32 @@ def raw_minutes(recordings: Sequence[Recording]) -> Iterator[tuple[Recording, Ra
 def with_channels(recordings: Sequence[Recording], channels: Sequence[str]) -> list[Recording]:
     return [
         each.select(
-            find_columns(channels, each.channels if each.named else None, len(each.channels), each.name), channels
+            find_columns(
+                channels, each.channels if each.named else None, len(each.channels), each.name
+            ),
+            channels,
         )
         for each in recordings
     ]
 
 
-def for_model(recordings: Sequence[Recording], bundle: Bundle, *, mapped: bool = False) -> list[Recording]:
+def for_model(
+    recordings: Sequence[Recording], bundle: Bundle, *, mapped: bool = False
+) -> list[Recording]:
     """The model's channels from each. If the user `mapped` channels with other names, they are taken in order."""
     known = {channel.casefold() for channel in bundle.channels}
     selected = []
     for each in recordings:
-        in_order = mapped and len(each.channels) == len(known) and {name.casefold() for name in each.channels} != known
+        in_order = (
+            mapped
+            and len(each.channels) == len(known)
+            and {name.casefold() for name in each.channels} != known
+        )
         names = each.channels if each.named and not in_order else None
         selected.append(
-            each.select(bundle.columns_for(names, len(each.channels), each.rate_hz, each.name), bundle.channels)
+            each.select(
+                bundle.columns_for(names, len(each.channels), each.rate_hz, each.name),
+                bundle.channels,
+            )
         )
     return selected

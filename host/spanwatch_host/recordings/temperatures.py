@@ -19,14 +19,18 @@ _REACH_S = 3 * 3600
 """A temperature is unknown further than this from any reading."""
 
 
-def with_temperatures(recordings: Sequence[Recording], path: Path, options: ReadOptions) -> list[Recording]:
+def with_temperatures(
+    recordings: Sequence[Recording], path: Path, options: ReadOptions
+) -> list[Recording]:
     times, celsius = _read(path, options)
 
     def at(time: float) -> float | None:
         after = int(np.searchsorted(times, time))
         near = slice(max(0, after - 1), after + 1)
         return (
-            float(np.interp(time, times[near], celsius[near])) if np.abs(times[near] - time).min() <= _REACH_S else None
+            float(np.interp(time, times[near], celsius[near]))
+            if np.abs(times[near] - time).min() <= _REACH_S
+            else None
         )
 
     def overlay(recording: Recording) -> Recording:
@@ -41,9 +45,13 @@ def with_temperatures(recordings: Sequence[Recording], path: Path, options: Read
 
     for recording in recordings:
         if recording.start is None:
-            raise InputError(f"{recording.name} has no date, so the temperatures in {path} cannot be matched to it.")
+            raise InputError(
+                f"{recording.name} has no date, so the temperatures in {path} cannot be matched to it."
+            )
     if all(at(recording.start or 0) is None for recording in recordings):
-        raise InputError(f"{path} has no temperature within three hours of the start of any recording.")
+        raise InputError(
+            f"{path} has no temperature within three hours of the start of any recording."
+        )
     return [overlay(recording) for recording in recordings]
 
 
@@ -51,7 +59,11 @@ def _read(path: Path, options: ReadOptions) -> tuple[Floats, Floats]:
     contents = read_contents(path, options)
     table = np.concatenate([np.empty((0, len(contents.columns))), *contents.chunks()])
     roles = find_roles(contents.columns, table[:2000])
-    rest = [place for place, role in enumerate(roles) if role not in (ColumnRole.TIME, ColumnRole.COUNTER)]
+    rest = [
+        place
+        for place, role in enumerate(roles)
+        if role not in (ColumnRole.TIME, ColumnRole.COUNTER)
+    ]
     if len(roles) == 2 and roles[0] is ColumnRole.TIME:
         roles[1] = ColumnRole.TEMPERATURE
     elif len(rest) == 1 and roles[rest[0]] is ColumnRole.SIGNAL:

@@ -30,7 +30,9 @@ class Clock:
 
 def date_scale(value: float) -> tuple[float, float] | None:
     """The factor and the shift that make Unix time of a number that is a date: one in s, ms, µs, ns or days."""
-    ways = [(power, 0.0) for power in (1.0, 1e-3, 1e-6, 1e-9)] + [(86400.0, -86400.0 * days) for days in _DAYS_AT_1970]
+    ways = [(power, 0.0) for power in (1.0, 1e-3, 1e-6, 1e-9)] + [
+        (86400.0, -86400.0 * days) for days in _DAYS_AT_1970
+    ]
     return next((way for way in ways if EARLIEST_DATE < value * way[0] + way[1] < 5e9), None)
 
 
@@ -46,7 +48,8 @@ def read_clock(values: Floats, unit: str | None, rate_hz: float | None, name: st
         )
     forward = steps[steps > 0]
     longest = float(max(1.6 * np.median(forward), 1.3 * np.quantile(forward, 0.9)))
-    step, jumps_back = float(steps[np.abs(steps) <= longest].mean()), np.flatnonzero(steps < -2 * longest) + 1
+    step = float(steps[np.abs(steps) <= longest].mean())
+    jumps_back = np.flatnonzero(steps < -2 * longest) + 1
     # Finding the gaps takes the step, and measuring the step takes a run without gaps.
     for _ in range(2):
         breaks = [*(index for index, _ in _gaps(values, step, longest)), *jumps_back]
@@ -56,12 +59,19 @@ def read_clock(values: Floats, unit: str | None, rate_hz: float | None, name: st
     if len(ticks) < min(_FEW_TICKS, len(run) / 4):
         # Times cut to the second or minute are exact only in the rows where they change.
         if len(ticks) < 2:
-            raise InputError(f"The times in {name} are too coarse to give its rate. Save them with their fractions.")
+            raise InputError(
+                f"The times in {name} are too coarse to give its rate. Save them with their fractions."
+            )
         step = float(np.median(np.diff(run[ticks]) / np.diff(ticks)))
         whole = np.abs(np.diff(run[ticks]) / step - np.diff(ticks)) <= 2
-        step = float(np.diff(run[ticks])[whole].sum() / np.diff(ticks)[whole].sum()) if whole.any() else step
+        step = (
+            float(np.diff(run[ticks])[whole].sum() / np.diff(ticks)[whole].sum())
+            if whole.any()
+            else step
+        )
 
-    scale, shift = SECONDS.get((unit or "").lower()), 0.0
+    scale = SECONDS.get((unit or "").lower())
+    shift = 0.0
     dated = date_scale(values[0]) if scale is None else None
     # A few minutes of microseconds look like a Unix time, but the rate that the user gives belies it.
     if dated and (step * dated[0] < 1.02 if dated[1] else not rate_hz or step * dated[0] < 2):
@@ -75,12 +85,15 @@ def read_clock(values: Floats, unit: str | None, rate_hz: float | None, name: st
     scale = scale or 1.0
     measured = 1 / (step * scale)
     usual = float(f"{measured:.4g}")
-    return Clock(scale, shift, usual if abs(usual / measured - 1) < 2e-5 else measured, longest * scale)
+    return Clock(
+        scale, shift, usual if abs(usual / measured - 1) < 2e-5 else measured, longest * scale
+    )
 
 
 def _slope(run: Floats, longest: float) -> float:
     """The step of the line through these times, apart from those that a stall made late."""
-    rows, half = np.arange(len(run), dtype=np.float64), len(run) // 2
+    rows = np.arange(len(run), dtype=np.float64)
+    half = len(run) // 2
     lateness = run - run[0] - rows * np.median(run[half : 2 * half] - run[:half]) / half
     off = np.abs(lateness - np.median(lateness))
     usual = off <= max(longest, 6 * np.median(off))
@@ -100,15 +113,20 @@ class Rollover:
     def unwrap(self, numbers: Floats) -> Floats:
         if not len(numbers):
             return numbers
-        last, self._last = numbers[0] if self._last is None else self._last, float(numbers[-1])
-        falls = [0] * int(numbers[0] < last) + (np.flatnonzero(numbers[1:] < numbers[:-1]) + 1).tolist()
+        last = numbers[0] if self._last is None else self._last
+        self._last = float(numbers[-1])
+        falls = [0] * int(numbers[0] < last) + (
+            np.flatnonzero(numbers[1:] < numbers[:-1]) + 1
+        ).tolist()
         if not falls:
             return numbers + self._added if self._added else numbers
         turns = np.zeros(len(numbers))
         before = np.r_[last, numbers[:-1]][falls]
         period = 2.0 ** (8 * np.ceil(np.log2(np.maximum(before, 128) + 1) / 8))
         step = numbers[falls] + period - before
-        turns[falls] = np.where((step > 0) & (step < self._reach * period) & (step % 1 == 0), period, 0)
+        turns[falls] = np.where(
+            (step > 0) & (step < self._reach * period) & (step % 1 == 0), period, 0
+        )
         added = self._added + turns.cumsum()
         self._added = float(added[-1])
         return np.asarray(numbers + added)
@@ -118,15 +136,19 @@ class GapFinder:
     """Follows a time column from chunk to chunk."""
 
     def __init__(self, clock: Clock, name: str) -> None:
-        self._clock, self._name = clock, name
+        self._clock = clock
+        self._name = name
         self._recent: Floats = np.empty(0)
         self._rows = 0
-        self._mark_s, self._doubt_s = np.nan, 0.0
+        self._mark_s = np.nan
+        self._doubt_s = 0.0
 
     def find(self, seconds: Floats) -> list[tuple[int, int]]:
         """The rows that follow a gap, each with the number of samples lost."""
-        clock, times = self._clock, np.concatenate([self._recent, seconds])
-        carried, self._recent = len(self._recent), times[-_NEIGHBOURS:]
+        clock = self._clock
+        times = np.concatenate([self._recent, seconds])
+        carried = len(self._recent)
+        self._recent = times[-_NEIGHBOURS:]
         back = np.flatnonzero(np.diff(times) < -2 * clock.longest_step_s)
         if len(back):
             raise InputError(
@@ -143,7 +165,8 @@ class GapFinder:
 
     def _check_rate(self, seconds: Floats, gaps: list[tuple[int, int]]) -> None:
         """Read at the first rate, a signal at another would have all its frequencies shifted, as damage does."""
-        clock, usual_s = self._clock, _RATE_ROWS / self._clock.rate_hz
+        clock = self._clock
+        usual_s = _RATE_ROWS / self._clock.rate_hz
         marks = [(row, 0) for row in range(-self._rows % _RATE_ROWS, len(seconds), _RATE_ROWS)]
         for row, lost in sorted([*gaps, *marks], key=lambda event: (event[0], -event[1])):
             if lost:
@@ -157,7 +180,8 @@ class GapFinder:
                     f"before data row {self._rows + row:,}, and {clock.rate_hz:.4g} Hz over its first part. "
                     "Split the file where the rate changes, or resample it."
                 )
-            self._mark_s, self._doubt_s = float(seconds[row]), 2 * clock.longest_step_s
+            self._mark_s = float(seconds[row])
+            self._doubt_s = 2 * clock.longest_step_s
 
 
 def _gaps(times: Floats, step: float, longest: float) -> list[tuple[int, int]]:
@@ -169,7 +193,8 @@ def _gaps(times: Floats, step: float, longest: float) -> list[tuple[int, int]]:
     for index in suspects:
         # After jitter, or a stall while the sensor buffered, the times catch up again; after a gap they stay late.
         reach = _NEIGHBOURS + int(min(2 * (lateness[index] - lateness[index - 1]), _RATE_ROWS))
-        before, after = lateness[max(0, index - _NEIGHBOURS) : index], lateness[index : index + reach]
+        before = lateness[max(0, index - _NEIGHBOURS) : index]
+        after = lateness[index : index + reach]
         if after.min() - before.max() > 0.3:
             gaps.append((index, max(1, round(float(after.min() - before.max())))))
     return gaps

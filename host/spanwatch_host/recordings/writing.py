@@ -43,14 +43,19 @@ def miniseed_parts(recording: Recording) -> Iterator[bytes]:
     """Version 2, which every seismic tool reads, as 32-bit floats. Lost and unusable samples are gaps."""
     from pymseed import DataEncoding, MS3Record
 
-    record, sources = MS3Record(reclen=512, encoding=DataEncoding.FLOAT32), _source_ids(recording)
+    record = MS3Record(reclen=512, encoding=DataEncoding.FLOAT32)
+    sources = _source_ids(recording)
     record.formatversion = 2
     for block in recording.blocks():
         record.samprate = block.rate_hz
         records: list[bytes] = []
-        for source, samples in zip(sources, block.samples.T.astype(np.float32, order="C"), strict=True):
+        for source, samples in zip(
+            sources, block.samples.T.astype(np.float32, order="C"), strict=True
+        ):
             record.sourceid = source
-            for start, stop in np.flatnonzero(np.diff(np.isfinite(samples), prepend=0, append=0)).reshape(-1, 2):
+            for start, stop in np.flatnonzero(
+                np.diff(np.isfinite(samples), prepend=0, append=0)
+            ).reshape(-1, 2):
                 record.starttime = 1000 * round(1e6 * ((block.time or 0) + start / block.rate_hz))
                 records += record.generate(samples[start:stop], "f")
         yield b"".join(records)
@@ -69,16 +74,27 @@ def write_replay(recordings: Sequence[Recording], path: Path) -> int:
                 f"{each.name} is in {each.unit}. A node needs accelerations: give `sensitivity` and `unit`."
             )
         if abs(each.rate_hz / first.rate_hz - 1) > SAME_RATE:
-            raise InputError(f"{each.name} is at {each.rate_hz:g} Hz, but {first.name} at {first.rate_hz:g} Hz.")
-    dated, block = all(each.start is not None for each in recordings), next(first.blocks())
-    others, has_temperature = list(block.others), block.temperature_c is not None
-    fields = [f"{channel} (m/s2)" for channel in first.channels] + others + ["temperature (degC)"] * has_temperature
+            raise InputError(
+                f"{each.name} is at {each.rate_hz:g} Hz, but {first.name} at {first.rate_hz:g} Hz."
+            )
+    dated = all(each.start is not None for each in recordings)
+    block = next(first.blocks())
+    others = list(block.others)
+    has_temperature = block.temperature_c is not None
+    fields = (
+        [f"{channel} (m/s2)" for channel in first.channels]
+        + others
+        + ["temperature (degC)"] * has_temperature
+    )
     kind = np.dtype([(RECORD_TIME, "<f8"), *((name, "<f4") for name in fields)])
 
     def parts() -> Iterator[Any]:
-        origin_s, done = min(each.start or 0.0 for each in recordings) * dated, 0
+        origin_s = min(each.start or 0.0 for each in recordings) * dated
+        done = 0
         for segment in in_sequence(with_channels(recordings, first.channels)):
-            block, count, paused = segment.block, len(segment.block.samples), segment.pause_s is not None
+            block = segment.block
+            count = len(segment.block.samples)
+            paused = segment.pause_s is not None
             if dated and paused and block.time is not None:
                 done = max(done, round((block.time - origin_s) * first.rate_hz))
             # Undated recordings do not go on from one another, so a gap stands between them.
@@ -105,7 +121,11 @@ def _source_ids(recording: Recording) -> list[str]:
 
 def _write_npy(recording: Recording, file: BinaryIO) -> None:
     width = len(recording.channels)
-    parts = (part for block in recording.blocks() for part in (np.full((block.lost, width), np.nan), block.samples))
+    parts = (
+        part
+        for block in recording.blocks()
+        for part in (np.full((block.lost, width), np.nan), block.samples)
+    )
     _write_rows(parts, np.dtype("<f4"), (width,), file)
 
 
@@ -135,7 +155,9 @@ def _write_rows(parts: Iterable[Any], kind: Any, row_shape: tuple[int, ...], fil
 
 
 def _tables(recording: Recording) -> Iterator[pa.Table]:
-    done, with_temperature, unit = 0, None, "m/s2" if recording.calibrated else recording.unit
+    done = 0
+    with_temperature = None
+    unit = "m/s2" if recording.calibrated else recording.unit
     for block in recording.blocks():
         done += block.lost
         count = len(block.samples)
@@ -144,12 +166,18 @@ def _tables(recording: Recording) -> Iterator[pa.Table]:
             columns = {"time (s)": np.round((done + np.arange(count)) / block.rate_hz, 6)}
         else:
             offsets_us = np.rint(np.arange(count) * 1e6 / block.rate_hz).astype(np.int64)
-            columns = {"time": pa.array(round(block.time * 1e6) + offsets_us, pa.timestamp("us", "UTC"))}
+            columns = {
+                "time": pa.array(round(block.time * 1e6) + offsets_us, pa.timestamp("us", "UTC"))
+            }
         for channel, samples in zip(recording.channels, block.samples.T, strict=True):
             columns[as_text(f"{channel} ({unit})")] = samples.astype(np.float32)
         columns |= {as_text(title): values for title, values in block.others.items()}
-        with_temperature = block.temperature_c is not None if with_temperature is None else with_temperature
+        with_temperature = (
+            block.temperature_c is not None if with_temperature is None else with_temperature
+        )
         if with_temperature:
-            columns["temperature (degC)"] = np.full(count, block.temperature_c, dtype=np.float32).round(2)
+            columns["temperature (degC)"] = np.full(
+                count, block.temperature_c, dtype=np.float32
+            ).round(2)
         yield pa.table(columns)
         done += count

@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
-from spanwatch_host.times import parse_moment
+from spanwatch_host.reading.times import parse_moment
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.protocol.messages import MAX_TIME
 
@@ -23,7 +23,9 @@ def zone_named(name: str) -> ZoneInfo:
     except (LookupError, ValueError, OSError) as error:
         if not name:
             return ZoneInfo("UTC")
-        raise InputError(f"{name!r} is not a known time zone. Write it as Europe/Zurich or America/Toronto.") from error
+        raise InputError(
+            f"{name!r} is not a known time zone. Write it as Europe/Zurich or America/Toronto."
+        ) from error
 
 
 def use_zone(name: str) -> None:
@@ -47,7 +49,9 @@ def zone_at(moment: float) -> tuple[str, float]:
     """Its short name, such as CEST or UTC+03, and how many seconds it is ahead of UTC."""
     there = local(moment)
     name = there.tzname() or ""
-    return name if name.isalpha() else f"UTC{name}", (there.utcoffset() or timedelta()).total_seconds()
+    return name if name.isalpha() else f"UTC{name}", (
+        there.utcoffset() or timedelta()
+    ).total_seconds()
 
 
 def in_local(moment: float | None) -> str:

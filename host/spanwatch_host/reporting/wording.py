@@ -13,11 +13,17 @@ class StateWords(NamedTuple):
 
 STATES = {
     "alarm": StateWords("▲", "Alarm", "The structure has changed."),
-    "silent": StateWords("✕", "Silent", "The node is offline, so nothing is known of the structure now."),
-    "no_verdict": StateWords("✕", "No verdict", "The node is heard, but has given no verdict for minutes."),
+    "silent": StateWords(
+        "✕", "Silent", "The node is offline, so nothing is known of the structure now."
+    ),
+    "no_verdict": StateWords(
+        "✕", "No verdict", "The node is heard, but has given no verdict for minutes."
+    ),
     "sensor_fault": StateWords("■", "Sensor fault", "The signal cannot be used."),
     "watch": StateWords("◆", "Watch", "The score is over the limit for watch."),
-    "out_of_range": StateWords("◇", "Out of range", "The temperature is outside what the model has seen."),
+    "out_of_range": StateWords(
+        "◇", "Out of range", "The temperature is outside what the model has seen."
+    ),
     "too_quiet": StateWords("□", "Too quiet", "There is too little vibration to judge."),
     "warming_up": StateWords("○", "Warming up", "There is no verdict yet."),
     "healthy": StateWords("✓", "Healthy", ""),
@@ -71,7 +77,10 @@ def counted(count: int, noun: str) -> str:
 
 
 def duration(seconds: float) -> str:
-    size, unit = next(((size, unit) for size, unit in ((86400, "d"), (3600, "h")) if seconds >= 2 * size), (60, "min"))
+    size, unit = next(
+        ((size, unit) for size, unit in ((86400, "d"), (3600, "h")) if seconds >= 2 * size),
+        (60, "min"),
+    )
     return f"{seconds // size:,.0f} {unit}"
 
 

@@ -34,7 +34,9 @@ class Beam:
     def tuned_to(self, first_mode_hz: float) -> "Beam":
         """This beam with the stiffness that gives it that first mode when undamaged."""
         present_hz = find_modes(replace(self, damage=None)).frequencies_hz[0]
-        return replace(self, stiffness_nm2=self.stiffness_nm2 * float(first_mode_hz / present_hz) ** 2)
+        return replace(
+            self, stiffness_nm2=self.stiffness_nm2 * float(first_mode_hz / present_hz) ** 2
+        )
 
 
 @dataclass(frozen=True)
@@ -50,14 +52,19 @@ def find_modes(beam: Beam) -> BeamModes:
     stiffnesses = np.full(len(lengths), beam.stiffness_nm2)
     if damage := beam.damage:
         if not (0 <= damage.loss < 1 and 1 <= damage.span <= len(beam.spans_m)):
-            raise InputError(f"Damage is a share from 0 to under 1, in a span from 1 to {len(beam.spans_m)}.")
+            raise InputError(
+                f"Damage is a share from 0 to under 1, in a span from 1 to {len(beam.spans_m)}."
+            )
         along = (np.arange(len(lengths)) + 0.5) / _ELEMENTS_PER_SPAN - (damage.span - 1)
         stiffnesses[(along > damage.extent[0]) & (along < damage.extent[1])] *= 1 - damage.loss
 
     size = 2 * (len(lengths) + 1)
-    stiffness, mass = np.zeros((size, size)), np.zeros((size, size))
+    stiffness = np.zeros((size, size))
+    mass = np.zeros((size, size))
     bending = np.array([[12, 6, -12, 6], [6, 4, -6, 2], [-12, -6, 12, -6], [6, 2, -6, 4]])
-    inertia = np.array([[156, 22, 54, -13], [22, 4, 13, -3], [54, 13, 156, -22], [-13, -3, -22, 4]]) / 420
+    inertia = (
+        np.array([[156, 22, 54, -13], [22, 4, 13, -3], [54, 13, 156, -22], [-13, -3, -22, 4]]) / 420
+    )
     for element, (length, rigidity) in enumerate(zip(lengths, stiffnesses, strict=True)):
         ends = slice(2 * element, 2 * element + 4)
         levers = np.outer([1, length, 1, length], [1, length, 1, length])
@@ -71,4 +78,6 @@ def find_modes(beam: Beam) -> BeamModes:
     shapes = np.zeros((size, MODE_COUNT))
     shapes[free] = vectors * np.sign(vectors[0])
     nodes_m = np.concatenate([[0], np.cumsum(lengths)])
-    return BeamModes(np.sqrt(squares) / (2 * np.pi), CubicHermiteSpline(nodes_m, shapes[::2], shapes[1::2]))
+    return BeamModes(
+        np.sqrt(squares) / (2 * np.pi), CubicHermiteSpline(nodes_m, shapes[::2], shapes[1::2])
+    )

@@ -2,7 +2,8 @@
 
 import math
 
-_DAY_S, _YEAR_S = 86400.0, 365.25 * 86400.0
+_DAY_S = 86400.0
+_YEAR_S = 365.25 * 86400.0
 
 
 def temperature_c(time: float) -> float:
@@ -16,4 +17,8 @@ def temperature_c(time: float) -> float:
 def frequency_factor(celsius: float, mode: int) -> float:
     """1 at 15 °C. Warmth softens the deck slowly and frost stiffens it sharply, each mode in its own way."""
     frost = min(max(-celsius, 0.0) / 4, 1.0)
-    return 1 - 0.0012 * (celsius - 15) * (1 + 0.2 * math.sin(2 * mode)) + frost * (0.08 + 0.015 * math.cos(2 * mode))
+    return (
+        1
+        - 0.0012 * (celsius - 15) * (1 + 0.2 * math.sin(2 * mode))
+        + frost * (0.08 + 0.015 * math.cos(2 * mode))
+    )

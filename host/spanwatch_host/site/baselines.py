@@ -13,11 +13,11 @@ from spanwatch_host.building.drift import without_drift
 from spanwatch_host.building.pipeline import build
 from spanwatch_host.building.plan import Plan, plan_of
 from spanwatch_host.building.preparation import prepare
-from spanwatch_host.progress import Progress, silent
 from spanwatch_host.recordings import Recording
 from spanwatch_host.recordings.streams import with_channels
+from spanwatch_host.running.progress import Progress, silent
 from spanwatch_host.site.client import HubClient
-from spanwatch_host.site.signals import healthy_recordings
+from spanwatch_host.site.hub_recordings import healthy_recordings
 from spanwatch_shared.bundle import Bundle, decode_bundle, save_bundle
 from spanwatch_shared.bundle.rule import Frost
 from spanwatch_shared.detector.judge import meter_for
@@ -57,7 +57,9 @@ def renew_baseline(
         raise InputError("This takes a name (`by`) and, to replace a baseline, a `reason`.")
     until = time.time()
     if replacing_since is not None and not 0 <= replacing_since <= until:
-        raise InputError("`since` must be a date that has passed: that of the repair, or of the new sensor.")
+        raise InputError(
+            "`since` must be a date that has passed: that of the repair, or of the new sensor."
+        )
     selection = healthy_recordings(hub, node, replacing_since=replacing_since, progress=progress)
     old = old or present_model(hub, node)
     plan = replace(plan_of(old) if old else Plan(), **changes or {})
@@ -68,9 +70,15 @@ def renew_baseline(
     if replacing_since is None:
         recordings, drifted = _checked(recordings, old, earlier, plan, rng, progress)
         left_out += drifted
-    bundle = build([*(replace(each, node=node) for each in earlier), *recordings], plan, rng, progress)
+    bundle = build(
+        [*(replace(each, node=node) for each in earlier), *recordings], plan, rng, progress
+    )
     bundle = replace(bundle, origin=bundle.origin | {"left_out": left_out})
-    record = {"action": "extend" if replacing_since is None else "replace", "person": person, "reason": reason}
+    record = {
+        "action": "extend" if replacing_since is None else "replace",
+        "person": person,
+        "reason": reason,
+    }
     record_of_model = {"since": selection.since, "until": until, "model_id": bundle.model_id}
     # The entry goes first: a model without one could be flashed, and would not count as a replacement.
     hub.post(f"/api/nodes/{node}/history", record | record_of_model)
@@ -87,11 +95,15 @@ def _checked(
     progress: Progress,
 ) -> tuple[list[Recording], list[str]]:
     if old and old.baseline.modes:
-        meter, channels = meter_for(old), old.channels
+        meter = meter_for(old)
+        channels = old.channels
     else:
-        progress("The node's modes are not known here, so the oldest signal stands for its model. `--model` gives it.")
+        progress(
+            "The node's modes are not known here, so the oldest signal stands for its model. `--model` gives it."
+        )
         first = prepare(earlier or _oldest(recordings, plan), plan, rng)
-        meter, channels = first.meter, first.channels
+        meter = first.meter
+        channels = first.channels
     progress("Comparing the new signal with the old model")
     kept, drifted = without_drift(with_channels(recordings, channels), meter, plan.decision_s)
     if not kept:
@@ -104,5 +116,12 @@ def _checked(
 
 def _oldest(recordings: list[Recording], plan: Plan) -> list[Recording]:
     """As many as make a short baseline."""
-    seconds = accumulate(sum(len(block.samples) / block.rate_hz for block in each.blocks()) for each in recordings)
-    return recordings[: 1 + sum(1 for _ in takewhile(lambda total: total < _OLDEST_WINDOWS * plan.decision_s, seconds))]
+    seconds = accumulate(
+        sum(len(block.samples) / block.rate_hz for block in each.blocks()) for each in recordings
+    )
+    return recordings[
+        : 1
+        + sum(
+            1 for _ in takewhile(lambda total: total < _OLDEST_WINDOWS * plan.decision_s, seconds)
+        )
+    ]

@@ -29,14 +29,18 @@ def alternative_name(address: str) -> x509.GeneralName:
         return x509.IPAddress(ipaddress.ip_address(address))
     except ValueError:
         if not _HOST_NAME.fullmatch(address):
-            raise InputError(f"{address!r} is not a host name or IP address. Leave out any scheme and port.") from None
+            raise InputError(
+                f"{address!r} is not a host name or IP address. Leave out any scheme and port."
+            ) from None
         return x509.DNSName(address)
 
 
 def make_authority(site: Site, site_name: str) -> None:
     key = ec.generate_private_key(ec.SECP256R1())
     name = _name(f"Spanwatch CA {site_name}")
-    usage = x509.KeyUsage(False, False, False, False, False, True, True, False, False)  # Certificates and CRLs only.
+    usage = x509.KeyUsage(
+        False, False, False, False, False, True, True, False, False
+    )  # Certificates and CRLs only.
     certificate = (
         _draft(name, name, key, CA_DAYS)
         .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
@@ -49,17 +53,23 @@ def make_authority(site: Site, site_name: str) -> None:
 
 def issue_certificate(site: Site, addresses: Sequence[str]) -> None:
     """A renewal keeps the key, so that the pair on disk matches at every moment."""
-    names = [alternative_name(address) for address in dict.fromkeys([*addresses, "localhost", "127.0.0.1", "::1"])]
+    names = [
+        alternative_name(address)
+        for address in dict.fromkeys([*addresses, "localhost", "127.0.0.1", "::1"])
+    ]
     if not site.certificate_key.exists():
         write_secret(site.certificate_key, _pem(ec.generate_private_key(ec.SECP256R1())))
-    key, ca_key = _load(site.certificate_key.read_bytes()), _load(site.ca_key.read_bytes())
+    key = _load(site.certificate_key.read_bytes())
+    ca_key = _load(site.ca_key.read_bytes())
     authority = x509.load_pem_x509_certificate(site.ca.read_bytes())
     certificate = (
         _draft(_name("Spanwatch hub"), authority.subject, key, SERVER_DAYS)
         .add_extension(x509.SubjectAlternativeName(names), critical=False)
         .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
         .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
-        .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(ca_key.public_key()), critical=False)
+        .add_extension(
+            x509.AuthorityKeyIdentifier.from_issuer_public_key(ca_key.public_key()), critical=False
+        )
         .sign(ca_key, hashes.SHA256())
     )
     write_atomically(site.certificate, certificate.public_bytes(_PEM))
@@ -101,5 +111,7 @@ def _pem(key: ec.EllipticCurvePrivateKey) -> bytes:
 def _load(pem: bytes) -> ec.EllipticCurvePrivateKey:
     key = serialization.load_pem_private_key(pem, None)
     if not isinstance(key, ec.EllipticCurvePrivateKey):
-        raise InputError("The site's keys are not the ones that `site init` made, so it cannot issue a certificate.")
+        raise InputError(
+            "The site's keys are not the ones that `site init` made, so it cannot issue a certificate."
+        )
     return key

@@ -33,7 +33,9 @@ class HubClient:
         except ValueError as error:
             raise InputError(f"{url!r} is not a hub's URL. Write https://HOST:PORT.") from error
         if parts.scheme == "http" and not is_loopback(parts.hostname):
-            raise InputError(f"{url} would send the token across the network unencrypted. Use https://.")
+            raise InputError(
+                f"{url} would send the token across the network unencrypted. Use https://."
+            )
         headers = {"Authorization": f"Bearer {site.read_token()}"}
         if restore_id := site.settings().restore_id:
             headers[RESTORE_HEADER] = restore_id
@@ -65,12 +67,17 @@ class HubClient:
 
     def save(self, path: str, out: Path, **query: Any) -> None:
         """For an answer that can be large. `out` appears whole or not at all."""
-        with closing(self._request("GET", path, params=query, stream=True)) as response, atomic_path(out) as draft:
+        with (
+            closing(self._request("GET", path, params=query, stream=True)) as response,
+            atomic_path(out) as draft,
+        ):
             try:
                 with draft.open("wb") as file:
                     file.writelines(response.iter_bytes())
             except httpx.TransportError as error:
-                raise HubUnreachableError(f"The hub at {self.url} broke off {out.name} ({error}).") from error
+                raise HubUnreachableError(
+                    f"The hub at {self.url} broke off {out.name} ({error})."
+                ) from error
 
     def post(self, path: str, body: object, *, timeout_s: float | None = 30) -> Any:
         return self._request("POST", path, json=msgspec.to_builtins(body), timeout=timeout_s).json()
@@ -87,19 +94,31 @@ class HubClient:
     def close(self) -> None:
         self._http.close()
 
-    def _request(self, method: str, path: str, *, stream: bool = False, **options: Any) -> httpx.Response:
+    def _request(
+        self, method: str, path: str, *, stream: bool = False, **options: Any
+    ) -> httpx.Response:
         try:
-            response = self._http.send(self._http.build_request(method, path, **options), stream=stream)
+            response = self._http.send(
+                self._http.build_request(method, path, **options), stream=stream
+            )
         except httpx.TransportError as error:
             advice = "Start `spanwatch hub`, or name it with `hub`"
             if "WRONG_VERSION_NUMBER" in str(error):
                 advice = "It speaks plain HTTP, so write http://"
-            raise HubUnreachableError(f"The hub at {self.url} does not answer ({error}). {advice}.") from error
+            raise HubUnreachableError(
+                f"The hub at {self.url} does not answer ({error}). {advice}."
+            ) from error
         if response.is_success:
             return response
         response.read()
         if response.status_code == httpx.codes.UNAUTHORIZED:
-            raise InputError(f"The hub at {self.url} refuses this site's token. Check `site` and `hub`.")
+            raise InputError(
+                f"The hub at {self.url} refuses this site's token. Check `site` and `hub`."
+            )
         is_json = response.headers.get("content-type") == "application/json"
-        detail = response.json().get("detail") if is_json else f"{self.url} answered {response.status_code}."
+        detail = (
+            response.json().get("detail")
+            if is_json
+            else f"{self.url} answered {response.status_code}."
+        )
         raise (InputError if response.is_client_error else SpanwatchError)(str(detail))

@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from spanwatch_host.reading.times import utc_seconds
 from spanwatch_host.site.client import HubClient
-from spanwatch_host.times import utc_seconds
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.protocol.topics import check_name
 
@@ -15,7 +15,11 @@ FILE_SUFFIXES = (".csv", ".mseed")
 
 
 def choose_captures(
-    hub: HubClient, node: str, ids: Collection[int] = (), since: datetime | None = None, until: datetime | None = None
+    hub: HubClient,
+    node: str,
+    ids: Collection[int] = (),
+    since: datetime | None = None,
+    until: datetime | None = None,
 ) -> list[dict[str, Any]]:
     """Those of `ids`, or else all, that have signal between the two times. Oldest first."""
     held = hub.get(f"/api/nodes/{check_name(node, 'node')}/captures")
@@ -23,8 +27,13 @@ def choose_captures(
         raise InputError(
             f"The hub has no capture {min(missing)} from {node}. Leave out `capture` and `out` for a list."
         )
-    start, end = utc_seconds(since) if since else -math.inf, utc_seconds(until) if until else math.inf
-    chosen = [each for each in held if (not ids or each["id"] in ids) and each["end"] > start and each["time"] < end]
+    start = utc_seconds(since) if since else -math.inf
+    end = utc_seconds(until) if until else math.inf
+    chosen = [
+        each
+        for each in held
+        if (not ids or each["id"] in ids) and each["end"] > start and each["time"] < end
+    ]
     if not chosen:
         raise InputError(
             f"The hub has no raw signal from {node}{' in that range of dates' * bool(held)}. "
@@ -39,13 +48,17 @@ def save_captures(
     """Yields each file once it is written. `out` is a folder or, for one capture, a file whose suffix is its format."""
     is_file = out.suffix.lower() in FILE_SUFFIXES
     if is_file and len(captures) > 1:
-        raise InputError(f"That is {len(captures)} captures. Name a folder with `out`, or choose one with `capture`.")
-    if not is_file and out.is_file():
-        raise InputError(f"{out} is a file. Name a folder, or a file that ends in {' or '.join(FILE_SUFFIXES)}.")
-    for capture in captures:
-        name = (
-            f"{node}-{capture['cause']}{capture['id']}-{datetime.fromtimestamp(capture['time'], UTC):%Y-%m-%dT%H%M%S}"
+        raise InputError(
+            f"That is {len(captures)} captures. Name a folder with `out`, or choose one with `capture`."
         )
+    if not is_file and out.is_file():
+        raise InputError(
+            f"{out} is a file. Name a folder, or a file that ends in {' or '.join(FILE_SUFFIXES)}."
+        )
+    for capture in captures:
+        name = f"{node}-{capture['cause']}{capture['id']}-{datetime.fromtimestamp(capture['time'], UTC):%Y-%m-%dT%H%M%S}"
         file = out if is_file else out / f"{name}.{format}"
-        hub.save(f"/api/nodes/{node}/captures/{capture['id']}", file, format=file.suffix[1:].lower())
+        hub.save(
+            f"/api/nodes/{node}/captures/{capture['id']}", file, format=file.suffix[1:].lower()
+        )
         yield file

@@ -40,17 +40,25 @@ state = "state"
 """
 
 
-def init_site(site: Site, addresses: Sequence[str], *, name: str | None = None, mqtt_port: int = 8883) -> None:
+def init_site(
+    site: Site, addresses: Sequence[str], *, name: str | None = None, mqtt_port: int = 8883
+) -> None:
     for address in addresses:
         certificates.alternative_name(address)
     site.create(name)
     with site.editing() as settings:
         if settings.addresses:
-            raise InputError(f"{site.folder} is set up already. `spanwatch site renew` changes its certificate.")
+            raise InputError(
+                f"{site.folder} is set up already. `spanwatch site renew` changes its certificate."
+            )
         if name not in (None, settings.name):
-            raise InputError(f"{site.folder} is already named {settings.name}, and its nodes know it by that name.")
+            raise InputError(
+                f"{site.folder} is already named {settings.name}, and its nodes know it by that name."
+            )
         password = new_secret()
-        settings.addresses, settings.mqtt_port, settings.broker = list(addresses), mqtt_port, ""
+        settings.addresses = list(addresses)
+        settings.mqtt_port = mqtt_port
+        settings.broker = ""
         settings.hub_password_hash = mosquitto.hash_password(password)
         write_secret(site.hub_password, password)
         if not site.ca.exists():
@@ -63,7 +71,9 @@ def renew(site: Site, addresses: Sequence[str] = ()) -> None:
     """Issue the broker's and hub's certificate afresh. Nodes trust the CA, so they need no change."""
     with site.editing() as settings:
         if not settings.addresses:
-            raise InputError(f"{site.folder} has no certificate yet. Run `spanwatch site init` on it.")
+            raise InputError(
+                f"{site.folder} has no certificate yet. Run `spanwatch site init` on it."
+            )
         settings.addresses = list(addresses or settings.addresses)
         certificates.issue_certificate(site, settings.addresses)
         mosquitto.write_files(site, settings)
@@ -85,30 +95,45 @@ def enroll(
     with site.editing() as settings:
         known = settings.nodes.get(node)
         if known and not replacing:
-            raise InputError(f"{node} is enrolled already. Pass `replace=True` for new hardware, or choose another id.")
+            raise InputError(
+                f"{node} is enrolled already. Pass `replace=True` for new hardware, or choose another id."
+            )
         if replacing and not known:
-            raise InputError(f"{node} is not enrolled, so there is nothing to replace. Check the id.")
+            raise InputError(
+                f"{node} is not enrolled, so there is nothing to replace. Check the id."
+            )
         if not known and node.lower() in map(str.lower, settings.nodes):
-            raise InputError(f"{node} differs from an enrolled node only in case. Choose another id.")
+            raise InputError(
+                f"{node} differs from an enrolled node only in case. Choose another id."
+            )
         if not replacing and (out / "node.toml").exists():
             raise InputError(f"{out} already holds a node's files. Choose another `out`.")
         member = (known or Member("", "")).placed(structure or None, position_m, span)
         password = new_secret()
         _write_node_folder(site, settings, node, password, out)
         settings.nodes[node] = replace(
-            member, password_hash=mosquitto.hash_password(password), revoked=False, enrolled=time.time()
+            member,
+            password_hash=mosquitto.hash_password(password),
+            revoked=False,
+            enrolled=time.time(),
         )
         _keep_broker_in_step(site, settings)
     return out
 
 
 def link_node(
-    site: Site, node: str, structure: str | None, position_m: float | None = None, span: str | None = None
+    site: Site,
+    node: str,
+    structure: str | None,
+    position_m: float | None = None,
+    span: str | None = None,
 ) -> tuple[Member, str]:
     """Put an enrolled node on a structure, or at a place on it. Also returns the structure that it was on."""
     with site.editing() as settings:
         if (member := settings.nodes.get(node)) is None:
-            raise InputError(f"{node} is not enrolled. `spanwatch enroll {node} --structure ID` does both.")
+            raise InputError(
+                f"{node} is not enrolled. `spanwatch enroll {node} --structure ID` does both."
+            )
         settings.nodes[node] = member.placed(structure, position_m, span)
     return settings.nodes[node], member.structure
 
@@ -116,15 +141,20 @@ def link_node(
 def revoke(site: Site, node: str) -> None:
     """Shut `node` out of the broker and the hub. Its history stays."""
     with site.editing() as settings:
-        settings.nodes[check_name(node, "node's id")] = replace(settings.nodes.get(node, Member("", "")), revoked=True)
+        settings.nodes[check_name(node, "node's id")] = replace(
+            settings.nodes.get(node, Member("", "")), revoked=True
+        )
         _keep_broker_in_step(site, settings)
 
 
 def hand_to_workstation(site: Site, out: Path) -> None:
     """Move the signing key to a new folder, with copies of what the fleet commands need to reach the hub."""
-    settings, workstation = site.settings(), Site(out)
+    settings = site.settings()
+    workstation = Site(out)
     if not site.signing_key.exists():
-        raise InputError(f"The signing key has left {site.folder} already. Copy the workstation's folder instead.")
+        raise InputError(
+            f"The signing key has left {site.folder} already. Copy the workstation's folder instead."
+        )
     if out.exists() and any(out.iterdir()):
         raise InputError(f"{out} is not empty. Choose a new folder.")
     out.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -28,7 +28,9 @@ class _Bundle:
     force: bool = False
 
 
-def match_bundles(paths: Sequence[Path], nodes: Sequence[str], *, force: bool = False) -> dict[str, Path]:
+def match_bundles(
+    paths: Sequence[Path], nodes: Sequence[str], *, force: bool = False
+) -> dict[str, Path]:
     """Which node gets which file: one bundle goes to all of `nodes`; several go each to the node that it names."""
     owners = {path: load_bundle(path).node for path in paths}
     if nodes and len(owners) == 1:
@@ -41,9 +43,13 @@ def match_bundles(paths: Sequence[Path], nodes: Sequence[str], *, force: bool = 
     plan: dict[str, Path] = {}
     for path, owner in owners.items():
         if owner is None:
-            raise InputError(f"{path} names no node. Flash it by itself, and say where with `node`.")
+            raise InputError(
+                f"{path} names no node. Flash it by itself, and say where with `node`."
+            )
         if owner in plan:
-            raise InputError(f"{plan[owner]} and {path} are both for node {owner}. Flash one of them.")
+            raise InputError(
+                f"{plan[owner]} and {path} are both for node {owner}. Flash one of them."
+            )
         plan[owner] = path
     if missing := [node for node in nodes if node not in plan]:
         raise InputError(f"None of the bundles was built for node {missing[0]}.")
@@ -52,7 +58,8 @@ def match_bundles(paths: Sequence[Path], nodes: Sequence[str], *, force: bool = 
 
 def flash(site: Site, hub: HubClient, plan: Mapping[str, Path], *, force: bool = False) -> int:
     """Start a rollout of `plan`; its number."""
-    key, counters = _signing_key(site), _counters(hub, list(plan))
+    key = _signing_key(site)
+    counters = _counters(hub, list(plan))
     targets = {}
     for path in set(plan.values()):
         data = path.read_bytes()
@@ -63,11 +70,14 @@ def flash(site: Site, hub: HubClient, plan: Mapping[str, Path], *, force: bool =
 
 def roll_back(site: Site, hub: HubClient, nodes: Sequence[str]) -> int:
     """Start a rollout that gives each node the model that it had before its last flash; its number."""
-    key, counters = _signing_key(site), _counters(hub, nodes)
+    key = _signing_key(site)
+    counters = _counters(hub, nodes)
     return _start(site, hub, key, {node: _previous(site, hub, node) for node in nodes}, counters)
 
 
-def follow(hub: HubClient, rollout: int, timeout_s: float, on_change: Callable[[Flash], None]) -> list[Flash]:
+def follow(
+    hub: HubClient, rollout: int, timeout_s: float, on_change: Callable[[Flash], None]
+) -> list[Flash]:
     """Wait until no node that is online has anything left to do, or until nothing has moved for `timeout_s`."""
     seen: dict[str, Flash] = {}
     deadline = time.monotonic() + timeout_s
@@ -80,9 +90,12 @@ def follow(hub: HubClient, rollout: int, timeout_s: float, on_change: Callable[[
         else:
             for each in flashes:
                 if seen.get(each.order.node) != each:
-                    seen[each.order.node], deadline = each, time.monotonic() + timeout_s
+                    seen[each.order.node] = each
+                    deadline = time.monotonic() + timeout_s
                     on_change(each)
-            if time.monotonic() > deadline or not any(each.state.pending and each.online for each in flashes):
+            if time.monotonic() > deadline or not any(
+                each.state.pending and each.online for each in flashes
+            ):
                 return flashes
         time.sleep(0.1 + len(seen) / 1000)
 
@@ -90,7 +103,9 @@ def follow(hub: HubClient, rollout: int, timeout_s: float, on_change: Callable[[
 def _signing_key(site: Site) -> bytes:
     site.settings()
     if not site.signing_key.exists():
-        raise InputError(f"{site.folder} has no signing.key. Flash from the workstation that holds it.")
+        raise InputError(
+            f"{site.folder} has no signing.key. Flash from the workstation that holds it."
+        )
     return site.signing_key.read_bytes()
 
 
@@ -106,12 +121,18 @@ def _counters(hub: HubClient, nodes: Sequence[str]) -> dict[str, int]:
         if not unknown:
             return {node: max(fleet[node]["flash_counter"] + 1, int(time.time())) for node in nodes}
         if time.monotonic() > deadline:
-            raise InputError(f"The hub knows no node {unknown[0]}. `spanwatch nodes` lists them; enrol or start it.")
+            raise InputError(
+                f"The hub knows no node {unknown[0]}. `spanwatch nodes` lists them; enrol or start it."
+            )
         time.sleep(0.25)
 
 
 def _previous(site: Site, hub: HubClient, node: str) -> _Bundle:
-    done = [each.order for each in _flashes(hub.get(f"/api/nodes/{node}/flashes")) if each.state is FlashState.DONE]
+    done = [
+        each.order
+        for each in _flashes(hub.get(f"/api/nodes/{node}/flashes"))
+        if each.state is FlashState.DONE
+    ]
     if not done:
         raise InputError(f"{node} has never taken a flash, so there is nothing to roll back.")
     order = next((order for order in reversed(done) if order.sha256 != done[-1].sha256), None)
@@ -124,7 +145,13 @@ def _previous(site: Site, hub: HubClient, node: str) -> _Bundle:
     return _Bundle(order.sha256, order.size, order.force)
 
 
-def _start(site: Site, hub: HubClient, key: bytes, targets: Mapping[str, _Bundle], counters: Mapping[str, int]) -> int:
+def _start(
+    site: Site,
+    hub: HubClient,
+    key: bytes,
+    targets: Mapping[str, _Bundle],
+    counters: Mapping[str, int],
+) -> int:
     name = site.settings().name
     orders = [
         sign(FlashOrder(name, node, counters[node], target.sha256, target.size, target.force), key)

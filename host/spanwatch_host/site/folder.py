@@ -19,7 +19,9 @@ from spanwatch_shared.protocol.signing import new_key_pair
 from spanwatch_shared.protocol.topics import DEFAULT_SITE, HUB, check_name
 
 FORMAT = 1
-_LONGEST_STRUCTURE, _LONGEST_SPAN, _LONGEST_M = 200, 40, 10_000_000
+_LONGEST_STRUCTURE = 200
+_LONGEST_SPAN = 40
+_LONGEST_M = 10_000_000
 
 
 @dataclass
@@ -37,12 +39,19 @@ class Member:
         """None leaves each as it is, but a place does not move to another structure."""
         structure = check_structure(self.structure if structure is None else structure)
         kept = self if structure == self.structure else Member("", "")
-        position_m, span = kept.position_m if position_m is None else position_m, kept.span if span is None else span
+        position_m = kept.position_m if position_m is None else position_m
+        span = kept.span if span is None else span
         if position_m is not None and not abs(position_m) < _LONGEST_M:
-            raise InputError(f"`position_m` is {position_m:g}; it must be in metres, and under {_LONGEST_M:,}.")
+            raise InputError(
+                f"`position_m` is {position_m:g}; it must be in metres, and under {_LONGEST_M:,}."
+            )
         if len(span) > _LONGEST_SPAN or not span.isprintable():
-            raise InputError(f"Name the node's `span` in up to {_LONGEST_SPAN} characters, such as 2 or north.")
-        return dataclasses.replace(self, structure=structure, position_m=position_m, span=span.strip())
+            raise InputError(
+                f"Name the node's `span` in up to {_LONGEST_SPAN} characters, such as 2 or north."
+            )
+        return dataclasses.replace(
+            self, structure=structure, position_m=position_m, span=span.strip()
+        )
 
 
 @dataclass
@@ -103,7 +112,9 @@ class Site:
         with self._locked():
             if not self.public_key.exists():
                 if self.signing_key.exists():
-                    raise InputError(f"{self.public_key} is missing. Copy it back from any enrolled node.")
+                    raise InputError(
+                        f"{self.public_key} is missing. Copy it back from any enrolled node."
+                    )
                 private, public = new_key_pair()
                 write_secret(self.signing_key, private)
                 write_atomically(self.public_key, public)
@@ -117,14 +128,18 @@ class Site:
         try:
             content = json.loads(self.settings_file.read_text(encoding="utf-8-sig"))
             if content["format"] > FORMAT:
-                raise InputError(f"{self.settings_file} was written by a newer Spanwatch. Upgrade this one.")
+                raise InputError(
+                    f"{self.settings_file} was written by a newer Spanwatch. Upgrade this one."
+                )
             return msgspec.convert(content, Settings)
         except FileNotFoundError as error:
             raise InputError(
                 f"{self.folder} is not a site. `spanwatch site init` or `spanwatch hub` makes one."
             ) from error
         except (ValueError, TypeError, KeyError) as error:
-            raise InputError(f"{self.settings_file} is damaged ({error}). Restore it from a backup.") from error
+            raise InputError(
+                f"{self.settings_file} is damaged ({error}). Restore it from a backup."
+            ) from error
 
     def save(self, settings: Settings) -> None:
         write_secret(self.settings_file, json.dumps(dataclasses.asdict(settings), indent=2) + "\n")
@@ -137,20 +152,26 @@ class Site:
             settings = self.settings()
             before = dataclasses.asdict(settings)
             yield settings
-            if dataclasses.asdict(settings) != before:  # A hub must be able to start on a full disk.
+            if (
+                dataclasses.asdict(settings) != before
+            ):  # A hub must be able to start on a full disk.
                 self.save(settings)
 
     def read_token(self, *, read_only: bool = False) -> str:
         path = self.read_only_token if read_only else self.token
         token = path.read_text(encoding="utf-8-sig", errors="replace").strip()
         if len(token) < 16 or not (token.isascii() and token.isprintable()):
-            raise InputError(f"{path} must hold 16 or more ASCII characters. Delete it, and the hub makes one.")
+            raise InputError(
+                f"{path} must hold 16 or more ASCII characters. Delete it, and the hub makes one."
+            )
         return token
 
     def hub_account_at(self, url: str, *, allow_plaintext: bool = False) -> Broker:
         password = self.hub_password.read_text().strip() if self.hub_password.exists() else None
         ca = self.ca if self.ca.exists() else None
-        return broker_at(url, ca=ca, username=HUB, password=password, allow_plaintext=allow_plaintext)
+        return broker_at(
+            url, ca=ca, username=HUB, password=password, allow_plaintext=allow_plaintext
+        )
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
@@ -159,14 +180,18 @@ class Site:
                 f"{self.folder} belongs to another user, whose hub and broker could not read what root writes there. "
                 "Run this as that user: sudo -iu USER spanwatch ..."
             )
-        with locked(self.folder / ".lock", f"Another command is still changing {self.folder}.", wait_s=120):
+        with locked(
+            self.folder / ".lock", f"Another command is still changing {self.folder}.", wait_s=120
+        ):
             yield
 
 
 def check_structure(structure: str) -> str:
     structure = structure.strip()
     if not (0 < len(structure) <= _LONGEST_STRUCTURE and structure.isprintable()):
-        raise InputError(f"Name the node's structure with `structure`, in up to {_LONGEST_STRUCTURE} characters.")
+        raise InputError(
+            f"Name the node's structure with `structure`, in up to {_LONGEST_STRUCTURE} characters."
+        )
     return structure
 
 

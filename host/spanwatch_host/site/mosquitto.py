@@ -26,7 +26,9 @@ def hash_password(password: str, salt: bytes | None = None) -> str:
 
 def password_matches(password: str, hashed: str) -> bool:
     parts = hashed.split("$")
-    return len(parts) == 5 and secrets.compare_digest(hash_password(password, base64.b64decode(parts[3])), hashed)
+    return len(parts) == 5 and secrets.compare_digest(
+        hash_password(password, base64.b64decode(parts[3])), hashed
+    )
 
 
 def writable_by(site_name: str, node: str) -> list[str]:
@@ -42,10 +44,15 @@ def config_file(site: Site) -> Path:
 
 
 def write_files(site: Site, settings: Settings) -> None:
-    accounts = {name: member.password_hash for name, member in settings.nodes.items() if not member.revoked}
+    accounts = {
+        name: member.password_hash for name, member in settings.nodes.items() if not member.revoked
+    }
     accounts[HUB] = settings.hub_password_hash
     (site.mosquitto / "conf.d").mkdir(parents=True, exist_ok=True)
-    write_secret(site.mosquitto / "passwords", "".join(f"{name}:{hashed}\n" for name, hashed in accounts.items()))
+    write_secret(
+        site.mosquitto / "passwords",
+        "".join(f"{name}:{hashed}\n" for name, hashed in accounts.items()),
+    )
     write_secret(site.mosquitto / "acl", _access_list(settings.name))
     write_secret(config_file(site), _config(site, settings))
 
@@ -53,11 +60,16 @@ def write_files(site: Site, settings: Settings) -> None:
 def reload(site: Site) -> bool:
     """Have the site's own Mosquitto read its files again, if it runs on this machine."""
     # Its pid file is no guide: a second Mosquitto that fails to get the port has by then overwritten it.
-    config, found = config_file(site).resolve(), False
+    config = config_file(site).resolve()
+    found = False
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
             program, *arguments = map(os.fsdecode, (process / "cmdline").read_bytes().split(b"\0"))
-            paths = ((process / "cwd" / argument).resolve() for argument in arguments if argument.endswith(config.name))
+            paths = (
+                (process / "cwd" / argument).resolve()
+                for argument in arguments
+                if argument.endswith(config.name)
+            )
             if Path(program).name == "mosquitto" and config in paths:
                 os.kill(int(process.name), signal.SIGHUP)
                 found = True

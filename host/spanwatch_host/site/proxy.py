@@ -31,5 +31,7 @@ def _network(text: str) -> str:
             "or its network, such as 10.0.0.0/24."
         ) from error
     if network.prefixlen == 0:
-        raise InputError(f"`trusted_proxy` has {text}, which lets anybody claim any address. Name the proxy alone.")
+        raise InputError(
+            f"`trusted_proxy` has {text}, which lets anybody claim any address. Name the proxy alone."
+        )
     return str(network)

@@ -30,9 +30,9 @@ from spanwatch_host.networks.pruning.settings import DEFAULT_SIZE
 from spanwatch_host.networks.training import optimization
 from spanwatch_host.networks.training.first_weights import untrained
 from spanwatch_host.networks.training.fit import Rows, Training, fit
-from spanwatch_host.progress import Progress, silent
 from spanwatch_host.recordings import Recording
-from spanwatch_host.threads import one_thread
+from spanwatch_host.running.progress import Progress, silent
+from spanwatch_host.running.threads import one_thread
 from spanwatch_host.workbench.ledger import shape_name
 from spanwatch_host.workbench.timing import timed, timed_fit, timed_training
 from spanwatch_shared.arrays import Floats, Ints
@@ -43,7 +43,18 @@ from spanwatch_shared.detector.measurement import Measurement
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.signal.features import SpectrumFeatures
 
-METHODS = ("ga", "paper-ga", "l1", "l2", "greedy", "random", "magnitude", "scratch", "pca", "mahalanobis")
+METHODS = (
+    "ga",
+    "paper-ga",
+    "l1",
+    "l2",
+    "greedy",
+    "random",
+    "magnitude",
+    "scratch",
+    "pca",
+    "mahalanobis",
+)
 CONTROLS = ("pca", "mahalanobis")
 PRINCIPAL = "principal-components"
 """A row that follows `ga`'s, where `build` would take this network in its place."""
@@ -60,7 +71,9 @@ class Contest:
 
     @property
     def unseen(self) -> Floats:
-        return np.concatenate(list(map(self.prepared.inputs, self.healthy[:: len(self.healthy[0].window.minutes)])))
+        return np.concatenate(
+            list(map(self.prepared.inputs, self.healthy[:: len(self.healthy[0].window.minutes)]))
+        )
 
     def auc(self, score: Callable[[Measurement], float]) -> float:
         return auc(*(np.array(list(map(score, side))) for side in (self.healthy, self.damaged)))
@@ -79,14 +92,24 @@ def compare(
 ) -> list[dict[str, Any]]:
     """A row of figures for the base model, and one for each method; by default, each that suits the network."""
     is_dense = plan.training.network == "dense"
-    methods = [name for name in METHODS if is_dense or name != "magnitude"] if methods is None else methods
+    methods = (
+        [name for name in METHODS if is_dense or name != "magnitude"]
+        if methods is None
+        else methods
+    )
     if "magnitude" in methods and not is_dense:
         raise InputError("The method magnitude takes only a dense `network`.")
     if unknown := set(methods) - set(METHODS):
         raise InputError(f"There is no method {min(unknown)!r}. Use some of {', '.join(METHODS)}.")
-    names = [name for each in (training, healthy, damaged) for name in {recording.name for recording in each}]
+    names = [
+        name
+        for each in (training, healthy, damaged)
+        for name in {recording.name for recording in each}
+    ]
     if twice := {name for name in names if names.count(name) > 1} - {"array", "simulated"}:
-        raise InputError(f"{min(twice)} is given in two of the training, healthy and damaged recordings.")
+        raise InputError(
+            f"{min(twice)} is given in two of the training, healthy and damaged recordings."
+        )
     if "magnitude" in methods:
         optimization.require_library()
     plan = with_own_window(plan, progress)
@@ -103,10 +126,17 @@ def compare(
 
 
 def run_methods(
-    contest: Contest, plan: Plan, rng: Generator, methods: Sequence[str], paper_generations: int | None = None
+    contest: Contest,
+    plan: Plan,
+    rng: Generator,
+    methods: Sequence[str],
+    paper_generations: int | None = None,
 ) -> Iterator[dict[str, Any]]:
-    base, rows, pruning = contest.base, contest.prepared.rows, plan.pruning or Pruning()
-    size, seed = pruning.size or DEFAULT_SIZE, int(rng.integers(2**31))
+    base = contest.base
+    rows = contest.prepared.rows
+    pruning = plan.pruning or Pruning()
+    size = pruning.size or DEFAULT_SIZE
+    seed = int(rng.integers(2**31))
     budget = Budget(base, size)
     even = budget.widths(budget.groups.widths.astype(float))
     paper = replace(pruning.evolution, generations=paper_generations)
@@ -122,7 +152,9 @@ def run_methods(
         network, seconds = timed_fit(cut, rows, pruning.fine_tuning, rng)
         return _judge(contest, name, cut, network, cut_s + seconds)
 
-    for method in sorted(set(methods) | ({"ga"} if "scratch" in methods else set()), key=METHODS.index):
+    for method in sorted(
+        set(methods) | ({"ga"} if "scratch" in methods else set()), key=METHODS.index
+    ):
         rng = np.random.default_rng(seed)
         if method == "ga":
             found, search_s = timed(partial(search, base, rows, pruning, rng))
@@ -144,7 +176,9 @@ def run_methods(
                 contest,
                 method,
                 None,
-                *timed(partial(principal_components, rows.training, int(size * base.parameter_count))),
+                *timed(
+                    partial(principal_components, rows.training, int(size * base.parameter_count))
+                ),
             )
         else:
             yield _mahalanobis(contest)
@@ -155,27 +189,44 @@ def verdicts(rows: Sequence[dict[str, Any]]) -> list[str]:
     by_name = {row["method"]: row for row in rows}
     if not (ours := by_name.get(PRINCIPAL, by_name.get("ga"))):
         return []
-    found, default = [], f"{ours['method']}, the default,"
+    found = []
+    default = f"{ours['method']}, the default,"
     for row in rows:
-        wins = [f"AUC ({row['auc']:.4f} against {ours['auc']:.4f})"] * (round(row["auc"], 4) > round(ours["auc"], 4))
+        wins = [f"AUC ({row['auc']:.4f} against {ours['auc']:.4f})"] * (
+            round(row["auc"], 4) > round(ours["auc"], 4)
+        )
         if row["loss"] is not None and round(row["loss"], 4) < round(ours["loss"], 4):
             wins.append(f"loss ({row['loss']:.4f} against {ours['loss']:.4f})")
         if wins and row["method"] != "base":
             kind = "The control " * (row["method"] in CONTROLS)
             found.append(f"{kind}{row['method']} beats {default} on {' and '.join(wins)}.")
-    replaced = ["Here principal components replace the genetic algorithm's network."] * (PRINCIPAL in by_name)
+    replaced = ["Here principal components replace the genetic algorithm's network."] * (
+        PRINCIPAL in by_name
+    )
     return replaced + (found or [f"Nothing here beats {default} on loss or AUC."])
 
 
-def from_scratch(shape: AnyAutoencoder, rows: Rows, settings: Training, cpu_s: float, rng: Generator) -> AnyAutoencoder:
+def from_scratch(
+    shape: AnyAutoencoder, rows: Rows, settings: Training, cpu_s: float, rng: Generator
+) -> AnyAutoencoder:
     """The best network of this shape that training from random weights finds in this much time."""
-    first, epochs = untrained(shape, rng), 10**9
+    first = untrained(shape, rng)
+    epochs = 10**9
     if not as_graph(shape).dense_chain:
         # Its rate falls over the epochs, so their number must be known. Two trials take compiling out of the estimate.
-        trials = (replace(settings, epochs=count, patience=count, most_work=None) for count in (1, 4))
+        trials = (
+            replace(settings, epochs=count, patience=count, most_work=None) for count in (1, 4)
+        )
         one_s, four_s = (timed(partial(fit, first, rows, each, rng))[1] for each in trials)
-        epochs, cpu_s = math.ceil(cpu_s / max((four_s - one_s) / 3, four_s / 20)), math.inf
-    return fit(first, rows, replace(settings, epochs=epochs, patience=epochs, most_work=None), rng, most_cpu_s=cpu_s)
+        epochs = math.ceil(cpu_s / max((four_s - one_s) / 3, four_s / 20))
+        cpu_s = math.inf
+    return fit(
+        first,
+        rows,
+        replace(settings, epochs=epochs, patience=epochs, most_work=None),
+        rng,
+        most_cpu_s=cpu_s,
+    )
 
 
 def _greedy(base: Autoencoder, rows: Rows, budget: Budget, rng: Generator) -> Autoencoder:
@@ -183,11 +234,21 @@ def _greedy(base: Autoencoder, rows: Rows, budget: Budget, rng: Generator) -> Au
     return greedy_refit(Refitter(base, inputs), budget)
 
 
-def _by_criterion(criterion: Criterion, base: Autoencoder, widths: Ints, rng: Generator) -> Autoencoder:
-    return rebuild(base, [keep_by(criterion, base, index, width, rng) for index, width in enumerate(widths.tolist())])
+def _by_criterion(
+    criterion: Criterion, base: Autoencoder, widths: Ints, rng: Generator
+) -> Autoencoder:
+    return rebuild(
+        base,
+        [
+            keep_by(criterion, base, index, width, rng)
+            for index, width in enumerate(widths.tolist())
+        ],
+    )
 
 
-def _layer_by_layer(network: Autoencoder, rows: Rows, widths: Ints, settings: Evolution, rng: Generator) -> Autoencoder:
+def _layer_by_layer(
+    network: Autoencoder, rows: Rows, widths: Ints, settings: Evolution, rng: Generator
+) -> Autoencoder:
     """The paper's search cuts one layer, which cannot reach a small size. So it takes each in turn, from the last."""
     for index in reversed(range(len(widths))):
         if (proportion := widths[index] / unit_groups(network).widths[index]) < 1:
@@ -199,8 +260,11 @@ def _layer_by_layer(network: Autoencoder, rows: Rows, widths: Ints, settings: Ev
 def principal_components(inputs: Floats, most_parameters: int) -> Network:
     """As a linear autoencoder of the same size, so that it is exported and scored as the others are."""
     width = inputs.shape[1]
-    model = PCA(max(1, min((most_parameters - width) // (2 * width + 1), *inputs.shape)), random_state=0).fit(inputs)
-    axes, mean = np.ascontiguousarray(model.components_, dtype=np.float32), model.mean_.astype(np.float32)
+    model = PCA(
+        max(1, min((most_parameters - width) // (2 * width + 1), *inputs.shape)), random_state=0
+    ).fit(inputs)
+    axes = np.ascontiguousarray(model.components_, dtype=np.float32)
+    mean = model.mean_.astype(np.float32)
     return Network((Layer(np.ascontiguousarray(axes.T), -mean @ axes.T), Layer(axes, mean)))
 
 
@@ -208,10 +272,12 @@ def principal_components(inputs: Floats, most_parameters: int) -> Network:
 def _mahalanobis(contest: Contest) -> dict[str, Any]:
     """The distance of a window's mean spectrum, or the mean distance of its waveforms, with a shrunk covariance."""
     model, seconds = timed(lambda: LedoitWolf().fit(contest.prepared.rows.training))
-    centre, precision = model.location_.astype(np.float32), model.precision_.astype(np.float32)
+    centre = model.location_.astype(np.float32)
+    precision = model.precision_.astype(np.float32)
 
     def distance(measurement: Measurement) -> float:
-        inputs, spectral = contest.prepared.inputs(measurement), isinstance(contest.prepared.features, SpectrumFeatures)
+        inputs = contest.prepared.inputs(measurement)
+        spectral = isinstance(contest.prepared.features, SpectrumFeatures)
         gaps = (inputs.mean(axis=0, keepdims=True) if spectral else inputs) - centre
         return float(np.sum((gaps @ precision) * gaps) / len(gaps))
 
@@ -234,13 +300,16 @@ def _mahalanobis(contest: Contest) -> dict[str, Any]:
 def _judge(
     contest: Contest, method: str, cut: Autoencoder | None, network: Autoencoder, seconds: float
 ) -> dict[str, Any]:
-    bundle, unseen = make_bundle(contest.prepared, network, contest.base), contest.unseen
-    engine, inputs = litert_engine(bundle.tflite), contest.prepared.inputs(contest.healthy[0])
+    bundle = make_bundle(contest.prepared, network, contest.base)
+    unseen = contest.unseen
+    engine = litert_engine(bundle.tflite)
+    inputs = contest.prepared.inputs(contest.healthy[0])
     return {
         "method": method,
         "widths": shape_name(network.widths[1:-1]),
         "parameters": sum(
-            int(np.count_nonzero(each)) if each.ndim > 1 else each.size for each in as_graph(network).arrays
+            int(np.count_nonzero(each)) if each.ndim > 1 else each.size
+            for each in as_graph(network).arrays
         ),
         "loss_before": cut and cut.loss(unseen),
         "loss": network.loss(unseen),

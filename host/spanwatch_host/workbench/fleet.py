@@ -11,15 +11,24 @@ from typing import Any
 import numpy as np
 
 from spanwatch_host.building.plan import Plan
-from spanwatch_host.progress import Progress, silent
 from spanwatch_host.recordings import ReadOptions
+from spanwatch_host.running.progress import Progress, silent
 from spanwatch_host.workbench.ledger import Ledger, digest, shape_name, stamp, write_csv
 from spanwatch_host.workbench.runner import Failure, Runner, Workers, attempt
 from spanwatch_host.workbench.sources import NodeRecordings
 from spanwatch_shared.atomic import write_atomically
 from spanwatch_shared.protocol.topics import check_name
 
-_COLUMNS = ("model_id", "minutes", "widths", "parameters", "tflite_bytes", "loss", "signal_to_noise_db", "provisional")
+_COLUMNS = (
+    "model_id",
+    "minutes",
+    "widths",
+    "parameters",
+    "tflite_bytes",
+    "loss",
+    "signal_to_noise_db",
+    "provisional",
+)
 
 
 def build_fleet(
@@ -32,31 +41,50 @@ def build_fleet(
     progress: Progress = silent,
 ) -> list[dict[str, Any]]:
     """Write `NODE.swm` for each node and `fleet.csv`, whose rows it returns. A bundle that is up to date is kept."""
-    ledger, rows, keys, jobs = Ledger(out), {}, {}, {}
+    ledger = Ledger(out)
+    rows = {}
+    keys = {}
+    jobs = {}
     weather = reading.temperature and stamp([reading.temperature])
     reading = replace(reading, temperature=reading.temperature and reading.temperature.resolve())
 
     named_files = weather, (own := plan.training.file) and stamp([own])
 
     def key_of(source: NodeRecordings) -> str:
-        return digest(check_name(source.node, "node's name"), source.stamp(), reading, named_files, plan, seed)
+        return digest(
+            check_name(source.node, "node's name"), source.stamp(), reading, named_files, plan, seed
+        )
 
     def note(node: str, status: str, figures: dict[str, Any], reason: str | None = None) -> None:
-        rows[node] = {"node": node, "status": status, **{name: figures.get(name) for name in _COLUMNS}, "note": reason}
-        if figures:  # The ledger has the input's and output's widths too; every table gives the hidden ones.
+        rows[node] = {
+            "node": node,
+            "status": status,
+            **{name: figures.get(name) for name in _COLUMNS},
+            "note": reason,
+        }
+        if (
+            figures
+        ):  # The ledger has the input's and output's widths too; every table gives the hidden ones.
             rows[node]["widths"] = "x".join(figures["widths"].split("x")[1:-1])
 
     def fail(node: str, failure: Failure) -> None:
-        note(node, "failed", {}, failure.reason + " Its earlier bundle stays." * (out / f"{node}.swm").exists())
+        note(
+            node,
+            "failed",
+            {},
+            failure.reason + " Its earlier bundle stays." * (out / f"{node}.swm").exists(),
+        )
 
     for source in sources:
-        node, key = source.node, attempt(partial(key_of, source))
+        node = source.node
+        key = attempt(partial(key_of, source))
         if isinstance(key, Failure):
             fail(node, key)
         elif (figures := ledger.get(key)) and _model_id(out / f"{node}.swm") == figures["model_id"]:
             note(node, "kept", figures, figures["note"])
         else:
-            keys[node], jobs[node] = key, partial(_build_node, source, reading, plan, seed)
+            keys[node] = key
+            jobs[node] = partial(_build_node, source, reading, plan, seed)
     progress(f"Building {len(jobs)} of {len(sources)} models")
     with closing(Runner(workers, len(jobs))) as runner:
         for count, (node, result) in enumerate(runner.run(jobs), 1):
@@ -73,16 +101,30 @@ def build_fleet(
     return table
 
 
-def _build_node(source: NodeRecordings, reading: ReadOptions, plan: Plan, seed: int) -> tuple[bytes, dict[str, Any]]:
+def _build_node(
+    source: NodeRecordings, reading: ReadOptions, plan: Plan, seed: int
+) -> tuple[bytes, dict[str, Any]]:
     from spanwatch_host.building.pipeline import build
     from spanwatch_host.building.summary import in_words, summarise
 
     with source.open(reading) as recordings:
-        bundle = build([replace(each, node=source.node) for each in recordings], plan, np.random.default_rng(seed))
+        bundle = build(
+            [replace(each, node=source.node) for each in recordings],
+            plan,
+            np.random.default_rng(seed),
+        )
     figures = summarise(bundle)
-    warnings = [f"{name}: {text}" for name, text in in_words(figures) if name in ("Warning", "Unlike the rest")]
+    warnings = [
+        f"{name}: {text}"
+        for name, text in in_words(figures)
+        if name in ("Warning", "Unlike the rest")
+    ]
     kept = {name: figures.get(name) for name in _COLUMNS}
-    return bundle.encoded, {**kept, "widths": shape_name(figures["widths"]), "note": " ".join(warnings) or None}
+    return bundle.encoded, {
+        **kept,
+        "widths": shape_name(figures["widths"]),
+        "note": " ".join(warnings) or None,
+    }
 
 
 def _model_id(path: Path) -> str | None:

@@ -21,7 +21,9 @@ def digest(*settings: object) -> str:
 
 def stamp(files: Iterable[Path]) -> str:
     """Changes when a file is added, removed or written to, but not when their folder is moved."""
-    return digest([(file.name, (status := file.stat()).st_size, status.st_mtime_ns) for file in files])
+    return digest(
+        [(file.name, (status := file.stat()).st_size, status.st_mtime_ns) for file in files]
+    )
 
 
 class Ledger:
@@ -41,7 +43,9 @@ class Ledger:
 
 def write_csv(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
     with atomic_path(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, list(dict.fromkeys(name for row in rows for name in row)), lineterminator="\n")
+        writer = csv.DictWriter(
+            file, list(dict.fromkeys(name for row in rows for name in row)), lineterminator="\n"
+        )
         writer.writeheader()
         writer.writerows({name: _cell(value) for name, value in row.items()} for row in rows)
 

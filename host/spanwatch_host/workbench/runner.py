@@ -18,7 +18,12 @@ _WORKER_BYTES = 3 * 2**30
 _CONNECT_S = 10
 _JOBS_A_THREAD = 8
 _ONE_AT_A_TIME = threading.Lock()
-_THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS")
+_THREAD_LIMITS = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "TF_NUM_INTRAOP_THREADS",
+    "TF_NUM_INTEROP_THREADS",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,14 +51,17 @@ class Runner:
     """Starts its workers at the first job and keeps them until it is closed, so each loads TensorFlow once."""
 
     def __init__(self, workers: Workers, most_jobs: int) -> None:
-        self._workers, self._most_jobs = workers, most_jobs
+        self._workers = workers
+        self._most_jobs = most_jobs
         self._stack = ExitStack()
         self._client: Any = None
 
     def close(self) -> None:
         self._stack.close()
 
-    def run(self, jobs: Mapping[str, Callable[[], _Result]]) -> Iterator[tuple[str, _Result | Failure]]:
+    def run(
+        self, jobs: Mapping[str, Callable[[], _Result]]
+    ) -> Iterator[tuple[str, _Result | Failure]]:
         """Each job's name and result, as they finish. A job whose worker dies is run again on another."""
         if not jobs:
             return
@@ -70,7 +78,9 @@ class Runner:
         for name in suspects:
             yield from self._distribute({name: jobs[name]})
 
-    def _distribute(self, jobs: Mapping[str, Callable[[], _Result]]) -> Iterator[tuple[str, _Result | Failure]]:
+    def _distribute(
+        self, jobs: Mapping[str, Callable[[], _Result]]
+    ) -> Iterator[tuple[str, _Result | Failure]]:
         from distributed import KilledWorker, as_completed
 
         client = self._client = self._client or self._connect()
@@ -83,7 +93,9 @@ class Runner:
             room = _JOBS_A_THREAD * max(1, sum(client.nthreads().values())) - len(names)
             for place, (name, job) in islice(unsent, max(0, room)):
                 # The job goes inside a callable, or Dask would search its arguments for keys and collections.
-                future = client.submit(partial(_alone, job), key=f"spanwatch-{uuid4().hex}", priority=-place)
+                future = client.submit(
+                    partial(_alone, job), key=f"spanwatch-{uuid4().hex}", priority=-place
+                )
                 names[future.key] = name
                 waiting.add(future)
 
@@ -93,7 +105,9 @@ class Runner:
                 result = future.result()
             except KilledWorker:
                 result = _KILLED
-            except Exception as error:  # The cluster's own errors, and those of a worker with another Spanwatch.
+            except (
+                Exception
+            ) as error:  # The cluster's own errors, and those of a worker with another Spanwatch.
                 raise SpanwatchError(
                     f"The workers could not finish ({type(error).__name__}: {error}). What is done is kept."
                 ) from error
@@ -115,7 +129,9 @@ class Runner:
 
         if address := self._workers.scheduler:
             try:
-                return self._stack.enter_context(Client(address, timeout=_CONNECT_S, set_as_default=False))
+                return self._stack.enter_context(
+                    Client(address, timeout=_CONNECT_S, set_as_default=False)
+                )
             except (OSError, ValueError) as error:
                 raise InputError(
                     f"No Dask scheduler answers at {address} ({error}). Start one, or leave `scheduler` out."
@@ -148,7 +164,9 @@ class Runner:
             silence_logs=logging.CRITICAL,
             env={name: os.environ.get(name, "1") for name in _THREAD_LIMITS},
         )
-        return self._stack.enter_context(Client(self._stack.enter_context(cluster), set_as_default=False))
+        return self._stack.enter_context(
+            Client(self._stack.enter_context(cluster), set_as_default=False)
+        )
 
 
 def _restore_environment(variables: Mapping[str, str]) -> None:
@@ -169,6 +187,8 @@ def attempt(job: Callable[[], _Result]) -> _Result | Failure:
     except SpanwatchError as error:
         return Failure(str(error), isinstance(error, InputError))
     except OSError as error:
-        return Failure(f"{error.filename}: {error.strerror}" if error.filename else str(error), bad_input=True)
+        return Failure(
+            f"{error.filename}: {error.strerror}" if error.filename else str(error), bad_input=True
+        )
     except Exception as error:  # Whatever one job meets, the other hundreds must go on.
         return Failure(f"{type(error).__name__}: {error}")

@@ -26,7 +26,9 @@ def read_toml(path: Path) -> dict[str, Any]:
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from error
     if (version := table.pop("format", FORMAT_VERSION)) != FORMAT_VERSION:
-        raise InputError(f"{path} has format {version!r}, not {FORMAT_VERSION}. Upgrade Spanwatch, or correct it.")
+        raise InputError(
+            f"{path} has format {version!r}, not {FORMAT_VERSION}. Upgrade Spanwatch, or correct it."
+        )
     return table
 
 
@@ -34,7 +36,9 @@ def as_settings(kind: type[_Settings], table: dict[str, Any], path: Path) -> _Se
     try:
         return dacite.from_dict(kind, table, dacite.Config(strict=True, cast=[Path]))
     except dacite.UnexpectedDataError as error:
-        raise InputError(f"{path} has no such setting as {', '.join(sorted(error.keys))}.") from error
+        raise InputError(
+            f"{path} has no such setting as {', '.join(sorted(error.keys))}."
+        ) from error
     except (dacite.DaciteError, InputError, TypeError) as error:
         raise InputError(f"{path}: {error}") from error
 

@@ -11,8 +11,8 @@ from spanwatch_host.recordings.finding import as_asked, find_files
 from spanwatch_host.recordings.streams import with_channels
 from spanwatch_host.site.client import HubClient
 from spanwatch_host.site.folder import Site
+from spanwatch_host.site.hub_recordings import healthy_recordings
 from spanwatch_host.site.hub_time import use_zone_of, with_zone
-from spanwatch_host.site.signals import healthy_recordings
 from spanwatch_host.workbench.ledger import digest, stamp
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.protocol.captures import Cause
@@ -52,14 +52,17 @@ class AtHub:
     def stamp(self) -> str:
         """Of what people have ordered. The samples that trickle in every day must not move a baseline unasked."""
         with closing(HubClient(Site(self.site), self.url)) as hub:
-            history, captures = (hub.get(f"/api/nodes/{self.node}/{part}") for part in ("history", "captures"))
+            history, captures = (
+                hub.get(f"/api/nodes/{self.node}/{part}") for part in ("history", "captures")
+            )
             baseline = hub.get(f"/api/nodes/{self.node}/baseline")
         in_force = ("replace", baseline["healthy_since"], baseline["vouched_until"])
         return digest(
             [
                 (record["since"], record["until"])
                 for record in history
-                if record["action"] == "maintenance" or (record["action"], record["since"], record["until"]) == in_force
+                if record["action"] == "maintenance"
+                or (record["action"], record["since"], record["until"]) == in_force
             ],
             [(each["time"], each["seconds"]) for each in captures if each["cause"] == Cause.RECORD],
         )
@@ -71,14 +74,23 @@ class AtHub:
             if reading.channels:
                 recordings = with_channels(recordings, reading.channels)
             use_zone_of(hub)
-            yield as_asked(recordings, replace(reading, since=with_zone(reading.since), until=with_zone(reading.until)))
+            yield as_asked(
+                recordings,
+                replace(reading, since=with_zone(reading.since), until=with_zone(reading.until)),
+            )
 
 
 def in_folders(root: Path, out: Path) -> list[NodeRecordings]:
     """Each folder in `root` is named for its node."""
-    folders = [path for path in sorted(root.iterdir()) if path.is_dir() and not path.name.startswith((".", "__"))]
+    folders = [
+        path
+        for path in sorted(root.iterdir())
+        if path.is_dir() and not path.name.startswith((".", "__"))
+    ]
     if not (folders := [path for path in folders if path.resolve() != out.resolve()]):
-        raise InputError(f"{root} holds no folder. Put each node's recordings in a folder with the node's name.")
+        raise InputError(
+            f"{root} holds no folder. Put each node's recordings in a folder with the node's name."
+        )
     return [InFolder(path.name, path.resolve()) for path in folders]
 
 

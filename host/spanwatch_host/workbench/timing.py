@@ -10,7 +10,7 @@ from numpy.random import Generator
 
 from spanwatch_host.networks.graph import AnyAutoencoder, Autoencoder
 from spanwatch_host.networks.training.fit import Rows, Training, fit, new_network
-from spanwatch_host.threads import one_thread
+from spanwatch_host.running.threads import one_thread
 
 _Result = TypeVar("_Result")
 
@@ -21,7 +21,9 @@ def timed(job: Callable[[], _Result]) -> tuple[_Result, float]:
     return job(), time.process_time() - start
 
 
-def timed_fit(network: AnyAutoencoder, rows: Rows, settings: Training, rng: Generator) -> tuple[AnyAutoencoder, float]:
+def timed_fit(
+    network: AnyAutoencoder, rows: Rows, settings: Training, rng: Generator
+) -> tuple[AnyAutoencoder, float]:
     # The first epoch of a shape loads TensorFlow and compiles, so one is run and thrown away.
     fit(network, rows, replace(settings, epochs=min(1, settings.epochs)), np.random.default_rng(0))
     return timed(lambda: fit(network, rows, settings, rng))

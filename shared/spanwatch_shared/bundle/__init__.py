@@ -73,13 +73,17 @@ class Bundle:
     @property
     def highest_hz(self) -> float:
         """The highest frequency at which a mode can be found."""
-        return max(float(band.grid_hz[-1]) for band in (self.spectrum, *self.baseline.other_spectra))
+        return max(
+            float(band.grid_hz[-1]) for band in (self.spectrum, *self.baseline.other_spectra)
+        )
 
     def unsuited_rate(self, rate_hz: float) -> str | None:
         """What rate is needed, if this one will not do."""
         return self.features.unsuited_rate(rate_hz) or self.spectrum.unsuited_rate(rate_hz)
 
-    def columns_for(self, channels: Sequence[str] | None, count: int, rate_hz: float, source: str) -> list[int]:
+    def columns_for(
+        self, channels: Sequence[str] | None, count: int, rate_hz: float, source: str
+    ) -> list[int]:
         """The columns of a source that feed this model, in order. `channels` is None where they have no names."""
         if needed := self.unsuited_rate(rate_hz):
             raise InputError(f"{source} is sampled at {rate_hz:.6g} Hz; the model needs {needed}.")
@@ -93,13 +97,19 @@ def save_bundle(bundle: Bundle, path: str | Path) -> None:
 
 def load_bundle(path: str | Path) -> Bundle:
     if Path(path).is_dir():
-        raise InputError(f"{path} is a folder, where a bundle (.swm) is expected. The model comes before recordings.")
+        raise InputError(
+            f"{path} is a folder, where a bundle (.swm) is expected. The model comes before recordings."
+        )
     with Path(path).open("rb") as file:
-        return decode_bundle(file.read(min(Path(path).stat().st_size, MAX_BUNDLE_BYTES) + 1), str(path))
+        return decode_bundle(
+            file.read(min(Path(path).stat().st_size, MAX_BUNDLE_BYTES) + 1), str(path)
+        )
 
 
 def decode_bundle(data: bytes, name: str) -> Bundle:
-    bundle = unpack(data, Bundle, "spanwatch-bundle", FORMAT_VERSION, MAX_BUNDLE_BYTES, name, migrate)
+    bundle = unpack(
+        data, Bundle, "spanwatch-bundle", FORMAT_VERSION, MAX_BUNDLE_BYTES, name, migrate
+    )
     try:
         problem = _inconsistency(bundle)
     except (ValueError, IndexError, OverflowError) as error:
@@ -120,10 +130,14 @@ def _is_sound(band: SpectrumFeatures, channel_count: int, rate_hz: float) -> boo
 
 
 def _inconsistency(bundle: Bundle) -> str | None:
-    features, spectrum, baseline, sensor, errors = (
-        bundle.features, bundle.spectrum, bundle.baseline, bundle.sensor, bundle.errors,
-    )  # fmt: skip
-    count, modes, frequencies = len(bundle.channels), baseline.modes, baseline.frequencies
+    features = bundle.features
+    spectrum = bundle.spectrum
+    baseline = bundle.baseline
+    sensor = bundle.sensor
+    errors = bundle.errors
+    count = len(bundle.channels)
+    modes = baseline.modes
+    frequencies = baseline.frequencies
     positive = (
         bundle.rate_hz,
         errors.usual_error,
@@ -134,7 +148,10 @@ def _inconsistency(bundle: Bundle) -> str | None:
         sensor.loudest.min(),
         1 if baseline.shapes is None else baseline.shapes.scatters.min(),
     )
-    if not (0 < count == features.channel_count == spectrum.channel_count <= MAX_CHANNELS and min(positive) > 0):
+    if not (
+        0 < count == features.channel_count == spectrum.channel_count <= MAX_CHANNELS
+        and min(positive) > 0
+    ):
         return "its channels, rate or limits are out of range"
     if not bundle.rule.sound:
         return "its rule is out of range"
@@ -151,9 +168,14 @@ def _inconsistency(bundle: Bundle) -> str | None:
     bands = [spectrum, *baseline.other_spectra]
     if len(bands) > MAX_BANDS or not all(_is_sound(band, count, bundle.rate_hz) for band in bands):
         return "its band is out of range"
-    if not all(0 <= mode.band < len(bands) for mode in modes) or min(baseline.untracked_hz, default=1) <= 0:
+    if (
+        not all(0 <= mode.band < len(bands) for mode in modes)
+        or min(baseline.untracked_hz, default=1) <= 0
+    ):
         return "its modes do not fit its bands"
-    if len(modes) > MAX_MODES or not all(0 <= mode.channel < count and mode.frequency_hz > 0 for mode in modes):
+    if len(modes) > MAX_MODES or not all(
+        0 <= mode.channel < count and mode.frequency_hz > 0 for mode in modes
+    ):
         return "its modes are out of range"
     if not frequencies.fits(len(modes)):
         return "its frequencies do not fit its modes and temperatures"
@@ -161,21 +183,43 @@ def _inconsistency(bundle: Bundle) -> str | None:
         return "what it detects does not fit its modes"
 
     curves = count + len(spectrum.pairs)
-    per_channel = [sensor.lowest_floor, sensor.highest_floor, sensor.usual_floor, sensor.loudest, sensor.offset]
+    per_channel = [
+        sensor.lowest_floor,
+        sensor.highest_floor,
+        sensor.usual_floor,
+        sensor.loudest,
+        sensor.offset,
+    ]
     per_channel += [baseline.least_contrast]
     normaliser_shape = (curves, len(spectrum.bins_hz)) if spectral else (count, 1)
-    shapes: list[tuple[Floats, tuple[int, ...]]] = [(baseline.reference, (curves, len(spectrum.grid_hz)))]
-    shapes += [(each, (len(modes), curves)) for each in (vars(baseline.shapes).values() if baseline.shapes else ())]
-    shapes += [(band.reference, (curves, len(band.spectrum.grid_hz))) for band in baseline.other_bands]
+    shapes: list[tuple[Floats, tuple[int, ...]]] = [
+        (baseline.reference, (curves, len(spectrum.grid_hz)))
+    ]
+    shapes += [
+        (each, (len(modes), curves))
+        for each in (vars(baseline.shapes).values() if baseline.shapes else ())
+    ]
+    shapes += [
+        (band.reference, (curves, len(band.spectrum.grid_hz))) for band in baseline.other_bands
+    ]
     width = features.input_count
     shapes += [(array, (count,)) for array in per_channel]
-    shapes += [(bundle.normaliser.mean, normaliser_shape), (bundle.normaliser.scale, normaliser_shape)]
+    shapes += [
+        (bundle.normaliser.mean, normaliser_shape),
+        (bundle.normaliser.scale, normaliser_shape),
+    ]
     shapes += [(errors.weights, (width,))]
-    shapes += [(array, (len(bundle.self_test.inputs), width)) for array in vars(bundle.self_test).values()]
+    shapes += [
+        (array, (len(bundle.self_test.inputs), width)) for array in vars(bundle.self_test).values()
+    ]
     widths = (width, *bundle.network.widths[1:-1], width)
     layers = bundle.network.layers if isinstance(bundle.network, Network) else ()
     for layer, inputs, outputs in zip(layers, widths, widths[1:], strict=False):
         if layer.activation not in ACTIVATIONS:
             return f"it has an unknown activation, {layer.activation!r}"
         shapes += [(layer.weights, (inputs, outputs)), (layer.bias, (outputs,))]
-    return None if all(array.shape == shape for array, shape in shapes) else "its arrays do not fit together"
+    return (
+        None
+        if all(array.shape == shape for array, shape in shapes)
+        else "its arrays do not fit together"
+    )

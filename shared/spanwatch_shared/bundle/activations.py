@@ -6,7 +6,8 @@ import numpy as np
 
 from spanwatch_shared.arrays import Floats
 
-_SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
+_SELU_SCALE = 1.0507009873554805
+_SELU_ALPHA = 1.6732632423543772
 
 
 def _elu(x: Floats, alpha: float) -> Floats:
@@ -22,7 +23,9 @@ def _sigmoid(x: Floats) -> Floats:
 def _gelu(x: Floats) -> Floats:
     # NumPy has no error function; this is formula 7.1.26 of Abramowitz and Stegun, good to 1.5e-7.
     t = 1 / (1 + 0.3275911 * np.abs(x) / 2**0.5)
-    series = t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429))))
+    series = t * (
+        0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429)))
+    )
     result: Floats = 0.5 * (x + np.abs(x) * (1 - series * np.exp(-0.5 * x * x)))
     return result
 

@@ -26,7 +26,10 @@ def pack(tree: object, kind: str, version: int) -> bytes:
 
     def plain(value: Any, name: str) -> Any:
         if is_dataclass(value):
-            return {part.name: plain(getattr(value, part.name), f"{name}.{part.name}") for part in fields(value)}
+            return {
+                part.name: plain(getattr(value, part.name), f"{name}.{part.name}")
+                for part in fields(value)
+            }
         if isinstance(value, list | tuple):
             return [plain(item, f"{name}.{index}") for index, item in enumerate(value)]
         if isinstance(value, np.ndarray):
@@ -38,7 +41,9 @@ def pack(tree: object, kind: str, version: int) -> bytes:
         return value
 
     manifest = json.dumps(
-        {"format": kind, "version": version, "model": plain(tree, "model")}, indent=1, allow_nan=False
+        {"format": kind, "version": version, "model": plain(tree, "model")},
+        indent=1,
+        allow_nan=False,
     )
     buffer = io.BytesIO()
     with ZipFile(buffer, "w") as archive:
@@ -85,9 +90,19 @@ def unpack(
             def resolve(entry: dict[str, Any]) -> Any:
                 if "$file" not in entry:
                     return entry
-                return _array(read(entry["$file"]), entry["shape"]) if "shape" in entry else read(entry["$file"])
+                return (
+                    _array(read(entry["$file"]), entry["shape"])
+                    if "shape" in entry
+                    else read(entry["$file"])
+                )
 
-            tree = json.loads(text, object_hook=resolve, parse_int=_whole, parse_float=_finite, parse_constant=_finite)
+            tree = json.loads(
+                text,
+                object_hook=resolve,
+                parse_int=_whole,
+                parse_float=_finite,
+                parse_constant=_finite,
+            )
             content = migrate(tree["model"], header["version"])
             return dacite.from_dict(tree_type, content, dacite.Config(cast=[tuple], strict=True))
     except (

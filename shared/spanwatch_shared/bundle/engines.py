@@ -40,10 +40,18 @@ def open_engine(bundle: Bundle, name: str = "auto") -> Engine:
         except ImportError:
             if name != "auto":
                 extra = candidate.removesuffix("runtime")
-                problems[candidate] = f'it is not installed. Use pip install ".[{extra}]", or another engine'
-        except Exception as error:  # Each runtime has error types of its own, and none may stop a node.
+                problems[candidate] = (
+                    f'it is not installed. Use pip install ".[{extra}]", or another engine'
+                )
+        except (
+            Exception
+        ) as error:  # Each runtime has error types of its own, and none may stop a node.
             problems[candidate] = str(error).strip()[:200]
-    raise InputError(" ".join(f"The {each} engine cannot run this model: {why}." for each, why in problems.items()))
+    raise InputError(
+        " ".join(
+            f"The {each} engine cannot run this model: {why}." for each, why in problems.items()
+        )
+    )
 
 
 def load_engine(bundle: Bundle, name: str) -> Engine:
@@ -66,7 +74,8 @@ def litert_engine(model: bytes) -> Engine:
         num_threads=1,
         experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
     )
-    source, target = interpreter.get_input_details()[0], interpreter.get_output_details()[0]
+    source = interpreter.get_input_details()[0]
+    target = interpreter.get_output_details()[0]
     # A file that was converted for one batch size runs at that size.
     size = _BATCH if source["shape_signature"][0] < 0 else int(source["shape"][0])
     batch = np.zeros(0, dtype=np.float32)

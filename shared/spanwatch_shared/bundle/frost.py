@@ -14,7 +14,11 @@ _THAWED_SHARE = 0.05
 
 
 def may_be_frozen(
-    range_c: tuple[float, float] | None, days: float, swing: float, times: Floats, rule: FrequencyRule
+    range_c: tuple[float, float] | None,
+    days: float,
+    swing: float,
+    times: Floats,
+    rule: FrequencyRule,
 ) -> bool:
     """Go by the user's word, or else by the thermometer, or else by the swings and dates.
 

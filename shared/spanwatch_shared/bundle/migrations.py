@@ -26,8 +26,12 @@ def _with_frost(model: dict[str, Any]) -> dict[str, Any]:
     range_c = (knots_c[0], knots_c[-1]) if len(knots_c) > 1 else None
     swing = float((frequencies["below"][0] + frequencies["above"][0]).max())
     first_time = model["origin"].get("first_time")
-    times = np.empty(0) if first_time is None else np.linspace(first_time, model["origin"]["last_time"])
-    frequencies["may_be_frozen"] = may_be_frozen(range_c, frequencies["days"], swing, times, Rule().frequency)
+    times = (
+        np.empty(0) if first_time is None else np.linspace(first_time, model["origin"]["last_time"])
+    )
+    frequencies["may_be_frozen"] = may_be_frozen(
+        range_c, frequencies["days"], swing, times, Rule().frequency
+    )
     return model
 
 
@@ -50,17 +54,24 @@ def _still_in_use(settings: dict[str, Any], today: dict[str, Any]) -> dict[str, 
 
 
 def _from_1(model: dict[str, Any]) -> dict[str, Any]:
-    spectra, old, features, origin = model.pop("spectra"), model.pop("thresholds"), model["features"], model["origin"]
+    spectra = model.pop("spectra")
+    old = model.pop("thresholds")
+    features = model["features"]
+    origin = model["origin"]
     spectrum = features if spectra else _spectrum_for_waveforms(features)
     if not spectra:
         # Its floors were those of waveforms, which say nothing of a spectrum's.
         floor = model["sensor"]["usual_floor"]
         model["sensor"] |= {"lowest_floor": floor - 100, "highest_floor": floor + 100}
     spectra = spectra or _no_modes(SpectrumFeatures(**spectrum))
-    curves, rule = spectra["weather"], Rule()
+    curves = spectra["weather"]
+    rule = Rule()
     spanned_s = (origin.get("last_time") or 0) - (origin.get("first_time") or 0)
     # Its `below` was never less than four standard errors.
-    frequencies = curves | {"standard_errors": curves["below"].min(axis=1) / 4, "days": max(1.0, spanned_s / 86400)}
+    frequencies = curves | {
+        "standard_errors": curves["below"].min(axis=1) / 4,
+        "days": max(1.0, spanned_s / 86400),
+    }
     tried = old["alarm_ratio"] is not None
     allowance = 1.0 if tried or old["window_error"] is not None else _NEW_DAY_ERROR
     return model | {
@@ -97,9 +108,12 @@ def _spectrum_for_waveforms(features: dict[str, Any]) -> dict[str, Any]:
 
 
 def _no_modes(spectrum: SpectrumFeatures) -> dict[str, Any]:
-    count, nothing = spectrum.channel_count, np.zeros((1, 1), dtype=np.float32)
+    count = spectrum.channel_count
+    nothing = np.zeros((1, 1), dtype=np.float32)
     return {
-        "reference": np.zeros((count + len(spectrum.pairs), len(spectrum.grid_hz)), dtype=np.float32),
+        "reference": np.zeros(
+            (count + len(spectrum.pairs), len(spectrum.grid_hz)), dtype=np.float32
+        ),
         "modes": [],
         "weather": {"knots_c": nothing[0], "centres": nothing, "below": nothing, "above": nothing},
         "least_contrast": np.zeros(count, dtype=np.float32),

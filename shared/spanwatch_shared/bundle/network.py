@@ -54,7 +54,12 @@ class Network:
 
     def loss(self, inputs: Floats, each: Callable[..., Iterable[float]] = map) -> float:
         """The mean squared error of reconstructing inputs of shape (rows, width). `each` maps over parts of them."""
-        return sum(each(self._squared_error, np.array_split(inputs, 1 + inputs.size // _CACHED_VALUES))) / inputs.size
+        return (
+            sum(
+                each(self._squared_error, np.array_split(inputs, 1 + inputs.size // _CACHED_VALUES))
+            )
+            / inputs.size
+        )
 
     def _squared_error(self, inputs: Floats) -> float:
         errors = self.forward(inputs) - inputs

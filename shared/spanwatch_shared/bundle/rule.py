@@ -119,7 +119,12 @@ class Rule:
         """Whether a detector can run by it, in bounded memory."""
         tracking = self.tracking
         parts = (self, self.window, tracking, self.frequency, self.slow, self.sensor)
-        numbers = [value for part in parts for value in vars(part).values() if isinstance(value, int | float)]
+        numbers = [
+            value
+            for part in parts
+            for value in vars(part).values()
+            if isinstance(value, int | float)
+        ]
         ratios = 0.2 <= tracking.lowest_ratio <= 0.9 and 1.1 <= tracking.highest_ratio <= 2
         return (
             min(numbers) > 0

@@ -33,7 +33,9 @@ class Tracker:
             own_hz = [modes[place].frequency_hz for place in members]
             others_hz = [mode.frequency_hz for mode in modes if mode.band != number]
             self._members.append(np.array(members, dtype=int))
-            self._trackers.append(BandTracker(band, own_hz, [*others_hz, *untracked_hz], rule, loads_hz))
+            self._trackers.append(
+                BandTracker(band, own_hz, [*others_hz, *untracked_hz], rule, loads_hz)
+            )
 
     def track(self, window: Window) -> Tracking:
         """Find every mode. One in a band that the sample rate does not reach counts as covered, and not as lost."""
@@ -63,7 +65,9 @@ class Tracker:
         """
         spectrum = self._spectra[0]
         members = self._members[0]
-        nearness = np.maximum(1 - np.abs(spectrum.grid_hz[:, None] - frequencies_hz[members]) * spectrum.frame_s, 0)
+        nearness = np.maximum(
+            1 - np.abs(spectrum.grid_hz[:, None] - frequencies_hz[members]) * spectrum.frame_s, 0
+        )
         peaks = np.array([minute.densities for minute in window.minutes]) @ nearness
         amplitudes = np.sqrt(peaks[:, : spectrum.channel_count].sum(axis=1, keepdims=True)) + 1e-30
         shapes = np.full((self._mode_count, len(window.mean_row)), np.nan)

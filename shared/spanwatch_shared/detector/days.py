@@ -26,7 +26,11 @@ def add_to_today(series: Series, memory: Memory, rule: SlowRule) -> None:
     if memory.today and memory.today[-1].time_s // rule.sample_s == slots[0]:
         memory.today.pop()
     for row in {slot: row for row, slot in enumerate(slots)}.values():
-        memory.today.append(Sample(float(times_s[row]), series.ratios[row].tolist(), float(series.temperatures_c[row])))
+        memory.today.append(
+            Sample(
+                float(times_s[row]), series.ratios[row].tolist(), float(series.temperatures_c[row])
+            )
+        )
 
 
 def end_today(memory: Memory, rule: SlowRule) -> None:
@@ -35,10 +39,15 @@ def end_today(memory: Memory, rule: SlowRule) -> None:
     medians = median(np.array([sample.ratios for sample in samples]).T).tolist()
     if all(map(math.isnan, medians)):
         return
-    day = Day(int(samples[0].time_s // DAY_S), medians, _mean([sample.temperature_c for sample in samples]))
+    day = Day(
+        int(samples[0].time_s // DAY_S),
+        medians,
+        _mean([sample.temperature_c for sample in samples]),
+    )
     absent_days = memory.absent_days or [0] * len(medians)
     memory.absent_days = [
-        count + 1 if math.isnan(ratio) else 0 for count, ratio in zip(absent_days, medians, strict=True)
+        count + 1 if math.isnan(ratio) else 0
+        for count, ratio in zip(absent_days, medians, strict=True)
     ]
     # By count and not by date, so that a clock that was wrong for a day costs no other.
     others = [each for each in memory.days if each.number != day.number]

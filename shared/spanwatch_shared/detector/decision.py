@@ -91,17 +91,23 @@ def _add_to_case(reading: Reading, time_s: float, memory: Memory, rule: Rule) ->
 def _raise_alarm(reading: Reading, changes: Sequence[float], memory: Memory, rule: Rule) -> None:
     """Note what must be calm for the alarm to end: this indicator, and every mode that is low."""
     causes: list[tuple[str | None, int | None]] = [(reading.indicator, reading.mode)]
-    causes += [(None, mode) for mode, change in enumerate(changes) if change < -rule.frequency.common_drop]
+    causes += [
+        (None, mode) for mode, change in enumerate(changes) if change < -rule.frequency.common_drop
+    ]
     known = {(cause.indicator, cause.mode) for cause in memory.causes}
     memory.causes += [Cause(*cause) for cause in causes if cause not in known]
 
 
-def _count_calm(calm: Sequence[Reading] | None, missing: Collection[int], memory: Memory, rule: Rule) -> None:
+def _count_calm(
+    calm: Sequence[Reading] | None, missing: Collection[int], memory: Memory, rule: Rule
+) -> None:
     """Count a measurement for each cause that it speaks of. `calm` is its readings, or None if one is in `watch`."""
     for cause in memory.causes:
         if calm is None:
             cause.calm_count = 0
-        elif cause.mode not in missing and any(cause.indicator in (None, reading.indicator) for reading in calm):
+        elif cause.mode not in missing and any(
+            cause.indicator in (None, reading.indicator) for reading in calm
+        ):
             cause.calm_count += 1
     if all(cause.calm_count >= rule.calm_measurements for cause in memory.causes):
         memory.causes.clear()

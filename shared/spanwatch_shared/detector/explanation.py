@@ -23,7 +23,9 @@ def explain_faults(faults: Ints, channels: Sequence[str] | None) -> str:
         return "Too little of the signal is usable."
     fault = Fault(1 + int(counts[1:].argmax()))
     columns = np.flatnonzero((faults == fault).any(axis=0)).tolist()
-    names = ", ".join(channels[column] if channels else f"channel {column + 1}" for column in columns)
+    names = ", ".join(
+        channels[column] if channels else f"channel {column + 1}" for column in columns
+    )
     return f"The signal is {fault.name.lower()} on {names}."
 
 
@@ -34,7 +36,9 @@ def explain_verdict(
 
     `changes` is each mode's in this measurement. `facts` is needed if it was made from a signal.
     """
-    over = {reading.indicator: reading for reading in verdict.readings if reading.score > WATCH_SCORE}
+    over = {
+        reading.indicator: reading for reading in verdict.readings if reading.score > WATCH_SCORE
+    }
     found = [
         (over[each.name], each.explain(over[each.name], changes, modes_hz))
         for each in SERIES_INDICATORS
@@ -42,17 +46,25 @@ def explain_verdict(
     ]
     if facts:
         found += [
-            (over[each.name], each.explain(over[each.name], facts)) for each in WINDOW_INDICATORS if each.name in over
+            (over[each.name], each.explain(over[each.name], facts))
+            for each in WINDOW_INDICATORS
+            if each.name in over
         ]
     found.sort(key=lambda each: each[0].score < ALARM_SCORE)
     sentences = [sentence for _, sentence in found[:_MOST_REASONS]]
     if verdict.held:
-        sentences.append("The alarm is held until what raised it has been back within its limits for a while.")
+        sentences.append(
+            "The alarm is held until what raised it has been back within its limits for a while."
+        )
     return " ".join(sentences)
 
 
 def explain_range(model: FrequencyModel) -> str:
-    return "The baseline has seen only {:.0f} to {:.0f} °C.".format(*model.range_c) if model.range_c else ""
+    return (
+        "The baseline has seen only {:.0f} to {:.0f} °C.".format(*model.range_c)
+        if model.range_c
+        else ""
+    )
 
 
 def explain_missing(facts: WindowFacts, *, changed: bool) -> str:
@@ -60,7 +72,9 @@ def explain_missing(facts: WindowFacts, *, changed: bool) -> str:
     tracking = facts.measurement.tracking
     sentences = []
     if "moved" in facts.findings and not changed:
-        sentences.append("The mode shapes have changed as they do when a sensor is moved or turned.")
+        sentences.append(
+            "The mode shapes have changed as they do when a sensor is moved or turned."
+        )
     if tracking.new_peaks_hz and not changed and np.isnan(tracking.displaced_hz).all():
         peaks = ", ".join(f"{hertz:#.3g}" for hertz in tracking.new_peaks_hz)
         sentences.append(f"There are new peaks at {peaks} Hz, as from a machine or another load.")
@@ -70,6 +84,8 @@ def explain_missing(facts: WindowFacts, *, changed: bool) -> str:
     not_found = in_main & np.isnan(tracking.ratios) & ~tracking.covered
     for which, verb in ((hidden, "Hidden by other peaks"), (not_found, "Not found")):
         if which.any():
-            names = ", the ".join(mode_name(facts.modes_hz[mode]) for mode in np.flatnonzero(which).tolist())
+            names = ", the ".join(
+                mode_name(facts.modes_hz[mode]) for mode in np.flatnonzero(which).tolist()
+            )
             sentences.append(f"{verb}: the {names}.")
     return " ".join(sentences)

@@ -26,13 +26,17 @@ class FrequencyJudge:
         self._today: float | None = None
         self._daily_readings: list[Reading | None] = []
 
-    def judge(self, series: Series, compared: Comparison, others: Sequence[Reading] = ()) -> Iterator[Verdict | None]:
+    def judge(
+        self, series: Series, compared: Comparison, others: Sequence[Reading] = ()
+    ) -> Iterator[Verdict | None]:
         """Give a verdict on each measurement. `others` are readings of the signal, for a series of one."""
         memory = self._memory
         rule = self._rule
         if memory.time_s is not None and series.times_s[0] < memory.time_s:
             memory.turn_back(float(series.times_s[0]))
-        columns = [indicator.read(series, compared, memory, rule) for indicator in FREQUENCY_INDICATORS]
+        columns = [
+            indicator.read(series, compared, memory, rule) for indicator in FREQUENCY_INDICATORS
+        ]
         readings = list(zip(*columns, strict=True))
         times_s = series.times_s.tolist()
         in_range = compared.expected.in_range.tolist()
@@ -43,7 +47,14 @@ class FrequencyJudge:
                 now = [*readings[row], *others]
                 # The days that have ended do not vouch for a window in which nothing could be measured.
                 measured = now + daily if any(now) else ()
-                yield decide(measured, times_s[row], memory, rule, changes=changes[row], in_range=in_range[row])
+                yield decide(
+                    measured,
+                    times_s[row],
+                    memory,
+                    rule,
+                    changes=changes[row],
+                    in_range=in_range[row],
+                )
 
     def _read_days(self, today: Series, model: FrequencyModel) -> list[Reading | None]:
         """Keep some measurements of one day, and read the days before it once."""
@@ -51,12 +62,20 @@ class FrequencyJudge:
         add_to_today(today, memory, self._rule.slow)
         if (number := today.times_s[0] // DAY_S) != self._today:
             self._today = number
-            self._daily_readings = [indicator.read(today, memory, model, self._rule) for indicator in DAILY_INDICATORS]
+            self._daily_readings = [
+                indicator.read(today, memory, model, self._rule) for indicator in DAILY_INDICATORS
+            ]
         return self._daily_readings
 
 
 def judge_series(
-    model: FrequencyModel, rule: Rule, times_s: Floats, ratios: Floats, temperatures_c: Floats, *, is_dated: bool = True
+    model: FrequencyModel,
+    rule: Rule,
+    times_s: Floats,
+    ratios: Floats,
+    temperatures_c: Floats,
+    *,
+    is_dated: bool = True,
 ) -> Iterator[Verdict | None]:
     """Give a verdict on each row of log ratios, shape (rows, modes), or None for a row that has no frequency.
 

@@ -24,7 +24,16 @@ from spanwatch_shared.signal.extraction import Minute
 from spanwatch_shared.signal.minutes import MINUTE_S
 from spanwatch_shared.signal.quality import Fault
 
-_VERDICT_FIELDS = ("state", "score", "novelty", "indicator", "over_limit", "reason", "sensor_health", "stiffened")
+_VERDICT_FIELDS = (
+    "state",
+    "score",
+    "novelty",
+    "indicator",
+    "over_limit",
+    "reason",
+    "sensor_health",
+    "stiffened",
+)
 _meters: WeakKeyDictionary[Bundle, Meter] = WeakKeyDictionary()
 
 
@@ -53,7 +62,9 @@ class Judge:
         if faulty(minute, bundle.rule.window.least_good_share):
             return _sensor_fault(report, explanation.explain_faults(minute.faults, self._names))
         if needed := bundle.unsuited_rate(minute.rate_hz):
-            return _sensor_fault(report, f"The sample rate is {minute.rate_hz:.4g} Hz; the model needs {needed}.")
+            return _sensor_fault(
+                report, f"The sample rate is {minute.rate_hz:.4g} Hz; the model needs {needed}."
+            )
         report = self._with_tilt(report, minute)
         is_too_short = not len(minute.rows) and len(minute.faults) < bundle.spectrum.frames_per_row
         minute = without_quiet(minute, bundle.baseline.quiet_level)
@@ -70,7 +81,9 @@ class Judge:
         tilt_deg = sensor_health.tilt_deg(minute.mean, sensor.offset)
         return report if tilt_deg is None else replace(report, tilt_deg=round(tilt_deg, 3))
 
-    def _between_measurements(self, report: Report, minute: Minute, *, is_too_short: bool) -> Report:
+    def _between_measurements(
+        self, report: Report, minute: Minute, *, is_too_short: bool
+    ) -> Report:
         """Repeat the last verdict for as long as the baseline's quiet could last: quiet between trains is normal."""
         last = self._last
         longest_s = max(self._bundle.baseline.longest_quiet_s, self._bundle.decision_s)
@@ -81,7 +94,9 @@ class Judge:
             return self._unmeasured(report, State.WARMING_UP, "")
         if is_too_short:
             needed_s = 2 * self._bundle.spectrum.frame_s
-            return _sensor_fault(report, f"Each piece of signal is too short: the model needs {needed_s:.0f} s.")
+            return _sensor_fault(
+                report, f"Each piece of signal is too short: the model needs {needed_s:.0f} s."
+            )
         if len(minute.levels) < len(minute.faults):
             return _sensor_fault(report, explanation.explain_faults(minute.faults, self._names))
         reason = f"Nothing has excited the structure for {self._quiet_minutes} minutes."
@@ -93,24 +108,34 @@ class Judge:
         reason = f"The alarm is held until the structure can be measured again. {reason}".strip()
         return replace(report, state=State.ALARM, held=True, reason=reason)
 
-    def _judge_window(self, report: Report, measurement: Measurement, start_time: float | None) -> Report:
+    def _judge_window(
+        self, report: Report, measurement: Measurement, start_time: float | None
+    ) -> Report:
         bundle = self._bundle
         facts = assess(measurement, bundle, self._engine)
         report = replace(report, sensor_health=facts.findings)
         if (dead := sensor_health.dead_channels(measurement, bundle)).any():
-            return _sensor_fault(report, f"There is only noise on {', '.join(np.array(self._names)[dead])}.")
+            return _sensor_fault(
+                report, f"There is only noise on {', '.join(np.array(self._names)[dead])}."
+            )
         if sensor_health.featureless(measurement, bundle).all():
-            return self._unmeasured(report, State.TOO_QUIET, "No mode stands over the sensor's noise.")
+            return self._unmeasured(
+                report, State.TOO_QUIET, "No mode stands over the sensor's noise."
+            )
 
         series = self._as_series(report, measurement, start_time)
         [verdict] = self._frequencies.judge(series, measurement.comparison, window_readings(facts))
         missing = explanation.explain_missing(facts, changed=self._memory.alarmed)
         is_blind = bool(bundle.baseline.modes) and np.isnan(measurement.frequencies_hz).all()
         if verdict is None or (is_blind and verdict.state is State.HEALTHY):
-            return self._unmeasured(report, State.TOO_QUIET, missing or "Nothing could be measured.")
+            return self._unmeasured(
+                report, State.TOO_QUIET, missing or "Nothing could be measured."
+            )
         return _explained(_with_verdict(report, verdict, facts), verdict, facts, missing)
 
-    def _as_series(self, report: Report, measurement: Measurement, start_time: float | None) -> Series:
+    def _as_series(
+        self, report: Report, measurement: Measurement, start_time: float | None
+    ) -> Series:
         time_s = (start_time or 0.0) + report.end_s if report.time is None else report.time
         return Series(
             times_s=np.array([time_s]),
@@ -129,7 +154,9 @@ def _with_verdict(report: Report, verdict: Verdict, facts: WindowFacts) -> Repor
     bundle = facts.bundle
     measurement = facts.measurement
     compared = measurement.comparison
-    error = next((each.value for each in verdict.readings if each.indicator == reconstruction.NAME), None)
+    error = next(
+        (each.value for each in verdict.readings if each.indicator == reconstruction.NAME), None
+    )
     heard = measurement.window.minutes[-1].spectrum
     hertz = measurement.frequencies_hz
     return replace(
@@ -140,10 +167,15 @@ def _with_verdict(report: Report, verdict: Verdict, facts: WindowFacts) -> Repor
         over_limit=[each.indicator for each in verdict.readings if each.score > WATCH_SCORE],
         held=verdict.held,
         novelty=None if error is None else round(error / bundle.errors.watch_limit, 3),
-        stretch=round(measurement.frequency_ratio, 4) if math.isfinite(measurement.common_ratio) else None,
+        stretch=round(measurement.frequency_ratio, 4)
+        if math.isfinite(measurement.common_ratio)
+        else None,
         frequencies_hz=rounded(hertz),
         amplitudes_um_s2=rounded(1e6 * heard.amplitudes(hertz) if heard else np.nan * hertz),
-        stiffened=bool(compared.expected.in_range[0] and compared.stiffening[0] > bundle.rule.frequency.stiffening),
+        stiffened=bool(
+            compared.expected.in_range[0]
+            and compared.stiffening[0] > bundle.rule.frequency.stiffening
+        ),
     )
 
 
@@ -154,9 +186,13 @@ def _explained(report: Report, verdict: Verdict, facts: WindowFacts, missing: st
     if verdict.state is State.OUT_OF_RANGE:
         sentences.append(explanation.explain_range(compared.model))
     if verdict.state is not State.HEALTHY:
-        sentences.append(explanation.explain_verdict(verdict, compared.changes[0], facts.modes_hz, facts))
+        sentences.append(
+            explanation.explain_verdict(verdict, compared.changes[0], facts.modes_hz, facts)
+        )
     if report.stiffened:
-        sentences.append(f"All frequencies are {math.expm1(compared.common_change[0]):.1%} above the baseline.")
+        sentences.append(
+            f"All frequencies are {math.expm1(compared.common_change[0]):.1%} above the baseline."
+        )
     if reason := " ".join(filter(None, [*sentences, missing])):
         report = replace(report, reason=reason)
     if verdict.state not in (State.WATCH, State.ALARM):
@@ -164,7 +200,9 @@ def _explained(report: Report, verdict: Verdict, facts: WindowFacts, missing: st
     shares = np.fmax(facts.residual.shares(bundle.errors), 0)
     return replace(
         report,
-        band_hz=[round(bundle.spectrum.low_hz, 3), round(bundle.spectrum.high_hz, 3)] if shares.size else [],
+        band_hz=[round(bundle.spectrum.low_hz, 3), round(bundle.spectrum.high_hz, 3)]
+        if shares.size
+        else [],
         error_by_band=[round(100 * share) for share in shares.sum(axis=0).tolist()],
     )
 
@@ -172,4 +210,6 @@ def _explained(report: Report, verdict: Verdict, facts: WindowFacts, missing: st
 def faulty(minute: Minute, least_good_share: float) -> bool:
     """A slow structure has a frame or two in a minute, and one spike in them is no fault of the sensor."""
     spoilt = len(minute.faults) - len(minute.levels)
-    return minute.good_share < least_good_share and (spoilt > 4 or bool((minute.faults > Fault.SPIKING).any()))
+    return minute.good_share < least_good_share and (
+        spoilt > 4 or bool((minute.faults > Fault.SPIKING).any())
+    )

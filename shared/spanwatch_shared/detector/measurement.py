@@ -42,24 +42,36 @@ class Meter:
     """Its tables take a moment and some megabytes to make."""
 
     def __init__(self, spectrum: SpectrumFeatures, baseline: Baseline, rule: Rule) -> None:
-        self.spectrum, self.baseline, self.rule = spectrum, baseline, rule
+        self.spectrum = spectrum
+        self.baseline = baseline
+        self.rule = rule
         self._modes_hz = np.array([mode.frequency_hz for mode in baseline.modes])
         bands = [Band(spectrum, baseline.reference, baseline.steady), *baseline.other_bands]
-        self._tracker = Tracker(bands, baseline.modes, rule.tracking, baseline.loads_hz, baseline.untracked_hz)
+        self._tracker = Tracker(
+            bands, baseline.modes, rule.tracking, baseline.loads_hz, baseline.untracked_hz
+        )
 
     def measure(self, window: Window) -> Measurement:
         tracking = self._tracker.track(window)
         frequencies_hz = self._modes_hz * np.exp(tracking.ratios)
         ratios = np.append(tracking.band_ratio, tracking.ratios)[None]
         temperatures_c = np.array([window.temperature_c], dtype=float)
-        comparison = compare(self.baseline.frequencies, ratios, temperatures_c, window.coverage, self.rule)
+        comparison = compare(
+            self.baseline.frequencies, ratios, temperatures_c, window.coverage, self.rule
+        )
         most = min(
-            self.rule.tracking.learnt_shift, float(comparison.expected.below[0, 0] + comparison.expected.above[0, 0])
+            self.rule.tracking.learnt_shift,
+            float(comparison.expected.below[0, 0] + comparison.expected.above[0, 0]),
         )
         undone = common_ratio(tracking) - min(max(float(comparison.common_change[0]), -most), most)
         shapes = self._tracker.shapes(window, frequencies_hz)
         return Measurement(
-            window, tracking, frequencies_hz, shapes, comparison, math.exp(undone) if undone == undone else 1.0
+            window,
+            tracking,
+            frequencies_hz,
+            shapes,
+            comparison,
+            math.exp(undone) if undone == undone else 1.0,
         )
 
 

@@ -99,7 +99,9 @@ def with_measurements(report: Report, minute: RawMinute, velocity: PeakVelocity 
     for title, values in minute.others.items():
         if len(known := values[np.abs(values) < ABSURD]):
             # A gauge's offset can be far larger than its changes.
-            others[title] = [_to_digits(value, 6) for value in (known.mean(), known.min(), known.max())]
+            others[title] = [
+                _to_digits(value, 6) for value in (known.mean(), known.min(), known.max())
+            ]
     return replace(
         report,
         ppv_mm_s=_to_digits(1000 * velocity.m_s, 4) if velocity else None,

@@ -19,7 +19,8 @@ def noise_contrast(row_count: int, rule: SensorRule) -> float:
 def featureless(measurement: Measurement, bundle: Bundle) -> Mask:
     """The channels whose spectrum shows no structure."""
     limit = np.maximum(
-        bundle.baseline.least_contrast / 3, noise_contrast(measurement.window.row_count, bundle.rule.sensor)
+        bundle.baseline.least_contrast / 3,
+        noise_contrast(measurement.window.row_count, bundle.rule.sensor),
     )
     return np.asarray(measurement.tracking.contrast < limit)
 
@@ -35,7 +36,8 @@ def blurred(measurement: Measurement, bundle: Bundle) -> Mask:
 
 def dead_channels(measurement: Measurement, bundle: Bundle) -> Mask:
     """Channels that always showed the structure, and now hold only noise while others still show it."""
-    blank, rule = featureless(measurement, bundle), bundle.rule.sensor
+    blank = featureless(measurement, bundle)
+    rule = bundle.rule.sensor
     if blank.all() or not blank.any() or measurement.tracking.swapped:
         return np.zeros_like(blank)
     change = measurement.window.floor - bundle.sensor.usual_floor
@@ -50,11 +52,16 @@ def tilt_deg(offset: Floats, healthy_offset: Floats) -> float | None:
     lengths = math.hypot(*offset), math.hypot(*healthy_offset)
     if not min(lengths) >= GRAVITY / 2:
         return None
-    return math.degrees(math.acos(min(1.0, max(-1.0, float(offset @ healthy_offset) / math.prod(lengths)))))
+    return math.degrees(
+        math.acos(min(1.0, max(-1.0, float(offset @ healthy_offset) / math.prod(lengths))))
+    )
 
 
 def findings(measurement: Measurement, bundle: Bundle, turns_deg: Floats) -> list[str]:
-    window, sensor, rule, found = measurement.window, bundle.sensor, bundle.rule.sensor, set()
+    window = measurement.window
+    sensor = bundle.sensor
+    rule = bundle.rule.sensor
+    found = set()
     offset = window.offset
     tilt = tilt_deg(offset, sensor.offset) if sensor.calibrated else None
     if tilt is not None:
@@ -70,6 +77,10 @@ def findings(measurement: Measurement, bundle: Bundle, turns_deg: Floats) -> lis
         found.add("noise_floor")
     elif measurement.tracking.swapped or (turns_deg > rule.moved_deg).any():
         found.add("moved")
-    if ((louder | quieter) & ~faint).any() and not found & {"noise_floor"} and not measurement.tracking.swapped:
+    if (
+        ((louder | quieter) & ~faint).any()
+        and not found & {"noise_floor"}
+        and not measurement.tracking.swapped
+    ):
         found.add("gain")
     return sorted(found)

@@ -25,7 +25,11 @@ class Preprocessor:
     """The detector's first half, which needs no verdict: each minute's spectra, and its report as far as they go."""
 
     def __init__(self, bundle: Bundle | None) -> None:
-        self._extractor = Extractor(bundle.spectrum, bundle.features, bundle.baseline.other_spectra) if bundle else None
+        self._extractor = (
+            Extractor(bundle.spectrum, bundle.features, bundle.baseline.other_spectra)
+            if bundle
+            else None
+        )
         self._channel_count = len(bundle.channels) if bundle else 0
         self._cutter = MinuteCutter()
         self._fader = CrossFader(bundle.highest_hz) if bundle and bundle.baseline.modes else None
@@ -33,8 +37,11 @@ class Preprocessor:
 
     def feed(self, block: Block) -> Iterator[tuple[Minute, Report]]:
         if self._extractor is None:
-            frame_s, self._channel_count = max(_BARE_FRAME_S, 32 / block.rate_hz), block.samples.shape[1]
-            self._extractor = Extractor(SpectrumFeatures(frame_s, 2 / frame_s, 12 / frame_s, self._channel_count))
+            frame_s = max(_BARE_FRAME_S, 32 / block.rate_hz)
+            self._channel_count = block.samples.shape[1]
+            self._extractor = Extractor(
+                SpectrumFeatures(frame_s, 2 / frame_s, 12 / frame_s, self._channel_count)
+            )
         if block.samples.shape[1:] != (self._channel_count,):
             raise InputError(
                 f"A block has shape {block.samples.shape}; the model takes (samples, {self._channel_count})."
@@ -54,14 +61,20 @@ class Preprocessor:
         spectrum = self._fader.spectrum(raw, minute.mean) if self._fader else None
         if minute.good_share == 1:  # A spike would add to every mode's amplitude.
             minute = replace(minute, spectrum=spectrum)
-        velocity = self._integrator.peak(raw, minute.mean) if self._integrator and minute.reported else None
+        velocity = (
+            self._integrator.peak(raw, minute.mean)
+            if self._integrator and minute.reported
+            else None
+        )
         return minute, with_measurements(describe(minute), raw, velocity)
 
 
 class Detector:
     """Any chunking of a stream gives the same reports. Without a bundle, it reports loudness and quality alone."""
 
-    def __init__(self, bundle: Bundle | None, engine: Engine | None = None, *, memory: Memory | None = None) -> None:
+    def __init__(
+        self, bundle: Bundle | None, engine: Engine | None = None, *, memory: Memory | None = None
+    ) -> None:
         """`memory` is an earlier detector's, to go on from where it stopped."""
         self.memory = memory or Memory()
         self.start_time: float | None = None
@@ -69,7 +82,9 @@ class Detector:
         self._preprocessor = Preprocessor(bundle)
         self._judge: Judge | None = None
         if bundle:
-            always_heard = [place for place, mode in enumerate(bundle.baseline.modes) if mode.always_heard]
+            always_heard = [
+                place for place, mode in enumerate(bundle.baseline.modes) if mode.always_heard
+            ]
             self.memory = self.memory.for_model(bundle.model_id, always_heard)
             self._judge = Judge(bundle, engine or open_engine(bundle), self.memory)
 
@@ -90,13 +105,15 @@ class Detector:
         """The second half, for a caller that runs the `Preprocessor` elsewhere."""
         reports = []
         for minute, report in minutes:
-            if self._judge:
-                judged = self._judge.judge(minute, report, self.start_time)
-            else:
-                judged = _without_model(minute, report)
+            judged = self._judge_minute(minute, report)
             if minute.reported:
                 reports.append(judged)
         return reports
+
+    def _judge_minute(self, minute: Minute, report: Report) -> Report:
+        if self._judge is None:
+            return _without_model(minute, report)
+        return self._judge.judge(minute, report, self.start_time)
 
 
 def _without_model(minute: Minute, report: Report) -> Report:

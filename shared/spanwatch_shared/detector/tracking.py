@@ -125,19 +125,25 @@ class BandTracker:
         widths_hz = self._widths_hz()
         self._windows = np.empty((len(healthy_hz), len(modes_hz), len(grid_hz)), dtype=np.float32)
         for mode, (mode_hz, width_hz) in enumerate(zip(modes_hz, widths_hz, strict=True)):
-            self._windows[:, mode] = np.cos(np.minimum(np.abs(healthy_hz - mode_hz) / width_hz, 1) * np.pi / 2) ** 2
+            self._windows[:, mode] = (
+                np.cos(np.minimum(np.abs(healthy_hz - mode_hz) / width_hz, 1) * np.pi / 2) ** 2
+            )
         within_reach = np.abs(np.log(grid_hz[:, None] / grid_hz)) <= rule.mode_reach
         self._reference = spectra = reference[: spectrum.channel_count]
         self._clearest = spectrum.sample(spectra @ self._detrend, self._modes_hz).argmax(axis=0)
         # A waveform model of version 1 has no reference, so no peak is too high for it.
-        self._highest = np.array([spectra[:, near].max() if reference.any() else np.inf for near in within_reach])
+        self._highest = np.array(
+            [spectra[:, near].max() if reference.any() else np.inf for near in within_reach]
+        )
 
     def _widths_hz(self) -> Floats:
         """Say how far on each side a mode is known by. That stops short of a neighbour that the frames tell apart."""
         least_hz = _LOBE_POINTS / self._spectrum.frame_s
         apart_hz = np.abs(self._modes_hz[:, None] - np.append(self._modes_hz, self._others_hz))
         nearest_hz = np.where(apart_hz > least_hz, apart_hz, np.inf).min(axis=1, initial=np.inf)
-        return np.asarray(np.maximum(np.minimum(self._rule.mode_width * self._modes_hz, nearest_hz / 2), least_hz))
+        return np.asarray(
+            np.maximum(np.minimum(self._rule.mode_width * self._modes_hz, nearest_hz / 2), least_hz)
+        )
 
     @cached_property
     def _outline(self) -> _Outline:
@@ -145,7 +151,10 @@ class BandTracker:
         totals = self._templates[:, : spectrum.channel_count].sum(axis=1)
         healthy_hz = (spectrum.grid_hz / np.exp(self._ratios)[:, None]).astype(np.float32)
         # The band's edges are blurred, or the match would jump each time that a point crosses one.
-        edge = np.minimum(healthy_hz - spectrum.low_hz, spectrum.high_hz - healthy_hz) * spectrum.frame_s
+        edge = (
+            np.minimum(healthy_hz - spectrum.low_hz, spectrum.high_hz - healthy_hz)
+            * spectrum.frame_s
+        )
         inside = np.clip(edge / 2, 0, 1)
         return _Outline(inside, totals * inside, totals**2 * inside)
 
@@ -162,18 +171,31 @@ class BandTracker:
             other, other_match = self._line_up(self._clean(heard[:count], plain), plain)
             if _AS_GOOD * other_match > match and other_match > self._rule.least_mode_match:
                 hidden = plain | self._excess(heard[:count], float(self._ratios[round(other)]))
-                curves, place, match = self._clean(heard, hidden), other, other_match
+                curves = self._clean(heard, hidden)
+                place = other
+                match = other_match
         lined_up = match >= self._rule.least_band_match
         centre = round(place) if lined_up else int(np.abs(self._ratios).argmin())
         order = self._channel_order(curves[:count], centre)
-        found = self._found(_Heard(heard, plain, hidden, curves, window.row_count), order, centre, others_heard=False)
+        found = self._found(
+            _Heard(heard, plain, hidden, curves, window.row_count),
+            order,
+            centre,
+            others_heard=False,
+        )
         in_band = curves[:count, self._spectrum.band]
         # The product of points two bins apart leaves out the scatter of the estimate, which they do not share.
         contrast = np.sqrt(np.maximum(np.mean(in_band[:, 3:] * in_band[:, :-3], axis=1), 0))
         band_ratio = self._ratios[0] + _STEP * place if lined_up else math.nan
         new_peaks_hz = self._tops_hz(heard[:count], hidden & ~self.known_loads)
         return Tracking(
-            float(band_ratio), found.ratios, found.covered, found.displaced_hz, new_peaks_hz, contrast, order
+            float(band_ratio),
+            found.ratios,
+            found.covered,
+            found.displaced_hz,
+            new_peaks_hz,
+            contrast,
+            order,
         )
 
     def follow(self, window: BandWindow, main: Tracking, averaged_bins: float) -> FoundModes:
@@ -182,14 +204,24 @@ class BandTracker:
         curves = window.mean_row * self._weights
         tones = self._tones(window)
         hidden = tones | self._excess(curves[: self._spectrum.channel_count], ratio)
-        heard = _Heard(curves, tones, hidden, self._clean(curves, hidden), window.row_count * averaged_bins)
+        heard = _Heard(
+            curves, tones, hidden, self._clean(curves, hidden), window.row_count * averaged_bins
+        )
         centre = int(np.abs(self._ratios - ratio).argmin())
-        return self._found(heard, main.channel_order, centre, others_heard=bool(np.isfinite(main.ratios).any()))
+        return self._found(
+            heard, main.channel_order, centre, others_heard=bool(np.isfinite(main.ratios).any())
+        )
 
     def _tones(self, window: BandWindow) -> Mask:
-        return self.known_loads if self._steady else self.known_loads | _widened(steady_points(window, self._rule))
+        return (
+            self.known_loads
+            if self._steady
+            else self.known_loads | _widened(steady_points(window, self._rule))
+        )
 
-    def _found(self, heard: _Heard, order: list[int], centre: int, *, others_heard: bool) -> FoundModes:
+    def _found(
+        self, heard: _Heard, order: list[int], centre: int, *, others_heard: bool
+    ) -> FoundModes:
         mounted = self._as_mounted(heard.clean, order, centre)
         ratios, covered = self._find_modes(mounted, heard.hidden, centre, heard.row_count)
         crowded = self._still_at_home(heard.curves[order], ratios, centre)
@@ -205,62 +237,95 @@ class BandTracker:
             return []
         runs = np.flatnonzero(np.diff(points, prepend=False, append=False)).reshape(-1, 2)
         heights = heard.max(axis=0)
-        return [float(self._spectrum.grid_hz[start + heights[start:stop].argmax()]) for start, stop in runs]
+        return [
+            float(self._spectrum.grid_hz[start + heights[start:stop].argmax()])
+            for start, stop in runs
+        ]
 
     def _excess(self, heard: Floats, ratio: float) -> Mask:
         grid_hz = self._spectrum.grid_hz
-        highest = np.interp(grid_hz, grid_hz * math.exp(ratio), self._highest) if ratio else self._highest
+        highest = (
+            np.interp(grid_hz, grid_hz * math.exp(ratio), self._highest) if ratio else self._highest
+        )
         return _widened(heard.max(axis=0) > highest + self._rule.load_excess_db / DECIBELS)
 
     def _bridged(self, curves: Floats, hidden: Mask) -> Floats:
         if not hidden.any() or hidden.all():
             return curves
         seen = self._points[~hidden]
-        return np.array([np.interp(self._points, seen, curve[seen]) for curve in curves], dtype=np.float32)
+        return np.array(
+            [np.interp(self._points, seen, curve[seen]) for curve in curves], dtype=np.float32
+        )
 
     def _clean(self, heard: Floats, hidden: Mask) -> Floats:
         return np.asarray(self._bridged(heard, hidden) @ self._detrend * ~hidden)
 
     def _line_up(self, curves: Floats, hidden: Mask) -> tuple[float, float]:
         """Where among the ratios the sum of the channels, which no swap or turn changes much, matches best."""
-        total, seen = curves.sum(axis=0), (~hidden).astype(np.float32)
+        total = curves.sum(axis=0)
+        seen = (~hidden).astype(np.float32)
         power = self._outline.inside @ total**2
-        matches = self._outline.templates @ total / np.sqrt(self._outline.energies @ seen * power + 1e-12)
+        matches = (
+            self._outline.templates @ total / np.sqrt(self._outline.energies @ seen * power + 1e-12)
+        )
         # A part of the band can match by chance, so a match counts as far as it accounts for what is heard.
         matches *= np.sqrt(power / (total @ total + 1e-12)) ** 0.5
         best = int(matches.argmax())
-        return (best + _summit(matches, best), float(matches[best])) if 0 < best < len(matches) - 1 else (best, 0.0)
+        return (
+            (best + _summit(matches, best), float(matches[best]))
+            if 0 < best < len(matches) - 1
+            else (best, 0.0)
+        )
 
     def _channel_order(self, curves: Floats, centre: int) -> list[int]:
         """For each of the baseline's channels, the one that matches it now."""
-        templates, order = self._templates[centre, : len(curves)], np.arange(len(curves))
+        templates = self._templates[centre, : len(curves)]
+        order = np.arange(len(curves))
         sizes = np.outer(np.linalg.norm(templates, axis=1), np.linalg.norm(curves, axis=1)) + 1e-12
         matches = templates @ curves.T / sizes
         best = matches.argmax(axis=1)
-        better = _AS_GOOD * matches[order, best] > np.maximum(matches[order, order], self._rule.least_band_match)
+        better = _AS_GOOD * matches[order, best] > np.maximum(
+            matches[order, order], self._rule.least_band_match
+        )
         swapped: list[int] = np.where(better, best, order).tolist()
         return swapped if len(set(swapped)) == len(order) else list(range(len(order)))
 
     def _as_mounted(self, curves: Floats, order: list[int], centre: int) -> Floats:
         """In the baseline's order of channels, and with its signs. Coherence tells close modes apart."""
-        count, pairs = len(order), self._spectrum.pairs
+        count = len(order)
+        pairs = self._spectrum.pairs
         places = {pair: count + place for place, pair in enumerate(pairs)}
         ends = ((order[first], order[second]) for first, second in pairs)
-        sources = [places.get((min(pair), max(pair)), count + place) for place, pair in enumerate(ends)]
+        sources = [
+            places.get((min(pair), max(pair)), count + place) for place, pair in enumerate(ends)
+        ]
         curves = curves[[*order, *sources]]
-        curves[count:] *= np.where(np.sum(curves[count:] * self._templates[centre, count:], axis=1) < 0, -1, 1)[:, None]
+        curves[count:] *= np.where(
+            np.sum(curves[count:] * self._templates[centre, count:], axis=1) < 0, -1, 1
+        )[:, None]
         return curves
 
-    def _match_modes(self, curves: Floats, hidden: Mask, near: slice, row_count: float) -> tuple[Floats, Mask, Mask]:
+    def _match_modes(
+        self, curves: Floats, hidden: Mask, near: slice, row_count: float
+    ) -> tuple[Floats, Mask, Mask]:
         """Shape (modes, ratios): how well each matches there, whether no load hides it, and whether it is tall."""
         energies = self._energies[near]
         products = np.einsum("scp,cp->sp", self._templates[near], curves)
         heard = np.broadcast_to(np.einsum("cp,cp->p", curves, curves), products.shape)
-        sums = self._windows[near] @ np.stack([products, energies * ~hidden, heard, energies], axis=-1)
+        sums = self._windows[near] @ np.stack(
+            [products, energies * ~hidden, heard, energies], axis=-1
+        )
         cross, seen, heard, whole = sums.transpose(2, 1, 0)
         # Noise can match a mode's outline, but it cannot have its height.
-        least = np.maximum(self._rule.least_height * seen, self._rule.sigmas * _ROW_NOISE * np.sqrt(seen / row_count))
-        return cross / np.sqrt(seen * heard + 1e-12), seen > self._rule.least_mode_match * whole, cross > least
+        least = np.maximum(
+            self._rule.least_height * seen,
+            self._rule.sigmas * _ROW_NOISE * np.sqrt(seen / row_count),
+        )
+        return (
+            cross / np.sqrt(seen * heard + 1e-12),
+            seen > self._rule.least_mode_match * whole,
+            cross > least,
+        )
 
     def _displaced_hz(self, heard: _Heard, order: list[int], centre: int, ratios: Floats) -> Floats:
         """Grave damage takes a mode out of reach, to where it is first taken for a load."""
@@ -270,7 +335,9 @@ class BandTracker:
         # A peak under or near a mode that is not accounted for may be that mode's, which had less far to go.
         rivals_hz = np.append(homes_hz[lost], self._others_hz * math.exp(self._ratios[centre]))
         nearest_hz = np.where(rivals_hz < homes_hz[:, None], rivals_hz, 0).max(axis=1, initial=0)
-        floors_hz = np.minimum(np.sqrt(nearest_hz * homes_hz), nearest_hz * math.exp(self._rule.mode_reach))
+        floors_hz = np.minimum(
+            np.sqrt(nearest_hz * homes_hz), nearest_hz * math.exp(self._rule.mode_reach)
+        )
         floors_hz = np.maximum(floors_hz, self._spectrum.grid_hz[0])
         sought = lost & (np.interp(homes_hz, self._spectrum.grid_hz, heard.hidden) == 0)
         sought &= floors_hz < homes_hz * math.exp(-self._rule.mode_width)
@@ -283,34 +350,54 @@ class BandTracker:
         matches, visible, tall = self._match_modes(curves, heard.tones, under, heard.row_count)
         places_hz = self._modes_hz[:, None] * np.exp(self._ratios[under])
         found_hz = (self._modes_hz * np.exp(ratios))[~lost]
-        free = (np.abs(np.log(places_hz[..., None] / found_hz)) > self._rule.close_modes / 2).all(axis=-1)
+        free = (np.abs(np.log(places_hz[..., None] / found_hz)) > self._rule.close_modes / 2).all(
+            axis=-1
+        )
         far = self._ratios[under] < self._ratios[centre] - self._rule.mode_width
-        possible = visible & tall & free & far & (places_hz > floors_hz[:, None]) & (sought & ~tall[:, -1])[:, None]
+        possible = (
+            visible
+            & tall
+            & free
+            & far
+            & (places_hz > floors_hz[:, None])
+            & (sought & ~tall[:, -1])[:, None]
+        )
         possible &= matches > self._rule.least_far_match
         if not possible.any():
             return displaced_hz
 
         # A peak that the baseline had there too is another mode, though it was never identified.
-        old_matches = self._match_modes(self._templates[centre], heard.tones, under, heard.row_count)[0]
+        old_matches = self._match_modes(
+            self._templates[centre], heard.tones, under, heard.row_count
+        )[0]
         best = np.where(possible & (old_matches < self._rule.least_band_match), matches, 0)
-        return np.where(best.any(axis=1), places_hz[np.arange(len(best)), best.argmax(axis=1)], np.nan)
+        return np.where(
+            best.any(axis=1), places_hz[np.arange(len(best)), best.argmax(axis=1)], np.nan
+        )
 
     def _still_at_home(self, heard: Floats, ratios: Floats, centre: int) -> Mask:
         """The modes whose old place is as loud as if they had never left it. What was found beside them is a load."""
-        grid_hz, home, crowded = (
-            self._spectrum.grid_hz,
-            math.exp(self._ratios[centre]),
-            np.zeros(len(ratios), dtype=bool),
-        )
-        for mode in np.flatnonzero(np.abs(ratios - self._ratios[centre]) > self._rule.learnt_shift).tolist():
-            hertz, ratio, channel = self._modes_hz[mode], math.exp(ratios[mode]), self._clearest[mode]
-            peak, left_behind = np.interp([hertz, hertz * home / ratio], grid_hz, self._reference[channel])
+        grid_hz = self._spectrum.grid_hz
+        home = math.exp(self._ratios[centre])
+        crowded = np.zeros(len(ratios), dtype=bool)
+        for mode in np.flatnonzero(
+            np.abs(ratios - self._ratios[centre]) > self._rule.learnt_shift
+        ).tolist():
+            hertz = self._modes_hz[mode]
+            ratio = math.exp(ratios[mode])
+            channel = self._clearest[mode]
+            peak, left_behind = np.interp(
+                [hertz, hertz * home / ratio], grid_hz, self._reference[channel]
+            )
             found, old_place = np.interp([hertz * ratio, hertz * home], grid_hz, heard[channel])
-            due, seen = peak - left_behind, found - old_place - _AS_GOOD * max(found - peak, 0)
+            due = peak - left_behind
+            seen = found - old_place - _AS_GOOD * max(found - peak, 0)
             crowded[mode] = due - seen > max(due / 2, self._rule.load_excess_db / 2 / DECIBELS)
         return crowded
 
-    def _find_modes(self, curves: Floats, hidden: Mask, centre: int, row_count: float) -> tuple[Floats, Mask]:
+    def _find_modes(
+        self, curves: Floats, hidden: Mask, centre: int, row_count: float
+    ) -> tuple[Floats, Mask]:
         reach = round(self._rule.mode_reach / _STEP)
         # Where most modes have dropped, another may have stayed.
         top = min(max(centre, int(np.abs(self._ratios).argmin())), centre + reach) + reach // 2
@@ -318,16 +405,21 @@ class BandTracker:
         matches, visible, tall = self._match_modes(curves, hidden, near, row_count)
         inner = matches[:, 1:-1]
         tops = (inner >= matches[:, :-2]) & (inner > matches[:, 2:]) & (visible & tall)[:, 1:-1]
-        tops &= inner >= np.maximum(self._rule.least_mode_match, _AS_GOOD * (inner * tops).max(axis=1, keepdims=True))
+        tops &= inner >= np.maximum(
+            self._rule.least_mode_match, _AS_GOOD * (inner * tops).max(axis=1, keepdims=True)
+        )
         # A load only adds to the spectrum. So where a mode still is, it has not moved, whatever has come beside it.
         covered = ~visible[:, centre - near.start]
-        distances = np.where(tops, np.abs(np.arange(1, inner.shape[1] + 1) + near.start - centre), np.inf)
+        distances = np.where(
+            tops, np.abs(np.arange(1, inner.shape[1] + 1) + near.start - centre), np.inf
+        )
         ratios = np.full(len(matches), np.nan)
         for mode in np.flatnonzero(tops.any(axis=1) & ~covered).tolist():
             best = 1 + int(distances[mode].argmin())
             ratios[mode] = self._ratios[near.start + best] + _STEP * _summit(matches[mode], best)
         # Of two modes that were found at one peak, it belongs to the one that had less far to go.
-        places, moves = np.log(self._modes_hz) + ratios, np.abs(ratios - self._ratios[centre])
+        places = np.log(self._modes_hz) + ratios
+        moves = np.abs(ratios - self._ratios[centre])
         shared = np.abs(places[:, None] - places) < np.minimum(self._spacings / 3, 3 * _STEP)
         ratios[(shared & (moves[:, None] > moves)).any(axis=1)] = np.nan
         # So it is with the modes that are not followed here, which are taken to have moved with the band.
@@ -339,24 +431,32 @@ class BandTracker:
 
 def points_in(bands_hz: Sequence[tuple[float, float]], spectrum: SpectrumFeatures) -> Mask:
     """The points of a row that anything within these bands spreads to."""
-    ends_hz, lobe_hz = np.reshape(bands_hz, (-1, 2, 1)), (_LOBE_POINTS - 1) / (2 * spectrum.frame_s)
+    ends_hz = np.reshape(bands_hz, (-1, 2, 1))
+    lobe_hz = (_LOBE_POINTS - 1) / (2 * spectrum.frame_s)
     return np.asarray(
-        ((spectrum.grid_hz > ends_hz[:, 0] - lobe_hz) & (spectrum.grid_hz < ends_hz[:, 1] + lobe_hz)).any(axis=0)
+        (
+            (spectrum.grid_hz > ends_hz[:, 0] - lobe_hz)
+            & (spectrum.grid_hz < ends_hz[:, 1] + lobe_hz)
+        ).any(axis=0)
     )
 
 
 def steady_points(window: BandWindow, rule: TrackingRule) -> Mask:
     """Traffic and wind make a mode's power come and go. A machine holds its own for as long as it runs."""
-    levels, apart = window.row_levels, SpectrumFeatures.frames_per_row
+    levels = window.row_levels
+    apart = SpectrumFeatures.frames_per_row
     steady = np.zeros(window.mean_row.shape[-1], dtype=bool)
     if window.row_count < _ROWS_TO_HEAR_TONES:
         return steady
     mean = window.mean_row[: levels.shape[1]]
     channels, points = np.nonzero((mean[:, 1:-1] > mean[:, :-2]) & (mean[:, 1:-1] >= mean[:, 2:]))
     power = window.rows[:, channels, points + 1] + levels[:, channels]
-    changes, weaker = np.abs(power[apart:] - power[:-apart]), np.minimum(power[apart:], power[:-apart])
+    changes = np.abs(power[apart:] - power[:-apart])
+    weaker = np.minimum(power[apart:], power[:-apart])
     loud = weaker >= np.sort(weaker, axis=0)[2 * len(weaker) // 3]
-    tones = ((changes < rule.steady_db / DECIBELS / 2) & loud).sum(axis=0) > rule.steady_share * loud.sum(axis=0)
+    tones = ((changes < rule.steady_db / DECIBELS / 2) & loud).sum(
+        axis=0
+    ) > rule.steady_share * loud.sum(axis=0)
     steady[points[tones] + 1] = True
     return steady
 
@@ -365,11 +465,15 @@ def _detrender(count: int) -> Floats:
     """The matrix that takes from each point the mean of its neighbours."""
     points = np.arange(count)
     trend = np.exp(-0.5 * ((points[:, None] - points) / _TREND_POINTS) ** 2)
-    return np.asarray(np.eye(len(points)) - np.where(trend > 1e-9, trend, 0) / trend.sum(axis=0), dtype=np.float32)
+    return np.asarray(
+        np.eye(len(points)) - np.where(trend > 1e-9, trend, 0) / trend.sum(axis=0), dtype=np.float32
+    )
 
 
 def _widened(points: Mask) -> Mask:
-    return np.convolve(points, np.ones(2 * _LOBE_POINTS - 1), "same") > 0 if points.any() else points
+    return (
+        np.convolve(points, np.ones(2 * _LOBE_POINTS - 1), "same") > 0 if points.any() else points
+    )
 
 
 def _summit(values: Floats, index: int) -> float:

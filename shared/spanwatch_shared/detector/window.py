@@ -58,7 +58,9 @@ class Window(BandWindow):
 
     @property
     def temperature_c(self) -> float | None:
-        known = [minute.temperature_c for minute in self.minutes if minute.temperature_c is not None]
+        known = [
+            minute.temperature_c for minute in self.minutes if minute.temperature_c is not None
+        ]
         return sum(known) / len(known) if known else None
 
     @cached_property
@@ -79,7 +81,13 @@ def without_quiet(minute: Minute, quiet_level: float | None) -> Minute:
     rows = minute.rows[loud]
     network_rows = rows if minute.network_rows is minute.rows else minute.network_rows
     bands = {band: _while_loud(heard, loud) for band, heard in minute.bands.items()}
-    return replace(minute, rows=rows, row_levels=minute.row_levels[loud], network_rows=network_rows, bands=bands)
+    return replace(
+        minute,
+        rows=rows,
+        row_levels=minute.row_levels[loud],
+        network_rows=network_rows,
+        bands=bands,
+    )
 
 
 def _while_loud(minute: BandMinute, loud: Mask) -> BandMinute:
@@ -96,7 +104,8 @@ def full_row_count(spectrum: SpectrumFeatures, decision_s: float) -> int:
 
 class SlidingWindow:
     def __init__(self, spectrum: SpectrumFeatures, decision_s: float, rule: WindowRule) -> None:
-        self._decision_s, self._rule = decision_s, rule
+        self._decision_s = decision_s
+        self._rule = rule
         self._full = full_row_count(spectrum, decision_s)
         self._minutes: deque[Minute] = deque()
         self._count = 0
@@ -104,7 +113,9 @@ class SlidingWindow:
 
     def add(self, minute: Minute) -> Window | None:
         """The window that ends with this minute, if the minute adds to it and there is enough to judge."""
-        self._started_s = max(minute.end_s - MINUTE_S, 0) if self._started_s is None else self._started_s
+        self._started_s = (
+            max(minute.end_s - MINUTE_S, 0) if self._started_s is None else self._started_s
+        )
         if not len(minute.rows):
             return None
         minutes = self._minutes
@@ -115,8 +126,13 @@ class SlidingWindow:
             self._count -= len(minutes.popleft().rows)
         # At the start it waits for a full window, unless signal comes too slowly for that.
         waited = (
-            minute.end_s - self._started_s >= self._rule.warm_up_share * self._decision_s or self._count >= self._full
+            minute.end_s - self._started_s >= self._rule.warm_up_share * self._decision_s
+            or self._count >= self._full
         )
-        if not waited or self._count < max(self._rule.least_coverage * self._full, min(self._full, 3)):
+        if not waited or self._count < max(
+            self._rule.least_coverage * self._full, min(self._full, 3)
+        ):
             return None
-        return Window(tuple(minutes), min(self._count, self._full), min(1.0, self._count / self._full))
+        return Window(
+            tuple(minutes), min(self._count, self._full), min(1.0, self._count / self._full)
+        )

@@ -21,7 +21,8 @@ STEPS_ACROSS = 65_000
 """From a piece's lowest value to its highest, in each channel."""
 _LONGEST_S = 2 * 60 * MAX_RECORD_MINUTES
 _MISSING = -32768
-_NOISE_FRAME, _NOISE_BANDS = 256, 32
+_NOISE_FRAME = 256
+_NOISE_BANDS = 32
 _ROUNDING_SHARE = 0.05
 """Of the quietest band's power, which rounding may add to it."""
 
@@ -85,9 +86,13 @@ class RecordOrder:
 
     def __post_init__(self) -> None:
         if not (
-            0 <= self.id < MAX_COUNT and 0 <= self.minutes <= MAX_RECORD_MINUTES and 1 <= self.minutes_per_hour <= 60
+            0 <= self.id < MAX_COUNT
+            and 0 <= self.minutes <= MAX_RECORD_MINUTES
+            and 1 <= self.minutes_per_hour <= 60
         ):
-            raise ValueError(f"record up to {MAX_RECORD_MINUTES} minutes, and from 1 to 60 of every hour")
+            raise ValueError(
+                f"record up to {MAX_RECORD_MINUTES} minutes, and from 1 to 60 of every hour"
+            )
 
 
 def quantise(samples: Floats, *, to_noise: bool = False) -> tuple[list[float], list[float], str]:
@@ -96,23 +101,37 @@ def quantise(samples: Floats, *, to_noise: bool = False) -> tuple[list[float], l
     `to_noise` spends no digits far below the signal's own noise, which halves the room that the hub needs for it.
     """
     known = np.where(np.abs(samples) < ABSURD, samples, np.nan)
-    low, high = np.nan_to_num(np.fmin.reduce(known)), np.nan_to_num(np.fmax.reduce(known))
-    offsets, steps = (low + high) / 2, np.maximum(high - low, 1e-12) / STEPS_ACROSS
+    low = np.nan_to_num(np.fmin.reduce(known))
+    high = np.nan_to_num(np.fmax.reduce(known))
+    offsets = (low + high) / 2
+    steps = np.maximum(high - low, 1e-12) / STEPS_ACROSS
     if to_noise and len(known) >= _NOISE_FRAME:
         steps = np.fmax(steps, np.sqrt(12 * _ROUNDING_SHARE * _noise_power(known - offsets)))
-    steps = np.array([float(f"{step:.4g}") for step in steps])  # Digits cost room, and need only fit the range.
+    steps = np.array(
+        [float(f"{step:.4g}") for step in steps]
+    )  # Digits cost room, and need only fit the range.
     digits = -np.floor(np.log10(steps)).astype(int)
-    offsets = np.array([round(*each) for each in zip(offsets.tolist(), digits.tolist(), strict=True)])
+    offsets = np.array(
+        [round(*each) for each in zip(offsets.tolist(), digits.tolist(), strict=True)]
+    )
     numbers = np.nan_to_num(np.rint((known - offsets) / steps), nan=_MISSING).astype("<i2")
-    return offsets.tolist(), steps.tolist(), binascii.b2a_base64(numbers.tobytes(), newline=False).decode()
+    return (
+        offsets.tolist(),
+        steps.tolist(),
+        binascii.b2a_base64(numbers.tobytes(), newline=False).decode(),
+    )
 
 
 def _noise_power(samples: Floats) -> Floats:
     """For each channel, the variance of white noise as strong as the quietest band of the quietest frame."""
-    frames = samples[: len(samples) // _NOISE_FRAME * _NOISE_FRAME].reshape(-1, _NOISE_FRAME, samples.shape[1])
+    frames = samples[: len(samples) // _NOISE_FRAME * _NOISE_FRAME].reshape(
+        -1, _NOISE_FRAME, samples.shape[1]
+    )
     window = np.hanning(_NOISE_FRAME)
     power = np.abs(np.fft.rfft(frames * window[:, None], axis=1)[:, 1:]) ** 2 / (window @ window)
-    return np.asarray(power.reshape(len(frames), _NOISE_BANDS, -1, samples.shape[1]).mean(axis=2).min(axis=(0, 1)))
+    return np.asarray(
+        power.reshape(len(frames), _NOISE_BANDS, -1, samples.shape[1]).mean(axis=2).min(axis=(0, 1))
+    )
 
 
 def uplink_bytes(seconds: float, rate_hz: float, channel_count: int) -> int:

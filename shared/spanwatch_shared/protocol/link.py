@@ -71,14 +71,19 @@ def broker_at(
         raise InputError("The broker's URL must not hold an account: passwords are kept in files.")
     try:
         parts = urlsplit(url if "://" in url else f"//{url}")
-        host, port = parts.hostname, parts.port
+        host = parts.hostname
+        port = parts.port
         if not host or port == 0 or parts.scheme not in ("", "mqtt", "mqtts"):
             raise ValueError(url)
         host.encode("idna")
     except ValueError as error:
-        raise InputError(f"{url!r} is not a broker's URL. Write mqtts://HOST:PORT or mqtt://127.0.0.1:PORT.") from error
+        raise InputError(
+            f"{url!r} is not a broker's URL. Write mqtts://HOST:PORT or mqtt://127.0.0.1:PORT."
+        ) from error
     if parts.scheme == "mqtt" and not is_loopback(host) and not allow_plaintext:
-        raise InputError(f"{url} would cross the network unencrypted. Use mqtts://, or `allow_plaintext` inside a VPN.")
+        raise InputError(
+            f"{url} would cross the network unencrypted. Use mqtts://, or `allow_plaintext` inside a VPN."
+        )
     if parts.scheme == "mqtt" or (not parts.scheme and is_loopback(host)):
         return Broker(host, port or 1883, None, username, password)
     return Broker(host, port or 8883, trusting(ca), username, password)
@@ -117,7 +122,9 @@ class Link:
         client.on_connect_fail = self._failed
         client.on_subscribe = self._subscribed
         client.on_disconnect = self._lost
-        for name in subscriptions:  # amqtt also hands a new client retained messages that it never asked for.
+        for name in (
+            subscriptions
+        ):  # amqtt also hands a new client retained messages that it never asked for.
             client.message_callback_add(name, self._received)
 
     def start(self) -> None:
@@ -130,24 +137,39 @@ class Link:
             self._client.publish(topic, payload, retain=retain)
 
     def stop(self) -> None:
-        was_connected, self.connected = self.connected, False
+        was_connected = self.connected
+        self.connected = False
         self._client.on_disconnect = None
         self._client.disconnect()
-        if was_connected:  # Otherwise paho's thread, a daemon, may be seconds deep in a connection attempt.
+        if (
+            was_connected
+        ):  # Otherwise paho's thread, a daemon, may be seconds deep in a connection attempt.
             self._client.loop_stop()
 
-    def _answered(self, client: Client, _data: Any, _flags: Any, reason: ReasonCode, _properties: Any) -> None:
+    def _answered(
+        self, client: Client, _data: Any, _flags: Any, reason: ReasonCode, _properties: Any
+    ) -> None:
         if reason.is_failure:
-            self._note(f"it refused the account ({reason}). Check the id and password, or enrol the node again")
+            self._note(
+                f"it refused the account ({reason}). Check the id and password, or enrol the node again"
+            )
             return
         connection = client.socket()
         if isinstance(connection, socket.socket):
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         client.subscribe([(name, 0) for name in self._subscriptions])
 
-    def _subscribed(self, _client: Client, _data: Any, _mid: int, reasons: list[ReasonCode], _properties: Any) -> None:
-        refused = [name for name, reason in zip(self._subscriptions, reasons, strict=False) if reason.is_failure]
-        self.connected = len(refused) < len(reasons)  # With a part refused, alerts may still get through.
+    def _subscribed(
+        self, _client: Client, _data: Any, _mid: int, reasons: list[ReasonCode], _properties: Any
+    ) -> None:
+        refused = [
+            name
+            for name, reason in zip(self._subscriptions, reasons, strict=False)
+            if reason.is_failure
+        ]
+        self.connected = len(refused) < len(
+            reasons
+        )  # With a part refused, alerts may still get through.
         if refused:
             self.problem = f"{self._broker.url} refused {', '.join(refused)}. Fix its access list, and restart it."
             log.warning(self.problem)
@@ -159,14 +181,20 @@ class Link:
     def _failed(self, *_: Any) -> None:
         error = sys.exception()  # paho passes no cause, but calls this while it handles one.
         if isinstance(error, ssl.SSLCertVerificationError):
-            self._note(f"its certificate is not trusted ({error.verify_message}). Check the CA, address and date")
+            self._note(
+                f"its certificate is not trusted ({error.verify_message}). Check the CA, address and date"
+            )
         else:
             self._note(f"{error}. Check that the broker runs, and the address and port")
 
     def _lost(self, *_: Any) -> None:
-        was_connected, self.connected = self.connected, False
+        was_connected = self.connected
+        self.connected = False
         if was_connected or not self.problem:
-            self._note("it closed the connection" + ("" if was_connected else ". Check mqtt:// against mqtts://"))
+            self._note(
+                "it closed the connection"
+                + ("" if was_connected else ". Check mqtt:// against mqtts://")
+            )
 
     def _received(self, _client: Client, _data: Any, message: MQTTMessage) -> None:
         try:

@@ -40,7 +40,10 @@ class Severity(StrEnum):
     ALARM = "alarm"
 
 
-STATE_ALERTS = {State.ALARM: ("damage", Severity.ALARM), State.SENSOR_FAULT: ("sensor_fault", Severity.WARNING)}
+STATE_ALERTS = {
+    State.ALARM: ("damage", Severity.ALARM),
+    State.SENSOR_FAULT: ("sensor_fault", Severity.WARNING),
+}
 """The kind and severity of the alert that each of these states raises."""
 ENDS_ALARM = (State.HEALTHY, State.WATCH, State.OUT_OF_RANGE)
 """An alarm lasts until one of these. The other states say nothing of the structure."""
@@ -240,11 +243,15 @@ def decode(kind: type[T], payload: bytes) -> T:
     A node cannot use msgspec, which has no wheel for 32-bit ARM.
     """
     if len(payload) > MAX_MESSAGE_BYTES:
-        raise InputError(f"{kind.__name__} of {len(payload)} bytes is over the limit of {MAX_MESSAGE_BYTES}.")
+        raise InputError(
+            f"{kind.__name__} of {len(payload)} bytes is over the limit of {MAX_MESSAGE_BYTES}."
+        )
     try:
         fields = json.loads(payload)
         if fields["v"] > VERSION:
-            raise NewerFormatError(f"{kind.__name__} has format {fields['v']}; this Spanwatch reads {VERSION}.")
+            raise NewerFormatError(
+                f"{kind.__name__} has format {fields['v']}; this Spanwatch reads {VERSION}."
+            )
         return dacite.from_dict(kind, fields, dacite.Config(cast=[Enum]))
     except (ValueError, TypeError, LookupError, RecursionError, dacite.DaciteError) as error:
         raise InputError(f"{kind.__name__} is malformed: {str(error)[:200]}") from error
@@ -265,14 +272,20 @@ def _check_times(*times: float) -> None:
 @cache
 def _defaults(kind: Any) -> dict[str, object]:
     return {
-        each.name: each.default if each.default_factory is dataclasses.MISSING else each.default_factory()
+        each.name: each.default
+        if each.default_factory is dataclasses.MISSING
+        else each.default_factory()
         for each in dataclasses.fields(kind)
     }
 
 
 def _changed_fields(message: Any) -> dict[str, object]:
     kind: Any = type(message)
-    return {name: value for name, default in _defaults(kind).items() if (value := getattr(message, name)) != default}
+    return {
+        name: value
+        for name, default in _defaults(kind).items()
+        if (value := getattr(message, name)) != default
+    }
 
 
 _ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False, default=_changed_fields)

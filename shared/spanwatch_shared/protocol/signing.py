@@ -25,7 +25,9 @@ def sign(order: FlashOrder, private_pem: bytes) -> FlashOrder:
     try:
         key = serialization.load_pem_private_key(private_pem, None)
     except (ValueError, TypeError) as error:
-        raise InputError("The signing key is not a PEM private key. Restore it from a backup.") from error
+        raise InputError(
+            "The signing key is not a PEM private key. Restore it from a backup."
+        ) from error
     if not isinstance(key, Ed25519PrivateKey):
         raise InputError("The signing key is not an Ed25519 key.")
     return replace(order, signature=base64.b64encode(key.sign(_signed_bytes(order))).decode())
@@ -35,9 +37,13 @@ def read_public_key(public_pem: bytes) -> Ed25519PublicKey:
     try:
         key = serialization.load_pem_public_key(public_pem)
     except ValueError as error:
-        raise InputError("The site key is not a PEM public key. Copy signing.pub from the site again.") from error
+        raise InputError(
+            "The site key is not a PEM public key. Copy signing.pub from the site again."
+        ) from error
     if not isinstance(key, Ed25519PublicKey):
-        raise InputError("The site key is not an Ed25519 key. Copy signing.pub from the site again.")
+        raise InputError(
+            "The site key is not an Ed25519 key. Copy signing.pub from the site again."
+        )
     return key
 
 
@@ -47,8 +53,20 @@ def verify(order: FlashOrder, public_pem: bytes) -> None:
     try:
         read_public_key(public_pem).verify(base64.b64decode(order.signature), _signed_bytes(order))
     except (InvalidSignature, ValueError) as error:
-        raise InputError("The signature is wrong: the flash was altered, or signed with another site's key.") from error
+        raise InputError(
+            "The signature is wrong: the flash was altered, or signed with another site's key."
+        ) from error
 
 
 def _signed_bytes(order: FlashOrder) -> bytes:
-    return to_json(["spanwatch flash 1", order.site, order.node, order.counter, order.sha256, order.size, order.force])
+    return to_json(
+        [
+            "spanwatch flash 1",
+            order.site,
+            order.node,
+            order.counter,
+            order.sha256,
+            order.size,
+            order.force,
+        ]
+    )

@@ -14,7 +14,8 @@ from spanwatch_shared.signal.minutes import RawMinute
 from spanwatch_shared.signal.velocity import quick_length
 
 _FADE_S = 10.0
-_REACH, _LEAST_REACH_HZ = 0.06, 0.05
+_REACH = 0.06
+_LEAST_REACH_HZ = 0.05
 """A mode's band tapers to nothing at this share of its frequency on each side."""
 
 
@@ -27,7 +28,9 @@ class MinuteSpectrum:
     def amplitudes(self, frequencies_hz: Floats) -> Floats:
         """The RMS near each frequency, in m/s²."""
         reach_hz = np.maximum(_REACH * frequencies_hz, _LEAST_REACH_HZ)
-        away = (self.step_hz * np.arange(len(self.powers)) - frequencies_hz[:, None]) / reach_hz[:, None]
+        away = (self.step_hz * np.arange(len(self.powers)) - frequencies_hz[:, None]) / reach_hz[
+            :, None
+        ]
         return np.asarray(np.sqrt(np.maximum(1 - away * away, 0) ** 2 @ self.powers))
 
 
@@ -40,17 +43,21 @@ class CrossFader:
 
     def spectrum(self, minute: RawMinute, mean: Floats) -> MinuteSpectrum | None:
         """`mean` is each channel's. None if the signal is too short, and NaN if a sample is missing."""
-        fade, count = _fade(max(round(_FADE_S * minute.rate_hz), 1)), minute.samples.shape[1]
+        fade = _fade(max(round(_FADE_S * minute.rate_hz), 1))
+        count = minute.samples.shape[1]
         tail = minute.samples[:, :0] if minute.first or self._tail is None else self._tail
         self._tail = minute.samples[:, -len(fade) :].copy()
         if count < 2 * len(fade):
             return None
-        lead, length = tail.shape[1], tail.shape[1] + count
+        lead = tail.shape[1]
+        length = tail.shape[1] + count
         signal = np.zeros((len(mean), quick_length(length)), dtype=np.float32)
         step_hz = minute.rate_hz / signal.shape[1]
         with np.errstate(over="ignore", invalid="ignore"):
             np.subtract(tail, mean[:, None], out=signal[:, :lead], casting="same_kind")
-            np.subtract(minute.samples, mean[:, None], out=signal[:, lead:length], casting="same_kind")
+            np.subtract(
+                minute.samples, mean[:, None], out=signal[:, lead:length], casting="same_kind"
+            )
             signal[:, : len(fade)] *= fade
             signal[:, length - len(fade) : length] *= fade[::-1]
             spectra = np.fft.rfft(signal, norm="ortho")[:, : int(self._highest_hz / step_hz) + 1]

@@ -70,8 +70,12 @@ class Extractor:
         self._spectrum = spectrum
         self._bands = bands
         self._framer = _Framer(spectrum)
-        self._long_framers = {band: _Framer(band) for band in bands if band.frame_s > spectrum.frame_s}
-        self._waveform_framer = None if network_features in (None, spectrum) else _Framer(network_features)
+        self._long_framers = {
+            band: _Framer(band) for band in bands if band.frame_s > spectrum.frame_s
+        }
+        self._waveform_framer = (
+            None if network_features in (None, spectrum) else _Framer(network_features)
+        )
 
     def extract(self, raw: RawMinute) -> Minute:
         usable = np.abs(raw.samples) < ABSURD
@@ -84,13 +88,17 @@ class Extractor:
             rms = np.sqrt((swing * swing).sum(axis=1, where=where) / counts)
             peak = np.fmax.reduce(swing, axis=1)
 
-            frames = _transformed(self._spectrum, *self._framer.frames(samples, mean, raw), raw.rate_hz)
+            frames = _transformed(
+                self._spectrum, *self._framer.frames(samples, mean, raw), raw.rate_hz
+            )
             curves, levels = self._spectrum.curves(frames.transforms, raw.rate_hz)
             rows, row_levels = self._spectrum.rows(curves, levels, frames.good)
             bands = {}
             for band in self._bands:
                 if framer := self._long_framers.get(band):
-                    bands[band] = _transformed(band, *framer.frames(samples, mean, raw), raw.rate_hz).in_band(band)
+                    bands[band] = _transformed(
+                        band, *framer.frames(samples, mean, raw), raw.rate_hz
+                    ).in_band(band)
                 elif not band.unsuited_rate(raw.rate_hz):
                     bands[band] = frames.in_band(band)
             network_rows = rows
@@ -134,7 +142,13 @@ class _Frames:
 
 def _transformed(band: SpectrumFeatures, frames: Floats, repeated: int, rate_hz: float) -> _Frames:
     faults = find_faults(frames)
-    return _Frames(band.transform(frames, rate_hz), faults, (faults == Fault.NONE).all(axis=1), repeated, rate_hz)
+    return _Frames(
+        band.transform(frames, rate_hz),
+        faults,
+        (faults == Fault.NONE).all(axis=1),
+        repeated,
+        rate_hz,
+    )
 
 
 class _Framer:
@@ -145,9 +159,12 @@ class _Framer:
 
     def frames(self, samples: Floats, mean: Floats, raw: RawMinute) -> tuple[Floats, int]:
         """Shape (frames, channels, samples), and how many of them the last minute had too, as rows overlap."""
-        length, hop = self._features.frame_length(raw.rate_hz), self._features.hop(raw.rate_hz)
+        length = self._features.frame_length(raw.rate_hz)
+        hop = self._features.hop(raw.rate_hz)
         signal, repeated = (
-            (samples, 0) if raw.first else (np.concatenate([self._tail, samples], axis=1), self._repeated)
+            (samples, 0)
+            if raw.first
+            else (np.concatenate([self._tail, samples], axis=1), self._repeated)
         )
         # Gravity goes first: beside it, float32 would round a quiet bridge's signal away.
         centred = (signal - np.where(np.isfinite(mean), mean, 0)[:, None]).astype(np.float32)

@@ -36,7 +36,11 @@ class SpectrumFeatures:
     @cached_property
     def pairs(self) -> list[tuple[int, int]]:
         channels = range(self.channel_count)
-        return list(combinations(channels, 2) if self.channel_count <= _ALL_PAIRS_UP_TO else pairwise(channels))
+        return list(
+            combinations(channels, 2)
+            if self.channel_count <= _ALL_PAIRS_UP_TO
+            else pairwise(channels)
+        )
 
     @cached_property
     def firsts(self) -> Ints:
@@ -51,7 +55,9 @@ class SpectrumFeatures:
     def grid_hz(self) -> Floats:
         """The frequency of each point of a row."""
         first = max(1, math.floor(2 * self.frame_s * self.low_hz / _MARGIN))
-        return np.arange(first, math.ceil(2 * self.frame_s * self.high_hz * _MARGIN) + 1) / (2 * self.frame_s)
+        return np.arange(first, math.ceil(2 * self.frame_s * self.high_hz * _MARGIN) + 1) / (
+            2 * self.frame_s
+        )
 
     @cached_property
     def band(self) -> slice:
@@ -81,7 +87,11 @@ class SpectrumFeatures:
         """Transform frames of shape (frames, channels, samples), from 0 Hz and at twice their resolution."""
         length = frames.shape[-1]
         padded = np.zeros((*frames.shape[:-1], 2 * length), dtype=frames.dtype)
-        np.multiply(frames - frames.mean(axis=-1, keepdims=True), _taper(length, rate_hz), out=padded[..., :length])
+        np.multiply(
+            frames - frames.mean(axis=-1, keepdims=True),
+            _taper(length, rate_hz),
+            out=padded[..., :length],
+        )
         # NumPy works in float32 only if it scales, and on several frames at once only if it need not pad them.
         return np.fft.rfft(padded, norm="ortho")
 
@@ -114,7 +124,9 @@ class SpectrumFeatures:
         spectra = transforms[..., bins]
         products = (spectra[:, self.firsts] * spectra[:, self.seconds].conj()).real
         fine = np.concatenate([spectra.real**2 + spectra.imag**2, products], axis=1)
-        curves = (fine.reshape(-1, len(weights)) @ weights).reshape(*fine.shape[:2], len(self.grid_hz))
+        curves = (fine.reshape(-1, len(weights)) @ weights).reshape(
+            *fine.shape[:2], len(self.grid_hz)
+        )
         curves[:, : self.channel_count] += 1e-36
         levels = np.log(curves[:, : self.channel_count, self.band]).mean(axis=-1)
         curves *= np.exp(-self._curve_levels(levels))[..., None]
@@ -122,7 +134,9 @@ class SpectrumFeatures:
 
     def _curve_levels(self, levels: Floats) -> Floats:
         """Give each channel's log level, and then each pair's."""
-        return np.concatenate([levels, (levels[:, self.firsts] + levels[:, self.seconds]) / 2], axis=1)
+        return np.concatenate(
+            [levels, (levels[:, self.firsts] + levels[:, self.seconds]) / 2], axis=1
+        )
 
     def rows(self, curves: Floats, levels: Floats, good: Mask) -> tuple[Floats, Floats]:
         """The rows of consecutive good frames, and the log level of each."""
@@ -184,7 +198,9 @@ class WaveformFeatures:
         return self.window
 
     def unsuited_rate(self, rate_hz: float) -> str | None:
-        return None if abs(rate_hz / self.rate_hz - 1) <= _RATE_TOLERANCE else f"{self.rate_hz:.4g} Hz"
+        return (
+            None if abs(rate_hz / self.rate_hz - 1) <= _RATE_TOLERANCE else f"{self.rate_hz:.4g} Hz"
+        )
 
     def inputs(self, rows: Floats, frequency_ratio: float = 1.0) -> Floats:
         return rows
@@ -215,4 +231,6 @@ def _averager(band: SpectrumFeatures, length: int, rate_hz: float) -> tuple[slic
 def _taper(length: int, rate_hz: float) -> Floats:
     """Hann's window, scaled so that an orthonormal transform's square, at twice the length, is a one-sided density."""
     window = np.hanning(length + 1)[:-1]
-    return np.asarray(window * np.sqrt(4 * length / (rate_hz * np.sum(window**2))), dtype=np.float32)
+    return np.asarray(
+        window * np.sqrt(4 * length / (rate_hz * np.sum(window**2))), dtype=np.float32
+    )

@@ -45,7 +45,8 @@ class MinuteCutter:
 
     def cut(self, block: Block) -> Iterator[RawMinute]:
         """The minutes that this block completes."""
-        position, gap_s = -block.lost, block.lost / block.rate_hz
+        position = -block.lost
+        gap_s = block.lost / block.rate_hz
         if block.time is not None and self._time is not None:
             gap_s = max(gap_s, block.time - self._time)
         if gap_s > LONGEST_LOSS_S:
@@ -62,11 +63,15 @@ class MinuteCutter:
                 count = min(room, -position)
             else:
                 count = min(room, len(block.samples) - position)
-                self._samples[:, self._filled : self._filled + count] = block.samples[position : position + count].T
+                self._samples[:, self._filled : self._filled + count] = block.samples[
+                    position : position + count
+                ].T
                 for title, values in block.others.items():
                     if title not in self._others:
                         self._others[title] = np.full(self._samples.shape[1], np.nan)
-                    self._others[title][self._filled : self._filled + count] = values[position : position + count]
+                    self._others[title][self._filled : self._filled + count] = values[
+                        position : position + count
+                    ]
             position += count
             self._filled += count
             self._time = None if block.time is None else block.time + position / block.rate_hz
@@ -78,14 +83,30 @@ class MinuteCutter:
         """The unfinished minute, if there is one. The next block starts `gap_s` after the last one ended."""
         if self._samples is not None:
             self._minutes += 1
-            yield self._take(self._samples, self._elapsed_s + self._filled / self._rate_hz, whole=False)
+            yield self._take(
+                self._samples, self._elapsed_s + self._filled / self._rate_hz, whole=False
+            )
         self._resumed_s += self._elapsed_s + gap_s
-        self._minutes, self._elapsed_s, self._time = 0, 0.0, None
+        self._minutes = 0
+        self._elapsed_s = 0.0
+        self._time = None
 
     def _take(self, samples: Floats, end_s: float, *, whole: bool) -> RawMinute:
-        others, self._others = {title: values[: self._filled] for title, values in self._others.items()}, {}
-        samples, self._samples, self._filled = samples[:, : self._filled], None, 0
+        others = {title: values[: self._filled] for title, values in self._others.items()}
+        self._others = {}
+        samples = samples[:, : self._filled]
+        self._samples = None
+        self._filled = 0
         self._elapsed_s += samples.shape[1] / self._rate_hz
         time = None if self._time is None else round(self._time, 3)
         end_s = round(self._resumed_s + end_s, 3)
-        return RawMinute(samples, self._rate_hz, end_s, time, self._temperature_c, self._minutes == 1, whole, others)
+        return RawMinute(
+            samples,
+            self._rate_hz,
+            end_s,
+            time,
+            self._temperature_c,
+            self._minutes == 1,
+            whole,
+            others,
+        )

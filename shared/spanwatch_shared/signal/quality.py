@@ -10,7 +10,9 @@ ABSURD = 1e9
 """No accelerometer reads this many m/s²; loggers write such values for a missing one."""
 _FLAT_PARTS = 4
 _SPIKE_SHARE = 0.2
-_SPIKE_REACH, _SPIKE_OVER_NEIGHBOURS, _RINGING = 12, 60, 4
+_SPIKE_REACH = 12
+_SPIKE_OVER_NEIGHBOURS = 60
+_RINGING = 4
 _CLIPPED_SHARE = 0.01
 _FINE_STEPS = 32
 
@@ -29,7 +31,9 @@ def find_faults(frames: Floats) -> Ints:
     steps = np.diff(frames, axis=-1)
     steps *= steps
     part = (length - 1) // _FLAT_PARTS
-    parts = steps[..., : part * _FLAT_PARTS].reshape(*frames.shape[:-1], _FLAT_PARTS, part).sum(axis=-1)
+    parts = (
+        steps[..., : part * _FLAT_PARTS].reshape(*frames.shape[:-1], _FLAT_PARTS, part).sum(axis=-1)
+    )
 
     faults = np.zeros(frames.shape[:-1], dtype=np.int8)
     # In a short frame one ordinary step holds a large share, so the limit is never under five standard deviations.
@@ -38,7 +42,8 @@ def find_faults(frames: Floats) -> Ints:
         spiking[spiking] = _are_spikes(steps[spiking])
         faults[spiking] = Fault.SPIKING
 
-    top, bottom = frames.max(axis=-1, keepdims=True), frames.min(axis=-1, keepdims=True)
+    top = frames.max(axis=-1, keepdims=True)
+    bottom = frames.min(axis=-1, keepdims=True)
     on_rails = ((frames == top) | (frames == bottom)).sum(axis=-1) > max(6, _CLIPPED_SHARE * length)
     if on_rails.any():
         # A coarse converter also repeats its extremes when all is quiet, but then they are few steps apart.
@@ -63,4 +68,6 @@ def _are_spikes(squared_steps: Floats) -> Mask:
     ringing = level(3, 3 * _SPIKE_REACH) > _RINGING * level(-3 * _SPIKE_REACH, -3)
     # At a frame's end there is nothing to tell them apart by, and the taper leaves nothing of either.
     inside = places[:, -1] > _SPIKE_REACH
-    return np.asarray((squared_steps.max(axis=-1) > _SPIKE_OVER_NEIGHBOURS * around) & ~ringing & inside)
+    return np.asarray(
+        (squared_steps.max(axis=-1) > _SPIKE_OVER_NEIGHBOURS * around) & ~ringing & inside
+    )

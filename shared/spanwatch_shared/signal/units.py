@@ -11,7 +11,8 @@ DECIBELS = 10 / math.log(10)
 """In the natural logarithm of a power."""
 COUNTS = "counts"
 """The unit of a converter's raw readings, which take a sensitivity to become accelerations."""
-COLDEST_C, HOTTEST_C = -70.0, 85.0
+COLDEST_C = -70.0
+HOTTEST_C = 85.0
 """Loggers write -127, 85, -999 and the like when a thermometer does not answer."""
 OTHER_UNIT = re.compile(
     r"[uµμmkc]?(m/m|m|n|pa|strain|ε|t|eps)|[uµμ]e|[mk]?m/[sh]|(deg|°|m?rad)(/s(ec)?)?|dps|rpm|%|%rh|hpa|bar|psi|hz|dbm?",
@@ -41,7 +42,13 @@ _METRES_PER_S2 = {
 
 def known_unit(spelling: str) -> str | None:
     """The usual name of an acceleration unit (`m/s2` for `m/s^2`, `M/S²` or `m s-2`), or None if it is not one."""
-    name = unicodedata.normalize("NFKC", spelling).lower().replace("μ", "u").replace("−", "-").replace("sec", "s")
+    name = (
+        unicodedata.normalize("NFKC", spelling)
+        .lower()
+        .replace("μ", "u")
+        .replace("−", "-")
+        .replace("sec", "s")
+    )
     name = re.sub(r"[\s^*·.'_()]", "", name)
     name = re.sub(r"(/s/s|/ss|s-2|ps2)$", "/s2", name)
     name = {"gs": "g", "ms2": "m/s2"}.get(name, name)
@@ -57,5 +64,7 @@ def metres_per_s2(unit: str) -> float:
     """How many m/s² one `unit` is."""
     name = known_unit(unit)
     if name is None:
-        raise InputError(f"{unit!r} is not a unit of acceleration. Use one of {', '.join(_METRES_PER_S2)}.")
+        raise InputError(
+            f"{unit!r} is not a unit of acceleration. Use one of {', '.join(_METRES_PER_S2)}."
+        )
     return _METRES_PER_S2[name]

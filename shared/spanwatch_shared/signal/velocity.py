@@ -39,7 +39,8 @@ class Integrator:
         settling = max(round(_SETTLING_S * minute.rate_hz), 2 * _TAPS)
         tail = minute.samples[:, :0] if minute.first or self._tail is None else self._tail
         self._tail = minute.samples[:, -settling:].copy()
-        lead, length = tail.shape[1], tail.shape[1] + minute.samples.shape[1]
+        lead = tail.shape[1]
+        length = tail.shape[1] + minute.samples.shape[1]
         if length < 2 * settling:
             return None
         response = _response(length, float(f"{minute.rate_hz:.5g}"))
@@ -48,8 +49,14 @@ class Integrator:
         signal = rows[: len(mean)]
         with np.errstate(over="ignore", invalid="ignore"):
             np.subtract(tail, mean[:, None], out=signal[:, :lead], casting="same_kind")
-            np.subtract(minute.samples, mean[:, None], out=signal[:, lead:length], casting="same_kind")
-        spoilt = None if -ABSURD < signal.min() <= signal.max() < ABSURD else _fill_gaps(signal, settling)
+            np.subtract(
+                minute.samples, mean[:, None], out=signal[:, lead:length], casting="same_kind"
+            )
+        spoilt = (
+            None
+            if -ABSURD < signal.min() <= signal.max() < ABSURD
+            else _fill_gaps(signal, settling)
+        )
         spectra = np.fft.rfft(rows, norm="ortho")
         spectra *= response
         velocity = np.fft.irfft(spectra, norm="ortho")[: len(mean), :length]
@@ -61,7 +68,8 @@ class Integrator:
         first = max(lead - _TAPS, _TAPS)
         speeds = np.abs(velocity[:, first:-_TAPS])
         channel, place = divmod(int(speeds.argmax()), speeds.shape[1])
-        trace, place = velocity[channel], place + first
+        trace = velocity[channel]
+        place = place + first
         crest = float(np.abs(_INTERPOLATOR @ trace[place - _TAPS : place + _TAPS + 1]).max())
         return PeakVelocity(crest, _frequency_at(trace, place, minute.rate_hz)) if crest else None
 
@@ -74,7 +82,8 @@ def quick_length(length: int) -> int:
 @lru_cache(maxsize=2)
 def _response(length: int, rate_hz: float) -> Complexes:
     """From acceleration to filtered velocity, for a transform that is quick and at least so long."""
-    s, corner = 2j * np.pi * np.fft.rfftfreq(quick_length(length), 1 / rate_hz), 2 * np.pi * CORNER_HZ
+    s = 2j * np.pi * np.fft.rfftfreq(quick_length(length), 1 / rate_hz)
+    corner = 2 * np.pi * CORNER_HZ
     return np.asarray(s / (s**2 + math.sqrt(2) * corner * s + corner**2), dtype=np.complex64)
 
 
@@ -89,11 +98,15 @@ def _start_up(velocity: Floats, rate_hz: float) -> Floats:
 def _fill_gaps(signal: Floats, settling: int) -> Mask:
     """In place. A lone missing sample is interpolated; a longer gap spoils the velocity until the filter settles."""
     signal[~(np.abs(signal) < ABSURD)] = np.nan
-    np.copyto(signal[:, 1:-1], (signal[:, :-2] + signal[:, 2:]) / 2, where=np.isnan(signal[:, 1:-1]))
+    np.copyto(
+        signal[:, 1:-1], (signal[:, :-2] + signal[:, 2:]) / 2, where=np.isnan(signal[:, 1:-1])
+    )
     missing = np.isnan(signal)
     signal[missing] = 0
     places = np.arange(signal.shape[1])
-    return np.asarray(places - np.maximum.accumulate(np.where(missing, places, -settling), axis=1) < settling)
+    return np.asarray(
+        places - np.maximum.accumulate(np.where(missing, places, -settling), axis=1) < settling
+    )
 
 
 def _frequency_at(trace: Floats, place: int, rate_hz: float) -> float:

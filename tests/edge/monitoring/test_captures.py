@@ -45,9 +45,16 @@ def run(samples, *, block=1000, order=None, crowded=False, bundle=None, **config
             heard.captures.setdefault((body.cause, body.capture), []).append(body)
 
     uplink = SimpleNamespace(
-        facts=NodeFacts(), handlers={}, doubtful_minutes=0, swamped=False, crowded=crowded, post=post
+        facts=NodeFacts(),
+        handlers={},
+        doubtful_minutes=0,
+        swamped=False,
+        crowded=crowded,
+        post=post,
     )
-    uplink.say = lambda alert: alert.kind == "state" or heard.alerts.append((alert.kind, heard.fed, alert.message))
+    uplink.say = lambda alert: (
+        alert.kind == "state" or heard.alerts.append((alert.kind, heard.fed, alert.message))
+    )
     uplink.keep_memory = lambda _: None
     uplink.note_stopped_recording = lambda: setattr(heard, "stopped", heard.stopped + 1)
     bundle = bundle or small_bundle()
@@ -58,7 +65,8 @@ def run(samples, *, block=1000, order=None, crowded=False, bundle=None, **config
         uplink.handlers[Kind.ORDER](encode(order))
     monitor.run(lambda: False)
     heard.signals = [
-        (cause, np.concatenate([piece.samples() for piece in pieces])) for (cause, _), pieces in heard.captures.items()
+        (cause, np.concatenate([piece.samples() for piece in pieces]))
+        for (cause, _), pieces in heard.captures.items()
     ]
     heard.kinds = [kind for kind, *_ in heard.alerts]
     return heard
@@ -76,7 +84,11 @@ def test_an_impact_alerts_at_once_and_sends_its_waveform_with_the_pre_trigger(bl
     samples = struck(turned(signal(4), 0), 13_000)
     heard = run(samples, block=block)
     [(kind, fed, message)], [(cause, waveform)] = heard.alerts, heard.signals
-    assert (kind, cause) == ("event", "event") and " on channel y." in message and fed <= 13_000 + block
+    assert (
+        (kind, cause) == ("event", "event")
+        and " on channel y." in message
+        and fed <= 13_000 + block
+    )
     np.testing.assert_allclose(waveform, samples[12_000:15_000], atol=1e-4)
 
 
@@ -93,10 +105,16 @@ def test_a_shock_that_builds_up_is_told_with_its_true_peak(block):
 def test_a_sample_rounded_to_its_noise_keeps_its_spectrum():
     exact = signal(20)
     parts = [exact[at : at + 1365] for at in range(0, len(exact), 1365)]
-    pieces = [Piece(Cause.SAMPLE, 1, 0, 0.0, 100.0, *quantise(part, to_noise=True)) for part in parts]
+    pieces = [
+        Piece(Cause.SAMPLE, 1, 0, 0.0, 100.0, *quantise(part, to_noise=True)) for part in parts
+    ]
     rounded = np.concatenate([piece.samples() for piece in pieces])
-    np.testing.assert_allclose(*(welch(each, nperseg=512, axis=0)[1] for each in (rounded, exact)), rtol=0.1)
-    assert np.median([piece.steps for piece in pieces]) > 10 * np.median([quantise(part)[1] for part in parts])
+    np.testing.assert_allclose(
+        *(welch(each, nperseg=512, axis=0)[1] for each in (rounded, exact)), rtol=0.1
+    )
+    assert np.median([piece.steps for piece in pieces]) > 10 * np.median(
+        [quantise(part)[1] for part in parts]
+    )
 
 
 def test_hours_of_ordinary_traffic_trigger_and_advise_nothing():
@@ -131,7 +149,9 @@ def test_an_alarm_brings_twenty_minutes_that_show_the_change(block):
     assert (kind, cause, len(waveform) // MINUTE) == ("damage", "alarm", 20)
     [pieces] = heard.captures.values()
     first = (alarmed_at - 15 * MINUTE) // 1365 * 1365
-    assert first < 25 * MINUTE and [piece.position for piece in pieces] == list(range(0, len(waveform), 1365))
+    assert first < 25 * MINUTE and [piece.position for piece in pieces] == list(
+        range(0, len(waveform), 1365)
+    )
     error = waveform - samples[first : first + len(waveform)]
     assert np.all(error.std(axis=0) < 0.25 * samples.std(axis=0))
     spectra = [welch(each, nperseg=512, axis=0)[1] for each in (waveform, waveform - error)]
@@ -180,10 +200,14 @@ def test_a_filling_outbox_stops_recording_then_drops_captures_before_any_report(
     assert next(iter(outbox.oldest(Kind.CAPTURES, 1).entries.values())).subject == "event"
 
 
-@given(arrays(float, (7, 2), elements=st.floats(-200, 200) | st.sampled_from([np.nan, np.inf, 1e30])))
+@given(
+    arrays(float, (7, 2), elements=st.floats(-200, 200) | st.sampled_from([np.nan, np.inf, 1e30]))
+)
 def test_a_piece_keeps_its_samples_to_a_step_and_its_gaps(samples):
     restored = Piece(Cause.RECORD, 1, 0, 0.0, 100.0, *quantise(samples)).samples()
-    np.testing.assert_allclose(restored, np.where(np.abs(samples) <= 200, samples, np.nan), atol=400 / 130_000)
+    np.testing.assert_allclose(
+        restored, np.where(np.abs(samples) <= 200, samples, np.nan), atol=400 / 130_000
+    )
 
 
 def turned(samples, degrees):
@@ -202,7 +226,9 @@ def turned(samples, degrees):
     ],
 )
 def test_what_the_score_ignores_raises_its_own_alert(make, kind):
-    upright = replace(small_bundle(), sensor=replace(small_bundle().sensor, offset=np.array([GRAVITY, 0, 0])))
+    upright = replace(
+        small_bundle(), sensor=replace(small_bundle().sensor, offset=np.array([GRAVITY, 0, 0]))
+    )
     assert run(make(), bundle=upright).kinds == ([kind] if kind else [])
 
 
@@ -217,7 +243,9 @@ def advice(reports, has_model=True, doubtful_minutes=0):
 
 def test_a_clock_that_is_merely_off_is_measured_and_one_that_drifts_is_told():
     assert advice([a_report(rate_hz=101.5)] * 100) == []
-    assert advice([a_report(rate_hz=101.5)] * 50 + [a_report(rate_hz=100.5)] * 50) == [(60, "sample_clock")]
+    assert advice([a_report(rate_hz=101.5)] * 50 + [a_report(rate_hz=100.5)] * 50) == [
+        (60, "sample_clock")
+    ]
 
 
 @pytest.mark.parametrize("state", [State.WATCH, State.OUT_OF_RANGE, State.TOO_QUIET])
@@ -230,16 +258,24 @@ def test_a_day_without_a_clean_verdict_is_told_daily_even_across_a_restart(state
 
 
 def test_a_day_without_a_model_is_told():
-    assert advice([a_report(state=State.WARMING_UP)] * DAY, has_model=False) == [(DAY, "long_no_model")]
+    assert advice([a_report(state=State.WARMING_UP)] * DAY, has_model=False) == [
+        (DAY, "long_no_model")
+    ]
 
 
 @pytest.mark.parametrize("state", [State.WATCH, State.OUT_OF_RANGE])
 @pytest.mark.parametrize(("kind", "minutes"), [("drop_or_thaw", 20), ("slow_change", 60)])
-def test_a_lasting_watch_that_may_be_damage_is_told_within_the_hour_with_its_reason(state, kind, minutes):
-    doubt = a_report(state=state, over_limit=["common_drop", kind], reason="All frequencies are 6.0% low.")
+def test_a_lasting_watch_that_may_be_damage_is_told_within_the_hour_with_its_reason(
+    state, kind, minutes
+):
+    doubt = a_report(
+        state=state, over_limit=["common_drop", kind], reason="All frequencies are 6.0% low."
+    )
     assert advice([doubt] * 100) == [(minutes, kind)]
-    [alert] = Advisor(100.0, kept=MonitorMemory(lasted_minutes={kind: minutes})).review(doubt, True)[1]
-    assert alert.message.startswith("All frequencies are 6.0% low. Inspect the structure")
-    assert not Advisor(100.0, kept=MonitorMemory(lasted_minutes={kind: 99}, untold_minutes={kind: 5})).review(
+    [alert] = Advisor(100.0, kept=MonitorMemory(lasted_minutes={kind: minutes})).review(
         doubt, True
     )[1]
+    assert alert.message.startswith("All frequencies are 6.0% low. Inspect the structure")
+    assert not Advisor(
+        100.0, kept=MonitorMemory(lasted_minutes={kind: 99}, untold_minutes={kind: 5})
+    ).review(doubt, True)[1]

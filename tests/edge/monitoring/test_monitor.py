@@ -11,7 +11,14 @@ from spanwatch_shared.blocks import Block
 
 def test_a_dead_sensor_alerts_at_once_and_is_reported_each_minute_until_it_returns():
     noise, reports, alerts = np.random.default_rng(0).normal(0, 0.01, (12_000, 1)), [], []
-    script = iter([("", noise[:11_900], 0), ("It died.", noise[:0], 0), ("It died.", noise[:0], 6100), ("", noise, 0)])
+    script = iter(
+        [
+            ("", noise[:11_900], 0),
+            ("It died.", noise[:0], 0),
+            ("It died.", noise[:0], 6100),
+            ("", noise, 0),
+        ]
+    )
 
     def read():
         source.fault, samples, lost = next(script, ("", None, 0))

@@ -23,7 +23,13 @@ def rates(arrivals, true_hz=TRUE_HZ):
 @pytest.mark.parametrize("jitter", [0.001, 0.05])
 def test_a_link_that_delivers_in_bursts_never_leads_the_rate_astray(every_s, jitter):
     left = np.arange(every_s, 1500 if every_s < 1 else 7200, every_s)
-    found = rates(zip(left, left + np.random.default_rng(0).uniform(0, jitter * every_s, len(left)), strict=True))
+    found = rates(
+        zip(
+            left,
+            left + np.random.default_rng(0).uniform(0, jitter * every_s, len(left)),
+            strict=True,
+        )
+    )
     assert np.all((found == 100) | (np.abs(found / TRUE_HZ - 1) < 0.004))
     assert found[-1] == pytest.approx(TRUE_HZ, rel=0.001)
 
@@ -37,5 +43,7 @@ def test_a_link_that_stalls_and_catches_up_does_not_move_the_rate(stall_s):
 
 def test_a_backlog_at_the_start_is_not_taken_for_the_rate():
     backlog = [(60.0 * minute, 1.3 * minute) for minute in range(1, 21)]
-    found = rates([*backlog, *((1200 + each, 26 + each) for each in np.arange(0.5, 900, 0.5))], 100.0)
+    found = rates(
+        [*backlog, *((1200 + each, 26 + each) for each in np.arange(0.5, 900, 0.5))], 100.0
+    )
     assert np.abs(found - 100).max() < 0.1

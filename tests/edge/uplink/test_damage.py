@@ -33,7 +33,11 @@ def files(request, tmp_path):
             outbox.add([an_entry(each) for each in range(seq, seq + 5)])
         cut = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
         outbox.close()
-    return cut if request.param == "power cut" else {OUTBOX_FILE: (tmp_path / OUTBOX_FILE).read_bytes()}
+    return (
+        cut
+        if request.param == "power cut"
+        else {OUTBOX_FILE: (tmp_path / OUTBOX_FILE).read_bytes()}
+    )
 
 
 @pytest.fixture(autouse=True)
@@ -42,9 +46,13 @@ def _no_waiting_for_the_disk(monkeypatch):
 
     class Unsynced(sqlite3.Connection):
         def execute(self, statement, *values):
-            return super().execute(statement.replace("synchronous = FULL", "synchronous = OFF"), *values)
+            return super().execute(
+                statement.replace("synchronous = FULL", "synchronous = OFF"), *values
+            )
 
-    monkeypatch.setattr(sqlite3, "connect", lambda *words, **options: connect(*words, **options, factory=Unsynced))
+    monkeypatch.setattr(
+        sqlite3, "connect", lambda *words, **options: connect(*words, **options, factory=Unsynced)
+    )
 
 
 def lost_with(folder, files):
@@ -94,12 +102,16 @@ def test_a_flipped_bit_anywhere_costs_only_the_messages_on_its_page(tmp_path, fi
     for name, content in files.items():
         for _ in range(60):
             place = (rng.randrange(0, len(content), 4096) + rng.randrange(-60, 60)) % len(content)
-            lost = lost_with(tmp_path, files | {name: flipped(content, 8 * place + rng.randrange(8))})
+            lost = lost_with(
+                tmp_path, files | {name: flipped(content, 8 * place + rng.randrange(8))}
+            )
             assert lost <= on_pages(name, content, place, place + 1), (name, place)
 
 
 @pytest.mark.parametrize("files", ["power cut"], indirect=True)
-def test_a_flipped_bit_in_the_logs_last_commit_spares_the_other_pages_of_that_write(tmp_path, files):
+def test_a_flipped_bit_in_the_logs_last_commit_spares_the_other_pages_of_that_write(
+    tmp_path, files
+):
     log = files[LOG_FILE]
     for place in range(len(log) - 4120, len(log) - 4096):
         lost = lost_with(tmp_path, files | {LOG_FILE: flipped(log, 8 * place)})

@@ -13,10 +13,14 @@ def post(tmp_path, monkeypatch):
     """An outbox, its delivery, what that has sent, and the monotonic time."""
     outbox, sent, now = Outbox(tmp_path, 10**8, pytest.fail), [], [100.0]
     monkeypatch.setattr(delivery.time, "monotonic", lambda: now[0])
-    outbox.add([OutboxEntry("reports", "", b'{"id":"a"}', seq, b"%d" % seq) for seq in range(1, 1001)])
+    outbox.add(
+        [OutboxEntry("reports", "", b'{"id":"a"}', seq, b"%d" % seq) for seq in range(1, 1001)]
+    )
     return (
         outbox,
-        delivery.Delivery(outbox, lambda kind, data: sent.append((kind, json.loads(data)["entries"]))),
+        delivery.Delivery(
+            outbox, lambda kind, data: sent.append((kind, json.loads(data)["entries"]))
+        ),
         sent,
         now,
     )

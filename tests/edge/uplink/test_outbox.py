@@ -26,7 +26,11 @@ def drain(outbox, kind=Kind.REPORTS):
     return found
 
 
-@given(st.lists(st.tuples(st.sampled_from(["add", "deliver", "restart"]), st.integers(1, 9)), max_size=20))
+@given(
+    st.lists(
+        st.tuples(st.sampled_from(["add", "deliver", "restart"]), st.integers(1, 9)), max_size=20
+    )
+)
 def test_the_outbox_holds_exactly_what_was_not_delivered(tmp_path_factory, steps):
     folder = tmp_path_factory.mktemp("outbox")
     outbox, waiting, made = Outbox(folder, 10**8, pytest.fail), [], 0
@@ -40,7 +44,9 @@ def test_the_outbox_holds_exactly_what_was_not_delivered(tmp_path_factory, steps
         elif batch := outbox.oldest(Kind.REPORTS, count):
             answered = list(batch.entries)[::2]
             outbox.forget(batch, answered)
-            waiting = [seq for seq in waiting if seq not in {batch.entries[row].seq for row in answered}]
+            waiting = [
+                seq for seq in waiting if seq not in {batch.entries[row].seq for row in answered}
+            ]
         assert len(outbox) == len(waiting)
     assert drain(outbox) == waiting
 

@@ -21,7 +21,9 @@ from spanwatch_shared.errors import InputError
 from tests.structures import RATE_HZ, SHAPES, Structure, built, recorded, reports
 
 WIDE = Structure((0.5, 3.1, 4.4, 7.3, 18.0, 27.0), (0.012,) * 6, (*SHAPES, *SHAPES[:2]))
-CABLE = Structure(tuple(1.1 * n * (1 + 2e-4 * n * n) for n in range(1, 13)), (0.002,) * 12, SHAPES * 3)
+CABLE = Structure(
+    tuple(1.1 * n * (1 + 2e-4 * n * n) for n in range(1, 13)), (0.002,) * 12, SHAPES * 3
+)
 
 
 @cache
@@ -40,7 +42,9 @@ def last_measured(meter, samples):
 
 def test_a_lone_low_mode_is_followed_and_does_not_decide_the_networks_band():
     model = wide_model()
-    assert [mode.frequency_hz for mode in model.baseline.modes] == pytest.approx(WIDE.hertz, rel=0.015)
+    assert [mode.frequency_hz for mode in model.baseline.modes] == pytest.approx(
+        WIDE.hertz, rel=0.015
+    )
     assert 0.5 < model.spectrum.low_hz < 3.1 < 7.3 < model.spectrum.high_hz < 18
 
 
@@ -55,7 +59,9 @@ def test_a_drop_of_one_mode_outside_the_main_band_is_an_alarm(mode):
 @pytest.mark.parametrize("loudness", [0, 0.005, 0.02, 2])
 def test_high_modes_that_fade_or_swell_leave_the_structure_healthy_and_unremarked(loudness):
     other_day = replace(WIDE, shapes=(*WIDE.shapes[:4], *np.multiply(WIDE.shapes[4:], loudness)))
-    scored = [each for each in reports(wide_model(), other_day.samples(40, 4)) if each.score is not None]
+    scored = [
+        each for each in reports(wide_model(), other_day.samples(40, 4)) if each.score is not None
+    ]
     assert {each.state for each in scored} == {"healthy"}
     assert not any("Not found" in each.reason for each in scored)
 
@@ -64,7 +70,9 @@ def test_any_chunking_gives_the_same_reports_in_every_band():
     samples = WIDE.samples(8, 2)
     whole = Detector(wide_model()).feed(Block(samples, RATE_HZ))
     detector = Detector(wide_model())
-    assert [each for part in np.array_split(samples, 37) for each in detector.feed(Block(part, RATE_HZ))] == whole
+    assert [
+        each for part in np.array_split(samples, 37) for each in detector.feed(Block(part, RATE_HZ))
+    ] == whole
     assert None not in whole[-1].frequencies_hz
 
 
@@ -91,9 +99,13 @@ def test_each_of_a_cables_twelve_modes_keeps_its_own_peak_when_all_drop(factor):
 def test_a_silent_mode_is_not_found_at_the_peak_of_an_untracked_neighbour():
     whole = prepared(CABLE)
     modes = whole.baseline.modes
-    baseline = replace(whole.baseline, modes=[*modes[:10], modes[11]], untracked_hz=(modes[10].frequency_hz,))
+    baseline = replace(
+        whole.baseline, modes=[*modes[:10], modes[11]], untracked_hz=(modes[10].frequency_hz,)
+    )
     bands = [Band(whole.healthy.spectrum, baseline.reference), *baseline.other_bands]
-    tracker = Tracker(bands, baseline.modes, whole.rule.tracking, untracked_hz=baseline.untracked_hz)
+    tracker = Tracker(
+        bands, baseline.modes, whole.rule.tracking, untracked_hz=baseline.untracked_hz
+    )
     silent = replace(CABLE, shapes=(*CABLE.shapes[:10], CABLE.shapes[11], (0, 0, 0)))
     tracking = tracker.track(last_measured(whole.meter, silent.samples(5, 1)).window)
     assert np.isnan(tracking.ratios).tolist() == [False] * 10 + [True]
@@ -117,6 +129,9 @@ def test_faults_that_leave_too_little_are_named_as_the_cause():
 @pytest.mark.parametrize(("mode", "drop"), [(8, 0.06), (11, 0.03), (11, 0.05), (11, 0.13)])
 def test_a_cables_mode_that_drops_alone_takes_no_neighbours_peak(mode, drop):
     changed = CABLE.times(*(1 - drop * np.eye(12)[mode]))
-    errors = last_measured(prepared(CABLE).meter, changed.samples(5, 1)).frequencies_hz / changed.hertz - 1
+    errors = (
+        last_measured(prepared(CABLE).meter, changed.samples(5, 1)).frequencies_hz / changed.hertz
+        - 1
+    )
     assert np.abs(np.delete(errors, mode)).max() < 0.01
     assert not abs(errors[mode]) > 0.01

@@ -27,7 +27,10 @@ def recording(samples, name="one"):
 
 
 def evenings(count, **scene):
-    return [simulate(Scene(**scene), 12, day, start=JUNE + day * DAY_S, name=f"day{day}") for day in range(count)]
+    return [
+        simulate(Scene(**scene), 12, day, start=JUNE + day * DAY_S, name=f"day{day}")
+        for day in range(count)
+    ]
 
 
 def test_a_network_too_large_for_a_bundle_is_refused_before_it_is_trained():
@@ -41,19 +44,28 @@ def test_one_file_is_held_out_in_blocks_and_several_as_wholes():
     assert small_bundle().origin["held_out_by"] == "blocks of time"
     healthy = prepared(evenings(6)).healthy
     assert healthy.held_out_by == "recordings"
-    assert {each.source for each in healthy.held_out}.isdisjoint(each.source for each in healthy.training)
+    assert {each.source for each in healthy.held_out}.isdisjoint(
+        each.source for each in healthy.training
+    )
 
 
 def test_a_week_of_dates_ends_the_provisional_state_and_still_takes_no_sensor_for_damage():
     bundle = build(evenings(8), Plan(training=QUICK, pruning=None), np.random.default_rng(0))
     assert (bundle.provisional, small_bundle().provisional) == (False, True)
     others = (signal(40), signal(40, noise_ug=100.0), signal(40)[:, [0, 2, 1]] * [1, -1, 1])
-    assert "alarm" not in {report.state for samples in others for report in reports_of(bundle, samples)}
+    assert "alarm" not in {
+        report.state for samples in others for report in reports_of(bundle, samples)
+    }
 
 
 def test_recordings_that_overlap_in_time_are_not_pooled():
     with pytest.raises(InputError, match="not one sensor's"):
-        prepared([simulate(Scene(), 20, seed, start=JUNE + 60 * seed, name=f"sensor{seed}") for seed in (0, 1)])
+        prepared(
+            [
+                simulate(Scene(), 20, seed, start=JUNE + 60 * seed, name=f"sensor{seed}")
+                for seed in (0, 1)
+            ]
+        )
 
 
 def test_one_recording_needs_no_list_and_an_empty_list_is_refused():
@@ -64,7 +76,9 @@ def test_one_recording_needs_no_list_and_an_empty_list_is_refused():
 
 def test_a_recording_unlike_the_rest_is_named():
     recordings = [recording(signal(10, seed=seed), f"fine{seed}") for seed in range(5)]
-    assert prepared([*recordings, recording(signal(10, damage=0.3), "cracked")]).origin["odd_recordings"] == ["cracked"]
+    assert prepared([*recordings, recording(signal(10, damage=0.3), "cracked")]).origin[
+        "odd_recordings"
+    ] == ["cracked"]
 
 
 @pytest.mark.parametrize(
@@ -73,9 +87,15 @@ def test_a_recording_unlike_the_rest_is_named():
         (lambda: signal(19), "too short: they hold 19 minutes"),
         (lambda: signal(1)[:100], "too short"),
         (lambda: np.random.default_rng(0).standard_normal((180_000, 3)), "only sensor noise"),
-        (lambda: np.random.default_rng(0).standard_normal((180_000, 16)).cumsum(axis=0), "only sensor noise"),
         (
-            lambda: np.random.default_rng(0).standard_normal(180_000) + np.sin(np.arange(180_000) * 0.334 * np.pi),
+            lambda: np.random.default_rng(0).standard_normal((180_000, 16)).cumsum(axis=0),
+            "only sensor noise",
+        ),
+        (
+            lambda: (
+                np.random.default_rng(0).standard_normal(180_000)
+                + np.sin(np.arange(180_000) * 0.334 * np.pi)
+            ),
             "only sensor noise",
         ),
         (lambda: signal(20) * [1, 0, 1], "flat on ch2"),
@@ -104,7 +124,11 @@ def test_a_long_baseline_is_sampled_evenly_within_the_memory_bound(monkeypatch):
 
 
 def test_waveform_windows_are_z_scored_and_flag_a_louder_signal():
-    plan = Plan(features=FeatureChoice(kind="waveform", window=64), training=replace(QUICK, epochs=3), pruning=None)
+    plan = Plan(
+        features=FeatureChoice(kind="waveform", window=64),
+        training=replace(QUICK, epochs=3),
+        pruning=None,
+    )
     recordings = [recording(signal(40))]
     rows = prepare(recordings, plan, np.random.default_rng(0)).rows.training
     assert (rows.shape[1], rows.mean(), rows.std()) == pytest.approx((64, 0, 1), abs=0.01)

@@ -27,13 +27,17 @@ def test_a_lowered_mode_has_the_spectra_of_a_retuned_structure(load, mode):
     structure = Structure(load=load)
     healthy = structure.samples(11)
     retuned = spectra_db(structure.times(*np.where(np.arange(4) == mode, 0.95, 1)).samples(11))
-    made = spectra_db(OneMode(healthy, RATE_HZ, structure.hertz[mode], structure.damping[mode]).lowered(0.05))
+    made = spectra_db(
+        OneMode(healthy, RATE_HZ, structure.hertz[mode], structure.damping[mode]).lowered(0.05)
+    )
     assert np.mean((made - retuned) ** 2) < 0.25 * np.mean((spectra_db(healthy) - retuned) ** 2)
 
 
 def test_all_modes_are_lowered_together():
     tone = np.sin(2 * np.pi * 10 * np.arange(6000) / RATE_HZ)[:, None]
-    assert np.abs(np.fft.rfft(AllModes(tone).lowered(0.05)[:, 0])).argmax() / 60 == pytest.approx(9.5)
+    assert np.abs(np.fft.rfft(AllModes(tone).lowered(0.05)[:, 0])).argmax() / 60 == pytest.approx(
+        9.5
+    )
 
 
 def test_changes_keep_gravity_and_lost_samples_and_no_drop_changes_nothing():
@@ -72,7 +76,9 @@ def test_a_model_that_detects_nothing_is_refused_with_the_cause():
     bundle = model()
     prepared = prepare_like([recorded(Structure().samples(20))], bundle, np.random.default_rng(0))
     deaf = replace(bundle.rule, sensor=replace(bundle.rule.sensor, noise_contrast=1e3))
-    with pytest.raises(InputError, match=r"would detect nothing.*No mode stands over the sensor's noise"):
+    with pytest.raises(
+        InputError, match=r"would detect nothing.*No mode stands over the sensor's noise"
+    ):
         with_detects(replace(bundle, rule=deaf), prepared)
 
 

@@ -33,14 +33,18 @@ def test_a_table_as_people_save_it_reads_as_the_clean_one(tmp_path, text):
 
 @pytest.mark.parametrize("mark", ["0", "-1", "", "NaN"])
 def test_a_mark_for_a_missing_mode_is_a_blank_and_a_column_of_flags_is_no_mode(tmp_path, mark):
-    (tmp_path / "t.csv").write_text(f"time,f1,f2,label\n2026-01-01 00:00,3.9,{mark},0\n2026-01-01 12:00,3.8,5.1,1\n")
+    (tmp_path / "t.csv").write_text(
+        f"time,f1,f2,label\n2026-01-01 00:00,3.9,{mark},0\n2026-01-01 12:00,3.8,5.1,1\n"
+    )
     table = read_frequencies(tmp_path / "t.csv", None, ReadOptions())
     np.testing.assert_array_equal(table.frequencies_hz, [[3.9, np.nan], [3.8, 5.1]])
 
 
 def test_a_table_whose_temperature_was_not_found_is_not_judged_without_it(tmp_path):
     with pytest.raises(InputError, match="Only one of the tables has a temperature"):
-        judge_frequencies(read(tmp_path, CLEAN), read(tmp_path, CLEAN.replace("temperature", "deck")))
+        judge_frequencies(
+            read(tmp_path, CLEAN), read(tmp_path, CLEAN.replace("temperature", "deck"))
+        )
 
 
 def test_a_table_past_the_limit_is_refused(tmp_path, monkeypatch):

@@ -25,12 +25,21 @@ def table(first_day, days, *, scatter=0.001, ratios=1.0, blanks=0.0, thermometer
     """`scatter` is that of a day's frequencies, once the temperature is allowed for."""
     rng = np.random.default_rng([first_day, days])
     day = first_day + np.arange(0, days, hours / 24)
-    weather = lfilter([0.6], [1, -0.8], rng.normal(size=(days, 5)), axis=0)[(day - first_day).astype(int)]
-    celsius = 17 - 8 * np.cos(2 * np.pi * (day - 15) / 365) - 3 * np.cos(2 * np.pi * day) + 2 * weather[:, 4]
+    weather = lfilter([0.6], [1, -0.8], rng.normal(size=(days, 5)), axis=0)[
+        (day - first_day).astype(int)
+    ]
+    celsius = (
+        17
+        - 8 * np.cos(2 * np.pi * (day - 15) / 365)
+        - 3 * np.cos(2 * np.pi * day)
+        + 2 * weather[:, 4]
+    )
     logs = -np.outer(celsius - 17, [0.001, 0.0008, 0.0012, 0.0009]) + scatter * weather[:, :4]
     hertz = HERTZ * ratios * np.exp(logs + rng.normal(0, 0.002, logs.shape))
     hertz[rng.random(hertz.shape) < blanks] = np.nan
-    return FrequencyTable(list("abcd"), hertz, celsius if thermometer else celsius * np.nan, NEW_YEAR + 86400 * day)
+    return FrequencyTable(
+        list("abcd"), hertz, celsius if thermometer else celsius * np.nan, NEW_YEAR + 86400 * day
+    )
 
 
 def share(judged, *states):
@@ -38,10 +47,14 @@ def share(judged, *states):
 
 
 def later(baseline=(0, 365), *, ratios=1.0, first_day=500, **how):
-    return judge_frequencies(table(*baseline, **how), table(first_day, 60, ratios=np.array(ratios), **how))
+    return judge_frequencies(
+        table(*baseline, **how), table(first_day, 60, ratios=np.array(ratios), **how)
+    )
 
 
-@pytest.mark.parametrize("how", [{}, {"blanks": 0.55}, {"hours": 24.0}], ids=["whole", "mostly blank", "daily"])
+@pytest.mark.parametrize(
+    "how", [{}, {"blanks": 0.55}, {"hours": 24.0}], ids=["whole", "mostly blank", "daily"]
+)
 @pytest.mark.parametrize("ratios", [0.985, (1, 1, 0.985, 1)], ids=["all", "one"])
 def test_a_quiet_structure_gets_narrow_limits(how, ratios):
     assert share(later(**how), "watch", "alarm") < 0.05
@@ -95,8 +108,18 @@ def test_a_mode_that_stays_away_longer_than_it_ever_did_is_watched():
 
 def test_a_short_table_is_taken_with_wide_limits():
     short = table(150, 1, hours=6.0, thermometer=False)
-    assert share(judge_frequencies(short, table(151, 5, ratios=0.97, thermometer=False)), "watch", "alarm") == 0
-    assert judge_frequencies(short, table(151, 5, ratios=0.88, thermometer=False)).states[-1] == "alarm"
+    assert (
+        share(
+            judge_frequencies(short, table(151, 5, ratios=0.97, thermometer=False)),
+            "watch",
+            "alarm",
+        )
+        == 0
+    )
+    assert (
+        judge_frequencies(short, table(151, 5, ratios=0.88, thermometer=False)).states[-1]
+        == "alarm"
+    )
     with pytest.raises(InputError, match="has 2 rows with a frequency; it needs 3"):
         judge_frequencies(table(150, 1, hours=12.0), table(151, 1))
 
@@ -132,7 +155,9 @@ def year():
     baseline = table(0, 365, blanks=0.2, hours=6.0)
     ratios = np.log(baseline.frequencies_hz / HERTZ)
     values = np.column_stack([median(ratios), ratios])
-    return fit_frequencies(values, baseline.temperatures_c, baseline.times, np.full(5, 0.002), Rule())
+    return fit_frequencies(
+        values, baseline.temperatures_c, baseline.times, np.full(5, 0.002), Rule()
+    )
 
 
 @settings(max_examples=10)

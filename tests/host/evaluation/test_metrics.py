@@ -9,7 +9,9 @@ from spanwatch_host.evaluation.scores import Scored
 from spanwatch_host.evaluation.verdicts import Verdicts
 from spanwatch_shared.detector.reports import Report, State
 
-SCORES = st.lists(st.integers(0, 20).map(lambda tenths: tenths / 10), min_size=1, max_size=40).map(np.array)
+SCORES = st.lists(st.integers(0, 20).map(lambda tenths: tenths / 10), min_size=1, max_size=40).map(
+    np.array
+)
 
 
 @given(SCORES, SCORES)
@@ -20,8 +22,12 @@ def test_figures_are_scikit_learns(healthy, damaged):
     false, caught, _ = sklearn.roc_curve(labels, scores)
     assert metrics.auc(healthy, damaged) == pytest.approx(sklearn.roc_auc_score(labels, scores))
     assert deployed["f1"] == pytest.approx(sklearn.f1_score(labels, scores > 1))
-    assert list(deployed["confusion"].values()) == list(sklearn.confusion_matrix(labels, scores > 1).ravel()[::-1])
-    assert youden["detection_rate"] - youden["false_alarm_rate"] == pytest.approx((caught - false).max())
+    assert list(deployed["confusion"].values()) == list(
+        sklearn.confusion_matrix(labels, scores > 1).ravel()[::-1]
+    )
+    assert youden["detection_rate"] - youden["false_alarm_rate"] == pytest.approx(
+        (caught - false).max()
+    )
 
 
 def minutes(*states_and_scores):
@@ -45,5 +51,7 @@ def test_an_alarm_held_through_minutes_with_no_score_counts_only_the_scored_ones
 
 
 def test_a_held_watch_does_not_count_towards_a_tenth_of_the_scored_minutes():
-    record = verdict(minutes(*[(State.HEALTHY, 0.2)] * 19, (State.WATCH, 1.1), *[(State.WATCH, None)] * 5))
+    record = verdict(
+        minutes(*[(State.HEALTHY, 0.2)] * 19, (State.WATCH, 1.1), *[(State.WATCH, None)] * 5)
+    )
     assert (record["verdict"], record["watch_minutes"]) == ("healthy", 1)

@@ -5,8 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from spanwatch_host import processes
 from spanwatch_host.evaluation.scores import score
+from spanwatch_host.running import processes
 from spanwatch_shared.errors import InputError
 from tests.commands import spanwatch
 from tests.structures import JUNE, Structure, model, recorded
@@ -22,7 +22,9 @@ def scored(folder, *flags):
 def test_dated_files_are_one_history_with_a_verdict_for_each_day(tmp_path):
     for day, structure in ((1, Structure()), (2, Structure().times(0.92, 1, 1, 1))):
         for hour in range(0, 24, 2):
-            np.save(tmp_path / f"2026070{day}_{hour:02}00.npy", structure.samples(1, 100 * day + hour))
+            np.save(
+                tmp_path / f"2026070{day}_{hour:02}00.npy", structure.samples(1, 100 * day + hour)
+            )
     first, second = json.loads(scored(tmp_path, "--json", "--report", "s.html"))["verdicts"]
     assert [(each["period"], each["verdict"]) for each in (first, second)] == [
         ("2026-07-01", "healthy"),
@@ -47,7 +49,9 @@ def test_undated_files_each_start_afresh(tmp_path):
 @pytest.mark.parametrize("dated", [True, False])
 def test_other_processes_give_the_reports_that_one_does_and_its_errors(dated, monkeypatch):
     starts = [JUNE + 400 * number if dated else None for number in range(3)]
-    recordings = [recorded(Structure().samples(6.5, seed), start) for seed, start in enumerate(starts)]
+    recordings = [
+        recorded(Structure().samples(6.5, seed), start) for seed, start in enumerate(starts)
+    ]
 
     def unreadable():
         raise InputError("It is cut short.")

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from spanwatch_host.forecast import Inspections, Scale, read_inspections, simulate_inspections
-from spanwatch_host.forecast.backtest import OURS, backtest
+from spanwatch_host.forecast.validation.backtest import OURS, backtest
 from spanwatch_shared.errors import InputError
 
 
@@ -28,12 +28,18 @@ def test_forecasts_beat_the_last_rating_and_their_intervals_hold(result, decks):
         # Far intervals allow for a drift in upkeep, which the simulator lacks.
         assert 0.73 < score.coverage < (0.87 if score.horizon == 2 else 0.95)
     before, after = (decks.until(year).newest["deck"] for year in (2016, 2024))
-    assert result.scores[1].rmse["same as last time"] == pytest.approx(np.sqrt(((after - before) ** 2).mean()))
+    assert result.scores[1].rmse["same as last time"] == pytest.approx(
+        np.sqrt(((after - before) ** 2).mean())
+    )
 
 
 def test_the_verdict_names_a_baseline_that_wins(result):
-    lost = replace(result, scores=[replace(result.scores[0], rmse={OURS: 2.0, "Markov chain": 1.0})])
-    assert lost.verdict() == ["Markov chain beats WOA-ELM for deck at +2 years: RMSE 1.000 against 2.000."]
+    lost = replace(
+        result, scores=[replace(result.scores[0], rmse={OURS: 2.0, "Markov chain": 1.0})]
+    )
+    assert lost.verdict() == [
+        "Markov chain beats WOA-ELM for deck at +2 years: RMSE 1.000 against 2.000."
+    ]
 
 
 def test_changing_the_rows_after_the_origin_changes_no_forecast(result, decks):
@@ -42,9 +48,15 @@ def test_changing_the_rows_after_the_origin_changes_no_forecast(result, decks):
     table.loc[later, ["deck", "built", "length_m", "maintained"]] = [13.0, 2017, 5.0, 1]
     table.loc[later, "material"] = "adobe"
     newcomers = table[later].assign(id="A" + table["id"])
-    changed = backtest(Inspections.from_table(pd.concat([table, newcomers]), decks.scale), origin=2016, horizons=[2, 8])
+    changed = backtest(
+        Inspections.from_table(pd.concat([table, newcomers]), decks.scale),
+        origin=2016,
+        horizons=[2, 8],
+    )
     pd.testing.assert_frame_equal(
-        changed.forecasts.astype({"id": str}), result.forecasts.astype({"id": str}), check_exact=True
+        changed.forecasts.astype({"id": str}),
+        result.forecasts.astype({"id": str}),
+        check_exact=True,
     )
     assert changed.scores != result.scores
 
@@ -58,7 +70,9 @@ def test_later_works_in_a_file_of_a_column_per_year_change_no_forecast(decks, tm
 
     def forecasts():
         wide.to_csv(tmp_path / "wide.csv")
-        return backtest(read_inspections(tmp_path / "wide.csv"), origin=2016, horizons=[8]).forecasts
+        return backtest(
+            read_inspections(tmp_path / "wide.csv"), origin=2016, horizons=[8]
+        ).forecasts
 
     before = forecasts()
     wide.loc[wide.index[:100], ["built", "material"]] = [2021, "adobe"]

@@ -6,7 +6,16 @@ import pandas as pd
 import pytest
 
 from spanwatch_host import forecast as api
-from spanwatch_host.forecast import Inspections, Question, Scale, answers, fit, outlook, predict, rank, what_if
+from spanwatch_host.forecast import (
+    Inspections,
+    Question,
+    Scale,
+    fit,
+    outlook,
+    predict,
+    rank,
+    what_if,
+)
 from spanwatch_shared.errors import InputError
 
 CURVE = ["id", "component", "scenario"]
@@ -31,19 +40,28 @@ def one_bridge(**fields):
 def assert_sound(forecast, inspections, until):
     scale = inspections.scale
     last = inspections.newest.set_index("id")
-    curves = forecast.groupby(CURVE, observed=True)["year"].agg(["min", "max", "count"]).reset_index()
+    curves = (
+        forecast.groupby(CURVE, observed=True)["year"].agg(["min", "max", "count"]).reset_index()
+    )
     assert (curves["min"] == last["year"][curves["id"]].to_numpy() + 1).all()
     assert (curves["count"] == until - curves["min"] + 1).all()
     assert ((forecast["low"] <= forecast["mean"]) & (forecast["mean"] <= forecast["high"])).all()
     assert (abs(scale.condition(forecast[["low", "mean", "high"]]) - 0.5) <= 0.5).all()
     assert forecast["chance_poor"].between(0, 1).all()
     condition = forecast.assign(condition=scale.condition(forecast["mean"]))
-    wide = condition.pivot(index=["id", "component", "year"], columns="scenario", values="condition")
+    wide = condition.pivot(
+        index=["id", "component", "year"], columns="scenario", values="condition"
+    )
     assert ((wide["do_nothing"] <= wide["as_before"]) & (wide["as_before"] <= wide["repair"])).all()
     idle = forecast[forecast["scenario"] == "do_nothing"]
-    start = [last.at[name, component] for name, component in zip(idle["id"], idle["component"], strict=True)]
+    start = [
+        last.at[name, component]
+        for name, component in zip(idle["id"], idle["component"], strict=True)
+    ]
     assert (scale.condition(idle["mean"]) <= scale.condition(start) + 1e-9).all()
-    steps = idle.groupby(CURVE, observed=True)[["low", "mean", "high", "chance_poor"]].diff().dropna()
+    steps = (
+        idle.groupby(CURVE, observed=True)[["low", "mean", "high", "chance_poor"]].diff().dropna()
+    )
     assert (steps[["low", "mean", "high"]] * (scale.best - scale.worst) <= 0).all(axis=None)
     assert (steps["chance_poor"] >= 0).all()
 
@@ -53,7 +71,9 @@ def test_curves_cover_every_year_keep_to_the_scale_and_never_rise_without_upkeep
     assert_sound(predict(model, some, Question(2080)), some, 2080)
 
 
-@pytest.mark.parametrize(("scale", "years"), [(Scale(0, 100), 4), (Scale(5, 1), 12), (Scale(0, 9), 1)])
+@pytest.mark.parametrize(
+    ("scale", "years"), [(Scale(0, 100), 4), (Scale(5, 1), 12), (Scale(0, 9), 1)]
+)
 def test_other_scales_and_short_histories_are_as_sound(scale, years):
     inspections = api.simulate_inspections(60, years=years, last_year=2024, scale=scale)
     model = fit(inspections)
@@ -86,7 +106,9 @@ def test_a_bridge_unlike_the_training_rows_gets_a_forecast_that_says_so(model, f
 
 
 def test_a_rating_worse_than_any_in_training_says_so(inventory):
-    sound = inventory.table.drop(columns=["overall", "superstructure", "substructure"]).query("deck > 4")
+    sound = inventory.table.drop(columns=["overall", "superstructure", "substructure"]).query(
+        "deck > 4"
+    )
     model = fit(Inspections.from_table(sound, inventory.scale))
     notes = predict(model, one_bridge(deck=2), Question(2026))["note"]
     assert notes.str.contains("rating outside the training range").all()
@@ -94,7 +116,9 @@ def test_a_rating_worse_than_any_in_training_says_so(inventory):
 
 def test_years_beyond_the_history_say_so(model):
     forecast = predict(model, one_bridge(), Question(2060, ["as_before"]))
-    assert forecast.loc[forecast["note"].str.contains("further ahead"), "year"].min() == 2024 + 18 + 1
+    assert (
+        forecast.loc[forecast["note"].str.contains("further ahead"), "year"].min() == 2024 + 18 + 1
+    )
 
 
 def test_the_ranking_says_so_too(model, inventory):
@@ -104,7 +128,9 @@ def test_the_ranking_says_so_too(model, inventory):
 
 
 def test_a_repair_acts_from_its_year_on(model):
-    forecast = what_if(model, one_bridge(deck=6), "X", Question(2034, repair_year=2029, repair_to=9))
+    forecast = what_if(
+        model, one_bridge(deck=6), "X", Question(2034, repair_year=2029, repair_to=9)
+    )
     means = forecast.pivot(index="year", columns="scenario", values="mean")
     assert (means["repair"][:4] == means["as_before"][:4]).all()
     assert means["repair"][2029] == 9
@@ -121,9 +147,15 @@ def test_years_to_poor_is_when_the_mean_crosses_the_threshold(model):
 
 def test_no_component_is_likelier_to_be_poor_than_its_bridge(model, inventory):
     forecast = predict(model, inventory, Question(2040))
-    wide = forecast.pivot(index=["id", "scenario", "year"], columns="component", values=["chance_poor", "mean", "low"])
+    wide = forecast.pivot(
+        index=["id", "scenario", "year"], columns="component", values=["chance_poor", "mean", "low"]
+    )
     chances = wide["chance_poor"].drop(columns="overall")
-    assert wide["chance_poor", "overall"].between(chances.max(axis=1), chances.sum(axis=1) + 0.002).all()
+    assert (
+        wide["chance_poor", "overall"]
+        .between(chances.max(axis=1), chances.sum(axis=1) + 0.002)
+        .all()
+    )
     for name in ("mean", "low"):
         assert (wide[name, "overall"] <= wide[name].drop(columns="overall").min(axis=1)).all()
 
@@ -137,12 +169,16 @@ def test_a_rise_under_upkeep_as_before_says_that_it_assumes_a_repair(model):
 def test_the_usual_repair_is_next_year_however_old_the_inspections(model):
     year = date.today().year + 1
     forecast = predict(model, one_bridge(year=2019, deck=6), Question(year + 1, repair_to=9))
-    assert forecast.loc[forecast["mean"] == 9, ["scenario", "year"]].to_numpy().tolist() == [["repair", year]]
+    assert forecast.loc[forecast["mean"] == 9, ["scenario", "year"]].to_numpy().tolist() == [
+        ["repair", year]
+    ]
 
 
 def test_a_repair_to_below_the_forecast_says_that_it_changes_nothing(model):
     forecast = predict(model, one_bridge(deck=8), Question(2030, repair_year=2026, repair_to=5))
-    assert (forecast["note"].str.contains("changes nothing") == (forecast["scenario"] == "repair")).all()
+    assert (
+        forecast["note"].str.contains("changes nothing") == (forecast["scenario"] == "repair")
+    ).all()
 
 
 def test_a_culvert_that_a_bridge_replaced_does_not_rank_it(model):
@@ -156,8 +192,10 @@ def test_a_culvert_that_a_bridge_replaced_does_not_rank_it(model):
 def test_a_bridge_alone_or_in_any_batch_gets_the_same_forecast(model, inventory, monkeypatch):
     whole = predict(model, inventory, Question(2030))
     alone = what_if(model, inventory, "SIM-0007", Question(2030))
-    np.testing.assert_allclose(alone["mean"], whole.loc[whole["id"] == "SIM-0007", "mean"], atol=0.011)
-    monkeypatch.setattr(answers, "BATCH", 70)
+    np.testing.assert_allclose(
+        alone["mean"], whole.loc[whole["id"] == "SIM-0007", "mean"], atol=0.011
+    )
+    monkeypatch.setattr(tables, "BATCH", 70)
     batched = predict(model, inventory, Question(2030))
     assert batched["id"].tolist() == whole["id"].tolist()
     np.testing.assert_allclose(batched["mean"], whole["mean"], atol=0.011)
@@ -175,14 +213,18 @@ def test_ranking_and_outlook_follow_from_the_forecast(model, inventory):
         assert listed["chance_poor"].tolist() == sorted(end["chance_poor"][members], reverse=True)
     area = inventory.newest["length_m"] * inventory.newest["width_m"]
     shares = outlook(model, inventory, question)
-    assert shares["poor_share"].iloc[-1] == pytest.approx(np.average(end["chance_poor"], weights=area), abs=1e-3)
+    assert shares["poor_share"].iloc[-1] == pytest.approx(
+        np.average(end["chance_poor"], weights=area), abs=1e-3
+    )
     json.dumps([api.records(table) for table in (forecast.head(), ranked, shares)], allow_nan=False)
 
 
 def test_a_bridge_no_longer_inspected_is_forecast_but_not_ranked(model, inventory):
     joined = inventory.joined(one_bridge(year=2008, deck=3))
     assert "X" not in set(rank(model, joined, Question(2030))["id"])
-    assert rank(model, joined, Question(2030), left_out=True).iloc[-1][["id", "group"]].tolist() == ["X", "left_out"]
+    assert rank(model, joined, Question(2030), left_out=True).iloc[-1][
+        ["id", "group"]
+    ].tolist() == ["X", "left_out"]
     assert what_if(model, joined, "X", Question(2030))["year"].min() == 2009
 
 

@@ -6,8 +6,8 @@ import pytest
 from scipy.optimize import Bounds, LinearConstraint, milp
 
 from spanwatch_host.forecast import Funding, Question, fit, outlook, plan_repairs, what_if
-from spanwatch_host.forecast.planning import Options
-from spanwatch_host.forecast.scheduling import NEVER, schedule
+from spanwatch_host.forecast.planning.repair_plan import Options
+from spanwatch_host.forecast.planning.scheduling import NEVER, schedule
 from spanwatch_shared.errors import InputError
 from tests.known_decay import WORLDS, poor_shares
 
@@ -30,23 +30,36 @@ def test_a_schedule_keeps_to_each_budget_and_is_near_the_exact_optimum(seed):
     assert np.bincount(chosen[rows], cost[rows, chosen[rows]]).max() <= 10
     yearly, once = np.tile(np.eye(4), 60) * cost.ravel(), np.repeat(np.eye(60), 4, axis=1)
     limits = [LinearConstraint(yearly, ub=10), LinearConstraint(once, ub=1)]
-    best = milp(-gain.ravel(), constraints=limits, integrality=1, bounds=Bounds(0, 1), options={"mip_rel_gap": 0.01})
+    best = milp(
+        -gain.ravel(),
+        constraints=limits,
+        integrality=1,
+        bounds=Bounds(0, 1),
+        options={"mip_rel_gap": 0.01},
+    )
     assert gain[rows, chosen[rows]].sum() > 0.96 * -best.mip_dual_bound
 
 
 def test_alarms_lead_and_each_year_keeps_to_the_budget(plan):
-    assert plan.works[["id", "action"]][:2].to_numpy().tolist() == [["SIM-0009", "inspect"], ["unknown", "inspect"]]
+    assert plan.works[["id", "action"]][:2].to_numpy().tolist() == [
+        ["SIM-0009", "inspect"],
+        ["unknown", "inspect"],
+    ]
     repairs = plan.works[2:]
     assert repairs["id"].is_unique
     assert set(repairs["year"]) == set(range(NEXT_YEAR, NEXT_YEAR + 10))
     assert repairs.groupby("year")["cost"].sum().between(3e6, 4e6).all()
-    np.testing.assert_allclose(repairs["cost"], repairs["area_m2"] * 1000 * (1 + repairs["chance_poor"]), rtol=0.005)
+    np.testing.assert_allclose(
+        repairs["cost"], repairs["area_m2"] * 1000 * (1 + repairs["chance_poor"]), rtol=0.005
+    )
 
 
 def test_more_money_buys_more_and_none_is_doing_nothing(plan, model, inventory):
     shares = plan.outlook.pivot(index="year", columns="budget", values="poor_share")
     assert shares[[0, 2e6, 4e6, 8e6]].mean().diff().max() < 0
-    idle = outlook(model, inventory, replace(QUESTION, scenarios=["do_nothing"])).set_index("year")["poor_share"]
+    idle = outlook(model, inventory, replace(QUESTION, scenarios=["do_nothing"])).set_index("year")[
+        "poor_share"
+    ]
     np.testing.assert_allclose(shares[0], idle[shares.index], atol=2e-4)
 
 
@@ -71,7 +84,9 @@ def test_a_plan_beats_worst_first_where_the_true_decay_is_known():
     inspections, true, pace = world.history(800, 2024, seed=5)
     model = fit(inspections)
     for objective, most in (("area", 0.97), ("traffic", 0.7)):
-        ours, theirs = poor_shares(world, model, inspections, true, pace, Funding(8e6, objective=objective))
+        ours, theirs = poor_shares(
+            world, model, inspections, true, pace, Funding(8e6, objective=objective)
+        )
         assert ours < most * theirs
 
 
@@ -99,5 +114,7 @@ def test_a_works_what_if_does_nothing_until_the_repair_and_after_it(plan, model,
         mean = rows.pivot(index="year", columns="scenario", values="mean")
         before, after = mean[mean.index < work["year"]], mean[mean.index >= work["year"]]
         assert before["repair"].equals(before["do_nothing"])
-        assert after["repair"].iloc[0] == 8 > after["repair"].iloc[-1] > after["do_nothing"].iloc[-1]
+        assert (
+            after["repair"].iloc[0] == 8 > after["repair"].iloc[-1] > after["do_nothing"].iloc[-1]
+        )
         assert after["repair"].is_monotonic_decreasing

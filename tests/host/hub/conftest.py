@@ -38,7 +38,14 @@ def database(url):
 
 @pytest.fixture
 def office(tmp_path, monkeypatch):
-    for name in ("GATHER_S", "ALARM_SPACING_S", "HEARTBEAT_S", "LONGEST_RETRY_S", "WARNING_SPACING_S", "COPY_EVERY_S"):
+    for name in (
+        "GATHER_S",
+        "ALARM_SPACING_S",
+        "HEARTBEAT_S",
+        "LONGEST_RETRY_S",
+        "WARNING_SPACING_S",
+        "COPY_EVERY_S",
+    ):
         monkeypatch.setattr(notifier, name, 0.0)
     monkeypatch.setattr("apprise.url.URLBase.throttle", lambda *_, **__: None)
     site = Site(tmp_path / "site")

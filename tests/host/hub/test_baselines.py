@@ -8,7 +8,9 @@ from spanwatch_host.hub.domain.history import HistoryRecord
 
 
 def entry(time, action, model_id, since=None):
-    return HistoryRecord(time, "pier", time, action, "Site 1", since=since, until=time, model_id=model_id)
+    return HistoryRecord(
+        time, "pier", time, action, "Site 1", since=since, until=time, model_id=model_id
+    )
 
 
 FIRST = ModelSwitch(10, "old")
@@ -37,21 +39,32 @@ def test_the_nodes_own_word_outranks_the_flashes():
 
 
 def test_later_models_keep_the_start_of_the_replacement():
-    history = [REPLACE, entry(300, "replace", "unwanted", since=50), entry(310, "extend", "extended", since=50)]
+    history = [
+        REPLACE,
+        entry(300, "replace", "unwanted", since=50),
+        entry(310, "extend", "extended", since=50),
+    ]
     for model_id in ("extended", "from files"):
-        assert baseline_in_force(history, [*TAKEN, ModelSwitch(400, model_id)]) == Baseline(model_id, 400, 50, 100)
+        assert baseline_in_force(history, [*TAKEN, ModelSwitch(400, model_id)]) == Baseline(
+            model_id, 400, 50, 100
+        )
 
 
 def test_an_extension_does_not_bring_an_unflashed_replacement_into_force():
     history = [REPLACE, entry(300, "extend", "extended", since=0)]
-    assert baseline_in_force(history, [FIRST, ModelSwitch(400, "extended")]) == Baseline("extended", 400)
+    assert baseline_in_force(history, [FIRST, ModelSwitch(400, "extended")]) == Baseline(
+        "extended", 400
+    )
 
 
 def test_an_extension_by_an_earlier_release_stands_on_the_last_replacement_that_was_not_discarded():
     switches = [FIRST, ModelSwitch(400, "extended")]
     extend = entry(300, "extend", "extended")
     assert baseline_in_force([REPLACE, extend], switches).healthy_since == 50
-    assert baseline_in_force([REPLACE, entry(110, "discard", "new"), extend], switches).healthy_since == 0
+    assert (
+        baseline_in_force([REPLACE, entry(110, "discard", "new"), extend], switches).healthy_since
+        == 0
+    )
 
 
 def test_a_replacement_noted_without_a_model_waits_for_the_next_new_one():
@@ -60,7 +73,19 @@ def test_a_replacement_noted_without_a_model_waits_for_the_next_new_one():
     assert baseline_in_force(history, TAKEN).healthy_since == 50
 
 
-@given(st.lists(st.tuples(st.sampled_from(["replace", "extend", "discard"]), st.sampled_from(["x", "old", "new", ""]))))
+@given(
+    st.lists(
+        st.tuples(
+            st.sampled_from(["replace", "extend", "discard"]),
+            st.sampled_from(["x", "old", "new", ""]),
+        )
+    )
+)
 def test_nothing_that_the_node_has_not_run_changes_the_baseline(actions):
-    later = [entry(300 + at, action, model_id, since=50 + at) for at, (action, model_id) in enumerate(actions)]
-    assert baseline_in_force([REPLACE, *later], TAKEN, "new") == baseline_in_force([REPLACE], TAKEN, "new")
+    later = [
+        entry(300 + at, action, model_id, since=50 + at)
+        for at, (action, model_id) in enumerate(actions)
+    ]
+    assert baseline_in_force([REPLACE, *later], TAKEN, "new") == baseline_in_force(
+        [REPLACE], TAKEN, "new"
+    )

@@ -100,7 +100,11 @@ def test_a_job_that_may_not_run_again_fails_at_the_restart(tmp_path, crashes, ca
 
 def test_orderly_stops_never_use_up_a_jobs_starts(tmp_path, worker):
     running = threading.Semaphore(0)
-    kind = JobKind("mail", str, lambda request, _: jobs.processes.run(worker, request, lambda _: running.release()))
+    kind = JobKind(
+        "mail",
+        str,
+        lambda request, _: jobs.processes.run(worker, request, lambda _: running.release()),
+    )
     for _ in range(MOST_STARTS + 1):
         with closing(Jobs(tmp_path)) as jobs:
             jobs.register(kind)
@@ -148,7 +152,9 @@ def test_a_process_is_judged_by_its_records_and_not_by_what_it_prints(worker):
 
 
 def test_a_process_ends_when_its_hub_is_gone(worker):
-    with subprocess.Popen([sys.executable, "-m", worker], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as process:
+    with subprocess.Popen(
+        [sys.executable, "-m", worker], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL
+    ) as process:
         try:
             process.communicate(b'"hang"\n', timeout=60)
         finally:

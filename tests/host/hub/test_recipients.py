@@ -68,14 +68,26 @@ def test_mail_with_a_password_reaches_each_good_address_once(office, mode):
         targets.add(office.site, url)
         office.alarm("pier", "B-12")
         office.run(steps=3)
-    assert sorted(address.partition("@")[0] for address, _ in mail.mails) == ["audit", "chief", "duty"]
-    assert [address for address, message in mail.mails if "audit@" in str(message)] == ["audit@example.org"]
-    assert all("/structure?id=B-12" in message.get_body(("plain",)).get_content() for _, message in mail.mails)
+    assert sorted(address.partition("@")[0] for address, _ in mail.mails) == [
+        "audit",
+        "chief",
+        "duty",
+    ]
+    assert [address for address, message in mail.mails if "audit@" in str(message)] == [
+        "audit@example.org"
+    ]
+    assert all(
+        "/structure?id=B-12" in message.get_body(("plain",)).get_content()
+        for _, message in mail.mails
+    )
 
 
 def test_a_wrong_mail_password_is_named_and_not_shown(office):
     with MailServer(office.site, password="right-horse") as mail:
-        targets.add(office.site, f"mailtos://hub:wrong-horse@localhost:{mail.port}?mode=ssl&{MAIL}duty@example.org")
+        targets.add(
+            office.site,
+            f"mailtos://hub:wrong-horse@localhost:{mail.port}?mode=ssl&{MAIL}duty@example.org",
+        )
         [result] = targets.try_all(office.site)
     assert "refused the user name or the password" in result.problem
     assert "horse" not in result.problem
@@ -98,14 +110,22 @@ def test_a_failed_test_does_not_say_that_nobody_is_notified_while_alarms_arrive(
 def test_what_an_earlier_release_told_is_not_told_again(office, release):
     with MailServer(office.site) as mail:
         addresses = "a@example.org,b@example.org&cc=c@example.org"
-        key = targets.add(office.site, f"mailtos://localhost:{mail.port}?mode=ssl&{MAIL}{addresses}").key
-        if release == "0.3.0":  # It had reached the first address, with the copy, and not the second.
+        key = targets.add(
+            office.site, f"mailtos://localhost:{mail.port}?mode=ssl&{MAIL}{addresses}"
+        ).key
+        if (
+            release == "0.3.0"
+        ):  # It had reached the first address, with the copy, and not the second.
             key += " " + hashlib.sha256(b"(False, 'a@example.org')").hexdigest()[:8]
         office.alarm("pier", "B-12")
         with office.database.writing() as connection:
-            deliveries.record(connection, key, deliveries.pending(connection, key, time.time(), 3600), time.time())
+            deliveries.record(
+                connection, key, deliveries.pending(connection, key, time.time(), 3600), time.time()
+            )
         office.run(steps=2)
-        assert [address for address, _ in mail.mails] == ([] if release == "0.2.0" else ["b@example.org"])
+        assert [address for address, _ in mail.mails] == (
+            [] if release == "0.2.0" else ["b@example.org"]
+        )
         mail.mails.clear()
         office.alarm("deck", "B-7")
         office.run(steps=2)

@@ -27,10 +27,15 @@ def told(webhook, words):
     return sum(words in json.loads(each)["message"] for each in webhook.requests)
 
 
-def test_an_alarm_that_ends_and_returns_in_an_outage_is_told_again_but_not_when_it_is_only_resent(office, webhook):
+def test_an_alarm_that_ends_and_returns_in_an_outage_is_told_again_but_not_when_it_is_only_resent(
+    office, webhook
+):
     office.standby.take_over()
     states = [State.ALARM, State.ALARM, State.HEALTHY, State.ALARM]
-    reports = [(time.time() - 600 + 60 * minute, a_report(minute, state)) for minute, state in enumerate(states)]
+    reports = [
+        (time.time() - 600 + 60 * minute, a_report(minute, state))
+        for minute, state in enumerate(states)
+    ]
     counts = []
     for heard in (1, 2, 3, 3, 4, 4):
         office.standby.hear("pier", reports[:heard])
@@ -48,7 +53,9 @@ def test_in_an_outage_only_a_clearly_larger_shock_is_news(office, webhook):
     assert [told(webhook, f"Peak {peak}") for peak in (2.0, 2.2, 2.8, 3.1)] == [1, 0, 0, 1]
 
 
-def test_an_alarm_that_was_stored_but_not_yet_sent_goes_after_a_restart_without_the_store(office, webhook):
+def test_an_alarm_that_was_stored_but_not_yet_sent_goes_after_a_restart_without_the_store(
+    office, webhook
+):
     webhook.most_bytes = 0
     office.alarm("pier", "B-12")
     office.run()
@@ -73,7 +80,14 @@ def test_a_damaged_copy_costs_no_node_its_alarm(office, webhook):
 
 def test_an_alarm_that_was_handled_first_says_so_and_spares_a_later_target(office, webhook):
     office.alarm("pier", "B-12")
-    write(office.database, alerts.apply, [1], Action.ACKNOWLEDGE, Handling("Site engineer", "Seen."), time.time())
+    write(
+        office.database,
+        alerts.apply,
+        [1],
+        Action.ACKNOWLEDGE,
+        Handling("Site engineer", "Seen."),
+        time.time(),
+    )
     targets.add(office.site, f"json://127.0.0.1:{webhook.port}/later")
     office.run(steps=2)
     assert told(webhook, "already handled by Site engineer") == len(webhook.requests) == 1

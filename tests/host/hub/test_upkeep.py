@@ -14,7 +14,9 @@ def raised_on(database, tmp_path, monkeypatch):
 
     def run(free_gb):
         for day, free in enumerate(free_gb):
-            monkeypatch.setattr(upkeep.shutil, "disk_usage", lambda _, free=free: SimpleNamespace(free=free * 1e9))
+            monkeypatch.setattr(
+                upkeep.shutil, "disk_usage", lambda _, free=free: SimpleNamespace(free=free * 1e9)
+            )
             upkeep.check_disk(Site(tmp_path), database, NOW + day * 86400)
             yield bool(write(database, alerts.list_alerts, NOW))
 

@@ -14,7 +14,9 @@ def cable(hertz, *, damping=0.002, minutes=30, rate_hz=100, places=(0.02, 0.035,
     rng = np.random.default_rng(seed)
     count = round(60 * minutes * rate_hz)
     responses = [
-        lfilter(*iirpeak(each, 0.5 / damping, rate_hz), rng.normal(size=count + 300 * rate_hz))[-count:]
+        lfilter(*iirpeak(each, 0.5 / damping, rate_hz), rng.normal(size=count + 300 * rate_hz))[
+            -count:
+        ]
         for each in hertz
     ]
     shapes = np.sin(np.pi * np.outer(np.arange(1, len(hertz) + 1), places))

@@ -46,7 +46,9 @@ def test_frequencies_damping_and_shapes_are_the_true_ones(structure, minutes):
 @pytest.mark.parametrize("rate_hz", [10, 5000])
 def test_any_sample_rate_gives_the_same_modes(rate_hz):
     recording = from_array(Structure().samples(30), rate_hz=rate_hz, unit="g")
-    assert find_mode_set([recording]).frequencies_hz * RATE_HZ / rate_hz == pytest.approx(Structure().hertz, rel=0.005)
+    assert find_mode_set([recording]).frequencies_hz * RATE_HZ / rate_hz == pytest.approx(
+        Structure().hertz, rel=0.005
+    )
 
 
 @pytest.mark.parametrize("minutes, channels", [(1, 6), (4, 1), (20, 3)])
@@ -74,7 +76,10 @@ def test_noise_has_no_modes(kind, minutes, channels):
 def test_a_load_is_named_and_is_no_mode(load_hz, options, kind, minutes):
     identified = found(wave(Structure().samples(minutes), load_hz, 1, **options))
     assert hertz(identified.modes) == pytest.approx(Structure().hertz, rel=0.015)
-    assert (identified.loads[0].frequency_hz, identified.loads[0].kind) == (pytest.approx(load_hz, rel=0.03), kind)
+    assert (identified.loads[0].frequency_hz, identified.loads[0].kind) == (
+        pytest.approx(load_hz, rel=0.03),
+        kind,
+    )
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -103,7 +108,15 @@ def test_a_swell_of_waves_is_no_mode_and_a_slow_mode_is_no_swell(seed):
         (0.9, 12, {"damping": 0.001, "seed": 102}),
         (1.05, 12, {"rate_hz": 40}),
     ],
-    ids=["twelve", "twenty", "one past an octave", "one channel", "with a damper", "bare", "slow logger"],
+    ids=[
+        "twelve",
+        "twenty",
+        "one past an octave",
+        "one channel",
+        "with a damper",
+        "bare",
+        "slow logger",
+    ],
 )
 def test_every_mode_of_a_long_cable_is_found_with_its_scatter(first_hz, count, options):
     true_hz = cable_hz(first_hz, count)

@@ -12,14 +12,28 @@ SPANS = "AAABBBCCC"
 
 def state(seed, damage=None, ratio=1.0, noise=0.002):
     modes, rng = find_modes(Beam(damage=damage)), np.random.default_rng(seed)
-    amplitudes = np.abs(modes.shapes(POSITIONS_M).T[:5]) * rng.lognormal(0, noise, (5, 9)) * rng.lognormal(size=(5, 1))
-    return ModalState(ratio * modes.frequencies_hz[:5] * rng.lognormal(0, noise / 4, 5), amplitudes, noise / 4, noise)
+    amplitudes = (
+        np.abs(modes.shapes(POSITIONS_M).T[:5])
+        * rng.lognormal(0, noise, (5, 9))
+        * rng.lognormal(size=(5, 1))
+    )
+    return ModalState(
+        ratio * modes.frequencies_hz[:5] * rng.lognormal(0, noise / 4, 5),
+        amplitudes,
+        noise / 4,
+        noise,
+    )
 
 
 @pytest.mark.parametrize("ratio", [0.98, 1.02])
 @pytest.mark.parametrize("span", [1, 2, 3])
 def test_the_damaged_span_is_named_whatever_the_common_shift(span, ratio):
-    found = locate(state(0), state(1, Damage(0.15, span, (0.44, 0.56)), ratio), spans=SPANS, positions_m=POSITIONS_M)
+    found = locate(
+        state(0),
+        state(1, Damage(0.15, span, (0.44, 0.56)), ratio),
+        spans=SPANS,
+        positions_m=POSITIONS_M,
+    )
     assert (found.span, found.position_m, found.ranking[0]) == (
         "ABC"[span - 1],
         POSITIONS_M[3 * span - 2],
@@ -29,7 +43,10 @@ def test_the_damaged_span_is_named_whatever_the_common_shift(span, ratio):
 
 @pytest.mark.parametrize("noise", [0.002, 0.03])
 def test_scatter_alone_is_no_change(noise):
-    days = [locate(state(day, noise=noise), state(day + 200, ratio=0.97, noise=noise)) for day in range(200)]
+    days = [
+        locate(state(day, noise=noise), state(day + 200, ratio=0.97, noise=noise))
+        for day in range(200)
+    ]
     assert sum(each.changed for each in days) <= 2
 
 

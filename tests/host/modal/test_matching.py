@@ -12,7 +12,9 @@ KNOWN = np.array([3.9, 5.0, 9.8, 10.3, 12.7])
 @given(st.floats(0.9, 1.1), st.permutations(range(5)), st.integers(4, 5))
 def test_modes_keep_their_identity_through_a_common_shift_any_order_and_a_loss(ratio, order, count):
     kept = order[:count]
-    assert match_modes(KNOWN, ratio * KNOWN[kept]) == [kept.index(n) if n in kept else None for n in range(5)]
+    assert match_modes(KNOWN, ratio * KNOWN[kept]) == [
+        kept.index(n) if n in kept else None for n in range(5)
+    ]
 
 
 def test_shapes_follow_modes_that_cross():
@@ -23,7 +25,9 @@ def test_another_shape_at_the_same_frequency_is_another_mode():
     assert match_modes([4.0], [4.0], np.array([[1.0, 1]]), np.array([[1.0, -1]])) == [None]
 
 
-@pytest.mark.parametrize("known, found, expected", [([], [1], []), ([1], [], [None]), ([np.nan, 4], [4], [None, 0])])
+@pytest.mark.parametrize(
+    "known, found, expected", [([], [1], []), ([1], [], [None]), ([np.nan, 4], [4], [None, 0])]
+)
 def test_what_was_not_measured_matches_nothing(known, found, expected):
     assert match_modes(known, found) == expected
 
@@ -33,8 +37,14 @@ def on_one_channel(known_hz, found_hz):
     return match_surely(np.array(known_hz), np.array(found_hz), *shapes)
 
 
-@given(st.floats(0.6, 1.3), st.sets(st.integers(0, 11), max_size=2), st.sets(st.integers(0, 11), max_size=2))
-def test_a_cables_modes_keep_their_numbers_whatever_its_tension_and_whichever_are_missed(ratio, missed, missed_now):
+@given(
+    st.floats(0.6, 1.3),
+    st.sets(st.integers(0, 11), max_size=2),
+    st.sets(st.integers(0, 11), max_size=2),
+)
+def test_a_cables_modes_keep_their_numbers_whatever_its_tension_and_whichever_are_missed(
+    ratio, missed, missed_now
+):
     hertz = cable_hz(1.1, 12)
     known = [n for n in range(12) if n not in missed]
     found = [n for n in range(12) if n not in missed_now]
@@ -45,7 +55,12 @@ def test_a_cables_modes_keep_their_numbers_whatever_its_tension_and_whichever_ar
 def test_a_mode_that_crosses_its_neighbour_is_followed_by_its_shape_or_not_at_all():
     known_hz = np.array([3.0, 7.0, 7.3, 12.0])
     found_hz = np.array([3.0, 6.75, 7.0, 12.0])
-    assert match_surely(known_hz, found_hz, np.eye(4), np.eye(4)[[0, 2, 1, 3]]) == {0: 0, 1: 2, 2: 1, 3: 3}
+    assert match_surely(known_hz, found_hz, np.eye(4), np.eye(4)[[0, 2, 1, 3]]) == {
+        0: 0,
+        1: 2,
+        2: 1,
+        3: 3,
+    }
     assert on_one_channel(known_hz, found_hz) == {0: 0, 1: 2, 3: 3}
 
 

@@ -24,7 +24,9 @@ def example(seed):
     model, rng = random_autoencoder(seed), np.random.default_rng(seed)
     inputs, graph = rng.normal(size=(600, *model.input_shape[1:])).astype("f4"), from_keras(model)
     groups = UnitGroups(graph, inputs[0])
-    widths = Budget(graph, 0.6, groups).widths(groups.widths * rng.uniform(0.7, 1.3, len(groups.widths)))
+    widths = Budget(graph, 0.6, groups).widths(
+        groups.widths * rng.uniform(0.7, 1.3, len(groups.widths))
+    )
     masks = groups.split(top_masks([rng.permutation(width) for width in groups.widths], widths))
     return model, graph, groups, masks, inputs
 
@@ -33,7 +35,11 @@ def masked(graph, kept):
     """The whole Keras model, with zeros for every weight that reads a masked unit."""
     model = to_keras(graph)
     for node in graph.weighted_nodes:
-        layer = model.get_layer(node.name + "_steps").layer if node.per_step else model.get_layer(node.name)
+        layer = (
+            model.get_layer(node.name + "_steps").layer
+            if node.per_step
+            else model.get_layer(node.name)
+        )
         reads, own = kept[node.inputs[0]], kept[node.outputs[0]]
         if isinstance(node.layer, Recurrence):
             cells = (
@@ -41,12 +47,15 @@ def masked(graph, kept):
                 if node.layer.merge_mode
                 else [layer.cell]
             )
-            for cell, states in zip(cells, np.resize(own, (len(cells), cells[0].units)), strict=True):
+            for cell, states in zip(
+                cells, np.resize(own, (len(cells), cells[0].units)), strict=True
+            ):
                 cell.kernel.assign(cell.kernel * reads[:, None].astype("f4"))
                 cell.recurrent_kernel.assign(cell.recurrent_kernel * states[:, None].astype("f4"))
         elif hasattr(layer, "kernel"):
             layer.kernel.assign(
-                layer.kernel * (reads if "Transpose" in node.layer.kind else reads[:, None]).astype("f4")
+                layer.kernel
+                * (reads if "Transpose" in node.layer.kind else reads[:, None]).astype("f4")
             )
     return model
 
@@ -58,19 +67,29 @@ def test_a_rebuilt_model_equals_its_masked_original(seed):
     np.testing.assert_allclose(graph.forward(inputs[:5]), model(inputs[:5]), atol=1e-4)
     rebuilt = to_keras(groups.cut(masks))
     assert (
-        rebuilt.count_params() == groups.parameter_count([mask.sum() for mask in masks]) <= 0.6 * graph.parameter_count
+        rebuilt.count_params()
+        == groups.parameter_count([mask.sum() for mask in masks])
+        <= 0.6 * graph.parameter_count
     )
-    np.testing.assert_allclose(rebuilt(inputs[:5]), masked(graph, groups.kept(masks))(inputs[:5]), atol=1e-4)
+    np.testing.assert_allclose(
+        rebuilt(inputs[:5]), masked(graph, groups.kept(masks))(inputs[:5]), atol=1e-4
+    )
 
 
 def test_a_refit_comes_closer_to_the_original_than_a_cut():
     ratios = []
     for seed in SEEDS:
         _, graph, groups, masks, inputs = example(seed)
-        if graph.nodes[-1].layer.activation != "linear":  # A linear output aims at the inputs instead.
-            refitted, unseen = Refitter(graph, inputs[:500], samples=2000).refit(masks), inputs[500:]
+        if (
+            graph.nodes[-1].layer.activation != "linear"
+        ):  # A linear output aims at the inputs instead.
+            refitted, unseen = (
+                Refitter(graph, inputs[:500], samples=2000).refit(masks),
+                inputs[500:],
+            )
             errors = [
-                np.mean((each.forward(unseen) - graph.forward(unseen)) ** 2) for each in (refitted, groups.cut(masks))
+                np.mean((each.forward(unseen) - graph.forward(unseen)) ** 2)
+                for each in (refitted, groups.cut(masks))
             ]
             ratios.append(errors[0] / errors[1])
     assert len(ratios) > 12 and max(ratios) < 1 and np.median(ratios) < 0.4
@@ -88,7 +107,9 @@ def test_a_refit_comes_closer_to_the_original_than_a_cut():
 )
 def test_units_that_repeat_others_go_without_loss(make):
     rng = np.random.default_rng(0)
-    model = with_random_weights(keras.Sequential([keras.Input((8, 2)), make(), L.Dense(2, "tanh")]), rng)
+    model = with_random_weights(
+        keras.Sequential([keras.Input((8, 2)), make(), L.Dense(2, "tanh")]), rng
+    )
     for variable in model.layers[0].weights:
         axis = 1 if isinstance(model.layers[0], L.Conv1DTranspose) and variable.ndim == 3 else -1
         units = np.arange(variable.shape[axis])
@@ -102,7 +123,9 @@ def test_units_that_repeat_others_go_without_loss(make):
 
 def test_layer_normalisation_carries_a_mask():
     layers = [L.Dense(9, "tanh"), L.LayerNormalization(), L.Dense(4)]
-    model = with_random_weights(keras.Sequential([keras.Input((4,)), *layers]), np.random.default_rng(0))
+    model = with_random_weights(
+        keras.Sequential([keras.Input((4,)), *layers]), np.random.default_rng(0)
+    )
     inputs = np.random.default_rng(0).normal(size=(50, 4)).astype("f4")
     smaller = UnitGroups(from_keras(model), inputs[0]).cut([np.arange(9) % 2 == 0])
     assert [variable.shape for variable in to_keras(smaller).layers[1].weights] == [(5,), (5,)]
@@ -111,15 +134,28 @@ def test_layer_normalisation_carries_a_mask():
 
 def every_recurrence():
     more = {"return_sequences": True}
-    layers = [L.Bidirectional(L.LSTM(3, **more)), L.GRU(4, reset_after=False, go_backwards=True, **more)]
-    layers += [L.SimpleRNN(3, **more), L.Conv1D(3, 2, padding="causal"), L.Bidirectional(L.GRU(2, **more), "sum")]
-    return with_random_weights(keras.Sequential([keras.Input((None, 2)), *layers]), np.random.default_rng(0))
+    layers = [
+        L.Bidirectional(L.LSTM(3, **more)),
+        L.GRU(4, reset_after=False, go_backwards=True, **more),
+    ]
+    layers += [
+        L.SimpleRNN(3, **more),
+        L.Conv1D(3, 2, padding="causal"),
+        L.Bidirectional(L.GRU(2, **more), "sum"),
+    ]
+    return with_random_weights(
+        keras.Sequential([keras.Input((None, 2)), *layers]), np.random.default_rng(0)
+    )
 
 
 @pytest.mark.parametrize("seed", [0, 1, 3, 4, "any length"])
 def test_exports_have_built_in_operators_only_and_equal_keras(seed):
     model = example(seed)[0] if isinstance(seed, int) else every_recurrence()
-    inputs = np.random.default_rng(0).normal(size=(40, *(size or 11 for size in model.input_shape[1:]))).astype("f4")
+    inputs = (
+        np.random.default_rng(0)
+        .normal(size=(40, *(size or 11 for size in model.input_shape[1:])))
+        .astype("f4")
+    )
     tflite, onnx_file = to_tflite(from_keras(model), int8=False), to_onnx(from_keras(model))
     codes = schema.ModelT.InitFromPackedBuf(bytearray(tflite), 0).operatorCodes
     assert schema.BuiltinOperator.CUSTOM not in {code.builtinCode for code in codes}

@@ -26,11 +26,15 @@ def relative_difference(found, expected):
     return np.linalg.norm(found - expected) / np.linalg.norm(expected)
 
 
-@pytest.mark.parametrize("make", [small_bundle, lambda: waveform_bundle("conv")], ids=["dense", "conv"])
+@pytest.mark.parametrize(
+    "make", [small_bundle, lambda: waveform_bundle("conv")], ids=["dense", "conv"]
+)
 def test_a_bundles_integer_file_runs_on_tflite_micro(make):
     bundle, figures = quantise(make(), [simulate(Scene(), 30, seed=100)], np.random.default_rng(0))
     inputs = bundle.self_test.inputs
-    assert np.linalg.norm(on_micro(bundle.tflite, inputs) - bundle.self_test.outputs) < 0.05 * np.linalg.norm(inputs)
+    assert np.linalg.norm(
+        on_micro(bundle.tflite, inputs) - bundle.self_test.outputs
+    ) < 0.05 * np.linalg.norm(inputs)
     assert figures["loss"][1] < 1.1 * figures["loss"][0]
 
 
@@ -43,11 +47,20 @@ def test_units_of_very_different_scale_survive_integers(tmp_path):
 
 
 def test_a_keras_model_of_images_runs_on_tflite_micro(tmp_path):
-    layers = [L.Conv2D(4, 2, padding="same", activation="relu"), L.MaxPooling2D(), L.Conv2DTranspose(1, 2, 2)]
-    model = with_random_weights(keras.Sequential([keras.Input((6, 2, 1)), *layers]), np.random.default_rng(0))
+    layers = [
+        L.Conv2D(4, 2, padding="same", activation="relu"),
+        L.MaxPooling2D(),
+        L.Conv2DTranspose(1, 2, 2),
+    ]
+    model = with_random_weights(
+        keras.Sequential([keras.Input((6, 2, 1)), *layers]), np.random.default_rng(0)
+    )
     images = ROWS.reshape(-1, 6, 2, 1)
     figures = export_integers(model, images, tmp_path / "m.tflite")
-    assert relative_difference(on_micro((tmp_path / "m.tflite").read_bytes(), images), model(images)) < 0.05
+    assert (
+        relative_difference(on_micro((tmp_path / "m.tflite").read_bytes(), images), model(images))
+        < 0.05
+    )
     assert figures["loss"] == pytest.approx(figures["float_loss"], rel=0.02)
 
 

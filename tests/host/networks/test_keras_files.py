@@ -16,22 +16,35 @@ INPUTS = np.random.default_rng(0).normal(size=(5, 8, 2)).astype("f4")
 
 def recurrent(K):
     L = K.layers
-    layers = [L.LSTM(5, return_sequences=True, kernel_regularizer="l2"), L.Bidirectional(L.GRU(3)), L.RepeatVector(8)]
-    layers += [L.LSTM(4, recurrent_activation="hard_sigmoid", return_sequences=True), L.TimeDistributed(L.Dense(2))]
+    layers = [
+        L.LSTM(5, return_sequences=True, kernel_regularizer="l2"),
+        L.Bidirectional(L.GRU(3)),
+        L.RepeatVector(8),
+    ]
+    layers += [
+        L.LSTM(4, recurrent_activation="hard_sigmoid", return_sequences=True),
+        L.TimeDistributed(L.Dense(2)),
+    ]
     return K.Sequential([K.Input((8, 2)), *layers])
 
 
 def nested(K):
     L, rows, inner = K.layers, K.Input((8, 2)), K.Input((8, 2))
-    encoder = K.Model(inner, L.LeakyReLU(0.1)(L.BatchNormalization()(L.Conv1D(4, 3, 2, "same")(inner))))
-    decoder = K.Sequential([K.Input((4, 4)), L.Conv1DTranspose(3, 3, 2, "same"), L.Dense(2, "hard_sigmoid")])
+    encoder = K.Model(
+        inner, L.LeakyReLU(0.1)(L.BatchNormalization()(L.Conv1D(4, 3, 2, "same")(inner)))
+    )
+    decoder = K.Sequential(
+        [K.Input((4, 4)), L.Conv1DTranspose(3, 3, 2, "same"), L.Dense(2, "hard_sigmoid")]
+    )
     return K.Model(rows, decoder(encoder(rows)))
 
 
 def residual(K):
     L, rows = K.layers, K.Input((8, 2))
     wide = L.Conv2D(3, 2, padding="same")(L.Reshape((8, 2, 1))(rows))
-    wide = L.Concatenate()([wide + L.Conv2DTranspose(3, 2, padding="same")(wide), L.LayerNormalization()(wide)])
+    wide = L.Concatenate()(
+        [wide + L.Conv2DTranspose(3, 2, padding="same")(wide), L.LayerNormalization()(wide)]
+    )
     return K.Model(rows, L.Reshape((8, 2))(L.Dense(16)(L.Flatten()(wide))))
 
 
@@ -70,7 +83,9 @@ def test_code_in_a_file_is_not_run(library, suffix, tmp_path):
         arguments={"path": str(trace)},
         name="noting",
     )
-    library.Sequential([library.Input((2,)), library.layers.Dense(2), noting]).save(tmp_path / f"m{suffix}")
+    library.Sequential([library.Input((2,)), library.layers.Dense(2), noting]).save(
+        tmp_path / f"m{suffix}"
+    )
     trace.unlink()
     with pytest.raises(InputError, match=r"'noting' \(Lambda\).*spanwatch.prune"):
         load_model(tmp_path / f"m{suffix}")
@@ -89,20 +104,32 @@ def test_a_file_that_holds_no_model_says_so(tmp_path):
 
 
 def test_weights_open_under_the_names_that_keras_2_13_gave_them_on_windows(tmp_path):
-    (model := with_random_weights(halves(tf_keras), np.random.default_rng(0))).save(tmp_path / "new.keras")
-    with zipfile.ZipFile(tmp_path / "new.keras") as new, zipfile.ZipFile(tmp_path / "old.keras", "w") as old:
-        with h5py.File(new.extract("model.weights.h5", tmp_path)) as source, h5py.File(tmp_path / "w", "w") as target:
+    (model := with_random_weights(halves(tf_keras), np.random.default_rng(0))).save(
+        tmp_path / "new.keras"
+    )
+    with (
+        zipfile.ZipFile(tmp_path / "new.keras") as new,
+        zipfile.ZipFile(tmp_path / "old.keras", "w") as old,
+    ):
+        with (
+            h5py.File(new.extract("model.weights.h5", tmp_path)) as source,
+            h5py.File(tmp_path / "w", "w") as target,
+        ):
 
             def copy(name, item):
                 if isinstance(item, h5py.Dataset):
-                    path, tail = name.replace("layers", "_layer_checkpoint_dependencies").split("/vars/")
+                    path, tail = name.replace("layers", "_layer_checkpoint_dependencies").split(
+                        "/vars/"
+                    )
                     target[path.replace("/", "\\") + "/vars/" + tail] = item[()]
 
             source.visititems(copy)
         old.write(tmp_path / "w", "model.weights.h5")
         old.writestr("config.json", new.read("config.json"))
         old.writestr("metadata.json", json.dumps({"keras_version": "2.13.1"}))
-    np.testing.assert_allclose(load_model(tmp_path / "old.keras").forward(INPUTS), model(INPUTS), atol=1e-5)
+    np.testing.assert_allclose(
+        load_model(tmp_path / "old.keras").forward(INPUTS), model(INPUTS), atol=1e-5
+    )
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -111,5 +138,9 @@ def test_a_nested_normalisation_keeps_its_statistics_in_hdf5(library, tmp_path):
     inputs, rows, scaling = 20 + 5 * INPUTS, library.Input((8, 2)), library.layers.Normalization()
     scaling.adapt(inputs)
     encoder = library.Sequential([library.Input((8, 2)), scaling, library.layers.Dense(3)])
-    (model := library.Model(rows, library.layers.Dense(2)(encoder(rows)))).save(tmp_path / "model.h5")
-    np.testing.assert_allclose(load_model(tmp_path / "model.h5").forward(inputs), model(inputs), atol=1e-4)
+    (model := library.Model(rows, library.layers.Dense(2)(encoder(rows)))).save(
+        tmp_path / "model.h5"
+    )
+    np.testing.assert_allclose(
+        load_model(tmp_path / "model.h5").forward(inputs), model(inputs), atol=1e-4
+    )

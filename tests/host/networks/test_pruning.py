@@ -33,7 +33,11 @@ def rows():
 
 @cache
 def trained():
-    return train(rows(), Training(hidden=(32, 12, 32), activation="relu", epochs=30, learning_rate=3e-3), rng())
+    return train(
+        rows(),
+        Training(hidden=(32, 12, 32), activation="relu", epochs=30, learning_rate=3e-3),
+        rng(),
+    )
 
 
 def masked_keras_pass(masks, inputs):
@@ -46,7 +50,10 @@ def masked_keras_pass(masks, inputs):
 @pytest.mark.parametrize("index", [0, 1, 2])
 def test_the_fast_fitness_equals_a_masked_keras_pass(index):
     inputs, masks = rows().validation, rng().random((3, trained().widths[index + 1])) < 0.6
-    expected = [np.mean((masked_keras_pass(only(trained(), index, mask), inputs) - inputs) ** 2) for mask in masks]
+    expected = [
+        np.mean((masked_keras_pass(only(trained(), index, mask), inputs) - inputs) ** 2)
+        for mask in masks
+    ]
     assert CachedLoss(trained(), index, inputs)(masks) == pytest.approx(expected, rel=1e-4)
     if index == 2:
         assert QuadraticLoss(trained(), inputs)(masks) == pytest.approx(expected, rel=1e-4)
@@ -76,17 +83,33 @@ def test_a_weighted_subset_estimates_the_whole_loss():
 
 @pytest.mark.parametrize("subset_rows", [200, 10_000])
 def test_the_search_finds_the_best_mask_of_a_small_layer(subset_rows):
-    every = np.array([np.isin(range(12), kept) for count in range(1, 5) for kept in combinations(range(12), count)])
-    outcome = search_layer(
-        trained(), 1, rows().validation, 0.4, Evolution(generations=150), rng(), subset_rows=subset_rows
+    every = np.array(
+        [
+            np.isin(range(12), kept)
+            for count in range(1, 5)
+            for kept in combinations(range(12), count)
+        ]
     )
-    assert outcome.loss == pytest.approx(CachedLoss(trained(), 1, rows().validation)(every).min(), rel=1e-5)
+    outcome = search_layer(
+        trained(),
+        1,
+        rows().validation,
+        0.4,
+        Evolution(generations=150),
+        rng(),
+        subset_rows=subset_rows,
+    )
+    assert outcome.loss == pytest.approx(
+        CachedLoss(trained(), 1, rows().validation)(every).min(), rel=1e-5
+    )
 
 
 @pytest.mark.parametrize("generations", [1, 60])
 @pytest.mark.parametrize("layer, place", [("encoder", 1), ("bottleneck", 2), ("decoder", 3)])
 def test_the_papers_method_keeps_at_most_the_proportion_of_one_layer(layer, place, generations):
-    settings = Pruning(layer=layer, proportion=0.3, evolution=Evolution(generations=generations, population=4))
+    settings = Pruning(
+        layer=layer, proportion=0.3, evolution=Evolution(generations=generations, population=4)
+    )
     widths, before = list(prune(trained(), rows(), settings, rng()).widths), list(trained().widths)
     assert 1 <= widths.pop(place) <= int(0.3 * before.pop(place))
     assert widths == before
@@ -101,7 +124,11 @@ def test_fitness_is_computed_once_for_a_mask_and_equal_fitness_stops_the_search(
 
     random = rng()
     search = Search(
-        random.random((20, 9)) < 0.5, loss, lambda one, _: one ^ (random.random(one.shape) < 0.1), Evolution(), random
+        random.random((20, 9)) < 0.5,
+        loss,
+        lambda one, _: one ^ (random.random(one.shape) < 0.1),
+        Evolution(),
+        random,
     )
     steps = next(step for step in range(200) if search.converged or not search.step())
     assert steps > 0 and set(search.losses) == {0}
@@ -121,7 +148,9 @@ def test_greedy_elimination_matches_refitting_every_choice(panel, monkeypatch):
 
     kept, removed = list(range(6)), []
     while kept:
-        removed.append(min(kept, key=lambda neuron: error([other for other in kept if other != neuron])))
+        removed.append(
+            min(kept, key=lambda neuron: error([other for other in kept if other != neuron]))
+        )
         kept.remove(removed[-1])
     assert list(rank_neurons(values, targets)) == removed[::-1]
 
@@ -131,8 +160,13 @@ def test_the_default_search_keeps_its_budget_and_beats_greedy_refit(size):
     inputs, budget = rows().validation, Budget(trained(), size)
     refitter = Refitter(trained(), rows().training)
     greedy = greedy_refit(refitter, budget)
-    masks = [np.arange(whole) < kept for whole, kept in zip((32, 12, 32), greedy.widths[1:-1], strict=True)]
-    pruned = prune(trained(), rows(), Pruning(size=size, evolution=Evolution(generations=10)), rng())
+    masks = [
+        np.arange(whole) < kept
+        for whole, kept in zip((32, 12, 32), greedy.widths[1:-1], strict=True)
+    ]
+    pruned = prune(
+        trained(), rows(), Pruning(size=size, evolution=Evolution(generations=10)), rng()
+    )
     assert pruned.parameter_count <= size * trained().parameter_count
     assert pruned.loss(inputs) < greedy.loss(inputs)
     assert refitter.refit(masks).loss(inputs) < rebuild(trained(), masks).loss(inputs)
@@ -152,12 +186,15 @@ def test_principal_components_pass_through_any_activation(activation, count):
 
 def test_fine_tuning_recovers_loss():
     settings = Pruning(layer="decoder", proportion=0.3, evolution=Evolution(generations=30))
-    before, after = (step(trained(), rows(), settings, rng()).loss(rows().validation) for step in (prune, shrink))
+    before, after = (
+        step(trained(), rows(), settings, rng()).loss(rows().validation) for step in (prune, shrink)
+    )
     assert after < 0.9 * before
 
 
 @pytest.mark.parametrize(
-    "settings", [{"size": 0.001}, {"size": 2}, {"layer": "decoder"}, {"layer": "decoder", "proportion": 0.01}]
+    "settings",
+    [{"size": 0.001}, {"size": 2}, {"layer": "decoder"}, {"layer": "decoder", "proportion": 0.01}],
 )
 def test_impossible_settings_are_refused(settings):
     with pytest.raises(InputError):

@@ -18,13 +18,19 @@ GOOD = aaa_channel(VALUES[:, 0], STARTS)
 
 
 def blocks(path, **options):
-    return [block for recording in open_recordings(path, ReadOptions(**options)) for block in recording.blocks()]
+    return [
+        block
+        for recording in open_recordings(path, ReadOptions(**options))
+        for block in recording.blocks()
+    ]
 
 
 def test_the_bare_files_of_an_hour_are_one_recording_dated_by_its_footer_or_name(tmp_path):
     for hour, starts in (("01C14", STARTS), ("09A03", ())):
         for number, run in zip(("03", "05", "07"), VALUES.T, strict=True):
-            (tmp_path / f"{hour}{number}.aaa").write_bytes(aaa_channel(run, starts).replace(b"\n", b"\r\n"))
+            (tmp_path / f"{hour}{number}.aaa").write_bytes(
+                aaa_channel(run, starts).replace(b"\n", b"\r\n")
+            )
     for other in ("01C14car.aaa", "01C14PRE.env", "photos.zip"):
         (tmp_path / other).write_text("something else")
     first, second = open_recordings(tmp_path)
@@ -36,7 +42,10 @@ def test_the_bare_files_of_an_hour_are_one_recording_dated_by_its_footer_or_name
 
 def test_a_segment_that_starts_late_follows_a_gap(tmp_path):
     (tmp_path / "100V.aaa").write_bytes(GOOD.replace(b"14:01:55", b"14:02:14"))
-    assert [(block.lost, len(block.samples)) for block in blocks(tmp_path)] == [(0, 100), (2000, 100)]
+    assert [(block.lost, len(block.samples)) for block in blocks(tmp_path)] == [
+        (0, 100),
+        (2000, 100),
+    ]
 
 
 def test_a_broken_channel_spoils_only_a_reading_that_needs_it(tmp_path):
@@ -45,7 +54,9 @@ def test_a_broken_channel_spoils_only_a_reading_that_needs_it(tmp_path):
         archive.writestr("01C1410.aaa", "broken")
     with pytest.raises(InputError, match=r"01C1410\.aaa in"):
         blocks(tmp_path)
-    np.testing.assert_allclose(blocks(tmp_path, channels=("07", "03"))[0].samples, VALUES[:, [2, 0]] * GRAVITY)
+    np.testing.assert_allclose(
+        blocks(tmp_path, channels=("07", "03"))[0].samples, VALUES[:, [2, 0]] * GRAVITY
+    )
 
 
 @pytest.mark.parametrize(
@@ -69,10 +80,14 @@ def test_an_archive_that_is_broken_or_past_a_limit_is_refused(tmp_path, members,
 
 
 PLACES = st.integers(0, 40) | st.integers(-130, -1) | st.integers(0, 5000)
-JUNK = st.binary(max_size=6) | st.sampled_from([b"\n", b"9" * 12, b"e999", b"-", b"nan", b",", b'"', b"0001"])
+JUNK = st.binary(max_size=6) | st.sampled_from(
+    [b"\n", b"9" * 12, b"e999", b"-", b"nan", b",", b'"', b"0001"]
+)
 
 
-@settings(max_examples=400, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(
+    max_examples=400, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
+)
 @given(st.booleans(), st.lists(st.tuples(PLACES, st.integers(0, 8), JUNK), min_size=1, max_size=3))
 def test_a_mangled_file_gives_as_many_samples_as_it_says_or_a_clear_error(tmp_path, zipped, edits):
     path = tmp_path / ("01C14.zip" if zipped else "01C1403.aaa")
@@ -88,4 +103,6 @@ def test_a_mangled_file_gives_as_many_samples_as_it_says_or_a_clear_error(tmp_pa
         # The zip library may fail in any way; our own parser must say what it found.
         assert zipped or "is not a whole" not in str(error)
     else:
-        assert sum(len(block.samples) for block in found) == (200 if zipped else int(content.split(b"\n")[1]))
+        assert sum(len(block.samples) for block in found) == (
+            200 if zipped else int(content.split(b"\n")[1])
+        )

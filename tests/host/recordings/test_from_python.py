@@ -20,9 +20,14 @@ def samples_of(recordings):
 
 def test_options_may_be_spelled_as_on_the_command_line_and_samples_may_be_a_table(tmp_path):
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(2000, 3)), columns=list("xyz"))
-    write_recording(from_array(table, rate_hz=100, unit="m/s2", channels=list(table), start=1.8e9), tmp_path / "a.csv")
+    write_recording(
+        from_array(table, rate_hz=100, unit="m/s2", channels=list(table), start=1.8e9),
+        tmp_path / "a.csv",
+    )
     options = ReadOptions(channels="z, x", since="2027-01-15T08:00:05")
-    assert samples_of(open_recordings(tmp_path / "a.csv", options)) == pytest.approx(table[["z", "x"]][500:].to_numpy())
+    assert samples_of(open_recordings(tmp_path / "a.csv", options)) == pytest.approx(
+        table[["z", "x"]][500:].to_numpy()
+    )
 
 
 @pytest.mark.parametrize("shape", [(100, 2), (100, 1), (100,)])
@@ -34,9 +39,13 @@ def test_a_block_of_the_wrong_width_is_refused(shape):
 def test_packed_hdf5_is_unpacked(tmp_path):
     with h5py.File(tmp_path / "a.h5", "w") as file:
         file["z"] = np.array([*range(99), -32768], "i2")
-        file["z"].attrs.update({"units": "m/s2", "fs": 100, "scale_factor": 0.5, "add_offset": 1, "_FillValue": -32768})
+        file["z"].attrs.update(
+            {"units": "m/s2", "fs": 100, "scale_factor": 0.5, "add_offset": 1, "_FillValue": -32768}
+        )
     expected = [*(1 + np.arange(99) / 2), np.nan]
-    assert samples_of(open_recordings(tmp_path / "a.h5"))[:, 0] == pytest.approx(expected, nan_ok=True)
+    assert samples_of(open_recordings(tmp_path / "a.h5"))[:, 0] == pytest.approx(
+        expected, nan_ok=True
+    )
 
 
 @pytest.mark.parametrize(

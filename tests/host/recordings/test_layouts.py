@@ -33,7 +33,10 @@ def read(folder, lines, name="a.csv", **options):
 def long_rows(pattern, labels="xyz", *, by_label=False):
     pairs = [(row, place) for row in range(COUNT) for place in range(3)]
     pairs.sort(key=lambda pair: pair[1] * by_label)
-    return [pattern.format(time=ISO[row], label=labels[place], value=VALUES[row, place]) for row, place in pairs]
+    return [
+        pattern.format(time=ISO[row], label=labels[place], value=VALUES[row, place])
+        for row, place in pairs
+    ]
 
 
 DATED = {
@@ -43,12 +46,38 @@ DATED = {
         ";Names, t,x,y,z",
         *TIMED,
     ],
-    "commented header": [";Maker, a, b, c", ";Start_time, 2026-05-14, 18:00:00.000", ";Time, x, y, z", *TIMED],
+    "commented header": [
+        ";Maker, a, b, c",
+        ";Start_time, 2026-05-14, 18:00:00.000",
+        ";Time, x, y, z",
+        *TIMED,
+    ],
     "start in two lines": ["Start Time 18:00:00", "Start Date 5/14/2026", "time,x,y,z", *TIMED],
-    "settings for each column": ["time,x,y,z", "s,g,g,g", ",".join(["T0 =14.05.2026 18:00:00"] * 4), "", *TIMED],
-    "a table ahead": ["Start time: 2026-05-14 18:00", "kind,event,at,by", "1,begun,0,A", "", "time,x,y,z", *TIMED],
-    "rate in a setting": ["# Time: 2026-05-14 18:00:00, Unit: A1", "# data_rate = 100.0 Hz", "x,y,z", *XYZ],
-    "empty tags": ["name,tags,time,x,y,z", *(f"pier,,{t.value},{row}" for t, row in zip(TIMES, XYZ, strict=True))],
+    "settings for each column": [
+        "time,x,y,z",
+        "s,g,g,g",
+        ",".join(["T0 =14.05.2026 18:00:00"] * 4),
+        "",
+        *TIMED,
+    ],
+    "a table ahead": [
+        "Start time: 2026-05-14 18:00",
+        "kind,event,at,by",
+        "1,begun,0,A",
+        "",
+        "time,x,y,z",
+        *TIMED,
+    ],
+    "rate in a setting": [
+        "# Time: 2026-05-14 18:00:00, Unit: A1",
+        "# data_rate = 100.0 Hz",
+        "x,y,z",
+        *XYZ,
+    ],
+    "empty tags": [
+        "name,tags,time,x,y,z",
+        *(f"pier,,{t.value},{row}" for t, row in zip(TIMES, XYZ, strict=True)),
+    ],
     "bounds of a query": [
         ",table,_start,_time,x,y,z",
         *(f",0,2026-05-14T00:00:00Z,{time},{row}" for time, row in zip(ISO, XYZ, strict=True)),
@@ -60,19 +89,29 @@ DATED = {
     "long": ["time,axis,value", *long_rows("{time},{label},{value}")],
     "long, with any heading": ["time,what,value", *long_rows("{time},{label},{value}")],
     "long, with units": ["time,value,unit,name", *long_rows("{time},{value},g,{label}")],
-    "long, sorted by label": ["_time,_value,_field", *long_rows("{time},{value},{label}", by_label=True)],
+    "long, sorted by label": [
+        "_time,_value,_field",
+        *long_rows("{time},{value},{label}", by_label=True),
+    ],
 }
 
 
 @pytest.mark.parametrize("name", DATED)
 def test_a_layout_gives_the_channels_their_rate_and_their_start(tmp_path, name):
     recording = read(tmp_path, DATED[name])
-    assert (recording.channels, recording.rate_hz, recording.start) == (("x", "y", "z"), 100, START.timestamp())
+    assert (recording.channels, recording.rate_hz, recording.start) == (
+        ("x", "y", "z"),
+        100,
+        START.timestamp(),
+    )
     np.testing.assert_allclose(in_g(recording), VALUES)
 
 
 def test_a_terminals_time_of_day_times_unnamed_columns(tmp_path):
-    recording = read(tmp_path, [f"{time:%T.%f}"[:-3] + f" -> {row}" for time, row in zip(TIMES, XYZ, strict=True)])
+    recording = read(
+        tmp_path,
+        [f"{time:%T.%f}"[:-3] + f" -> {row}" for time, row in zip(TIMES, XYZ, strict=True)],
+    )
     assert (recording.rate_hz, recording.named) == (100, False)
     np.testing.assert_allclose(in_g(recording), VALUES)
 
@@ -81,7 +120,9 @@ def test_a_terminals_time_of_day_times_unnamed_columns(tmp_path):
 def test_a_header_that_does_not_match_is_refused_until_it_is_set_aside(tmp_path, header):
     with pytest.raises(InputError, match=r"names .* 4 columns.*`header_row"):
         read(tmp_path, [header, *TIMED])
-    np.testing.assert_allclose(in_g(read(tmp_path, [header, *TIMED], header_row=0, channels="x,y,z")), VALUES)
+    np.testing.assert_allclose(
+        in_g(read(tmp_path, [header, *TIMED], header_row=0, channels="x,y,z")), VALUES
+    )
 
 
 def test_options_name_the_header_and_the_time(tmp_path):
@@ -95,9 +136,16 @@ def test_options_name_the_header_and_the_time(tmp_path):
 
 @pytest.mark.parametrize(
     "names, kept",
-    [("a_x,a_y,a_z,g_x,g_y,g_z", 3), ("AccX,AccY,AccZ,p,q,r", 3), ("ax,ay,az,wx,wy,wz", 3), ("ax,ay,az,bx,by,bz", 6)],
+    [
+        ("a_x,a_y,a_z,g_x,g_y,g_z", 3),
+        ("AccX,AccY,AccZ,p,q,r", 3),
+        ("ax,ay,az,wx,wy,wz", 3),
+        ("ax,ay,az,bx,by,bz", 6),
+    ],
 )
-def test_beside_columns_named_as_accelerations_the_rest_are_other_measurements(tmp_path, names, kept):
+def test_beside_columns_named_as_accelerations_the_rest_are_other_measurements(
+    tmp_path, names, kept
+):
     recording = read(tmp_path, [f"time,{names}", *map(",".join, zip(TIMED, SPIN, strict=True))])
     assert recording.channels == tuple(names.split(",")[:kept])
     assert list(next(recording.blocks()).others) == names.split(",")[kept:]
@@ -108,14 +156,21 @@ def test_a_magnitude_is_no_channel_but_a_fourth_sensor_and_a_dead_one_are(tmp_pa
         rows = (f"{row},{value}" for row, value in zip(TIMED, values, strict=True))
         return read(tmp_path, [f"time,north,east,up,{name}", *rows])
 
-    assert with_fourth("sum", np.linalg.norm(VALUES, axis=1).round(4)).channels == ("north", "east", "up")
+    assert with_fourth("sum", np.linalg.norm(VALUES, axis=1).round(4)).channels == (
+        "north",
+        "east",
+        "up",
+    )
     assert len(with_fourth("pier", VALUES[:, 2]).channels) == 4
     assert len(with_fourth("pier", np.zeros(COUNT)).channels) == 4
 
 
 def test_a_long_table_of_numbered_sensors_keeps_each_ones_gaps(tmp_path):
     rows = [
-        f"{n / 100 + node / 1000},{node},{XYZ[n]}" for n in range(COUNT) for node in (1, 2) if (n // 10, node) != (5, 2)
+        f"{n / 100 + node / 1000},{node},{XYZ[n]}"
+        for n in range(COUNT)
+        for node in (1, 2)
+        if (n // 10, node) != (5, 2)
     ]
     recording = read(tmp_path, ["time,sensor_id,x,y,z", *rows])
     assert recording.channels == ("1/x", "1/y", "1/z", "2/x", "2/y", "2/z")
@@ -136,7 +191,12 @@ WRAPPED = ["".join(f"{value:12.4E}" for value in row) for row in WAVE.reshape(-1
 @pytest.mark.parametrize("name", ["a.AT2", "a.txt"])
 @pytest.mark.parametrize("title", ["NPTS=   1000, DT=   .0100 SEC,", "1000    0.0100    NPTS, DT"])
 def test_a_wrapped_series_is_one_channel(tmp_path, name, title):
-    head = ["A RECORD", "Nowhere, 5/14/2026, Pier, UP", "ACCELERATION TIME SERIES IN UNITS OF G", title]
+    head = [
+        "A RECORD",
+        "Nowhere, 5/14/2026, Pier, UP",
+        "ACCELERATION TIME SERIES IN UNITS OF G",
+        title,
+    ]
     recording = read(tmp_path, [*head, *WRAPPED], name, unit=None)
     assert (recording.channels, recording.rate_hz) == (("UP",), 100)
     np.testing.assert_allclose(in_g(recording)[:, 0], WAVE)
@@ -160,13 +220,18 @@ def test_numbers_that_fill_their_fields_are_read_by_width(tmp_path):
         "Start time: 5/04/26, 18:00:00.5 UTC (GPS)",
         " 1000 points of accel data equally spaced at  .010 sec, in cm/sec2. (8f10.4)",
     ]
-    recording = read(tmp_path, [*head, *lines, " 1000 points of veloc data", *lines], "CHAN001.V2", unit=None)
+    recording = read(
+        tmp_path, [*head, *lines, " 1000 points of veloc data", *lines], "CHAN001.V2", unit=None
+    )
     assert recording.start == datetime(2026, 5, 4, 18, 0, 0, 500_000, UTC).timestamp()
     np.testing.assert_allclose(in_g(recording)[:, 0] * GRAVITY * 100, values)
 
 
 def test_mixed_decimal_marks_are_never_thousands(tmp_path):
-    head, cells = "time (s);x (g);z (g)", [f"{n / 100};{x:.5f};" for n, x in enumerate(VALUES[:, 0])]
+    head, cells = (
+        "time (s);x (g);z (g)",
+        [f"{n / 100};{x:.5f};" for n, x in enumerate(VALUES[:, 0])],
+    )
     mixed = [row + str(z).replace(".", ",") for row, z in zip(cells, VALUES[:, 2], strict=True)]
     np.testing.assert_allclose(in_g(read(tmp_path, [head, *mixed])), VALUES[:, ::2])
     late = [head, *(row + "1.0125" for row in cells[:-1]), cells[-1] + "1,033"]
@@ -176,9 +241,14 @@ def test_mixed_decimal_marks_are_never_thousands(tmp_path):
 
 
 @pytest.mark.parametrize("heading, step, bits", [("micros", 10_000, 32), ("millis", 10, 16)])
-def test_a_clock_that_starts_over_leaves_no_gap_but_a_restart_is_refused(tmp_path, heading, step, bits):
+def test_a_clock_that_starts_over_leaves_no_gap_but_a_restart_is_refused(
+    tmp_path, heading, step, bits
+):
     def rows(period):
-        return [f"{heading},x,y,z", *(f"{(n - 100) * step % period},{row}" for n, row in enumerate(XYZ))]
+        return [
+            f"{heading},x,y,z",
+            *(f"{(n - 100) * step % period},{row}" for n, row in enumerate(XYZ)),
+        ]
 
     recording = read(tmp_path, rows(2**bits))
     assert (recording.rate_hz, [block.lost for block in recording.blocks()]) == (100, [0])
@@ -207,7 +277,11 @@ FRAMES = {
 @pytest.mark.parametrize("name", FRAMES)
 def test_a_dataframe_is_read_as_a_file_is(name):
     recording = from_frame(FRAMES[name])
-    assert (recording.channels, recording.rate_hz, recording.start) == (("x", "y", "z"), 100, START.timestamp())
+    assert (recording.channels, recording.rate_hz, recording.start) == (
+        ("x", "y", "z"),
+        100,
+        START.timestamp(),
+    )
     np.testing.assert_allclose(in_g(recording), VALUES)
 
 
@@ -219,7 +293,10 @@ def test_a_dataframe_is_read_as_a_file_is(name):
         (lambda: from_frame(FRAME[:0]), "no signal"),
         (lambda: from_frame(FRAME.set_axis(["x", "x", "z"], axis=1)), "a name of its own"),
         (lambda: from_array(VALUES, rate_hz=0, unit="g"), "`rate_hz` must be"),
-        (lambda: from_array(VALUES, rate_hz=100, unit="g", channels="x,y"), "3 columns, but `channels` has 2"),
+        (
+            lambda: from_array(VALUES, rate_hz=100, unit="g", channels="x,y"),
+            "3 columns, but `channels` has 2",
+        ),
         (lambda: from_array(VALUES.T, rate_hz=100, unit="g"), "Transpose"),
         (lambda: ReadOptions(sensitivity=100), "`unit="),
     ],

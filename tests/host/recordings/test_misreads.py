@@ -7,7 +7,18 @@ from scipy.io import savemat
 from spanwatch_host.recordings import ReadOptions, open_recordings, opening
 from spanwatch_host.recordings.formats import delimited
 from spanwatch_shared.errors import InputError
-from tests.host.recordings.test_layouts import COUNT, SPIN, START, TIMED, TIMES, VALUES, XYZ, in_g, long_rows, read
+from tests.host.recordings.test_layouts import (
+    COUNT,
+    SPIN,
+    START,
+    TIMED,
+    TIMES,
+    VALUES,
+    XYZ,
+    in_g,
+    long_rows,
+    read,
+)
 
 UNIX = round(START.timestamp())
 WITH_THREE_MORE = [f"{row},{spin}" for row, spin in zip(TIMED, SPIN, strict=True)]
@@ -33,17 +44,33 @@ def test_only_accelerations_are_channels(tmp_path, header, count):
 @pytest.mark.parametrize(
     "lines",
     [
-        ["secs,nsecs,x,y,z", *(f"{UNIX + n // 100},{n % 100 * 10**7},{row}" for n, row in enumerate(XYZ))],
-        ["time,millis,x,y,z", *(f"{UNIX + n // 100},{n % 100 * 10},{row}" for n, row in enumerate(XYZ))],
-        ["Time (UTC+2),x,y,z", *(f"2026-05-14 20:{t:%M:%S.%f},{row}" for t, row in zip(TIMES, XYZ, strict=True))],
-        ["Time (UTC+2),x,y,z", *(f"{t.isoformat('T', 'milliseconds')},{r}" for t, r in zip(TIMES, XYZ, strict=True))],
+        [
+            "secs,nsecs,x,y,z",
+            *(f"{UNIX + n // 100},{n % 100 * 10**7},{row}" for n, row in enumerate(XYZ)),
+        ],
+        [
+            "time,millis,x,y,z",
+            *(f"{UNIX + n // 100},{n % 100 * 10},{row}" for n, row in enumerate(XYZ)),
+        ],
+        [
+            "Time (UTC+2),x,y,z",
+            *(f"2026-05-14 20:{t:%M:%S.%f},{row}" for t, row in zip(TIMES, XYZ, strict=True)),
+        ],
+        [
+            "Time (UTC+2),x,y,z",
+            *(f"{t.isoformat('T', 'milliseconds')},{r}" for t, r in zip(TIMES, XYZ, strict=True)),
+        ],
         ["Channel,Type,Rate,Gain,Offset,Unit", "x,a,b,,,g", "DATA", "Time,x,y,z"]
         + [f"{UNIX + n / 100},{row}" for n, row in enumerate(XYZ)],
     ],
 )
 def test_the_start_and_rate_are_right(tmp_path, lines):
     recording = read(tmp_path, lines)
-    assert (recording.start, recording.rate_hz, recording.channels) == (UNIX, pytest.approx(100), ("x", "y", "z"))
+    assert (recording.start, recording.rate_hz, recording.channels) == (
+        UNIX,
+        pytest.approx(100),
+        ("x", "y", "z"),
+    )
     np.testing.assert_allclose(in_g(recording), VALUES)
 
 
@@ -54,7 +81,10 @@ def test_sensors_that_take_turns_are_not_one_sensor_at_twice_the_rate(tmp_path):
         for kind, late, values in (("ACC", 0, XYZ), ("GYR", 0.002, SPIN))
     ]
     recording = read(tmp_path, ["time,kind,x,y,z", *rows])
-    assert (recording.channels, recording.rate_hz) == (("ACC/x", "ACC/y", "ACC/z"), pytest.approx(100))
+    assert (recording.channels, recording.rate_hz) == (
+        ("ACC/x", "ACC/y", "ACC/z"),
+        pytest.approx(100),
+    )
     np.testing.assert_allclose(in_g(recording), VALUES)
 
 
@@ -69,13 +99,21 @@ def test_names_inside_the_rows_are_headings(tmp_path):
 
 
 def test_a_setting_above_one_column_is_not_its_name(tmp_path):
-    titles = ["FIRST_SAMPLE: 20260514_180000.000", "SAMPLING_INTERVAL_S: 0.01", "TIME_PRECISION: ms", "USER:"]
+    titles = [
+        "FIRST_SAMPLE: 20260514_180000.000",
+        "SAMPLING_INTERVAL_S: 0.01",
+        "TIME_PRECISION: ms",
+        "USER:",
+    ]
     recording = read(tmp_path, [*titles, *map(str, VALUES[:, 0])])
     assert (recording.named, recording.start, recording.rate_hz) == (False, UNIX, 100)
 
 
 def test_each_channel_is_timed_by_its_own_column(tmp_path):
-    lines = ["Time,a,Time,b", *(f"{n / 100},{x},{n / 200},{y}" for n, (x, y, _) in enumerate(VALUES))]
+    lines = [
+        "Time,a,Time,b",
+        *(f"{n / 100},{x},{n / 200},{y}" for n, (x, y, _) in enumerate(VALUES)),
+    ]
     with pytest.raises(InputError, match="each have a column of times"):
         read(tmp_path, lines)
     assert [read(tmp_path, lines, channels=name).rate_hz for name in "ab"] == [100, 200]
@@ -95,7 +133,10 @@ def test_what_is_no_recording_of_accelerations_is_refused(tmp_path, lines, cause
 
 
 def in_fields(values):
-    return ["".join(f"{value:9.5f}" for value in values[first : first + 8]) for first in range(0, COUNT, 8)]
+    return [
+        "".join(f"{value:9.5f}" for value in values[first : first + 8])
+        for first in range(0, COUNT, 8)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -106,13 +147,20 @@ def in_fields(values):
     ],
 )
 def test_a_californian_file_gives_its_accelerations_and_not_its_last_series(tmp_path, title):
-    lines = [title, *in_fields(VALUES[:, 0]), f" {COUNT} POINTS OF DISPL DATA", *in_fields(VALUES[:, 1])]
+    lines = [
+        title,
+        *in_fields(VALUES[:, 0]),
+        f" {COUNT} POINTS OF DISPL DATA",
+        *in_fields(VALUES[:, 1]),
+    ]
     recording = read(tmp_path, lines, "a.V2")
     assert recording.rate_hz == 100
     np.testing.assert_allclose(in_g(recording), VALUES[:, :1])
 
 
-@pytest.mark.parametrize(("wrapped", "cause"), [(None, "length and step"), (True, "several series")])
+@pytest.mark.parametrize(
+    ("wrapped", "cause"), [(None, "length and step"), (True, "several series")]
+)
 def test_several_wrapped_series_in_an_unknown_layout_are_refused(tmp_path, wrapped, cause):
     lines = ["north", *in_fields(VALUES[:, 0]) * 2, "west", *in_fields(VALUES[:, 1]) * 2]
     (tmp_path / "a.V1").write_text("\n".join(lines))
@@ -121,16 +169,24 @@ def test_several_wrapped_series_in_an_unknown_layout_are_refused(tmp_path, wrapp
 
 
 def test_a_spreadsheets_day_numbers_are_dates_at_one_sample_a_second(tmp_path):
-    recording = read(tmp_path, ["time,x,y,z", *(f"{46156.75 + n / 86400:.10f},{row}" for n, row in enumerate(XYZ))])
+    recording = read(
+        tmp_path,
+        ["time,x,y,z", *(f"{46156.75 + n / 86400:.10f},{row}" for n, row in enumerate(XYZ))],
+    )
     assert (recording.rate_hz, recording.start) == (1, pytest.approx(UNIX, abs=0.01))
 
 
 def test_utf_8_is_not_taken_for_a_code_page(tmp_path):
-    rows = [f"{TIMES[n]:%Y-%m-%d %H:%M:%S.%f},x (g),{VALUES[n, 0]}".replace(",-", ",−") for n in range(COUNT)]
+    rows = [
+        f"{TIMES[n]:%Y-%m-%d %H:%M:%S.%f},x (g),{VALUES[n, 0]}".replace(",-", ",−")
+        for n in range(COUNT)
+    ]
     np.testing.assert_allclose(in_g(read(tmp_path, ["time,channel,value", *rows])), VALUES[:, :1])
 
 
-def test_the_numbered_files_of_two_sensors_are_two_channels_although_they_begin_at_other_times(tmp_path):
+def test_the_numbered_files_of_two_sensors_are_two_channels_although_they_begin_at_other_times(
+    tmp_path,
+):
     for sensor, part in np.ndindex(2, 3):
         rows = [f"{UNIX + 3 * part + sensor + n / 100},{VALUES[n, sensor]}" for n in range(COUNT)]
         (tmp_path / f"pier{sensor}_{part:03}.csv").write_text("\n".join(["time,z (g)", *rows]))
@@ -140,7 +196,10 @@ def test_the_numbered_files_of_two_sensors_are_two_channels_although_they_begin_
 
 
 def test_a_matrix_is_no_acceleration_if_its_name_says_otherwise(tmp_path):
-    savemat(path := tmp_path / "a.mat", {"disp": 2 * VALUES, "acc": VALUES, "gyro": 3 * VALUES, "fs": 100})
+    savemat(
+        path := tmp_path / "a.mat",
+        {"disp": 2 * VALUES, "acc": VALUES, "gyro": 3 * VALUES, "fs": 100},
+    )
     np.testing.assert_allclose(in_g(*open_recordings(path, ReadOptions(unit="g"))), VALUES)
     savemat(path, {"strain": VALUES, "fs": 100})
     with pytest.raises(InputError, match="no column of accelerations among time, strain:1"):
@@ -148,14 +207,29 @@ def test_a_matrix_is_no_acceleration_if_its_name_says_otherwise(tmp_path):
 
 
 SWAY = np.sin(np.arange(COUNT) / 5)
-AMPLITUDES = np.abs(np.fft.rfft(np.random.default_rng(0).normal(size=2 * COUNT) + np.sin(np.arange(2 * COUNT))))
+AMPLITUDES = np.abs(
+    np.fft.rfft(np.random.default_rng(0).normal(size=2 * COUNT) + np.sin(np.arange(2 * COUNT)))
+)
 SCALED = [",".join(f"{value:.1f}" for value in row) for row in VALUES * 1000]
 REFUSED = {
     "row of settings": ["1778781600,1778781600,1778781600", "100,100,100", *XYZ],
     "looks like a spectrum": [f"{n / 60:.4f},{value:.4f}" for n, value in enumerate(AMPLITUDES)],
-    "holds a spectrum": ["Hz,x (g)", *(f"{n / 60:.4f},{value:.4f}" for n, value in enumerate(AMPLITUDES))],
-    "2 sensors in turn": ["time,z", *(f"{n / 100},{sign * SWAY[n]:.4f}" for n in range(COUNT) for sign in (1, -2))],
-    "further down says '# Rate: 200 Hz'": ["# Rate: 100 Hz", "x,y,z", *XYZ, "# Rate: 200 Hz", "x,y,z", *XYZ],
+    "holds a spectrum": [
+        "Hz,x (g)",
+        *(f"{n / 60:.4f},{value:.4f}" for n, value in enumerate(AMPLITUDES)),
+    ],
+    "2 sensors in turn": [
+        "time,z",
+        *(f"{n / 100},{sign * SWAY[n]:.4f}" for n in range(COUNT) for sign in (1, -2)),
+    ],
+    "further down says '# Rate: 200 Hz'": [
+        "# Rate: 100 Hz",
+        "x,y,z",
+        *XYZ,
+        "# Rate: 200 Hz",
+        "x,y,z",
+        *XYZ,
+    ],
     "rests at .* g, where gravity": ["Rate: 100 Hz", "Unit: g", "Scale: 0.001", "x,y,z", *SCALED],
     "no column of accelerations": ["t,z RMS (g),z_peak (g),Min (g)", *TIMED],
 }
@@ -194,8 +268,14 @@ def test_a_given_unit_that_cannot_be_right_is_said_so(tmp_path, caplog):
 @pytest.mark.parametrize(
     ("header", "channels"),
     [
-        ([",Accelerometer,,,Gyroscope,,", "t,X,Y,Z,X,Y,Z"], [f"Accelerometer {axis}" for axis in "XYZ"]),
-        ([",North,,,South,,", "t,X,Y,Z,X,Y,Z"], [f"{side} {axis}" for side in ("North", "South") for axis in "XYZ"]),
+        (
+            [",Accelerometer,,,Gyroscope,,", "t,X,Y,Z,X,Y,Z"],
+            [f"Accelerometer {axis}" for axis in "XYZ"],
+        ),
+        (
+            [",North,,,South,,", "t,X,Y,Z,X,Y,Z"],
+            [f"{side} {axis}" for side in ("North", "South") for axis in "XYZ"],
+        ),
         (["time,gFx,gFy,gFz,wx,wy,wz"], ["gFx", "gFy", "gFz"]),
     ],
 )
@@ -207,19 +287,26 @@ def test_headings_tell_one_set_of_axes_from_another(tmp_path, header, channels, 
 
 @pytest.mark.parametrize("zone", ["UTC+02:00", "+02:00", "CEST", "Europe/Zurich"])
 def test_a_title_gives_the_time_zone(tmp_path, zone):
-    stamped = ["time,x,y,z", *(f"2026-05-14 20:{t:%M:%S.%f},{row}" for t, row in zip(TIMES, XYZ, strict=True))]
+    stamped = [
+        "time,x,y,z",
+        *(f"2026-05-14 20:{t:%M:%S.%f},{row}" for t, row in zip(TIMES, XYZ, strict=True)),
+    ]
     for lines in (stamped, ["Start time: 2026-05-14 20:00:00", "t,x,y,z", *TIMED]):
         assert read(tmp_path, [f"Time zone: {zone}", *lines]).start == UNIX
 
 
 def test_seconds_since_1904_are_no_date_in_2092(tmp_path):
-    recording = read(tmp_path, ["time,x,y,z", *(f"{3861522000 + n / 100},{row}" for n, row in enumerate(XYZ))])
+    recording = read(
+        tmp_path, ["time,x,y,z", *(f"{3861522000 + n / 100},{row}" for n, row in enumerate(XYZ))]
+    )
     assert (recording.start, recording.rate_hz) == (None, 100)
 
 
 def test_a_renamed_copy_is_no_second_sensor_and_joined_counts_stay_counts(tmp_path):
     for name, rows in (("max.csv", SCALED), ("max (1).csv", SCALED), ("min.csv", SCALED[::-1])):
-        (tmp_path / name).write_text("\n".join(["Rate: 100 Hz", "Start: 2026-05-14 18:00", "x,y,z", *rows]))
+        (tmp_path / name).write_text(
+            "\n".join(["Rate: 100 Hz", "Start: 2026-05-14 18:00", "x,y,z", *rows])
+        )
     (recording,) = open_recordings(tmp_path, ReadOptions(unit="counts"))
     assert (len(recording.channels), recording.unit) == (6, "counts")
     np.testing.assert_allclose(next(recording.blocks()).samples[:, :3], VALUES * 1000)

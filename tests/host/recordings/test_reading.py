@@ -44,17 +44,47 @@ DATED = "time,x (g),y (g)\n"
     [
         (DATED, dated, {}, True),
         ("Time [s],x [g],y [g]\n", lambda i, t, x, y: f"{i / 100},{x},{y}", {}, False),
-        ("t_ms,x (mg),y (m/s²)\n", lambda i, t, x, y: f"{10 * i},{x * 1000},{y * GRAVITY}", {}, False),
-        ("timestamp,x,y\n", lambda i, t, x, y: f"{t.timestamp() * 1000:.0f},{x},{y}", {"unit": "g"}, True),
+        (
+            "t_ms,x (mg),y (m/s²)\n",
+            lambda i, t, x, y: f"{10 * i},{x * 1000},{y * GRAVITY}",
+            {},
+            False,
+        ),
+        (
+            "timestamp,x,y\n",
+            lambda i, t, x, y: f"{t.timestamp() * 1000:.0f},{x},{y}",
+            {"unit": "g"},
+            True,
+        ),
         (",x,y\n", lambda i, t, x, y: f"{i},{x},{y}", IN_G, False),
-        ("Pier 2\n\nZeit;x;y\ns;g;g\n", lambda i, t, x, y: f"{i / 100};{x};{y}\r".replace(".", ","), {}, False),
+        (
+            "Pier 2\n\nZeit;x;y\ns;g;g\n",
+            lambda i, t, x, y: f"{i / 100};{x};{y}\r".replace(".", ","),
+            {},
+            False,
+        ),
         ("# Sample rate: 100 Hz\n# unit: g\nx\ty\n", lambda i, t, x, y: f"{x}\t{y}", {}, False),
-        ("Date,Time,x (g),y (g)\n", lambda i, t, x, y: f"{t:%d.%m.%Y,%H:%M:%S.%f},{x},{y}", {}, True),
+        (
+            "Date,Time,x (g),y (g)\n",
+            lambda i, t, x, y: f"{t:%d.%m.%Y,%H:%M:%S.%f},{x},{y}",
+            {},
+            True,
+        ),
         ("time,x (g),y (g)\n", lambda i, t, x, y: f"{t:%m/%d/%Y %I:%M:%S.%f %p},{x},{y}", {}, True),
         ("time,x (g),y (g)\n", lambda i, t, x, y: f"{t:%H:%M:%S.%f},{x},{y}", {}, False),
         ("time,x (g),y (g)\n", lambda i, t, x, y: f"{t.isoformat()},{x},{y}\n", {}, True),
-        ("node,t,x,strain,y,battery\n", lambda i, t, x, y: f"pier2,{i / 100},{x},7,{y},3.3", {"unit": "g"}, False),
-        ("", lambda i, t, x, y: f"  {i / 100:.2f}  {x:12.6f} {y:12.6f}", {"unit": "g", "channels": ("x", "y")}, False),
+        (
+            "node,t,x,strain,y,battery\n",
+            lambda i, t, x, y: f"pier2,{i / 100},{x},7,{y},3.3",
+            {"unit": "g"},
+            False,
+        ),
+        (
+            "",
+            lambda i, t, x, y: f"  {i / 100:.2f}  {x:12.6f} {y:12.6f}",
+            {"unit": "g", "channels": ("x", "y")},
+            False,
+        ),
     ],
 )
 def test_a_table_reads_alike_however_it_was_saved(tmp_path, head, row, options, has_date):
@@ -67,15 +97,23 @@ def test_a_table_reads_alike_however_it_was_saved(tmp_path, head, row, options, 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_encodings_footers_and_temperature_columns(tmp_path, encoding):
     head, row = "time,x (g),y (g),Temp (°F)\n", lambda *cells: dated(*cells) + ",50"
-    (recording,) = open_recordings(table(tmp_path / "a.CSV", head, row, encoding=encoding, tail="End,of,the,data\n"))
+    (recording,) = open_recordings(
+        table(tmp_path / "a.CSV", head, row, encoding=encoding, tail="End,of,the,data\n")
+    )
     np.testing.assert_allclose(samples_of(recording), VALUES * GRAVITY)
     assert [block.temperature_c for block in recording.blocks()] == [10]
 
 
 def test_a_gap_is_never_joined_over(tmp_path):
-    (recording,) = open_recordings(table(tmp_path / "a.csv", DATED, dated, skip=[50, *range(200, 230)]))
+    (recording,) = open_recordings(
+        table(tmp_path / "a.csv", DATED, dated, skip=[50, *range(200, 230)])
+    )
     assert recording.rate_hz == 100
-    assert [(block.lost, len(block.samples)) for block in recording.blocks()] == [(0, 50), (1, 149), (30, 170)]
+    assert [(block.lost, len(block.samples)) for block in recording.blocks()] == [
+        (0, 50),
+        (1, 149),
+        (30, 170),
+    ]
 
 
 def test_a_gap_is_not_joined_over_when_written_as_npy(tmp_path):
@@ -86,21 +124,34 @@ def test_a_gap_is_not_joined_over_when_written_as_npy(tmp_path):
     np.testing.assert_allclose(np.load(tmp_path / "a.npy"), expected, rtol=1e-6)
 
 
-@given(st.sampled_from([50, 128, 800]), st.sampled_from([0, 0.05, 0.2]), st.integers(5, 5000), st.integers(0, 99))
-def test_rounded_and_jittered_times_give_the_rate_and_only_the_true_gap(rate_hz, jitter, lost, seed):
+@given(
+    st.sampled_from([50, 128, 800]),
+    st.sampled_from([0, 0.05, 0.2]),
+    st.integers(5, 5000),
+    st.integers(0, 99),
+)
+def test_rounded_and_jittered_times_give_the_rate_and_only_the_true_gap(
+    rate_hz, jitter, lost, seed
+):
     numbers = np.arange(20_000) + lost * (np.arange(20_000) >= 7000)
-    seconds = np.round((numbers + np.random.default_rng(seed).normal(scale=jitter, size=20_000)) / rate_hz, 3)
+    seconds = np.round(
+        (numbers + np.random.default_rng(seed).normal(scale=jitter, size=20_000)) / rate_hz, 3
+    )
     clock = read_clock(seconds, "s", None, "a")
     assert clock.rate_hz == pytest.approx(rate_hz, rel=1e-4)
     ((row, count),) = GapFinder(clock, "a").find(seconds)
     assert row == 7000 and count == pytest.approx(lost, abs=2, rel=0.01)
 
 
-@pytest.mark.parametrize("matrix", [VALUES, VALUES.T, np.column_stack([np.arange(400) / 100, VALUES])])
+@pytest.mark.parametrize(
+    "matrix", [VALUES, VALUES.T, np.column_stack([np.arange(400) / 100, VALUES])]
+)
 @pytest.mark.parametrize("suffix", [".npy", ".mat"])
 def test_a_matrix_reads_either_way_round_and_its_time_is_no_channel(tmp_path, matrix, suffix):
     path = tmp_path / f"a{suffix}"
-    np.save(path, matrix) if suffix == ".npy" else savemat(path, {"acceleration": matrix, "note": "pier 2"})
+    np.save(path, matrix) if suffix == ".npy" else savemat(
+        path, {"acceleration": matrix, "note": "pier 2"}
+    )
     (recording,) = open_recordings(path, ReadOptions(**IN_G))
     assert (recording.channels, recording.named) == (("ch1", "ch2"), False)
     np.testing.assert_allclose(samples_of(recording), VALUES * GRAVITY)
@@ -123,7 +174,12 @@ def test_a_labelled_mat_file_is_chosen_from_by_name(tmp_path):
         ("x,y\n", lambda i, t, x, y: f"{x},{y}", {"rate_hz": 100, "unit": "volts"}, "not a unit"),
         ("x,y\n", lambda i, t, x, y: f"{x},{y}", {"rate_hz": 0, "unit": "g"}, "rate of 0"),
         (DATED, dated, {"channels": ("z",)}, "channels x, y, not z"),
-        (DATED, lambda i, t, x, y: dated(i, t, "oops" if i == 300 else x, y), {}, "'oops' in line 302"),
+        (
+            DATED,
+            lambda i, t, x, y: dated(i, t, "oops" if i == 300 else x, y),
+            {},
+            "'oops' in line 302",
+        ),
         (
             DATED,
             lambda i, t, x, y: dated(i, t - timedelta(hours=i >= 300), x, y),
@@ -161,9 +217,12 @@ def test_a_range_of_dates_cuts_into_files_and_only_timestamps_that_meet_join(tmp
     for name, offset_s in (("c", 0), ("b", 4), ("a", 60), ("d", 90)):
         table(tmp_path / f"{name}.csv", DATED, dated, start=START + timedelta(seconds=offset_s))
     recordings = open_recordings(
-        tmp_path, ReadOptions(since=START + timedelta(seconds=1), until=datetime(2026, 3, 25, 14, 6, 2))
+        tmp_path,
+        ReadOptions(since=START + timedelta(seconds=1), until=datetime(2026, 3, 25, 14, 6, 2)),
     )
-    assert [(each.pause_s is not None, len(each.block.samples)) for each in in_sequence(recordings)] == [
+    assert [
+        (each.pause_s is not None, len(each.block.samples)) for each in in_sequence(recordings)
+    ] == [
         (True, 300),
         (False, 400),
         (True, 200),
@@ -174,4 +233,6 @@ def test_a_start_in_the_name_dates_a_file_and_temperatures_come_from_their_own(t
     np.save(tmp_path / "pier2_20260325_140500.npy", VALUES)
     (tmp_path / "air.csv").write_text("time,temperature\n2026-03-25 14:00,4\n2026-03-25 14:10,6\n")
     (recording,) = open_recordings(tmp_path, ReadOptions(**IN_G, temperature=tmp_path / "air.csv"))
-    assert [(block.time, block.temperature_c) for block in recording.blocks()] == [(START.timestamp(), 5)]
+    assert [(block.time, block.temperature_c) for block in recording.blocks()] == [
+        (START.timestamp(), 5)
+    ]

@@ -20,7 +20,9 @@ VALUES[:, 0] += 1 + 0.01 * np.sin(2 * np.pi * 6.25 * np.arange(COUNT) / 100)
 
 def test_the_spectrum_is_welchs_and_the_trace_keeps_the_extremes_however_the_signal_is_cut():
     whole = from_array(VALUES, rate_hz=100, unit="m/s2")
-    found = examine(replace(whole, blocks=lambda: (Block(part, 100) for part in np.array_split(VALUES, 77))))
+    found = examine(
+        replace(whole, blocks=lambda: (Block(part, 100) for part in np.array_split(VALUES, 77)))
+    )
     _, power = welch(VALUES.T, 100, nperseg=1024, noverlap=0)
     np.testing.assert_allclose(found.density[:, :-1] ** 2, power[:, 1:-1])
     assert len(found.trace) <= 2000
@@ -28,7 +30,9 @@ def test_the_spectrum_is_welchs_and_the_trace_keeps_the_extremes_however_the_sig
     np.testing.assert_array_equal(found.trace[:, 4:].max(axis=0), VALUES.max(axis=0))
 
 
-@pytest.mark.parametrize("values", [VALUES[:5], VALUES[:300], np.zeros((5000, 1)), np.full((5000, 1), np.nan)])
+@pytest.mark.parametrize(
+    "values", [VALUES[:5], VALUES[:300], np.zeros((5000, 1)), np.full((5000, 1), np.nan)]
+)
 def test_a_short_or_dead_recording_is_still_described(values):
     found = examine(from_array(values, rate_hz=100, unit="g"))
     summary = json.loads(json.dumps(figures(found), allow_nan=False))
@@ -56,14 +60,18 @@ def test_inspect_reports_a_recordings_gaps_faults_and_peaks(tmp_path):
 def test_a_report_plots_the_first_twenty_recordings_and_says_so(tmp_path):
     for number in range(21):
         np.save(tmp_path / f"run{number}.npy", VALUES[:300, 0])
-    done = spanwatch("inspect", tmp_path, "--rate", "100", "--unit", "g", "--report", tmp_path / "a.html")
+    done = spanwatch(
+        "inspect", tmp_path, "--rate", "100", "--unit", "g", "--report", tmp_path / "a.html"
+    )
     page = (tmp_path / "a.html").read_text()
     assert "run20.npy" in done.stdout and "first 20 of 21" in done.stderr
     assert "run19.npy" in page and "run20.npy" not in page
 
 
 def test_inspect_tells_an_inspection_file_from_a_recording(tmp_path):
-    (path := tmp_path / "a.csv").write_text("Bridge ID,Year,Deck\n" + "".join(f"{n},2020,{n % 9}\n" for n in range(30)))
+    (path := tmp_path / "a.csv").write_text(
+        "Bridge ID,Year,Deck\n" + "".join(f"{n},2020,{n % 9}\n" for n in range(30))
+    )
     assert json.loads(spanwatch("inspect", path, "--json").stdout)["kind"] == "inspections"
     assert "no file" in spanwatch("inspect", tmp_path / "absent.csv", expect=2).stderr
 

@@ -28,7 +28,11 @@ def read(folder, lines, end="\n", **options):
     (folder / "a.csv").write_bytes(("\n".join(lines) + end).encode())
     (recording,) = open_recordings(folder / "a.csv", ReadOptions(**options))
     blocks = list(recording.blocks())
-    return recording, np.concatenate([block.samples for block in blocks]) / GRAVITY, sum(each.lost for each in blocks)
+    return (
+        recording,
+        np.concatenate([block.samples for block in blocks]) / GRAVITY,
+        sum(each.lost for each in blocks),
+    )
 
 
 def east(time, hours):
@@ -62,7 +66,11 @@ SPELLINGS = {
 def test_timestamps_in_any_usual_spelling_run_on_over_midnight(tmp_path, spelling):
     rows = [f"{SPELLINGS[spelling](time)},{row}" for time, row in zip(TIMES, BARE, strict=True)]
     recording, values, lost = read(tmp_path, ["time,x (g),y (g)", *rows])
-    assert (recording.rate_hz, recording.start, lost) == (100, pytest.approx(START.timestamp(), abs=1e-4), 0)
+    assert (recording.rate_hz, recording.start, lost) == (
+        100,
+        pytest.approx(START.timestamp(), abs=1e-4),
+        0,
+    )
     np.testing.assert_allclose(values, VALUES)
 
 
@@ -78,7 +86,11 @@ def test_timestamps_in_any_usual_spelling_run_on_over_midnight(tmp_path, spellin
 def test_times_of_day_and_times_in_parts(tmp_path, head, pattern, dated):
     rows = [f"{time:{pattern}},{row}" for time, row in zip(TIMES, BARE, strict=True)]
     recording, values, lost = read(tmp_path, [f"{head},x,y", *rows], unit="g")
-    assert (recording.rate_hz, recording.start, lost) == (100, START.timestamp() if dated else None, 0)
+    assert (recording.rate_hz, recording.start, lost) == (
+        100,
+        START.timestamp() if dated else None,
+        0,
+    )
     np.testing.assert_allclose(values, VALUES)
 
 
@@ -94,10 +106,30 @@ TABLES = {
     "settings rows": ["Gain,1,1", HEAD, "Sensitivity,100,101", *PLAIN],
     "NumPy's header": ["# time_s x(g) y(g)", *(row.replace(",", " ") for row in PLAIN)],
     "blanks in the time": ["time x(g) y(g)", *(row.replace(",", "  ") + " " for row in STAMPED)],
-    "R's row numbers": ['"time_s","x (g)","y (g)"', *(f'"{n}",{row}' for n, row in enumerate(PLAIN, 1))],
+    "R's row numbers": [
+        '"time_s","x (g)","y (g)"',
+        *(f'"{n}",{row}' for n, row in enumerate(PLAIN, 1)),
+    ],
     "header again": [HEAD, *PLAIN[:300], HEAD, *PLAIN[300:]],
-    "blank rows": ["Time step: 10 ms", "x (g),y (g)", *BARE[:300], ",", "", "# moved", *BARE[300:], ",", ",", ","],
-    "remarks": [HEAD + ",comment", *PLAIN[:400], PLAIN[400] + ",a lorry", *PLAIN[401:], "Mean,0.1,0.2"],
+    "blank rows": [
+        "Time step: 10 ms",
+        "x (g),y (g)",
+        *BARE[:300],
+        ",",
+        "",
+        "# moved",
+        *BARE[300:],
+        ",",
+        ",",
+        ",",
+    ],
+    "remarks": [
+        HEAD + ",comment",
+        *PLAIN[:400],
+        PLAIN[400] + ",a lorry",
+        *PLAIN[401:],
+        "Mean,0.1,0.2",
+    ],
     "coarse date": ["date," + HEAD, *(f"2026-03-31,{row}" for row in PLAIN)],
     "padded": [HEAD, *(row.replace(",", " , ") + "," for row in PLAIN)],
     "wide brackets": [HEAD.replace("(", "\uff08").replace(")", "\uff09"), *PLAIN],
@@ -108,14 +140,21 @@ TABLES = {
             for n, (x, y) in enumerate(VALUES)
         ),
     ],
-    "quoted decimal commas": [HEAD, *('"' + row.replace(",", '","').replace(".", ",") + '"' for row in PLAIN)],
+    "quoted decimal commas": [
+        HEAD,
+        *('"' + row.replace(",", '","').replace(".", ",") + '"' for row in PLAIN),
+    ],
     "blank before the time": [
         "x (g), y (g), time",
         *(f"{row}, {t:%F %T.%f}" for t, row in zip(TIMES, BARE, strict=True)),
     ],
     "ragged": [HEAD, *(row + "," * (n % 3) for n, row in enumerate(PLAIN))],
     "magnitude": [HEAD + ",Absolute acceleration (g)", *(row + ",1" for row in PLAIN)],
-    "wrapping counter": ["fs = 100", "seq,x (g),y (g)", *(f"{n % 256},{row}" for n, row in enumerate(BARE))],
+    "wrapping counter": [
+        "fs = 100",
+        "seq,x (g),y (g)",
+        *(f"{n % 256},{row}" for n, row in enumerate(BARE)),
+    ],
     "whole seconds": ["time,x (g),y (g)", *(row[:19] + row[26:] for row in STAMPED)],
     "stall": [HEAD, *(f"{max(n, 150 * (n >= 100)) / 100},{row}" for n, row in enumerate(BARE))],
     "lost power": ["time,x (g),y (g)", *STAMPED, "2026-04-0" + "\0" * 500],
@@ -163,7 +202,13 @@ def test_a_row_of_rates_gives_one_for_each_channel(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "names", [("Girder F", "Girder G"), ("V_1", "T_1"), ("windward", "leeward"), ("compression chord", "restraint")]
+    "names",
+    [
+        ("Girder F", "Girder G"),
+        ("V_1", "T_1"),
+        ("windward", "leeward"),
+        ("compression chord", "restraint"),
+    ],
 )
 def test_a_channel_is_not_lost_to_a_name_that_resembles_something_else(tmp_path, names):
     assert read(tmp_path, [",".join(["time", *names]), *PLAIN], unit="g")[0].channels == names
@@ -177,17 +222,23 @@ def test_a_count_since_power_on_is_no_date(tmp_path, heading, rate_hz):
 
 
 def test_decimal_commas_are_found_after_a_start_of_zeros(tmp_path):
-    _, values, _ = read(tmp_path, ["x (g);y (g)", *["0;0"] * 300, *["1,002;0,998"] * 300], rate_hz=100)
+    _, values, _ = read(
+        tmp_path, ["x (g);y (g)", *["0;0"] * 300, *["1,002;0,998"] * 300], rate_hz=100
+    )
     np.testing.assert_allclose(values[-1], [1.002, 0.998])
 
 
 def test_a_spreadsheets_error_in_a_single_column_keeps_its_place(tmp_path):
     cells = list(map(str, VALUES[:, 0]))
-    _, values, _ = read(tmp_path, ["x (g)", *cells[:-3], "#N/A", "#DIV/0!", *cells[-3:], "end"], rate_hz=100)
+    _, values, _ = read(
+        tmp_path, ["x (g)", *cells[:-3], "#N/A", "#DIV/0!", *cells[-3:], "end"], rate_hz=100
+    )
     np.testing.assert_allclose(values[:, 0], np.insert(VALUES[:, 0], [597, 597], np.nan))
 
 
-@pytest.mark.parametrize("between, missing", [([","] * 40, 40), (["x (g),y (g)"], 2), (["#DIV/0!,NaN"], 1)])
+@pytest.mark.parametrize(
+    "between, missing", [([","] * 40, 40), (["x (g),y (g)"], 2), (["#DIV/0!,NaN"], 1)]
+)
 def test_without_times_empty_rows_and_a_restart_are_not_joined_over(tmp_path, between, missing):
     _, values, _ = read(tmp_path, ["x (g),y (g)", *BARE[:300], *between, *BARE[300:]], rate_hz=100)
     np.testing.assert_allclose(values, np.insert(VALUES, [300] * missing, np.nan, axis=0))
@@ -197,12 +248,24 @@ def test_without_times_empty_rows_and_a_restart_are_not_joined_over(tmp_path, be
     "lines, message",
     [
         (["x (g),y (g)", "about 0.1,0.2", *BARE], "'about 0.1' in line 2"),
-        (["time (s),y (g),z (g),x (g)", *(f"{row},(0.5)" for row in PLAIN)], r"'\(0.5\)' in line 2"),
+        (
+            ["time (s),y (g),z (g),x (g)", *(f"{row},(0.5)" for row in PLAIN)],
+            r"'\(0.5\)' in line 2",
+        ),
         ([HEAD, *PLAIN[:400], *(row + " g" for row in PLAIN[400:])], "g' in line 402"),
         ([HEAD, *PLAIN[:400], "4.0,1,2,3", *PLAIN[401:]], "Line 402 .* more than the 3"),
         (["time,x (g),y (g)", *STAMPED[:400], "noon,1,2", *STAMPED[401:]], "'noon' in line 402"),
-        (["time,x (g),y (g)", *(row.replace(",", " IST,", 1) for row in STAMPED)], "IST' in line 2"),
-        (["t (s),x (g)", *(f"{min(n, 9000) / 100 + max(0, n - 9000) / 125},{n % 7}" for n in range(20_000))], "steady"),
+        (
+            ["time,x (g),y (g)", *(row.replace(",", " IST,", 1) for row in STAMPED)],
+            "IST' in line 2",
+        ),
+        (
+            [
+                "t (s),x (g)",
+                *(f"{min(n, 9000) / 100 + max(0, n - 9000) / 125},{n % 7}" for n in range(20_000)),
+            ],
+            "steady",
+        ),
         ([",".join(["0.5"] * 2000)] * 3, "row per sample"),
     ],
 )
@@ -221,14 +284,22 @@ def test_what_cannot_be_read_surely_is_named(tmp_path, lines, message):
 )
 def test_a_weather_stations_table_gives_the_temperature(tmp_path, head, spell):
     hours = [datetime(2026, 3, 1, tzinfo=UTC) + timedelta(hours=hour) for hour in range(800)]
-    (tmp_path / "air.csv").write_text("\n".join([head, *(f"{spell(hour)},{hour.day}" for hour in hours)]))
+    (tmp_path / "air.csv").write_text(
+        "\n".join([head, *(f"{spell(hour)},{hour.day}" for hour in hours)])
+    )
     np.save(tmp_path / "a_20260304_1230.npy", VALUES)
-    (recording,) = open_recordings(tmp_path, ReadOptions(rate_hz=100, unit="g", temperature=tmp_path / "air.csv"))
+    (recording,) = open_recordings(
+        tmp_path, ReadOptions(rate_hz=100, unit="g", temperature=tmp_path / "air.csv")
+    )
     assert next(recording.blocks()).temperature_c == 4
 
 
 @settings(max_examples=60, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
-@given(st.lists(st.tuples(st.integers(1, 599), st.sampled_from(["", ",,", "# a, note", "   "])), max_size=8))
+@given(
+    st.lists(
+        st.tuples(st.integers(1, 599), st.sampled_from(["", ",,", "# a, note", "   "])), max_size=8
+    )
+)
 def test_lines_without_samples_change_nothing_wherever_they_fall(tmp_path, extras):
     rows = list(STAMPED)
     for place, line in extras:

@@ -33,7 +33,8 @@ def test_renewal_keeps_the_ca_and_is_valid_for_a_node_that_boots_in_the_past(sit
     certificate.verify_directly_issued_by(x509.load_pem_x509_certificate(authority))
     assert site.certificate.read_bytes() != before and certificate.not_valid_before_utc.year == 1970
     assert (
-        x509.DNSName("new.example") in certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+        x509.DNSName("new.example")
+        in certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
     )
 
 
@@ -63,7 +64,10 @@ def test_a_reload_reaches_the_sites_own_broker_alone_even_after_a_second_failed_
     site, port = Site(tmp_path / "site"), free_port()
     enrolment.init_site(site, ["127.0.0.1"], mqtt_port=port)
     with Rig(tmp_path) as rig:
-        other, editor = rig.start_broker().broker, rig.own(Process("tail", "-f", mosquitto.config_file(site)))
+        other, editor = (
+            rig.start_broker().broker,
+            rig.own(Process("tail", "-f", mosquitto.config_file(site))),
+        )
         assert not mosquitto.reload(site)
         own = rig.start_broker(config=mosquitto.config_file(site), port=port).broker
         assert rig.own(Process(*own.words)).wait() != 0

@@ -17,11 +17,20 @@ CRACKED = Structure().times(0.92, 1, 1, 1)
 
 @pytest.fixture(scope="module")
 def model():
-    return sw.fit(Structure().samples(30), **BARE, channels="x,y,z", size=0.5, plan=Plan(training=QUICK), seed=1)
+    return sw.fit(
+        Structure().samples(30),
+        **BARE,
+        channels="x,y,z",
+        size=0.5,
+        plan=Plan(training=QUICK),
+        seed=1,
+    )
 
 
 def test_importing_it_loads_no_library():
-    loaded = subprocess.check_output([sys.executable, "-c", "import spanwatch, sys; print(*sys.modules)"], text=True)
+    loaded = subprocess.check_output(
+        [sys.executable, "-c", "import spanwatch, sys; print(*sys.modules)"], text=True
+    )
     assert not {"numpy", "pandas", "spanwatch_host"} & set(loaded.split())
     assert all(getattr(sw, name).__doc__ for name in sw.__all__)
 
@@ -33,12 +42,21 @@ def test_an_array_a_frame_and_a_file_score_as_the_command_does(model, tmp_path):
     model.save(tmp_path / "m.swm")
     spanwatch("score", "m.swm", file, "--out", "s.csv", cwd=tmp_path)
     written = pd.read_csv(tmp_path / "s.csv")
-    tables = [model.score(samples, **BARE, start=start), model.score(frame, unit="m/s2"), model.score(file)]
+    tables = [
+        model.score(samples, **BARE, start=start),
+        model.score(frame, unit="m/s2"),
+        model.score(file),
+    ]
     for table in [*tables, sw.load(tmp_path / "m.swm").score(sw.read(file))]:
         assert list(table.columns) == list(written.columns)
         np.testing.assert_allclose(table["score"], written["score"], atol=2e-3)
-        assert (table["state"].iloc[-1], table["time"].iloc[0]) == ("alarm", pd.Timestamp("2026-06-01 12:01Z"))
-        assert [(each["period"], each["verdict"]) for each in table.attrs["verdicts"]] == [("2026-06-01", "alarm")]
+        assert (table["state"].iloc[-1], table["time"].iloc[0]) == (
+            "alarm",
+            pd.Timestamp("2026-06-01 12:01Z"),
+        )
+        assert [(each["period"], each["verdict"]) for each in table.attrs["verdicts"]] == [
+            ("2026-06-01", "alarm")
+        ]
 
 
 @pytest.mark.parametrize("unit", ["g", "counts"])
@@ -68,8 +86,12 @@ def test_scores_are_not_written_over_their_recording(model, tmp_path):
 
 def test_a_stream_gives_the_scores_of_the_whole(model):
     samples = CRACKED.samples(8)
-    streamed = [report.score for report in model.stream(np.array_split(samples / 9.80665, 77), unit="g")]
-    np.testing.assert_allclose(np.array(streamed, dtype=float), model.score(samples, **BARE)["score"], atol=2e-3)
+    streamed = [
+        report.score for report in model.stream(np.array_split(samples / 9.80665, 77), unit="g")
+    ]
+    np.testing.assert_allclose(
+        np.array(streamed, dtype=float), model.score(samples, **BARE)["score"], atol=2e-3
+    )
 
 
 def test_it_is_evaluated_shown_pruned_and_exported(model, tmp_path):

@@ -36,7 +36,9 @@ NODES = ("east", "pier", "west")
 
 
 def build(root, out, workers=HERE, plan=PLAN):
-    return {row["node"]: row for row in build_fleet(in_folders(root, out), out, READING, plan, workers)}
+    return {
+        row["node"]: row for row in build_fleet(in_folders(root, out), out, READING, plan, workers)
+    }
 
 
 def statuses(rows):
@@ -62,7 +64,8 @@ def cluster():
     processes = [Process(*dask, "scheduler", "--port", port, *local).start()]
     try:
         processes += [
-            Process(*dask, "worker", address, "--nthreads", 1, "--no-nanny", *local).start() for _ in range(2)
+            Process(*dask, "worker", address, "--nthreads", 1, "--no-nanny", *local).start()
+            for _ in range(2)
         ]
         with Client(address, timeout=60, set_as_default=False) as client:
             client.wait_for_workers(2, timeout=60)
@@ -77,7 +80,9 @@ def test_bad_data_fails_its_node_alone_and_each_bundle_goes_to_its_own_node(flee
     assert statuses(rows) == ["failed", "built", "built", "built"]
     assert "flat" in rows["dead"]["note"]
     assert len({rows[node]["model_id"] for node in NODES}) == 3
-    assert sorted(match_bundles(sorted((root / ".models").glob("*.swm")), [], force=False)) == list(NODES)
+    assert sorted(match_bundles(sorted((root / ".models").glob("*.swm")), [], force=False)) == list(
+        NODES
+    )
 
 
 def test_a_rerun_builds_only_what_is_missing_or_changed(fleet):
@@ -99,12 +104,16 @@ def test_the_command_says_which_node_failed(fleet, tmp_path):
     assert "`unit`" in (tmp_path / "fleet.csv").read_text()
 
 
-def test_a_cluster_gives_the_local_results_even_when_a_worker_is_killed(fleet, cluster, data, tmp_path):
+def test_a_cluster_gives_the_local_results_even_when_a_worker_is_killed(
+    fleet, cluster, data, tmp_path
+):
     root, rows = fleet
     workers, pids, killed = Workers(scheduler=cluster.scheduler.address), cluster.run(os.getpid), []
 
     def kill_a_busy_worker():
-        busy = wait_for(lambda: [worker for worker, tasks in cluster.processing().items() if len(tasks) > 1])
+        busy = wait_for(
+            lambda: [worker for worker, tasks in cluster.processing().items() if len(tasks) > 1]
+        )
         os.kill(pids[busy[0]], signals.SIGKILL)
         killed.append(busy[0])
 
@@ -126,7 +135,9 @@ def test_a_cluster_gives_the_local_results_even_when_a_worker_is_killed(fleet, c
         grids = [{ name = "seeds", proportions = [0.5], seeds = 3, fine_tune = false }]
     """)
     study = load_study(tmp_path / "study.toml")
-    there, here = (run_study(study, data, tmp_path / str(each.count), each).rows for each in (workers, HERE))
+    there, here = (
+        run_study(study, data, tmp_path / str(each.count), each).rows for each in (workers, HERE)
+    )
     assert [row | {"cpu_s": 0} for row in there] == [row | {"cpu_s": 0} for row in here]
 
 
@@ -134,9 +145,15 @@ def test_local_workers_last_between_jobs_listen_on_loopback_alone_and_end_with_t
     environment = dict(os.environ)
     with closing(Runner(Workers(count=2), 20)) as runner:
         assert len(dict(runner.run({str(job): os.getpid for job in range(50)}))) == 50
-        pids = {pid for _ in range(2) for _, pid in runner.run({str(job): os.getpid for job in range(10)})}
+        pids = {
+            pid
+            for _ in range(2)
+            for _, pid in runner.run({str(job): os.getpid for job in range(10)})
+        }
         [(_, failure)] = runner.run({"wrong": os.chdir})
-        sockets = [each for pid in (*pids, os.getpid()) for each in psutil.Process(pid).net_connections()]
+        sockets = [
+            each for pid in (*pids, os.getpid()) for each in psutil.Process(pid).net_connections()
+        ]
     assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} == {"127.0.0.1"}
     assert not any(map(psutil.pid_exists, pids))
     assert len(pids) <= 2
@@ -150,9 +167,16 @@ def test_a_job_that_kills_its_workers_takes_no_other_job_with_it():
         time.sleep(0.5)
         os._exit(1)
 
-    options = {"n_workers": 1, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    options = {
+        "n_workers": 1,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+    }
     with (
-        LocalCluster(**options, scheduler_kwargs={"allowed_failures": 0, "dashboard": False}) as cluster,
+        LocalCluster(
+            **options, scheduler_kwargs={"allowed_failures": 0, "dashboard": False}
+        ) as cluster,
         closing(Runner(Workers(scheduler=cluster.scheduler_address), 2)) as runner,
     ):
         results = dict(runner.run({"fatal": fatal, "harmless": lambda: 1}))
@@ -161,7 +185,10 @@ def test_a_job_that_kills_its_workers_takes_no_other_job_with_it():
 
 
 def test_a_scheduler_that_is_no_address_is_refused():
-    with closing(Runner(Workers(scheduler="nonsense://127.0.0.1:1"), 1)) as runner, pytest.raises(InputError):
+    with (
+        closing(Runner(Workers(scheduler="nonsense://127.0.0.1:1"), 1)) as runner,
+        pytest.raises(InputError),
+    ):
         list(runner.run({"job": os.getpid}))
 
 
@@ -169,7 +196,15 @@ def test_a_fleet_is_built_from_what_the_hub_holds(tmp_path):
     def replay(node, samples, speed):
         np.save(tmp_path / "signal.npy", samples)
         process = rig.start_node(
-            node, "--replay", tmp_path / "signal.npy", "--rate", 100, "--unit", "m/s2", "--speed", speed
+            node,
+            "--replay",
+            tmp_path / "signal.npy",
+            "--rate",
+            100,
+            "--unit",
+            "m/s2",
+            "--speed",
+            speed,
         )
         wait_for(lambda: not process.alive, 90)
         assert process.child.returncode == 0, process.log
@@ -179,9 +214,13 @@ def test_a_fleet_is_built_from_what_the_hub_holds(tmp_path):
         for node in ("idle", "pier"):
             replay(node, signal(1), 0)
         rig.api.post(
-            "/api/nodes/pier/history", {"action": "record", "person": "a", "minutes": 25, "minutes_per_hour": 60}
+            "/api/nodes/pier/history",
+            {"action": "record", "person": "a", "minutes": 25, "minutes_per_hour": 60},
         )
         replay("pier", signal(90), 900)
-        first, again = (build_fleet(at_hub(rig.site), tmp_path / "out", ReadOptions(), PLAN, HERE) for _ in range(2))
+        first, again = (
+            build_fleet(at_hub(rig.site), tmp_path / "out", ReadOptions(), PLAN, HERE)
+            for _ in range(2)
+        )
     assert [row["status"] for row in first + again] == ["failed", "built", "failed", "kept"]
     assert load_bundle(tmp_path / "out" / "pier.swm").node == "pier"

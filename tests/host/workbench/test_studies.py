@@ -54,18 +54,31 @@ def test_a_study_writes_every_cell_before_and_after_fine_tuning(finished):
     _, out, _ = finished
     with (out / "results.csv").open() as file:
         rows = list(csv.DictReader(file))
-    assert [row["stage"] for row in rows] == ["base", *["pruned", "fine-tuned"] * 4, *["pruned"] * 3]
+    assert [row["stage"] for row in rows] == [
+        "base",
+        *["pruned", "fine-tuned"] * 4,
+        *["pruned"] * 3,
+    ]
     assert {row["span"] for row in rows} == {"'=long"}
-    loss = {(row["method"], row["proportion"], row["stage"]): float(row["loss"]) for row in rows[1:9]}
-    assert loss["ga", "0.5", "fine-tuned"] < loss["ga", "0.5", "pruned"] < loss["l1", "0.5", "pruned"]
-    assert (rows[5]["widths"], float(rows[5]["mebibytes"])) == ("16x8x4", pytest.approx(4 * 2876 / 2**20))
+    loss = {
+        (row["method"], row["proportion"], row["stage"]): float(row["loss"]) for row in rows[1:9]
+    }
+    assert (
+        loss["ga", "0.5", "fine-tuned"] < loss["ga", "0.5", "pruned"] < loss["l1", "0.5", "pruned"]
+    )
+    assert (rows[5]["widths"], float(rows[5]["mebibytes"])) == (
+        "16x8x4",
+        pytest.approx(4 * 2876 / 2**20),
+    )
     page = (out / "report.html").read_text()
     assert "&lt;b&gt;Simulated" in page
     assert "The final validation loss of 3 runs" in page
 
 
 def test_a_study_takes_a_recurrent_network(data, tmp_path):
-    text = SMALL.replace("{ epochs = 3 }", '{ epochs = 2, network = "lstm" }').partition("grids =")[0]
+    text = SMALL.replace("{ epochs = 3 }", '{ epochs = 2, network = "lstm" }').partition("grids =")[
+        0
+    ]
     text += 'grids = [{ name = "sizes", methods = ["ga", "l1"], proportions = [0.5], fine_tune = false }]'
     base, searched, by_norm = run_study(study_of(tmp_path, text), data, tmp_path, HERE).rows
     assert (base["widths"], by_norm["widths"]) == ("16x8x16", "16x8x8")
@@ -75,12 +88,19 @@ def test_a_study_takes_a_recurrent_network(data, tmp_path):
 def test_auc_and_youdens_f1_equal_scikit_learns(finished, data):
     study, _, results = finished
     material = read_material(source_of(study, "=long", data, 0))
-    network = train(material.rows, replace(study.training, hidden=(16, 8, 16)), np.random.default_rng(0))
+    network = train(
+        material.rows, replace(study.training, hidden=(16, 8, 16)), np.random.default_rng(0)
+    )
     rows = np.concatenate([material.healthy, material.damaged])
-    errors, labels = np.mean((network.forward(rows) - rows) ** 2, axis=1), np.arange(len(rows)) >= len(material.healthy)
+    errors, labels = (
+        np.mean((network.forward(rows) - rows) ** 2, axis=1),
+        np.arange(len(rows)) >= len(material.healthy),
+    )
     false, caught, thresholds = roc_curve(labels, errors)
     assert results.rows[0]["auc"] == pytest.approx(roc_auc_score(labels, errors), abs=1e-5)
-    assert results.rows[0]["f1"] == pytest.approx(f1_score(labels, errors >= thresholds[(caught - false).argmax()]))
+    assert results.rows[0]["f1"] == pytest.approx(
+        f1_score(labels, errors >= thresholds[(caught - false).argmax()])
+    )
 
 
 def test_an_interrupted_study_goes_on_to_the_same_results(finished, data, tmp_path):
@@ -107,7 +127,9 @@ def test_a_changed_setting_redoes_only_what_depends_on_it(finished, data, tmp_pa
 def test_the_command_finds_the_work_done_and_lists_the_shipped_studies(finished, data):
     _, out, _ = finished
     assert "8 of 8" in spanwatch("study", out / "study.toml", "--data", data, "--out", out).stderr
-    assert [line.split()[0] for line in spanwatch("study").stdout.splitlines()[1:]] == shipped_names()
+    assert [
+        line.split()[0] for line in spanwatch("study").stdout.splitlines()[1:]
+    ] == shipped_names()
 
 
 def test_an_impossible_cell_fails_alone(finished, data, tmp_path):
@@ -120,9 +142,16 @@ def test_an_impossible_cell_fails_alone(finished, data, tmp_path):
 def test_the_shipped_studies_have_the_papers_settings():
     year, detection = load_study("pruning-paper-z24-year"), load_study("detection-paper-z24-tests")
     assert (len(year.bases), [len(year.cells(grid)) for grid in year.grids]) == (6, [36, 108, 31])
-    assert (year.spans["short"].until, year.damaged.since) == (datetime(1998, 3, 8), datetime(1998, 8, 10))
+    assert (year.spans["short"].until, year.damaged.since) == (
+        datetime(1998, 3, 8),
+        datetime(1998, 8, 10),
+    )
     assert (year.features.window, year.training.epochs, year.training.batch_size) == (512, 50, 64)
-    assert (detection.features.window, detection.training.patience, detection.training.batch_size) == (1000, 2, 128)
+    assert (
+        detection.features.window,
+        detection.training.patience,
+        detection.training.batch_size,
+    ) == (1000, 2, 128)
 
 
 def test_a_study_can_drop_the_validation_set_that_it_inherits(tmp_path):

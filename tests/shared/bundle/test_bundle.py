@@ -17,7 +17,10 @@ from tests.models import reports_of, signal, small_bundle
 
 def rewritten(change=lambda manifest: None, **extra):
     buffer = io.BytesIO()
-    with ZipFile(io.BytesIO(small_bundle().encoded)) as old, ZipFile(buffer, "w", ZIP_DEFLATED) as new:
+    with (
+        ZipFile(io.BytesIO(small_bundle().encoded)) as old,
+        ZipFile(buffer, "w", ZIP_DEFLATED) as new,
+    ):
         manifest = json.loads(old.read("manifest.json"))
         change(manifest)
         files = {name: old.read(name) for name in old.namelist()}
@@ -43,8 +46,16 @@ def test_a_saved_bundle_comes_back_with_its_id_and_its_scores(tmp_path):
         (lambda: rewritten(lambda manifest: manifest.update(version=4)), "format version 4"),
         (lambda: rewritten(**{"manifest.json": "[" * 100_000}), "not a whole"),
         (lambda: rewritten(lambda manifest: manifest["model"]["channels"].pop()), "damaged"),
-        (lambda: rewritten(lambda manifest: manifest["model"]["errors"].update(watch_limit=float("nan"))), "NaN"),
-        (lambda: rewritten(lambda manifest: manifest["model"]["spectrum"].update(high_hz=1e12)), "damaged"),
+        (
+            lambda: rewritten(
+                lambda manifest: manifest["model"]["errors"].update(watch_limit=float("nan"))
+            ),
+            "NaN",
+        ),
+        (
+            lambda: rewritten(lambda manifest: manifest["model"]["spectrum"].update(high_hz=1e12)),
+            "damaged",
+        ),
     ],
 )
 def test_a_bad_bundle_is_refused_with_its_cause(make, message):
@@ -66,11 +77,19 @@ def test_any_value_in_the_manifest_is_refused_or_runs(data):
     def change(manifest):
         branch = manifest
         while True:
-            key = data.draw(st.sampled_from(list(branch) if isinstance(branch, dict) else range(len(branch))))
-            if not (isinstance(branch[key], dict | list) and branch[key] and data.draw(st.integers(0, 5))):
+            key = data.draw(
+                st.sampled_from(list(branch) if isinstance(branch, dict) else range(len(branch)))
+            )
+            if not (
+                isinstance(branch[key], dict | list)
+                and branch[key]
+                and data.draw(st.integers(0, 5))
+            ):
                 break
             branch = branch[key]
-        branch[key] = data.draw(st.sampled_from([None, 0, -1, 1e300, 1e-300, 10**400, "x", [], {}, [1], True]))
+        branch[key] = data.draw(
+            st.sampled_from([None, 0, -1, 1e300, 1e-300, 10**400, "x", [], {}, [1], True])
+        )
 
     try:
         bundle = decode_bundle(rewritten(change), "m.swm")
@@ -82,12 +101,18 @@ def test_any_value_in_the_manifest_is_refused_or_runs(data):
 @pytest.mark.parametrize("value", [0, 10**400], ids=["zero", "huge"])
 def test_an_alarm_limit_that_cannot_be_divided_by_is_refused(value):
     with pytest.raises(InputError):
-        decode_bundle(rewritten(lambda manifest: manifest["model"]["errors"].update(alarm_limit=value)), "m.swm")
+        decode_bundle(
+            rewritten(lambda manifest: manifest["model"]["errors"].update(alarm_limit=value)),
+            "m.swm",
+        )
 
 
 def test_an_engine_that_is_missing_broken_or_wrong_is_passed_over(monkeypatch):
     assert open_engine(replace(small_bundle(), tflite=b"junk")).name == "onnxruntime"
-    assert open_engine(replace(small_bundle(), tflite=b"junk", onnx=small_bundle(1).onnx)).name == "numpy"
+    assert (
+        open_engine(replace(small_bundle(), tflite=b"junk", onnx=small_bundle(1).onnx)).name
+        == "numpy"
+    )
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     with pytest.raises(InputError, match=r'not installed. Use pip install "\.\[onnx\]"'):
         open_engine(small_bundle(), "onnxruntime")

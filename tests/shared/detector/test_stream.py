@@ -20,11 +20,19 @@ def states(samples, rate_hz=RATE_HZ):
 
 
 def scores(samples, **more):
-    return np.array([report.score for report in reports_of(small_bundle(), samples, **more)][4:], dtype=float)
+    return np.array(
+        [report.score for report in reports_of(small_bundle(), samples, **more)][4:], dtype=float
+    )
 
 
 def noise(shape, density_ug):
-    return np.random.default_rng(5).standard_normal(shape) * density_ug * 1e-6 * GRAVITY * np.sqrt(RATE_HZ / 2)
+    return (
+        np.random.default_rng(5).standard_normal(shape)
+        * density_ug
+        * 1e-6
+        * GRAVITY
+        * np.sqrt(RATE_HZ / 2)
+    )
 
 
 def test_a_healthy_bridge_warms_up_and_is_then_healthy():
@@ -42,7 +50,11 @@ def test_local_damage_is_watched_and_then_raises_an_alarm_that_says_why():
 @given(st.lists(st.integers(0, 7 * MINUTE), max_size=40))
 def test_any_chunking_gives_the_same_reports(cuts):
     samples, detector = signal(7, damage=0.3), Detector(small_bundle())
-    reports = [report for part in np.split(samples, sorted(cuts)) for report in detector.feed(Block(part, RATE_HZ))]
+    reports = [
+        report
+        for part in np.split(samples, sorted(cuts))
+        for report in detector.feed(Block(part, RATE_HZ))
+    ]
     assert reports == reports_of(small_bundle(), samples)
 
 
@@ -94,7 +106,11 @@ def test_a_noisier_sensor_raises_no_alarm(density_ug):
 @pytest.mark.parametrize("hertz", [4.35, 5.7, 8.0])
 @pytest.mark.parametrize("size", [0.3, 3])
 def test_a_machines_hum_raises_no_alarm_and_hides_no_fall(hertz, size):
-    hum = size * signal(11).std(axis=0) * np.sin(2 * np.pi * hertz * np.arange(11 * MINUTE) / RATE_HZ)[:, None]
+    hum = (
+        size
+        * signal(11).std(axis=0)
+        * np.sin(2 * np.pi * hertz * np.arange(11 * MINUTE) / RATE_HZ)[:, None]
+    )
     last = reports_of(small_bundle(), signal(11) + hum)[-1]
     assert last.state in ("healthy", "watch")
     assert last.reason.count("as from a machine") == 1
@@ -108,7 +124,9 @@ def test_noise_alone_is_too_quiet():
 @pytest.mark.parametrize("up, down", [(5, 4), (1, 2), (103, 100)])
 def test_the_same_signal_at_another_rate_scores_alike(up, down):
     resampled = resample_poly(signal(20), up, down, window=("kaiser", 9))
-    assert scores(resampled, rate_hz=RATE_HZ * up / down) == pytest.approx(scores(signal(20)), abs=0.1)
+    assert scores(resampled, rate_hz=RATE_HZ * up / down) == pytest.approx(
+        scores(signal(20)), abs=0.1
+    )
 
 
 def test_a_rate_too_low_for_the_band_is_a_sensor_fault():
@@ -158,6 +176,8 @@ def test_one_bad_minute_raises_no_alarm_and_an_alarm_ends_only_after_a_calm():
 
 def test_without_a_model_loudness_is_reported_in_physical_units():
     seconds = np.arange(MINUTE) / RATE_HZ
-    (report,) = Detector(None).feed(Block(GRAVITY + 0.2 * np.sin(2 * np.pi * 3.17 * seconds)[:, None], RATE_HZ))
+    (report,) = Detector(None).feed(
+        Block(GRAVITY + 0.2 * np.sin(2 * np.pi * 3.17 * seconds)[:, None], RATE_HZ)
+    )
     assert (report.state, report.score) == ("warming_up", None)
     assert (report.rms[0], report.peak[0]) == pytest.approx((0.2 / np.sqrt(2), 0.2), rel=0.01)

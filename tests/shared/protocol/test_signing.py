@@ -11,7 +11,15 @@ ORDER = FlashOrder("default", "pier", 7, "a" * 64, 100)
 
 @pytest.mark.parametrize(
     "change",
-    [{"site": "b"}, {"node": "b"}, {"counter": 8}, {"sha256": ""}, {"size": 1}, {"force": True}, {"signature": "é"}],
+    [
+        {"site": "b"},
+        {"node": "b"},
+        {"counter": 8},
+        {"sha256": ""},
+        {"size": 1},
+        {"force": True},
+        {"signature": "é"},
+    ],
 )
 def test_the_signature_covers_every_field(change):
     private, public = new_key_pair()

@@ -21,15 +21,26 @@ def test_rows_are_scipys_spectra_and_coherence_over_three_frames():
     spectra /= np.exp(levels / 2)[..., None]
     threes = np.stack([spectra[:-2], spectra[1:-1], spectra[2:]])
     power = np.mean(np.abs(threes) ** 2, axis=0)
-    coherence = np.mean(threes[:, :, 0] * threes[:, :, 1].conj(), axis=0).real / np.sqrt(power.prod(axis=1))
+    coherence = np.mean(threes[:, :, 0] * threes[:, :, 1].conj(), axis=0).real / np.sqrt(
+        power.prod(axis=1)
+    )
 
     rows = np.concatenate([minute.rows for minute in minutes])
-    np.testing.assert_allclose(rows, np.concatenate([np.log(power), coherence[:, None]], axis=1), atol=2e-3)
-    np.testing.assert_allclose(np.concatenate([minute.levels for minute in minutes]), levels, atol=1e-3)
+    np.testing.assert_allclose(
+        rows, np.concatenate([np.log(power), coherence[:, None]], axis=1), atol=2e-3
+    )
+    np.testing.assert_allclose(
+        np.concatenate([minute.levels for minute in minutes]), levels, atol=1e-3
+    )
 
 
 def test_channel_pairs_grow_no_faster_than_the_channels():
-    assert [len(SpectrumFeatures(5, 2, 15, count).pairs) for count in (1, 3, 4, 16)] == [0, 3, 6, 15]
+    assert [len(SpectrumFeatures(5, 2, 15, count).pairs) for count in (1, 3, 4, 16)] == [
+        0,
+        3,
+        6,
+        15,
+    ]
 
 
 def test_each_kind_of_fault_is_told_apart_and_a_coarse_converter_is_none():
@@ -54,9 +65,14 @@ def test_another_band_has_scipys_density_at_its_own_resolution(frame_s):
     samples = lfilter(*iirpeak(9, 15, 100), np.random.default_rng(0).standard_normal(120_000))
     band = SpectrumFeatures(frame_s, 5.0, 15.0, 1)
     extractor = Extractor(SpectrumFeatures(5.12, 2.0, 5.0, 1), bands=[band])
-    minutes = [extractor.extract(raw).bands[band] for raw in MinuteCutter().cut(Block(samples[:, None], 100.0))]
+    minutes = [
+        extractor.extract(raw).bands[band]
+        for raw in MinuteCutter().cut(Block(samples[:, None], 100.0))
+    ]
 
     length = round(100 * frame_s)
     hertz, density = welch(samples, 100, "hann", length, nfft=2 * length)
-    measured = np.concatenate([np.exp(each.rows[:, 0] + each.row_levels) for each in minutes]).mean(axis=0)
+    measured = np.concatenate([np.exp(each.rows[:, 0] + each.row_levels) for each in minutes]).mean(
+        axis=0
+    )
     np.testing.assert_allclose(measured, np.interp(band.grid_hz, hertz, density), rtol=0.1)

@@ -12,20 +12,32 @@ from spanwatch_shared.signal.units import GRAVITY
 
 def measured(acceleration, rate_hz=100.0):
     """Each minute's velocity in mm/s and its frequency, with gravity and a weaker channel beside it."""
-    detector, samples = Detector(None), np.column_stack([0.5 * acceleration, acceleration + GRAVITY])
+    detector, samples = (
+        Detector(None),
+        np.column_stack([0.5 * acceleration, acceleration + GRAVITY]),
+    )
     reports = detector.feed(Block(samples, rate_hz)) + detector.pause(0)
     return np.array([(report.ppv_mm_s, report.ppv_hz) for report in reports], dtype=float)
 
 
 def sine(hertz, seconds=120, rate_hz=100.0, phase=0.0):
     """The acceleration of a velocity of 1 mm/s."""
-    return 2e-3 * np.pi * hertz * np.cos(2 * np.pi * hertz * np.arange(0, seconds, 1 / rate_hz) + phase)
+    return (
+        2e-3
+        * np.pi
+        * hertz
+        * np.cos(2 * np.pi * hertz * np.arange(0, seconds, 1 / rate_hz) + phase)
+    )
 
 
 def burst(hertz, at_s):
     """The derivative of a velocity of 5 mm/s × exp(-t²/2σ²) × cos ωt."""
     t, omega, sigma = np.arange(0, 120, 0.01) - at_s, 2 * np.pi * hertz, 2 / hertz
-    return -5e-3 * np.exp(-(t**2) / (2 * sigma**2)) * (omega * np.sin(omega * t) + t / sigma**2 * np.cos(omega * t))
+    return (
+        -5e-3
+        * np.exp(-(t**2) / (2 * sigma**2))
+        * (omega * np.sin(omega * t) + t / sigma**2 * np.cos(omega * t))
+    )
 
 
 @given(st.floats(2, 35), st.floats(0, 6.28), st.sampled_from([99.7, 100.0, 250.0]))
@@ -38,7 +50,9 @@ def test_one_hertz_passes_as_a_butterworth_filter_passes_it():
     assert measured(sine(1))[1] == pytest.approx([1 / np.sqrt(1 + 0.5**4), 1], rel=0.01)
 
 
-@pytest.mark.parametrize("hertz, at_s", [(8, 30.0), (25, 30.005), (25, 0.4), (12, 59.98), (12, 60.02)])
+@pytest.mark.parametrize(
+    "hertz, at_s", [(8, 30.0), (25, 30.005), (25, 0.4), (12, 59.98), (12, 60.02)]
+)
 def test_a_burst_is_found_between_samples_at_the_start_and_between_minutes(hertz, at_s):
     found = measured(burst(hertz, at_s))
     assert found[np.nanargmax(found[:, 0])] == pytest.approx([5, hertz], rel=0.01)

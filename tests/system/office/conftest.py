@@ -35,8 +35,12 @@ def visit(site, browser):
         visitor = stack.enter_context(closing(Visitor(browser, site.api.url, viewport, **device)))
         visitors.append(visitor)
         if name:
-            answer = visitor.context.request.post("/session", data={"name": name, "secret": PASSWORD}).json()
-            visitor.context.add_init_script(f"try {{ localStorage['session-key'] ??= '{answer['key']}' }} catch {{}}")
+            answer = visitor.context.request.post(
+                "/session", data={"name": name, "secret": PASSWORD}
+            ).json()
+            visitor.context.add_init_script(
+                f"try {{ localStorage['session-key'] ??= '{answer['key']}' }} catch {{}}"
+            )
         visitor.page.visitor = visitor
         visitor.page.goto(path)
         return visitor.page
@@ -45,4 +49,9 @@ def visit(site, browser):
         visitors = []
         yield visit
     failed_requests = "Failed to load resource"
-    assert not [line for each in visitors for line in each.complaints if not line.startswith(failed_requests)]
+    assert not [
+        line
+        for each in visitors
+        for line in each.complaints
+        if not line.startswith(failed_requests)
+    ]

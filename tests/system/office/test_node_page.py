@@ -23,21 +23,32 @@ RUN = a_run()
 @pytest.fixture(scope="module", autouse=True)
 def pier(running_site):
     """Two days of reports, and after a gap a few that are far apart."""
-    now, bands = time.time(), {"band_hz": [2.0, 14.0], "error_by_band": [20, 70, 10], "reason": "Most is at 2 to 6 Hz."}
-    late = [a_report(score=score) for score in (0.2, 1.4, 0.3)] + [a_report(state=State.WATCH, score=1.2, **bands)]
-    entries = [an_entry(3000 + at, report, time=now - 600 + 150 * at) for at, report in enumerate(late)]
+    now, bands = (
+        time.time(),
+        {"band_hz": [2.0, 14.0], "error_by_band": [20, 70, 10], "reason": "Most is at 2 to 6 Hz."},
+    )
+    late = [a_report(score=score) for score in (0.2, 1.4, 0.3)] + [
+        a_report(state=State.WATCH, score=1.2, **bands)
+    ]
+    entries = [
+        an_entry(3000 + at, report, time=now - 600 + 150 * at) for at, report in enumerate(late)
+    ]
     running_site.deliver("pier", "reports", [*seasonal_reports(2880, now - 40_000), *entries], RUN)
 
 
 def traces(page, group):
     comes_true(page, "Boolean(timeline.data)")
-    return page.evaluate("(group) => timeline.data.filter((trace) => trace.legendgroup === group)", group)
+    return page.evaluate(
+        "(group) => timeline.data.filter((trace) => trace.legendgroup === group)", group
+    )
 
 
 def shock(number, seq, position=0, peak=0.5):
     samples = np.zeros((200, 3))
     samples[100, 0], samples[101, 0] = peak, -peak
-    return an_entry(seq, Piece(Cause.EVENT, number, position, 2.0, 100.0, *quantise(samples)), time=1.7e9 + seq)
+    return an_entry(
+        seq, Piece(Cause.EVENT, number, position, 2.0, 100.0, *quantise(samples)), time=1.7e9 + seq
+    )
 
 
 def test_the_period_is_in_the_address_and_a_hidden_line_stays_hidden(site, visit):
@@ -45,9 +56,16 @@ def test_the_period_is_in_the_address_and_a_hidden_line_stays_hidden(site, visit
     expect(page.locator("#timeline")).to_contain_text("Time, IST")
     assert [traces(page, level)[0]["y"] for level in ("watch", "alarm")] == [[1, 1], [2, 2]]
     [score] = traces(page, "score")
-    shapes = re.split(r"\s*None\s*", " ".join(str(x and (x, y)) for x, y in zip(score["x"], score["y"], strict=True)))
+    shapes = re.split(
+        r"\s*None\s*",
+        " ".join(str(x and (x, y)) for x, y in zip(score["x"], score["y"], strict=True)),
+    )
     corners = [re.findall(r"\(.*?\)", shape) for shape in shapes if shape]
-    assert score["fill"] == "toself" and len(corners) > 1 and all(each[0] == each[-1] for each in corners)
+    assert (
+        score["fill"] == "toself"
+        and len(corners) > 1
+        and all(each[0] == each[-1] for each in corners)
+    )
     expect(page.locator("#bands")).to_contain_text("70%, was between 6 and 10 Hz")
     expect(page.locator("#bands")).not_to_contain_text("2 to 6")
 
@@ -73,7 +91,12 @@ def test_the_period_is_in_the_address_and_a_hidden_line_stays_hidden(site, visit
 
 
 def test_every_waveform_opens_with_its_size_and_grows_as_it_arrives(site, visit):
-    site.deliver("pier", "captures", [shock(number, 4000 + number, peak=number / 10) for number in range(1, 26)], RUN)
+    site.deliver(
+        "pier",
+        "captures",
+        [shock(number, 4000 + number, peak=number / 10) for number in range(1, 26)],
+        RUN,
+    )
     page = visit("Vic", "/nodes/pier")
     page.get_by_role("button", name="peak 2.5 m/s², 2 s").click()
     comes_true(page, "waveform.data?.[0].y.length === 200")
@@ -93,23 +116,33 @@ def test_on_a_phone_the_plot_fits_and_a_finger_scrolls_past_it(visit):
     page.get_by_label("Score and").select_option("Temperature, °C")
     expect(page.locator("#timeline")).to_contain_text("Temperature, °C")
     for button in page.locator("#ranges button").all():
-        assert button.evaluate("(it) => it.scrollWidth <= it.clientWidth && it.scrollHeight <= it.clientHeight")
+        assert button.evaluate(
+            "(it) => it.scrollWidth <= it.clientWidth && it.scrollHeight <= it.clientHeight"
+        )
     page.locator("#timeline").scroll_into_view_if_needed()
     box, before = page.locator("#timeline").bounding_box(), page.evaluate("scrollY")
     assert box["height"] < 0.75 * PHONE["height"]
     screen, middle = page.context.new_cdp_session(page), box["y"] + box["height"] / 2
     for step, kind in enumerate(["touchStart", *["touchMove"] * 6]):
-        screen.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [{"x": 200, "y": middle - 25 * step}]})
+        screen.send(
+            "Input.dispatchTouchEvent",
+            {"type": kind, "touchPoints": [{"x": 200, "y": middle - 25 * step}]},
+        )
     screen.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
     comes_true(page, f"scrollY > {before + 60}")
 
 
 def test_maintenance_starts_and_ends_in_local_time(site, visit):
-    page, day = visit("Ana", "/nodes/pier"), time.strftime("%Y-%m-%d", time.gmtime(time.time() + 5 * 86400))
+    page, day = (
+        visit("Ana", "/nodes/pier"),
+        time.strftime("%Y-%m-%d", time.gmtime(time.time() + 5 * 86400)),
+    )
     page.get_by_text("Maintenance", exact=True).click()
     page.get_by_label("Until").fill(f"{day}T17:30")
     page.get_by_role("button", name="Start maintenance").click()
-    expect(page.locator("#history")).to_contain_text(re.compile(rf"Ana\s*Until {day} 17:30 IST, which is in \d d"))
+    expect(page.locator("#history")).to_contain_text(
+        re.compile(rf"Ana\s*Until {day} 17:30 IST, which is in \d d")
+    )
     assert site.node("pier")["maintenance_until"] % 86400 == 12 * 3600
     page.get_by_role("button", name="End it now").click()
     expect(page.locator("#history")).to_contain_text("Ended at")
@@ -127,7 +160,10 @@ def test_a_node_is_commissioned_from_its_page(site, visit):
     guide = page.locator("#next-step")
     reaches("connect")
     site.deliver(
-        "new", "reports", [an_entry(1, a_report(state=State.SENSOR_FAULT, score=None, reason="z is flat."))], run
+        "new",
+        "reports",
+        [an_entry(1, a_report(state=State.SENSOR_FAULT, score=None, reason="z is flat."))],
+        run,
     )
     reaches("check the sensor")
     expect(guide).to_contain_text("z is flat.")
@@ -145,7 +181,9 @@ def test_a_node_is_commissioned_from_its_page(site, visit):
 
     away = site.site.signing_key.rename(site.folder / "signing.key")
     refresh(page)
-    expect(guide).to_contain_text(f"spanwatch build --node new --site . --hub {site.api.url} --out new.swm")
+    expect(guide).to_contain_text(
+        f"spanwatch build --node new --site . --hub {site.api.url} --out new.swm"
+    )
     expect(guide.get_by_role("button")).to_have_count(0)
     away.rename(site.site.signing_key)
     refresh(page)
@@ -160,19 +198,28 @@ def test_a_node_is_commissioned_from_its_page(site, visit):
     least = bundle.detects.modes[0].lasting.alarm
     expect(page.locator("#detects")).to_contain_text(f"{least:.1%} in")
     assert site.api.get("/api/nodes/new")["detects"]["modes"][0]["alarm"] == least
-    assert f"{least:.1%} in" in site.api.text("/api/report?id=B-12").partition("What the models detect")[2]
+    assert (
+        f"{least:.1%} in"
+        in site.api.text("/api/report?id=B-12").partition("What the models detect")[2]
+    )
     history = [(each["action"], each["person"]) for each in site.api.get("/api/nodes/new/history")]
     assert history == [("record", "Ana"), ("extend", "Ana"), ("flash", "Ana")]
 
     hertz = [mode.frequency_hz for mode in bundle.baseline.modes]
-    site.deliver("twin", "reports", [an_entry(1, a_report(frequencies_hz=hertz), model_id=bundle.model_id)])
-    mature = replace(bundle, errors=replace(bundle.errors, alarm_limit=2 * bundle.errors.watch_limit))
+    site.deliver(
+        "twin", "reports", [an_entry(1, a_report(frequencies_hz=hertz), model_id=bundle.model_id)]
+    )
+    mature = replace(
+        bundle, errors=replace(bundle.errors, alarm_limit=2 * bundle.errors.watch_limit)
+    )
     save_bundle(mature, site.folder / "mature.swm")
     flashing.flash(site.site, site.api, {"new": site.folder / "mature.swm"})
     expect(guide).to_have_text("", timeout=90_000)
     wait_for(lambda: "alarm" in site.api.get("/api/nodes/twin/series")["levels"]["frequency_hz:1"])
     page.goto("/nodes/twin")
-    baseline, watch, alarm = (traces(page, level)[-len(hertz)]["y"][0] for level in ("baseline", "watch", "alarm"))
+    baseline, watch, alarm = (
+        traces(page, level)[-len(hertz)]["y"][0] for level in ("baseline", "watch", "alarm")
+    )
     assert 0.8 * hertz[0] < alarm < watch < baseline == pytest.approx(hertz[0], rel=0.01)
 
 
@@ -180,4 +227,6 @@ def test_a_build_that_fails_says_why(visit):
     page = visit("Ana", "/nodes/pier")
     key = {"X-Session-Key": page.evaluate("localStorage['session-key']")}
     assert page.request.post("/api/nodes/pier/build", data={}, headers=key).status == 202
-    expect(page.locator("#next-step")).to_contain_text("The last build failed. The hub has no healthy signal")
+    expect(page.locator("#next-step")).to_contain_text(
+        "The last build failed. The hub has no healthy signal"
+    )

@@ -28,15 +28,23 @@ def bridge(running_site):
         enroll(running_site.site, name, "B-12", position_m=deck.PLACES[name], span=deck.SPANS[name])
     spanwatch("enroll", "b1", *site, "--structure", "B-12", "--span", "<i>2", "--position", 31)
     enroll(running_site.site, "b2", "B-12")
-    assert spanwatch("link", "b2", *site, "--span", "<i>2", "--position", 43).stdout.endswith("<i>2 at 43 m.\n")
+    assert spanwatch("link", "b2", *site, "--span", "<i>2", "--position", 43).stdout.endswith(
+        "<i>2 at 43 m.\n"
+    )
     measured = {"ppv_mm_s": 1.5, "ppv_hz": 4.5, "others": {STRAIN: [10, -5, 30]}}
     healthy = deck.entries(now - 60 * 196, 130, tilt_deg=0.0, **measured)
     damaged = deck.entries(now - 60 * 66, 65, span=2, loss=0.5, tilt_deg=0.0, **measured)
-    damaged["b1"] = [replace(each, body=replace(each.body, tilt_deg=0.25)) for each in damaged["b1"]]
+    damaged["b1"] = [
+        replace(each, body=replace(each.body, tilt_deg=0.25)) for each in damaged["b1"]
+    ]
     for name in deck.PLACES:
         running_site.deliver(name, "reports", healthy[name] + damaged[name])
     wait_for(lambda: len(running_site.api.get("/api/structure", id="B-12")["sensors"]) == 6)
-    wait_for(lambda: all(each["rise"] for each in running_site.api.get("/api/structure", id="B-12")["sensors"]))
+    wait_for(
+        lambda: all(
+            each["rise"] for each in running_site.api.get("/api/structure", id="B-12")["sensors"]
+        )
+    )
     return lambda *words, **options: spanwatch(*words, *site, **options)
 
 
@@ -46,15 +54,30 @@ def test_the_command_the_metrics_and_the_csv_have_the_verdict_and_the_measures(s
     assert found["modes"][0]["last_hz"] < 0.97 * found["modes"][0]["first_hz"]
     assert "The likely place is in span <i>2, near b" in bridge("structure", "B-12").stdout
     families = text_string_to_metric_families(site.api.text("/metrics"))
-    of_b1 = [each for family in families for each in family.samples if each.labels.get("node") == "b1"]
-    metrics = {(each.name[15:], each.labels.get("mode") or each.labels.get("channel")): each.value for each in of_b1}
+    of_b1 = [
+        each for family in families for each in family.samples if each.labels.get("node") == "b1"
+    ]
+    metrics = {
+        (each.name[15:], each.labels.get("mode") or each.labels.get("channel")): each.value
+        for each in of_b1
+    }
     *_, last = csv.DictReader(site.api.text("/api/nodes/b1/reports.csv").splitlines())
-    assert metrics["frequency_hertz", "2"] == float(last["mode2_hz"]) == float(last["frequencies_hz"].split(";")[1])
+    assert (
+        metrics["frequency_hertz", "2"]
+        == float(last["mode2_hz"])
+        == float(last["frequencies_hz"].split(";")[1])
+    )
     assert metrics["rms_meters_per_second_squared", "z"] == float(last["rms_z"])
-    assert (metrics["tilt_degrees", None], metrics["other", None], float(last[f"lowest_{STRAIN}"])) == (0.25, 10, -5)
+    assert (
+        metrics["tilt_degrees", None],
+        metrics["other", None],
+        float(last[f"lowest_{STRAIN}"]),
+    ) == (0.25, 10, -5)
 
 
-@pytest.mark.parametrize("since", ["0001-01-01", "9999-12-31", "1969-12-31T23:00", "2027-13-01", "nan"])
+@pytest.mark.parametrize(
+    "since", ["0001-01-01", "9999-12-31", "1969-12-31T23:00", "2027-13-01", "nan"]
+)
 def test_any_date_gets_an_answer_or_a_plain_refusal(site, bridge, since):
     try:
         assert site.api.get("/api/structure", id="B-12", since=since)["id"] == "B-12"
@@ -64,12 +87,19 @@ def test_any_date_gets_an_answer_or_a_plain_refusal(site, bridge, since):
 
 def test_a_limit_that_is_set_by_command_is_recorded_and_raises_its_alert(site, bridge):
     assert (
-        "Choose from: tilt, velocity, <b>" in bridge("limit", "strian", "--node", "a1", "--above", 1, expect=2).stderr
+        "Choose from: tilt, velocity, <b>"
+        in bridge("limit", "strian", "--node", "a1", "--above", 1, expect=2).stderr
     )
-    assert "--at-hz" in bridge("limit", "velocity", "--node", "a1", "--above", "5,15", expect=2).stderr
+    assert (
+        "--at-hz" in bridge("limit", "velocity", "--node", "a1", "--above", "5,15", expect=2).stderr
+    )
     bridge("limit", "<b>strain</b>", "--node", "a1", "--below", -20, "--by", "Ana")
     assert site.api.get("/api/nodes/a1/history")[-1]["reason"] == f"{STRAIN}: warning below -20."
-    site.deliver("a1", "reports", [an_entry(1, a_report(others={STRAIN: [0, -21, 0]}), time=time.time() - 86400 * 99)])
+    site.deliver(
+        "a1",
+        "reports",
+        [an_entry(1, a_report(others={STRAIN: [0, -21, 0]}), time=time.time() - 86400 * 99)],
+    )
     [alert] = site.alerts("a1", f"{STRAIN}_limit")
     assert alert["message"].startswith(f"{STRAIN} reached -21 (limit -20).")
 

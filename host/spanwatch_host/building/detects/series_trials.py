@@ -36,12 +36,16 @@ class Track:
     temperatures_c: Floats
 
     def rows(self, which: Ints) -> "Track":
-        return Track(self.is_dated, self.times[which], self.ratios[which], self.temperatures_c[which])
+        return Track(
+            self.is_dated, self.times[which], self.ratios[which], self.temperatures_c[which]
+        )
 
     def lowered(self, mode: int | None, drop: float, growth: Floats | float = 1.0) -> "Track":
         """Lower one mode, or all if `mode` is None. `growth` is the share of the drop that each row has."""
         ratios = self.ratios.copy()
-        ratios[:, slice(None) if mode is None else [mode]] += np.log1p(-drop * np.reshape(growth, (-1, 1)))
+        ratios[:, slice(None) if mode is None else [mode]] += np.log1p(
+            -drop * np.reshape(growth, (-1, 1))
+        )
         return replace(self, ratios=ratios)
 
 
@@ -79,13 +83,17 @@ def runs_of_days(track: Track) -> list[Track]:
     for number in range(count):
         first = max(0, round((number + 0.5) * len(each_day) / count - length / 2))
         chosen = [each_day[(first + day) % len(each_day)] for day in range(length)]
-        dates = np.repeat(days[-1] + 1 + np.arange(-_HEALTHY_DAYS, _TRIAL_DAYS), list(map(len, chosen)))
+        dates = np.repeat(
+            days[-1] + 1 + np.arange(-_HEALTHY_DAYS, _TRIAL_DAYS), list(map(len, chosen))
+        )
         run = track.rows(np.concatenate(chosen))
         runs.append(replace(run, times=DAY_S * dates + run.times % DAY_S))
     return runs
 
 
-def over_days(bundle: Bundle, runs: Sequence[Track], mode: int | None, guess: float, quick: LeastDrop) -> LeastDrop:
+def over_days(
+    bundle: Bundle, runs: Sequence[Track], mode: int | None, guess: float, quick: LeastDrop
+) -> LeastDrop:
     """Find the least drops that hold a state late in a run of days, where they are under the `quick` ones."""
     trials = [run.rows(np.flatnonzero(run.times >= _onset(run))) for run in runs]
 
@@ -100,7 +108,9 @@ def over_days(bundle: Bundle, runs: Sequence[Track], mode: int | None, guess: fl
         for run in runs:
             growth = np.heaviside(run.times - _onset(run), 1)
             judged = _judge(bundle, run.lowered(mode, MARGIN * drop, growth), _onset(run))
-            delays_s.append((judged.alarm_time if state is State.ALARM else judged.watch_time) - _onset(run))
+            delays_s.append(
+                (judged.alarm_time if state is State.ALARM else judged.watch_time) - _onset(run)
+            )
         return min(float(np.median(delays_s)), _TRIAL_DAYS * DAY_S)
 
     search = Search(score, guess)
@@ -109,12 +119,19 @@ def over_days(bundle: Bundle, runs: Sequence[Track], mode: int | None, guess: fl
     return LeastDrop(watch, alarm, after_s(watch, State.WATCH), after_s(alarm, State.ALARM))
 
 
-def at_once(bundle: Bundle, typical: Track, mode: int | None, guess: float, quick: LeastDrop) -> LeastDrop:
+def at_once(
+    bundle: Bundle, typical: Track, mode: int | None, guess: float, quick: LeastDrop
+) -> LeastDrop:
     """Find the least steps that give each state, where they are under the `quick` drops."""
-    step_s = max(float(np.median(np.diff(typical.times))) if len(typical.times) > 1 else 0.0, MINUTE_S)
+    step_s = max(
+        float(np.median(np.diff(typical.times))) if len(typical.times) > 1 else 0.0, MINUTE_S
+    )
     window_rows = int(np.ceil(bundle.decision_s / step_s))
     places = np.arange(-_ROWS_BEFORE_STEP - window_rows, window_rows + _ROWS_AFTER_STEP)
-    run = replace(typical.rows(places % len(typical.times)), times=typical.times[0] + step_s * (places - places[0]))
+    run = replace(
+        typical.rows(places % len(typical.times)),
+        times=typical.times[0] + step_s * (places - places[0]),
+    )
     # A window shows a step only as far as it has filled with the signal after it.
     growth = np.clip(places / window_rows, 0, 1)
 
@@ -130,7 +147,9 @@ def at_once(bundle: Bundle, typical: Track, mode: int | None, guess: float, quic
 
 def first_guess(bundle: Bundle, typical: Track, mode: int | None, guess: float) -> float:
     """Find the drop that the frequency indicators alone take to `watch`. The whole detector's trials start there."""
-    search = Search(lambda drop: float(np.median(_judge(bundle, typical.lowered(mode, drop)).scores)), guess)
+    search = Search(
+        lambda drop: float(np.median(_judge(bundle, typical.lowered(mode, drop)).scores)), guess
+    )
     return search.least(WATCH_SCORE) or guess
 
 
@@ -140,8 +159,14 @@ def _onset(run: Track) -> float:
 
 def _judge(bundle: Bundle, track: Track, since: float = -np.inf) -> _Judged:
     columns = (track.times, track.ratios, track.temperatures_c)
-    verdicts = list(judge_series(bundle.baseline.frequencies, bundle.rule, *columns, is_dated=track.is_dated))
+    verdicts = list(
+        judge_series(bundle.baseline.frequencies, bundle.rule, *columns, is_dated=track.is_dated)
+    )
     scores = np.array([verdict.score if verdict else 0.0 for verdict in verdicts])
-    alarmed = np.array([verdict is not None and verdict.state is State.ALARM for verdict in verdicts])
+    alarmed = np.array(
+        [verdict is not None and verdict.state is State.ALARM for verdict in verdicts]
+    )
     times = np.where(track.times >= since, track.times, np.inf)
-    return _Judged(scores, times[scores > WATCH_SCORE].min(initial=np.inf), times[alarmed].min(initial=np.inf))
+    return _Judged(
+        scores, times[scores > WATCH_SCORE].min(initial=np.inf), times[alarmed].min(initial=np.inf)
+    )

@@ -47,10 +47,14 @@ def read_pieces(recordings: Sequence[Recording], windows: Sequence[Measurement])
     is_dated = len(times) == len(minutes) and all(each.start is not None for each in recordings)
     ends_s = np.array(times if is_dated else [minute.end_s for minute in minutes])
     if is_dated:
-        since, until = (datetime.fromtimestamp(each, UTC) for each in (ends_s.min() - MINUTE_S, ends_s.max()))
+        since, until = (
+            datetime.fromtimestamp(each, UTC) for each in (ends_s.min() - MINUTE_S, ends_s.max())
+        )
         starts = [each.start or 0.0 for each in recordings]
         first = max((start for start in starts if start <= since.timestamp()), default=min(starts))
-        recordings = between([each for each in recordings if (each.start or 0.0) >= first], since, until)
+        recordings = between(
+            [each for each in recordings if (each.start or 0.0) >= first], since, until
+        )
     runs: list[list[RawMinute]] = []
     for _, raw in raw_minutes(recordings):
         end_s = raw.time if is_dated and raw.time is not None else raw.end_s
@@ -60,7 +64,9 @@ def read_pieces(recordings: Sequence[Recording], windows: Sequence[Measurement])
             runs[-1].append(raw)
         if end_s >= ends_s.max():
             break
-    pauses_s = [max(_start_s(later[0]) - run[-1].end_s, 0.0) for run, later in itertools.pairwise(runs)]
+    pauses_s = [
+        max(_start_s(later[0]) - run[-1].end_s, 0.0) for run, later in itertools.pairwise(runs)
+    ]
     pauses_s.append(float(np.median(pauses_s or [0.0])))
     return [Piece(_joined(run), pause_s) for run, pause_s in zip(runs, pauses_s, strict=True)]
 
@@ -88,7 +94,9 @@ class HealthySignal:
 class SignalTrials:
     """Of one mode, or of all modes if `mode` is None."""
 
-    def __init__(self, bundle: Bundle, engine: Engine, signal: HealthySignal, mode: int | None) -> None:
+    def __init__(
+        self, bundle: Bundle, engine: Engine, signal: HealthySignal, mode: int | None
+    ) -> None:
         self._bundle = bundle
         self._engine = engine
         self._signal = signal
@@ -110,7 +118,12 @@ class SignalTrials:
             alarm = None
         if not (watch := watch or alarm):
             return LeastDrop(None, None)
-        return LeastDrop(self._as_usual(watch), alarm and self._as_usual(alarm), self._first_score_s, alarm_after_s)
+        return LeastDrop(
+            self._as_usual(watch),
+            alarm and self._as_usual(alarm),
+            self._first_score_s,
+            alarm_after_s,
+        )
 
     def healthy_report(self) -> Report:
         """Give the detector's last report on the signal as it was recorded."""
@@ -127,7 +140,9 @@ class SignalTrials:
         tried = min(self._measured, key=lambda each: abs(each - drop))
         if not self._measured[tried]:
             return drop
-        error = self._bundle.baseline.frequencies.standard_errors[0 if self._mode is None else 1 + self._mode]
+        error = self._bundle.baseline.frequencies.standard_errors[
+            0 if self._mode is None else 1 + self._mode
+        ]
         chance = min(_CHANCE_ERRORS * float(error), drop / 4)
         return drop + min(max(self._measured[tried] - tried, -chance), chance)
 
@@ -135,7 +150,9 @@ class SignalTrials:
         if self._mode is None:
             return AllModes(block.samples)
         damping = self._bundle.baseline.modes[self._mode].damping or _USUAL_DAMPING
-        return OneMode(block.samples, block.rate_hz, float(self._signal.frequencies_hz[self._mode]), damping)
+        return OneMode(
+            block.samples, block.rate_hz, float(self._signal.frequencies_hz[self._mode]), damping
+        )
 
     def _score(self, drop: float) -> float:
         scored = [report for report in self._reports(drop, rounds=1) if report.score is not None]
@@ -154,8 +171,16 @@ class SignalTrials:
         return float(np.median(found)) if found.size else 0.0
 
     def _alarm_after_s(self, drop: float) -> float | None:
-        reports = (report for report in self._reports(drop, rounds=_MOST_REPORTS) if report.score is not None)
-        alarms = (report for report in itertools.islice(reports, _MOST_REPORTS) if report.state is State.ALARM)
+        reports = (
+            report
+            for report in self._reports(drop, rounds=_MOST_REPORTS)
+            if report.score is not None
+        )
+        alarms = (
+            report
+            for report in itertools.islice(reports, _MOST_REPORTS)
+            if report.state is State.ALARM
+        )
         return next((report.end_s for report in alarms), None)
 
     def _reports(self, drop: float, rounds: int) -> Iterator[Report]:

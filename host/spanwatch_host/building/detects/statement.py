@@ -6,7 +6,9 @@ from typing import Any
 from spanwatch_shared.bundle import Bundle
 from spanwatch_shared.bundle.detects import Sensitivity
 
-NOT_TESTED = "Not tested: the model is from an older release. Build it again to learn what it detects."
+NOT_TESTED = (
+    "Not tested: the model is from an older release. Build it again to learn what it detects."
+)
 HEADINGS = ("Drop of", "Watch", "Alarm")
 _YEAR_DAYS = 300
 _FAINT_DB = 10.0
@@ -42,7 +44,9 @@ def in_words(detects: dict[str, Any] | None) -> list[tuple[str, str]]:
     if detects is None:
         return [("Detects", NOT_TESTED)]
     lines = [("Detects", "these lasting drops of frequency, as tested on its held-out signal")]
-    lines += [(f"  {name}", f"watch: {watch}; alarm: {alarm}") for name, watch, alarm in rows(detects)]
+    lines += [
+        (f"  {name}", f"watch: {watch}; alarm: {alarm}") for name, watch, alarm in rows(detects)
+    ]
     return [*lines, ("Would improve it", improvements(detects))]
 
 

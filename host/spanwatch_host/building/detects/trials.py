@@ -9,8 +9,8 @@ from spanwatch_host.building.detects import series_trials
 from spanwatch_host.building.detects.search import GREATEST_DROP
 from spanwatch_host.building.detects.signal_trials import HealthySignal, SignalTrials, read_pieces
 from spanwatch_host.building.preparation import Prepared
-from spanwatch_host.progress import Progress, silent
-from spanwatch_host.threads import one_thread
+from spanwatch_host.running.progress import Progress, silent
+from spanwatch_host.running.threads import one_thread
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.bundle import Bundle, decode_bundle
 from spanwatch_shared.bundle.detects import Detects, LeastDrop, Sensitivity
@@ -44,9 +44,15 @@ def _measure(bundle: Bundle, prepared: Prepared) -> Detects:
     frequencies_hz = modes_hz * np.exp(np.nan_to_num(median(typical.ratios.T)))
     measured = [*prepared.training, *prepared.held_out]
     offsets = np.nan_to_num(median(_changes(windows).T) - median(_changes(measured).T))
-    signal = HealthySignal(read_pieces(prepared.recordings, windows), frequencies_hz, frequencies_hz / np.exp(offsets))
+    signal = HealthySignal(
+        read_pieces(prepared.recordings, windows), frequencies_hz, frequencies_hz / np.exp(offsets)
+    )
     track = series_trials.as_track(measured, bundle)
-    runs = series_trials.runs_of_days(track) if track.is_dated and bundle.baseline.frequencies.daily else []
+    runs = (
+        series_trials.runs_of_days(track)
+        if track.is_dated and bundle.baseline.frequencies.daily
+        else []
+    )
 
     found: list[Sensitivity] = []
     for mode in (None, *range(len(modes_hz))):
@@ -61,9 +67,13 @@ def _measure(bundle: Bundle, prepared: Prepared) -> Detects:
         if (share := trials.followed_share) >= _LEAST_FOLLOWED_SHARE:
             sudden = series_trials.at_once(bundle, typical, mode, last.sudden.watch or guess, quick)
             if runs:
-                slow = series_trials.over_days(bundle, runs, mode, last.lasting.watch or guess, quick)
+                slow = series_trials.over_days(
+                    bundle, runs, mode, last.lasting.watch or guess, quick
+                )
             slow, sudden = (_in_signal(each, min(share, 1.0)) for each in (slow, sudden))
-        found.append(Sensitivity(_lesser(quick, slow), _lesser(quick, _NOTHING), _lesser(quick, sudden)))
+        found.append(
+            Sensitivity(_lesser(quick, slow), _lesser(quick, _NOTHING), _lesser(quick, sudden))
+        )
     if all(each.lasting.watch is None for each in found):
         raise InputError(
             f"The model would detect nothing: it tells no drop of frequency, up to {GREATEST_DROP:.0%}, from its "

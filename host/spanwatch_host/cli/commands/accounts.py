@@ -11,7 +11,9 @@ from spanwatch_host.hub.domain.roles import Role
 from spanwatch_shared.errors import InputError
 
 app = typer.Typer()
-group = typer.Typer(help="Give people accounts on the dashboard. The hub must be running.", no_args_is_help=True)
+group = typer.Typer(
+    help="Give people accounts on the dashboard. The hub must be running.", no_args_is_help=True
+)
 app.add_typer(group, name="account")
 
 NameArgument = Annotated[str, typer.Argument(help="The person's name, as the log is to show it.")]
@@ -20,7 +22,10 @@ _ROLES = "A viewer looks, an engineer acts, and an administrator also sets the s
 
 @group.command()
 def add(
-    name: NameArgument, site: SiteOption, role: Annotated[Role, typer.Option(help=_ROLES)], hub: HubOption = None
+    name: NameArgument,
+    site: SiteOption,
+    role: Annotated[Role, typer.Option(help=_ROLES)],
+    hub: HubOption = None,
 ) -> None:
     """Add an account. Its password is asked for, or read from standard input."""
     _tell(site, hub, "accounts", name=name, role=role, password=ask_secret("Password", twice=True))
@@ -31,7 +36,10 @@ def list_accounts(site: SiteOption, hub: HubOption = None, json: JsonFlag = Fals
     """List the accounts, and how many browsers each is signed in on."""
     with connect(site, hub) as client:
         found = client.get("/api/accounts")
-    rows = ([each["name"], "disabled" if each["disabled"] else each["role"], each["sessions"]] for each in found)
+    rows = (
+        [each["name"], "disabled" if each["disabled"] else each["role"], each["sessions"]]
+        for each in found
+    )
     print_json(found) if json else print_table(["name", "role", "sessions"], rows)
 
 
@@ -40,8 +48,12 @@ def change(
     name: NameArgument,
     site: SiteOption,
     role: Annotated[Role | None, typer.Option(help=_ROLES)] = None,
-    disable: Annotated[bool | None, typer.Option("--disable/--enable", help="Shut it out, or let it back in.")] = None,
-    password: Annotated[bool, typer.Option("--password", help="Set a new one, which is asked for.")] = False,
+    disable: Annotated[
+        bool | None, typer.Option("--disable/--enable", help="Shut it out, or let it back in.")
+    ] = None,
+    password: Annotated[
+        bool, typer.Option("--password", help="Set a new one, which is asked for.")
+    ] = False,
     hub: HubOption = None,
 ) -> None:
     """Change an account. Disabling it, or setting its password, signs its browsers out."""
@@ -53,7 +65,9 @@ def change(
 def sign_out(
     site: SiteOption,
     name: Annotated[str | None, typer.Argument(help="The account.")] = None,
-    everybody: Annotated[bool, typer.Option("--everybody", help="Those without an account too.")] = False,
+    everybody: Annotated[
+        bool, typer.Option("--everybody", help="Those without an account too.")
+    ] = False,
     hub: HubOption = None,
 ) -> None:
     """End an account's sessions, or everybody's."""

@@ -24,18 +24,24 @@ if TYPE_CHECKING:
     from spanwatch_host.site.folder import Site
 
 app = typer.Typer()
-site_commands = typer.Typer(help="Set up a site's certificates, keys and broker.", no_args_is_help=True)
+site_commands = typer.Typer(
+    help="Set up a site's certificates, keys and broker.", no_args_is_help=True
+)
 app.add_typer(site_commands, name="site")
 
 SiteArgument = Annotated[Path, typer.Argument(help="The site's folder.")]
-_ADDRESS = "The host name or IP address by which nodes reach the broker. Repeat it for further names."
+_ADDRESS = (
+    "The host name or IP address by which nodes reach the broker. Repeat it for further names."
+)
 
 
 @site_commands.command("init")
 def init_site(
     folder: SiteArgument,
     address: Annotated[list[str], typer.Option(help=_ADDRESS)],
-    name: Annotated[str | None, typer.Option(help="The site's name in topics; otherwise 'default'.")] = None,
+    name: Annotated[
+        str | None, typer.Option(help="The site's name in topics; otherwise 'default'.")
+    ] = None,
     mqtt_port: Annotated[int, typer.Option(min=1, max=65535, help="Mosquitto's TLS port.")] = 8883,
 ) -> None:
     """Make the CA, the broker's certificate, the keys and the Mosquitto config."""
@@ -51,37 +57,53 @@ def init_site(
 
 
 @site_commands.command()
-def renew(folder: SiteArgument, address: Annotated[list[str] | None, typer.Option(help=_ADDRESS)] = None) -> None:
+def renew(
+    folder: SiteArgument, address: Annotated[list[str] | None, typer.Option(help=_ADDRESS)] = None
+) -> None:
     """Renew the certificate of the broker and the hub. Nodes need no change."""
     from spanwatch_host.site import certificates, enrolment
 
     site = site_at(folder)
     enrolment.renew(site, address or ())
-    print(f"The certificate now lasts until {certificates.expiry(site).date()}. Restart a hub that serves HTTPS.")
+    print(
+        f"The certificate now lasts until {certificates.expiry(site).date()}. Restart a hub that serves HTTPS."
+    )
     if address:
         print("Restart Mosquitto too: a reload does not change the address that it listens on.")
     _reload_broker(site)
 
 
 @site_commands.command()
-def workstation(folder: SiteArgument, out: Annotated[Path, typer.Option(help="A new folder.")]) -> None:
+def workstation(
+    folder: SiteArgument, out: Annotated[Path, typer.Option(help="A new folder.")]
+) -> None:
     """Move the signing key off the hub, into a folder that a workstation uses as its --site."""
     from spanwatch_host.site.enrolment import hand_to_workstation
 
     hand_to_workstation(site_at(folder), out)
-    print(f"Move {out} to the workstation, and back it up: it holds the only copy of the signing key.")
+    print(
+        f"Move {out} to the workstation, and back it up: it holds the only copy of the signing key."
+    )
 
 
 @app.command()
 def enroll(
     node: NodeArgument,
     site: SiteOption,
-    structure: Annotated[str | None, typer.Option(help="The id of the structure that the node is on.")] = None,
+    structure: Annotated[
+        str | None, typer.Option(help="The id of the structure that the node is on.")
+    ] = None,
     position: PositionOption = None,
     span: SpanOption = None,
-    out: Annotated[Path | None, typer.Option(help="Folder to write; by default SITE/nodes/NODE.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="Folder to write; by default SITE/nodes/NODE.")
+    ] = None,
     replace: Annotated[
-        bool, typer.Option("--replace", help="New hardware takes over this id and its history; the old is shut out.")
+        bool,
+        typer.Option(
+            "--replace",
+            help="New hardware takes over this id and its history; the old is shut out.",
+        ),
     ] = False,
 ) -> None:
     """Give a node an account, and write the folder that it needs."""
@@ -90,7 +112,9 @@ def enroll(
     folder = enrolment.enroll(
         site_at(site), node, structure, out=out, replacing=replace, position_m=position, span=span
     )
-    print(f"Copy {folder} to the node, name its sensor in node.toml, and run: spanwatch-node check --config node.toml")
+    print(
+        f"Copy {folder} to the node, name its sensor in node.toml, and run: spanwatch-node check --config node.toml"
+    )
     _reload_broker(site_at(site))
 
 
@@ -118,7 +142,18 @@ def nodes(site: SiteOption, hub: HubOption = None, json: JsonFlag = False) -> No
     elif not fleet:
         print("No node is enrolled or has reported yet. `spanwatch enroll` adds one.")
     else:
-        header = ["node", "structure", "state", "score", "open alerts", "heard", "model", "engine", "backlog", "clock"]
+        header = [
+            "node",
+            "structure",
+            "state",
+            "score",
+            "open alerts",
+            "heard",
+            "model",
+            "engine",
+            "backlog",
+            "clock",
+        ]
         print_table(header, map(_node_row, fleet))
 
 
@@ -130,9 +165,15 @@ def flash(
     ] = None,
     hub: HubOption = None,
     node: Annotated[list[str] | None, typer.Option(help="The nodes to flash.")] = None,
-    rollback: Annotated[bool, typer.Option("--rollback", help="Go back to the model before the last flash.")] = False,
-    force: Annotated[bool, typer.Option("--force", help="Flash a bundle that was built for another node.")] = False,
-    timeout: Annotated[float, typer.Option(min=0, help="Stop watching after this many seconds without news.")] = 60,
+    rollback: Annotated[
+        bool, typer.Option("--rollback", help="Go back to the model before the last flash.")
+    ] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Flash a bundle that was built for another node.")
+    ] = False,
+    timeout: Annotated[
+        float, typer.Option(min=0, help="Stop watching after this many seconds without news.")
+    ] = 60,
     json: JsonFlag = False,
 ) -> None:
     """Sign models and send them to nodes. With many, one is tried first. An offline node gets its own on return."""
@@ -160,9 +201,17 @@ def flash(
 
         results = flashing.follow(client, rollout, timeout, tell)
     if json:
-        print_json([{"node": each.order.node, "state": each.state, "reason": _outcome(each)} for each in results])
+        print_json(
+            [
+                {"node": each.order.node, "state": each.state, "reason": _outcome(each)}
+                for each in results
+            ]
+        )
     else:
-        print_table(["node", "result", "detail"], ([each.order.node, each.state, _outcome(each)] for each in results))
+        print_table(
+            ["node", "result", "detail"],
+            ([each.order.node, each.state, _outcome(each)] for each in results),
+        )
     if any(each.state != "done" and (each.online or not each.state.pending) for each in results):
         raise typer.Exit(1)
 

@@ -29,7 +29,9 @@ if TYPE_CHECKING:
     from spanwatch_host.forecast import Inspections
 
 app = typer.Typer()
-group = typer.Typer(help="Forecast condition ratings from inspection records.", no_args_is_help=True)
+group = typer.Typer(
+    help="Forecast condition ratings from inspection records.", no_args_is_help=True
+)
 app.add_typer(group, name="forecast")
 
 
@@ -59,7 +61,10 @@ def fit(
         return
     print_table(
         ["Component", "Method", "Ratings", "Pairs", "Years of history", "Validation RMSE"],
-        ([name, *("–" if cell is None else cell for cell in part.values())] for name, part in model.summary().items()),
+        (
+            [name, *("–" if cell is None else cell for cell in part.values())]
+            for name, part in model.summary().items()
+        ),
     )
     progress(f"Wrote {out}")
 
@@ -75,8 +80,12 @@ def predict(
     ids: Annotated[list[str] | None, typer.Option("--id", help="Only this structure.")] = None,
     threshold: Threshold = None,
     repair_year: Annotated[int | None, typer.Option(help="By default next year.")] = None,
-    repair_to: Annotated[float | None, typer.Option(help="By default what past repairs achieved.")] = None,
-    repair_base: Annotated[str, typer.Option(help="Add the repair to as_before or do_nothing.")] = "as_before",
+    repair_to: Annotated[
+        float | None, typer.Option(help="By default what past repairs achieved.")
+    ] = None,
+    repair_base: Annotated[
+        str, typer.Option(help="Add the repair to as_before or do_nothing.")
+    ] = "as_before",
     report: Report = None,
     column: Columns = None,
     scale: ScaleOption = None,
@@ -90,10 +99,12 @@ def predict(
     inspections = read(files, column, scale, model)
     inspections = inspections.select(ids) if ids else inspections
     scenarios = _listed(scenario) or forecast.SCENARIOS
-    question = forecast.Question(until, scenarios, _listed(component), threshold, repair_year, repair_to, repair_base)
+    question = forecast.Question(
+        until, scenarios, _listed(component), threshold, repair_year, repair_to, repair_base
+    )
     written = forecast.write_forecast(model, inspections, question, out)
     if report:
-        from spanwatch_host.forecast.report import forecast_page
+        from spanwatch_host.forecast.presenting.forecast_report import forecast_page
 
         write_atomically(report, forecast_page(model, inspections, question))
     if json:
@@ -113,7 +124,9 @@ def rank(
     scenario: Annotated[str, typer.Option(help="as_before, do_nothing or repair.")] = "as_before",
     only: Annotated[
         Literal["not_poor", "poor", "left_out"] | None,
-        typer.Option("--group", help="Only those not yet poor, already poor, or without a recent inspection."),
+        typer.Option(
+            "--group", help="Only those not yet poor, already poor, or without a recent inspection."
+        ),
     ] = None,
     component: Components = None,
     threshold: Threshold = None,
@@ -123,8 +136,8 @@ def rank(
 ) -> None:
     """List the structures that are likeliest to be poor in a year, and apart from them those that already are."""
     from spanwatch_host import forecast
-    from spanwatch_host.forecast.report import ranking_table
-    from spanwatch_host.forecast.wording import group_title
+    from spanwatch_host.forecast.presenting.bridge_phrases import group_title
+    from spanwatch_host.forecast.presenting.forecast_report import ranking_table
 
     model = forecast.load_model(model_file)
     question = forecast.Question(until, [scenario], _listed(component), threshold)
@@ -155,13 +168,18 @@ def outlook(
     from spanwatch_host import forecast
 
     model = forecast.load_model(model_file)
-    question = forecast.Question(until, _listed(scenario) or forecast.SCENARIOS[:2], _listed(component), threshold)
+    question = forecast.Question(
+        until, _listed(scenario) or forecast.SCENARIOS[:2], _listed(component), threshold
+    )
     table = forecast.outlook(model, _in_service(read(files, column, scale, model)), question)
     if json:
         print_json(forecast.records(table))
         return
     shares = table.pivot(index="year", columns="scenario", values="poor_share")
-    print_table(["Year", *shares], ([year, *(f"{share:.1%}" for share in row)] for year, row in shares.iterrows()))
+    print_table(
+        ["Year", *shares],
+        ([year, *(f"{share:.1%}" for share in row)] for year, row in shares.iterrows()),
+    )
 
 
 group.command()(plan)
@@ -170,23 +188,33 @@ group.command()(plan)
 @group.command()
 def backtest(
     files: Files,
-    origin: Annotated[int | None, typer.Option(metavar="YEAR", help="The year to forecast from.")] = None,
-    horizon: Annotated[list[int] | None, typer.Option(min=1, help="Years ahead: by default 2, 5 and 10.")] = None,
-    window: Annotated[int | None, typer.Option(min=1, help="The inspection cycle, in years.")] = None,
+    origin: Annotated[
+        int | None, typer.Option(metavar="YEAR", help="The year to forecast from.")
+    ] = None,
+    horizon: Annotated[
+        list[int] | None, typer.Option(min=1, help="Years ahead: by default 2, 5 and 10.")
+    ] = None,
+    window: Annotated[
+        int | None, typer.Option(min=1, help="The inspection cycle, in years.")
+    ] = None,
     column: Columns = None,
     scale: ScaleOption = None,
     seed: SeedOption = 0,
     json: JsonFlag = False,
 ) -> None:
     """Forecast from a past year, and score that beside "same as last time", a Markov chain and gradient boosting."""
-    from spanwatch_host.forecast import backtest as trial
+    from spanwatch_host.forecast.validation import backtest as trial
 
     inspections = read(files, column, scale)
-    found = trial.backtest(inspections, origin=origin, horizons=horizon or trial.HORIZONS, window=window, seed=seed)
+    found = trial.backtest(
+        inspections, origin=origin, horizons=horizon or trial.HORIZONS, window=window, seed=seed
+    )
     if json:
         print_json(found.summary())
         return
-    print(f"RMSE of forecasts made in {found.origin}, from inspections of the {found.window} years up to it")
+    print(
+        f"RMSE of forecasts made in {found.origin}, from inspections of the {found.window} years up to it"
+    )
     print_table(
         ["Component", "Years", "Cases", *trial.METHODS, "In 80% interval"],
         (
@@ -203,7 +231,9 @@ def backtest(
 def compare(
     files: Files,
     component: Components = None,
-    rows: Annotated[int, typer.Option(min=50, max=20_000, help="Ratings to sample; the paper had 539.")] = 539,
+    rows: Annotated[
+        int, typer.Option(min=50, max=20_000, help="Ratings to sample; the paper had 539.")
+    ] = 539,
     activation: Annotated[str, typer.Option(help="sigmoid, sine or hardlim.")] = "sigmoid",
     neurons: Annotated[int, typer.Option(min=1, max=200, help="Hidden neurons.")] = 20,
     report: Report = None,
@@ -213,8 +243,8 @@ def compare(
     json: JsonFlag = False,
 ) -> None:
     """Run the paper's experiment: WOA-ELM beside ELM, a back-propagation net, a decision tree and an SVM."""
-    from spanwatch_host.forecast import compare as experiment
-    from spanwatch_host.forecast.compare_report import comparison_page, metrics_table
+    from spanwatch_host.forecast.presenting.compare_report import comparison_page, metrics_table
+    from spanwatch_host.forecast.validation import compare as experiment
 
     if report:
         check_output(report, inputs=files, begins=HTML)
@@ -223,7 +253,9 @@ def compare(
     for name in _listed(component) or experiment.comparable(inspections):
         progress(f"Comparing on {name}")
         found.append(
-            experiment.compare(inspections, name, rows=rows, activation=activation, neurons=neurons, seed=seed)
+            experiment.compare(
+                inspections, name, rows=rows, activation=activation, neurons=neurons, seed=seed
+            )
         )
     if report:
         write_atomically(report, comparison_page(found))
@@ -231,10 +263,14 @@ def compare(
         print_json({each.component: each.figures() for each in found})
         return
     for each in found:
-        print(f"\n{each.component}: {each.rows:,} ratings, mean ± standard deviation over ten splits by bridge")
+        print(
+            f"\n{each.component}: {each.rows:,} ratings, mean ± standard deviation over ten splits by bridge"
+        )
         print_table(**asdict(metrics_table(each)))
         best = each.sweep.sort_values("rmse").iloc[0]
-        print(f"Factors kept: {', '.join(factor.factor for factor in each.screening if factor.kept)}")
+        print(
+            f"Factors kept: {', '.join(factor.factor for factor in each.screening if factor.kept)}"
+        )
         print(f"Best plain ELM of the sweep: {best['activation']}, {best['neurons']} neurons")
 
 
@@ -257,7 +293,9 @@ def simulate(
         bridges, years=years, last_year=last_year, scale=forecast.Scale.parse(scale), seed=seed
     )
     forecast.write_inspections(inspections, out)
-    print(f"Wrote {len(inspections):,} simulated inspections of {inspections.structures:,} bridges to {out}")
+    print(
+        f"Wrote {len(inspections):,} simulated inspections of {inspections.structures:,} bridges to {out}"
+    )
 
 
 def _in_service(inspections: "Inspections") -> "Inspections":

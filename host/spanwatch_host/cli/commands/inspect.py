@@ -26,25 +26,36 @@ _INSPECTIONS = "Inspection files"
 @option_groups(reading=read_options)
 def inspect(
     files: Annotated[
-        list[Path], typer.Argument(help="Recordings (files, folders or globs), inspection files, or a model.")
+        list[Path],
+        typer.Argument(help="Recordings (files, folders or globs), inspection files, or a model."),
     ],
     reading: ReadOptions,
-    report: Annotated[Path | None, typer.Option(help="An HTML page to write, with a recording's plots.")] = None,
+    report: Annotated[
+        Path | None, typer.Option(help="An HTML page to write, with a recording's plots.")
+    ] = None,
     column: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="FIELD=HEADING", help="Name a column that is not recognised.", rich_help_panel=_INSPECTIONS
+            metavar="FIELD=HEADING",
+            help="Name a column that is not recognised.",
+            rich_help_panel=_INSPECTIONS,
         ),
     ] = None,
     scale: Annotated[
-        str | None, typer.Option(metavar="WORST:BEST", help="The rating scale.", rich_help_panel=_INSPECTIONS)
+        str | None,
+        typer.Option(metavar="WORST:BEST", help="The rating scale.", rich_help_panel=_INSPECTIONS),
     ] = None,
-    each: Annotated[bool, typer.Option("--each", help="Describe every recording, and not only sum many up.")] = False,
+    each: Annotated[
+        bool, typer.Option("--each", help="Describe every recording, and not only sum many up.")
+    ] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Show what was understood of recordings, inspection files, a bundle or a forecast model."""
-    file, suffix = files[0], files[0].suffix.lower()
-    if len(files) > 1 and (model := next((path for path in files if path.suffix.lower() in (".swm", ".swf")), None)):
+    file = files[0]
+    suffix = files[0].suffix.lower()
+    if len(files) > 1 and (
+        model := next((path for path in files if path.suffix.lower() in (".swm", ".swf")), None)
+    ):
         raise InputError(f"{model} is a model. Inspect it by itself.")
     if suffix not in (".swm", ".swf") and not column and not scale:
         passed_over: dict[Path, str] = {}
@@ -95,18 +106,27 @@ def _forecast_model(file: Path, as_json: bool) -> None:
 
     model = load_model(file)
     if as_json:
-        print_json({"kind": "forecast model", "scale": str(model.scale), "components": model.summary()})
+        print_json(
+            {"kind": "forecast model", "scale": str(model.scale), "components": model.summary()}
+        )
         return
     print(f"A forecast model for ratings {model.scale}")
     print_facts(
-        (name, ", ".join(f"{key.replace('_', ' ')}: {value}" for key, value in part.items() if value is not None))
+        (
+            name,
+            ", ".join(
+                f"{key.replace('_', ' ')}: {value}"
+                for key, value in part.items()
+                if value is not None
+            ),
+        )
         for name, part in model.summary().items()
     )
 
 
 def _inspections(files: list[Path], columns: list[str], scale: str | None, as_json: bool) -> None:
-    from spanwatch_host.column_mapping import parse_mapping
     from spanwatch_host.forecast import Scale, describe_inspections
+    from spanwatch_host.reading.column_mapping import parse_mapping
 
     figures, lines = describe_inspections(
         files, columns=parse_mapping(columns), scale=Scale.parse(scale) if scale else None
@@ -118,7 +138,11 @@ def _inspections(files: list[Path], columns: list[str], scale: str | None, as_js
 
 
 def _recordings(
-    recordings: list[Recording], passed_over: dict[Path, str], report: Path | None, each: bool, as_json: bool
+    recordings: list[Recording],
+    passed_over: dict[Path, str],
+    report: Path | None,
+    each: bool,
+    as_json: bool,
 ) -> None:
     from spanwatch_host.recordings import summary
 
@@ -126,7 +150,8 @@ def _recordings(
         check_output(report, [".html", ".htm"], begins=HTML)
     for reason in passed_over.values():
         progress(f"Passed over: {reason}")
-    plotted, listed = [], []
+    plotted = []
+    listed = []
     for number, found in enumerate(map(summary.examine, recordings)):
         listed.append(figures := summary.figures(found))
         plotted += [found] if report and number < _MOST_PLOTTED else []
@@ -147,8 +172,10 @@ def _recordings(
         print()
         print_facts(lines)
     if report:
-        from spanwatch_host.recordings.summary.report import render_report
+        from spanwatch_host.recordings.summary.inspection_report import render_report
 
         write_atomically(report, render_report(plotted))
-        part = f", with the first {len(plotted)} of {len(recordings):,} recordings" * (len(recordings) > len(plotted))
+        part = f", with the first {len(plotted)} of {len(recordings):,} recordings" * (
+            len(recordings) > len(plotted)
+        )
         progress(f"Wrote {report}{part}")

@@ -18,7 +18,7 @@ from spanwatch_host.cli.site_options import (
     connect,
     site_at,
 )
-from spanwatch_host.column_mapping import parse_mapping
+from spanwatch_host.reading.column_mapping import parse_mapping
 from spanwatch_host.reporting.local_time import in_local
 from spanwatch_host.reporting.wording import place_in_words
 from spanwatch_host.site.hub_time import use_zone_of
@@ -36,20 +36,27 @@ Wait = Annotated[bool, typer.Option(help="Wait for the fit to finish.")]
 
 @group.command("import")
 def import_files(
-    files: Annotated[list[Path], typer.Argument(exists=True, dir_okay=False, help="CSV, Excel or SNBI files.")],
+    files: Annotated[
+        list[Path], typer.Argument(exists=True, dir_okay=False, help="CSV, Excel or SNBI files.")
+    ],
     site: SiteOption,
     hub: HubOption = None,
     column: Columns = None,
     scale: ScaleOption = None,
     replace: Annotated[bool, typer.Option("--replace", help="Remove every other import.")] = False,
-    preview: Annotated[bool, typer.Option("--preview", help="Say what would be read, and change nothing.")] = False,
+    preview: Annotated[
+        bool, typer.Option("--preview", help="Say what would be read, and change nothing.")
+    ] = False,
     seed: SeedOption = 0,
     wait: Wait = True,
 ) -> None:
     """Join files to the hub's inspections, all or none, and fit its forecasts again."""
     with connect(site, hub) as client:
         request = {
-            "uploads": [client.send_file("/api/inspections/uploads", path, name=path.name)["upload"] for path in files],
+            "uploads": [
+                client.send_file("/api/inspections/uploads", path, name=path.name)["upload"]
+                for path in files
+            ],
             "columns": parse_mapping(column or []),
             "scale": scale,
             "replace": replace,
@@ -61,7 +68,9 @@ def import_files(
             raise InputError(found["problem"])
         progress("\n".join(found["account"]))
         if preview:
-            print(f"Nothing was imported. {found['new_structures']:,} of these structures would be new to the hub.")
+            print(
+                f"Nothing was imported. {found['new_structures']:,} of these structures would be new to the hub."
+            )
         else:
             _await_fit(client, wait)
 
@@ -75,13 +84,18 @@ def list_imports(site: SiteOption, hub: HubOption = None, json: JsonFlag = False
     if json:
         print_json(imports)
         return
-    rows = ([each["id"], in_local(each["time"]), ", ".join(each["files"]), each["account"][-1]] for each in imports)
+    rows = (
+        [each["id"], in_local(each["time"]), ", ".join(each["files"]), each["account"][-1]]
+        for each in imports
+    )
     print_table(["Import", "When", "Files", "Holds"], rows)
 
 
 @group.command()
 def remove(
-    import_id: Annotated[str, typer.Argument(metavar="IMPORT", help="Its id in `inspections list`.")],
+    import_id: Annotated[
+        str, typer.Argument(metavar="IMPORT", help="Its id in `inspections list`.")
+    ],
     site: SiteOption,
     hub: HubOption = None,
     wait: Wait = True,
@@ -104,7 +118,9 @@ def fit(site: SiteOption, hub: HubOption = None, seed: SeedOption = 0, wait: Wai
 def link(
     node: NodeArgument,
     site: SiteOption,
-    structure: Annotated[str | None, typer.Option(help="The structure's id, as the inspections spell it.")] = None,
+    structure: Annotated[
+        str | None, typer.Option(help="The structure's id, as the inspections spell it.")
+    ] = None,
     position: PositionOption = None,
     span: SpanOption = None,
 ) -> None:
@@ -113,15 +129,20 @@ def link(
     from spanwatch_host.site.enrolment import link_node
 
     member, before = link_node(site_at(site), node, structure, position, span)
-    structure, place = member.structure, place_in_words(member.span, member.position_m)
-    moved = f" Its past reports and alerts move with it, out of the report on {before}." * (before != structure)
+    structure = member.structure
+    place = place_in_words(member.span, member.position_m)
+    moved = f" Its past reports and alerts move with it, out of the report on {before}." * (
+        before != structure
+    )
     print(f"{node} is on {structure}{place and f', {place}'}.{moved}")
     if (inspections := Files(site_at(site).forecast).inspections).exists():
         from spanwatch_host.hub.services.forecasts.ids import nearest_id
 
         if (nearest := nearest_id(inspections, structure)) != structure:
             hint = f" Did you mean {nearest}?" if nearest else ""
-            progress(f"The hub's inspections have no {structure}, so its alarms flag no forecast.{hint}")
+            progress(
+                f"The hub's inspections have no {structure}, so its alarms flag no forecast.{hint}"
+            )
 
 
 def _await_fit(client: "HubClient", wait: bool) -> None:

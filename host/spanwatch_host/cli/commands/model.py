@@ -27,7 +27,9 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 BundleOut = Annotated[Path, typer.Option(help="The bundle to write (.swm).")]
-Model = Annotated[Path, typer.Argument(help="A bundle (.swm) or a Keras autoencoder (.keras, .h5).")]
+Model = Annotated[
+    Path, typer.Argument(help="A bundle (.swm) or a Keras autoencoder (.keras, .h5).")
+]
 
 
 @app.command()
@@ -38,8 +40,12 @@ def build(
     choice: FeatureChoice,
     training: Training,
     pruning: Pruning | None,
-    healthy: Annotated[list[Path] | None, typer.Argument(help="Files, folders or globs.", show_default=False)] = None,
-    node: Annotated[str | None, typer.Option(help="Build from what this node has recorded, in place of files.")] = None,
+    healthy: Annotated[
+        list[Path] | None, typer.Argument(help="Files, folders or globs.", show_default=False)
+    ] = None,
+    node: Annotated[
+        str | None, typer.Option(help="Build from what this node has recorded, in place of files.")
+    ] = None,
     site: Annotated[Path | None, typer.Option(help="With --node: the site's folder.")] = None,
     hub: HubOption = None,
     decision: Decision = Plan.decision_s,
@@ -48,7 +54,9 @@ def build(
     as_json: JsonFlag = False,
 ) -> None:
     """Train, prune, fine-tune, export and calibrate a model from healthy recordings."""
-    plan = Plan(features=choice, decision_s=decision, training=training, pruning=pruning).with_frost(frost)
+    plan = Plan(
+        features=choice, decision_s=decision, training=training, pruning=pruning
+    ).with_frost(frost)
     if bool(healthy) == bool(node) or bool(node) != bool(site):
         raise InputError("Name the healthy recordings, or a node's with --node and --site.")
     if not (node and site):
@@ -57,8 +65,8 @@ def build(
 
     from spanwatch_host.recordings.finding import between
     from spanwatch_host.recordings.streams import with_channels
+    from spanwatch_host.site.hub_recordings import healthy_recordings
     from spanwatch_host.site.hub_time import use_zone_of, with_zone
-    from spanwatch_host.site.signals import healthy_recordings
 
     with connect(site, hub) as client:
         use_zone_of(client)
@@ -68,7 +76,13 @@ def build(
             from spanwatch_host.recordings.temperatures import with_temperatures
 
             recordings = with_temperatures(recordings, reading.temperature, reading)
-        _build(with_channels(recordings, reading.channels or recordings[0].channels), out, plan, seed, as_json)
+        _build(
+            with_channels(recordings, reading.channels or recordings[0].channels),
+            out,
+            plan,
+            seed,
+            as_json,
+        )
 
 
 @app.command()
@@ -85,7 +99,9 @@ def train(
     as_json: JsonFlag = False,
 ) -> None:
     """Train and calibrate a model, without pruning it."""
-    plan = Plan(features=choice, decision_s=decision, training=training, pruning=None).with_frost(frost)
+    plan = Plan(features=choice, decision_s=decision, training=training, pruning=None).with_frost(
+        frost
+    )
     _build(open_recordings(healthy, reading), out, plan, seed, as_json)
 
 
@@ -94,7 +110,8 @@ def train(
 def prune(
     model: Model,
     healthy: Annotated[
-        list[Path], typer.Argument(help="Healthy recordings or, for a Keras model, a .npy of its inputs.")
+        list[Path],
+        typer.Argument(help="Healthy recordings or, for a Keras model, a .npy of its inputs."),
     ],
     out: Annotated[Path, typer.Option(help="The smaller model, of the same kind.")],
     reading: ReadOptions,
@@ -129,13 +146,19 @@ def prune(
 @option_groups(reading=read_options)
 def export(
     model: Model,
-    out: Annotated[Path, typer.Option(help="A .tflite, .onnx or .keras file; with --qat, .tflite or .swm.")],
+    out: Annotated[
+        Path, typer.Option(help="A .tflite, .onnx or .keras file; with --qat, .tflite or .swm.")
+    ],
     reading: ReadOptions,
     healthy: Annotated[
         list[Path] | None,
-        typer.Argument(help="With --qat: healthy recordings or, for a Keras model, a .npy of inputs."),
+        typer.Argument(
+            help="With --qat: healthy recordings or, for a Keras model, a .npy of inputs."
+        ),
     ] = None,
-    qat: Annotated[bool, typer.Option("--qat", help="8-bit integers throughout, as for TFLite Micro.")] = False,
+    qat: Annotated[
+        bool, typer.Option("--qat", help="8-bit integers throughout, as for TFLite Micro.")
+    ] = False,
     seed: SeedOption = 0,
     as_json: JsonFlag = False,
 ) -> None:
@@ -143,12 +166,19 @@ def export(
     from spanwatch_host.networks.export import SUFFIXES, export_model, is_keras_file
 
     if qat != bool(healthy):
-        raise InputError("--qat and healthy signal go together: export M.swm HEALTHY... --qat --out Q.swm")
-    check_output(out, SUFFIXES if not qat else [".tflite", *[".swm"] * (not is_keras_file(model))], [model])
+        raise InputError(
+            "--qat and healthy signal go together: export M.swm HEALTHY... --qat --out Q.swm"
+        )
+    check_output(
+        out, SUFFIXES if not qat else [".tflite", *[".swm"] * (not is_keras_file(model))], [model]
+    )
     if healthy and is_keras_file(model):
         from spanwatch_host.networks.export.integers import export_integers
 
-        _print_figures(export_integers(model, _only_inputs(healthy), out, seed=seed, progress=progress), as_json)
+        _print_figures(
+            export_integers(model, _only_inputs(healthy), out, seed=seed, progress=progress),
+            as_json,
+        )
     elif healthy:
         _export_quantised(model, healthy, out, reading, seed, as_json)
     else:
@@ -160,13 +190,18 @@ def export(
 
 def _only_inputs(paths: list[Path]) -> Path:
     if len(paths) != 1:
-        raise InputError(f"A Keras model takes one .npy file of its inputs, not {len(paths)} files.")
+        raise InputError(
+            f"A Keras model takes one .npy file of its inputs, not {len(paths)} files."
+        )
     return paths[0]
 
 
 def _print_figures(figures: dict[str, Any], as_json: bool) -> None:
     print_json(figures) if as_json else print_facts(
-        (name.replace("_", " "), ", ".join(map(str, value)) if isinstance(value, list) else str(value))
+        (
+            name.replace("_", " "),
+            ", ".join(map(str, value)) if isinstance(value, list) else str(value),
+        )
         for name, value in figures.items()
         if value != []
     )
@@ -187,7 +222,9 @@ def _export_quantised(
         save_bundle(result, out)
     else:
         export_model(result, out)
-        progress("This file holds the network alone. For a node, write a .swm, which has the new threshold too.")
+        progress(
+            "This file holds the network alone. For a node, write a .swm, which has the new threshold too."
+        )
     print_json(figures) if as_json else print_facts(quantised.in_words(figures))
 
 

@@ -31,22 +31,31 @@ class _ManyAgainst(TyperCommand):
 @app.command(cls=_ManyAgainst)
 @option_groups(reading=read_options)
 def modes(
-    recordings: Annotated[list[Path], typer.Argument(help="Files, folders or globs, with the same sensors.")],
+    recordings: Annotated[
+        list[Path], typer.Argument(help="Files, folders or globs, with the same sensors.")
+    ],
     reading: ReadOptions,
     against: Annotated[
-        list[Path] | None, typer.Option(metavar="HEALTHY...", help="Recordings of the healthy structure.")
+        list[Path] | None,
+        typer.Option(metavar="HEALTHY...", help="Recordings of the healthy structure."),
     ] = None,
     positions: Annotated[
-        str | None, typer.Option(help="Metres along the structure for each channel, as in 5,10,15, or a table.")
+        str | None,
+        typer.Option(
+            help="Metres along the structure for each channel, as in 5,10,15, or a table."
+        ),
     ] = None,
     out: Annotated[
-        list[Path] | None, typer.Option(help="A .csv, .uff or .unv file to write. Repeat it for more.")
+        list[Path] | None,
+        typer.Option(help="A .csv, .uff or .unv file to write. Repeat it for more."),
     ] = None,
-    report: Annotated[Path | None, typer.Option(help="A self-contained HTML report to write.")] = None,
+    report: Annotated[
+        Path | None, typer.Option(help="A self-contained HTML report to write.")
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Identify frequencies, damping and shapes. With --against, also each mode's change and the likely place."""
-    from spanwatch_host.modal import export, wording
+    from spanwatch_host.modal import export, sentences
     from spanwatch_host.modal.analysis import analyse_modes
 
     if report:
@@ -54,7 +63,9 @@ def modes(
     present = open_recordings(recordings, reading)
     healthy = open_recordings(against, replace(reading, since=None, until=None)) if against else []
     for path in out or ():
-        check_output(path, export.TABLES, [each.name for each in (*present, *healthy)], begins=export.BEGINS)
+        check_output(
+            path, export.TABLES, [each.name for each in (*present, *healthy)], begins=export.BEGINS
+        )
     analysis = analyse_modes(present, healthy, _metres(positions) if positions else None)
     for path in filter(None, [*(out or ()), report]):
         export.write_modes(analysis, path)
@@ -62,12 +73,12 @@ def modes(
     if as_json:
         print_json(analysis.figures)
         return
-    print_table(*wording.mode_table(analysis))
+    print_table(*sentences.mode_table(analysis))
     print()
     if len(analysis.channels) > 1:
-        print_table(*wording.shape_table(analysis))
+        print_table(*sentences.shape_table(analysis))
         print()
-    print_facts((name, printable(text)) for name, text in wording.findings(analysis))
+    print_facts((name, printable(text)) for name, text in sentences.findings(analysis))
 
 
 def _metres(text: str) -> list[float] | Path:

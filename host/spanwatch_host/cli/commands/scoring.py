@@ -21,7 +21,8 @@ from spanwatch_shared.errors import InputError
 app = typer.Typer()
 
 EngineOption = Annotated[
-    Literal["auto", "litert", "onnxruntime", "numpy"], typer.Option(help="What runs the network; auto takes the best.")
+    Literal["auto", "litert", "onnxruntime", "numpy"],
+    typer.Option(help="What runs the network; auto takes the best."),
 ]
 BundleArgument = Annotated[Path, typer.Argument(help="A bundle (.swm).")]
 ReportOption = Annotated[Path | None, typer.Option(help="A self-contained HTML report to write.")]
@@ -32,7 +33,9 @@ ReportOption = Annotated[Path | None, typer.Option(help="A self-contained HTML r
 def score(
     model: BundleArgument,
     recordings: RecordingsArgument,
-    out: Annotated[Path, typer.Option(help="The CSV to write, with a row for each minute of signal.")],
+    out: Annotated[
+        Path, typer.Option(help="The CSV to write, with a row for each minute of signal.")
+    ],
     reading: ReadOptions,
     report: ReportOption = None,
     engine: EngineOption = "auto",
@@ -41,7 +44,8 @@ def score(
     """Score recordings minute by minute, with a verdict for each day or file. 1 is watch, and 2 is alarm."""
     if report:
         check_output(report, [".html", ".htm"], begins=HTML)
-    loaded, signals = spanwatch.load(model), open_recordings(recordings, reading)
+    loaded = spanwatch.load(model)
+    signals = open_recordings(recordings, reading)
     check_output(out, inputs=[model, *(signal.name for signal in signals)], begins=b"file,end_s,")
     signals = for_model(signals, loaded.bundle, mapped=bool(reading.channels))
     verdicts = loaded.write_scores(signals, out, report=report, engine=engine, progress=progress)
@@ -61,9 +65,14 @@ def evaluate(
     context: typer.Context,
     model: BundleArgument,
     healthy: Annotated[
-        list[Path], typer.Option(help="Healthy recordings that the build never saw. Repeat it, or quote a glob.")
+        list[Path],
+        typer.Option(
+            help="Healthy recordings that the build never saw. Repeat it, or quote a glob."
+        ),
     ],
-    damaged: Annotated[list[Path], typer.Option(help="Recordings of the damaged structure, likewise.")],
+    damaged: Annotated[
+        list[Path], typer.Option(help="Recordings of the damaged structure, likewise.")
+    ],
     reading: ReadOptions,
     report: ReportOption = None,
     engine: EngineOption = "auto",
@@ -73,11 +82,15 @@ def evaluate(
     from spanwatch_host.evaluation import metrics
 
     if context.args:
-        raise InputError(f"{context.args[0]} follows no option. Put quotes round a glob: --healthy 'june/*.csv'.")
+        raise InputError(
+            f"{context.args[0]} follows no option. Put quotes round a glob: --healthy 'june/*.csv'."
+        )
     if report:
         check_output(report, [".html", ".htm"], begins=HTML)
     loaded = spanwatch.load(model)
-    figures = loaded.evaluate(healthy, damaged, report=report, engine=engine, progress=progress, **vars(reading)).attrs
+    figures = loaded.evaluate(
+        healthy, damaged, report=report, engine=engine, progress=progress, **vars(reading)
+    ).attrs
     if report:
         progress(f"Wrote {report}")
     if as_json:
@@ -90,16 +103,29 @@ def evaluate(
 
 @app.command()
 def frequencies(
-    table: Annotated[Path, typer.Argument(help="A table of natural frequencies and temperature, a row for each time.")],
-    healthy: Annotated[Path, typer.Option(help="The same kind of table, from while the structure was healthy.")],
+    table: Annotated[
+        Path,
+        typer.Argument(help="A table of natural frequencies and temperature, a row for each time."),
+    ],
+    healthy: Annotated[
+        Path, typer.Option(help="The same kind of table, from while the structure was healthy.")
+    ],
     out: Annotated[Path, typer.Option(help="The CSV to write.")],
-    modes: Annotated[str | None, typer.Option(help="The columns of frequencies, comma-separated.")] = None,
-    day_first: Annotated[bool | None, typer.Option("--day-first/--month-first", help="How to read 01/02/2024.")] = None,
+    modes: Annotated[
+        str | None, typer.Option(help="The columns of frequencies, comma-separated.")
+    ] = None,
+    day_first: Annotated[
+        bool | None, typer.Option("--day-first/--month-first", help="How to read 01/02/2024.")
+    ] = None,
     frost: FrostOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Judge a table of natural frequencies as a node judges its modes. 1 is watch, and 2 is alarm."""
-    from spanwatch_host.evaluation.frequencies import judge_frequencies, read_frequencies, write_judgement
+    from spanwatch_host.evaluation.frequencies import (
+        judge_frequencies,
+        read_frequencies,
+        write_judgement,
+    )
 
     check_output(out, inputs=[table, healthy], begins=b"row,time,score,")
     names = [name.strip() for name in modes.split(",")] if modes else None
@@ -109,4 +135,6 @@ def frequencies(
     write_judgement(rows, judgement, out)
     progress(f"Wrote {out}, for {', '.join(rows.names)}")
     states = Counter(filter(None, judgement.states))
-    print_json(states) if as_json else print_facts((state, f"{count:,} rows") for state, count in states.most_common())
+    print_json(states) if as_json else print_facts(
+        (state, f"{count:,} rows") for state, count in states.most_common()
+    )

@@ -11,16 +11,26 @@ from spanwatch_shared.errors import InputError
 from spanwatch_shared.protocol.topics import check_name
 
 app = typer.Typer()
-_Person = Annotated[str, typer.Option(help="For the record of a change.", show_default="your login")]
+_Person = Annotated[
+    str, typer.Option(help="For the record of a change.", show_default="your login")
+]
 
 
 @app.command()
 def structure(
     site: SiteOption,
-    id: Annotated[str | None, typer.Argument(help="Without it, list every structure.", show_default=False)] = None,
-    since: Annotated[str, typer.Option(help="The date to compare with.", show_default="30 days ago")] = "",
+    id: Annotated[
+        str | None, typer.Argument(help="Without it, list every structure.", show_default=False)
+    ] = None,
+    since: Annotated[
+        str, typer.Option(help="The date to compare with.", show_default="30 days ago")
+    ] = "",
     relearn: Annotated[
-        bool, typer.Option("--relearn", help="Learn its amplitude ratios afresh from now, as after moving a sensor.")
+        bool,
+        typer.Option(
+            "--relearn",
+            help="Learn its amplitude ratios afresh from now, as after moving a sensor.",
+        ),
     ] = False,
     by: _Person = "",
     reason: ReasonOption = "",
@@ -31,19 +41,31 @@ def structure(
     if id is None and (since or relearn):
         raise InputError("Name the structure: spanwatch structure ID ...")
     if relearn and not reason.strip():
-        raise InputError("Relearning takes the structure as healthy from now on. Say why, with --reason.")
+        raise InputError(
+            "Relearning takes the structure as healthy from now on. Say why, with --reason."
+        )
     with connect(site, hub) as client:
-        found = client.get("/api/structures") if id is None else client.get("/api/structure", id=id, since=since)
+        found = (
+            client.get("/api/structures")
+            if id is None
+            else client.get("/api/structure", id=id, since=since)
+        )
         for sensor in found["sensors"] if relearn else ():
             client.post(
-                f"/api/nodes/{sensor['id']}/history", {"action": "relearn", "person": by or getuser(), "reason": reason}
+                f"/api/nodes/{sensor['id']}/history",
+                {"action": "relearn", "person": by or getuser(), "reason": reason},
             )
     if relearn:
-        print(f"The amplitude ratios of {id} will be learnt afresh. They name a place again in two hours.")
+        print(
+            f"The amplitude ratios of {id} will be learnt afresh. They name a place again in two hours."
+        )
     elif json:
         print_json(found)
     elif id is None:
-        print_table(["structure", "state", "why"], ([each["id"], each["state"], each["why"]] for each in found))
+        print_table(
+            ["structure", "state", "why"],
+            ([each["id"], each["state"], each["why"]] for each in found),
+        )
     else:
         _show(found)
 
@@ -54,12 +76,20 @@ def limit(
     site: SiteOption,
     measure: Annotated[
         str | None,
-        typer.Argument(help="tilt (degrees), velocity (mm/s) or a column's title. Without it, list the limits."),
+        typer.Argument(
+            help="tilt (degrees), velocity (mm/s) or a column's title. Without it, list the limits."
+        ),
     ] = None,
-    above: Annotated[str, typer.Option(help="A number or, with --at-hz, one for each frequency: 5,15,20.")] = "",
-    at_hz: Annotated[str, typer.Option(help="For a velocity's limit that depends on its frequency: 10,50,100.")] = "",
+    above: Annotated[
+        str, typer.Option(help="A number or, with --at-hz, one for each frequency: 5,15,20.")
+    ] = "",
+    at_hz: Annotated[
+        str, typer.Option(help="For a velocity's limit that depends on its frequency: 10,50,100.")
+    ] = "",
     below: Annotated[float | None, typer.Option(help="For a column, such as strain.")] = None,
-    alarm: Annotated[bool, typer.Option("--alarm", help="Raise an alarm, and not a warning.")] = False,
+    alarm: Annotated[
+        bool, typer.Option("--alarm", help="Raise an alarm, and not a warning.")
+    ] = False,
     remove: Annotated[bool, typer.Option("--remove", help="Take the limit away.")] = False,
     by: _Person = "",
     reason: ReasonOption = "",
@@ -75,9 +105,10 @@ def limit(
     with connect(site, hub) as client:
         if measure is not None:
             print(
-                client.post(place, {"measure": measure, "person": by or getuser(), "reason": reason, **values})[
-                    "message"
-                ]
+                client.post(
+                    place,
+                    {"measure": measure, "person": by or getuser(), "reason": reason, **values},
+                )["message"]
             )
         elif found := client.get(place):
             print_table(["measure", "limit"], ([each["measure"], each["words"]] for each in found))
@@ -91,23 +122,43 @@ def _numbers(text: str) -> list[float]:
         if not all(abs(each) < 1e100 for each in numbers):
             raise ValueError(text)
     except ValueError as error:
-        raise InputError(f"{text!r} is not a number, or a list of them. Write 0.25, or 5,15,20.") from error
+        raise InputError(
+            f"{text!r} is not a number, or a list of them. Write 0.25, or 5,15,20."
+        ) from error
     return numbers
 
 
 def _show(found: dict[str, Any]) -> None:
     print(f"{found['id']}: {found['state']}. {found['why']}\n")
     rows = (
-        [each["id"], each["state"], each["span"], _spelt(each["position_m"], "g"), _spelt(each["rise"], "+.1%")]
+        [
+            each["id"],
+            each["state"],
+            each["span"],
+            _spelt(each["position_m"], "g"),
+            _spelt(each["rise"], "+.1%"),
+        ]
         for each in found["sensors"]
     )
     print_table(["node", "state", "span", "position (m)", "flexibility"], rows)
     if found["modes"]:
         print()
         figures = ("baseline_hz", "alarm_hz", "measured_hz", "first_hz", "last_hz")
-        header = ["mode", "baseline (Hz)", "alarm under", "latest", "period's start", "period's end", "nodes"]
+        header = [
+            "mode",
+            "baseline (Hz)",
+            "alarm under",
+            "latest",
+            "period's start",
+            "period's end",
+            "nodes",
+        ]
         rows = (
-            [mode["number"], *(_spelt(mode[name], "#.4g") for name in figures), ", ".join(mode["nodes"])]
+            [
+                mode["number"],
+                *(_spelt(mode[name], "#.4g") for name in figures),
+                ", ".join(mode["nodes"]),
+            ]
             for mode in found["modes"]
         )
         print_table(header, rows)

@@ -27,9 +27,12 @@ app.add_typer(fleet_commands, name="fleet")
 
 
 def worker_options(
-    workers: Annotated[int | None, typer.Option(min=1, help="Local processes; by default one for each core.")] = None,
+    workers: Annotated[
+        int | None, typer.Option(min=1, help="Local processes; by default one for each core.")
+    ] = None,
     scheduler: Annotated[
-        str | None, typer.Option(help="A Dask scheduler, whose workers see the recordings at the same paths.")
+        str | None,
+        typer.Option(help="A Dask scheduler, whose workers see the recordings at the same paths."),
     ] = None,
 ) -> Workers:
     return Workers(count=workers, scheduler=scheduler)
@@ -39,9 +42,15 @@ def worker_options(
 @option_groups(workers=worker_options)
 def study(
     workers: Workers,
-    design: Annotated[str | None, typer.Argument(help="A TOML file or a shipped study; leave out to list.")] = None,
-    data: Annotated[Path | None, typer.Option(help="The folder that the study's files are under.")] = None,
-    out: Annotated[Path | None, typer.Option(help="A folder for results.csv and report.html.")] = None,
+    design: Annotated[
+        str | None, typer.Argument(help="A TOML file or a shipped study; leave out to list.")
+    ] = None,
+    data: Annotated[
+        Path | None, typer.Option(help="The folder that the study's files are under.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="A folder for results.csv and report.html.")
+    ] = None,
     seed: SeedOption = 0,
     as_json: JsonFlag = False,
 ) -> None:
@@ -50,7 +59,8 @@ def study(
 
     if design is None:
         listed = [
-            {"study": name, "title": load_study(name).title, "file": find_study(name)} for name in shipped_names()
+            {"study": name, "title": load_study(name).title, "file": find_study(name)}
+            for name in shipped_names()
         ]
         _print(listed, as_json)
         return
@@ -62,21 +72,29 @@ def study(
     results = run_study(loaded, data or Path(design).parent, out, workers, seed, progress)
     progress(f"Wrote {out / 'results.csv'} and {out / 'report.html'}")
     columns = ("model", "span", "loss", "mebibytes", "f1", "auc")
-    bases = [{name: row[name] for name in columns} for row in results.rows if row["stage"] == "base"]
+    bases = [
+        {name: row[name] for name in columns} for row in results.rows if row["stage"] == "base"
+    ]
     _print(results.rows if as_json else bases, as_json)
     for name, reason in results.failures.items():
-        raise SpanwatchError(f"{len(results.failures)} experiments failed; the report lists them. {name}: {reason}")
+        raise SpanwatchError(
+            f"{len(results.failures)} experiments failed; the report lists them. {name}: {reason}"
+        )
 
 
 @app.command()
 @option_groups(**BUILD_GROUPS)
 def tune(
     healthy: RecordingsArgument,
-    out: Annotated[Path, typer.Option(help="The TOML file to write, for --tuned in train and build.")],
+    out: Annotated[
+        Path, typer.Option(help="The TOML file to write, for --tuned in train and build.")
+    ],
     reading: ReadOptions,
     choice: FeatureChoice,
     training: Training,
-    trials: Annotated[int, typer.Option(min=1, max=10_000, help="Shapes to try; --hidden is the first.")] = 20,
+    trials: Annotated[
+        int, typer.Option(min=1, max=10_000, help="Shapes to try; --hidden is the first.")
+    ] = 20,
     decision: Decision = Plan.decision_s,
     seed: SeedOption = 0,
     as_json: JsonFlag = False,
@@ -86,28 +104,49 @@ def tune(
     from spanwatch_host.workbench import tuning
 
     check_output(out, [".toml"])
-    plan, rng = Plan(features=choice, decision_s=decision), np.random.default_rng(seed)
+    plan = Plan(features=choice, decision_s=decision)
+    rng = np.random.default_rng(seed)
     tried = tuning.tune(
-        prepare(open_recordings(healthy, reading), plan, rng, progress).rows, training, trials, rng, progress
+        prepare(open_recordings(healthy, reading), plan, rng, progress).rows,
+        training,
+        trials,
+        rng,
+        progress,
     )
     tuning.save_tuned(tuning.Tuned(hidden=tried[0].hidden, activation=training.activation), out)
     progress(f"Chose {shape_name(tried[0].hidden)}. Use it with: spanwatch build --tuned {out}")
-    _print([{**vars(each), "hidden": shape_name(each.hidden), "chosen": each is tried[0]} for each in tried], as_json)
+    _print(
+        [
+            {**vars(each), "hidden": shape_name(each.hidden), "chosen": each is tried[0]}
+            for each in tried
+        ],
+        as_json,
+    )
 
 
 @app.command()
 @option_groups(**BUILD_GROUPS, pruning=groups.pruning_options)
 def compare(
-    baseline: Annotated[list[Path], typer.Argument(help="Healthy recordings to train on.", show_default=False)],
-    healthy: Annotated[list[Path], typer.Option(help="Other healthy recordings, to test on. May be repeated.")],
-    damaged: Annotated[list[Path], typer.Option(help="Recordings of the damaged structure. May be repeated.")],
+    baseline: Annotated[
+        list[Path], typer.Argument(help="Healthy recordings to train on.", show_default=False)
+    ],
+    healthy: Annotated[
+        list[Path], typer.Option(help="Other healthy recordings, to test on. May be repeated.")
+    ],
+    damaged: Annotated[
+        list[Path], typer.Option(help="Recordings of the damaged structure. May be repeated.")
+    ],
     reading: ReadOptions,
     choice: FeatureChoice,
     training: Training,
     pruning: Pruning,
     out: Annotated[Path | None, typer.Option(help="A CSV to write.")] = None,
-    methods: Annotated[str | None, typer.Option(help="Comma-separated, such as ga,l1,pca; by default all.")] = None,
-    paper_generations: Annotated[int, typer.Option(min=1, help="For each layer, in the paper's search.")] = 1200,
+    methods: Annotated[
+        str | None, typer.Option(help="Comma-separated, such as ga,l1,pca; by default all.")
+    ] = None,
+    paper_generations: Annotated[
+        int, typer.Option(min=1, help="For each layer, in the paper's search.")
+    ] = 1200,
     decision: Decision = Plan.decision_s,
     seed: SeedOption = 0,
     as_json: JsonFlag = False,
@@ -116,10 +155,17 @@ def compare(
     from spanwatch_host.workbench import comparison
 
     if pruning.layer or pruning.max_bytes:
-        raise InputError("compare cuts every method to one --size. Leave out --layer and --max-bytes.")
+        raise InputError(
+            "compare cuts every method to one --size. Leave out --layer and --max-bytes."
+        )
     sets = [open_recordings(places, reading) for places in (baseline, healthy, damaged)]
     if out:
-        check_output(out, [".csv"], [recording.name for each in sets for recording in each], begins=b"method,")
+        check_output(
+            out,
+            [".csv"],
+            [recording.name for each in sets for recording in each],
+            begins=b"method,",
+        )
     rows = comparison.compare(
         sets[0],
         sets[1],
@@ -146,7 +192,9 @@ def front(
     healthy: RecordingsArgument,
     reading: ReadOptions,
     out: Annotated[Path | None, typer.Option(help="A CSV to write.")] = None,
-    generations: Annotated[int | None, typer.Option(min=1, help="Of NSGA-II.", show_default="25")] = None,
+    generations: Annotated[
+        int | None, typer.Option(min=1, help="Of NSGA-II.", show_default="25")
+    ] = None,
     seed: SeedOption = 0,
     as_json: JsonFlag = False,
 ) -> None:
@@ -158,7 +206,8 @@ def front(
     from spanwatch_host.recordings.streams import for_model
     from spanwatch_shared.bundle import load_bundle
 
-    bundle, rng = load_bundle(model), np.random.default_rng(seed)
+    bundle = load_bundle(model)
+    rng = np.random.default_rng(seed)
     recordings = for_model(open_recordings(healthy, reading), bundle, mapped=bool(reading.channels))
     if out:
         check_output(out, [".csv"], [recording.name for recording in recordings], begins=b"widths,")
@@ -172,7 +221,9 @@ def front(
             "loss": point.loss,
             "method": point.method,
         }
-        for point in find_front(from_stored(bundle.network), inputs, Evolution(generations=generations), rng, progress)
+        for point in find_front(
+            from_stored(bundle.network), inputs, Evolution(generations=generations), rng, progress
+        )
     ]
     if out:
         write_csv(out, rows)
@@ -188,10 +239,16 @@ def build_fleet(
     training: Training,
     pruning: Pruning,
     workers: Workers,
-    folder: Annotated[Path | None, typer.Argument(help="Holds a folder of recordings for each node, by name.")] = None,
-    site: Annotated[Path | None, typer.Option(help="Or: a site's folder, to use what its hub holds.")] = None,
+    folder: Annotated[
+        Path | None, typer.Argument(help="Holds a folder of recordings for each node, by name.")
+    ] = None,
+    site: Annotated[
+        Path | None, typer.Option(help="Or: a site's folder, to use what its hub holds.")
+    ] = None,
     hub: HubOption = None,
-    node: Annotated[list[str] | None, typer.Option(help="Only these nodes. May be repeated.")] = None,
+    node: Annotated[
+        list[str] | None, typer.Option(help="Only these nodes. May be repeated.")
+    ] = None,
     decision: Decision = Plan.decision_s,
     seed: SeedOption = 0,
     as_json: JsonFlag = False,
@@ -215,11 +272,16 @@ def build_fleet(
     columns = ("node", "status", "model_id", "minutes", "tflite_bytes", "note")
     _print(rows if as_json else [{name: row[name] for name in columns} for row in rows], as_json)
     if failed := sum(row["status"] == "failed" for row in rows):
-        raise SpanwatchError(f"{failed} of {len(rows)} nodes failed; {out / 'fleet.csv'} says why. The rest are done.")
+        raise SpanwatchError(
+            f"{failed} of {len(rows)} nodes failed; {out / 'fleet.csv'} says why. The rest are done."
+        )
 
 
 def _print(rows: list[dict[str, Any]], as_json: bool) -> None:
     if as_json:
         print_json(rows)
     else:
-        print_table([name.replace("_", " ") for name in rows[0]], [list(map(shown, row.values())) for row in rows])
+        print_table(
+            [name.replace("_", " ") for name in rows[0]],
+            [list(map(shown, row.values())) for row in rows],
+        )

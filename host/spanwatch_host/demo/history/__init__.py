@@ -49,7 +49,13 @@ class History:
 
 
 def simulate_history(
-    site: Site, models: Mapping[str, Bundle], *, seed: int, end: float, days: int, goes_live: bool = False
+    site: Site,
+    models: Mapping[str, Bundle],
+    *,
+    seed: int,
+    end: float,
+    days: int,
+    goes_live: bool = False,
 ) -> History:
     """Give a new site the `days` before the Unix time `end`, and say what happened when.
 
@@ -74,17 +80,24 @@ def simulate_history(
 
 def _simulate_nodes(story: Story, models: Mapping[str, Bundle], rng: Generator) -> list[Outbox]:
     minutes = measure_bridge(models, DAMAGE, int(rng.integers(2**31)))
-    draws = {structure: _draw(story, rng) for structure in dict.fromkeys(each.structure for each in story.placements)}
+    draws = {
+        structure: _draw(story, rng)
+        for structure in dict.fromkeys(each.structure for each in story.placements)
+    }
     outboxes = []
     for each in story.placements:
         times = [each.installed]
         if each.structure == story.repaired.structure:
             times.append(story.repaired.flashed)
         flashes = [
-            Flash(time, with_seasons(models[each.like], each.node, minutes[each.like], time, rng)) for time in times
+            Flash(time, with_seasons(models[each.like], each.node, minutes[each.like], time, rng))
+            for time in times
         ]
         outboxes.append(
-            Outbox(simulate_reports(story, each, flashes, minutes[each.like], draws[each.structure]), story)
+            Outbox(
+                simulate_reports(story, each, flashes, minutes[each.like], draws[each.structure]),
+                story,
+            )
         )
     return outboxes
 

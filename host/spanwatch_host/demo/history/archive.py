@@ -74,9 +74,18 @@ def _hourly(reports: NodeReports, model: int) -> Series:
         "score": measured.score[rows],
         "temperature_c": reports.temperatures_c[rows],
         "ppv_mm_s": measured.ppv_mm_s[rows],
-        **{f"frequency_hz:{bundle.model_id}:{at}": mode for at, mode in enumerate(measured.frequencies_hz[rows].T)},
-        **{f"rms:{name}": level for name, level in zip(bundle.channels, measured.rms[rows].T, strict=True)},
-        **{f"state:{STATES[state]}": np.where(states == state, 1, np.nan) for state in np.unique(states)},
+        **{
+            f"frequency_hz:{bundle.model_id}:{at}": mode
+            for at, mode in enumerate(measured.frequencies_hz[rows].T)
+        },
+        **{
+            f"rms:{name}": level
+            for name, level in zip(bundle.channels, measured.rms[rows].T, strict=True)
+        },
+        **{
+            f"state:{STATES[state]}": np.where(states == state, 1, np.nan)
+            for state in np.unique(states)
+        },
     }
     times = reports.times[rows]
     starts = np.flatnonzero(np.diff(times // HOUR_S, prepend=-1))

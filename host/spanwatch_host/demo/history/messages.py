@@ -11,7 +11,14 @@ from spanwatch_host.demo.history.reports import STATES, NodeReports
 from spanwatch_host.demo.history.story import Shock, Story
 from spanwatch_shared.detector.reports import REPORT_S, State
 from spanwatch_shared.protocol.captures import PIECE_VALUES, Cause, Piece, quantise
-from spanwatch_shared.protocol.messages import SHOCK, STATE_ALERTS, Alert, FlashResult, Run, Severity
+from spanwatch_shared.protocol.messages import (
+    SHOCK,
+    STATE_ALERTS,
+    Alert,
+    FlashResult,
+    Run,
+    Severity,
+)
 
 _BEFORE_SHOCK_S = 10.0
 _SHOCK_S = 30.0
@@ -58,7 +65,9 @@ class Outbox:
             found += _shock_messages(reports, story.shock)
         self.messages = sorted(found, key=lambda message: message.row)
         rows = np.arange(len(reports.times))
-        self.seqs = rows + np.searchsorted([message.row for message in self.messages], rows, "right")
+        self.seqs = rows + np.searchsorted(
+            [message.row for message in self.messages], rows, "right"
+        )
         self.uptimes_s = REPORT_S * (1 + rows - np.searchsorted(reports.runs, reports.runs))
 
     def run_of(self, row: int) -> Run:
@@ -108,7 +117,10 @@ class Outbox:
 
 def _flash_results(reports: NodeReports) -> list[Message]:
     rows = np.searchsorted(reports.models, range(len(reports.flashes))).tolist()
-    return [Message(row, FlashResult(flash.counter, ok=True)) for row, flash in zip(rows, reports.flashes, strict=True)]
+    return [
+        Message(row, FlashResult(flash.counter, ok=True))
+        for row, flash in zip(rows, reports.flashes, strict=True)
+    ]
 
 
 def _state_alerts(reports: NodeReports) -> list[Message]:
@@ -119,7 +131,10 @@ def _state_alerts(reports: NodeReports) -> list[Message]:
         reason = reports.findings[row].reason if row in reports.findings else ""
         score = float(reports.measured.score[row]) if reports.is_measured[row] else None
         messages.append(
-            Message(row, Alert(kind, severity, f"The state is now {state}. {reason}".strip(), state, score))
+            Message(
+                row,
+                Alert(kind, severity, f"The state is now {state}. {reason}".strip(), state, score),
+            )
         )
     return messages
 
@@ -132,12 +147,18 @@ def _shock_messages(reports: NodeReports, shock: Shock) -> list[Message]:
     messages = [Message(row, Alert(SHOCK, Severity.WARNING, text, peak=shock.peak_m_s2))]
 
     after_s = np.arange(-_BEFORE_SHOCK_S, _SHOCK_S - _BEFORE_SHOCK_S, 1 / bundle.rate_hz).clip(0)
-    angles = 2 * np.pi * np.outer(after_s, [mode.frequency_hz for mode in bundle.baseline.modes[:3]])
+    angles = (
+        2 * np.pi * np.outer(after_s, [mode.frequency_hz for mode in bundle.baseline.modes[:3]])
+    )
     ringing = (np.sin(angles) * np.exp(-_DAMPING * angles)).sum(axis=1)
-    samples = np.outer(ringing * shock.peak_m_s2 / np.abs(ringing).max(), 0.4 ** np.arange(len(bundle.channels)))
+    samples = np.outer(
+        ringing * shock.peak_m_s2 / np.abs(ringing).max(), 0.4 ** np.arange(len(bundle.channels))
+    )
     length = PIECE_VALUES // len(bundle.channels)
     for position in range(0, len(samples), length):
         age_s = (len(samples) - position) / bundle.rate_hz
         numbers = quantise(samples[position : position + length])
-        messages.append(Message(row, Piece(Cause.EVENT, 1, position, age_s, bundle.rate_hz, *numbers)))
+        messages.append(
+            Message(row, Piece(Cause.EVENT, 1, position, age_s, bundle.rate_hz, *numbers))
+        )
     return messages

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from spanwatch_host.demo.bridge import columns, scene
+from spanwatch_host.running.threads import one_thread
 from spanwatch_host.simulation import simulate
-from spanwatch_host.threads import one_thread
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.bundle import Bundle
 from spanwatch_shared.detector import Detector
@@ -31,7 +31,12 @@ class Minutes:
 
     @classmethod
     def of(cls, reports: list[Report]) -> "Minutes":
-        return cls(*(np.array([getattr(each, name) for each in reports], float) for name in cls.__annotations__))
+        return cls(
+            *(
+                np.array([getattr(each, name) for each in reports], float)
+                for name in cls.__annotations__
+            )
+        )
 
 
 @one_thread()

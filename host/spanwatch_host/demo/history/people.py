@@ -29,22 +29,43 @@ def plan_deeds(site: Site, story: Story, nodes: Sequence[NodeReports]) -> list[t
     fault = story.sensor_fault
     on_bridge = [each.node for each in story.placements if each.structure == repaired.structure]
     installed = {each.node: each.installed for each in story.placements}
-    works = HistoryEntry("maintenance", PERSON, "The girder is being repaired.", until=repaired.maintenance.end)
+    works = HistoryEntry(
+        "maintenance", PERSON, "The girder is being repaired.", until=repaired.maintenance.end
+    )
     deeds: list[tuple[float, Deed]] = [
         (installed[shock.node], partial(_set_limit, shock)),
-        (story.silence.period.start + 2 * HOUR_S, _acknowledge([story.silence.node], "Its power supply has failed.")),
-        (repaired.acknowledged, _acknowledge(on_bridge, "An inspection is ordered, and lorries are diverted.")),
+        (
+            story.silence.period.start + 2 * HOUR_S,
+            _acknowledge([story.silence.node], "Its power supply has failed."),
+        ),
+        (
+            repaired.acknowledged,
+            _acknowledge(on_bridge, "An inspection is ordered, and lorries are diverted."),
+        ),
         *((repaired.maintenance.start, partial(_note, node, works)) for node in on_bridge),
-        (repaired.closed, _close(on_bridge, "A cracked girder in span 2 was repaired. The frequencies are back.")),
-        (fault.period.end + HOUR_S, _close([fault.node], "Water in the sensor's plug. It was dried and sealed.")),
-        (shock.time + 5 * HOUR_S, _close([shock.node], "A lorry struck the parapet. Inspected: the deck is sound.")),
+        (
+            repaired.closed,
+            _close(on_bridge, "A cracked girder in span 2 was repaired. The frequencies are back."),
+        ),
+        (
+            fault.period.end + HOUR_S,
+            _close([fault.node], "Water in the sensor's plug. It was dried and sealed."),
+        ),
+        (
+            shock.time + 5 * HOUR_S,
+            _close([shock.node], "A lorry struck the parapet. Inspected: the deck is sound."),
+        ),
     ]
     for reports in nodes:
         for flash in reports.flashes[1:]:
             reason = "The structure is as it was before the crack."
-            extended = HistoryEntry("extend", PERSON, reason, until=flash.time, model_id=flash.bundle.model_id)
+            extended = HistoryEntry(
+                "extend", PERSON, reason, until=flash.time, model_id=flash.bundle.model_id
+            )
             deeds.append((flash.time, partial(_note, reports.node, extended)))
-        deeds += [(flash.time, partial(_flash, site, reports.node, flash)) for flash in reports.flashes]
+        deeds += [
+            (flash.time, partial(_flash, site, reports.node, flash)) for flash in reports.flashes
+        ]
     return deeds
 
 
@@ -56,7 +77,9 @@ def _close(nodes: Sequence[str], reason: str) -> Deed:
     return partial(_handle, nodes, Action.CLOSE, reason)
 
 
-def _handle(nodes: Sequence[str], action: Action, reason: str, connection: Connection, now: float) -> None:
+def _handle(
+    nodes: Sequence[str], action: Action, reason: str, connection: Connection, now: float
+) -> None:
     if ids := [alert.id for alert in alerts.list_alerts(connection, now) if alert.node in nodes]:
         handling.handle(connection, ids, action, Handling(PERSON, reason), now)
 

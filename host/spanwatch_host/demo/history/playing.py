@@ -135,7 +135,10 @@ def status_at(outbox: Outbox, row: int) -> Status:
 def _report_batches(outbox: Outbox, rows: range) -> list[ReceivedBatch]:
     """Send reports of one run that have no other message between them."""
     bodies = outbox.bodies(slice(rows.start, rows.stop))
-    entries = [entry_at(outbox, row, int(outbox.seqs[row]), body) for row, body in zip(rows, bodies, strict=True)]
+    entries = [
+        entry_at(outbox, row, int(outbox.seqs[row]), body)
+        for row, body in zip(rows, bodies, strict=True)
+    ]
     parts = [entries[at : at + MAX_ENTRIES] for at in range(0, len(entries), MAX_ENTRIES)]
     return [_received(outbox, rows.start, Kind.REPORTS, part) for part in parts]
 
@@ -148,7 +151,10 @@ def _batches(outbox: Outbox, row: int) -> list[ReceivedBatch]:
         _received(outbox, row, _KINDS[type(body)], [entry_at(outbox, row, number, body)])
         for number, body in enumerate(messages, seq - len(messages))
     ]
-    return [*batches, _received(outbox, row, Kind.REPORTS, [entry_at(outbox, row, seq, outbox.body(row))])]
+    return [
+        *batches,
+        _received(outbox, row, Kind.REPORTS, [entry_at(outbox, row, seq, outbox.body(row))]),
+    ]
 
 
 def _received(outbox: Outbox, row: int, kind: Kind, entries: list[Entry[object]]) -> ReceivedBatch:

@@ -74,13 +74,17 @@ def simulate_reports(
     times = times[is_running]
     runs = np.cumsum(np.diff(times, prepend=times[0]) > REPORT_S).astype(int)
     models = np.searchsorted([flash.time for flash in flashes], times) - 1
-    is_faulty = _within(times, [story.sensor_fault.period] if story.sensor_fault.node == node else [])
+    is_faulty = _within(
+        times, [story.sensor_fault.period] if story.sensor_fault.node == node else []
+    )
     is_measured = ~is_faulty & ~_warming_up(runs + models)
     damage = story.damage_of(placement.structure)
     celsius = weather.temperatures_c(times, story.period.end).round(2)
 
     rows = draws[is_running]
-    measured = _measure(minutes, rows + MINUTES * _within(times, damage), times, celsius, story, flashes[0].bundle)
+    measured = _measure(
+        minutes, rows + MINUTES * _within(times, damage), times, celsius, story, flashes[0].bundle
+    )
     for values in (measured.frequencies_hz, measured.amplitudes_um_s2):
         values[~is_measured] = np.nan
     for values in (measured.rms, measured.peak, measured.ppv_mm_s):
@@ -92,7 +96,9 @@ def simulate_reports(
         measured.ppv_mm_s[row] = story.shock.ppv_mm_s
     measured.score[:] = np.where(is_measured, minutes.score[rows], np.nan)
 
-    ratios = np.log(measured.frequencies_hz / [mode.frequency_hz for mode in flashes[0].bundle.baseline.modes])
+    ratios = np.log(
+        measured.frequencies_hz / [mode.frequency_hz for mode in flashes[0].bundle.baseline.modes]
+    )
     reports = NodeReports(
         node=node,
         flashes=flashes,
@@ -103,11 +109,17 @@ def simulate_reports(
         temperatures_c=celsius,
         measured=measured,
         stretches=np.exp(median(ratios)).round(4),
-        states=np.where(is_faulty, STATES.index(State.SENSOR_FAULT), STATES.index(State.WARMING_UP)),
+        states=np.where(
+            is_faulty, STATES.index(State.SENSOR_FAULT), STATES.index(State.WARMING_UP)
+        ),
         indicators=[""] * len(times),
         findings=dict.fromkeys(np.flatnonzero(is_faulty).tolist(), Finding(_FAULT)),
     )
-    edges = [edge for each in (*damage, *outages, story.sensor_fault.period) for edge in (each.start, each.end)]
+    edges = [
+        edge
+        for each in (*damage, *outages, story.sensor_fault.period)
+        for edge in (each.start, each.end)
+    ]
     close = [Period(edge - _CLOSE_S, edge + _CLOSE_S) for edge in edges]
     for place, flash in enumerate(flashes):
         own = np.flatnonzero(is_measured & (models == place))
@@ -127,10 +139,14 @@ def _warming_up(starts: Ints) -> Mask:
     return np.asarray(np.arange(len(starts)) - np.searchsorted(starts, starts) < _WARMING_MINUTES)
 
 
-def _measure(minutes: Minutes, rows: Ints, times: Floats, celsius: Floats, story: Story, bundle: Bundle) -> Minutes:
+def _measure(
+    minutes: Minutes, rows: Ints, times: Floats, celsius: Floats, story: Story, bundle: Bundle
+) -> Minutes:
     level = weather.traffic(times, story.period.end)[:, None]
     return Minutes(
-        frequencies_hz=_rounded(minutes.frequencies_hz[rows] * weather.frequency_factors(times, celsius, bundle)),
+        frequencies_hz=_rounded(
+            minutes.frequencies_hz[rows] * weather.frequency_factors(times, celsius, bundle)
+        ),
         amplitudes_um_s2=_rounded(minutes.amplitudes_um_s2[rows] * level),
         rms=_rounded(minutes.rms[rows] * level),
         peak=_rounded(minutes.peak[rows] * level),
@@ -146,20 +162,27 @@ def _rounded(values: Floats) -> Floats:
     return np.asarray(np.rint(values * scales) / scales)
 
 
-def _judge(reports: NodeReports, bundle: Bundle, ratios: Floats, rows: Ints, is_close: Mask) -> None:
+def _judge(
+    reports: NodeReports, bundle: Bundle, ratios: Floats, rows: Ints, is_close: Mask
+) -> None:
     """Fill in the verdicts of these rows. Their scores hold, so far, what the detector gave the healthy signal."""
     model = bundle.baseline.frequencies
     is_asked = is_close | (np.arange(len(rows)) % _QUIET_STEP == 0)
     asked = rows[is_asked]
     celsius = reports.temperatures_c[asked]
-    changes = ratios[asked] - expect(model, celsius, median(ratios[asked]), bundle.rule.frequency).centre[:, 1:]
+    changes = (
+        ratios[asked]
+        - expect(model, celsius, median(ratios[asked]), bundle.rule.frequency).centre[:, 1:]
+    )
     modes_hz = [mode.frequency_hz for mode in bundle.baseline.modes]
     starts = np.flatnonzero(is_asked).tolist()
     stops = [*starts[1:], len(rows)]
     scores = []
     states = []
     indicators = []
-    for place, verdict in enumerate(judge_series(model, bundle.rule, reports.times[asked], ratios[asked], celsius)):
+    for place, verdict in enumerate(
+        judge_series(model, bundle.rule, reports.times[asked], ratios[asked], celsius)
+    ):
         assert verdict
         scores.append(verdict.score)
         states.append(STATES.index(verdict.state))
@@ -168,9 +191,13 @@ def _judge(reports: NodeReports, bundle: Bundle, ratios: Floats, rows: Ints, is_
             reason = explain_verdict(verdict, changes[place], modes_hz)
             if verdict.state is State.OUT_OF_RANGE:
                 reason = f"{explain_range(model)} {reason}".strip()
-            over_limit = tuple(each.indicator for each in verdict.readings if each.score > WATCH_SCORE)
+            over_limit = tuple(
+                each.indicator for each in verdict.readings if each.score > WATCH_SCORE
+            )
             finding = Finding(reason, over_limit, verdict.held)
-            reports.findings.update(dict.fromkeys(rows[starts[place] : stops[place]].tolist(), finding))
+            reports.findings.update(
+                dict.fromkeys(rows[starts[place] : stops[place]].tolist(), finding)
+            )
 
     latest = np.cumsum(is_asked) - 1
     score = np.array(scores)[latest]

@@ -81,7 +81,9 @@ class Story:
 def plan_story(end: float, days: int, rng: Generator, *, goes_live: bool) -> Story:
     """Spread the events over the days before `end`. A story that `goes_live` has the bridge alone, and ends healthy."""
     if not LEAST_DAYS <= days <= MOST_DAYS:
-        raise InputError(f"`days` is {days}; a simulated history takes {LEAST_DAYS} to {MOST_DAYS}.")
+        raise InputError(
+            f"`days` is {days}; a simulated history takes {LEAST_DAYS} to {MOST_DAYS}."
+        )
     start = end - days * DAY_S
 
     def at(share: float) -> float:
@@ -107,7 +109,11 @@ def plan_story(end: float, days: int, rng: Generator, *, goes_live: bool) -> Sto
     return Story(
         period=Period(start, end),
         placements=tuple(placements),
-        gaps=(outage("span-1", 0.33, 240), outage("span-2", 0.48, 180), outage("span-2", 0.93, 240)),
+        gaps=(
+            outage("span-1", 0.33, 240),
+            outage("span-2", 0.48, 180),
+            outage("span-2", 0.93, 240),
+        ),
         silence=outage("span-3", 0.36, 36 * HOUR_S),
         sensor_fault=outage(placements[-2].node, 0.8, 9 * HOUR_S),
         shock=Shock(placements[-1].node, at(0.87), peak_m_s2=1.8, ppv_mm_s=41.0, limit_mm_s=20.0),
@@ -119,5 +125,7 @@ def plan_story(end: float, days: int, rng: Generator, *, goes_live: bool) -> Sto
 def _with_like_ends(earliest: float, seconds: float) -> Period:
     """Start a period within a day, so that it ends as warm as it began. A thaw within it would be one more event."""
     starts = [earliest + hour * HOUR_S for hour in range(24)]
-    start = min(starts, key=lambda start: abs(temperature_c(start + seconds) - temperature_c(start)))
+    start = min(
+        starts, key=lambda start: abs(temperature_c(start + seconds) - temperature_c(start))
+    )
     return Period(start, start + seconds)

@@ -46,17 +46,25 @@ def traffic(times: Floats, end: float) -> Floats:
     """Give a factor on all amplitudes: low by night and at weekends, and 1 at `end`."""
     moments = np.append(times, end)
     is_weekend = (moments // DAY_S - _FIRST_SATURDAY) % 7 < 2
-    level = (1 - 0.45 * np.cos(2 * np.pi * (moments / DAY_S - 0.08))) * np.where(is_weekend, 0.75, 1)
+    level = (1 - 0.45 * np.cos(2 * np.pi * (moments / DAY_S - 0.08))) * np.where(
+        is_weekend, 0.75, 1
+    )
     return np.asarray(level[:-1] / level[-1])
 
 
-def with_seasons(bundle: Bundle, node: str, minutes: Minutes, until: float, rng: Generator) -> Bundle:
+def with_seasons(
+    bundle: Bundle, node: str, minutes: Minutes, until: float, rng: Generator
+) -> Bundle:
     """Give `node` a model whose frequencies are fitted to the simulated year before `until`."""
     times = np.arange(until - _BASELINE_S, until, _BASELINE_STEP_S)
     celsius = temperatures_c(times, np.inf)
-    hertz = minutes.frequencies_hz[rng.integers(MINUTES, size=len(times))] * frequency_factors(times, celsius, bundle)
+    hertz = minutes.frequencies_hz[rng.integers(MINUTES, size=len(times))] * frequency_factors(
+        times, celsius, bundle
+    )
     ratios = np.log(hertz / [mode.frequency_hz for mode in bundle.baseline.modes])
     errors = bundle.baseline.frequencies.standard_errors
-    fitted = fit_frequencies(np.column_stack([median(ratios), ratios]), celsius, times, errors, bundle.rule)
+    fitted = fit_frequencies(
+        np.column_stack([median(ratios), ratios]), celsius, times, errors, bundle.rule
+    )
     seasoned = replace(bundle, node=node, baseline=replace(bundle.baseline, frequencies=fitted))
     return decode_bundle(seasoned.encoded, f"The model of {node}")

@@ -47,7 +47,9 @@ def baseline_in_force(
         known[switch.model_id] = current
     if not stated_model:
         return current
-    return known.get(stated_model) or _first_run(ModelSwitch(float("inf"), stated_model), current, history)
+    return known.get(stated_model) or _first_run(
+        ModelSwitch(float("inf"), stated_model), current, history
+    )
 
 
 def proposal(history: Sequence[HistoryRecord], baseline: Baseline) -> HistoryRecord | None:
@@ -74,8 +76,13 @@ def _first_run(switch: ModelSwitch, before: Baseline, history: Sequence[HistoryR
         replacement = _replacement_behind(builds[-1], history)
     else:
         # The model was built from files. It takes up a replacement that was noted without a model.
-        waiting = [each for each in history if (before.in_force_since or 0) < each.time <= switch.time]
-        replacement = next((each for each in reversed(waiting) if each.action == "replace" and not each.model_id), None)
+        waiting = [
+            each for each in history if (before.in_force_since or 0) < each.time <= switch.time
+        ]
+        replacement = next(
+            (each for each in reversed(waiting) if each.action == "replace" and not each.model_id),
+            None,
+        )
         if replacement is None:
             return replace(before, model_id=switch.model_id, in_force_since=None)
     if replacement is None:
@@ -87,7 +94,9 @@ def _continues(build: HistoryRecord, baseline: Baseline) -> bool:
     return build.action == "extend" and build.since == baseline.healthy_since
 
 
-def _replacement_behind(build: HistoryRecord, history: Sequence[HistoryRecord]) -> HistoryRecord | None:
+def _replacement_behind(
+    build: HistoryRecord, history: Sequence[HistoryRecord]
+) -> HistoryRecord | None:
     """Find the replacement whose signal a build started from."""
     if build.action == "replace":
         return build
@@ -95,7 +104,9 @@ def _replacement_behind(build: HistoryRecord, history: Sequence[HistoryRecord]) 
     replacements = [each for each in earlier if each.action == "replace"]
     if build.since is None:
         # Releases up to 0.3.0 noted no start for an extension, and built on the last replacement, flashed or not.
-        return next((each for each in reversed(replacements) if not _is_discarded(each, earlier)), None)
+        return next(
+            (each for each in reversed(replacements) if not _is_discarded(each, earlier)), None
+        )
     return next((each for each in replacements if _healthy_since(each) == build.since), None)
 
 
@@ -104,4 +115,7 @@ def _healthy_since(replacement: HistoryRecord) -> float:
 
 
 def _is_discarded(build: HistoryRecord, history: Sequence[HistoryRecord]) -> bool:
-    return any(each.action == "discard" and each.model_id == build.model_id and each.id > build.id for each in history)
+    return any(
+        each.action == "discard" and each.model_id == build.model_id and each.id > build.id
+        for each in history
+    )

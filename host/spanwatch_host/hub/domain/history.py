@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-HistoryAction = Literal["record", "maintenance", "extend", "replace", "flash", "discard", "limit", "relearn"]
+HistoryAction = Literal[
+    "record", "maintenance", "extend", "replace", "flash", "discard", "limit", "relearn"
+]
 
 
 @dataclass(frozen=True, slots=True)

@@ -36,12 +36,20 @@ class OwnLimit:
             raise InputError("Give one value for `above`, or one for each frequency of `at_hz`.")
         if self.at_hz and self.measure != VELOCITY:
             raise InputError("Only velocity has a frequency. Leave out `at_hz`.")
-        if len(self.at_hz) > _MOST_POINTS or not all(low < high for low, high in pairwise([0, *self.at_hz])):
-            raise InputError(f"`at_hz` takes up to {_MOST_POINTS} frequencies, each higher than the one before.")
+        if len(self.at_hz) > _MOST_POINTS or not all(
+            low < high for low, high in pairwise([0, *self.at_hz])
+        ):
+            raise InputError(
+                f"`at_hz` takes up to {_MOST_POINTS} frequencies, each higher than the one before."
+            )
         if self.measure in UNITS and (self.below is not None or min(self.above, default=1) <= 0):
-            raise InputError(f"{self.measure.capitalize()} is never negative. Give only `above`, and over 0.")
+            raise InputError(
+                f"{self.measure.capitalize()} is never negative. Give only `above`, and over 0."
+            )
         if self.below is not None and self.above and self.below >= self.above[0]:
-            raise InputError(f"`below` is {self.below:g}, which must be under `above`, {self.above[0]:g}.")
+            raise InputError(
+                f"`below` is {self.below:g}, which must be under `above`, {self.above[0]:g}."
+            )
 
     @property
     def is_set(self) -> bool:
@@ -50,7 +58,9 @@ class OwnLimit:
     def __str__(self) -> str:
         unit = UNITS.get(self.measure, "")
         places = [f" at {hertz:g} Hz" for hertz in self.at_hz] or [""] * len(self.above)
-        above = ", ".join(f"{value:g}{unit}{place}" for value, place in zip(self.above, places, strict=True))
+        above = ", ".join(
+            f"{value:g}{unit}{place}" for value, place in zip(self.above, places, strict=True)
+        )
         sides = [f"below {self.below:g}"] if self.below is not None else []
         sides += [f"above {above}"] if above else []
         return f"{'alarm' if self.alarm else 'warning'} {' or '.join(sides)}" if sides else "none"
@@ -73,24 +83,36 @@ class OwnLimit:
             return []
         found = []
         if self.above:
-            limit = float(np.interp(report.ppv_hz or 0, self.at_hz, self.above)) if self.at_hz else self.above[0]
+            limit = (
+                float(np.interp(report.ppv_hz or 0, self.at_hz, self.above))
+                if self.at_hz
+                else self.above[0]
+            )
             found.append(self._observed("above", max(values) - limit, max(values), limit, report))
         if self.below is not None:
-            found.append(self._observed("below", self.below - min(values), min(values), self.below, report))
+            found.append(
+                self._observed("below", self.below - min(values), min(values), self.below, report)
+            )
         return found
 
-    def _observed(self, side: str, excess: float, value: float, limit: float, report: Report) -> Observation:
+    def _observed(
+        self, side: str, excess: float, value: float, limit: float, report: Report
+    ) -> Observation:
         if excess <= 0:
             return Observation(self.kind, holds=False, side=side)
         unit = UNITS.get(self.measure, "")
         at = f" at {report.ppv_hz:g} Hz" if self.measure == VELOCITY and report.ppv_hz else ""
-        name = {TILT: "The tilt", VELOCITY: "The peak particle velocity"}.get(self.measure, self.measure)
+        name = {TILT: "The tilt", VELOCITY: "The peak particle velocity"}.get(
+            self.measure, self.measure
+        )
         return Observation(
             kind=self.kind,
             holds=True,
             message=f"{name} reached {value:g}{unit}{at} (limit {limit:.4g}{unit}). Inspect the structure.",
             severity=Severity.ALARM if self.alarm else Severity.WARNING,
-            magnitude=max(excess, _NOISE_SHARE * abs(max(self.above, default=0) - (self.below or 0))),
+            magnitude=max(
+                excess, _NOISE_SHARE * abs(max(self.above, default=0) - (self.below or 0))
+            ),
             side=side,
             is_moment=self.measure == VELOCITY,
         )

@@ -60,7 +60,11 @@ class Numbering:
 
     def of_node(self, node: str) -> dict[str, tuple[int | None, ...]]:
         """By model id."""
-        return {model_id: numbers for (owner, model_id), numbers in self.numbers.items() if owner == node}
+        return {
+            model_id: numbers
+            for (owner, model_id), numbers in self.numbers.items()
+            if owner == node
+        }
 
     def name(self, number: int) -> str:
         return f"Mode {number} ({self.frequencies_hz[number]:.3g} Hz)"
@@ -75,7 +79,9 @@ def number_modes(models: Sequence[NodeModel]) -> Numbering:
     ranks: list[tuple[int, float]] = []
     for order, model in enumerate(models):
         modes = {place: mode for place, mode in enumerate(model.modes) if mode}
-        is_installation = model.node not in seen and model.first_seen < models[0].first_seen + _INSTALLED_WITHIN_S
+        is_installation = (
+            model.node not in seen and model.first_seen < models[0].first_seen + _INSTALLED_WITHIN_S
+        )
         own = seen.setdefault(model.node, {})
         identities = _against_own(modes, model.channels, own)
         for place, identity in _against_others(modes, known_hz).items():
@@ -92,7 +98,10 @@ def number_modes(models: Sequence[NodeModel]) -> Numbering:
             known_hz[identities[place]] = mode.frequency_hz
             own[identities[place]] = mode, model.channels
         found[model.node, model.model_id] = identities
-    number = {identity: at for at, identity in enumerate(sorted(range(len(ranks)), key=ranks.__getitem__), 1)}
+    number = {
+        identity: at
+        for at, identity in enumerate(sorted(range(len(ranks)), key=ranks.__getitem__), 1)
+    }
     by_key = {(model.node, model.model_id): model for model in models}
     return Numbering(
         by_key,
@@ -100,25 +109,36 @@ def number_modes(models: Sequence[NodeModel]) -> Numbering:
             key: tuple(number.get(found[key].get(place, -1)) for place in range(len(model.modes)))
             for key, model in by_key.items()
         },
-        dict(sorted(((number[at], hertz) for at, hertz in enumerate(known_hz)), key=lambda mode: mode[1])),
+        dict(
+            sorted(
+                ((number[at], hertz) for at, hertz in enumerate(known_hz)), key=lambda mode: mode[1]
+            )
+        ),
     )
 
 
 def _against_own(
-    modes: dict[int, ModelMode], channels: tuple[str, ...], own: dict[int, tuple[ModelMode, tuple[str, ...]]]
+    modes: dict[int, ModelMode],
+    channels: tuple[str, ...],
+    own: dict[int, tuple[ModelMode, tuple[str, ...]]],
 ) -> dict[int, int]:
     """Identities by place, among the modes that this node has followed before."""
     before = [mode for mode, _ in own.values()]
     shapes = []
-    if all(mode.shape for mode in [*before, *modes.values()]) and {each for _, each in own.values()} == {channels}:
+    if all(mode.shape for mode in [*before, *modes.values()]) and {
+        each for _, each in own.values()
+    } == {channels}:
         shapes = [np.array([mode.shape for mode in side]) for side in (before, modes.values())]
     pairs = match_modes(_hertz(before), _hertz(list(modes.values())), *shapes)
-    return {list(modes)[at]: identity for identity, at in zip(own, pairs, strict=True) if at is not None}
+    return {
+        list(modes)[at]: identity for identity, at in zip(own, pairs, strict=True) if at is not None
+    }
 
 
 def _against_others(modes: dict[int, ModelMode], known_hz: list[float]) -> dict[int, int]:
     found_hz = _hertz(list(modes.values()))
-    near, shifted = match_modes(known_hz, found_hz, most_shift=_LONE_SHIFT), match_modes(known_hz, found_hz)
+    near = match_modes(known_hz, found_hz, most_shift=_LONE_SHIFT)
+    shifted = match_modes(known_hz, found_hz)
     pairs = shifted if len(set(shifted) - {None}) > max(1, len(set(near) - {None})) else near
     return {list(modes)[at]: identity for identity, at in enumerate(pairs) if at is not None}
 

@@ -79,7 +79,11 @@ class Node:
 
     @property
     def needs_attention(self) -> bool:
-        return bool(self.in_alarm or self.open_alerts or self.state not in ("healthy", "warming_up", "revoked"))
+        return bool(
+            self.in_alarm
+            or self.open_alerts
+            or self.state not in ("healthy", "warming_up", "revoked")
+        )
 
 
 NODE_COLUMNS = [each.name for each in fields(Node) if each.name != "status"]
@@ -87,7 +91,9 @@ NODE_COLUMNS = [each.name for each in fields(Node) if each.name != "status"]
 
 def by_name(node: Node) -> list[str]:
     """Sort as people count: Bridge 2 comes before Bridge 10."""
-    return [_NUMBER.sub(lambda digits: digits[0].zfill(20), name) for name in (node.structure, node.id)]
+    return [
+        _NUMBER.sub(lambda digits: digits[0].zfill(20), name) for name in (node.structure, node.id)
+    ]
 
 
 def by_concern(node: Node) -> tuple[object, ...]:
@@ -101,14 +107,20 @@ def shown_state(contact: NodeContact, now: float, *, is_online: bool, is_revoked
         return "revoked" if is_revoked else "silent"
     if contact.state is None or not contact.is_current(now):
         return "warming_up" if (contact.heard_since or 0) > now - SILENT_AFTER_S else "no_verdict"
-    return "no_verdict" if contact.state == State.HEALTHY and contact.missing_measures else contact.state
+    return (
+        "no_verdict"
+        if contact.state == State.HEALTHY and contact.missing_measures
+        else contact.state
+    )
 
 
 def explain_state(contact: NodeContact, state: str, reason: str, alarm: NodeVerdict | None) -> str:
     """Say why a node is in its state. `reason` is that of its newest verdict, and `alarm` the one that stands."""
     said = reason if state == contact.state and state != State.HEALTHY else ""
     if alarm and state not in ("alarm", "revoked"):
-        return f"Its last verdict, at {in_local(alarm.time)}, was alarm. {alarm.reason} {said}".strip()
+        return (
+            f"Its last verdict, at {in_local(alarm.time)}, was alarm. {alarm.reason} {said}".strip()
+        )
     if state == "silent" and contact.last_seen is None:
         return "It is enrolled, but has never been heard."
     if state == "no_verdict" and contact.missing_measures:

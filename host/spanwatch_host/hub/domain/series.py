@@ -51,7 +51,8 @@ class Series:
         places = {name: place for place, name in enumerate(names[:_MOST_NAMES])}
         first = np.concatenate([np.empty(0), *(part.first for part in parts)])
         last = np.concatenate([np.empty(0), *(part.last for part in parts)])
-        values, at = np.zeros((len(first), 4, len(places))), 0
+        values = np.zeros((len(first), 4, len(places)))
+        at = 0
         values[:, :2] = np.nan
         for part in parts:
             for column, name in enumerate(part.names):
@@ -96,13 +97,19 @@ class Series:
             return self
         starts = np.flatnonzero(np.append(True, cuts))
         values = _reduced(self.values, starts, axis=0)
-        return Series(self.names, self.first[starts], np.maximum.reduceat(self.last, starts), values)
+        return Series(
+            self.names, self.first[starts], np.maximum.reduceat(self.last, starts), values
+        )
 
     def gaps(self, longer_than_s: float) -> Mask:
         return np.asarray(self.first[1:] - self.last[:-1] > longer_than_s)
 
     def count(self, name: str) -> Floats:
-        return self.values[:, 3, self.names.index(name)] if name in self.names else np.zeros(len(self.first))
+        return (
+            self.values[:, 3, self.names.index(name)]
+            if name in self.names
+            else np.zeros(len(self.first))
+        )
 
     def mean(self, name: str) -> Floats:
         with np.errstate(invalid="ignore"):
@@ -110,13 +117,17 @@ class Series:
 
     def lines(self, points: int, gap_s: float = GAP_S) -> dict[str, Any]:
         """For a plot about `points` wide: each measure's lowest and highest at each time, and NaN in each gap."""
-        step_s = max(float(self.last[-1] - self.first[0]) / points, 1e-3) if len(self.first) else 1.0
+        step_s = (
+            max(float(self.last[-1] - self.first[0]) / points, 1e-3) if len(self.first) else 1.0
+        )
         gap_s = max(gap_s, step_s / 4)
         thin = self.merged((np.diff(self.first // step_s) != 0) | self.gaps(gap_s))
         breaks = np.flatnonzero(thin.gaps(gap_s)) + 1
         values = np.insert(thin.values, breaks, np.nan, axis=0)
         return {
-            "time": np.insert((thin.first + thin.last) / 2, breaks, thin.last[breaks - 1]).round(3).tolist(),
+            "time": np.insert((thin.first + thin.last) / 2, breaks, thin.last[breaks - 1])
+            .round(3)
+            .tolist(),
             "lines": {
                 name: {"low": values[:, 0, at].tolist(), "high": values[:, 1, at].tolist()}
                 for at, name in enumerate(self.names)
@@ -146,7 +157,8 @@ def _reduced(values: Floats, starts: Ints, axis: int) -> Floats:
 
 
 def _of_alike(model_id: str, channels: Sequence[str], found: list[Any]) -> Series:
-    times, reports = [each.time for each in found], [each.body for each in found]
+    times = [each.time for each in found]
+    reports = [each.body for each in found]
     states = np.array([each.state for each in reports])
     modes = zip_longest(*(each.frequencies_hz[:MAX_MODES] for each in reports))
     levels = zip_longest(*(each.rms[:MAX_CHANNELS] for each in reports))
@@ -156,11 +168,21 @@ def _of_alike(model_id: str, channels: Sequence[str], found: list[Any]) -> Serie
         "tilt_deg": [each.tilt_deg for each in reports],
         "ppv_mm_s": [each.ppv_mm_s for each in reports],
         **{f"frequency_hz:{model_id}:{place}": mode for place, mode in enumerate(modes)},
-        **{f"rms:{channels[at] if at < len(channels) else at + 1}": level for at, level in enumerate(levels)},
-        **{f"state:{state}": np.where(states == state, 1, np.nan) for state in {each.state for each in reports}},
+        **{
+            f"rms:{channels[at] if at < len(channels) else at + 1}": level
+            for at, level in enumerate(levels)
+        },
+        **{
+            f"state:{state}": np.where(states == state, 1, np.nan)
+            for state in {each.state for each in reports}
+        },
     }
-    titles = list(dict.fromkeys(title for each in reports if each.others for title in each.others))[:MAX_CHANNELS]
-    others = np.array([[_figures(each, title) for each in reports] for title in titles]).reshape(-1, len(reports), 3)
+    titles = list(dict.fromkeys(title for each in reports if each.others for title in each.others))[
+        :MAX_CHANNELS
+    ]
+    others = np.array([[_figures(each, title) for each in reports] for title in titles]).reshape(
+        -1, len(reports), 3
+    )
     table = np.array(list(columns.values()), float).T
     means, lows, highs = (np.hstack([table, figure]) for figure in others.T)
     known = np.isfinite(means)

@@ -11,9 +11,9 @@ from spanwatch_host.hub.services import upkeep
 from spanwatch_host.hub.services.alerts.reconciler import reconcile
 from spanwatch_host.hub.services.alerts.triage import TriageWriter
 from spanwatch_host.hub.services.jobs.recurring import Task
-from spanwatch_host.hub.services.running import Services
+from spanwatch_host.hub.services.running_hub import Services
 from spanwatch_host.hub.services.structures.judging import StructureJudge
-from spanwatch_host.hub.store import hours, modes, reports, retention, signals
+from spanwatch_host.hub.store import hours, modes, raw_signal, reports, retention
 from spanwatch_host.hub.store.schema import nodes
 from spanwatch_shared.protocol.link import Broker
 
@@ -21,10 +21,14 @@ from spanwatch_shared.protocol.link import Broker
 class BackgroundJobs:
     """`watch`, `triage`, `judge`, `tidy` and `pack` each take a thread, so that no tidying delays an alert."""
 
-    def __init__(self, hub: Services, broker: Broker, keep_days: int, on_renewal: Callable[[], None]) -> None:
+    def __init__(
+        self, hub: Services, broker: Broker, keep_days: int, on_renewal: Callable[[], None]
+    ) -> None:
         self._hub = hub
         self._database = hub.database
-        self._check_certificate = partial(upkeep.check_certificate, hub.site, hub.database, broker, on_renewal)
+        self._check_certificate = partial(
+            upkeep.check_certificate, hub.site, hub.database, broker, on_renewal
+        )
         self._keep_days = keep_days
         self._started = time.time()
         self._tasks = hub.jobs.recurring
@@ -38,13 +42,25 @@ class BackgroundJobs:
 
     def triage(self) -> None:
         writer = TriageWriter(self._database)
-        self._tasks.repeat([Task("write triage notes", lambda: self._tasks.in_steps(writer.write_due(time.time())), 0)])
+        self._tasks.repeat(
+            [
+                Task(
+                    "write triage notes",
+                    lambda: self._tasks.in_steps(writer.write_due(time.time())),
+                    0,
+                )
+            ]
+        )
 
     def judge(self) -> None:
         judge = StructureJudge(self._database)
         tasks = [
-            Task("read models", lambda: modes.read_bundles(self._database, self._hub.site.bundles), 2),
-            Task("assess structures", lambda: self._tasks.in_steps(judge.judge_due(time.time())), 2),
+            Task(
+                "read models", lambda: modes.read_bundles(self._database, self._hub.site.bundles), 2
+            ),
+            Task(
+                "assess structures", lambda: self._tasks.in_steps(judge.judge_due(time.time())), 2
+            ),
         ]
         self._tasks.repeat(tasks)
 
@@ -52,7 +68,11 @@ class BackgroundJobs:
         """Nothing that goes wrong here may stop the hub."""
         tasks = [
             Task("check its certificate", lambda: self._check_certificate(time.time()), 3600),
-            Task("check its disk", lambda: upkeep.check_disk(self._hub.site, self._database, time.time()), 600),
+            Task(
+                "check its disk",
+                lambda: upkeep.check_disk(self._hub.site, self._database, time.time()),
+                600,
+            ),
             Task("summarise reports", self._summarise, 0),
             Task("delete old measurements", self._delete_old, 3600),
         ]
@@ -60,8 +80,16 @@ class BackgroundJobs:
 
     def pack(self) -> None:
         tasks = [
-            Task("compress reports", lambda: self._tasks.in_steps(reports.pack_due(self._database, time.time())), 5),
-            Task("compress raw signal", lambda: self._tasks.in_steps(iter(self._pack_old_pieces, 0)), 3600),
+            Task(
+                "compress reports",
+                lambda: self._tasks.in_steps(reports.pack_due(self._database, time.time())),
+                5,
+            ),
+            Task(
+                "compress raw signal",
+                lambda: self._tasks.in_steps(iter(self._pack_old_pieces, 0)),
+                3600,
+            ),
         ]
         self._tasks.repeat(tasks)
 
@@ -78,7 +106,7 @@ class BackgroundJobs:
 
     def _pack_old_pieces(self) -> int:
         with self._database.writing() as connection:
-            return signals.pack_old_pieces(connection)
+            return raw_signal.pack_old_pieces(connection)
 
     def _delete_old(self) -> None:
         if self._keep_days:

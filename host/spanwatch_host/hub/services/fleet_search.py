@@ -22,7 +22,10 @@ def matching(fleet: Sequence[Node], q: str = "", state: str = "") -> list[Node]:
     if not (words := q.casefold().split()[:_MOST_WORDS]):
         return found
     # A number is not found in the middle of another.
-    patterns = [re.compile((r"(?<![1-9.])" if word[0].isdigit() else "") + re.escape(word)) for word in words]
+    patterns = [
+        re.compile((r"(?<![1-9.])" if word[0].isdigit() else "") + re.escape(word))
+        for word in words
+    ]
     phrase = " ".join(words)
 
     def has_words(node: Node) -> bool:

@@ -23,16 +23,23 @@ class _Stated(msgspec.Struct, gc=False):
 def latest(connection: Connection, node: str, days: float, now: float) -> tuple[float, float]:
     """The last `days`, or with 0 all, from no earlier than the first report or flash."""
     first, last = reports.extent(connection, node) or (now - 3600, now)
-    flashed = [each.finished for each in flashes.of_node(connection, node, now) if each.finished is not None]
+    flashed = [
+        each.finished
+        for each in flashes.of_node(connection, node, now)
+        if each.finished is not None
+    ]
     first = min([first, *flashed])
     start = max(first, now - days * 86400) if days else first
     end = max(now, last if not days else min(last, now + 3600), start + 1)
     return start - (end - start) / 100, end + (end - start) / 100
 
 
-def plotted(connection: Connection, node: str, start: float, end: float, points: int) -> dict[str, Any]:
+def plotted(
+    connection: Connection, node: str, start: float, end: float, points: int
+) -> dict[str, Any]:
     lines = hours.read(connection, node, start, end).lines(points)
-    baselines, (zone, offset_s) = Baselines(connection, node), zone_at(end)
+    baselines = Baselines(connection, node)
+    (zone, offset_s) = zone_at(end)
     numbering = baselines.numbering
     return {
         "start": start,
@@ -41,7 +48,9 @@ def plotted(connection: Connection, node: str, start: float, end: float, points:
         "zone": zone,
         "offset_s": offset_s,
         **lines,
-        "titles": {f"frequency_hz:{number}": numbering.name(number) for number in numbering.frequencies_hz},
+        "titles": {
+            f"frequency_hz:{number}": numbering.name(number) for number in numbering.frequencies_hz
+        },
         "levels": baselines.along(lines),
         "marks": _marks(connection, node, start, end),
     }
@@ -49,20 +58,32 @@ def plotted(connection: Connection, node: str, start: float, end: float, points:
 
 def last_over_threshold(connection: Connection, node: str) -> tuple[float, Report] | None:
     """The latest report in `watch` or `alarm`, and its time. Changes of state say where to look."""
-    changes = select(node_alerts.c.time).where(node_alerts.c.node == node, node_alerts.c.state.is_not(None)).limit(1)
+    changes = (
+        select(node_alerts.c.time)
+        .where(node_alerts.c.node == node, node_alerts.c.state.is_not(None))
+        .limit(1)
+    )
     began = connection.scalar(
         changes.where(node_alerts.c.state.in_(_OVER_THRESHOLD)).order_by(node_alerts.c.time.desc())
     )
     ends = [(reports.extent(connection, node) or (0, 0))[1]]
     if began is not None:
-        ends.append(connection.scalar(changes.where(node_alerts.c.time > began).order_by(node_alerts.c.time)) or began)
+        ends.append(
+            connection.scalar(
+                changes.where(node_alerts.c.time > began).order_by(node_alerts.c.time)
+            )
+            or began
+        )
     for end in ends:
         for back_s in (3600, 86400):
             near = reports.between(connection, node, end - back_s, end + 120, _Stated)
             if over := [each.time for each in near if each.body.state in _OVER_THRESHOLD]:
                 # With a margin, since a time is read back with fewer digits than it is looked up by.
                 last = reports.between(connection, node, max(over) - 1, max(over) + 1, Report)
-                found = max((each for each in last if each.body.state in _OVER_THRESHOLD), key=lambda each: each.time)
+                found = max(
+                    (each for each in last if each.body.state in _OVER_THRESHOLD),
+                    key=lambda each: each.time,
+                )
                 return found.time, found.body
     return None
 
@@ -70,19 +91,41 @@ def last_over_threshold(connection: Connection, node: str) -> tuple[float, Repor
 def _marks(connection: Connection, node: str, start: float, end: float) -> list[dict[str, Any]]:
     """Alerts of one kind that would overlap on the plot are one mark."""
     place = cast((node_alerts.c.time - start) / ((end - start) / _MARKS_ACROSS), Integer)
-    within = (node_alerts.c.node == node) & node_alerts.c.time.between(start, end) & (node_alerts.c.kind != "state")
-    said = select(node_alerts.c.kind, node_alerts.c.time, place.label("place")).where(within).subquery()
-    crowds = select(said.c.kind, func.min(said.c.time), func.count()).group_by(said.c.kind, said.c.place)
+    within = (
+        (node_alerts.c.node == node)
+        & node_alerts.c.time.between(start, end)
+        & (node_alerts.c.kind != "state")
+    )
+    said = (
+        select(node_alerts.c.kind, node_alerts.c.time, place.label("place"))
+        .where(within)
+        .subquery()
+    )
+    crowds = select(said.c.kind, func.min(said.c.time), func.count()).group_by(
+        said.c.kind, said.c.place
+    )
     marks = [
-        {"type": "alert", "time": time, "label": kind_in_words(kind) + (f" ×{count}" if count > 1 else "")}
+        {
+            "type": "alert",
+            "time": time,
+            "label": kind_in_words(kind) + (f" ×{count}" if count > 1 else ""),
+        }
         for kind, time, count in connection.execute(crowds)
     ]
-    silences = select(alerts.c.opened, alerts.c.last_raised).where(alerts.c.node == node, alerts.c.kind == "silent")
+    silences = select(alerts.c.opened, alerts.c.last_raised).where(
+        alerts.c.node == node, alerts.c.kind == "silent"
+    )
     times = {time for row in connection.execute(silences) for time in row}
     marks += [{"type": "alert", "time": time, "label": kind_in_words("silent")} for time in times]
     marks += [
-        {"type": "flash", "time": each.finished, "label": f"flash {each.order.sha256[:12]}: {each.state}"}
+        {
+            "type": "flash",
+            "time": each.finished,
+            "label": f"flash {each.order.sha256[:12]}: {each.state}",
+        }
         for each in flashes.of_node(connection, node, end)
         if each.finished is not None
     ]
-    return sorted((mark for mark in marks if start <= mark["time"] <= end), key=lambda mark: mark["time"])
+    return sorted(
+        (mark for mark in marks if start <= mark["time"] <= end), key=lambda mark: mark["time"]
+    )

@@ -35,14 +35,20 @@ log = logging.getLogger(__name__)
 def check_certificate(
     site: Site, database: Database, broker: Broker, on_renewal: Callable[[], None], now: float
 ) -> None:
-    today, problem = datetime.fromtimestamp(now, UTC), ""
+    today = datetime.fromtimestamp(now, UTC)
+    problem = ""
     try:
         if site.settings().addresses and certificates.expiry(site) < today + RENEW_WITHIN:
             enrolment.renew(site)
-            log.info("The site's certificate has been renewed, until %s.", certificates.expiry(site).date())
+            log.info(
+                "The site's certificate has been renewed, until %s.",
+                certificates.expiry(site).date(),
+            )
             on_renewal()
             if mosquitto.reload(site):
-                broker = replace(broker, tls=None)  # It needs a moment, so it is asked at the next check.
+                broker = replace(
+                    broker, tls=None
+                )  # It needs a moment, so it is asked at the next check.
     except (InputError, OSError, ValueError) as error:
         problem = (
             f"The site's certificate ends within {RENEW_WITHIN.days} days, and every node will then be refused. "
@@ -52,7 +58,8 @@ def check_certificate(
         if (
             broker.tls
             and not problem
-            and (ends := certificates.served_expiry(broker.host, broker.port)) < today + RELOAD_WITHIN
+            and (ends := certificates.served_expiry(broker.host, broker.port))
+            < today + RELOAD_WITHIN
         ):
             problem = (
                 f"The broker's certificate ends on {ends.date()}, and every node will then be refused. "
@@ -65,14 +72,21 @@ def check_certificate(
 
 def check_disk(site: Site, database: Database, now: float) -> None:
     """The disk of the site's folder. Its usual daily loss counts, so that one large copy is not taken for a trend."""
-    free, today = shutil.disk_usage(site.folder).free, int(now // 86400)
+    free = shutil.disk_usage(site.folder).free
+    today = int(now // 86400)
     with database.writing() as connection:
-        connection.execute(upsert(connection, disk_space).values(day=today, free=free).on_conflict_do_nothing())
+        connection.execute(
+            upsert(connection, disk_space).values(day=today, free=free).on_conflict_do_nothing()
+        )
         lately = select(disk_space).where(disk_space.c.day.between(today - _DAYS_WATCHED, today))
         days = connection.execute(lately.order_by(disk_space.c.day)).all()
         count = connection.scalar(select(func.count()).where(nodes.c.last_seen > now - 86400)) or 0
-    losses = [(before.free - after.free) / (after.day - before.day) for before, after in pairwise(days)]
-    daily = max(max(count, 1) * BYTES_PER_NODE_DAY, statistics.median(losses) if len(losses) >= 3 else 0)
+    losses = [
+        (before.free - after.free) / (after.day - before.day) for before, after in pairwise(days)
+    ]
+    daily = max(
+        max(count, 1) * BYTES_PER_NODE_DAY, statistics.median(losses) if len(losses) >= 3 else 0
+    )
     message = (
         f"The hub's disk has {free / 1e9:,.2f} GB free, and will be full in about {free / daily:.0f} days. "
         "Make room, or move the site to a larger disk."

@@ -4,15 +4,37 @@ from collections.abc import Collection
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, TypeVar
 
-from sqlalchemy import ColumnElement, Connection, Select, bindparam, case, func, insert, or_, select, union_all, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Select,
+    bindparam,
+    case,
+    func,
+    insert,
+    or_,
+    select,
+    union_all,
+    update,
+)
 
-from spanwatch_host.hub.domain.alerts.records import ALERT_COLUMNS, Action, Handling, ListedAlert, LogEntry, StoredAlert
+from spanwatch_host.hub.domain.alerts.records import (
+    ALERT_COLUMNS,
+    Action,
+    Handling,
+    ListedAlert,
+    LogEntry,
+    StoredAlert,
+)
 from spanwatch_host.hub.store.database import storable, upsert
 from spanwatch_host.hub.store.schema import alert_log, alerts, nodes, sharing
 from spanwatch_host.reporting.wording import RENAMED_KINDS
 
-MESSAGE = case((alerts.c.context == "", alerts.c.message), else_=alerts.c.message + " " + alerts.c.context)
-_OWNER, _SHARER = nodes.alias("owner"), nodes.alias("sharer")
+MESSAGE = case(
+    (alerts.c.context == "", alerts.c.message), else_=alerts.c.message + " " + alerts.c.context
+)
+_OWNER = nodes.alias("owner")
+_SHARER = nodes.alias("sharer")
 _TOGETHER = (_OWNER.c.structure == _SHARER.c.structure) & (_OWNER.c.structure != "")
 OPEN_BY_NODE = union_all(
     select(*alerts.c["id", "node", "kind", "severity"]).where(alerts.c.closed.is_(None)),
@@ -27,12 +49,20 @@ _OPEN_ON_STRUCTURE = (
     select(*_STORED)
     .join(_OWNER, _OWNER.c.id == alerts.c.node)
     .join(_SHARER, _TOGETHER)
-    .where(_SHARER.c.id == bindparam("of"), alerts.c.kind == bindparam("its_kind"), alerts.c.closed.is_(None))
+    .where(
+        _SHARER.c.id == bindparam("of"),
+        alerts.c.kind == bindparam("its_kind"),
+        alerts.c.closed.is_(None),
+    )
     .order_by(alerts.c.id)
 )
-_KIND_IN_WORDS = case(RENAMED_KINDS, value=alerts.c.kind, else_=func.replace(alerts.c.kind, "_", " "))
+_KIND_IN_WORDS = case(
+    RENAMED_KINDS, value=alerts.c.kind, else_=func.replace(alerts.c.kind, "_", " ")
+)
 _OPEN_OF_KIND = select(*_STORED).where(
-    alerts.c.node == bindparam("of"), alerts.c.kind == bindparam("its_kind"), alerts.c.closed.is_(None)
+    alerts.c.node == bindparam("of"),
+    alerts.c.kind == bindparam("its_kind"),
+    alerts.c.closed.is_(None),
 )
 _LOGGED = (*alert_log.c, alerts.c.node, alerts.c.kind, nodes.c.structure)
 _Query = TypeVar("_Query", bound=Select[*tuple[Any, ...]])
@@ -51,7 +81,9 @@ class AlertFilter:
 OPEN = AlertFilter()
 
 
-def open_of_kind(connection: Connection, node: str, kind: str, *, of_structure: bool = False) -> StoredAlert | None:
+def open_of_kind(
+    connection: Connection, node: str, kind: str, *, of_structure: bool = False
+) -> StoredAlert | None:
     """Find a node's open alert or, if it has none and the kind is `of_structure`, that of another node there."""
     which = {"of": node, "its_kind": kind}
     row = connection.execute(_OPEN_OF_KIND, which).first()
@@ -62,7 +94,9 @@ def open_of_kind(connection: Connection, node: str, kind: str, *, of_structure: 
 
 def open_kinds(connection: Connection) -> set[tuple[str, str]]:
     """Give each node and kind that an open alert is about."""
-    return {(node, kind) for node, kind in connection.execute(select(*OPEN_BY_NODE.c["node", "kind"]))}
+    return {
+        (node, kind) for node, kind in connection.execute(select(*OPEN_BY_NODE.c["node", "kind"]))
+    }
 
 
 def save(connection: Connection, alert: StoredAlert) -> int:
@@ -80,34 +114,60 @@ def share(connection: Connection, alert: StoredAlert, node: str) -> bool:
     return connection.execute(adding.returning(sharing.c.node)).first() is not None
 
 
-def apply(connection: Connection, ids: Collection[int], action: Action, handling: Handling, now: float) -> None:
+def apply(
+    connection: Connection, ids: Collection[int], action: Action, handling: Handling, now: float
+) -> None:
     """Do what a person, or the hub, has decided, and log it."""
     changes: dict[Action, dict[str, Any]] = {
         Action.ACKNOWLEDGE: {"acknowledged": now, "shelved_until": None},
-        Action.SHELVE: {"acknowledged": None, "shelved_until": handling.until, "notice": alerts.c.notice + 1},
+        Action.SHELVE: {
+            "acknowledged": None,
+            "shelved_until": handling.until,
+            "notice": alerts.c.notice + 1,
+        },
         Action.CLOSE: {"closed": now},
     }
     connection.execute(update(alerts).where(alerts.c.id.in_(ids)).values(changes[action]))
-    said = {"person": handling.person, "reason": handling.reason, "until": handling.until, "account": handling.account}
+    said = {
+        "person": handling.person,
+        "reason": handling.reason,
+        "until": handling.until,
+        "account": handling.account,
+    }
     connection.execute(
-        insert(alert_log).values(time=now, action=action.value, **said), [{"alert": each} for each in ids]
+        insert(alert_log).values(time=now, action=action.value, **said),
+        [{"alert": each} for each in ids],
     )
 
 
 def by_id(connection: Connection, ids: Collection[int], now: float) -> list[ListedAlert]:
-    query = _chosen(_listing(now), AlertFilter(closed=True)).where(alerts.c.id.in_(set(ids))).order_by(alerts.c.id)
+    query = (
+        _chosen(_listing(now), AlertFilter(closed=True))
+        .where(alerts.c.id.in_(set(ids)))
+        .order_by(alerts.c.id)
+    )
     return [ListedAlert(**row) for row in connection.execute(query).mappings()]
 
 
 def list_alerts(
-    connection: Connection, now: float, choice: AlertFilter = OPEN, limit: int | None = None, offset: int = 0
+    connection: Connection,
+    now: float,
+    choice: AlertFilter = OPEN,
+    limit: int | None = None,
+    offset: int = 0,
 ) -> list[ListedAlert]:
     """Open alerts, alarms first, then those that nobody has taken up, then the newest. Closed ones follow."""
     query = _chosen(_listing(now), choice)
     is_open = alerts.c.closed.is_(None)
-    order = (~is_open, ~is_open | (alerts.c.severity != "alarm"), _status(now) != "new", alerts.c.id.desc())
+    order = (
+        ~is_open,
+        ~is_open | (alerts.c.severity != "alarm"),
+        _status(now) != "new",
+        alerts.c.id.desc(),
+    )
     return [
-        ListedAlert(**row) for row in connection.execute(query.order_by(*order).limit(limit).offset(offset)).mappings()
+        ListedAlert(**row)
+        for row in connection.execute(query.order_by(*order).limit(limit).offset(offset)).mappings()
     ]
 
 
@@ -115,9 +175,16 @@ def count_alerts(connection: Connection, choice: AlertFilter) -> int:
     return connection.scalar(_chosen(select(func.count()).select_from(alerts), choice)) or 0
 
 
-def list_log(connection: Connection, choice: AlertFilter, limit: int | None = None, offset: int = 0) -> list[LogEntry]:
+def list_log(
+    connection: Connection, choice: AlertFilter, limit: int | None = None, offset: int = 0
+) -> list[LogEntry]:
     """Newest first."""
-    query = _chosen_log(select(*_LOGGED), choice).order_by(alert_log.c.id.desc()).limit(limit).offset(offset)
+    query = (
+        _chosen_log(select(*_LOGGED), choice)
+        .order_by(alert_log.c.id.desc())
+        .limit(limit)
+        .offset(offset)
+    )
     return [LogEntry(**row) for row in connection.execute(query).mappings()]
 
 
@@ -127,15 +194,25 @@ def count_log(connection: Connection, choice: AlertFilter) -> int:
 
 def tally(connection: Connection, now: float) -> dict[tuple[str, str], int]:
     """Open alerts by severity and status."""
-    each = select(alerts.c.severity, _status(now).label("status")).where(alerts.c.closed.is_(None)).subquery()
-    none = {(severity, status): 0 for severity in ("alarm", "warning") for status in ("new", "acknowledged", "shelved")}
+    each = (
+        select(alerts.c.severity, _status(now).label("status"))
+        .where(alerts.c.closed.is_(None))
+        .subquery()
+    )
+    none = {
+        (severity, status): 0
+        for severity in ("alarm", "warning")
+        for status in ("new", "acknowledged", "shelved")
+    }
     counts = connection.execute(select(*each.c, func.count().label("alerts")).group_by(*each.c))
     return none | {(row.severity, row.status): row.alerts for row in counts}
 
 
 def alarmed_structures(connection: Connection) -> set[str]:
     is_alarm = alerts.c.closed.is_(None) & (alerts.c.severity == "alarm")
-    in_alarm = nodes.c.id.in_(select(alerts.c.node).where(is_alarm)) | (nodes.c.alarm.is_not(None) & ~nodes.c.revoked)
+    in_alarm = nodes.c.id.in_(select(alerts.c.node).where(is_alarm)) | (
+        nodes.c.alarm.is_not(None) & ~nodes.c.revoked
+    )
     return set(connection.scalars(select(nodes.c.structure).where(in_alarm)))
 
 
@@ -151,7 +228,12 @@ def _status(now: float) -> ColumnElement[str]:
 def _listing(now: float) -> Select[*tuple[Any, ...]]:
     """Each alert with the last entry of its log. Its `version` rises with each entry, and when it is news again."""
     entries = alert_log.alias()
-    last = select(func.max(entries.c.id)).where(entries.c.alert == alerts.c.id).correlate(alerts).scalar_subquery()
+    last = (
+        select(func.max(entries.c.id))
+        .where(entries.c.alert == alerts.c.id)
+        .correlate(alerts)
+        .scalar_subquery()
+    )
     is_closed = alerts.c.closed.is_not(None)
     return select(
         *(
@@ -174,7 +256,13 @@ def _listing(now: float) -> Select[*tuple[Any, ...]]:
 
 def _chosen_log(query: _Query, choice: AlertFilter) -> _Query:
     query = query.select_from(alert_log).join(alerts)
-    return _chosen(query, replace(choice, closed=True), alert_log.c.person, alert_log.c.reason, alert_log.c.action)
+    return _chosen(
+        query,
+        replace(choice, closed=True),
+        alert_log.c.person,
+        alert_log.c.reason,
+        alert_log.c.action,
+    )
 
 
 def _chosen(query: _Query, choice: AlertFilter, *also_searched: ColumnElement[str]) -> _Query:
@@ -187,6 +275,13 @@ def _chosen(query: _Query, choice: AlertFilter, *also_searched: ColumnElement[st
     if choice.structure is not None:
         query = query.where(nodes.c.structure == storable(choice.structure))
     if words := storable(choice.q, 200).strip():
-        texts = (nodes.c.structure, alerts.c.node, alerts.c.kind, _KIND_IN_WORDS, MESSAGE, *also_searched)
+        texts = (
+            nodes.c.structure,
+            alerts.c.node,
+            alerts.c.kind,
+            _KIND_IN_WORDS,
+            MESSAGE,
+            *also_searched,
+        )
         query = query.where(or_(*(text.icontains(words, autoescape=True) for text in texts)))
     return query

@@ -18,10 +18,18 @@ class Baselines:
         self.numbering = modes.of_node(connection, node)
         self._numbers = self.numbering.of_node(node)
         run = {model_id: self.numbering.models[node, model_id] for model_id in self._numbers}
-        done = [each for each in flashes.of_node(connection, node, 0) if each.state is FlashState.DONE]
+        done = [
+            each for each in flashes.of_node(connection, node, 0) if each.state is FlashState.DONE
+        ]
         # A flash also tells of a return to an earlier model.
-        changes = [(each.finished or 0, run[model_id]) for each in done if (model_id := each.order.sha256[:12]) in run]
-        self._changes = sorted([*changes, *((model.first_time, model) for model in run.values())], key=lambda at: at[0])
+        changes = [
+            (each.finished or 0, run[model_id])
+            for each in done
+            if (model_id := each.order.sha256[:12]) in run
+        ]
+        self._changes = sorted(
+            [*changes, *((model.first_time, model) for model in run.values())], key=lambda at: at[0]
+        )
 
     def at(self, moment: float) -> dict[int, float]:
         """Each mode's frequency, by its number."""
@@ -35,9 +43,15 @@ class Baselines:
 
         They follow the temperature. The limits are for the mode dropping alone.
         """
-        times, lines = np.array(thinned["time"]), thinned["lines"]
-        heat = np.mean(list(lines["temperature_c"].values()), 0) if "temperature_c" in lines else times * np.nan
-        running, found = self._running(times), dict[str, dict[str, Floats]]()
+        times = np.array(thinned["time"])
+        lines = thinned["lines"]
+        heat = (
+            np.mean(list(lines["temperature_c"].values()), 0)
+            if "temperature_c" in lines
+            else times * np.nan
+        )
+        running = self._running(times)
+        found = dict[str, dict[str, Floats]]()
         for change in np.unique(running) if self._changes else ():
             model = self._changes[change][1]
             for number, mode in self._modes(model):
@@ -48,13 +62,21 @@ class Baselines:
                 if mode.limits:
                     celsius = np.nan_to_num(heat[during], nan=float(np.mean(model.knots_c)))
                     kinds = ("baseline", "watch", "alarm")
-                    levels = {kind: np.interp(celsius, model.knots_c, getattr(mode.limits, kind)) for kind in kinds}
+                    levels = {
+                        kind: np.interp(celsius, model.knots_c, getattr(mode.limits, kind))
+                        for kind in kinds
+                    }
                 for kind, hertz in levels.items():
                     found.setdefault(name, {}).setdefault(kind, times * np.nan)[during] = hertz
-        return {name: {kind: each.round(_DIGITS).tolist() for kind, each in of.items()} for name, of in found.items()}
+        return {
+            name: {kind: each.round(_DIGITS).tolist() for kind, each in of.items()}
+            for name, of in found.items()
+        }
 
     def _running(self, times: Floats) -> Any:
-        return np.maximum(np.searchsorted([since for since, _ in self._changes], times, "right") - 1, 0)
+        return np.maximum(
+            np.searchsorted([since for since, _ in self._changes], times, "right") - 1, 0
+        )
 
     def _modes(self, model: NodeModel) -> list[tuple[int, Any]]:
         pairs = zip(self._numbers[model.model_id], model.modes, strict=True)

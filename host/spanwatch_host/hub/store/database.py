@@ -13,7 +13,17 @@ from typing import Any
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
-from sqlalchemy import URL, Connection, Dialect, Insert, Table, Update, create_engine, event, make_url
+from sqlalchemy import (
+    URL,
+    Connection,
+    Dialect,
+    Insert,
+    Table,
+    Update,
+    create_engine,
+    event,
+    make_url,
+)
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
@@ -42,9 +52,13 @@ def database_url(text: str, sqlite_file: Path) -> URL:
     except (ArgumentError, ValueError):
         url = None
     if url is None or url.get_backend_name() not in ("postgresql", "postgres"):
-        raise InputError("`database` takes postgresql://USER@HOST/NAME, or sqlite for the file in the site's folder.")
+        raise InputError(
+            "`database` takes postgresql://USER@HOST/NAME, or sqlite for the file in the site's folder."
+        )
     if url.password or "password" in url.query:
-        raise InputError("The database's URL must not hold a password. Put it in ~/.pgpass, with mode 0600.")
+        raise InputError(
+            "The database's URL must not hold a password. Put it in ~/.pgpass, with mode 0600."
+        )
     return url.set(drivername="postgresql+psycopg")
 
 
@@ -60,14 +74,22 @@ class Database:
         self._closing = threading.Event()
         self._outage_lock = threading.Lock()
         is_sqlite = url.get_backend_name() == "sqlite"
-        self._engine = create_engine(url, pool_pre_ping=not is_sqlite, hide_parameters=True, max_overflow=_MOST_READERS)
+        self._engine = create_engine(
+            url, pool_pre_ping=not is_sqlite, hide_parameters=True, max_overflow=_MOST_READERS
+        )
         # Reports move between tables, so a reader must see all of them as of one moment. In SQLite it always does.
-        self._reader = self._engine if is_sqlite else self._engine.execution_options(isolation_level="REPEATABLE READ")
+        self._reader = (
+            self._engine
+            if is_sqlite
+            else self._engine.execution_options(isolation_level="REPEATABLE READ")
+        )
         self._writer = threading.Lock()
         if is_sqlite:
             _make_sqlite_file(Path(str(url.database)))
             event.listen(self._engine, "connect", _set_up_sqlite)
-            event.listen(self._engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN"))
+            event.listen(
+                self._engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN")
+            )
         else:
             from spanwatch_host.hub.store.postgresql import connect
 
@@ -77,11 +99,15 @@ class Database:
             self._migrate()
         except CommandError as error:
             self.close()
-            raise InputError(f"The database {url} was written by a newer Spanwatch. Upgrade this one.") from error
+            raise InputError(
+                f"The database {url} was written by a newer Spanwatch. Upgrade this one."
+            ) from error
         except DBAPIError as error:
             if not may_be_down:
                 self.close()
-                raise SpanwatchError(f"The database {url} cannot be opened: {error.orig}") from error
+                raise SpanwatchError(
+                    f"The database {url} cannot be opened: {error.orig}"
+                ) from error
             self._begin_outage(error.orig or error)
 
     @contextmanager
@@ -103,7 +129,9 @@ class Database:
 
     def _migrate(self) -> None:
         config = Config()
-        config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
+        config.set_main_option(
+            "script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%")
+        )
         with self._engine.begin() as connection:
             config.attributes["connection"] = connection
             command.upgrade(config, "head")
@@ -117,7 +145,9 @@ class Database:
         from spanwatch_host.hub.store.postgresql import ServerSilentError
 
         cannot_connect = context.connection is None and not context.is_pre_ping
-        if self._has_opened and (cannot_connect or isinstance(context.original_exception, ServerSilentError)):
+        if self._has_opened and (
+            cannot_connect or isinstance(context.original_exception, ServerSilentError)
+        ):
             self._begin_outage(context.original_exception)
 
     def _begin_outage(self, cause: BaseException) -> None:
@@ -145,7 +175,9 @@ def upsert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.I
     return INSERTS[connection.dialect.name](table)
 
 
-def execute_many(connection: Connection, statement: Insert | Update, rows: Sequence[Mapping[str, Any]]) -> None:
+def execute_many(
+    connection: Connection, statement: Insert | Update, rows: Sequence[Mapping[str, Any]]
+) -> None:
     """For ingest, which SQLAlchemy's work on each row would slow. `statement` is a constant, and binds no value."""
     compiled = _compiled(statement, connection.dialect, tuple(rows[0]))
     values = list(map(itemgetter(*compiled.positiontup), rows)) if compiled.positiontup else rows
@@ -166,12 +198,16 @@ def _make_sqlite_file(path: Path) -> None:
     if not path.exists():
         path.touch(mode=0o600)
         with closing(sqlite3.connect(path)) as connection:
-            connection.execute("PRAGMA page_size = 2048")  # A piece of signal would leave much of a 4 KB page empty.
+            connection.execute(
+                "PRAGMA page_size = 2048"
+            )  # A piece of signal would leave much of a 4 KB page empty.
             connection.execute("PRAGMA auto_vacuum = FULL")
 
 
 def _set_up_sqlite(connection: Any, _record: Any) -> None:
-    connection.isolation_level = None  # The driver would leave a migration's DDL outside the transaction.
+    connection.isolation_level = (
+        None  # The driver would leave a migration's DDL outside the transaction.
+    )
     for setting in (
         "journal_mode = WAL",
         "journal_size_limit = 64000000",

@@ -15,7 +15,10 @@ from spanwatch_shared.calendar_units import DAY_S
 _OWED_FOR_S = 30 * DAY_S
 """A closed alarm is no longer sent to a target that has failed for this long."""
 _LAST_PERSON = (
-    select(alert_log.c.person).where(alert_log.c.alert == alerts.c.id).order_by(alert_log.c.id.desc()).limit(1)
+    select(alert_log.c.person)
+    .where(alert_log.c.alert == alerts.c.id)
+    .order_by(alert_log.c.id.desc())
+    .limit(1)
 )
 
 
@@ -31,30 +34,58 @@ def pending(
     told = func.coalesce(deliveries.c.notice, 0)
     is_news = told < alerts.c.notice
     is_open = alerts.c.closed.is_(None)
-    is_untaken = is_open & alerts.c.acknowledged.is_(None) & (func.coalesce(alerts.c.shelved_until, 0) <= now)
-    is_pressing = (alerts.c.severity == "alarm") | (deliveries.c.times_raised < alerts.c.times_raised)
+    is_untaken = (
+        is_open
+        & alerts.c.acknowledged.is_(None)
+        & (func.coalesce(alerts.c.shelved_until, 0) <= now)
+    )
+    is_pressing = (alerts.c.severity == "alarm") | (
+        deliveries.c.times_raised < alerts.c.times_raised
+    )
     is_due_again = is_pressing & (func.abs(now - deliveries.c.sent) >= repeat_s)
     is_untold_alarm = (told < alerts.c.alarm_notice) & (alerts.c.last_raised >= added)
     query = (
-        select(alerts.c.id, alerts.c.node, nodes.c.structure, alerts.c.kind, alerts.c.severity, MESSAGE)
+        select(
+            alerts.c.id, alerts.c.node, nodes.c.structure, alerts.c.kind, alerts.c.severity, MESSAGE
+        )
         .add_columns(alerts.c.last_occurred, alerts.c.notice, alerts.c.times_raised, ~is_news)
-        .add_columns(case((is_untaken, ""), else_=_LAST_PERSON.scalar_subquery()), triage_notes.c.note)
+        .add_columns(
+            case((is_untaken, ""), else_=_LAST_PERSON.scalar_subquery()), triage_notes.c.note
+        )
         .select_from(alerts.join(nodes))
-        .outerjoin(deliveries, (deliveries.c.alert == alerts.c.id) & (deliveries.c.target == target))
-        .outerjoin(triage_notes, (triage_notes.c.alert == alerts.c.id) & (triage_notes.c.notice == alerts.c.notice))
+        .outerjoin(
+            deliveries, (deliveries.c.alert == alerts.c.id) & (deliveries.c.target == target)
+        )
+        .outerjoin(
+            triage_notes,
+            (triage_notes.c.alert == alerts.c.id) & (triage_notes.c.notice == alerts.c.notice),
+        )
         .where(is_open | (alerts.c.closed > now - _OWED_FOR_S))
         .where((is_untaken & (is_news | is_due_again)) | is_untold_alarm)
     )
-    return [replace(PendingNotification(*row), triage=decoded(note)) for *row, note in connection.execute(query)]
+    return [
+        replace(PendingNotification(*row), triage=decoded(note))
+        for *row, note in connection.execute(query)
+    ]
 
 
-def record(connection: Connection, target: str, delivered: Sequence[PendingNotification], now: float) -> None:
+def record(
+    connection: Connection, target: str, delivered: Sequence[PendingNotification], now: float
+) -> None:
     adding = upsert(connection, deliveries)
     news = {name: adding.excluded[name] for name in ("notice", "times_raised", "sent")}
     rows = [
-        {"alert": each.id, "target": target, "notice": each.notice, "times_raised": each.times_raised, "sent": now}
+        {
+            "alert": each.id,
+            "target": target,
+            "notice": each.notice,
+            "times_raised": each.times_raised,
+            "sent": now,
+        }
         for each in delivered
         if each.id is not None
     ]
     if rows:
-        connection.execute(adding.on_conflict_do_update(index_elements=["alert", "target"], set_=news), rows)
+        connection.execute(
+            adding.on_conflict_do_update(index_elements=["alert", "target"], set_=news), rows
+        )

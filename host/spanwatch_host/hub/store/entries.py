@@ -20,7 +20,9 @@ def count_alerts(connection: Connection, node: str) -> int:
     return connection.scalar(select(func.count()).where(node_alerts.c.node == node)) or 0
 
 
-def latest_alerts(connection: Connection, node: str, limit: int | None, offset: int = 0) -> list[dict[str, Any]]:
+def latest_alerts(
+    connection: Connection, node: str, limit: int | None, offset: int = 0
+) -> list[dict[str, Any]]:
     """The last `limit` alerts that `node` sent, oldest first."""
     rows = connection.execute(_newest_first(node).limit(limit).offset(offset))
     shown = ("time", "clock", "received", "model_id")
@@ -41,9 +43,11 @@ def _newest_first(node: str) -> Any:
 
 def row_of(node: str, run: KnownRun, entry: Entry[Any], text: str, now: float) -> dict[str, Any]:
     """Make the columns that every entry has."""
-    time, clock = entry.time, entry.clock
+    time = entry.time
+    clock = entry.clock
     if clock is ClockQuality.UNSYNCED and run.boot_time is not None:
-        time, clock = round(run.boot_time + entry.uptime_s, 3), ClockQuality.RETIMED
+        time = round(run.boot_time + entry.uptime_s, 3)
+        clock = ClockQuality.RETIMED
     return {
         "run": run.id,
         "seq": entry.seq,
@@ -65,6 +69,10 @@ def add_reports(connection: Connection, rows: Sequence[dict[str, Any]]) -> None:
 
 def add_alert(connection: Connection, row: dict[str, Any], alert: Alert) -> bool:
     """Store an alert as its node sent it, and say whether it is new."""
-    said = {"kind": storable(alert.kind, 64), "state": alert.state and alert.state.value, "score": alert.score}
+    said = {
+        "kind": storable(alert.kind, 64),
+        "state": alert.state and alert.state.value,
+        "score": alert.score,
+    }
     adding = upsert(connection, node_alerts).on_conflict_do_nothing().returning(node_alerts.c.seq)
     return connection.execute(adding, row | said).first() is not None

@@ -38,7 +38,9 @@ def add_rollout(connection: Connection, orders: Sequence[FlashOrder], now: float
                 f"{counters[order.node]}."
             )
     _cancel(connection, flashes.c.node.in_(names), "A later flash took its place.", now)
-    rollout: int = connection.execute(insert(rollouts).values(created=now).returning(rollouts.c.id)).scalar_one()
+    rollout: int = connection.execute(
+        insert(rollouts).values(created=now).returning(rollouts.c.id)
+    ).scalar_one()
     rows = [
         {
             "node": order.node,
@@ -48,7 +50,9 @@ def add_rollout(connection: Connection, orders: Sequence[FlashOrder], now: float
         }
         for place, order in enumerate(orders)
     ]
-    connection.execute(insert(flashes).values(rollout=rollout, state=FlashState.WAITING.value, reason=""), rows)
+    connection.execute(
+        insert(flashes).values(rollout=rollout, state=FlashState.WAITING.value, reason=""), rows
+    )
     return rollout
 
 
@@ -59,15 +63,24 @@ def mark_offered(connection: Connection, order: FlashOrder) -> None:
 
 def record_result(connection: Connection, node: str, result: FlashResult, now: float) -> bool:
     """Note a node's answer, and say whether it is news of a failure. A cancelled flash can still succeed."""
-    state, reason = FlashState.DONE if result.ok else FlashState.FAILED, storable(result.reason)
+    state = FlashState.DONE if result.ok else FlashState.FAILED
+    reason = storable(result.reason)
     this = (flashes.c.node == node) & (flashes.c.counter == result.counter)
-    unanswered = _PENDING | (flashes.c.state == FlashState.CANCELLED.value) if result.ok else _PENDING
-    answering = update(flashes).where(this, unanswered).values(state=state.value, reason=reason, finished=now)
+    unanswered = (
+        _PENDING | (flashes.c.state == FlashState.CANCELLED.value) if result.ok else _PENDING
+    )
+    answering = (
+        update(flashes)
+        .where(this, unanswered)
+        .values(state=state.value, reason=reason, finished=now)
+    )
     rollout = connection.scalar(answering.returning(flashes.c.rollout))
     if rollout is None or result.ok:
         return False
     siblings = flashes.c.rollout == rollout
-    if not connection.scalar(select(func.count()).where(siblings, flashes.c.state == FlashState.DONE.value)):
+    if not connection.scalar(
+        select(func.count()).where(siblings, flashes.c.state == FlashState.DONE.value)
+    ):
         _cancel(connection, siblings, f"Not tried, because it failed on {node}.", now)
     return True
 
@@ -75,9 +88,16 @@ def record_result(connection: Connection, node: str, result: FlashResult, now: f
 def offer_again_if_lost(connection: Connection, node: str, counter: int) -> bool:
     """Offer a flash again to a node whose `counter` has fallen below it, and say whether it has."""
     last = connection.execute(_LAST_THAT_COUNTS, {"of": node}).first()
-    if last is not None and last.state == FlashState.DONE and counter < last.counter and last.created >= last.enrolled:
+    if (
+        last is not None
+        and last.state == FlashState.DONE
+        and counter < last.counter
+        and last.created >= last.enrolled
+    ):
         this = (flashes.c.node == node) & (flashes.c.counter == last.counter)
-        connection.execute(update(flashes).where(this).values(state=FlashState.WAITING.value, finished=None))
+        connection.execute(
+            update(flashes).where(this).values(state=FlashState.WAITING.value, finished=None)
+        )
         return True
     return False
 
@@ -96,7 +116,12 @@ def of_unfinished_rollouts(connection: Connection, now: float) -> list[Flash]:
 
 
 def _list(connection: Connection, which: ColumnElement[bool], now: float) -> list[Flash]:
-    query = select(flashes, rollouts.c.created, is_online(now).label("online")).join(nodes).join(rollouts).where(which)
+    query = (
+        select(flashes, rollouts.c.created, is_online(now).label("online"))
+        .join(nodes)
+        .join(rollouts)
+        .where(which)
+    )
     return [
         Flash(
             row.rollout,

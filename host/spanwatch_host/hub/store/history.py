@@ -7,7 +7,12 @@ from dataclasses import asdict, dataclass
 import msgspec
 from sqlalchemy import ColumnElement, Connection, func, insert, select, update
 
-from spanwatch_host.hub.domain.baselines import Baseline, ModelSwitch, baseline_in_force, relearnt_at
+from spanwatch_host.hub.domain.baselines import (
+    Baseline,
+    ModelSwitch,
+    baseline_in_force,
+    relearnt_at,
+)
 from spanwatch_host.hub.domain.history import HistoryAction, HistoryRecord
 from spanwatch_host.hub.store.database import storable
 from spanwatch_host.hub.store.schema import flashes, history, models, nodes
@@ -37,7 +42,9 @@ class _StatedModel(msgspec.Struct):
 
 
 def add_to_history(connection: Connection, node: str, entry: HistoryEntry, now: float) -> int:
-    values = asdict(entry) | {name: storable(getattr(entry, name)).strip() for name in ("person", "reason", "model_id")}
+    values = asdict(entry) | {
+        name: storable(getattr(entry, name)).strip() for name in ("person", "reason", "model_id")
+    }
     if not values["person"] or (entry.action == "replace" and not values["reason"]):
         raise InputError("This takes a name and, to replace a baseline, a reason.")
     if not all(0 <= (moment or 0) <= MAX_TIME for moment in (entry.since, entry.until)):
@@ -48,17 +55,28 @@ def add_to_history(connection: Connection, node: str, entry: HistoryEntry, now: 
         raise InputError(f"A node can {error}.") from error
     if entry.action == "maintenance":
         if entry.until is None or not now - 60 <= entry.until <= now + MAX_MAINTENANCE_DAYS * 86400:
-            raise InputError(f"Maintenance must end between now and {MAX_MAINTENANCE_DAYS} days from now.")
+            raise InputError(
+                f"Maintenance must end between now and {MAX_MAINTENANCE_DAYS} days from now."
+            )
         values["since"] = now
-        connection.execute(update(history).where(_in_maintenance(node, now)).values(until=now, settled=True))
+        connection.execute(
+            update(history).where(_in_maintenance(node, now)).values(until=now, settled=True)
+        )
     elif entry.action == "record":
         connection.execute(
-            update(history).where(history.c.node == node, history.c.action == "record").values(settled=True)
+            update(history)
+            .where(history.c.node == node, history.c.action == "record")
+            .values(settled=True)
         )
     settled = entry.action not in ("record", "maintenance")
     # A node takes up each order's id once. The time is a floor, so that none is used again after a restore.
-    number = max((connection.scalar(select(func.max(history.c.id))) or 0) + 1, int(now - _FIRST_ID_TIME) % 2**31)
-    connection.execute(insert(history).values(id=number, node=node, time=now, settled=settled, **values))
+    number = max(
+        (connection.scalar(select(func.max(history.c.id))) or 0) + 1,
+        int(now - _FIRST_ID_TIME) % 2**31,
+    )
+    connection.execute(
+        insert(history).values(id=number, node=node, time=now, settled=settled, **values)
+    )
     return number
 
 
@@ -78,7 +96,9 @@ def relearnt_since(connection: Connection) -> dict[str, float]:
 
     It is that of a person's relearn, or the start of a replacement that the node runs. A roll back takes it back.
     """
-    renewed = select(history.c.node).where(history.c.action.in_(["relearn", "replace"])).correlate(None)
+    renewed = (
+        select(history.c.node).where(history.c.action.in_(["relearn", "replace"])).correlate(None)
+    )
     histories = _of_baselines(connection, history.c.node.in_(renewed))
     in_force = _in_force(connection, histories, list(histories))
     times = {node: relearnt_at(histories[node], baseline) for node, baseline in in_force.items()}
@@ -87,14 +107,18 @@ def relearnt_since(connection: Connection) -> dict[str, float]:
 
 def maintenance_until(connection: Connection, node: str, moment: float) -> float | None:
     """When the maintenance that `node` is in at `moment` ends."""
-    until: float | None = connection.scalar(select(func.max(history.c.until)).where(_in_maintenance(node, moment)))
+    until: float | None = connection.scalar(
+        select(func.max(history.c.until)).where(_in_maintenance(node, moment))
+    )
     return until
 
 
 def due_orders(connection: Connection, now: float) -> dict[str, RecordOrder]:
     """What each node has still to record. An order to stop is repeated for a week, for a node that is offline."""
     orders = {}
-    for row in connection.execute(select(history).where(history.c.action == "record", ~history.c.settled)).all():
+    for row in connection.execute(
+        select(history).where(history.c.action == "record", ~history.c.settled)
+    ).all():
         left = row.minutes - row.received_s / 60
         if left > 0 or (not row.minutes and now < row.time + 7 * 86400):
             orders[row.node] = RecordOrder(row.id, max(left, 0), row.minutes_per_hour)
@@ -112,8 +136,12 @@ def _in_maintenance(node: str, moment: float) -> ColumnElement[bool]:
     )
 
 
-def _of_baselines(connection: Connection, which: ColumnElement[bool]) -> dict[str, list[HistoryRecord]]:
-    query = select(history).where(which, history.c.action.in_(["extend", "replace", "discard", "relearn"]))
+def _of_baselines(
+    connection: Connection, which: ColumnElement[bool]
+) -> dict[str, list[HistoryRecord]]:
+    query = select(history).where(
+        which, history.c.action.in_(["extend", "replace", "discard", "relearn"])
+    )
     found = defaultdict(list)
     for row in connection.execute(query.order_by(history.c.id)).mappings():
         found[row["node"]].append(HistoryRecord(**row))
@@ -126,7 +154,9 @@ def _in_force(
     if not names:
         return {}
     switches = defaultdict(list)
-    taken = select(flashes).where(flashes.c.node.in_(names), flashes.c.state == FlashState.DONE.value)
+    taken = select(flashes).where(
+        flashes.c.node.in_(names), flashes.c.state == FlashState.DONE.value
+    )
     for flash in connection.execute(taken.order_by(flashes.c.counter)):
         order = msgspec.json.decode(flash.signed_order, type=FlashOrder)
         switches[flash.node].append(ModelSwitch(flash.finished or 0.0, order.sha256[:12]))
@@ -137,6 +167,11 @@ def _in_force(
         if (model.node, model.model_id) not in flashed:
             switches[model.node].append(ModelSwitch(model.first_seen, model.model_id))
     stated = {}
-    for node, status in connection.execute(select(nodes.c.id, nodes.c.status).where(nodes.c.id.in_(names))):
+    for node, status in connection.execute(
+        select(nodes.c.id, nodes.c.status).where(nodes.c.id.in_(names))
+    ):
         stated[node] = msgspec.json.decode(status or "{}", type=_StatedModel).model_id
-    return {name: baseline_in_force(histories.get(name, []), switches[name], stated.get(name, "")) for name in names}
+    return {
+        name: baseline_in_force(histories.get(name, []), switches[name], stated.get(name, ""))
+        for name in names
+    }

@@ -20,7 +20,9 @@ from spanwatch_shared.protocol.messages import ClockQuality
 HOUR_S = 3600
 _BY_THE_MINUTE_S = 7.5 * 86400
 _HOURS_AT_ONCE = 100
-_TIMES_OF_RUN = select(reports.c.time).where(reports.c.run == bindparam("run"), reports.c.clock == bindparam("clock"))
+_TIMES_OF_RUN = select(reports.c.time).where(
+    reports.c.run == bindparam("run"), reports.c.clock == bindparam("clock")
+)
 
 
 def mark_stale(connection: Connection, marks: Collection[tuple[str, int]]) -> None:
@@ -46,7 +48,9 @@ def read(connection: Connection, node: str, start: float, end: float) -> Series:
 
 def read_hours(connection: Connection, node: str, start: float, end: float) -> Series:
     span = (int(start // HOUR_S), int(-(-end // HOUR_S)) - 1)
-    of_node = select(stale_hours.c.hour).where(stale_hours.c.node == node, stale_hours.c.hour.between(*span))
+    of_node = select(stale_hours.c.hour).where(
+        stale_hours.c.node == node, stale_hours.c.hour.between(*span)
+    )
     stale = set(connection.scalars(of_node))
     query = select(hours.c.hour, hours.c.names, hours.c.summary).where(
         hours.c.node == node, hours.c.hour.between(*span)
@@ -72,7 +76,9 @@ def refresh(database: Database, now: float) -> int:
     """Summarise some stale hours, leaving the present one, which is still filling. Returns how many."""
     past = select(stale_hours).where(stale_hours.c.hour != int(now // HOUR_S))
     with database.reading() as connection:
-        marks = connection.execute(past.order_by(*stale_hours.primary_key).limit(_HOURS_AT_ONCE)).all()
+        marks = connection.execute(
+            past.order_by(*stale_hours.primary_key).limit(_HOURS_AT_ONCE)
+        ).all()
         rows = [
             {"node": node, "hour": int(first // HOUR_S), "names": names, "summary": summary}
             for node, group in groupby(marks, lambda mark: mark.node)
@@ -80,9 +86,13 @@ def refresh(database: Database, now: float) -> int:
             for first, names, summary in series.packed()
         ]
     if marks:
-        keys = [{"its_node": node, "its_hour": hour, "seen": changes} for node, hour, changes in marks]
+        keys = [
+            {"its_node": node, "its_hour": hour, "seen": changes} for node, hour, changes in marks
+        ]
         old, done = (
-            delete(table).where(table.c.node == bindparam("its_node"), table.c.hour == bindparam("its_hour"))
+            delete(table).where(
+                table.c.node == bindparam("its_node"), table.c.hour == bindparam("its_hour")
+            )
             for table in (hours, stale_hours)
         )
         with database.writing() as connection:
@@ -95,9 +105,13 @@ def refresh(database: Database, now: float) -> int:
 
 def _summarise(connection: Connection, node: str, wanted: Collection[int]) -> Iterator[Series]:
     """Hours that follow one another are read together."""
-    for _, group in groupby(enumerate(sorted(wanted)), lambda at: (at[1] - at[0], at[0] // _HOURS_AT_ONCE)):
+    for _, group in groupby(
+        enumerate(sorted(wanted)), lambda at: (at[1] - at[0], at[0] // _HOURS_AT_ONCE)
+    ):
         consecutive = [hour for _, hour in group]
-        series = Series.joined(_reports(connection, node, consecutive[0] * HOUR_S, (consecutive[-1] + 1) * HOUR_S))
+        series = Series.joined(
+            _reports(connection, node, consecutive[0] * HOUR_S, (consecutive[-1] + 1) * HOUR_S)
+        )
         yield series.merged(np.diff(series.first // HOUR_S) != 0)
 
 

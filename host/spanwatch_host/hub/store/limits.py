@@ -9,7 +9,11 @@ from spanwatch_host.hub.domain.limits import OwnLimit
 from spanwatch_host.hub.store.database import storable
 from spanwatch_host.hub.store.schema import limits
 
-_OF_NODES = select(limits).where(limits.c.node.in_(bindparam("names", expanding=True))).order_by(limits.c.measure)
+_OF_NODES = (
+    select(limits)
+    .where(limits.c.node.in_(bindparam("names", expanding=True)))
+    .order_by(limits.c.measure)
+)
 _NOTE_MEASURED = (
     update(limits)
     .where(limits.c.node == bindparam("of"), limits.c.measure == bindparam("its_measure"))
@@ -23,7 +27,12 @@ def replace_limit(connection: Connection, node: str, limit: OwnLimit, now: float
     measure = storable(limit.measure)
     connection.execute(delete(limits).where(limits.c.node == node, limits.c.measure == measure))
     if limit.is_set:
-        row = {"node": node, "measure": measure, "rule": msgspec.json.encode(limit).decode(), "measured": now}
+        row = {
+            "node": node,
+            "measure": measure,
+            "rule": msgspec.json.encode(limit).decode(),
+            "measured": now,
+        }
         connection.execute(limits.insert(), row)
 
 

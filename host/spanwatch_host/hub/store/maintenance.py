@@ -7,7 +7,9 @@ from sqlalchemy import Connection, Select, bindparam, func, select, update
 from spanwatch_host.hub.store.schema import history
 
 _IS_MAINTENANCE = history.c.action == "maintenance"
-_PERIODS = select(history.c.since, history.c.until).where(_IS_MAINTENANCE, history.c.node == bindparam("of"))
+_PERIODS = select(history.c.since, history.c.until).where(
+    _IS_MAINTENANCE, history.c.node == bindparam("of")
+)
 
 
 def periods(connection: Connection, node: str) -> list[tuple[float, float]]:
@@ -17,7 +19,11 @@ def periods(connection: Connection, node: str) -> list[tuple[float, float]]:
 def in_maintenance(now: float) -> Select[*tuple[Any, ...]]:
     """Select each such `node`, and its `maintenance_until`."""
     running = _IS_MAINTENANCE & (history.c.since <= now) & (history.c.until > now)
-    return select(history.c.node, func.max(history.c.until).label("maintenance_until")).where(running).group_by("node")
+    return (
+        select(history.c.node, func.max(history.c.until).label("maintenance_until"))
+        .where(running)
+        .group_by("node")
+    )
 
 
 def take_ended(connection: Connection, now: float) -> set[str]:

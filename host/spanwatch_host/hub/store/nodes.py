@@ -36,10 +36,12 @@ _GRAVEST_ALERT = (
     .scalar_subquery()
     .correlate(nodes)
 )
-_NEWEST_VERDICT = select(*nodes.c["era", "run_number", "run", "seq", "state"]).where(nodes.c.id == bindparam("of"))
-_CONTACTS = select(*nodes.c["id", "last_seen", "heard_since", "state", "verdict_time", "warming_since"]).where(
-    ~nodes.c.revoked, nodes.c.id != HUB
+_NEWEST_VERDICT = select(*nodes.c["era", "run_number", "run", "seq", "state"]).where(
+    nodes.c.id == bindparam("of")
 )
+_CONTACTS = select(
+    *nodes.c["id", "last_seen", "heard_since", "state", "verdict_time", "warming_since"]
+).where(~nodes.c.revoked, nodes.c.id != HUB)
 _MISSING = (
     select(*limits.c["node", "measure", "measured"])
     .join(nodes)
@@ -50,7 +52,11 @@ _GRAVEST = alerts.alias("gravest")
 
 
 def is_online(now: float) -> ColumnElement[bool]:
-    return nodes.c.online & ~nodes.c.revoked & (func.coalesce(nodes.c.last_seen, 0) > now - SILENT_AFTER_S)
+    return (
+        nodes.c.online
+        & ~nodes.c.revoked
+        & (func.coalesce(nodes.c.last_seen, 0) > now - SILENT_AFTER_S)
+    )
 
 
 def mark_heard(connection: Connection, names: Collection[str], now: float) -> None:
@@ -60,8 +66,14 @@ def mark_heard(connection: Connection, names: Collection[str], now: float) -> No
         # Seconds of power between silences, with never a verdict, are one long spell of being heard.
         goes_on |= func.coalesce(nodes.c.verdict_time, 0) < nodes.c.heard_since
         since = case((goes_on, nodes.c.heard_since), else_=adding.excluded.heard_since)
-        heard = {"last_seen": adding.excluded.last_seen, "online": adding.excluded.online, "heard_since": since}
-        rows = [{"id": name, "last_seen": now, "online": True, "heard_since": now} for name in names]
+        heard = {
+            "last_seen": adding.excluded.last_seen,
+            "online": adding.excluded.online,
+            "heard_since": since,
+        }
+        rows = [
+            {"id": name, "last_seen": now, "online": True, "heard_since": now} for name in names
+        ]
         connection.execute(adding.on_conflict_do_update(index_elements=["id"], set_=heard), rows)
 
 
@@ -71,11 +83,17 @@ def store_statuses(connection: Connection, statuses: Mapping[str, Status]) -> No
         return
     adding = upsert(connection, nodes)
     connection.execute(
-        adding.on_conflict_do_update(index_elements=["id"], set_={"online": adding.excluded.online}),
+        adding.on_conflict_do_update(
+            index_elements=["id"], set_={"online": adding.excluded.online}
+        ),
         [{"id": name, "online": status.online} for name, status in statuses.items()],
     )
     details = [
-        {"node": name, "status": msgspec.json.encode(status).decode(), "flash_counter": status.flash_counter}
+        {
+            "node": name,
+            "status": msgspec.json.encode(status).decode(),
+            "flash_counter": status.flash_counter,
+        }
         for name, status in statuses.items()
         if status.version
     ]
@@ -88,7 +106,10 @@ def store_members(connection: Connection, members: Mapping[str, Member]) -> None
         adding = upsert(connection, nodes)
         fields = ("structure", "revoked", "enrolled", "position_m", "span")
         enrolled = {field: adding.excluded[field] for field in fields}
-        rows = [{"id": name} | {field: getattr(each, field) for field in fields} for name, each in members.items()]
+        rows = [
+            {"id": name} | {field: getattr(each, field) for field in fields}
+            for name, each in members.items()
+        ]
         connection.execute(adding.on_conflict_do_update(index_elements=["id"], set_=enrolled), rows)
 
 
@@ -96,12 +117,20 @@ def count_refusals(connection: Connection, counts: Mapping[tuple[str, str], int]
     if counts:
         adding = upsert(connection, refusals)
         total = {"messages": refusals.c.messages + adding.excluded.messages}
-        rows = [{"node": node, "cause": cause, "messages": count} for (node, cause), count in counts.items()]
-        connection.execute(adding.on_conflict_do_update(index_elements=["node", "cause"], set_=total), rows)
+        rows = [
+            {"node": node, "cause": cause, "messages": count}
+            for (node, cause), count in counts.items()
+        ]
+        connection.execute(
+            adding.on_conflict_do_update(index_elements=["node", "cause"], set_=total), rows
+        )
 
 
 def list_refusals(connection: Connection) -> list[dict[str, Any]]:
-    return [dict(row) for row in connection.execute(select(refusals).order_by(*refusals.primary_key)).mappings()]
+    return [
+        dict(row)
+        for row in connection.execute(select(refusals).order_by(*refusals.primary_key)).mappings()
+    ]
 
 
 def is_known(connection: Connection, node: str) -> bool:
@@ -109,7 +138,9 @@ def is_known(connection: Connection, node: str) -> bool:
 
 
 def structures_of(connection: Connection) -> dict[str, str]:
-    return {row.id: row.structure for row in connection.execute(select(nodes.c.id, nodes.c.structure))}
+    return {
+        row.id: row.structure for row in connection.execute(select(nodes.c.id, nodes.c.structure))
+    }
 
 
 def add_hub(connection: Connection) -> None:
@@ -137,17 +168,27 @@ def list_nodes(
     highest = select(flashes.c.node, func.max(flashes.c.counter).label("site_counter"))
     refused = select(refusals.c.node, func.sum(refusals.c.messages).label("refused"))
     query = select(nodes, is_online(now).label("heard"), _GRAVEST.c.kind, _GRAVEST.c.last_occurred)
-    query = query.select_from(nodes).outerjoin(_GRAVEST, _GRAVEST.c.id == _GRAVEST_ALERT).where(nodes.c.id != HUB)
-    for each in (*(each.group_by("node") for each in (still_open, highest, refused)), in_maintenance(now)):
+    query = (
+        query.select_from(nodes)
+        .outerjoin(_GRAVEST, _GRAVEST.c.id == _GRAVEST_ALERT)
+        .where(nodes.c.id != HUB)
+    )
+    for each in (
+        *(each.group_by("node") for each in (still_open, highest, refused)),
+        in_maintenance(now),
+    ):
         totals = each.subquery()
-        query = query.outerjoin(totals, totals.c.node == nodes.c.id).add_columns(*list(totals.c)[1:])
+        query = query.outerjoin(totals, totals.c.node == nodes.c.id).add_columns(
+            *list(totals.c)[1:]
+        )
     if only is not None:
         query = query.where(nodes.c.id == only)
     if structure is not None:
         query = query.where(nodes.c.structure == storable(structure))
     missing = _missing_measures(connection)
     return sorted(
-        (_describe(row, _contact(row, missing), now) for row in connection.execute(query).all()), key=by_concern
+        (_describe(row, _contact(row, missing), now) for row in connection.execute(query).all()),
+        key=by_concern,
     )
 
 
@@ -160,7 +201,15 @@ def _missing_measures(connection: Connection) -> dict[str, list[tuple[str, float
 
 def _contact(row: Any, missing: Mapping[str, list[tuple[str, float]]]) -> NodeContact:
     absent = tuple(missing.get(row.id, ()))
-    return NodeContact(row.id, row.last_seen, row.heard_since, row.state, row.verdict_time, row.warming_since, absent)
+    return NodeContact(
+        row.id,
+        row.last_seen,
+        row.heard_since,
+        row.state,
+        row.verdict_time,
+        row.warming_since,
+        absent,
+    )
 
 
 def _describe(row: Any, contact: NodeContact, now: float) -> Node:

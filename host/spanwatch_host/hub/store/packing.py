@@ -37,20 +37,28 @@ def pack_lines(lines: Sequence[bytes]) -> bytes:
 
 def unpack_lines(data: bytes) -> bytes:
     """The lines, each followed by `END`, in no certain order."""
-    tables, at, parts = zlib.decompress(data), 0, []
+    tables = zlib.decompress(data)
+    at = 0
+    parts = []
     while at < len(tables):
         height, width = _TABLE.unpack_from(tables, at)
-        parts.append(np.frombuffer(tables, np.uint8, height * width, at + _TABLE.size).reshape(width, -1).T.tobytes())
+        parts.append(
+            np.frombuffer(tables, np.uint8, height * width, at + _TABLE.size)
+            .reshape(width, -1)
+            .T.tobytes()
+        )
         at += _TABLE.size + height * width
     return b"".join(parts).translate(None, b"\0")
 
 
 def pack_piece(body: str, data: str, channel_count: int) -> tuple[str, bytes]:
     """A piece's JSON without its Base64 `data`, and that data as FLAC. Oddly spelt data stays where it is."""
-    raw, at = binascii.a2b_base64(data), body.find(data)
+    raw = binascii.a2b_base64(data)
+    at = body.find(data)
     if at < 0 or binascii.b2a_base64(raw, newline=False).decode() != data:
         return body, b""
-    numbers, flac = np.frombuffer(raw, "<i2").reshape(-1, channel_count), io.BytesIO()
+    numbers = np.frombuffer(raw, "<i2").reshape(-1, channel_count)
+    flac = io.BytesIO()
     tracks = numbers.T.reshape(channel_count if channel_count <= _FLAC_CHANNELS else 1, -1).T
     soundfile.write(flac, tracks, _FLAC_RATE_HZ, format="FLAC", compression_level=1.0)
     return body[:at] + body[at + len(data) :], _SAMPLES.pack(at, channel_count) + flac.getvalue()
@@ -81,4 +89,7 @@ def _table(rows: list[list[bytes]]) -> bytes:
 def _deflate(parts: Iterable[bytes]) -> bytes:
     """Each part gets a code of its own. Only runs are matched: in random digits, a search for more costs room."""
     deflater = zlib.compressobj(strategy=zlib.Z_RLE)
-    return b"".join(deflater.compress(part) + deflater.flush(zlib.Z_BLOCK) for part in parts) + deflater.flush()
+    return (
+        b"".join(deflater.compress(part) + deflater.flush(zlib.Z_BLOCK) for part in parts)
+        + deflater.flush()
+    )

@@ -15,7 +15,12 @@ T = TypeVar("T")
 CONNECT_S = 5
 SILENCE_S = 3.0
 """A statement may take any time. After each silence this long, the server must show that it still answers."""
-USUAL = {"connect_timeout": CONNECT_S, "keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 3}
+USUAL = {
+    "connect_timeout": CONNECT_S,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "keepalives_count": 3,
+}
 
 
 class ServerSilentError(psycopg.OperationalError):
@@ -54,9 +59,13 @@ class WatchedConnection(psycopg.Connection[Any]):
             return  # A refusal is an answer.
 
 
-def connect(_dialect: object, _record: object, arguments: list[Any], options: dict[str, Any]) -> WatchedConnection:
+def connect(
+    _dialect: object, _record: object, arguments: list[Any], options: dict[str, Any]
+) -> WatchedConnection:
     """Open a connection, as SQLAlchemy's `do_connect` event."""
     options = USUAL | options
     connection = WatchedConnection.connect(*arguments, **options)
-    connection.address = make_conninfo(*arguments, **{name: options[name] for name in options.keys() - {"context"}})
+    connection.address = make_conninfo(
+        *arguments, **{name: options[name] for name in options.keys() - {"context"}}
+    )
     return connection

@@ -36,7 +36,8 @@ Body = TypeVar("Body")
 
 BLOCK_SEQS = 512
 """Part of the stored format."""
-PACK_AT, PACK_AFTER_S = 64, 3600.0
+PACK_AT = 64
+PACK_AFTER_S = 3600.0
 """Rows of one block are packed once there are this many, or the first has waited this long."""
 _ROWS_SEEN_AT_ONCE = 40 * BLOCK_SEQS
 _BLOCKS_AT_ONCE = 8
@@ -66,25 +67,35 @@ def _line() -> ColumnElement[str]:
 
 # As one text, and not row by row: the driver would wait for the interpreter's lock at each row while ingest is busy.
 _LINES = select(func.aggregate_strings(_line(), ""))
-_NODE, _RUN = bindparam("of", type_=Text), bindparam("of_run", type_=Integer)
-_START, _END = bindparam("start", type_=Double), bindparam("end", type_=Double)
+_NODE = bindparam("of", type_=Text)
+_RUN = bindparam("of_run", type_=Integer)
+_START = bindparam("start", type_=Double)
+_END = bindparam("end", type_=Double)
 _BETWEEN = (
     _LINES.where(reports.c.node == _NODE, reports.c.time >= _START, reports.c.time < _END),
-    select(blocks.c.data).where(blocks.c.node == _NODE, blocks.c.last_time >= _START, blocks.c.first_time < _END),
+    select(blocks.c.data).where(
+        blocks.c.node == _NODE, blocks.c.last_time >= _START, blocks.c.first_time < _END
+    ),
 )
-_ROWS_OF_BLOCK = (reports.c.run == _RUN) & reports.c.seq.between(bindparam("first"), bindparam("last"))
+_ROWS_OF_BLOCK = (reports.c.run == _RUN) & reports.c.seq.between(
+    bindparam("first"), bindparam("last")
+)
 _IS_BLOCK = (blocks.c.run == _RUN) & (blocks.c.number == bindparam("its_number"))
 _OF_BLOCK = (_LINES.where(_ROWS_OF_BLOCK), select(blocks.c.data).where(_IS_BLOCK))
 _DELETE_BLOCK = (delete(reports).where(_ROWS_OF_BLOCK), delete(blocks).where(_IS_BLOCK))
 
 
-def between(connection: Connection, node: str, start: float, end: float, body: type[Body]) -> list[StoredReport[Body]]:
+def between(
+    connection: Connection, node: str, start: float, end: float, body: type[Body]
+) -> list[StoredReport[Body]]:
     """In no certain order. Each body is read as far as its type has fields."""
     text = _text(connection, _BETWEEN, {"of": node, "start": float(start), "end": float(end)})
     return [each for each in _once(_decode(text, body)) if start <= each.time < end]
 
 
-def in_order(database: Database, node: str, body: type[Body]) -> Iterator[tuple[str, list[StoredReport[Body]]]]:
+def in_order(
+    database: Database, node: str, body: type[Body]
+) -> Iterator[tuple[str, list[StoredReport[Body]]]]:
     """Pages of reports, oldest first, each with its run's id. No connection is held between them."""
     with database.reading() as connection:
         query = select(runs.c.id, runs.c.token).where(runs.c.node == node)
@@ -92,7 +103,9 @@ def in_order(database: Database, node: str, body: type[Body]) -> Iterator[tuple[
     for run, token in node_runs:
         packed = select(blocks.c.number).where(blocks.c.run == run)
         with database.reading() as connection:
-            numbers = connection.scalars(union(packed, select(reports.c.seq // BLOCK_SEQS).where(reports.c.run == run)))
+            numbers = connection.scalars(
+                union(packed, select(reports.c.seq // BLOCK_SEQS).where(reports.c.run == run))
+            )
             numbers_in_order = sorted(numbers)
         for number in numbers_in_order:
             with database.reading() as connection:
@@ -102,7 +115,9 @@ def in_order(database: Database, node: str, body: type[Body]) -> Iterator[tuple[
 
 def extent(connection: Connection, node: str) -> tuple[float, float] | None:
     """The times of the node's first and last report."""
-    ends = [select(end(reports.c.time)).where(reports.c.node == node) for end in (func.min, func.max)]
+    ends = [
+        select(end(reports.c.time)).where(reports.c.node == node) for end in (func.min, func.max)
+    ]
     ends += [
         select(end).where(blocks.c.node == node)
         for end in (func.min(blocks.c.first_time), func.max(blocks.c.last_time))
@@ -122,14 +137,27 @@ def pack_due(database: Database, now: float) -> Iterator[None]:
     """Goes once through the rows, and yields after each transaction."""
     start = (0, 0)
     while True:
-        rows = select(reports.c.run, (reports.c.seq // BLOCK_SEQS).label("number"), reports.c.node, reports.c.received)
-        rows = rows.where(tuple_(reports.c.run, reports.c.seq) >= start).order_by(reports.c.run, reports.c.seq)
+        rows = select(
+            reports.c.run,
+            (reports.c.seq // BLOCK_SEQS).label("number"),
+            reports.c.node,
+            reports.c.received,
+        )
+        rows = rows.where(tuple_(reports.c.run, reports.c.seq) >= start).order_by(
+            reports.c.run, reports.c.seq
+        )
         seen = rows.limit(_ROWS_SEEN_AT_ONCE).subquery().c
-        query = select(seen.run, seen.number, seen.node, func.count().label("rows"), func.min(seen.received))
+        query = select(
+            seen.run, seen.number, seen.node, func.count().label("rows"), func.min(seen.received)
+        )
         with database.reading() as connection:
             groups = connection.execute(query.group_by(*seen[:3]).order_by(*seen[:2])).all()
         is_last = sum(group.rows for group in groups) < _ROWS_SEEN_AT_ONCE
-        due = [group[:3] for group in groups if group.rows >= PACK_AT or abs(now - group[4]) >= PACK_AFTER_S]
+        due = [
+            group[:3]
+            for group in groups
+            if group.rows >= PACK_AT or abs(now - group[4]) >= PACK_AFTER_S
+        ]
         for at in range(0, len(due), _BLOCKS_AT_ONCE):
             with database.writing() as connection:
                 for run, number, node in due[at : at + _BLOCKS_AT_ONCE]:
@@ -146,10 +174,16 @@ def unpack(connection: Connection, which: ColumnElement[bool], limit: int | None
         select(*blocks.c["run", "number", "node"]).where(which).limit(limit)
     ).all():
         key = _block_key(run, number)
-        found = _decode(unpack_lines(connection.execute(_OF_BLOCK[1], key).scalar_one()), msgspec.Raw)
+        found = _decode(
+            unpack_lines(connection.execute(_OF_BLOCK[1], key).scalar_one()), msgspec.Raw
+        )
         rows = [
             msgspec.structs.asdict(each)
-            | {"node": node, "channels": msgspec.json.encode(each.channels).decode(), "body": str(each.body, "utf-8")}
+            | {
+                "node": node,
+                "channels": msgspec.json.encode(each.channels).decode(),
+                "body": str(each.body, "utf-8"),
+            }
             for each in found
         ]
         connection.execute(upsert(connection, reports).on_conflict_do_nothing(), rows)
@@ -160,7 +194,9 @@ def block_row(node: str, lines: Sequence[bytes]) -> dict[str, Any]:
     """`lines` are the `StoredReport`s of one block, as JSON."""
     found = _decode(END.join([*lines, b""]), msgspec.Raw)
     times = [each.time for each in found]
-    names = dict.fromkeys(name for channels in dict.fromkeys(each.channels for each in found) for name in channels)
+    names = dict.fromkeys(
+        name for channels in dict.fromkeys(each.channels for each in found) for name in channels
+    )
     return {
         "run": found[0].run,
         "number": found[0].seq // BLOCK_SEQS,
@@ -177,21 +213,33 @@ def block_row(node: str, lines: Sequence[bytes]) -> dict[str, Any]:
 
 def _pack(connection: Connection, node: str, run: int, number: int) -> None:
     key = _block_key(run, number)
-    by_seq = {int(line.split(b",", 2)[1]): line for line in _text(connection, _OF_BLOCK, key).split(END)[:-1]}
+    by_seq = {
+        int(line.split(b",", 2)[1]): line
+        for line in _text(connection, _OF_BLOCK, key).split(END)[:-1]
+    }
     if by_seq:
         for statement in _DELETE_BLOCK:
             connection.execute(statement, key)
-        connection.execute(blocks.insert(), block_row(node, [by_seq[seq] for seq in sorted(by_seq)]))
+        connection.execute(
+            blocks.insert(), block_row(node, [by_seq[seq] for seq in sorted(by_seq)])
+        )
 
 
 def _block_key(run: int, number: int) -> dict[str, Any]:
-    return {"of_run": run, "its_number": number, "first": number * BLOCK_SEQS, "last": (number + 1) * BLOCK_SEQS - 1}
+    return {
+        "of_run": run,
+        "its_number": number,
+        "first": number * BLOCK_SEQS,
+        "last": (number + 1) * BLOCK_SEQS - 1,
+    }
 
 
 def _text(connection: Connection, queries: tuple[Any, Any], values: dict[str, Any]) -> bytes:
     """The rows' lines, then the blocks'. So of two copies of a report, the one that came first is the later."""
     rows = connection.scalar(queries[0], values) or ""
-    return b"".join([rows.encode(), *map(unpack_lines, connection.scalars(queries[1], values).all())])
+    return b"".join(
+        [rows.encode(), *map(unpack_lines, connection.scalars(queries[1], values).all())]
+    )
 
 
 def _decode(text: bytes, body: Any) -> list[StoredReport[Any]]:
@@ -199,7 +247,9 @@ def _decode(text: bytes, body: Any) -> list[StoredReport[Any]]:
     decoder: msgspec.json.Decoder[list[StoredReport[Any]]] = _decoder(body)
     try:
         return decoder.decode(lines)
-    except RecursionError:  # Releases up to 0.3.0 stored a report of any depth that they could read.
+    except (
+        RecursionError
+    ):  # Releases up to 0.3.0 stored a report of any depth that they could read.
         return decoder.decode(flattened(lines))
 
 

@@ -18,13 +18,21 @@ def delete_some(connection: Connection, node: str, before: float) -> int:
     deleted = 0
     unpack(connection, (report_blocks.c.node == node) & (report_blocks.c.oldest < before), limit=1)
     for table in (reports, node_alerts, pieces):
-        old = select(*table.primary_key).where(table.c.node == node, table.c.time < before, table.c.received < before)
+        old = select(*table.primary_key).where(
+            table.c.node == node, table.c.time < before, table.c.received < before
+        )
         if table is pieces:
             old = old.where(pieces.c.cause != Cause.ALARM.value)
         if keys := [tuple(key) for key in connection.execute(old.limit(_AT_ONCE))]:
             runs, numbers = ({*column} for column in zip(*keys, strict=True))
-            narrowed = table.c.run.in_(runs) & table.c.seq.in_(numbers)  # SQLite uses no index for a tuple.
-            going = delete(table).where(narrowed, tuple_(*table.primary_key).in_(keys)).returning(table.c.time)
+            narrowed = table.c.run.in_(runs) & table.c.seq.in_(
+                numbers
+            )  # SQLite uses no index for a tuple.
+            going = (
+                delete(table)
+                .where(narrowed, tuple_(*table.primary_key).in_(keys))
+                .returning(table.c.time)
+            )
             times = connection.scalars(going).all()
             if table is reports:
                 mark_stale(connection, {(node, int(time // HOUR_S)) for time in times})

@@ -24,20 +24,38 @@ _OF_NODE = runs.c.node == bindparam("of")
 _OF_BOOT = _OF_NODE & (runs.c.boot == bindparam("its_boot"))
 _COLUMNS = (runs.c.id, runs.c.era, runs.c.number, runs.c.boot_time)
 _FIND = select(*_COLUMNS).where(_OF_NODE, runs.c.token == bindparam("its_token"))
-_ERA_OF_INSTALL = select(func.max(runs.c.era)).where(_OF_NODE, runs.c.install == bindparam("its_install"))
-_TAKEN = select(runs.c.id).where(_OF_NODE, runs.c.era == bindparam("its_era"), runs.c.number == bindparam("its_number"))
+_ERA_OF_INSTALL = select(func.max(runs.c.era)).where(
+    _OF_NODE, runs.c.install == bindparam("its_install")
+)
+_TAKEN = select(runs.c.id).where(
+    _OF_NODE, runs.c.era == bindparam("its_era"), runs.c.number == bindparam("its_number")
+)
 NEWEST_FIRST = (runs.c.era.desc(), runs.c.number.desc(), runs.c.id.desc())
-_NEWEST = select(runs.c.id, runs.c.era, runs.c.announced).where(_OF_NODE).order_by(*NEWEST_FIRST).limit(1)
+_NEWEST = (
+    select(runs.c.id, runs.c.era, runs.c.announced).where(_OF_NODE).order_by(*NEWEST_FIRST).limit(1)
+)
 _ADD = (
     insert(runs)
-    .values({name: bindparam(f"its_{name}") for name in ("token", "install", "number", "boot", "era")})
-    .values(node=bindparam("of"), boot_time=select(func.max(runs.c.boot_time)).where(_OF_BOOT).scalar_subquery())
+    .values(
+        {name: bindparam(f"its_{name}") for name in ("token", "install", "number", "boot", "era")}
+    )
+    .values(
+        node=bindparam("of"),
+        boot_time=select(func.max(runs.c.boot_time)).where(_OF_BOOT).scalar_subquery(),
+    )
     .returning(*_COLUMNS)
 )
 _ANNOUNCED = select(runs.c.announced).where(runs.c.id == bindparam("run_id"))
-_ANNOUNCE = update(runs).where(runs.c.id == bindparam("run_id")).values(announced=True, era=bindparam("its_era"))
+_ANNOUNCE = (
+    update(runs)
+    .where(runs.c.id == bindparam("run_id"))
+    .values(announced=True, era=bindparam("its_era"))
+)
 _DATE_BOOT = (
-    update(runs).where(_OF_BOOT, runs.c.boot_time.is_(None)).values(boot_time=bindparam("booted")).returning(runs)
+    update(runs)
+    .where(_OF_BOOT, runs.c.boot_time.is_(None))
+    .values(boot_time=bindparam("booted"))
+    .returning(runs)
 )
 _UNSYNCED_BLOCKS = select(report_blocks.c.number).where(
     report_blocks.c.run == bindparam("run_id"), report_blocks.c.unsynced
@@ -71,7 +89,11 @@ class Runs:
         """
         known = self.find(connection, node, run)
         newest = connection.execute(_NEWEST, {"of": node}).one()
-        is_twin = newest.id != known.id and newest.announced and connection.scalar(_ANNOUNCED, {"run_id": known.id})
+        is_twin = (
+            newest.id != known.id
+            and newest.announced
+            and connection.scalar(_ANNOUNCED, {"run_id": known.id})
+        )
         if newest.id != known.id or not newest.announced:
             era = known.era if newest.id == known.id else newest.era + 1
             connection.execute(_ANNOUNCE, {"run_id": known.id, "its_era": era})
@@ -82,7 +104,9 @@ class Runs:
         """Retime the unsynchronised entries of every run of this boot, unless it has its date already."""
         if self.find(connection, node, run).boot_time is not None:
             return
-        for each in connection.execute(_DATE_BOOT, {"of": node, "its_boot": run.boot, "booted": boot_time}).all():
+        for each in connection.execute(
+            _DATE_BOOT, {"of": node, "its_boot": run.boot, "booted": boot_time}
+        ).all():
             values = {"run_id": each.id, "booted": boot_time}
             if connection.execute(_UNSYNCED_BLOCKS, values).first():
                 unpack(connection, (report_blocks.c.run == each.id) & report_blocks.c.unsynced)

@@ -302,7 +302,9 @@ stale_hours = Table(
     _required("changes", BigInteger),
 )
 
-rollouts = Table("rollouts", metadata, Column("id", Integer, primary_key=True), _required("created", Double))
+rollouts = Table(
+    "rollouts", metadata, Column("id", Integer, primary_key=True), _required("created", Double)
+)
 
 flashes = Table(
     "flashes",
@@ -340,8 +342,16 @@ pieces = Table(
     _required("alarmed", Boolean),
     # The samples, as `packing.pack_piece` takes them out of `body`. Null in a piece that is yet to be packed.
     Column("data", LargeBinary),
-    Index("pieces_unpacked", "run", "seq", sqlite_where=text("data IS NULL"), postgresql_where=text("data IS NULL")),
-    Index("pieces_by_capture", "node", "run", "capture", "seq", "cause", "time", "seconds", "alarmed"),
+    Index(
+        "pieces_unpacked",
+        "run",
+        "seq",
+        sqlite_where=text("data IS NULL"),
+        postgresql_where=text("data IS NULL"),
+    ),
+    Index(
+        "pieces_by_capture", "node", "run", "capture", "seq", "cause", "time", "seconds", "alarmed"
+    ),
 )
 
 # What people did to a node: recordings, maintenance, and changes of its baseline.
@@ -368,5 +378,8 @@ history = Table(
 
 # The room on the hub's disk, on each day since 1970 that it ran.
 disk_space = Table(
-    "disk_space", metadata, Column("day", Integer, primary_key=True, autoincrement=False), _required("free", Double)
+    "disk_space",
+    metadata,
+    Column("day", Integer, primary_key=True, autoincrement=False),
+    _required("free", Double),
 )

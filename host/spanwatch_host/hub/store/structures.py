@@ -26,8 +26,19 @@ def members(connection: Connection) -> dict[str, list[Member]]:
         .order_by(nodes.c.structure, nodes.c.id)
     )
     found: dict[str, list[Member]] = {}
-    for name, structure, span, position_m, enrolled, verdict_time, in_alarm in connection.execute(query):
-        member = Member(name, structure, span, position_m, enrolled, verdict_time or 0, in_alarm, relearnt.get(name, 0))
+    for name, structure, span, position_m, enrolled, verdict_time, in_alarm in connection.execute(
+        query
+    ):
+        member = Member(
+            name,
+            structure,
+            span,
+            position_m,
+            enrolled,
+            verdict_time or 0,
+            in_alarm,
+            relearnt.get(name, 0),
+        )
         found.setdefault(structure, []).append(member)
     return found
 
@@ -44,7 +55,9 @@ def findings(connection: Connection) -> dict[str, Finding]:
 
 def finding(connection: Connection, structure: str) -> Finding:
     """Read a structure's finding, which is empty if it has never been judged."""
-    text = connection.scalar(select(structures.c.finding).where(structures.c.id == storable(structure)))
+    text = connection.scalar(
+        select(structures.c.finding).where(structures.c.id == storable(structure))
+    )
     return _read_finding(text) if text else Finding()
 
 
@@ -53,7 +66,9 @@ def tracker(connection: Connection, structure: str) -> RatioTracker | None:
     if row is None:
         return None
     found = msgspec.json.decode(row.learnt, type=RatioTracker)
-    if found.source and not found.memory.model_id:  # 0.3.0 kept no memory, and the start only within `source`.
+    if (
+        found.source and not found.memory.model_id
+    ):  # 0.3.0 kept no memory, and the start only within `source`.
         found.since = msgspec.json.decode(found.source)[0]
         found.memory = Memory(found.source, causes=[Cause(None, None)] if row.in_alarm else [])
     return found
@@ -69,7 +84,9 @@ def store(connection: Connection, structure: str, finding: Finding, tracker: Rat
     connection.execute(adding.on_conflict_do_update(index_elements=["id"], set_=row))
 
 
-def open_alerts(connection: Connection, names: Collection[str], kinds: Collection[str]) -> dict[int, bool]:
+def open_alerts(
+    connection: Connection, names: Collection[str], kinds: Collection[str]
+) -> dict[int, bool]:
     """Find these nodes' open alerts of these kinds, and whether each has been given a context."""
     chosen = alerts.c.node.in_(names) & alerts.c.kind.in_(kinds) & alerts.c.closed.is_(None)
     rows = connection.execute(select(alerts.c.id, alerts.c.context).where(chosen))
@@ -98,10 +115,19 @@ def _read_finding(text: str) -> Finding:
     found = msgspec.json.decode(text, type=Finding)
     old = msgspec.json.decode(text, type=_Sentences)
     if found.state is None and found.score is not None:
-        state = "alarm" if found.score >= ALARM_SCORE else "watch" if found.score >= WATCH_SCORE else "healthy"
+        state = (
+            "alarm"
+            if found.score >= ALARM_SCORE
+            else "watch"
+            if found.score >= WATCH_SCORE
+            else "healthy"
+        )
         found = replace(found, state=state)
     if old.note:
-        found = replace(found, obstacle=Obstacle.LEARNING if "being learnt" in old.note else Obstacle.NO_AMPLITUDES)
+        found = replace(
+            found,
+            obstacle=Obstacle.LEARNING if "being learnt" in old.note else Obstacle.NO_AMPLITUDES,
+        )
     for node, sentence in old.suspects.items():
         if mode := re.search(r"the (\S+) Hz mode (\S+)% (lower|higher)", sentence):
             sign = -1 if mode[3] == "lower" else 1

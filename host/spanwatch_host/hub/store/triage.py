@@ -10,7 +10,15 @@ from spanwatch_host.hub.domain.alerts.episodes import Episode
 from spanwatch_host.hub.domain.alerts.records import LogEntry
 from spanwatch_host.hub.domain.alerts.triage import TriageNote
 from spanwatch_host.hub.store.database import upsert
-from spanwatch_host.hub.store.schema import alert_log, alerts, episodes, nodes, report_blocks, reports, triage_notes
+from spanwatch_host.hub.store.schema import (
+    alert_log,
+    alerts,
+    episodes,
+    nodes,
+    report_blocks,
+    reports,
+    triage_notes,
+)
 from spanwatch_shared.protocol.messages import SHOCK
 
 _SAME_TIME_S = 90.0
@@ -33,19 +41,29 @@ class Subject:
 def subjects(connection: Connection, closed_since: float) -> list[Subject]:
     """List the alarms, and then the shocks, that are open, were closed lately, or lack a note. Newest first."""
     is_alarm = alerts.c.severity == "alarm"
-    is_live = alerts.c.closed.is_(None) | (alerts.c.closed > closed_since) | triage_notes.c.alert.is_(None)
+    is_live = (
+        alerts.c.closed.is_(None)
+        | (alerts.c.closed > closed_since)
+        | triage_notes.c.alert.is_(None)
+    )
     query = (
         select(alerts.c.id, nodes.c.structure, *alerts.c["notice", "last_raised", "last_occurred"])
         .add_columns(triage_notes.c.notice)
         .select_from(alerts.join(nodes).outerjoin(triage_notes))
-        .where(is_alarm | (alerts.c.kind == SHOCK), is_live, exists().where(episodes.c.alert == alerts.c.id))
+        .where(
+            is_alarm | (alerts.c.kind == SHOCK),
+            is_live,
+            exists().where(episodes.c.alert == alerts.c.id),
+        )
         .order_by(alerts.c.closed.is_not(None), ~is_alarm, alerts.c.last_raised.desc())
     )
     return [Subject(*row) for row in connection.execute(query)]
 
 
 def note_of(connection: Connection, alert: int) -> TriageNote | None:
-    return decoded(connection.scalar(select(triage_notes.c.note).where(triage_notes.c.alert == alert)))
+    return decoded(
+        connection.scalar(select(triage_notes.c.note).where(triage_notes.c.alert == alert))
+    )
 
 
 def decoded(text: str | None) -> TriageNote | None:
@@ -62,11 +80,15 @@ def save(connection: Connection, subject: Subject, note: TriageNote) -> None:
     connection.execute(adding.on_conflict_do_update(index_elements=["alert"], set_=row))
 
 
-def magnitudes_during(connection: Connection, names: Collection[str], episode: Episode) -> dict[str, float]:
+def magnitudes_during(
+    connection: Connection, names: Collection[str], episode: Episode
+) -> dict[str, float]:
     """Give, by node, the largest episode of the same kind that overlaps this one."""
     query = select(episodes.c.node, func.max(episodes.c.magnitude)).group_by(episodes.c.node)
     query = query.where(episodes.c.node.in_(names), episodes.c.kind == episode.kind)
-    query = query.where(episodes.c.ended.is_(None) | (episodes.c.ended >= episode.started - _SAME_TIME_S))
+    query = query.where(
+        episodes.c.ended.is_(None) | (episodes.c.ended >= episode.started - _SAME_TIME_S)
+    )
     if episode.ended is not None:
         query = query.where(episodes.c.started <= episode.ended + _SAME_TIME_S)
     return dict(connection.execute(query).all())
@@ -85,4 +107,6 @@ def log_of(connection: Connection, alert: int) -> list[LogEntry]:
     """List what was done about one alert, oldest first."""
     query = select(*alert_log.c, alerts.c.node, alerts.c.kind, nodes.c.structure)
     query = query.select_from(alert_log.join(alerts).join(nodes)).where(alerts.c.id == alert)
-    return [LogEntry(**row) for row in connection.execute(query.order_by(alert_log.c.id)).mappings()]
+    return [
+        LogEntry(**row) for row in connection.execute(query.order_by(alert_log.c.id)).mappings()
+    ]

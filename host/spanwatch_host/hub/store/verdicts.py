@@ -19,12 +19,27 @@ _WARMING = bindparam("warming", type_=Double)
 _ADVANCE = (
     update(nodes)
     .where(nodes.c.id == bindparam("node"))
-    .where(tuple_(*nodes.c[_PLACE]) < tuple_(*(bindparam(f"at_{name}", type_=nodes.c[name].type) for name in _PLACE)))
-    .values({name: bindparam(f"at_{name}") for name in (*_PLACE, "state", "score", "reason", "verdict_time")})
+    .where(
+        tuple_(*nodes.c[_PLACE])
+        < tuple_(*(bindparam(f"at_{name}", type_=nodes.c[name].type) for name in _PLACE))
+    )
     .values(
-        alarm=case((bindparam("is_decisive", type_=Boolean), bindparam("at_alarm", type_=Text)), else_=nodes.c.alarm),
+        {
+            name: bindparam(f"at_{name}")
+            for name in (*_PLACE, "state", "score", "reason", "verdict_time")
+        }
+    )
+    .values(
+        alarm=case(
+            (bindparam("is_decisive", type_=Boolean), bindparam("at_alarm", type_=Text)),
+            else_=nodes.c.alarm,
+        ),
         warming_since=case(
-            (bindparam("still_warming", type_=Boolean), func.coalesce(nodes.c.warming_since, _WARMING)), else_=_WARMING
+            (
+                bindparam("still_warming", type_=Boolean),
+                func.coalesce(nodes.c.warming_since, _WARMING),
+            ),
+            else_=_WARMING,
         ),
     )
 )
@@ -46,9 +61,12 @@ def newest_of(node: str, run: KnownRun, verdicts: Mapping[int, NodeVerdict]) -> 
         "at_reason": newest.reason and storable(newest.reason),
         "at_verdict_time": newest.time,
         "is_decisive": decisive is not None,
-        "at_alarm": msgspec.json.encode(decisive).decode() if decisive and decisive.state is State.ALARM else None,
+        "at_alarm": msgspec.json.encode(decisive).decode()
+        if decisive and decisive.state is State.ALARM
+        else None,
         "warming": newest.time if newest.state is State.WARMING_UP and newest.has_model else None,
-        "still_warming": newest.has_model and all(each.state is State.WARMING_UP for each in verdicts.values()),
+        "still_warming": newest.has_model
+        and all(each.state is State.WARMING_UP for each in verdicts.values()),
     }
 
 

@@ -15,9 +15,9 @@ from starlette.staticfiles import StaticFiles
 from spanwatch_host.hub.domain.sizes import TooLargeError
 from spanwatch_host.hub.services.alerts.handling import ChangedMeanwhileError
 from spanwatch_host.hub.services.people.attempts import TooManyAttemptsError
-from spanwatch_host.hub.services.running import Services
+from spanwatch_host.hub.services.running_hub import Services
 from spanwatch_host.hub.web import rendering
-from spanwatch_host.hub.web.api import administration, alerts, nodes, operation, signals
+from spanwatch_host.hub.web.api import administration, alerts, capture_routes, nodes, operation
 from spanwatch_host.hub.web.api import commissioning as commissioning_api
 from spanwatch_host.hub.web.api import forecasts as forecasts_api
 from spanwatch_host.hub.web.api import imports as imports_api
@@ -33,7 +33,7 @@ from spanwatch_shared.errors import InputError, SpanwatchError
 ROUTERS = [
     nodes.router,
     structures_api.router,
-    signals.router,
+    capture_routes.router,
     alerts.router,
     forecasts_api.router,
     imports_api.router,
@@ -48,7 +48,9 @@ ROUTERS = [
     forecasts_pages.router,
 ]
 
-_TOKEN = HTTPBearer(auto_error=False, description="The site's hub.token, or hub.read-only.token for GET alone.")
+_TOKEN = HTTPBearer(
+    auto_error=False, description="The site's hub.token, or hub.read-only.token for GET alone."
+)
 """Only describes what `Gate` enforces."""
 
 
@@ -66,7 +68,13 @@ def make_app(services: Services) -> FastAPI:
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
     app.add_middleware(GZipMiddleware, minimum_size=4000, compresslevel=1)
     app.add_middleware(Gate, access=services.access)
-    for kind in (SpanwatchError, OperationalError, HTTPException, RequestValidationError, ClientDisconnect):
+    for kind in (
+        SpanwatchError,
+        OperationalError,
+        HTTPException,
+        RequestValidationError,
+        ClientDisconnect,
+    ):
         app.add_exception_handler(kind, _answer_error)
     return app
 
@@ -74,19 +82,26 @@ def make_app(services: Services) -> FastAPI:
 def _answer_error(request: Request, error: Exception) -> Response:
     match error:
         case HTTPException():
-            status, detail = error.status_code, error.detail
+            status = error.status_code
+            detail = error.detail
         case RequestValidationError():
-            status, detail = 422, " ".join(f"{each['loc'][-1]}: {each['msg']}." for each in error.errors())
+            status = 422
+            detail = " ".join(f"{each['loc'][-1]}: {each['msg']}." for each in error.errors())
         case ChangedMeanwhileError():
-            status, detail = 409, str(error)
+            status = 409
+            detail = str(error)
         case TooLargeError():
-            status, detail = 413, str(error)
+            status = 413
+            detail = str(error)
         case TooManyAttemptsError():
-            status, detail = 429, str(error)
+            status = 429
+            detail = str(error)
         case OperationalError():
-            status, detail = 503, "The store is failing."
+            status = 503
+            detail = "The store is failing."
         case _:
-            status, detail = 400 if isinstance(error, InputError) else 503, str(error)
+            status = 400 if isinstance(error, InputError) else 503
+            detail = str(error)
     if "text/html" in request.headers.get("accept", "") and hasattr(request.state, "caller"):
         return rendering.render_error(request, status, detail)
     return as_json({"detail": detail}, status)

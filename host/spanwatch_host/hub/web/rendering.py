@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader
 from markupsafe import Markup
 
 from spanwatch_host.hub.domain.roles import Role
-from spanwatch_host.hub.services.running import Services
+from spanwatch_host.hub.services.running_hub import Services
 from spanwatch_host.hub.store import alerts
 from spanwatch_host.reporting import local_time, wording
 
@@ -17,13 +17,24 @@ from spanwatch_host.reporting import local_time, wording
 def _with_code(text: str) -> Markup:
     """What stands between backticks is set as code."""
     parts = enumerate(text.split("`"))
-    return Markup("").join(Markup("<code>{}</code>").format(part) if at % 2 else part for at, part in parts)
+    return Markup("").join(
+        Markup("<code>{}</code>").format(part) if at % 2 else part for at, part in parts
+    )
 
 
 templates = Environment(
-    loader=PackageLoader(__package__), autoescape=True, trim_blocks=True, lstrip_blocks=True, auto_reload=False
+    loader=PackageLoader(__package__),
+    autoescape=True,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
 )
-templates.globals |= {"STATES": wording.STATES, "DONE": wording.DONE, "HISTORY": wording.HISTORY, "ROLES": list(Role)}
+templates.globals |= {
+    "STATES": wording.STATES,
+    "DONE": wording.DONE,
+    "HISTORY": wording.HISTORY,
+    "ROLES": list(Role),
+}
 templates.filters |= {
     "ago": wording.ago,
     "duration": wording.duration,
@@ -44,7 +55,9 @@ def render(request: Request, template: str, **content: Any) -> Response:
     hub: Services = request.app.state.services
     with hub.database.reading() as connection:
         unhandled = sum(
-            count for (_, status), count in alerts.tally(connection, time.time()).items() if status == "new"
+            count
+            for (_, status), count in alerts.tally(connection, time.time()).items()
+            if status == "new"
         )
     return HTMLResponse(_fill(request, template, unhandled=unhandled, **content))
 
@@ -52,7 +65,9 @@ def render(request: Request, template: str, **content: Any) -> Response:
 def render_error(request: Request, status: int, detail: str) -> Response:
     """Without the store, which may be what has failed."""
     detail = "There is no such page." if detail == "Not Found" else detail
-    return HTMLResponse(_fill(request, "error.html", detail=detail[:1].upper() + detail[1:]), status)
+    return HTMLResponse(
+        _fill(request, "error.html", detail=detail[:1].upper() + detail[1:]), status
+    )
 
 
 def _fill(request: Request, template: str, **content: Any) -> str:

@@ -52,7 +52,9 @@ def export_model(model: Any, path: str | os.PathLike[str]) -> int:
     if suffix == ".keras":
         from spanwatch_host.networks.training.keras_models import to_keras
 
-        save_keras(to_keras(from_stored(model.network) if isinstance(model, Bundle) else model), path)
+        save_keras(
+            to_keras(from_stored(model.network) if isinstance(model, Bundle) else model), path
+        )
     elif isinstance(model, Bundle):
         write_atomically(path, model.tflite if suffix == ".tflite" else model.onnx)
     else:
@@ -83,7 +85,8 @@ def on_int8_grid(network: Network, inputs: Floats | None = None) -> Network:
     layers = []
     for layer in network.layers:
         step = np.maximum(np.abs(layer.weights).max(axis=0), 1e-30) / 127
-        weights, bias = np.rint(layer.weights / step) * step, layer.bias
+        weights = np.rint(layer.weights / step) * step
+        bias = layer.bias
         if inputs is not None:
             bias = bias + inputs.mean(axis=0) @ (layer.weights - weights)
             inputs = layer.activate(layer.sums(inputs))

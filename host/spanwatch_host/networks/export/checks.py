@@ -19,7 +19,12 @@ def require_same_as_keras(graph: Graph, content: bytes, suffix: str) -> None:
         try:
             found = (litert_engine if suffix == ".tflite" else onnx_engine)(content).run(probe)
         except Exception as error:  # Each runtime has error types of its own.
-            raise SpanwatchError(f"The {suffix} file of this model does not run: {str(error)[:300]}") from error
-    difference, size = np.linalg.norm(found - expected), np.linalg.norm(expected)
+            raise SpanwatchError(
+                f"The {suffix} file of this model does not run: {str(error)[:300]}"
+            ) from error
+    difference = np.linalg.norm(found - expected)
+    size = np.linalg.norm(expected)
     if not difference <= _TOLERANCE * size + 1e-6:
-        raise SpanwatchError(f"The {suffix} file differs from Keras by {difference / size:.1%}, so it was not written.")
+        raise SpanwatchError(
+            f"The {suffix} file differs from Keras by {difference / size:.1%}, so it was not written."
+        )

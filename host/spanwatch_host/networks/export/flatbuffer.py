@@ -33,11 +33,14 @@ def without_float_steps(tflite: bytes) -> bytes:
     for place in reversed(range(len(codes))):
         if codes[place : place + 3] == [_OPERATOR.DEQUANTIZE, _OPERATOR.ELU, _OPERATOR.QUANTIZE]:
             before, elu, after = graph.operators[place : place + 3]
-            elu.inputs, elu.outputs = before.inputs, after.outputs
+            elu.inputs = before.inputs
+            elu.outputs = after.outputs
             graph.operators[place : place + 3] = [elu]
     for operator in graph.operators[:-1]:
         if any(graph.tensors[index].type != schema.TensorType.INT8 for index in operator.outputs):
-            raise SpanwatchError("TensorFlow's converter left a step in float32. Export this model without `qat`.")
+            raise SpanwatchError(
+                "TensorFlow's converter left a step in float32. Export this model without `qat`."
+            )
     return _unnamed(model)
 
 
@@ -51,7 +54,8 @@ def _unnamed(model: Any) -> bytes:
         for tensor in graph.tensors:
             tensor.name = ""
     graph = model.subgraphs[0]
-    graph.tensors[graph.inputs[0]].name, graph.tensors[graph.outputs[0]].name = "rows", "reconstruction"
+    graph.tensors[graph.inputs[0]].name = "rows"
+    graph.tensors[graph.outputs[0]].name = "reconstruction"
     builder = _AlignedBuilder()
     builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
     return bytes(builder.Output())

@@ -13,7 +13,7 @@ from spanwatch_host.networks.graph import AnyAutoencoder, as_graph, in_form_of
 from spanwatch_host.networks.own_inputs import open_own_model
 from spanwatch_host.networks.training.fit import Rows, Training
 from spanwatch_host.networks.training.optimization import train_quantised
-from spanwatch_host.progress import Progress, silent
+from spanwatch_host.running.progress import Progress, silent
 from spanwatch_shared.atomic import write_atomically
 from spanwatch_shared.bundle.engines import litert_engine
 from spanwatch_shared.bundle.network import Network
@@ -21,7 +21,8 @@ from spanwatch_shared.errors import InputError
 
 SETTLING = Training(epochs=10, patience=3, learning_rate=2e-5)
 """The weights are already trained; at the usual rate they would wander further than rounding moves them."""
-_RANGE_ROWS, _BALANCING_PASSES = 2000, 10
+_RANGE_ROWS = 2000
+_BALANCING_PASSES = 10
 
 
 def to_integers(
@@ -30,7 +31,9 @@ def to_integers(
     """The network with the weights that it now has, and its file. Only plain dense layers can be trained for it."""
     graph = as_graph(network)
     if graph.is_recurrent:
-        raise InputError("A recurrent network has no file in 8-bit integers. Export it without `qat`, for LiteRT.")
+        raise InputError(
+            "A recurrent network has no file in 8-bit integers. Export it without `qat`, for LiteRT."
+        )
     if chain := graph.plain_network:
         progress("Training with quantisation")
         chain, tflite = train_quantised(_balanced(chain), rows, SETTLING, rng)
@@ -48,20 +51,36 @@ def _balanced(network: Network) -> Network:
     for place in [*range(len(layers) - 1)] * _BALANCING_PASSES:
         first, second = layers[place : place + 2]
         if first.activation in ("linear", "relu", "leaky_relu"):
-            reach_in, reach_out = np.abs(first.weights).max(axis=0), np.abs(second.weights).max(axis=1)
-            scale = np.sqrt(np.divide(reach_out, reach_in, np.ones_like(reach_in), where=reach_in * reach_out > 0))
+            reach_in = np.abs(first.weights).max(axis=0)
+            reach_out = np.abs(second.weights).max(axis=1)
+            scale = np.sqrt(
+                np.divide(
+                    reach_out, reach_in, np.ones_like(reach_in), where=reach_in * reach_out > 0
+                )
+            )
             layers[place] = replace(first, weights=first.weights * scale, bias=first.bias * scale)
             layers[place + 1] = replace(second, weights=second.weights / scale[:, None])
     return Network(tuple(layers))
 
 
 def export_integers(
-    model: Any, inputs: Any, path: str | os.PathLike[str], *, seed: int = 0, progress: Progress = silent
+    model: Any,
+    inputs: Any,
+    path: str | os.PathLike[str],
+    *,
+    seed: int = 0,
+    progress: Progress = silent,
 ) -> dict[str, Any]:
     """Write a Keras model's integer file, and return its size and its loss on the last fifth of the inputs."""
     own = open_own_model(model, inputs, progress)
     _, tflite = to_integers(own.graph, own.rows, np.random.default_rng(seed), progress)
     wanted = own.graph.targets(own.rows.validation)
-    loss = np.mean((litert_engine(tflite).run(own.rows.validation).reshape(wanted.shape) - wanted) ** 2)
+    loss = np.mean(
+        (litert_engine(tflite).run(own.rows.validation).reshape(wanted.shape) - wanted) ** 2
+    )
     write_atomically(Path(path), tflite)
-    return {"bytes": len(tflite), "float_loss": float(f"{own.loss:.5g}"), "loss": float(f"{loss:.5g}")}
+    return {
+        "bytes": len(tflite),
+        "float_loss": float(f"{own.loss:.5g}"),
+        "loss": float(f"{loss:.5g}"),
+    }

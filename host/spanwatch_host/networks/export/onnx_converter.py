@@ -15,20 +15,26 @@ from spanwatch_shared.errors import InputError
 def convert(graph: Graph) -> bytes:
     with quietly():
         import tf2onnx
-        from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+        from tensorflow.python.framework.convert_to_constants import (
+            convert_variables_to_constants_v2,
+        )
 
         logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)
         rows = tf.TensorSpec([None, *graph.input_shape], name="rows")
         function = as_function(to_keras(graph)).get_concrete_function(rows)
         # A tensor that a layer holds, as Normalization does its mean, would otherwise become an input of the file.
         frozen = convert_variables_to_constants_v2(function, lower_control_flow=False)
-        source, target = frozen.inputs[0].name, frozen.outputs[0].name
-        ends, names = {"input_names": [source], "output_names": [target]}, {source: "rows", target: "reconstruction"}
+        source = frozen.inputs[0].name
+        target = frozen.outputs[0].name
+        ends = {"input_names": [source], "output_names": [target]}
+        names = {source: "rows", target: "reconstruction"}
         model, _ = tf2onnx.convert.from_graph_def(
             frozen.graph.as_graph_def(), **ends, opset=OPSET, tensors_to_rename=names
         )
     if missing := {node.op_type for node in model.graph.node if not onnx.defs.has(node.op_type)}:
-        raise InputError(f"ONNX has no operator for a part of this model: {', '.join(sorted(missing))}.")
+        raise InputError(
+            f"ONNX has no operator for a part of this model: {', '.join(sorted(missing))}."
+        )
     _number_names(model.graph, {name: name for name in ("", *names.values())})
     model.opset_import.sort(key=lambda each: each.domain)
     return bytes(model.SerializeToString())
@@ -40,12 +46,14 @@ def _number_names(graph: onnx.GraphProto, numbers: dict[str, str]) -> None:
     def renamed(name: str) -> str:
         return numbers.setdefault(name, f"t{len(numbers)}")
 
-    graph.name, graph.doc_string = "network", ""
+    graph.name = "network"
+    graph.doc_string = ""
     del graph.value_info[:]
     _order_nodes(graph)
     for node in graph.node:
         node.name = ""
-        node.input[:], node.output[:] = list(map(renamed, node.input)), list(map(renamed, node.output))
+        node.input[:] = list(map(renamed, node.input))
+        node.output[:] = list(map(renamed, node.output))
         for attribute in node.attribute:
             if attribute.HasField("g"):
                 _number_names(attribute.g, numbers)
@@ -77,4 +85,7 @@ def _order_nodes(graph: onnx.GraphProto) -> None:
 
 def _read_by(node: onnx.NodeProto) -> list[str]:
     """A loop's body may read what lies outside it."""
-    return [*node.input, *(name for each in node.attribute for inner in each.g.node for name in _read_by(inner))]
+    return [
+        *node.input,
+        *(name for each in node.attribute for inner in each.g.node for name in _read_by(inner)),
+    ]

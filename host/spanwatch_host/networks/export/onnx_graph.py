@@ -9,8 +9,16 @@ from onnx import TensorProto, helper, numpy_helper
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.bundle.network import Layer, Network
 
-OPSET, _IR_VERSION = 13, 7
-_PLAIN = {"linear": "Identity", "relu": "Relu", "celu": "Celu", "selu": "Selu", "tanh": "Tanh", "sigmoid": "Sigmoid"}
+OPSET = 13
+_IR_VERSION = 7
+_PLAIN = {
+    "linear": "Identity",
+    "relu": "Relu",
+    "celu": "Celu",
+    "selu": "Selu",
+    "tanh": "Tanh",
+    "sigmoid": "Sigmoid",
+}
 _PLAIN |= {"softplus": "Softplus", "softsign": "Softsign", "exponential": "Exp"}
 
 
@@ -27,20 +35,27 @@ class _Graph:
 
     def _constant(self, value: float | Floats) -> str:
         name = f"constant{len(self.nodes.initializer)}"
-        self.nodes.initializer.append(numpy_helper.from_array(np.asarray(value, dtype=np.float32), name))
+        self.nodes.initializer.append(
+            numpy_helper.from_array(np.asarray(value, dtype=np.float32), name)
+        )
         return name
 
 
 def convert(network: Network) -> bytes:
-    graph, values = _Graph(), "rows"
+    graph = _Graph()
+    values = "rows"
     for layer in network.layers:
         values = _activate(graph, layer, graph.add("Gemm", values, layer.weights, layer.bias))
     graph.nodes.node[-1].output[0] = "reconstruction"
     shape: list[str | int] = ["count", network.widths[0]]
     graph.nodes.input.append(helper.make_tensor_value_info("rows", TensorProto.FLOAT, shape))
-    graph.nodes.output.append(helper.make_tensor_value_info("reconstruction", TensorProto.FLOAT, shape))
+    graph.nodes.output.append(
+        helper.make_tensor_value_info("reconstruction", TensorProto.FLOAT, shape)
+    )
     opsets = [helper.make_opsetid("", OPSET)]
-    model = helper.make_model(graph.nodes, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="spanwatch")
+    model = helper.make_model(
+        graph.nodes, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="spanwatch"
+    )
     return bytes(model.SerializeToString())
 
 
@@ -55,6 +70,12 @@ def _activate(graph: _Graph, layer: Layer, x: str) -> str:
         "hard_silu": lambda: add("Mul", x, add("HardSigmoid", x, alpha=1 / 6)),
         "silu": lambda: add("Mul", x, add("Sigmoid", x)),
         "mish": lambda: add("Mul", x, add("Tanh", add("Softplus", x))),
-        "gelu": lambda: add("Mul", add("Mul", x, 0.5), add("Add", add("Erf", add("Mul", x, 0.5**0.5)), 1.0)),
+        "gelu": lambda: add(
+            "Mul", add("Mul", x, 0.5), add("Add", add("Erf", add("Mul", x, 0.5**0.5)), 1.0)
+        ),
     }
-    return add(_PLAIN[layer.activation], x) if layer.activation in _PLAIN else composed[layer.activation]()
+    return (
+        add(_PLAIN[layer.activation], x)
+        if layer.activation in _PLAIN
+        else composed[layer.activation]()
+    )

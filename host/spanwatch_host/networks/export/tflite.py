@@ -29,8 +29,14 @@ def convert(graph: Graph, *, int8: bool, typical: Floats | None = None) -> bytes
         if getattr(layer, "activation", None) is keras.activations.softplus:
             layer.activation = _softplus
     # Keras's own recurrent loop, which a layer that we do not know may have, converts for one batch size only.
-    others = replace(graph, nodes=tuple(node for node in graph.nodes if not isinstance(node.layer, Recurrence)))
-    shape = [1 if others.is_recurrent else None, *graph.input_shape] if typical is None else typical[:1].shape
+    others = replace(
+        graph, nodes=tuple(node for node in graph.nodes if not isinstance(node.layer, Recurrence))
+    )
+    shape = (
+        [1 if others.is_recurrent else None, *graph.input_shape]
+        if typical is None
+        else typical[:1].shape
+    )
     with quietly():
         function = as_function(model).get_concrete_function(tf.TensorSpec(shape, name="rows"))
         converter = tf.lite.TFLiteConverter.from_concrete_functions([function])
@@ -43,7 +49,9 @@ def convert(graph: Graph, *, int8: bool, typical: Floats | None = None) -> bytes
             return without_names(converter.convert())
         except Exception as error:  # The converter's own error type is not public.
             suspects = ", ".join(graph.unknown_layers) or str(error).strip().splitlines()[0][-200:]
-            raise InputError(f"TFLite has no built-in operators for a part of this model: {suspects}.") from error
+            raise InputError(
+                f"TFLite has no built-in operators for a part of this model: {suspects}."
+            ) from error
 
 
 def _softplus(x: Any) -> Any:
@@ -53,9 +61,12 @@ def _softplus(x: Any) -> Any:
 
 def _recur(layer: Recurrence, inputs: Any) -> Any:
     """Keras's loop keeps its outputs in a list, which TFLite's built-in operators can hold for one batch size only."""
-    steps, outputs = tf.transpose(inputs, [1, 0, 2]), []
+    steps = tf.transpose(inputs, [1, 0, 2])
+    outputs = []
     for direction in layer.directions:
-        found = _one_direction(layer, direction, tf.reverse(steps, [0]) if layer.runs_backwards(direction) else steps)
+        found = _one_direction(
+            layer, direction, tf.reverse(steps, [0]) if layer.runs_backwards(direction) else steps
+        )
         if layer.config["return_sequences"]:
             found = tf.transpose(tf.reverse(found, [0]) if direction else found, [1, 0, 2])
         outputs.append(found)
@@ -64,9 +75,13 @@ def _recur(layer: Recurrence, inputs: Any) -> Any:
 
 def _one_direction(layer: Recurrence, direction: int, steps: Any) -> Any:
     kernel, recurrent, bias = layer.weights[3 * direction : 3 * direction + 3]
-    bias, units, gates = np.atleast_2d(bias), layer.units, GATE_COUNTS[layer.kind]
+    bias = np.atleast_2d(bias)
+    units = layer.units
+    gates = GATE_COUNTS[layer.kind]
     activate, gate = (
-        _softplus if (name := layer.config.get(setting)) == "softplus" else keras.activations.get(name)
+        _softplus
+        if (name := layer.config.get(setting)) == "softplus"
+        else keras.activations.get(name)
         for setting in ("activation", "recurrent_activation")
     )
     # Every step's input goes through the kernel at once.
@@ -79,18 +94,28 @@ def _one_direction(layer: Recurrence, direction: int, steps: Any) -> Any:
             admit, forget, new, emit = tf.split(sums + state @ recurrent, gates, 1)
             memory = gate(forget) * memory + gate(admit) * activate(new)
             return gate(emit) * activate(memory), memory
-        parts, after = [2 * units, units], layer.config["reset_after"]
+        parts = [2 * units, units]
+        after = layer.config["reset_after"]
         both, new = tf.split(sums, parts, 1)
-        carried = tf.split(state @ recurrent + bias[1], parts, 1) if after else [state @ recurrent[:, : parts[0]]]
+        carried = (
+            tf.split(state @ recurrent + bias[1], parts, 1)
+            if after
+            else [state @ recurrent[:, : parts[0]]]
+        )
         update, reset = tf.split(gate(both + carried[0]), 2, 1)
-        new = activate(new + (reset * carried[1] if after else (reset * state) @ recurrent[:, parts[0] :]))
+        new = activate(
+            new + (reset * carried[1] if after else (reset * state) @ recurrent[:, parts[0] :])
+        )
         return new + update * (state - new), memory
 
     def step(number: Any, state: Any, memory: Any, *states: Any) -> list[Any]:
         state, memory = advance(tf.gather(from_inputs, number), state, memory)
-        states = tuple(xla_dynamic_update_slice(each, state[None], tf.stack([number, 0, 0])) for each in states)
+        states = tuple(
+            xla_dynamic_update_slice(each, state[None], tf.stack([number, 0, 0])) for each in states
+        )
         return [number + 1, state, memory, *states]
 
-    zeros, count = tf.zeros_like(from_inputs[..., :units]), steps.shape[0] or tf.shape(steps)[0]
+    zeros = tf.zeros_like(from_inputs[..., :units])
+    count = steps.shape[0] or tf.shape(steps)[0]
     first = [0, zeros[0], zeros[0], *[zeros] * layer.config["return_sequences"]]
     return tf.while_loop(lambda number, *_: number < count, step, first)[3 if len(first) > 3 else 1]

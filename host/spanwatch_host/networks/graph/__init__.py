@@ -7,7 +7,13 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from spanwatch_host.networks.graph.layers import DenseLayer, GraphLayer, KerasCall, Reshaping, WeightedLayer
+from spanwatch_host.networks.graph.layers import (
+    DenseLayer,
+    GraphLayer,
+    KerasCall,
+    Reshaping,
+    WeightedLayer,
+)
 from spanwatch_host.networks.graph.recurrent import Recurrence
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.bundle.network import Layer, Network
@@ -38,7 +44,10 @@ class GraphNode:
 
     def run(self, inputs: Sequence[Floats]) -> list[Floats]:
         result = self.layer.run(*map(self.as_read, inputs))
-        return [self.as_written(each, len(inputs[0])) for each in (result if isinstance(result, list) else [result])]
+        return [
+            self.as_written(each, len(inputs[0]))
+            for each in (result if isinstance(result, list) else [result])
+        ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +87,9 @@ class Graph:
         """Those with weights. Of a layer that is called twice, the first call."""
         first: dict[int, GraphNode] = {}
         for node in self.nodes:
-            first.setdefault(id(node.layer.original if isinstance(node.layer, KerasCall) else node), node)
+            first.setdefault(
+                id(node.layer.original if isinstance(node.layer, KerasCall) else node), node
+            )
         return [node for node in first.values() if node.layer.weights]
 
     @property
@@ -87,8 +98,13 @@ class Graph:
 
     def with_arrays(self, arrays: Iterable[Floats]) -> "Graph":
         remaining = iter(arrays)
-        new = {node.name: tuple(next(remaining) for _ in node.layer.weights) for node in self.weighted_nodes}
-        return self.with_layers(replace(node.layer, weights=new.get(node.name, ())) for node in self.nodes)
+        new = {
+            node.name: tuple(next(remaining) for _ in node.layer.weights)
+            for node in self.weighted_nodes
+        }
+        return self.with_layers(
+            replace(node.layer, weights=new.get(node.name, ())) for node in self.nodes
+        )
 
     def with_layers(self, layers: Iterable[GraphLayer]) -> "Graph":
         nodes = (replace(node, layer=layer) for node, layer in zip(self.nodes, layers, strict=True))
@@ -97,13 +113,18 @@ class Graph:
     @property
     def unknown_layers(self) -> list[str]:
         """The name and class of each layer that keeps its width because we cannot prune it."""
-        unknown = (node for node in self.nodes if isinstance(node.layer, KerasCall) and not node.layer.is_known)
+        unknown = (
+            node
+            for node in self.nodes
+            if isinstance(node.layer, KerasCall) and not node.layer.is_known
+        )
         return list(dict.fromkeys(f"{node.name} ({node.layer.kind})" for node in unknown))
 
     @property
     def is_recurrent(self) -> bool:
         return any(
-            isinstance(node.layer, Recurrence) or hasattr(getattr(node.layer, "original", None), "return_sequences")
+            isinstance(node.layer, Recurrence)
+            or hasattr(getattr(node.layer, "original", None), "return_sequences")
             for node in self.nodes
         )
 
@@ -115,7 +136,9 @@ class Graph:
             while inner and isinstance(inner[end], Reshaping):
                 del inner[end]
         plain = [each for each in inner if type(each) is DenseLayer]
-        dense = [Layer(each.weights[0], each.weights[1], each.activation, each.alpha) for each in plain]
+        dense = [
+            Layer(each.weights[0], each.weights[1], each.activation, each.alpha) for each in plain
+        ]
         if len(dense) != len(inner) or not dense or len(dense[0].weights) != len(dense[-1].bias):
             return None
         return Network(tuple(dense))
@@ -124,18 +147,30 @@ class Graph:
     def plain_network(self) -> Network | None:
         """The network that it is, if it is only dense layers on flat rows."""
         chain = self.dense_chain
-        return chain if chain and len(chain.layers) == len(self.nodes) and len(self.input_shape) == 1 else None
+        return (
+            chain
+            if chain and len(chain.layers) == len(self.nodes) and len(self.input_shape) == 1
+            else None
+        )
 
     def with_dense_chain(self, network: Network) -> "Graph":
         new = (node.layer for node in as_graph(network).nodes)
-        return self.with_layers(next(new) if type(node.layer) is DenseLayer else node.layer for node in self.nodes)
+        return self.with_layers(
+            next(new) if type(node.layer) is DenseLayer else node.layer for node in self.nodes
+        )
 
     def walk(self, inputs: Any, call: Callable[[GraphNode, list[Any]], Sequence[Any]]) -> Any:
         """Pass the inputs through `call` for each node, holding only the tensors that are still to be read."""
         last_reader = {tensor: node for node in self.nodes for tensor in node.inputs}
         values = {0: inputs}
         for node in self.nodes:
-            values.update(zip(node.outputs, call(node, [values[tensor] for tensor in node.inputs]), strict=True))
+            values.update(
+                zip(
+                    node.outputs,
+                    call(node, [values[tensor] for tensor in node.inputs]),
+                    strict=True,
+                )
+            )
             for tensor in set(node.inputs):
                 if last_reader[tensor] is node:
                     del values[tensor]
@@ -151,11 +186,19 @@ class Graph:
         """The mean squared error of reconstruction; infinite if it overflows. `each` maps over parts of the inputs."""
         if self.dense_chain:
             return self.dense_chain.loss(inputs.reshape(-1, self.dense_chain.widths[0]), each)
-        return float(np.nan_to_num(sum(each(self._squared_error, self.parts(inputs))) / inputs.size, nan=np.inf))
+        return float(
+            np.nan_to_num(
+                sum(each(self._squared_error, self.parts(inputs))) / inputs.size, nan=np.inf
+            )
+        )
 
     def parts(self, inputs: Floats) -> Iterator[Floats]:
         """The inputs, in parts whose activations take little memory."""
-        row_size = inputs[0].size * (1 if self.dense_chain else max(self.widths[1:], default=1)) // inputs.shape[-1]
+        row_size = (
+            inputs[0].size
+            * (1 if self.dense_chain else max(self.widths[1:], default=1))
+            // inputs.shape[-1]
+        )
         count = max(16, min(_VALUES_AT_ONCE // max(row_size, inputs[0].size), 512))
         return (inputs[start : start + count] for start in range(0, len(inputs), count))
 
@@ -173,13 +216,22 @@ class Graph:
 
     def work(self, row: Floats) -> int:
         """About how many multiplications one row is worth. It sizes a search, which a clock would make unrepeatable."""
-        shapes, total = self.shapes(row), 0
+        shapes = self.shapes(row)
+        total = 0
         for node in self.nodes:
-            read, written = (node.as_read(np.empty(shapes[side[0]], bool)) for side in (node.inputs, node.outputs))
+            read, written = (
+                node.as_read(np.empty(shapes[side[0]], bool))
+                for side in (node.inputs, node.outputs)
+            )
             total += _WORK_OF_A_VALUE * written.size
             if isinstance(node.layer, Recurrence):
                 positions = node.layer.position_count(read.shape)
-                total += _WORK_OF_A_VALUE * 3 * positions * sum(each.bias.size for each in node.layer.linear_maps())
+                total += (
+                    _WORK_OF_A_VALUE
+                    * 3
+                    * positions
+                    * sum(each.bias.size for each in node.layer.linear_maps())
+                )
             else:
                 positions = min(each.size // each.shape[-1] for each in (read, written))
             total += positions * sum(array.size for array in node.layer.weights)
@@ -201,7 +253,9 @@ def as_graph(network: Autoencoder) -> Graph:
     nodes = (
         GraphNode(
             f"dense_{place + 1}",
-            DenseLayer(weights=(layer.weights, layer.bias), activation=layer.activation, alpha=layer.alpha),
+            DenseLayer(
+                weights=(layer.weights, layer.bias), activation=layer.activation, alpha=layer.alpha
+            ),
             (place,),
             (place + 1,),
         )

@@ -89,8 +89,15 @@ class WeightedLayer(GraphLayer):
         maps = []
         for each in self.linear_maps():
             state = [self.kept_units(outputs_kept, each.direction)] * each.reads_state
-            rows, columns = np.concatenate([*[inputs_kept] * each.taps, *state]), self.kept_columns(each, outputs_kept)
-            maps.append(replace(each, matrix=each.matrix[rows].compress(columns, axis=1), bias=each.bias[columns]))
+            rows = np.concatenate([*[inputs_kept] * each.taps, *state])
+            columns = self.kept_columns(each, outputs_kept)
+            maps.append(
+                replace(
+                    each,
+                    matrix=each.matrix[rows].compress(columns, axis=1),
+                    bias=each.bias[columns],
+                )
+            )
         return self.with_linear_maps(maps)
 
 
@@ -127,7 +134,8 @@ class Convolution(DenseLayer):
     """A dense layer on patches, in any number of dimensions, and transposed or not."""
 
     def run(self, *inputs: Floats) -> Floats:
-        values, layout = inputs[0], self._layout(inputs[0].shape)
+        values = inputs[0]
+        layout = self._layout(inputs[0].shape)
         kernel = self._swapped(self.weights[0]).reshape(-1, values.shape[-1], self.width)
         outputs = np.empty((len(values), len(layout.sources), self.width), np.float32)
         for positions, taps, sources in layout.phases:
@@ -137,22 +145,31 @@ class Convolution(DenseLayer):
                 patches = _padded(values[start : start + step]).take(sources, axis=1)
                 sums = patches.reshape(len(patches) * len(sources), len(matrix)) @ matrix
                 sums += self.weights[1]
-                outputs[start : start + step, positions] = self.activate(sums).reshape(len(patches), len(sources), -1)
+                outputs[start : start + step, positions] = self.activate(sums).reshape(
+                    len(patches), len(sources), -1
+                )
         return outputs.reshape(len(values), *layout.shape, self.width)
 
     def position_count(self, input_shape: tuple[int, ...]) -> int:
         return input_shape[0] * len(self._layout(input_shape).sources)
 
     def patches(self, inputs: Floats, sample: Sample, direction: int = 0) -> Floats:
-        sources, flat = self._layout(inputs.shape).sources, inputs.reshape(-1, inputs.shape[-1])
+        sources = self._layout(inputs.shape).sources
+        flat = inputs.reshape(-1, inputs.shape[-1])
         rows, positions = np.divmod(np.arange(len(inputs) * len(sources))[sample], len(sources))
-        patches: Floats = flat.take(rows[:, None] * (len(flat) // len(inputs)) + sources[positions] - 1, axis=0)
+        patches: Floats = flat.take(
+            rows[:, None] * (len(flat) // len(inputs)) + sources[positions] - 1, axis=0
+        )
         patches[sources[positions] == 0] = 0
         return patches.reshape(len(rows), -1)
 
     def linear_maps(self) -> list[LinearMap]:
         kernel = self._swapped(self.weights[0])
-        return [LinearMap(kernel.reshape(-1, self.width), self.weights[1], taps=math.prod(kernel.shape[:-2]))]
+        return [
+            LinearMap(
+                kernel.reshape(-1, self.width), self.weights[1], taps=math.prod(kernel.shape[:-2])
+            )
+        ]
 
     def with_linear_maps(self, maps: Sequence[LinearMap]) -> Self:
         kernel = maps[0].matrix.reshape(*self.weights[0].shape[:-2], -1, len(maps[0].bias))
@@ -179,19 +196,29 @@ def _patch_layout(kind: str, config: str, input_shape: tuple[int, ...]) -> _Patc
     """Keras's own layer shows where each tap reads, whatever its padding, strides and dilation."""
     from spanwatch_host.networks.training.backend import keras
 
-    settings, transposed = json.loads(config), kind.endswith("Transpose")
+    settings = json.loads(config)
+    transposed = kind.endswith("Transpose")
     taps = math.prod(settings["kernel_size"])
-    layer = getattr(keras.layers, kind)(taps, **settings, use_bias=False, kernel_initializer="zeros", dtype="float32")
-    numbered = np.arange(1, math.prod(input_shape) + 1, dtype=np.float32).reshape(1, *input_shape, 1)
+    layer = getattr(keras.layers, kind)(
+        taps, **settings, use_bias=False, kernel_initializer="zeros", dtype="float32"
+    )
+    numbered = np.arange(1, math.prod(input_shape) + 1, dtype=np.float32).reshape(
+        1, *input_shape, 1
+    )
     layer.build(numbered.shape)
     layer.set_weights([np.eye(taps).reshape(layer.kernel.shape)])
     found = np.rint(layer(numbered)[0]).astype(np.intp)
-    sources, shape = found.reshape(-1, taps), found.shape[:-1]
+    sources = found.reshape(-1, taps)
+    shape = found.shape[:-1]
     if not transposed:
         return _PatchLayout(shape, sources, [(slice(None), np.ones(taps, dtype=bool), sources)])
     phase = np.ravel_multi_index(tuple(np.indices(shape)), settings["strides"], mode="wrap").ravel()
     members = [np.flatnonzero(phase == each) for each in np.unique(phase)]
-    return _PatchLayout(shape, sources, [(at, used := sources[at].any(axis=0), sources[at][:, used]) for at in members])
+    return _PatchLayout(
+        shape,
+        sources,
+        [(at, used := sources[at].any(axis=0), sources[at][:, used]) for at in members],
+    )
 
 
 def _padded(values: Floats) -> Floats:
@@ -268,5 +295,10 @@ class KerasCall(GraphLayer):
         tensors = [tf.constant(values) for values in inputs]
         if self.is_known:
             return [np.asarray(self.apply(self.original.call, tensors))]
-        with keras.StatelessScope(list(zip(getattr(self.original, "weights", ()), self.weights, strict=True))):
-            return [np.asarray(values) for values in keras.tree.flatten(self.apply(self.original, tensors))]
+        with keras.StatelessScope(
+            list(zip(getattr(self.original, "weights", ()), self.weights, strict=True))
+        ):
+            return [
+                np.asarray(values)
+                for values in keras.tree.flatten(self.apply(self.original, tensors))
+            ]

@@ -40,13 +40,18 @@ class Recurrence(WeightedLayer):
 
     def run_with_states(self, inputs: Floats, sample: Sample) -> tuple[Floats, list[Floats]]:
         """The outputs and, for each direction, the state before each step of the sample."""
-        rows, steps = np.divmod(np.arange(self.position_count(inputs.shape))[sample], inputs.shape[1])
-        outputs, before = [], []
+        rows, steps = np.divmod(
+            np.arange(self.position_count(inputs.shape))[sample], inputs.shape[1]
+        )
+        outputs = []
+        before = []
         for direction in self.directions:
             states = self._states(inputs, direction)
             before.append(states[steps, rows])
             ordered = states[:0:-1] if direction else states[1:]
-            outputs.append(ordered.swapaxes(0, 1) if self.config["return_sequences"] else states[-1])
+            outputs.append(
+                ordered.swapaxes(0, 1) if self.config["return_sequences"] else states[-1]
+            )
         return np.ascontiguousarray(self.merged(outputs, np.concatenate)), before
 
     def merged(self, outputs: Sequence[Any], concatenate: Any) -> Any:
@@ -62,7 +67,9 @@ class Recurrence(WeightedLayer):
         return outputs[0]
 
     def patches(self, inputs: Floats, sample: Sample, direction: int = 0) -> Floats:
-        rows, steps = np.divmod(np.arange(self.position_count(inputs.shape))[sample], inputs.shape[1])
+        rows, steps = np.divmod(
+            np.arange(self.position_count(inputs.shape))[sample], inputs.shape[1]
+        )
         return np.asarray(inputs[rows, -1 - steps if self.runs_backwards(direction) else steps])
 
     def state_as_read(self, place: int, patches: Floats, states: Floats) -> Floats:
@@ -70,7 +77,9 @@ class Recurrence(WeightedLayer):
         if self.kind != "GRU" or self.config["reset_after"] or place % 2 == 0:
             return states
         gates = self.linear_maps()[place - 1]
-        sums = np.hstack([patches, states]) @ gates.matrix[:, self.units :] + gates.bias[self.units :]
+        sums = (
+            np.hstack([patches, states]) @ gates.matrix[:, self.units :] + gates.bias[self.units :]
+        )
         return states * self._activate("recurrent_activation", sums)
 
     def kept_units(self, outputs_kept: Mask, direction: int) -> Mask:
@@ -78,13 +87,20 @@ class Recurrence(WeightedLayer):
 
     def parameter_count(self, input_width: int, output_width: int) -> int:
         units = output_width // 2 if self.merge_mode == "concat" else output_width
-        return len(self.directions) * GATE_COUNTS[self.kind] * units * (input_width + units + self.weights[2].ndim)
+        return (
+            len(self.directions)
+            * GATE_COUNTS[self.kind]
+            * units
+            * (input_width + units + self.weights[2].ndim)
+        )
 
     def linear_maps(self) -> list[LinearMap]:
-        maps, last = [], 2 * self.units
+        maps = []
+        last = 2 * self.units
         for direction in self.directions:
             kernel, recurrent, bias = self.weights[3 * direction : 3 * direction + 3]
-            both, total = np.vstack([kernel, recurrent]), np.atleast_2d(bias).sum(axis=0)
+            both = np.vstack([kernel, recurrent])
+            total = np.atleast_2d(bias).sum(axis=0)
             if self.kind != "GRU":
                 maps.append(LinearMap(both, total, 1, GATE_COUNTS[self.kind], True, direction))
                 continue
@@ -106,7 +122,11 @@ class Recurrence(WeightedLayer):
             if self.config.get("reset_after"):
                 bias = np.stack([bias, np.pad(own[-1].bias, (2 * units, 0))])
             kernel = np.hstack([each.matrix[:inputs] for each in own if each.taps])
-            weights += [kernel, np.hstack([each.matrix[-units:] for each in own if each.reads_state]), bias]
+            weights += [
+                kernel,
+                np.hstack([each.matrix[-units:] for each in own if each.reads_state]),
+                bias,
+            ]
         return replace(self, weights=tuple(weights))
 
     def _states(self, inputs: Floats, direction: int) -> Floats:
@@ -136,7 +156,8 @@ class Recurrence(WeightedLayer):
             carried = state @ recurrent + bias[:, 1:] if after else state @ recurrent[:2]
             update, reset = self._activate("recurrent_activation", sums[:2] + carried[:2])
             new = self._activate(
-                "activation", sums[2] + (reset * carried[2] if after else reset * state @ recurrent[2])
+                "activation",
+                sums[2] + (reset * carried[2] if after else reset * state @ recurrent[2]),
             )
             return new + update * (state - new), memory
         sums += state @ recurrent
@@ -144,7 +165,11 @@ class Recurrence(WeightedLayer):
             return self._activate("activation", sums[0]), memory
         admit, forget = self._activate("recurrent_activation", sums[:2])
         memory = forget * memory + admit * self._activate("activation", sums[2])
-        return self._activate("recurrent_activation", sums[3]) * self._activate("activation", memory), memory
+        return self._activate("recurrent_activation", sums[3]) * self._activate(
+            "activation", memory
+        ), memory
 
     def _activate(self, setting: str, sums: Floats) -> Floats:
-        return ACTIVATIONS[self.config[setting]](sums, DEFAULT_ALPHAS.get(self.config[setting], 0.0))
+        return ACTIVATIONS[self.config[setting]](
+            sums, DEFAULT_ALPHAS.get(self.config[setting], 0.0)
+        )

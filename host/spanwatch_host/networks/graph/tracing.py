@@ -24,13 +24,21 @@ from spanwatch_shared.arrays import Floats
 from spanwatch_shared.bundle.activations import ACTIVATIONS, DEFAULT_ALPHAS
 from spanwatch_shared.errors import InputError
 
-_TRAINING_ONLY = re.compile(r"Identity|(Alpha|Gaussian|Spatial)?Dropout(\dD)?|GaussianNoise|ActivityRegularization")
+_TRAINING_ONLY = re.compile(
+    r"Identity|(Alpha|Gaussian|Spatial)?Dropout(\dD)?|GaussianNoise|ActivityRegularization"
+)
 _KEEPS_UNITS_APART = re.compile(
     r"((Global)?(Max|Average)Pooling|UpSampling|ZeroPadding|Cropping)\dD|RepeatVector|ReLU|LeakyReLU|ELU"
     r"|Add|Subtract|Multiply|Average|Maximum|Minimum|Concatenate"
 )
 _CONVOLUTION_SETTINGS = ("kernel_size", "strides", "padding", "dilation_rate", "output_padding")
-_RECURRENT_SETTINGS = ("activation", "recurrent_activation", "return_sequences", "go_backwards", "reset_after")
+_RECURRENT_SETTINGS = (
+    "activation",
+    "recurrent_activation",
+    "return_sequences",
+    "go_backwards",
+    "reset_after",
+)
 
 
 def from_keras(model: Any, row_shape: Sequence[int] | None = None) -> Graph:
@@ -49,7 +57,11 @@ def from_keras(model: Any, row_shape: Sequence[int] | None = None) -> Graph:
             )
         tracer = _Tracer()
         (output,) = tracer.follow(functional, [0], per_step=False)
-        graph = Graph(_folded(_needed(tracer.finish(), output)), tuple(functional.inputs[0].shape[1:]), model.name)
+        graph = Graph(
+            _folded(_needed(tracer.finish(), output)),
+            tuple(functional.inputs[0].shape[1:]),
+            model.name,
+        )
         _check_same(functional, graph, probe_rows(graph, row_shape))
     return graph
 
@@ -58,7 +70,10 @@ def probe_rows(graph: Graph, row_shape: Sequence[int] | None = None) -> Floats:
     own = graph.example_shape
     fits = row_shape is not None and len(row_shape) == len(own)
     shape = [
-        size or given for size, given in zip(graph.input_shape, row_shape if fits and row_shape else own, strict=True)
+        size or given
+        for size, given in zip(
+            graph.input_shape, row_shape if fits and row_shape else own, strict=True
+        )
     ]
     return np.random.default_rng(0).normal(size=(4, *shape)).astype(np.float32)
 
@@ -69,7 +84,9 @@ def _functional(model: Any, row_shape: Sequence[int | None] | None) -> Any:
     if isinstance(model, keras.Sequential) and getattr(model, "_functional", None):
         return model._functional
     if row_shape is None:
-        raise InputError(f"Model {model.name!r} does not say the shape of its input. Begin it with keras.Input.")
+        raise InputError(
+            f"Model {model.name!r} does not say the shape of its input. Begin it with keras.Input."
+        )
     rows = keras.Input(tuple(row_shape))
     try:
         return keras.Model(rows, model.call(rows))
@@ -91,22 +108,35 @@ class _Tracer:
         # Keras has no public way to list a model's calls.
         for _, calls in sorted(functional._nodes_by_depth.items(), reverse=True):
             for call in calls:
-                if call.operation is not None and not call.is_input and id(call.outputs[0]) not in numbers:
+                if (
+                    call.operation is not None
+                    and not call.is_input
+                    and id(call.outputs[0]) not in numbers
+                ):
                     read = [numbers[id(tensor)] for tensor in call.input_tensors]
-                    numbers.update(zip(map(id, call.outputs), self._add(call, read, per_step), strict=True))
+                    numbers.update(
+                        zip(map(id, call.outputs), self._add(call, read, per_step), strict=True)
+                    )
         return [numbers[id(tensor)] for tensor in functional.outputs]
 
     def finish(self) -> list[GraphNode]:
         """A layer that is called twice would need two refits of the same weights, so it stays as it is."""
         uses = Counter(id(as_is.original) for _, as_is in self._calls if as_is.weights)
-        return [replace(node, layer=as_is) if uses[id(as_is.original)] > 1 else node for node, as_is in self._calls]
+        return [
+            replace(node, layer=as_is) if uses[id(as_is.original)] > 1 else node
+            for node, as_is in self._calls
+        ]
 
     def _add(self, call: Any, inputs: list[int], per_step: bool) -> list[int]:
-        part, shapes = call.operation, [tuple(tensor.shape) for tensor in call.input_tensors]
-        output_shape, name = tuple(call.outputs[0].shape), self._name(part)
+        part = call.operation
+        shapes = [tuple(tensor.shape) for tensor in call.input_tensors]
+        output_shape = tuple(call.outputs[0].shape)
+        name = self._name(part)
         if _kind(part) == "TimeDistributed" and not per_step and len(inputs) == 1:
-            part, per_step = part.layer, True
-            shapes, output_shape = [shapes[0][1:]], output_shape[1:]
+            part = part.layer
+            per_step = True
+            shapes = [shapes[0][1:]]
+            output_shape = output_shape[1:]
         if _kind(part) == "Masking":
             raise InputError(
                 f"Layer {name!r} (Masking) makes later layers skip steps, which pruning and export cannot follow. "
@@ -132,13 +162,16 @@ class _Tracer:
         self._tensor_count += len(outputs)
         # A dense layer works on the last axis anyway, and much faster without the wrapper.
         wrapped = per_step and type(layer) is not DenseLayer
-        self._calls.append((GraphNode(name, layer or as_is, tuple(inputs), tuple(outputs), wrapped), as_is))
+        self._calls.append(
+            (GraphNode(name, layer or as_is, tuple(inputs), tuple(outputs), wrapped), as_is)
+        )
         return outputs
 
     def _name(self, part: Any) -> str:
         """Two nested models may each have a layer of one name."""
         if id(part) not in self._names:
-            taken, name = set(self._names.values()), part.name
+            taken = set(self._names.values())
+            name = part.name
             while name in taken:
                 name += "_again"
             self._names[id(part)] = name
@@ -166,7 +199,8 @@ def _caller(call: Any, as_written: bool) -> Any:
 
     def apply(layer: Any, inputs: Sequence[Any]) -> Any:
         arguments, named = keras.tree.map_structure(
-            lambda value: inputs[places[id(value)]] if _is_tensor(value) else value, (call.arguments.args, keywords)
+            lambda value: inputs[places[id(value)]] if _is_tensor(value) else value,
+            (call.arguments.args, keywords),
         )
         return layer(*arguments, **named)
 
@@ -190,20 +224,34 @@ def _floats(*variables: Any) -> tuple[Floats, ...]:
     return tuple(np.array(variable, dtype=np.float32) for variable in variables)
 
 
-def _known(part: Any, as_is: KerasCall, shapes: list[tuple[Any, ...]], output: tuple[Any, ...]) -> GraphLayer | None:
+def _known(
+    part: Any, as_is: KerasCall, shapes: list[tuple[Any, ...]], output: tuple[Any, ...]
+) -> GraphLayer | None:
     kind = _kind(part)
-    config = part.get_config() if kind and kind != "Lambda" and isinstance(part, keras.Layer) else {}
-    if config.get("data_format") == "channels_first" or not output or None in [each[-1] for each in (*shapes, output)]:
+    config = (
+        part.get_config() if kind and kind != "Lambda" and isinstance(part, keras.Layer) else {}
+    )
+    if (
+        config.get("data_format") == "channels_first"
+        or not output
+        or None in [each[-1] for each in (*shapes, output)]
+    ):
         return None
     on_last_axis = np.ravel(config.get("axis", -1)).tolist() in ([-1], [len(output) - 1])
     if kind == "Concatenate" and on_last_axis and config:
         return Concatenation()
     if _KEEPS_UNITS_APART.fullmatch(kind) or (kind == "Activation" and _activation(part)):
         is_plain = config or (kind != "Concatenate" and len(shapes) == 2)
-        return replace(as_is, is_known=True) if is_plain and all(each[-1] == output[-1] for each in shapes) else None
+        return (
+            replace(as_is, is_known=True)
+            if is_plain and all(each[-1] == output[-1] for each in shapes)
+            else None
+        )
     if len(shapes) > 1 or not config:
         return None
-    if kind == "Dense" or (re.fullmatch(r"Conv\dD(Transpose)?", kind) and config.get("groups", 1) == 1):
+    if kind == "Dense" or (
+        re.fullmatch(r"Conv\dD(Transpose)?", kind) and config.get("groups", 1) == 1
+    ):
         activation, alpha = _activation(part) or ("linear", 0.0)
         weights = _floats(part.kernel, part.bias if part.use_bias else np.zeros(output[-1]))
         settings = {name: config[name] for name in _CONVOLUTION_SETTINGS if name in config}
@@ -216,39 +264,60 @@ def _known(part: Any, as_is: KerasCall, shapes: list[tuple[Any, ...]], output: t
     if kind in ("BatchNormalization", "LayerNormalization") and on_last_axis:
         if config.get("rms_scaling") or config.get("renorm"):
             return None
-        settings = {name: config[name] for name in ("epsilon", "center", "scale", "momentum") if name in config}
+        settings = {
+            name: config[name]
+            for name in ("epsilon", "center", "scale", "momentum")
+            if name in config
+        }
         return PerUnitLayer(kind=kind, config=settings, weights=_floats(*part.weights))
     if kind == "PReLU" and part.alpha.shape[-1] == output[-1]:
-        return PerUnitLayer(kind=kind, config={"shared_axes": config["shared_axes"]}, weights=_floats(part.alpha))
+        return PerUnitLayer(
+            kind=kind, config={"shared_axes": config["shared_axes"]}, weights=_floats(part.alpha)
+        )
     if kind in ("Flatten", "Reshape") and output[1:].count(None) < 2:
         return Reshaping(kind=kind, shape=tuple(size or -1 for size in output[1:]))
     return None
 
 
 def _recurrence(directions: list[Any], merge_mode: str | None) -> Recurrence | None:
-    kind, configs = _kind(directions[0]), [part.get_config() for part in directions]
-    settings = [{name: each[name] for name in _RECURRENT_SETTINGS if name in each} for each in configs]
-    if kind not in GATE_COUNTS or configs[0]["stateful"] or (merge_mode and configs[0]["go_backwards"]):
+    kind = _kind(directions[0])
+    configs = [part.get_config() for part in directions]
+    settings = [
+        {name: each[name] for name in _RECURRENT_SETTINGS if name in each} for each in configs
+    ]
+    if (
+        kind not in GATE_COUNTS
+        or configs[0]["stateful"]
+        or (merge_mode and configs[0]["go_backwards"])
+    ):
         return None
-    activations = [settings[0].get(name, "linear") for name in ("activation", "recurrent_activation")]
+    activations = [
+        settings[0].get(name, "linear") for name in ("activation", "recurrent_activation")
+    ]
     if not all(isinstance(name, str) and name in ACTIVATIONS for name in activations):
         return None
-    if merge_mode and (settings[1] != settings[0] | {"go_backwards": True} or _kind(directions[1]) != kind):
+    if merge_mode and (
+        settings[1] != settings[0] | {"go_backwards": True} or _kind(directions[1]) != kind
+    ):
         return None
     weights: list[Floats] = []
     for cell in (part.cell for part in directions):
         no_bias = np.zeros((2,) * settings[0].get("reset_after", False) + (cell.kernel.shape[1],))
-        weights += _floats(cell.kernel, cell.recurrent_kernel, cell.bias if cell.use_bias else no_bias)
+        weights += _floats(
+            cell.kernel, cell.recurrent_kernel, cell.bias if cell.use_bias else no_bias
+        )
     return Recurrence(kind=kind, config=settings[0], weights=tuple(weights), merge_mode=merge_mode)
 
 
 def _activation(part: Any) -> tuple[str, float] | None:
     """The name and alpha of a layer's activation, if it is one of ours."""
-    kind, config = _kind(part), part.get_config()
+    kind = _kind(part)
+    config = part.get_config()
     if kind == "ELU":
         return "elu", float(config["alpha"])
     if kind in ("ReLU", "LeakyReLU"):
-        slope, limits = float(config["negative_slope"]), (config.get("max_value"), config.get("threshold", 0))
+        slope = float(config["negative_slope"])
+        limits = (config.get("max_value"), config.get("threshold", 0))
         if limits == (None, 0):
             return ("leaky_relu", slope) if slope else ("relu", 0.0)
         return ("relu6", 0.0) if limits == (6, 0) and not slope else None
@@ -261,7 +330,8 @@ def _activation(part: Any) -> tuple[str, float] | None:
 
 def _needed(nodes: list[GraphNode], output: int) -> list[GraphNode]:
     """Without what only feeds a nested model's unused outputs."""
-    wanted, kept = {output}, []
+    wanted = {output}
+    kept = []
     for node in reversed(nodes):
         if wanted.intersection(node.outputs):
             wanted.update(node.inputs)
@@ -272,9 +342,12 @@ def _needed(nodes: list[GraphNode], output: int) -> list[GraphNode]:
 
 
 def _folded(nodes: list[GraphNode]) -> tuple[GraphNode, ...]:
-    readers, done = Counter(tensor for node in nodes for tensor in node.inputs), dict[int, GraphNode]()
+    readers = Counter(tensor for node in nodes for tensor in node.inputs)
+    done = dict[int, GraphNode]()
     for node in nodes:
-        before = done.get(node.inputs[0]) if len(node.inputs) == readers[node.inputs[0]] == 1 else None
+        before = (
+            done.get(node.inputs[0]) if len(node.inputs) == readers[node.inputs[0]] == 1 else None
+        )
         if before and (both := _as_one(before.layer, node.layer)):
             main = before if isinstance(before.layer, DenseLayer) else node
             del done[node.inputs[0]]
@@ -286,12 +359,24 @@ def _folded(nodes: list[GraphNode]) -> tuple[GraphNode, ...]:
 def _as_one(first: GraphLayer, second: GraphLayer) -> DenseLayer | None:
     if isinstance(first, DenseLayer) and first.activation == "linear":
         if isinstance(second, PerUnitLayer) and second.kind == "BatchNormalization":
-            (scale, shift), (old,) = second.scale_and_shift(), first.linear_maps()
-            return first.with_linear_maps([replace(old, matrix=old.matrix * scale, bias=old.bias * scale + shift)])
-        if isinstance(second, KerasCall) and second.is_known and (found := _activation(second.original)):
+            (scale, shift) = second.scale_and_shift()
+            (old,) = first.linear_maps()
+            return first.with_linear_maps(
+                [replace(old, matrix=old.matrix * scale, bias=old.bias * scale + shift)]
+            )
+        if (
+            isinstance(second, KerasCall)
+            and second.is_known
+            and (found := _activation(second.original))
+        ):
             return replace(first, activation=found[0], alpha=found[1])
-    if isinstance(first, PerUnitLayer) and first.kind == "BatchNormalization" and type(second) is DenseLayer:
-        (scale, shift), (kernel, bias) = first.scale_and_shift(), second.weights
+    if (
+        isinstance(first, PerUnitLayer)
+        and first.kind == "BatchNormalization"
+        and type(second) is DenseLayer
+    ):
+        (scale, shift) = first.scale_and_shift()
+        (kernel, bias) = second.weights
         return replace(second, weights=(scale[:, None] * kernel, bias + shift @ kernel))
     return None
 
@@ -299,10 +384,15 @@ def _as_one(first: GraphLayer, second: GraphLayer) -> DenseLayer | None:
 def _check_same(model: Any, graph: Graph, probe: Floats) -> None:
     try:
         expected = np.asarray(
-            keras.tree.flatten(model(keras.tree.pack_sequence_as(model._inputs_struct, [probe])))[0], np.float32
+            keras.tree.flatten(model(keras.tree.pack_sequence_as(model._inputs_struct, [probe])))[
+                0
+            ],
+            np.float32,
         )
         found = graph.forward(probe)
-    except Exception as error:  # TensorFlow has error types of its own, and a user's layer may raise anything.
+    except (
+        Exception
+    ) as error:  # TensorFlow has error types of its own, and a user's layer may raise anything.
         raise InputError(
             f"Model {graph.name!r} cannot run on inputs of shape {probe.shape[1:]}: {str(error).strip()[:300]}"
         ) from error

@@ -22,7 +22,9 @@ class UnitGroups:
     """
 
     def __init__(self, graph: Graph, row: Floats) -> None:
-        self._graph, self._joined, self._shapes = graph, DisjointSet([FIXED]), graph.shapes(row)
+        self._graph = graph
+        self._joined = DisjointSet([FIXED])
+        self._shapes = graph.shapes(row)
         self._units = {0: self._new(row.shape[-1])}
         self._directions: list[list[Ints]] = []
         for node in graph.nodes:
@@ -30,14 +32,18 @@ class UnitGroups:
         self._fix(0, graph.output)
         self._group()
         # Keras gives both directions of a layer one width. Where that cannot be said of two groups, they share genes.
-        while uneven := [pair for pair in self._directions if None in map(self._group_that_is, pair)]:
+        while uneven := [
+            pair for pair in self._directions if None in map(self._group_that_is, pair)
+        ]:
             self._join(*uneven[0])
             self._directions = [pair for pair in self._directions if pair is not uneven[0]]
             self._group()
         equal = DisjointSet(range(len(self.widths)))
         for pair in self._directions:
             equal.merge(*map(self._group_that_is, pair))
-        self.width_like: Ints = np.array([equal[group] for group in range(len(self.widths))], dtype=int)
+        self.width_like: Ints = np.array(
+            [equal[group] for group in range(len(self.widths))], dtype=int
+        )
         """For each group, the one whose width it must have."""
 
     def split(self, genome: Mask) -> list[Mask]:
@@ -52,17 +58,28 @@ class UnitGroups:
         """The graph without the masked units. It computes what the original does when nothing reads them."""
         kept = self.kept(masks)
         nodes = self._graph.nodes
-        return self._graph.with_layers(node.layer.cut(kept[node.inputs[0]], kept[node.outputs[0]]) for node in nodes)
+        return self._graph.with_layers(
+            node.layer.cut(kept[node.inputs[0]], kept[node.outputs[0]]) for node in nodes
+        )
 
     def parameter_count(self, widths: Ints) -> int:
         sizes = (self._occurrences @ np.append(widths, 1)).tolist()
-        return sum(layer.parameter_count(sizes[read], sizes[written]) for layer, read, written in self._counted)
+        return sum(
+            layer.parameter_count(sizes[read], sizes[written])
+            for layer, read, written in self._counted
+        )
 
     def period(self, tensor: int) -> int:
         """After how many places its last axis repeats the same units, as it does after Flatten."""
         units = self._units[tensor]
         repeats = [*np.flatnonzero(units == units[0])[1:].tolist(), len(units)]
-        return int(next(at for at in repeats if len(units) % at == 0 and (units.reshape(-1, at) == units[:at]).all()))
+        return int(
+            next(
+                at
+                for at in repeats
+                if len(units) % at == 0 and (units.reshape(-1, at) == units[:at]).all()
+            )
+        )
 
     def places(self, tensor: int, group: int, within: slice = slice(None)) -> Ints | None:
         """Where each gene of a group first is, in a part of a tensor's last axis."""
@@ -70,13 +87,16 @@ class UnitGroups:
         found = places[self._group_of[genes] == group]
         return found if len(found) == self.widths[group] else None
 
-    def places_in_direction(self, node: GraphNode, group: int, direction: int, units: int) -> Ints | None:
+    def places_in_direction(
+        self, node: GraphNode, group: int, direction: int, units: int
+    ) -> Ints | None:
         """Where each gene of a group is, among the units that a layer has for one direction."""
         start = direction * units % len(self._genes[node.outputs[0]])
         return self.places(node.outputs[0], group, slice(start, start + units))
 
     def _follow(self, node: GraphNode) -> list[Ints]:
-        layer, inputs = node.layer, [self._units[tensor] for tensor in node.inputs]
+        layer = node.layer
+        inputs = [self._units[tensor] for tensor in node.inputs]
         if isinstance(layer, WeightedLayer):
             units = self._new(layer.width)
             if isinstance(layer, Recurrence) and layer.merge_mode == "concat":
@@ -113,8 +133,14 @@ class UnitGroups:
     def _group(self) -> None:
         roots = np.array([self._joined[unit] for unit in [*range(len(self._joined) - 1), FIXED]])
         sets, first, set_of = np.unique(roots, return_index=True, return_inverse=True)
-        counts = np.array([np.bincount(set_of[units], minlength=len(sets)) for units in self._units.values()])
-        halves = [np.bincount(set_of[half], minlength=len(sets)) for pair in self._directions for half in pair]
+        counts = np.array(
+            [np.bincount(set_of[units], minlength=len(sets)) for units in self._units.values()]
+        )
+        halves = [
+            np.bincount(set_of[half], minlength=len(sets))
+            for pair in self._directions
+            for half in pair
+        ]
         groups: dict[bytes, list[int]] = {}
         signatures = np.vstack([counts, *halves]).T
         for each in np.argsort(first).tolist():
@@ -130,12 +156,18 @@ class UnitGroups:
         self._group_of = np.append(np.repeat(np.arange(len(members)), self.widths), FIXED)
         self._occurrences = counts[:, [*(group[0] for group in members), set_of[FIXED]]]
         place = {tensor: at for at, tensor in enumerate(self._units)}
-        self._counted = [(n.layer, place[n.inputs[0]], place[n.outputs[0]]) for n in self._graph.weighted_nodes]
+        self._counted = [
+            (n.layer, place[n.inputs[0]], place[n.outputs[0]]) for n in self._graph.weighted_nodes
+        ]
 
     def _group_that_is(self, units: Ints) -> int | None:
         groups = set(self._group_of[self._gene_of[units]].tolist())
         group = groups.pop()
-        return int(group) if not groups and group != FIXED and self.widths[group] == len(units) else None
+        return (
+            int(group)
+            if not groups and group != FIXED and self.widths[group] == len(units)
+            else None
+        )
 
 
 @lru_cache(maxsize=1)

@@ -8,7 +8,7 @@ from numpy.random import Generator
 from spanwatch_host.networks.graph import AnyAutoencoder, Autoencoder, as_graph, in_form_of
 from spanwatch_host.networks.pruning.settings import Evolution, Pruning
 from spanwatch_host.networks.training.fit import Rows, fit
-from spanwatch_host.progress import Progress, silent
+from spanwatch_host.running.progress import Progress, silent
 
 if TYPE_CHECKING:
     from spanwatch_host.networks.pruning.all_layers import Pruned
@@ -20,7 +20,9 @@ def prune(network: AnyAutoencoder, rows: Rows, settings: Pruning, rng: Generator
     return search(network, rows, settings, rng).network
 
 
-def shrink(network: AnyAutoencoder, rows: Rows, settings: Pruning, rng: Generator) -> AnyAutoencoder:
+def shrink(
+    network: AnyAutoencoder, rows: Rows, settings: Pruning, rng: Generator
+) -> AnyAutoencoder:
     return prune_and_fine_tune(network, rows, settings, rng).network
 
 
@@ -35,7 +37,9 @@ def prune_and_fine_tune(
 ) -> "Pruned[AnyAutoencoder]":
     pruned = search(network, rows, settings, rng, progress, int8=int8)
     shape = "-".join(map(str, pruned.network.widths[1:-1]))
-    progress(f"  kept {shape}, {pruned.network.parameter_count / network.parameter_count:.1%} of the parameters")
+    progress(
+        f"  kept {shape}, {pruned.network.parameter_count / network.parameter_count:.1%} of the parameters"
+    )
     if settings.fine_tuning.epochs:
         progress("Fine-tuning")
     return replace(pruned, network=fit(pruned.network, rows, settings.fine_tuning, rng, progress))
@@ -66,6 +70,8 @@ def search(
     if settings.max_bytes is not None:
         pruned = prune_to_bytes(graph, rows, settings, rng, progress, file_bytes, 1 if int8 else 4)
     else:
-        pruned = (prune_all_layers if settings.layer is None else prune_one_layer)(graph, rows, settings, rng, progress)
+        pruned = (prune_all_layers if settings.layer is None else prune_one_layer)(
+            graph, rows, settings, rng, progress
+        )
     searched = in_form_of(network, pruned.searched) if pruned.searched else None
     return Pruned(in_form_of(network, pruned.network), pruned.method, pruned.loss, searched)

@@ -15,8 +15,8 @@ from spanwatch_host.networks.pruning.principal import Principal
 from spanwatch_host.networks.pruning.refit import Refitter, focused
 from spanwatch_host.networks.pruning.settings import DEFAULT_SIZE, Evolution, Method, Pruning
 from spanwatch_host.networks.training.fit import Rows
-from spanwatch_host.progress import Progress
-from spanwatch_host.threads import in_parallel, one_thread
+from spanwatch_host.running.progress import Progress
+from spanwatch_host.running.threads import in_parallel, one_thread
 from spanwatch_shared.arrays import Floats, Ints, Mask
 from spanwatch_shared.errors import InputError
 
@@ -38,23 +38,31 @@ class Pruned(Generic[AnyAutoencoder]):
 
 
 @one_thread()
-def prune_all_layers(graph: Graph, rows: Rows, settings: Pruning, rng: Generator, progress: Progress) -> Pruned[Graph]:
+def prune_all_layers(
+    graph: Graph, rows: Rows, settings: Pruning, rng: Generator, progress: Progress
+) -> Pruned[Graph]:
     size = DEFAULT_SIZE if settings.size is None else settings.size
     if size == 1:
         return Pruned(graph, "none", graph.loss(rows.validation, in_parallel))
     budget = Budget(graph, size, UnitGroups(graph, rows.training[0]))
-    groups, even = budget.groups, budget.even_widths()
+    groups = budget.groups
+    even = budget.even_widths()
     effort = plan_effort(graph, budget.typical(), rows, rng)
     plain = Refitter(graph, effort.inputs, groups)
     orders = plain.orders()
     start = best_start(graph, effort, budget, orders)
     shapes = [even, budget.widths(groups.widths.astype(float))]
-    shapes += [budget.widths(_leanings(start.widths, rng)) for _ in range(2 * settings.evolution.population - 1)]
+    shapes += [
+        budget.widths(_leanings(start.widths, rng))
+        for _ in range(2 * settings.evolution.population - 1)
+    ]
     first = np.array([top_masks(start.orders, widths) for widths in shapes])
 
     def vary(mothers: Mask, fathers: Mask) -> Mask:
         pairs = zip(map(groups.split, mothers), map(groups.split, fathers), strict=True)
-        return np.array([child(*pair, start.orders, budget, settings.evolution, rng) for pair in pairs])
+        return np.array(
+            [child(*pair, start.orders, budget, settings.evolution, rng) for pair in pairs]
+        )
 
     def loss(genomes: Mask) -> Floats:
         return np.array(in_parallel(lambda genome: start.loss(groups.split(genome)), genomes))
@@ -81,7 +89,9 @@ def prune_all_layers(graph: Graph, rows: Rows, settings: Pruning, rng: Generator
     best = min(in_parallel(judged, finalists), key=lambda each: each.loss)
     for principal in principal_networks(graph, effort, [int(even.min())]):
         if principal.loss < _CLEARLY_LOWER * best.loss:
-            progress(f"  passing {even.min()} principal components through does better than any choice of neurons")
+            progress(
+                f"  passing {even.min()} principal components through does better than any choice of neurons"
+            )
             return replace(principal, searched=best.network)
     return best
 
@@ -120,26 +130,47 @@ class Start:
         return self.quick.refit(masks).loss(self.judges)
 
 
-def best_start(graph: Graph, effort: Effort, budget: "Budget", orders: list[Ints] | None = None) -> Start:
+def best_start(
+    graph: Graph, effort: Effort, budget: "Budget", orders: list[Ints] | None = None
+) -> Start:
     """The version of the network, and the order of its units, that lose least when only the best units stay."""
     even = budget.even_widths()
 
     def starts(version: Graph) -> list[Start]:
         groups = budget.groups if version is graph else UnitGroups(version, effort.inputs[0])
-        quick = Refitter(version, effort.inputs[: effort.search_rows], groups, samples=effort.search_samples, passes=1)
+        quick = Refitter(
+            version,
+            effort.inputs[: effort.search_rows],
+            groups,
+            samples=effort.search_samples,
+            passes=1,
+        )
         if graph.dense_chain:
-            return [Start(version, quick, effort.judges, quick.orders(by_reconstruction=True), even)]
+            return [
+                Start(version, quick, effort.judges, quick.orders(by_reconstruction=True), even)
+            ]
         shapes = (budget.widths(groups.widths.astype(float) ** power) for power in (0, 0.5, 1))
-        return [Start(version, quick, effort.judges, orders or quick.orders(), widths) for widths in shapes]
+        return [
+            Start(version, quick, effort.judges, orders or quick.orders(), widths)
+            for widths in shapes
+        ]
 
-    tried = [start for each in in_parallel(starts, focused(graph, effort.inputs, int(even[0]))) for start in each]
-    losses = in_parallel(lambda start: start.loss(budget.groups.split(top_masks(start.orders, start.widths))), tried)
+    tried = [
+        start
+        for each in in_parallel(starts, focused(graph, effort.inputs, int(even[0])))
+        for start in each
+    ]
+    losses = in_parallel(
+        lambda start: start.loss(budget.groups.split(top_masks(start.orders, start.widths))), tried
+    )
     return tried[int(np.argmin(losses))]
 
 
 def top_masks(orders: Sequence[Ints], widths: Ints) -> Mask:
     """A genome (every group's mask, end to end) that keeps the first neurons of each order."""
-    return np.concatenate([order.argsort() < width for order, width in zip(orders, widths, strict=True)])
+    return np.concatenate(
+        [order.argsort() < width for order, width in zip(orders, widths, strict=True)]
+    )
 
 
 class Budget:
@@ -166,7 +197,8 @@ class Budget:
     def widths(self, leanings: Floats) -> Ints:
         """The widest layers within the budget whose widths stand in about these proportions."""
         leanings = leanings[self.groups.width_like]
-        low, high = 0.0, float((self.groups.widths / leanings).max()) + 1
+        low = 0.0
+        high = float((self.groups.widths / leanings).max()) + 1
         for _ in range(20):
             middle = (low + high) / 2
             fits = self.groups.parameter_count(self._scaled(leanings, middle)) <= self._most
@@ -174,7 +206,9 @@ class Budget:
         return self._scaled(leanings, low)
 
     def _scaled(self, leanings: Floats, scale: float) -> Ints:
-        return np.asarray(np.minimum(np.maximum(leanings * scale, 1), self.groups.widths).astype(int))
+        return np.asarray(
+            np.minimum(np.maximum(leanings * scale, 1), self.groups.widths).astype(int)
+        )
 
 
 def _leanings(widths: Ints, rng: Generator) -> Floats:
@@ -193,15 +227,19 @@ def child(
     if rng.random() >= settings.crossover:
         father = mother
     counts = np.array(
-        [rng.choice([one.sum(), other.sum()]) for one, other in zip(mother, father, strict=True)], dtype=float
+        [rng.choice([one.sum(), other.sum()]) for one, other in zip(mother, father, strict=True)],
+        dtype=float,
     )
     if rng.random() < 0.3:
         counts = counts * np.exp(rng.normal(scale=0.08, size=len(counts)))
     preferences = []
     for one, other, order in zip(mother, father, orders, strict=True):
         # Among neurons that neither parent has, those that greedy elimination kept longest come first.
-        liking = np.where(one | other, 1.0 + (one & other) + rng.random(len(one)), 1 - order.argsort() / len(one))
+        liking = np.where(
+            one | other, 1.0 + (one & other) + rng.random(len(one)), 1 - order.argsort() / len(one)
+        )
         for _ in range(rng.poisson(0.6)):
-            liking[rng.integers(len(one))], liking[rng.choice(np.flatnonzero(one))] = 4.0, 0.0
+            liking[rng.integers(len(one))] = 4.0
+            liking[rng.choice(np.flatnonzero(one))] = 0.0
         preferences.append(np.argsort(-liking))
     return top_masks(preferences, budget.widths(counts))

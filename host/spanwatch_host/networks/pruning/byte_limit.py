@@ -13,7 +13,7 @@ from spanwatch_host.networks.pruning.all_layers import Budget, Pruned, prune_all
 from spanwatch_host.networks.pruning.front import find_front
 from spanwatch_host.networks.pruning.settings import Pruning
 from spanwatch_host.networks.training.fit import Rows
-from spanwatch_host.progress import Progress
+from spanwatch_host.running.progress import Progress
 from spanwatch_shared.errors import InputError
 
 _SPARE_BYTES = 128
@@ -29,13 +29,16 @@ def prune_to_bytes(
     file_bytes: Callable[[Graph], int],
     weight_bytes: int,
 ) -> Pruned[Graph]:
-    limit, total = settings.max_bytes, graph.parameter_count
+    limit = settings.max_bytes
+    total = graph.parameter_count
     assert limit is not None
     groups = UnitGroups(graph, rows.training[0])
     least = groups.parameter_count(np.ones_like(groups.widths))
 
     def refuse(smallest: Graph) -> InputError:
-        return InputError(f"`max_bytes` is {limit}; the smallest model takes {file_bytes(smallest)}.")
+        return InputError(
+            f"`max_bytes` is {limit}; the smallest model takes {file_bytes(smallest)}."
+        )
 
     if graph.dense_chain:
         most = max(1, limit // weight_bytes)
@@ -61,9 +64,13 @@ def prune_to_bytes(
             break
         count = smaller
     if count < total:
-        count = min(count, typical.parameter_count + max(0, limit - file_bytes(typical) - _SPARE_BYTES) // 4)
+        count = min(
+            count, typical.parameter_count + max(0, limit - file_bytes(typical) - _SPARE_BYTES) // 4
+        )
     while True:
-        pruned = prune_all_layers(graph, rows, replace(settings, max_bytes=None, size=count / total), rng, progress)
+        pruned = prune_all_layers(
+            graph, rows, replace(settings, max_bytes=None, size=count / total), rng, progress
+        )
         if not (smaller := fewer(pruned.network)):
             return pruned
         count = smaller

@@ -15,9 +15,14 @@ from spanwatch_host.networks.pruning.settings import ALL_LAYER_GENERATIONS, Evol
 from spanwatch_host.networks.training.fit import Rows
 from spanwatch_shared.arrays import Floats
 
-_SEARCH_SAMPLES, _FINALISTS = 2500, 5
-_FEWEST_ROWS, _FEWEST_GENERATIONS = 48, 3
-_SEARCH_WORK, _CANDIDATE_WORK, _FINALISTS_WORK, _REFIT_WORK = 5e11, 1.5e9, 3e11, 1e11
+_SEARCH_SAMPLES = 2500
+_FINALISTS = 5
+_FEWEST_ROWS = 48
+_FEWEST_GENERATIONS = 3
+_SEARCH_WORK = 5e11
+_CANDIDATE_WORK = 1.5e9
+_FINALISTS_WORK = 3e11
+_REFIT_WORK = 1e11
 """In multiplications, of which a core does some 4e10 in a second."""
 _STEP_WORK = 2e6
 """What Python spends on each step of a recurrent layer, however few the rows."""
@@ -51,21 +56,29 @@ def plan_effort(whole: Graph, typical: Graph, rows: Rows, rng: Generator) -> Eff
 
     if chain := whole.dense_chain:
         positions = row.size // chain.widths[0]
-        return Effort(*drawn(-(-MOST_SAMPLES // positions), len(rows.validation)), -(-_SEARCH_SAMPLES // positions))
-    shapes, row_work, whole_work = typical.shapes(row), typical.work(row), whole.work(row)
+        return Effort(
+            *drawn(-(-MOST_SAMPLES // positions), len(rows.validation)),
+            -(-_SEARCH_SAMPLES // positions),
+        )
+    shapes = typical.shapes(row)
+    row_work = typical.work(row)
+    whole_work = whole.work(row)
 
     def refit_work(count: int, samples: int, passes: int) -> float:
         total = float(count * row_work * (1 + (passes - 1) * typical.is_recurrent))
         for node in typical.nodes:
             if isinstance(layer := node.layer, WeightedLayer):
                 shape = node.as_read(np.empty(shapes[node.inputs[0]], bool)).shape
-                seen, repeats = min(count * layer.position_count(shape), max(samples, count)), 1
+                seen = min(count * layer.position_count(shape), max(samples, count))
+                repeats = 1
                 if isinstance(layer, Recurrence):
-                    repeats, total = passes, total + (passes + 1) * _STEP_WORK * shape[1] * len(layer.directions)
+                    repeats = passes
+                    total = total + (passes + 1) * _STEP_WORK * shape[1] * len(layer.directions)
                 for width, columns in (each.matrix.shape for each in layer.linear_maps()):
                     least = min(seen, width)
                     total += repeats * (
-                        seen * width * (least / 2 + columns + 60) + 3 * least**2 * (least / 3 + columns)
+                        seen * width * (least / 2 + columns + 60)
+                        + 3 * least**2 * (least / 3 + columns)
                     )
         return total
 
@@ -91,7 +104,9 @@ def plan_effort(whole: Graph, typical: Graph, rows: Rows, rng: Generator) -> Eff
         lambda count: candidate_work(count) <= max(_CANDIDATE_WORK, 2 * candidate_work(1)),
     )
     generations = _SEARCH_WORK / (candidate_work(searched) * Evolution.population) - 1
-    finalists = _FINALISTS_WORK / (refit_work(refitted, MOST_SAMPLES, 2) + refitted / 2 * row_work) - 1
+    finalists = (
+        _FINALISTS_WORK / (refit_work(refitted, MOST_SAMPLES, 2) + refitted / 2 * row_work) - 1
+    )
     return Effort(
         *drawn(refitted, max(searched, refitted // 2)),
         search_rows=searched,

@@ -31,12 +31,25 @@ class Search:
     """One generation at a time, so that the caller can watch it, or change the loss under it."""
 
     def __init__(
-        self, first: Mask, loss: Loss, vary: Variation, settings: Evolution, rng: Generator, *, objectives: int = 1
+        self,
+        first: Mask,
+        loss: Loss,
+        vary: Variation,
+        settings: Evolution,
+        rng: Generator,
+        *,
+        objectives: int = 1,
     ) -> None:
-        self._loss, self._vary, self._settings, self._rng = loss, vary, settings, rng
+        self._loss = loss
+        self._vary = vary
+        self._settings = settings
+        self._rng = rng
         self._memo: dict[bytes, float | list[float]] = {}
-        self._tournament, self.evaluations = settings.tournament or 2, 0
-        self._algorithm = (GA if objectives == 1 else NSGA2)(pop_size=settings.population, eliminate_duplicates=False)
+        self._tournament = settings.tournament or 2
+        self.evaluations = 0
+        self._algorithm = (GA if objectives == 1 else NSGA2)(
+            pop_size=settings.population, eliminate_duplicates=False
+        )
         problem = Problem(n_var=first.shape[1], n_obj=objectives, xl=0, xu=1, vtype=bool)
         self._algorithm.setup(problem, termination=NoTermination(), seed=int(rng.integers(2**31)))
         self._algorithm.tell(infills=self._evaluated(first))
@@ -44,7 +57,10 @@ class Search:
 
     @property
     def converged(self) -> bool:
-        return max(Counter(self.losses.tolist()).values()) > self._settings.same_fitness * self._settings.population
+        return (
+            max(Counter(self.losses.tolist()).values())
+            > self._settings.same_fitness * self._settings.population
+        )
 
     def step(self) -> bool:
         """Breed and select once. False if the population can give no new child."""
@@ -53,15 +69,20 @@ class Search:
         return len(children) > 0
 
     def change_loss(self, loss: Loss) -> None:
-        self._loss, self._memo = loss, {}
+        self._loss = loss
+        self._memo = {}
         self._algorithm.pop = self._evaluated(self.masks)
         self._survive(self.masks[:0])
 
     def _survive(self, children: Mask) -> None:
-        self._algorithm.tell(infills=self._evaluated(children) if len(children) else Population.empty())
+        self._algorithm.tell(
+            infills=self._evaluated(children) if len(children) else Population.empty()
+        )
         ranked = list(self._algorithm.pop)
         if isinstance(self._algorithm, NSGA2):
-            ranked.sort(key=lambda individual: (individual.get("rank"), -individual.get("crowding")))
+            ranked.sort(
+                key=lambda individual: (individual.get("rank"), -individual.get("crowding"))
+            )
         self.masks: Mask = np.array([individual.X for individual in ranked])
         """The population, best first."""
         self.losses: Floats = np.array([individual.F[0] for individual in ranked])
@@ -72,20 +93,31 @@ class Search:
         if new:
             self._memo.update(zip(new, self._loss(masks[list(new.values())]).tolist(), strict=True))
             self.evaluations += len(new)
-        return Population.new(X=masks, F=np.array([self._memo[key] for key in keys]).reshape(len(keys), -1))
+        return Population.new(
+            X=masks, F=np.array([self._memo[key] for key in keys]).reshape(len(keys), -1)
+        )
 
     def _breed(self) -> Mask:
-        wanted, present = self._settings.population, set(_packed(self.masks))
+        wanted = self._settings.population
+        present = set(_packed(self.masks))
         children: dict[bytes, Mask] = {}
         for brood in _BROODS:
             # The population is sorted, so the lowest place drawn wins a tournament.
-            entrants = self._rng.integers(len(self.masks), size=(2, brood * wanted // 2, self._tournament))
+            entrants = self._rng.integers(
+                len(self.masks), size=(2, brood * wanted // 2, self._tournament)
+            )
             mothers, fathers = self.masks[entrants.min(axis=2)]
             bred = self._vary(mothers, fathers)
-            children.update((key, child) for key, child in zip(_packed(bred), bred, strict=True) if key not in present)
+            children.update(
+                (key, child)
+                for key, child in zip(_packed(bred), bred, strict=True)
+                if key not in present
+            )
             if len(children) >= wanted:
                 break
-        return np.array(list(children.values())[:wanted], dtype=bool).reshape(-1, self.masks.shape[1])
+        return np.array(list(children.values())[:wanted], dtype=bool).reshape(
+            -1, self.masks.shape[1]
+        )
 
 
 def _packed(masks: Mask) -> list[bytes]:

@@ -5,7 +5,7 @@ from numpy.random import Generator
 
 from spanwatch_host.networks.graph import Graph
 from spanwatch_host.networks.pruning.masks import only, rebuild
-from spanwatch_host.threads import in_parallel
+from spanwatch_host.running.threads import in_parallel
 from spanwatch_shared.arrays import Floats, Mask
 from spanwatch_shared.bundle.network import Network, run_layers
 
@@ -16,30 +16,47 @@ class QuadraticLoss:
     """Exact, for the last hidden layer under a linear output: the loss is a quadratic form in the mask."""
 
     def __init__(self, network: Network, inputs: Floats) -> None:
-        hidden, output = run_layers(network.layers[:-1], inputs), network.layers[-1]
-        targets, weights = inputs - output.bias, output.weights.astype(np.float64)
-        self._constant = np.einsum("ij,ij->i", targets, targets).sum(dtype=np.float64) / targets.size
+        hidden = run_layers(network.layers[:-1], inputs)
+        output = network.layers[-1]
+        targets = inputs - output.bias
+        weights = output.weights.astype(np.float64)
+        self._constant = (
+            np.einsum("ij,ij->i", targets, targets).sum(dtype=np.float64) / targets.size
+        )
         self._linear = ((hidden.T @ targets) * weights).sum(axis=1) / targets.size
         self._quadratic = (hidden.T @ hidden) * (weights @ weights.T) / targets.size
 
     def __call__(self, masks: Mask) -> Floats:
         """A loss for each row of `masks`."""
         keep = masks.astype(np.float64)
-        return np.asarray(self._constant + ((keep @ self._quadratic - 2 * self._linear) * keep).sum(axis=1))
+        return np.asarray(
+            self._constant + ((keep @ self._quadratic - 2 * self._linear) * keep).sum(axis=1)
+        )
 
 
 class CachedLoss:
     """For any hidden layer: what precedes the mask is computed once. Rows count with the given weights."""
 
-    def __init__(self, network: Network, index: int, inputs: Floats, weights: Floats | None = None) -> None:
-        self._weights = (np.full(len(inputs), 1 / len(inputs)) if weights is None else weights) / inputs.shape[1]
+    def __init__(
+        self, network: Network, index: int, inputs: Floats, weights: Floats | None = None
+    ) -> None:
+        self._weights = (
+            np.full(len(inputs), 1 / len(inputs)) if weights is None else weights
+        ) / inputs.shape[1]
         self._hidden = run_layers(network.layers[: index + 1], inputs)
         self._next, *self._rest = network.layers[index + 1 :]
-        self._targets, self._constant = inputs, 0.0
-        if self._rest and (output := self._rest[-1]).activation == "linear" and len(output.weights) < len(output.bias):
+        self._targets = inputs
+        self._constant = 0.0
+        if (
+            self._rest
+            and (output := self._rest[-1]).activation == "linear"
+            and len(output.weights) < len(output.bias)
+        ):
             # A linear output cannot leave its own subspace, so the error is measured there, in fewer dimensions.
             basis, square = np.linalg.qr(output.weights.T)
-            self._rest[-1] = type(output)(np.ascontiguousarray(square.T), np.zeros(len(square), dtype=np.float32))
+            self._rest[-1] = type(output)(
+                np.ascontiguousarray(square.T), np.zeros(len(square), dtype=np.float32)
+            )
             self._targets = (inputs - output.bias) @ basis
             self._constant = self._total(inputs - output.bias) - self._total(self._targets)
 
@@ -60,15 +77,22 @@ class CachedLoss:
 class CutLoss:
     """For any graph: it is rebuilt and run for each mask. Rows count with the given weights."""
 
-    def __init__(self, graph: Graph, index: int, inputs: Floats, weights: Floats | None = None) -> None:
-        self._graph, self._index, self._inputs, self._weights = graph, index, inputs, weights
+    def __init__(
+        self, graph: Graph, index: int, inputs: Floats, weights: Floats | None = None
+    ) -> None:
+        self._graph = graph
+        self._index = index
+        self._inputs = inputs
+        self._weights = weights
         self._targets = graph.targets(inputs).reshape(len(inputs), -1)
 
     def __call__(self, masks: Mask) -> Floats:
         return np.array(in_parallel(self._loss, masks))
 
     def _loss(self, keep_mask: Mask) -> float:
-        outputs = rebuild(self._graph, only(self._graph, self._index, keep_mask)).forward(self._inputs)
+        outputs = rebuild(self._graph, only(self._graph, self._index, keep_mask)).forward(
+            self._inputs
+        )
         errors = np.mean((outputs.reshape(self._targets.shape) - self._targets) ** 2, axis=1)
         return float(np.average(errors, weights=self._weights))
 
@@ -80,5 +104,7 @@ def draw_subset(inputs: Floats, count: int, rng: Generator) -> tuple[Floats, Flo
     chance = energy + 0.1 * energy.mean() + 1e-30
     order = rng.permutation(len(inputs))
     marks = (np.arange(count) + rng.random()) / count * chance.sum()
-    rows, times = np.unique(order[np.searchsorted(np.cumsum(chance[order])[:-1], marks)], return_counts=True)
+    rows, times = np.unique(
+        order[np.searchsorted(np.cumsum(chance[order])[:-1], marks)], return_counts=True
+    )
     return inputs[rows], times * chance.mean() / (chance[rows] * count)

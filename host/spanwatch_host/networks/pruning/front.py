@@ -8,14 +8,21 @@ from numpy.random import Generator
 
 from spanwatch_host.networks.graph import AnyAutoencoder, as_graph, in_form_of
 from spanwatch_host.networks.graph.units import UnitGroups
-from spanwatch_host.networks.pruning.all_layers import Budget, Pruned, best_start, child, principal_networks, top_masks
+from spanwatch_host.networks.pruning.all_layers import (
+    Budget,
+    Pruned,
+    best_start,
+    child,
+    principal_networks,
+    top_masks,
+)
 from spanwatch_host.networks.pruning.effort import plan_effort
 from spanwatch_host.networks.pruning.evolution import Search
 from spanwatch_host.networks.pruning.refit import Refitter
 from spanwatch_host.networks.pruning.settings import Evolution
 from spanwatch_host.networks.training.fit import Rows
-from spanwatch_host.progress import Progress, silent
-from spanwatch_host.threads import in_parallel, one_thread
+from spanwatch_host.running.progress import Progress, silent
+from spanwatch_host.running.threads import in_parallel, one_thread
 from spanwatch_shared.arrays import Floats, Mask
 
 _STARTS = 6
@@ -32,7 +39,8 @@ def find_front(
     most_parameters: int | None = None,
 ) -> list[Pruned[AnyAutoencoder]]:
     """Networks from the smallest up, refitted and not fine-tuned, each with a lower loss than all before it."""
-    graph, total = as_graph(network), network.parameter_count
+    graph = as_graph(network)
+    total = network.parameter_count
     groups = UnitGroups(graph, rows.training[0])
     least = (groups.parameter_count(np.ones_like(groups.widths)) + 1) / total
     most = max(least, min(1.0, (most_parameters or total) / total))
@@ -60,16 +68,24 @@ def find_front(
 
     def vary(mothers: Mask, fathers: Mask) -> Mask:
         children = []
-        for mother, father in zip(map(groups.split, mothers), map(groups.split, fathers), strict=True):
+        for mother, father in zip(
+            map(groups.split, mothers), map(groups.split, fathers), strict=True
+        ):
             # Parents far apart on the front have little to give each other.
             mate = father if abs(np.log(size_of(father) / size_of(mother))) < 0.7 else mother
             room = budget(size_of(mother) * np.exp(rng.normal(scale=0.15)))
-            children.append(child(mother, mate, starts[nearest(mother[0].sum())].orders, room, settings, rng))
+            children.append(
+                child(mother, mate, starts[nearest(mother[0].sum())].orders, room, settings, rng)
+            )
         return np.array(children)
 
     settings = replace(settings, population=min(2000, 2 * settings.population))
-    shapes = [budget(size).even_widths() for size in np.geomspace(least, most, 2 * settings.population)]
-    first = np.unique([top_masks(starts[nearest(widths[0])].orders, widths) for widths in shapes], axis=0)
+    shapes = [
+        budget(size).even_widths() for size in np.geomspace(least, most, 2 * settings.population)
+    ]
+    first = np.unique(
+        [top_masks(starts[nearest(widths[0])].orders, widths) for widths in shapes], axis=0
+    )
     search = Search(first, objectives, vary, settings, rng, objectives=2)
     for generation in range(1, settings.generations or effort.generations):
         if not search.step():
@@ -77,13 +93,18 @@ def find_front(
         if generation % 10 == 0:
             progress(f"  generation {generation}")
 
-    widths = {int(budget(size).even_widths().min()) for size in np.geomspace(least, most, settings.population)}
+    widths = {
+        int(budget(size).even_widths().min())
+        for size in np.geomspace(least, most, settings.population)
+    }
     found = principal_networks(graph, effort, sorted(widths))
     survivors = [groups.split(genome) for genome in search.masks]
     for place, start in enumerate(starts):
         if chosen := [masks for masks in survivors if nearest(masks[0].sum()) == place]:
             refitted = in_parallel(Refitter(start.graph, effort.inputs).refit, chosen)
-            found += in_parallel(lambda each: Pruned(each, "ga", each.loss(effort.validation)), refitted)
+            found += in_parallel(
+                lambda each: Pruned(each, "ga", each.loss(effort.validation)), refitted
+            )
     front: list[Pruned[AnyAutoencoder]] = []
     for point in sorted(found, key=lambda point: (point.network.parameter_count, point.loss)):
         if not front or point.loss < front[-1].loss:

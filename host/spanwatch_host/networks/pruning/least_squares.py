@@ -16,7 +16,8 @@ _PANEL = 64
 def solve(values: Floats, targets: Floats, prior: Floats | None = None) -> tuple[Floats, Floats]:
     """The matrix and bias that best map values to targets. Where the samples say little, it stays near the prior."""
     count, width = values.shape
-    mean, target_mean = _mean(values), _mean(targets)
+    mean = _mean(values)
+    target_mean = _mean(targets)
     centred = values - mean
     ridge = _RIDGE if prior is None else _RIDGE + _SCARCITY_RIDGE * min(1, width / count) ** 2
     if prior is not None and count < width:
@@ -41,18 +42,23 @@ def rank_neurons(activations: Floats, targets: Floats) -> Ints:
     inverse = np.linalg.inv(_with_ridge(centred.T @ centred, _RIDGE)[0])
     weights = inverse @ (centred.T @ targets)
     products = weights @ weights.T
-    alive, order = np.ones(len(inverse), dtype=bool), []
+    alive = np.ones(len(inverse), dtype=bool)
+    order = []
     # Each removal updates both matrices by an outer product. A panel of those is applied at once, as a matrix product.
     while alive.any():
         shares, columns, halves = np.zeros((3, min(_PANEL, int(alive.sum())), len(inverse)))
-        gains, pivots = np.diag(products).copy(), np.diag(inverse).copy()
+        gains = np.diag(products).copy()
+        pivots = np.diag(inverse).copy()
         for step in range(len(shares)):
             weakest = int(np.where(alive, gains / np.maximum(pivots, 1e-300), np.inf).argmin())
             column = inverse[weakest] - shares[:step, weakest] @ columns[:step]
             product = (
-                products[weakest] - shares[:step, weakest] @ halves[:step] - halves[:step, weakest] @ shares[:step]
+                products[weakest]
+                - shares[:step, weakest] @ halves[:step]
+                - halves[:step, weakest] @ shares[:step]
             )
-            shares[step], columns[step] = column / column[weakest], column
+            shares[step] = column / column[weakest]
+            columns[step] = column
             halves[step] = product - product[weakest] / 2 * shares[step]
             gains -= 2 * shares[step] * halves[step]
             pivots -= shares[step] * column

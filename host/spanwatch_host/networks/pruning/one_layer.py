@@ -12,19 +12,31 @@ from spanwatch_host.networks.graph import Autoencoder, Graph
 from spanwatch_host.networks.graph.units import unit_groups
 from spanwatch_host.networks.pruning.all_layers import Pruned
 from spanwatch_host.networks.pruning.evolution import Loss, Search
-from spanwatch_host.networks.pruning.fitness import SUBSET_ROWS, CachedLoss, CutLoss, QuadraticLoss, draw_subset
+from spanwatch_host.networks.pruning.fitness import (
+    SUBSET_ROWS,
+    CachedLoss,
+    CutLoss,
+    QuadraticLoss,
+    draw_subset,
+)
 from spanwatch_host.networks.pruning.masks import only, rebuild
-from spanwatch_host.networks.pruning.settings import LAYER_TOURNAMENT, PAPER_GENERATIONS, Evolution, Pruning
+from spanwatch_host.networks.pruning.settings import (
+    LAYER_TOURNAMENT,
+    PAPER_GENERATIONS,
+    Evolution,
+    Pruning,
+)
 from spanwatch_host.networks.training.fit import Rows
-from spanwatch_host.progress import Progress, silent
-from spanwatch_host.threads import one_thread
+from spanwatch_host.running.progress import Progress, silent
+from spanwatch_host.running.threads import one_thread
 from spanwatch_shared.arrays import Floats, Mask
 from spanwatch_shared.bundle.network import Network
 from spanwatch_shared.errors import InputError
 
 _STAGNANT_GENERATIONS = 40
 _FINALISTS = 12
-_MASK_WORK, _FEWEST_ROWS = 2e8, 48
+_MASK_WORK = 2e8
+_FEWEST_ROWS = 48
 """A mask of a graph costs a whole pass, so it is judged on as many rows as take about so many multiplications."""
 
 
@@ -38,12 +50,21 @@ class Outcome:
     evaluations: int
 
 
-def prune_one_layer(graph: Graph, rows: Rows, settings: Pruning, rng: Generator, progress: Progress) -> Pruned[Graph]:
+def prune_one_layer(
+    graph: Graph, rows: Rows, settings: Pruning, rng: Generator, progress: Progress
+) -> Pruned[Graph]:
     assert settings.layer is not None and settings.proportion is not None
-    chain, index = graph.dense_chain, layer_index(graph, settings.layer)
+    chain = graph.dense_chain
+    index = layer_index(graph, settings.layer)
     inputs = rows.validation.reshape(-1, chain.widths[0]) if chain else rows.validation
     outcome = search_layer(
-        chain or graph, index, inputs, settings.proportion, settings.evolution, rng, progress=progress
+        chain or graph,
+        index,
+        inputs,
+        settings.proportion,
+        settings.evolution,
+        rng,
+        progress=progress,
     )
     return Pruned(rebuild(graph, only(graph, index, outcome.keep_mask)), "paper-ga", outcome.loss)
 
@@ -58,7 +79,9 @@ def layer_index(network: Autoencoder, name: str) -> int:
 def most_kept(width: int, proportion: float) -> int:
     most = math.floor(proportion * width + 1e-9)
     if most < 1:
-        raise InputError(f"`proportion={proportion:g}` keeps none of this layer's {width} neurons. Raise it.")
+        raise InputError(
+            f"`proportion={proportion:g}` keeps none of this layer's {width} neurons. Raise it."
+        )
     return most
 
 
@@ -76,26 +99,44 @@ def search_layer(
 ) -> Outcome:
     width = int(unit_groups(network).widths[index])
     most = most_kept(width, proportion)
-    settings = replace(settings, tournament=settings.tournament or min(LAYER_TOURNAMENT, settings.population))
+    settings = replace(
+        settings, tournament=settings.tournament or min(LAYER_TOURNAMENT, settings.population)
+    )
     exact: Loss
     if isinstance(network, Graph):
         loss_on: Callable[..., Loss] = partial(CutLoss, network, index)
         subset_rows = min(subset_rows, max(_FEWEST_ROWS, int(_MASK_WORK / network.work(inputs[0]))))
     else:
         loss_on = partial(CachedLoss, network, index)
-    if isinstance(network, Network) and index == len(network.layers) - 2 and network.layers[-1].activation == "linear":
-        exact, sampled = QuadraticLoss(network, inputs), False
+    if (
+        isinstance(network, Network)
+        and index == len(network.layers) - 2
+        and network.layers[-1].activation == "linear"
+    ):
+        exact = QuadraticLoss(network, inputs)
+        sampled = False
     else:
-        exact, sampled = loss_on(inputs), len(inputs) > subset_rows
+        exact = loss_on(inputs)
+        sampled = len(inputs) > subset_rows
 
     def new_loss() -> Loss:
         loss = loss_on(*draw_subset(inputs, subset_rows, rng)) if sampled else exact
         return _penalised(loss, most, settings.penalty)
 
     first = rng.random((settings.population, width)) < proportion
-    search = Search(first, new_loss(), lambda mothers, fathers: _vary(mothers, fathers, settings, rng), settings, rng)
-    history, finalists, stagnant = [float(search.losses[0])], [], 0
-    for generation in range(1, PAPER_GENERATIONS if settings.generations is None else settings.generations):
+    search = Search(
+        first,
+        new_loss(),
+        lambda mothers, fathers: _vary(mothers, fathers, settings, rng),
+        settings,
+        rng,
+    )
+    history = [float(search.losses[0])]
+    finalists = []
+    stagnant = 0
+    for generation in range(
+        1, PAPER_GENERATIONS if settings.generations is None else settings.generations
+    ):
         best = search.losses[0]
         if search.converged or not search.step():
             break
@@ -109,7 +150,8 @@ def search_layer(
             progress(f"  generation {generation}: loss {history[-1]:.4g}")
 
     candidates = np.unique(
-        [_within(mask, most) for mask in [*finalists[-_FINALISTS:], *search.masks[:_FINALISTS]]], axis=0
+        [_within(mask, most) for mask in [*finalists[-_FINALISTS:], *search.masks[:_FINALISTS]]],
+        axis=0,
     )
     losses = exact(candidates)
     return Outcome(candidates[losses.argmin()], float(losses.min()), history, search.evaluations)
@@ -129,7 +171,9 @@ def _penalised(loss: Loss, most: int, penalty: float) -> Loss:
 def _vary(mothers: Mask, fathers: Mask, settings: Evolution, rng: Generator) -> Mask:
     """One-point crossover, then bit-flip mutation."""
     pairs, width = mothers.shape
-    points = np.where(rng.random(pairs) < settings.crossover, rng.integers(1, max(2, width), pairs), width)
+    points = np.where(
+        rng.random(pairs) < settings.crossover, rng.integers(1, max(2, width), pairs), width
+    )
     head = np.arange(width) < points[:, None]
     swapped = (mothers ^ fathers) & ~head
     children = np.concatenate([mothers ^ swapped, fathers ^ swapped])

@@ -12,7 +12,7 @@ from spanwatch_host.networks.graph import Graph
 from spanwatch_host.networks.own_inputs import held_out_loss, open_own_model
 from spanwatch_host.networks.pruning import Pruning, prune_and_fine_tune
 from spanwatch_host.networks.pruning.settings import DEFAULT_SIZE, Method, fine_tuning_for
-from spanwatch_host.progress import Progress, silent
+from spanwatch_host.running.progress import Progress, silent
 
 
 @dataclass(frozen=True)
@@ -54,12 +54,16 @@ def prune_model(
     return prune_keras(model, inputs, settings, np.random.default_rng(seed), progress)
 
 
-def prune_keras(model: Any, inputs: Any, settings: Pruning, rng: Generator, progress: Progress = silent) -> Any:
+def prune_keras(
+    model: Any, inputs: Any, settings: Pruning, rng: Generator, progress: Progress = silent
+) -> Any:
     """`prune_model`, with every setting of the search."""
     own = open_own_model(model, inputs, progress)
     from spanwatch_host.networks.training.keras_models import to_keras
 
-    graph, rows, total = own.graph, own.rows, own.parameter_count
+    graph = own.graph
+    rows = own.rows
+    total = own.parameter_count
     for name in graph.unknown_layers:
         progress(f"Layer {name} is not one that Spanwatch prunes, so it keeps its width.")
     if settings.max_bytes is None and settings.layer is None:
@@ -69,7 +73,9 @@ def prune_keras(model: Any, inputs: Any, settings: Pruning, rng: Generator, prog
     smaller = to_keras(pruned.network)
     smaller.pruning = PruningSummary(
         *_figures(graph, total, own.loss),
-        *_figures(pruned.network, pruned.network.parameter_count, held_out_loss(pruned.network, rows)),
+        *_figures(
+            pruned.network, pruned.network.parameter_count, held_out_loss(pruned.network, rows)
+        ),
         method=pruned.method,
         unpruned_layers=graph.unknown_layers,
     )

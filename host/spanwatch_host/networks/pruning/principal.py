@@ -19,7 +19,9 @@ _STRAIGHT_PARTS = ((2.0, 4.0), (0.3, 0.0))
 
 class Principal:
     def __init__(self, network: Network, inputs: Floats, most: int) -> None:
-        self._network, self._inputs, self._mean = network, inputs, inputs.mean(axis=0)
+        self._network = network
+        self._inputs = inputs
+        self._mean = inputs.mean(axis=0)
         centred = inputs - self._mean
         # Of rows by rows and inputs by inputs, the smaller product has the same eigenvalues.
         wide = len(inputs) < inputs.shape[1]
@@ -28,7 +30,9 @@ class Principal:
         axes = np.linalg.qr(centred.T @ axes)[0] if wide else axes
         # With one reach for all, the weak components survive rounding to 8 bits as well as the strong.
         reaches = np.abs(centred @ axes).max(axis=0)
-        self._axes = np.ascontiguousarray(axes / np.maximum(reaches, 1e-3 * reaches.max() or 1), dtype=np.float32)
+        self._axes = np.ascontiguousarray(
+            axes / np.maximum(reaches, 1e-3 * reaches.max() or 1), dtype=np.float32
+        )
 
     def through(self, width: int, judges: Floats) -> Network:
         """With every hidden layer this wide, and the network's own activations."""

@@ -11,7 +11,14 @@ import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
 from spanwatch_host.networks.graph import AnyAutoencoder, Graph, GraphNode, as_graph
-from spanwatch_host.networks.graph.layers import DenseLayer, GraphLayer, LinearMap, Reshaping, Sample, WeightedLayer
+from spanwatch_host.networks.graph.layers import (
+    DenseLayer,
+    GraphLayer,
+    LinearMap,
+    Reshaping,
+    Sample,
+    WeightedLayer,
+)
 from spanwatch_host.networks.graph.recurrent import Recurrence
 from spanwatch_host.networks.graph.units import UnitGroups
 from spanwatch_host.networks.pruning.least_squares import rank_neurons, solve
@@ -48,28 +55,46 @@ class Refitter(Generic[AnyAutoencoder]):
     ) -> None:
         """Each layer is solved on at most `samples` positions, and a recurrent one up to `passes` times."""
         self.original: AnyAutoencoder = network
-        self._graph, self._inputs, self._passes = as_graph(network), inputs, passes
+        self._graph = as_graph(network)
+        self._inputs = inputs
+        self._passes = passes
         self.groups = groups or UnitGroups(self._graph, inputs[0])
         self._records = self._record(samples)
         self._targets = self._graph.targets(inputs).reshape(len(inputs), -1)
-        last = next(node for node in reversed(self._graph.nodes) if not isinstance(node.layer, Reshaping))
+        last = next(
+            node for node in reversed(self._graph.nodes) if not isinstance(node.layer, Reshaping)
+        )
         if isinstance(last.layer, DenseLayer) and last.layer.activation == "linear":
             # The last layer need not imitate the old one: it can aim at the inputs themselves.
             record = self._records[last]
-            self._records[last] = replace(record, sums=[self._targets.reshape(-1, last.layer.width)[record.sample]])
+            self._records[last] = replace(
+                record, sums=[self._targets.reshape(-1, last.layer.width)[record.sample]]
+            )
 
     def refit(self, masks: Sequence[Mask]) -> Graph:
-        kept, changed, layers = self.groups.kept(masks), set[int](), []
+        kept = self.groups.kept(masks)
+        changed = set[int]()
+        layers = []
 
         def call(node: GraphNode, inputs: list[Floats]) -> list[Floats]:
-            inputs_kept, outputs_kept = kept[node.inputs[0]], kept[node.outputs[0]]
-            layer, outputs = node.layer.cut(inputs_kept, outputs_kept), None
+            inputs_kept = kept[node.inputs[0]]
+            outputs_kept = kept[node.outputs[0]]
+            layer = node.layer.cut(inputs_kept, outputs_kept)
+            outputs = None
             is_changed = not changed.isdisjoint(node.inputs)
             if isinstance(layer, Recurrence) and (is_changed or not outputs_kept.all()):
-                layer, outputs = self._refit_recurrent(node, layer, node.as_read(inputs[0]), inputs_kept, outputs_kept)
+                layer, outputs = self._refit_recurrent(
+                    node, layer, node.as_read(inputs[0]), inputs_kept, outputs_kept
+                )
             elif isinstance(layer, DenseLayer) and is_changed:
-                layer = self._solved(node, layer, node.as_read(inputs[0]), [], inputs_kept, outputs_kept)
-            elif type(layer) is DenseLayer and isinstance(self._records[node].sample, slice) and inputs[0].ndim == 2:
+                layer = self._solved(
+                    node, layer, node.as_read(inputs[0]), [], inputs_kept, outputs_kept
+                )
+            elif (
+                type(layer) is DenseLayer
+                and isinstance(self._records[node].sample, slice)
+                and inputs[0].ndim == 2
+            ):
                 outputs = layer.activate(self._records[node].sums[0].compress(outputs_kept, axis=1))
             layers.append(layer)
             if is_changed or not outputs_kept.all():
@@ -94,8 +119,13 @@ class Refitter(Generic[AnyAutoencoder]):
                 continue
             # Each reader counts alike, whatever the scale of its sums.
             products = [weights @ weights.T for _, weights in readers]
-            spreads = [each[0].var(axis=0) @ np.diag(product) for each, product in zip(readers, products, strict=True)]
-            scales, axes = np.linalg.eigh(sum(p / (s + 1e-30) for p, s in zip(products, spreads, strict=True)))
+            spreads = [
+                each[0].var(axis=0) @ np.diag(product)
+                for each, product in zip(readers, products, strict=True)
+            ]
+            scales, axes = np.linalg.eigh(
+                sum(p / (s + 1e-30) for p, s in zip(products, spreads, strict=True))
+            )
             values = np.concatenate([values for values, _ in readers])
             orders.append(rank_neurons(values, values @ (axes * np.sqrt(np.maximum(scales, 0)))))
         return orders
@@ -104,27 +134,52 @@ class Refitter(Generic[AnyAutoencoder]):
         """For each layer that reads a group: its genes' values, a column each, and their weights, a row each."""
         for node, record in self._records.items():
             assert isinstance(node.layer, WeightedLayer)
-            maps, period = node.layer.linear_maps(), record.inputs.shape[1]
+            maps = node.layer.linear_maps()
+            period = record.inputs.shape[1]
             if (places := self.groups.places(node.inputs[0], group, slice(period))) is not None:
-                weights = [_by_input(each, node.layer, period).swapaxes(0, 1)[places] for each in maps if each.taps]
-                yield record.inputs[:, places], np.hstack([each.reshape(len(places), -1) for each in weights])
+                weights = [
+                    _by_input(each, node.layer, period).swapaxes(0, 1)[places]
+                    for each in maps
+                    if each.taps
+                ]
+                yield (
+                    record.inputs[:, places],
+                    np.hstack([each.reshape(len(places), -1) for each in weights]),
+                )
             for direction, states in enumerate(record.states):
                 units = states.shape[1]
-                if (places := self.groups.places_in_direction(node, group, direction, units)) is not None:
-                    own = [each.matrix[-units:] for each in maps if each.reads_state and each.direction == direction]
+                if (
+                    places := self.groups.places_in_direction(node, group, direction, units)
+                ) is not None:
+                    own = [
+                        each.matrix[-units:]
+                        for each in maps
+                        if each.reads_state and each.direction == direction
+                    ]
                     yield states[:, places], np.hstack(own)[places]
 
     def _refit_recurrent(
-        self, node: GraphNode, layer: Recurrence, inputs: Floats, inputs_kept: Mask, outputs_kept: Mask
+        self,
+        node: GraphNode,
+        layer: Recurrence,
+        inputs: Floats,
+        inputs_kept: Mask,
+        outputs_kept: Mask,
     ) -> tuple[GraphLayer, Floats]:
         """First on the whole network's states, then on its own, so that it learns to correct its own drift."""
         record = self._records[node]
-        wanted = [each[:, layer.kept_units(outputs_kept, place)] for place, each in enumerate(record.states)]
-        states, best = wanted, None
+        wanted = [
+            each[:, layer.kept_units(outputs_kept, place)]
+            for place, each in enumerate(record.states)
+        ]
+        states = wanted
+        best = None
         for _ in range(self._passes):
             solved = self._solved(node, layer, inputs, states, inputs_kept, outputs_kept)
             outputs, states = solved.run_with_states(inputs, record.sample)
-            error = sum(float(np.square(own - each).sum()) for own, each in zip(states, wanted, strict=True))
+            error = sum(
+                float(np.square(own - each).sum()) for own, each in zip(states, wanted, strict=True)
+            )
             if not np.isfinite(error):
                 break
             if best is None or error < best[0]:
@@ -141,27 +196,41 @@ class Refitter(Generic[AnyAutoencoder]):
         outputs_kept: Mask,
     ) -> Any:
         assert isinstance(node.layer, WeightedLayer)
-        record, maps = self._records[node], layer.linear_maps()
-        for place, (whole, sums) in enumerate(zip(node.layer.linear_maps(), record.sums, strict=True)):
-            columns, prior = layer.kept_columns(whole, outputs_kept), maps[place].matrix
+        record = self._records[node]
+        maps = layer.linear_maps()
+        for place, (whole, sums) in enumerate(
+            zip(node.layer.linear_maps(), record.sums, strict=True)
+        ):
+            columns = layer.kept_columns(whole, outputs_kept)
+            prior = maps[place].matrix
             design = _design(layer.with_linear_maps(maps), place, inputs, record.sample, states)
             if not np.isfinite(design[:, -1].sum()):
                 return layer
-            if whole.taps and len(design) < _AMPLE * len(prior) and len(record.inputs) > len(design):
+            if (
+                whole.taps
+                and len(design) < _AMPLE * len(prior)
+                and len(record.inputs) > len(design)
+            ):
                 # Units can be restored from one another at every position, of which there are far more than samples.
                 kept = inputs_kept[: record.inputs.shape[1]]
                 own = inputs.reshape(-1, kept.sum())[record.input_sample]
                 restore, _ = solve(own, record.inputs, np.eye(len(kept), dtype=np.float32)[kept])
-                restored = (restore @ _by_input(whole, node.layer, len(kept))[..., columns]).reshape(-1, columns.sum())
+                restored = (
+                    restore @ _by_input(whole, node.layer, len(kept))[..., columns]
+                ).reshape(-1, columns.sum())
                 prior = np.vstack([restored, prior[len(restored) :]])
-            matrix, bias = solve(design, sums if columns.all() else sums.compress(columns, axis=1), prior)
+            matrix, bias = solve(
+                design, sums if columns.all() else sums.compress(columns, axis=1), prior
+            )
             maps[place] = replace(maps[place], matrix=matrix, bias=bias)
         return layer.with_linear_maps(maps)
 
     def _record(self, samples: int) -> dict[GraphNode, _Record]:
-        rng, pieces = np.random.default_rng(0), dict[GraphNode, list[_Record]]()
+        rng = np.random.default_rng(0)
+        pieces = dict[GraphNode, list[_Record]]()
         parts = [self._inputs] if self._graph.dense_chain else list(self._graph.parts(self._inputs))
-        row_count, start = len(self._inputs), 0
+        row_count = len(self._inputs)
+        start = 0
 
         def draw(count: int, rows: int) -> tuple[Sample, Sample]:
             """A sample of one part's positions, counted within the part and through all parts."""
@@ -172,18 +241,30 @@ class Refitter(Generic[AnyAutoencoder]):
             return drawn, drawn + start * (count // rows)
 
         def call(node: GraphNode, inputs: list[Floats]) -> list[Floats]:
-            layer, values, rows = node.layer, node.as_read(inputs[0]), len(inputs[0])
+            layer = node.layer
+            values = node.as_read(inputs[0])
+            rows = len(inputs[0])
             if not isinstance(layer, WeightedLayer):
                 return node.run(inputs)
             here, sample = draw(layer.position_count(values.shape), rows)
-            outputs, states = layer.run_with_states(values, here) if isinstance(layer, Recurrence) else (None, [])
+            outputs, states = (
+                layer.run_with_states(values, here) if isinstance(layer, Recurrence) else (None, [])
+            )
             maps = enumerate(layer.linear_maps())
-            sums: list[Floats] = [_design(layer, at, values, here, states) @ m.matrix + m.bias for at, m in maps]
+            sums: list[Floats] = [
+                _design(layer, at, values, here, states) @ m.matrix + m.bias for at, m in maps
+            ]
             if isinstance(layer, DenseLayer):
-                outputs = layer.activate(sums[0]) if values.ndim == 2 and here == slice(None) else layer.run(values)
+                outputs = (
+                    layer.activate(sums[0])
+                    if values.ndim == 2 and here == slice(None)
+                    else layer.run(values)
+                )
             by_unit = values.reshape(-1, self.groups.period(node.inputs[0]))
             input_here, input_sample = draw(len(by_unit), rows)
-            pieces.setdefault(node, []).append(_Record(sample, sums, states, input_sample, by_unit[input_here]))
+            pieces.setdefault(node, []).append(
+                _Record(sample, sums, states, input_sample, by_unit[input_here])
+            )
             assert outputs is not None
             return [node.as_written(outputs, rows)]
 
@@ -202,7 +283,9 @@ def _joined(pieces: list[_Record]) -> _Record:
     return _Record(*join([list(vars(piece).values()) for piece in pieces]))
 
 
-def _design(layer: WeightedLayer, place: int, inputs: Floats, sample: Sample, states: list[Floats]) -> Floats:
+def _design(
+    layer: WeightedLayer, place: int, inputs: Floats, sample: Sample, states: list[Floats]
+) -> Floats:
     """What one of a layer's maps multiplies by its matrix."""
     if not isinstance(layer, Recurrence):
         return layer.patches(inputs, sample)
@@ -214,7 +297,9 @@ def _design(layer: WeightedLayer, place: int, inputs: Floats, sample: Sample, st
 
 def _by_input(linear_map: LinearMap, layer: WeightedLayer, period: int) -> Floats:
     """The weights on the input, in the shape (positions, units, columns)."""
-    count = len(linear_map.matrix) - (layer.units if isinstance(layer, Recurrence) and linear_map.reads_state else 0)
+    count = len(linear_map.matrix) - (
+        layer.units if isinstance(layer, Recurrence) and linear_map.reads_state else 0
+    )
     return linear_map.matrix[:count].reshape(-1, period, len(linear_map.bias))
 
 
@@ -227,8 +312,10 @@ def focused(graph: Graph, inputs: Floats, width: int) -> Iterator[Graph]:
     yield graph
     if not (network := graph.dense_chain):
         return
-    first, inputs = network.layers[0], inputs.reshape(-1, network.widths[0])
-    most, mean = min(width, *inputs.shape), inputs.mean(axis=0)
+    first = network.layers[0]
+    inputs = inputs.reshape(-1, network.widths[0])
+    most = min(width, *inputs.shape)
+    mean = inputs.mean(axis=0)
     components = randomized_svd(inputs - mean, most, random_state=0)[2]
     for rank in sorted({max(1, round(share * most)) for share in (0.55, 0.8, 1.0)}):
         weights = components[:rank].T @ (components[:rank] @ first.weights)

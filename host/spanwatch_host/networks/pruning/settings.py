@@ -9,7 +9,8 @@ from spanwatch_shared.errors import InputError
 Method: TypeAlias = Literal["none", "ga", "paper-ga", "greedy", "principal-components"]
 
 DEFAULT_SIZE = 0.08
-PAPER_GENERATIONS, ALL_LAYER_GENERATIONS = 1200, 25
+PAPER_GENERATIONS = 1200
+ALL_LAYER_GENERATIONS = 25
 FINE_TUNING_WORK = 6e11
 """Some twenty seconds on two cores."""
 LAYER_TOURNAMENT = 20
@@ -38,10 +39,16 @@ class Evolution:
     def __post_init__(self) -> None:
         chances = (self.crossover, self.mutation, self.gene_mutation or 0, self.same_fitness)
         if not all(0 <= chance <= 1 for chance in chances):
-            raise InputError("`crossover`, `mutation`, `gene_mutation` and `same_fitness` must lie from 0 to 1.")
+            raise InputError(
+                "`crossover`, `mutation`, `gene_mutation` and `same_fitness` must lie from 0 to 1."
+            )
         entrants = 2 if self.tournament is None else self.tournament
-        if not (2 <= self.population <= 2000 and 1 <= entrants <= self.population and self.penalty > 0):
-            raise InputError("`population` must be from 2 to 2000, `tournament` from 1 to that, and `penalty` above 0.")
+        if not (
+            2 <= self.population <= 2000 and 1 <= entrants <= self.population and self.penalty > 0
+        ):
+            raise InputError(
+                "`population` must be from 2 to 2000, `tournament` from 1 to that, and `penalty` above 0."
+            )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,12 +70,16 @@ class Pruning:
     def __post_init__(self) -> None:
         aims = sum(aim is not None for aim in (self.size, self.max_bytes, self.layer))
         if (self.layer is None) != (self.proportion is None) or aims > 1:
-            raise InputError("Give either `size`, or `max_bytes`, or `layer` together with `proportion`.")
+            raise InputError(
+                "Give either `size`, or `max_bytes`, or `layer` together with `proportion`."
+            )
         if self.max_bytes is not None and self.max_bytes < 1:
             raise InputError(f"`max_bytes` must be 1 or more; it is {self.max_bytes}.")
         for name, share in (("`size`", self.size), ("`proportion`", self.proportion)):
             if share is not None and not 0 < share <= 1:
-                raise InputError(f"{name} is the share to keep, above 0 and at most 1; it is {share:g}.")
+                raise InputError(
+                    f"{name} is the share to keep, above 0 and at most 1; it is {share:g}."
+                )
 
 
 def fine_tuning_for(epochs: int | None) -> Training:

@@ -10,25 +10,34 @@ from spanwatch_host.networks.keras_files import load_keras
 from spanwatch_host.networks.training.backend import keras
 from spanwatch_shared.errors import InputError
 
-_STRIDE, _KERNEL = 4, 8
+_STRIDE = 4
+_KERNEL = 8
 _STEP_SAMPLES = 32
 """A recurrent layer takes a block of samples at each step: one at a time, it would be slow to learn and to run."""
 
 
 def convolutional(window: int, filters: tuple[int, ...], activation: str) -> Graph:
     """Each layer before the middle shortens the window fourfold, and as many transposed layers restore it."""
-    widths, depth = (*filters, 1), len(filters) // 2
+    widths = (*filters, 1)
+    depth = len(filters) // 2
     layers = []
     for place, width in enumerate(widths):
-        is_down, is_up = place < depth, place >= len(widths) - depth
-        kind, stride = keras.layers.Conv1DTranspose if is_up else keras.layers.Conv1D, _STRIDE ** (is_down or is_up)
+        is_down = place < depth
+        is_up = place >= len(widths) - depth
+        kind = keras.layers.Conv1DTranspose if is_up else keras.layers.Conv1D
+        stride = _STRIDE ** (is_down or is_up)
         own = None if place in (depth, len(filters)) else activation
-        layers.append(kind(width, _KERNEL, stride, "same", activation=own, name=f"conv_{place + 1}"))
+        layers.append(
+            kind(width, _KERNEL, stride, "same", activation=own, name=f"conv_{place + 1}")
+        )
     return _on_windows("conv", layers, window, _STRIDE**depth, 1)
 
 
 def recurrent(window: int, units: tuple[int, ...]) -> Graph:
-    layers = [keras.layers.LSTM(width, return_sequences=True, name=f"lstm_{at}") for at, width in enumerate(units, 1)]
+    layers = [
+        keras.layers.LSTM(width, return_sequences=True, name=f"lstm_{at}")
+        for at, width in enumerate(units, 1)
+    ]
     layers.append(keras.layers.Dense(_STEP_SAMPLES, name="samples"))
     return _on_windows("lstm", layers, window, _STEP_SAMPLES, _STEP_SAMPLES)
 
@@ -50,16 +59,30 @@ def from_file(path: Path, window: int) -> Autoencoder:
             f"a time. Give it the shape ({window}, 1), or set `window` to the number of values that it takes."
         )
     rows = keras.Input((window,))
-    outputs = keras.layers.Flatten(name="window")(model(keras.layers.Reshape(shape, name="steps")(rows)))
+    outputs = keras.layers.Flatten(name="window")(
+        model(keras.layers.Reshape(shape, name="steps")(rows))
+    )
     graph = from_keras(keras.Model(rows, outputs, name="own"))
     return chain if (chain := graph.dense_chain) and chain.widths[0] == window else graph
 
 
-def _on_windows(name: str, layers: list[Any], window: int, multiple: int, step_samples: int) -> Graph:
+def _on_windows(
+    name: str, layers: list[Any], window: int, multiple: int, step_samples: int
+) -> Graph:
     """The window is padded to a multiple of samples, and cut into steps."""
-    spare, make = -window % multiple, keras.layers
+    spare = -window % multiple
+    make = keras.layers
     layers = [make.Reshape(((window + spare) // step_samples, step_samples), name="steps"), *layers]
     if spare:
-        layers = [make.Reshape((window, 1), name="column"), make.ZeroPadding1D((0, spare), name="padded"), *layers]
-        layers += [make.Reshape((window + spare, 1), name="joined"), make.Cropping1D((0, spare), name="cropped")]
-    return from_keras(keras.Sequential([keras.Input((window,)), *layers, make.Flatten(name="window")], name=name))
+        layers = [
+            make.Reshape((window, 1), name="column"),
+            make.ZeroPadding1D((0, spare), name="padded"),
+            *layers,
+        ]
+        layers += [
+            make.Reshape((window + spare, 1), name="joined"),
+            make.Cropping1D((0, spare), name="cropped"),
+        ]
+    return from_keras(
+        keras.Sequential([keras.Input((window,)), *layers, make.Flatten(name="window")], name=name)
+    )

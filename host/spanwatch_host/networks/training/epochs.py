@@ -42,7 +42,9 @@ def start_epochs(
     steps = -(-len(inputs) // batch_size)
     # XLA compiles anew for each size of array, so sizes go up in doublings.
     room = 1 << (steps - 1).bit_length() if chain else steps
-    data = tf.constant(np.pad(inputs, ((0, room * batch_size - len(inputs)), (0, 0))) if chain else inputs)
+    data = tf.constant(
+        np.pad(inputs, ((0, room * batch_size - len(inputs)), (0, 0))) if chain else inputs
+    )
     targets = tf.constant(graph.targets(inputs)) if graph.target else data
     done = 0
 
@@ -60,11 +62,17 @@ def start_epochs(
 
 def _rise_and_fall(steps: Any, total: int) -> Any:
     """Full first steps would undo a refit, and there are seldom enough epochs for a constant rate to settle."""
-    return np.minimum(1, (steps + 1) / min(_WARM_UP_STEPS, 1 + total / 10)) * (1 + np.cos(math.pi * steps / total)) / 2
+    return (
+        np.minimum(1, (steps + 1) / min(_WARM_UP_STEPS, 1 + total / 10))
+        * (1 + np.cos(math.pi * steps / total))
+        / 2
+    )
 
 
 @lru_cache(maxsize=32)
-def _program(widths: tuple[int, ...], activations: tuple[tuple[str, float], ...], thread: int) -> tuple[Any, Any, Any]:
+def _program(
+    widths: tuple[int, ...], activations: tuple[tuple[str, float], ...], thread: int
+) -> tuple[Any, Any, Any]:
     """Compiling takes a second, and memory that TensorFlow never gives back. Fleets and studies repeat their shapes."""
     blank = (
         Layer(np.zeros(shape, np.float32), np.zeros(shape[1], np.float32), *activation)
@@ -74,16 +82,23 @@ def _program(widths: tuple[int, ...], activations: tuple[tuple[str, float], ...]
 
 
 def _new_program(graph: Graph) -> tuple[Any, Any, Any]:
-    model, optimizer = to_keras(graph), keras.optimizers.Adam(global_clipnorm=1.0 if graph.is_recurrent else None)
+    model = to_keras(graph)
+    optimizer = keras.optimizers.Adam(global_clipnorm=1.0 if graph.is_recurrent else None)
     optimizer.build(model.trainable_variables)
 
     def epoch(data: Any, targets: Any, batches: Any, rates: Any, steps: Any) -> None:
         def step(number: Any) -> Any:
-            batch, wanted = (tf.gather(each, tf.gather(batches, number)) for each in (data, targets))
+            batch, wanted = (
+                tf.gather(each, tf.gather(batches, number)) for each in (data, targets)
+            )
             optimizer.learning_rate = tf.gather(rates, number)
             with tf.GradientTape() as tape:
-                loss = tf.reduce_mean(tf.square(tf.reshape(model(batch), tf.shape(wanted)) - wanted))
-            optimizer.apply(tape.gradient(loss, model.trainable_variables, unconnected_gradients="zero"))
+                loss = tf.reduce_mean(
+                    tf.square(tf.reshape(model(batch), tf.shape(wanted)) - wanted)
+                )
+            optimizer.apply(
+                tape.gradient(loss, model.trainable_variables, unconnected_gradients="zero")
+            )
             return [number + 1]
 
         tf.while_loop(lambda number: number < steps, step, [0], parallel_iterations=1)

@@ -22,9 +22,12 @@ def untrained(network: AnyAutoencoder, rng: Generator) -> AnyAutoencoder:
 
 
 def _drawn(old: LinearMap, kind: str, rng: Generator) -> LinearMap:
-    columns, units = len(old.bias), len(old.bias) // old.gates
+    columns = len(old.bias)
+    units = len(old.bias) // old.gates
     inputs = len(old.matrix) - units * old.reads_state
-    parts = [rng.uniform(-1, 1, (inputs, columns)) * np.sqrt(6 / (inputs + max(old.taps, 1) * columns))]
+    parts = [
+        rng.uniform(-1, 1, (inputs, columns)) * np.sqrt(6 / (inputs + max(old.taps, 1) * columns))
+    ]
     if old.reads_state:
         parts.append(np.linalg.qr(rng.normal(size=(columns, units)))[0].T)
     bias = np.zeros(columns, np.float32)

@@ -11,8 +11,8 @@ from numpy.random import Generator
 
 from spanwatch_host.networks.graph import AnyAutoencoder, Autoencoder, Graph, as_graph, in_form_of
 from spanwatch_host.networks.training.first_weights import untrained
-from spanwatch_host.progress import Progress, silent
-from spanwatch_host.threads import in_parallel, one_thread
+from spanwatch_host.running.progress import Progress, silent
+from spanwatch_host.running.threads import in_parallel, one_thread
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.bundle.activations import ACTIVATIONS, DEFAULT_ALPHAS
 from spanwatch_shared.bundle.network import Layer, Network, parameter_count
@@ -22,8 +22,10 @@ KERAS_SUFFIXES = (".keras", ".h5", ".hdf5")
 MAX_PARAMETERS = 20_000_000
 DEFAULT_HIDDEN = {"dense": (256, 128, 256), "conv": (32, 64, 4, 64, 32), "lstm": (96, 8, 96)}
 """Each passes a window of 512 samples through 128 values."""
-_WIDEST, _DEEPEST = 1024, 9
-_WRECKED, _MOST_RESTARTS = 2.0, 3
+_WIDEST = 1024
+_DEEPEST = 9
+_WRECKED = 2.0
+_MOST_RESTARTS = 3
 """If the first epoch of fine-tuning raises the loss this many times, it starts again at a tenth of the rate."""
 
 
@@ -48,17 +50,27 @@ class Training:
     def __post_init__(self) -> None:
         if self.file:
             if self.file.suffix.lower() not in KERAS_SUFFIXES:
-                raise InputError(f"`network` is {str(self.network)!r}. Use dense, conv, lstm, or a .keras or .h5 file.")
+                raise InputError(
+                    f"`network` is {str(self.network)!r}. Use dense, conv, lstm, or a .keras or .h5 file."
+                )
             if self.hidden:
                 raise InputError(f"{self.file} has widths of its own. Leave out `hidden`.")
             # A bundle keeps its plan, to be built again later and from another folder.
             object.__setattr__(self, "network", str(self.file.absolute()))
         if self.activation not in ACTIVATIONS:
-            raise InputError(f"There is no activation {self.activation!r}. Use one of {', '.join(ACTIVATIONS)}.")
+            raise InputError(
+                f"There is no activation {self.activation!r}. Use one of {', '.join(ACTIVATIONS)}."
+            )
         if not 0 <= self.averaging < 1:
             raise InputError("The share of averaging must be from 0 to under 1.")
-        if self.hidden == () or min(*self.widths, self.patience, self.batch_size) < 1 or not self.learning_rate > 0:
-            raise InputError("Layer widths, patience, batch size and learning rate must all be above zero.")
+        if (
+            self.hidden == ()
+            or min(*self.widths, self.patience, self.batch_size) < 1
+            or not self.learning_rate > 0
+        ):
+            raise InputError(
+                "Layer widths, patience, batch size and learning rate must all be above zero."
+            )
 
     @property
     def file(self) -> Path | None:
@@ -78,7 +90,9 @@ class Rows:
     validation: Floats
 
 
-def train(rows: Rows, settings: Training, rng: Generator, progress: Progress = silent) -> Autoencoder:
+def train(
+    rows: Rows, settings: Training, rng: Generator, progress: Progress = silent
+) -> Autoencoder:
     return fit(new_network(rows.training.shape[1], settings, rng), rows, settings, rng, progress)
 
 
@@ -87,13 +101,17 @@ def new_network(width: int, settings: Training, rng: Generator) -> Autoencoder:
     if settings.network == "dense":
         return untrained(_blank_dense((width, *settings.widths, width), settings.activation), rng)
     if not settings.file and (max(settings.widths) > _WIDEST or len(settings.widths) > _DEEPEST):
-        raise InputError(f"`hidden` takes up to {_DEEPEST} layers of up to {_WIDEST} for {settings.network}.")
+        raise InputError(
+            f"`hidden` takes up to {_DEEPEST} layers of up to {_WIDEST} for {settings.network}."
+        )
     from spanwatch_host.networks.training import architectures
 
     if settings.file:
         network = architectures.from_file(settings.file, width)
     elif settings.network == "conv":
-        network = untrained(architectures.convolutional(width, settings.widths, settings.activation), rng)
+        network = untrained(
+            architectures.convolutional(width, settings.widths, settings.activation), rng
+        )
     else:
         network = untrained(architectures.recurrent(width, settings.widths), rng)
     require_parameters(network.parameter_count)
@@ -110,7 +128,12 @@ def _blank_dense(widths: tuple[int, ...], hidden_activation: str) -> Network:
     activations = [hidden_activation] * (len(widths) - 2) + ["linear"]
     return Network(
         tuple(
-            Layer(np.zeros(shape, np.float32), np.zeros(shape[1], np.float32), name, DEFAULT_ALPHAS.get(name, 0.0))
+            Layer(
+                np.zeros(shape, np.float32),
+                np.zeros(shape[1], np.float32),
+                name,
+                DEFAULT_ALPHAS.get(name, 0.0),
+            )
             for shape, name in zip(pairwise(widths), activations, strict=True)
         )
     )
@@ -131,29 +154,45 @@ def fit(
         return network
     from spanwatch_host.networks.training.epochs import start_epochs
 
-    deadline, graph = time.process_time() + most_cpu_s, as_graph(network)
+    deadline = time.process_time() + most_cpu_s
+    graph = as_graph(network)
     epochs, validation = _affordable(graph, rows, settings)
-    rate, first_epoch = settings.learning_rate, 1
+    rate = settings.learning_rate
+    first_epoch = 1
     run_epoch = start_epochs(graph, rows.training, settings.batch_size, rate, epochs)
-    best, best_loss, best_epoch = graph, graph.loss(validation, in_parallel), 0
+    best = graph
+    best_loss = graph.loss(validation, in_parallel)
+    best_epoch = 0
     for epoch in range(1, epochs + 1):
         # Adam's steps scatter about the best weights, and a mean of them lies closer. So does a falling rate.
-        share = min(settings.averaging, 1 - 1 / (epoch - first_epoch + 1)) if graph.dense_chain else 0
+        share = (
+            min(settings.averaging, 1 - 1 / (epoch - first_epoch + 1)) if graph.dense_chain else 0
+        )
         pairs = zip(graph.arrays, run_epoch(rng), strict=True)
-        graph = graph.with_arrays(share * old + (1 - share) * new if share else new for old, new in pairs)
+        graph = graph.with_arrays(
+            share * old + (1 - share) * new if share else new for old, new in pairs
+        )
         loss = graph.loss(validation, in_parallel)
         may_restart = settings.averaging and epoch == first_epoch <= min(_MOST_RESTARTS, epochs - 1)
         if may_restart and not loss < _WRECKED * best_loss:
             # How large a step trained weights can bear depends on their scale, and on that of the inputs.
-            graph, rate, first_epoch = best, rate / 10, epoch + 1
-            run_epoch = start_epochs(graph, rows.training, settings.batch_size, rate, epochs - epoch)
+            graph = best
+            rate = rate / 10
+            first_epoch = epoch + 1
+            run_epoch = start_epochs(
+                graph, rows.training, settings.batch_size, rate, epochs - epoch
+            )
             continue
         if not np.isfinite(loss):
             if not settings.averaging:
-                raise SpanwatchError("Training diverged. Lower `learning_rate`, or choose another `activation`.")
+                raise SpanwatchError(
+                    "Training diverged. Lower `learning_rate`, or choose another `activation`."
+                )
             break
         if loss < best_loss:
-            best, best_loss, best_epoch = graph, loss, epoch
+            best = graph
+            best_loss = loss
+            best_epoch = epoch
         if epoch % 10 == 0:
             progress(f"  epoch {epoch}: validation loss {loss:.4g}")
         if epoch - best_epoch >= settings.patience or time.process_time() > deadline:

@@ -16,7 +16,8 @@ from spanwatch_host.networks.training.fit import Rows, Training
 from spanwatch_shared.bundle.network import Layer, Network
 
 _RANGE_ROWS = 4096
-quantization, sparsity = tfmot.quantization.keras, tfmot.sparsity.keras
+quantization = tfmot.quantization.keras
+sparsity = tfmot.sparsity.keras
 
 
 def prune_by_magnitude(
@@ -35,16 +36,21 @@ def prune_by_magnitude(
             _fit(model, rows, replace(settings, epochs=epochs), [stepper], ramp)
         else:
             model.compile(keras.optimizers.SGD(0.0), "mse")
-            model.fit(rows.training[:2], rows.training[:2], batch_size=1, callbacks=[stepper], verbose=0)
+            model.fit(
+                rows.training[:2], rows.training[:2], batch_size=1, callbacks=[stepper], verbose=0
+            )
         arrays = sparsity.strip_pruning(model).get_weights()
         return _with_weights(network, arrays[::2], arrays[1::2])
 
     cut = tuned = pruned(sparsity.ConstantSparsity(zeros, 0, frequency=1), 0, 0)
     if settings.epochs:
         # The library's own advice: raise the sparsity gradually, then let the rest of the weights settle.
-        steps, ramp = -(-len(rows.training) // settings.batch_size), max(1, settings.epochs // 5)
+        steps = -(-len(rows.training) // settings.batch_size)
+        ramp = max(1, settings.epochs // 5)
         every = max(1, steps // 4)
-        schedule = sparsity.PolynomialDecay(0.0, zeros, 0, max(1, (ramp * steps - 1) // every * every), 3, every)
+        schedule = sparsity.PolynomialDecay(
+            0.0, zeros, 0, max(1, (ramp * steps - 1) // every * every), 3, every
+        )
         tuned = pruned(schedule, settings.epochs, ramp) if ramp * steps > 1 else cut
     return cut, tuned, time.perf_counter() - start
 
@@ -53,7 +59,9 @@ class _Integers(tfmot.quantization.keras.QuantizeConfig):  # type: ignore[misc]
     """8-bit outputs, and for a dense layer 8-bit weights. The library's default knows few activations."""
 
     def get_weights_and_quantizers(self, layer: Any) -> list[tuple[Any, Any]]:
-        quantizer = quantization.quantizers.LastValueQuantizer(8, per_axis=False, symmetric=True, narrow_range=True)
+        quantizer = quantization.quantizers.LastValueQuantizer(
+            8, per_axis=False, symmetric=True, narrow_range=True
+        )
         return [(layer.kernel, quantizer)] if hasattr(layer, "kernel") else []
 
     def set_quantize_weights(self, layer: Any, quantize_weights: list[Any]) -> None:
@@ -67,15 +75,24 @@ class _Integers(tfmot.quantization.keras.QuantizeConfig):  # type: ignore[misc]
         """Each activation is a layer of its own."""
 
     def get_output_quantizers(self, layer: Any) -> list[Any]:
-        return [quantization.quantizers.MovingAverageQuantizer(8, per_axis=False, symmetric=False, narrow_range=False)]
+        return [
+            quantization.quantizers.MovingAverageQuantizer(
+                8, per_axis=False, symmetric=False, narrow_range=False
+            )
+        ]
 
     def get_config(self) -> dict[str, Any]:
         return {}
 
 
-def train_quantised(network: Network, rows: Rows, settings: Training, seed: int) -> tuple[Network, bytes]:
+def train_quantised(
+    network: Network, rows: Rows, settings: Training, seed: int
+) -> tuple[Network, bytes]:
     keras.utils.set_random_seed(seed)
-    parts, values = [], rows.training[np.random.default_rng(seed).permutation(len(rows.training))[:_RANGE_ROWS]]
+    parts = []
+    values = rows.training[
+        np.random.default_rng(seed).permutation(len(rows.training))[:_RANGE_ROWS]
+    ]
     seen = [values]
     for layer in network.layers:
         sums = layer.sums(values)
@@ -84,21 +101,32 @@ def train_quantised(network: Network, rows: Rows, settings: Training, seed: int)
         seen += [sums] + [values] * (layer.activation != "linear")
     entry = quantization.quantize_annotate_layer
     with quantization.quantize_scope({"_Integers": _Integers}):
-        model = quantization.quantize_apply(_chain(network, [entry(part, _Integers()) for part in parts]))
+        model = quantization.quantize_apply(
+            _chain(network, [entry(part, _Integers()) for part in parts])
+        )
     # The ranges start at ±6 and move a thousandth in a step: too slowly for a short training to find them.
     for part, each in zip(model.layers, seen, strict=True):
         for variable in part.non_trainable_weights:
             if variable.name.endswith(("_min:0", "_max:0")) and "kernel" not in variable.name:
-                variable.assign(min(each.min(), 0) if variable.name.endswith("_min:0") else max(each.max(), 0))
+                variable.assign(
+                    min(each.min(), 0) if variable.name.endswith("_min:0") else max(each.max(), 0)
+                )
     _fit(model, rows, settings, [], 0)
 
     def variables(name: str) -> list[Any]:
-        return [variable.numpy() for variable in model.trainable_weights if variable.name.endswith(f"/{name}:0")]
+        return [
+            variable.numpy()
+            for variable in model.trainable_weights
+            if variable.name.endswith(f"/{name}:0")
+        ]
 
     converter = tf.lite.TFLiteConverter.from_keras_model(model)
     converter.optimizations = [tf.lite.Optimize.DEFAULT]
     # The biases have learnt to suit the rounded weights, so those are the ones that float engines must use.
-    kernels = [np.rint(each / (step := np.abs(each).max() / 127 or 1)) * step for each in variables("kernel")]
+    kernels = [
+        np.rint(each / (step := np.abs(each).max() / 127 or 1)) * step
+        for each in variables("kernel")
+    ]
     return _with_weights(network, kernels, variables("bias")), bytes(converter.convert())
 
 
@@ -108,8 +136,14 @@ def _dense(layer: Layer) -> Any:
 
 def _activation(layer: Layer) -> Any:
     if layer.activation in ("elu", "leaky_relu"):
-        return (keras.layers.ELU if layer.activation == "elu" else keras.layers.LeakyReLU)(layer.alpha)
-    return keras.layers.ReLU(6.0) if layer.activation == "relu6" else keras.layers.Activation(layer.activation)
+        return (keras.layers.ELU if layer.activation == "elu" else keras.layers.LeakyReLU)(
+            layer.alpha
+        )
+    return (
+        keras.layers.ReLU(6.0)
+        if layer.activation == "relu6"
+        else keras.layers.Activation(layer.activation)
+    )
 
 
 def _chain(network: Network, parts: list[Any]) -> Any:
@@ -120,10 +154,14 @@ def _chain(network: Network, parts: list[Any]) -> Any:
 
 def _with_weights(network: Network, kernels: list[Any], biases: list[Any]) -> Network:
     parts = zip(network.layers, kernels, biases, strict=True)
-    return Network(tuple(replace(layer, weights=weights, bias=bias) for layer, weights, bias in parts))
+    return Network(
+        tuple(replace(layer, weights=weights, bias=bias) for layer, weights, bias in parts)
+    )
 
 
-def _fit(model: Any, rows: Rows, settings: Training, callbacks: list[Any], first_kept_epoch: int) -> None:
+def _fit(
+    model: Any, rows: Rows, settings: Training, callbacks: list[Any], first_kept_epoch: int
+) -> None:
     stop = keras.callbacks.EarlyStopping(
         patience=settings.patience, restore_best_weights=True, start_from_epoch=first_kept_epoch
     )

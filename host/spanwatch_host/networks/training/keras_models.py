@@ -13,12 +13,17 @@ from spanwatch_shared.errors import InputError
 
 def to_keras(network: Autoencoder, recur: Callable[[Recurrence, Any], Any] | None = None) -> Any:
     """A Sequential model where that will do. `recur` computes recurrent layers in place of Keras's own."""
-    graph, made, stack = as_graph(network), dict[str, Any](), []
+    graph = as_graph(network)
+    made = dict[str, Any]()
+    stack = []
     is_chain = not graph.unknown_layers
 
     def call(node: GraphNode, inputs: list[Any]) -> list[Any]:
         nonlocal is_chain
-        parts = [made.get(node.name) or _new_layer(node.layer, node.name, recur), *_activation_layers(node)]
+        parts = [
+            made.get(node.name) or _new_layer(node.layer, node.name, recur),
+            *_activation_layers(node),
+        ]
         if node.per_step and node.name not in made:
             parts[0] = keras.layers.TimeDistributed(parts[0], name=f"{node.name}_steps")
         made[node.name] = parts[0]
@@ -32,7 +37,9 @@ def to_keras(network: Autoencoder, recur: Callable[[Recurrence, Any], Any] | Non
         return [values]
 
     with quietly():
-        rows = keras.Input(graph.input_shape, name="rows" if all(n.name != "rows" for n in graph.nodes) else None)
+        rows = keras.Input(
+            graph.input_shape, name="rows" if all(n.name != "rows" for n in graph.nodes) else None
+        )
         outputs = graph.walk(rows, call)
         model = (
             keras.Sequential([rows, *stack], name=graph.name)
@@ -48,7 +55,10 @@ def to_keras(network: Autoencoder, recur: Callable[[Recurrence, Any], Any] | Non
 
 def variables_of(model: Any, network: Autoencoder) -> list[Any]:
     """The variables of a model from `to_keras`, in the order of the graph's arrays."""
-    names = (f"{node.name}_steps" if node.per_step else node.name for node in as_graph(network).weighted_nodes)
+    names = (
+        f"{node.name}_steps" if node.per_step else node.name
+        for node in as_graph(network).weighted_nodes
+    )
     return [variable for name in names for variable in model.get_layer(name).weights]
 
 
@@ -58,16 +68,26 @@ def _new_layer(layer: GraphLayer, name: str, recur: Callable[[Recurrence, Any], 
     kind = getattr(keras.layers, layer.kind)
     if isinstance(layer, DenseLayer):
         activation = layer.activation if _has_usual_alpha(layer) else None
-        return kind(layer.width, **layer.config, activation=activation, kernel_initializer="zeros", name=name)
+        return kind(
+            layer.width,
+            **layer.config,
+            activation=activation,
+            kernel_initializer="zeros",
+            name=name,
+        )
     if isinstance(layer, Recurrence):
         if recur:
             steps = layer.config["return_sequences"]
             return keras.layers.Lambda(
-                lambda inputs: recur(layer, inputs), lambda shape: (*shape[: 1 + steps], layer.width), name=name
+                lambda inputs: recur(layer, inputs),
+                lambda shape: (*shape[: 1 + steps], layer.width),
+                name=name,
             )
         settings = layer.config | {"kernel_initializer": "zeros", "recurrent_initializer": "zeros"}
         if layer.merge_mode:
-            return keras.layers.Bidirectional(kind(layer.units, **settings), layer.merge_mode, name=name)
+            return keras.layers.Bidirectional(
+                kind(layer.units, **settings), layer.merge_mode, name=name
+            )
         return kind(layer.units, **settings, name=name)
     if isinstance(layer, Reshaping) and layer.kind == "Reshape":
         return kind(layer.shape, name=name)
@@ -76,7 +96,9 @@ def _new_layer(layer: GraphLayer, name: str, recur: Callable[[Recurrence, Any], 
 
 def _copy(original: Any, name: str) -> Any:
     if isinstance(original, keras.layers.Lambda):
-        return keras.layers.Lambda(original.function, original._output_shape, arguments=original.arguments, name=name)
+        return keras.layers.Lambda(
+            original.function, original._output_shape, arguments=original.arguments, name=name
+        )
     try:
         copy = type(original).from_config(original.get_config() | {"name": name})
     except (NotImplementedError, TypeError, ValueError) as error:
@@ -102,6 +124,7 @@ def _activation_layers(node: GraphNode) -> list[Any]:
 def as_function(model: Any) -> Any:
     """With the weights as constants there is no SavedModel to write, which would take most of a converter's time."""
     trained, others = (
-        [each.numpy() for each in kind] for kind in (model.trainable_variables, model.non_trainable_variables)
+        [each.numpy() for each in kind]
+        for kind in (model.trainable_variables, model.non_trainable_variables)
     )
     return tf.function(lambda rows: model.stateless_call(trained, others, rows)[0], autograph=False)

@@ -13,8 +13,8 @@ from typing import Any
 
 from numpy.random import Generator
 
-from spanwatch_host.libraries import require
 from spanwatch_host.networks.training.fit import Rows, Training
+from spanwatch_host.running.libraries import require
 from spanwatch_shared.bundle.network import Network
 from spanwatch_shared.errors import InputError, SpanwatchError
 
@@ -34,15 +34,23 @@ def require_library() -> None:
     require("tensorflow_model_optimization", "tf_keras")
 
 
-def prune_by_magnitude(network: Network, rows: Rows, size: float, settings: Training, rng: Generator) -> Sparse:
+def prune_by_magnitude(
+    network: Network, rows: Rows, size: float, settings: Training, rng: Generator
+) -> Sparse:
     """Zero the smallest weights until this share of the parameters is left. The shape stays as it is."""
-    return Sparse(*_apart("prune_by_magnitude", network, rows, settings, int(rng.integers(2**31)), size))
+    return Sparse(
+        *_apart("prune_by_magnitude", network, rows, settings, int(rng.integers(2**31)), size)
+    )
 
 
-def train_quantised(network: Network, rows: Rows, settings: Training, rng: Generator) -> tuple[Network, bytes]:
+def train_quantised(
+    network: Network, rows: Rows, settings: Training, rng: Generator
+) -> tuple[Network, bytes]:
     """Quantisation-aware training: the new weights, and a TFLite file in which every layer works in 8-bit integers."""
     for layer in network.layers:
-        if layer.activation not in INTEGER_ACTIVATIONS or (layer.activation == "elu" and layer.alpha != 1):
+        if layer.activation not in INTEGER_ACTIVATIONS or (
+            layer.activation == "elu" and layer.alpha != 1
+        ):
             raise InputError(
                 f"This model's {layer.activation} has no integer form. These have: {', '.join(INTEGER_ACTIVATIONS)}."
             )
@@ -55,12 +63,21 @@ def _apart(job: str, *arguments: object) -> Any:
     with TemporaryDirectory() as folder:
         answer = Path(folder) / "answer"
         done = subprocess.run(
-            [sys.executable, "-P", "-m", "spanwatch_host.networks.training.keras2", job, str(answer)],
+            [
+                sys.executable,
+                "-P",
+                "-m",
+                "spanwatch_host.networks.training.keras2",
+                job,
+                str(answer),
+            ],
             input=pickle.dumps(arguments),
             capture_output=True,
             check=False,
         )
         if done.returncode:
             words = done.stderr.decode(errors="replace").strip()[-600:]
-            raise SpanwatchError(f"tensorflow-model-optimization failed with status {done.returncode}: {words}")
+            raise SpanwatchError(
+                f"tensorflow-model-optimization failed with status {done.returncode}: {words}"
+            )
         return pickle.loads(answer.read_bytes())

@@ -17,9 +17,17 @@ from spanwatch_host.recordings.options import ReadOptions
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.errors import InputError
 
-OBSPY_FORMATS = {".sac": "SAC", ".evt": "KINEMETRICS_EVT", ".gcf": "GCF", ".gse": "GSE2", ".gse2": "GSE2"}
+OBSPY_FORMATS = {
+    ".sac": "SAC",
+    ".evt": "KINEMETRICS_EVT",
+    ".gcf": "GCF",
+    ".gse": "GSE2",
+    ".gse2": "GSE2",
+}
 OBSPY_FORMATS |= {".seg2": "SEG2", ".sg2": "SEG2", ".segy": "SEGY", ".sgy": "SEGY", ".knet": "KNET"}
-OBSPY_FORMATS |= {f".{direction}{depth}": "KNET" for direction in ("ew", "ns", "ud") for depth in ("", "1", "2")}
+OBSPY_FORMATS |= {
+    f".{direction}{depth}": "KNET" for direction in ("ew", "ns", "ud") for depth in ("", "1", "2")
+}
 _SUFFIXES = {
     "text": ".csv .tsv .txt .dat .asc",
     "wrapped": ".at2 .v1 .v2",
@@ -85,7 +93,11 @@ def read_contents(path: Path, options: ReadOptions, others: Sequence[Path] = ())
         path = (files_in(path) or [path])[0]
     module = format_of(path)
     if module is None:
-        advice = "Save it as .xlsx." if ".xls" in path.suffix.lower() else f"It reads {', '.join(MODULES)} and .xlsx."
+        advice = (
+            "Save it as .xlsx."
+            if ".xls" in path.suffix.lower()
+            else f"It reads {', '.join(MODULES)} and .xlsx."
+        )
         raise NoAccelerationError(f"{path} is not a recording that Spanwatch reads. {advice}")
     reader = import_module(f"{__name__}.{module}")
 
@@ -132,4 +144,6 @@ def _blaming(path: Path, stand_in: Path | None = None) -> Iterator[None]:
         raise
     except Exception as error:
         detail = str(error)[:200] or type(error).__name__
-        raise InputError(f"{path} is not a whole {path.suffix} file ({detail}). Copy or export it again.") from error
+        raise InputError(
+            f"{path} is not a whole {path.suffix} file ({detail}). Copy or export it again."
+        ) from error

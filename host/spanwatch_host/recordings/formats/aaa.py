@@ -29,7 +29,9 @@ MAX_BYTES = 16 * 2**20
 _FOOTER_BYTES = 1 << 16
 _FIRST_DAY = datetime(1997, 11, 8, tzinfo=UTC)
 _END = b"Timehistories end here"
-_HEAD = re.compile(rb"[^\n]{0,256}\n[ \t]*(\d{1,9})[ \t\r]*\n[ \t]*(\d*\.?\d{1,20}(?:[eE][-+]?\d\d?\d?)?)[ \t\r]*\n")
+_HEAD = re.compile(
+    rb"[^\n]{0,256}\n[ \t]*(\d{1,9})[ \t\r]*\n[ \t]*(\d*\.?\d{1,20}(?:[eE][-+]?\d\d?\d?)?)[ \t\r]*\n"
+)
 _SEGMENT = re.compile(rb"Segment #\d{1,4} +Start *: *([^\r\n]{1,40})")
 _LATE_S = 2.0
 """Segments are dated to the second, so only one that starts later than this follows a gap."""
@@ -57,7 +59,8 @@ def read(path: Path, options: ReadOptions, *others: Path) -> Contents:
     # A channel that is not asked for may be broken without harm.
     asked = {name.casefold() for name in options.channels or ()}
     skipping = bool(asked) and asked <= {name.casefold() for name in names}
-    found, start = [], None
+    found = []
+    start = None
     for (file, member), name, hour in zip(sources, names, hours, strict=True):
         if skipping and name.casefold() not in asked:
             continue
@@ -80,7 +83,9 @@ def _members(path: Path) -> list[str]:
     if path.suffix.lower() != ".zip":
         return []
     with ZipFile(path) as archive:
-        names = sorted(name for name in archive.namelist() if not PurePosixPath(name).name.startswith("."))
+        names = sorted(
+            name for name in archive.namelist() if not PurePosixPath(name).name.startswith(".")
+        )
     members = [name for name in names if name.lower().endswith(".aaa") and is_recording(Path(name))]
     if not members:
         raise InputError(f"{path} holds no .aaa file. Unpack it, and give the folder.")
@@ -99,17 +104,23 @@ def _content(path: Path, member: str | None) -> bytes:
         with ZipFile(path) as archive, archive.open(member) as packed:
             # Python bounds what one read unpacks only for these two methods.
             if archive.getinfo(member).compress_type not in (ZIP_STORED, ZIP_DEFLATED):
-                raise InputError(f"{_place(path, member)} is packed in an unusual way. Unpack it, and give the folder.")
+                raise InputError(
+                    f"{_place(path, member)} is packed in an unusual way. Unpack it, and give the folder."
+                )
             content = packed.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
-        raise InputError(f"{_place(path, member)} is larger than the limit of {MAX_BYTES // 2**20} MiB.")
+        raise InputError(
+            f"{_place(path, member)} is larger than the limit of {MAX_BYTES // 2**20} MiB."
+        )
     return content
 
 
 def _channel(content: bytes, place: str) -> _Channel:
     head = _HEAD.match(content[:512])
     if head is None:
-        raise InputError(f"{place} does not start with a name, a sample count and a time step, each on a line.")
+        raise InputError(
+            f"{place} does not start with a name, a sample count and a time step, each on a line."
+        )
     if not 1 / RATES_HZ[1] <= (step_s := float(head[2])) <= 1 / RATES_HZ[0]:
         raise InputError(f"{place} has a time step of {step_s:g} s, which no accelerometer has.")
     end = content.rfind(_END)
@@ -117,7 +128,9 @@ def _channel(content: bytes, place: str) -> _Channel:
     stamps = _SEGMENT.findall(content, end, end + _FOOTER_BYTES)
     starts = [unix_time(stamp.decode("latin_1").strip(), None) for stamp in stamps]
     dated = np.isfinite(starts).all()
-    return _Channel(int(head[1]), float(f"{1 / step_s:.7g}"), starts if dated else [], slice(head.end(), end))
+    return _Channel(
+        int(head[1]), float(f"{1 / step_s:.7g}"), starts if dated else [], slice(head.end(), end)
+    )
 
 
 def _start_of(hour: re.Match[str] | None) -> float | None:
@@ -128,7 +141,8 @@ def _start_of(hour: re.Match[str] | None) -> float | None:
 
 
 def _samples(path: Path, member: str | None) -> tuple[_Channel, Floats]:
-    content, place = _content(path, member), _place(path, member)
+    content = _content(path, member)
+    place = _place(path, member)
     channel = _channel(content, place)
     try:
         table = csv.read_csv(
@@ -137,19 +151,30 @@ def _samples(path: Path, member: str | None) -> tuple[_Channel, Floats]:
             convert_options=csv.ConvertOptions(column_types={"g": pa.float64()}),
         )
     except pa.ArrowInvalid as error:
-        raise InputError(f"{place} should have one number on each line: {str(error)[:120]!a}") from error
+        raise InputError(
+            f"{place} should have one number on each line: {str(error)[:120]!a}"
+        ) from error
     values = as_floats(table["g"])
     if len(values) != channel.count:
-        raise InputError(f"{place} says that it has {channel.count:,} samples, but has {len(values):,}.")
+        raise InputError(
+            f"{place} says that it has {channel.count:,} samples, but has {len(values):,}."
+        )
     return channel, values
 
 
 def _runs(path: Path, member: str | None, _file: None, _rows: int) -> Iterator[tuple[int, Any]]:
     channel, values = _samples(path, member)
-    segments = len(channel.starts) if channel.starts and channel.count % len(channel.starts) == 0 else 1
-    first, length = 0, channel.count // segments
+    segments = (
+        len(channel.starts) if channel.starts and channel.count % len(channel.starts) == 0 else 1
+    )
+    first = 0
+    length = channel.count // segments
     for number in range(segments):
-        late_s = channel.starts[number] - channel.starts[number - 1] - length / channel.rate_hz if number else 0
+        late_s = (
+            channel.starts[number] - channel.starts[number - 1] - length / channel.rate_hz
+            if number
+            else 0
+        )
         first += round(late_s * channel.rate_hz) if late_s > _LATE_S else 0
         yield first, values[number * length : (number + 1) * length]
         first += length

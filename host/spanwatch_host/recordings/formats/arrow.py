@@ -15,7 +15,9 @@ def as_floats(column: Any) -> Floats:
     """A column of numbers, with NaN for each null."""
     array = _whole(column)
     if array.type == pa.int64() and len(array) and not array.null_count:
-        return np.frombuffer(array.buffers()[1], np.int64, len(array), 8 * array.offset).astype(np.float64)
+        return np.frombuffer(array.buffers()[1], np.int64, len(array), 8 * array.offset).astype(
+            np.float64
+        )
     if array.type != pa.float64():
         array = array.cast(pa.float64(), safe=False)
     if not len(array):
@@ -24,7 +26,9 @@ def as_floats(column: Any) -> Floats:
     values = np.frombuffer(data, np.float64, len(array), 8 * array.offset)
     if not array.null_count:
         return values
-    known = np.unpackbits(np.frombuffer(valid, np.uint8), bitorder="little")[array.offset :][: len(array)]
+    known = np.unpackbits(np.frombuffer(valid, np.uint8), bitorder="little")[array.offset :][
+        : len(array)
+    ]
     return np.where(known, values, np.nan)
 
 
@@ -38,14 +42,20 @@ def as_codes(column: Any, codes: dict[str, int]) -> Floats:
     """A column of labels as the numbers that `codes` has for them. New labels are added to it."""
     array = _whole(column)
     array = array if pa.types.is_dictionary(array.type) else array.dictionary_encode()
-    known = [codes.setdefault(str(label).strip(), len(codes)) for label in array.dictionary.to_pylist()]
-    return np.array([*known, np.nan])[np.nan_to_num(as_floats(array.indices), nan=-1).astype(np.int64)]
+    known = [
+        codes.setdefault(str(label).strip(), len(codes)) for label in array.dictionary.to_pylist()
+    ]
+    return np.array([*known, np.nan])[
+        np.nan_to_num(as_floats(array.indices), nan=-1).astype(np.int64)
+    ]
 
 
 def as_strings(texts: Sequence[str]) -> Any:
     cells = [text.encode() for text in texts]
     ends = np.cumsum([0, *map(len, cells)], dtype=np.int32)
-    return pa.StringArray.from_buffers(len(cells), pa.py_buffer(ends), pa.py_buffer(b"".join(cells)))
+    return pa.StringArray.from_buffers(
+        len(cells), pa.py_buffer(ends), pa.py_buffer(b"".join(cells))
+    )
 
 
 def joined(columns: Sequence[Any]) -> Any:

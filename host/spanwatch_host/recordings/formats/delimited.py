@@ -14,9 +14,22 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from spanwatch_host.recordings.formats.arrow import as_codes, as_floats, as_seconds, as_strings, joined
+from spanwatch_host.reading.delimited_layout import (
+    COMMENT,
+    WHITESPACE,
+    is_number,
+    reads_two_ways,
+    split_rows,
+    to_number,
+)
+from spanwatch_host.recordings.formats.arrow import (
+    as_codes,
+    as_floats,
+    as_seconds,
+    as_strings,
+    joined,
+)
 from spanwatch_host.recordings.formats.stamps import Stamps, looks_like_stamp
-from spanwatch_host.tables import COMMENT, WHITESPACE, is_number, reads_two_ways, split_rows, to_number
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.errors import InputError
 
@@ -65,7 +78,9 @@ def pieces_of_text(path: Path, encoding: str, first_line: int = 1) -> Iterator[s
         while text := file.read(_PIECE_CHARACTERS):
             rest = file.readline(MAX_LINE)
             if len(rest) == MAX_LINE and rest.strip("\0"):
-                raise InputError(f"{path} has a line of over {MAX_LINE:,} characters. Save it with a row per sample.")
+                raise InputError(
+                    f"{path} has a line of over {MAX_LINE:,} characters. Save it with a row per sample."
+                )
             # A card that loses its power leaves zeros at the end, and DOS left a Ctrl-Z.
             yield (text + rest).rstrip("\0\x1a")
 
@@ -85,7 +100,8 @@ class Parser:
 
     def parse(self, text: str) -> Floats:
         """The values in these whole lines, shape (rows, columns)."""
-        values, content = None, text.replace("−", "-").encode()
+        values = None
+        content = text.replace("−", "-").encode()
         if not self._stray and not self._empty_rows:
             values = self._regular(content)
             if values is None and (tidied := _tidied(content, self._form)) not in (content, b""):
@@ -102,14 +118,19 @@ class Parser:
 
     def _regular(self, content: bytes) -> Floats | None:
         form = self._form
-        content = (_single_blanks(content) if form.separator == WHITESPACE else content).lstrip(b"\n")
+        content = (_single_blanks(content) if form.separator == WHITESPACE else content).lstrip(
+            b"\n"
+        )
         width = _QUOTED.sub(b"", content[: content.find(b"\n")]).count(form.separator.encode()) + 1
-        names = [str(place) for place in range(max(width, max([*form.numbers, *form.stamps, *form.labels]) + 1))]
+        names = [
+            str(place)
+            for place in range(max(width, max([*form.numbers, *form.stamps, *form.labels]) + 1))
+        ]
         spare = names[form.width :]
         types = {names[place]: pa.float64() for place in form.numbers}
-        types |= {names[place]: self._iso_type or pa.string() for place in form.stamps} | dict.fromkeys(
-            spare, pa.null()
-        )
+        types |= {
+            names[place]: self._iso_type or pa.string() for place in form.stamps
+        } | dict.fromkeys(spare, pa.null())
         types |= {names[place]: pa.dictionary(pa.int32(), pa.string()) for place in form.labels}
         try:
             table = csv.read_csv(
@@ -131,7 +152,9 @@ class Parser:
         if self._iso_type:
             columns.insert(0, as_seconds(table[names[form.stamps[0]]]))
         elif form.stamps:
-            columns.insert(0, self._stamps.seconds(joined([table[names[place]] for place in form.stamps])))
+            columns.insert(
+                0, self._stamps.seconds(joined([table[names[place]] for place in form.stamps]))
+            )
         values = np.array(columns).T
         if np.isnan(values[:, 0]).any() and (form.stamps or _EMPTY_ROW.search(content)):
             return None
@@ -157,29 +180,40 @@ class Parser:
             line = self.line + row.line - 1
             numbers, stray = self._numbers(cells, line)
             if stamp and stamp not in MISSING and time != time:
-                fault = "cannot be read" if stamp == form.first_stamp else f"is not spelled like {form.first_stamp!r}"
+                fault = (
+                    "cannot be read"
+                    if stamp == form.first_stamp
+                    else f"is not spelled like {form.first_stamp!r}"
+                )
                 stray = f"the time {stamp[:60]!r} in line {line}, which {fault}"
             elif stray:
                 stray = f"{stray[:60]!r} in line {line}, where a number should be"
             if stray:
                 # A few lines of text may follow the last sample, as a footer does, but no sample may follow text.
-                self._stray, self._stray_rows = self._stray or stray, self._stray_rows + 1
+                self._stray = self._stray or stray
+                self._stray_rows = self._stray_rows + 1
                 if self._stray_rows <= _FOOTER_ROWS and line > self._first_line:
                     continue
             if self._stray:
                 raise InputError(f"{form.name} has {self._stray}. Fix or empty that cell.")
             if any(map(is_number, cells[form.width :])):
-                raise InputError(f"Line {line} of {form.name} has more than the {form.width} values of its first rows.")
+                raise InputError(
+                    f"Line {line} of {form.name} has more than the {form.width} values of its first rows."
+                )
             # One row of empty cells is a spreadsheet's blank line; more stand for samples that are missing.
             values += [missing] * (self._empty_rows if self._empty_rows > 1 else 0)
-            numbers += [codes.setdefault(cells[place], len(codes)) for place, codes in form.labels.items()]
+            numbers += [
+                codes.setdefault(cells[place], len(codes)) for place, codes in form.labels.items()
+            ]
             values.append([time, *numbers] if form.stamps else numbers)
             self._empty_rows = 0
         return np.array(values, dtype=np.float64).reshape(len(values), len(missing))
 
     def _numbers(self, cells: Sequence[str], line: int) -> tuple[list[float], str | None]:
         """The values, and a cell that should be one and is not."""
-        form, numbers, stray = self._form, [], None
+        form = self._form
+        numbers = []
+        stray = None
         for place in form.numbers:
             decimal: str | None = form.decimal
             if form.decimal not in cells[place] and reads_two_ways(cells[place]):
@@ -190,7 +224,11 @@ class Parser:
                     f"other numbers have the mark {form.decimal!r}. Use one mark, or give `decimal='{form.decimal}'` "
                     "if it is a thousand or more."
                 )
-            number = np.nan if cells[place] in MISSING or not decimal else to_number(cells[place], decimal)
+            number = (
+                np.nan
+                if cells[place] in MISSING or not decimal
+                else to_number(cells[place], decimal)
+            )
             if number is None and place not in form.unimportant:
                 stray = stray or cells[place]
             numbers.append(np.nan if number is None else number)
@@ -209,7 +247,8 @@ def is_value(cell: str) -> bool:
 
 def _tidied(content: bytes, form: RowFormat) -> bytes:
     """Without comments or a blank after each separator, and with ragged lines padded to the same number of cells."""
-    content, mark = _COMMENT_LINE.sub(b"", b"\n" + content)[1:], form.separator.encode()
+    content = _COMMENT_LINE.sub(b"", b"\n" + content)[1:]
+    mark = form.separator.encode()
     if form.separator == WHITESPACE or form.separator in form.first_stamp:
         return content
     content = content.replace(mark + b" ", mark)
@@ -217,7 +256,12 @@ def _tidied(content: bytes, form: RowFormat) -> bytes:
     counts = [line.count(mark) for line in lines]
     if not lines or not min(counts) < (most := max(counts)) <= min(counts) + _RAGGED_CELLS:
         return content
-    return b"\n".join([line + mark * (most - count) for line, count in zip(lines, counts, strict=True)]) + b"\n"
+    return (
+        b"\n".join(
+            [line + mark * (most - count) for line, count in zip(lines, counts, strict=True)]
+        )
+        + b"\n"
+    )
 
 
 def _single_blanks(content: bytes) -> bytes:

@@ -21,19 +21,24 @@ _PLAIN_TILE_ROWS = 1024
 def read(path: Path, options: ReadOptions) -> Contents:
     variables: list[Variable] = []
     with h5py.File(path, "r") as file:
-        notes, seen = {"": _attributes(file)}, 0
+        notes = {"": _attributes(file)}
+        seen = 0
 
         def visit(place: str, item: Any) -> None:
             nonlocal seen
             if (seen := seen + 1) > MAX_OBJECTS:
-                raise InputError(f"{path} holds over {MAX_OBJECTS:,} groups and data sets. Save the signals alone.")
+                raise InputError(
+                    f"{path} holds over {MAX_OBJECTS:,} groups and data sets. Save the signals alone."
+                )
             group, _, name = place.rpartition("/")
             if isinstance(item, h5py.Group):
                 notes[place] = _attributes(item)
             elif place.startswith("#") or not isinstance(item, h5py.Dataset) or item.shape is None:
                 return
             elif item.external or item.is_virtual:
-                raise InputError(f"{path} keeps {place} in other files. Save it whole, as h5repack does.")
+                raise InputError(
+                    f"{path} keeps {place} in other files. Save it whole, as h5repack does."
+                )
             elif is_signal(item.shape, item.dtype) and item.attrs.get("MATLAB_class") != b"char":
                 variables.append(_variable(item, place, path))
             elif item.nbytes <= _NOTE_BYTES:
@@ -48,7 +53,11 @@ def _variable(item: Any, place: str, path: Path) -> Variable:
     if item.nbytes > _MOST_COMPRESSION * path.stat().st_size:
         raise InputError(f"{path} claims {length:,} samples in {place}, but does not hold them.")
     tile_rows = item.chunks[item.shape.index(length)] if item.chunks else None
-    if tile_rows and item.compression and item.nbytes // length * min(tile_rows, length) > MAX_LOADED_BYTES:
+    if (
+        tile_rows
+        and item.compression
+        and item.nbytes // length * min(tile_rows, length) > MAX_LOADED_BYTES
+    ):
         raise InputError(
             f"{path} keeps {place} in chunks of {tile_rows:,} samples, which unpack to over "
             f"{MAX_LOADED_BYTES // 2**30} GiB at once. Save it in shorter chunks, as h5repack can."
@@ -69,6 +78,8 @@ def _note(item: Any, inside_cell: bool = False) -> Any:
         return ["".join(map(chr, row)) for row in np.atleast_2d(item[()].T)]
     if kind == b"cell" and not inside_cell and h5py.check_ref_dtype(item.dtype):
         cells = [item.file[reference] for reference in item[()].ravel()]
-        small = [cell for cell in cells if isinstance(cell, h5py.Dataset) and cell.nbytes <= _NOTE_BYTES]
+        small = [
+            cell for cell in cells if isinstance(cell, h5py.Dataset) and cell.nbytes <= _NOTE_BYTES
+        ]
         return [str(np.ravel(_note(cell, inside_cell=True))[0]) for cell in small]
     return item[()]

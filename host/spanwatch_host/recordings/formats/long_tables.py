@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from spanwatch_host.reading.delimited_layout import is_number
 from spanwatch_host.recordings.columns import (
     Column,
     ColumnRole,
@@ -23,7 +24,6 @@ from spanwatch_host.recordings.formats.series import StoredSeries, in_memory, lo
 from spanwatch_host.recordings.formats.stamps import looks_like_stamp
 from spanwatch_host.recordings.options import ReadOptions
 from spanwatch_host.recordings.timing import GapFinder, read_clock
-from spanwatch_host.tables import is_number
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.errors import InputError
 
@@ -36,16 +36,23 @@ _CLOCK_ROWS = 1 << 18
 
 
 def label_places(
-    headings: Sequence[str], cells: Sequence[Sequence[str]], times: Sequence[Any], options: ReadOptions, name: str
+    headings: Sequence[str],
+    cells: Sequence[Sequence[str]],
+    times: Sequence[Any],
+    options: ReadOptions,
+    name: str,
 ) -> list[int]:
     """The columns that say which channel a row is of, judged by each column's cells in the same few rows.
 
     Their values recur, and either their heading says so or they tell apart rows that have the same time.
     """
     if options.label_column:
-        places = [place_of(options.label_column, [*map(parse_heading, headings)], "label_column", name)]
+        places = [
+            place_of(options.label_column, [*map(parse_heading, headings)], "label_column", name)
+        ]
     else:
-        named, separating = [], []
+        named = []
+        separating = []
         for place, (heading, column) in enumerate(zip(headings, cells, strict=True)):
             labels = set(column)
             if not 1 < len(labels) <= len(column) / 2 or "" in labels or _UNIT.fullmatch(heading):
@@ -53,7 +60,11 @@ def label_places(
             if is_time_heading(heading):
                 continue
             numeric = any(map(is_number, labels))
-            repeats = len(set(zip(times, column, strict=False))) >= 0.9 * len(times) > 1.4 * len(set(times))
+            repeats = (
+                len(set(zip(times, column, strict=False)))
+                >= 0.9 * len(times)
+                > 1.4 * len(set(times))
+            )
             # Numbers may as well be a coarse signal, unless they take turns.
             in_turn = len(set(pairwise(column))) <= len(labels) + 2
             if _LABEL.fullmatch(heading) and (
@@ -63,13 +74,19 @@ def label_places(
             elif (repeats and (not numeric or in_turn)) or (not numeric and _alternates(column)):
                 separating.append(place)
         places = named or separating[:1]
-    return places + [place for place, heading in enumerate(headings) if places and _UNIT.fullmatch(heading)]
+    return places + [
+        place for place, heading in enumerate(headings) if places and _UNIT.fullmatch(heading)
+    ]
 
 
 def _alternates(labels: Sequence[str]) -> bool:
     """Sensors that take turns to send each have times of their own, so none repeats."""
     changes = sum(before != after for before, after in pairwise(labels))
-    return changes > 0.9 * len(labels) and len(set(labels)) < len(labels) / 8 and not looks_like_stamp(labels[0])
+    return (
+        changes > 0.9 * len(labels)
+        and len(set(labels)) < len(labels) / 8
+        and not looks_like_stamp(labels[0])
+    )
 
 
 def pivoted(contents: Contents, options: ReadOptions, name: str) -> Contents:
@@ -78,10 +95,19 @@ def pivoted(contents: Contents, options: ReadOptions, name: str) -> Contents:
 
 
 def _series(contents: Contents, options: ReadOptions, name: str) -> list[StoredSeries]:
-    groups, columns = _by_label(contents, name), contents.columns
-    labels = {place: list(column.labels) for place, column in enumerate(columns) if column.labels is not None}
+    groups = _by_label(contents, name)
+    columns = contents.columns
+    labels = {
+        place: list(column.labels)
+        for place, column in enumerate(columns)
+        if column.labels is not None
+    }
     columns_read = [column for column in columns if column.labels is None]
-    longest = max(groups.values(), key=lambda parts: sum(map(len, parts)), default=[np.empty((0, len(columns_read)))])
+    longest = max(
+        groups.values(),
+        key=lambda parts: sum(map(len, parts)),
+        default=[np.empty((0, len(columns_read)))],
+    )
     roles = find_roles(columns_read, _head(longest, 2000))
     timed = find_time_column(columns_read, options.time_column, name)
     timed = roles.index(ColumnRole.TIME) if timed is None and ColumnRole.TIME in roles else timed
@@ -91,22 +117,38 @@ def _series(contents: Contents, options: ReadOptions, name: str) -> list[StoredS
         place
         for place in measured
         if not columns_read[place].unit
-        and all((part[:, place] == parts[0][0, place]).all() for parts in groups.values() for part in parts)
+        and all(
+            (part[:, place] == parts[0][0, place]).all()
+            for parts in groups.values()
+            for part in parts
+        )
     ]
     measured = [place for place in measured if place not in numbering] or measured
     found = []
     for key, parts in sorted(groups.items()):
-        said = {place: texts[code] for (place, texts), code in zip(labels.items(), key, strict=True)}
-        unit = "".join(said.pop(place) for place in labels if _UNIT.fullmatch(columns[place].name or ""))
-        label, rate_hz, start = "/".join(said.values()), contents.rate_hz or options.rate_hz, None
+        said = {
+            place: texts[code] for (place, texts), code in zip(labels.items(), key, strict=True)
+        }
+        unit = "".join(
+            said.pop(place) for place in labels if _UNIT.fullmatch(columns[place].name or "")
+        )
+        label = "/".join(said.values())
+        rate_hz = contents.rate_hz or options.rate_hz
+        start = None
         gaps: list[list[tuple[int, int]]] = [[]] * len(parts)
         if timed is not None:
             for number, part in enumerate(parts):
-                parts[number] = part if (dated := np.isfinite(part[:, timed])).all() else part[dated]
+                parts[number] = (
+                    part if (dated := np.isfinite(part[:, timed])).all() else part[dated]
+                )
             if len(times := _head([part[:, timed] for part in parts], _CLOCK_ROWS)) > 1:
                 where = f"{name}, in the rows of {label},"
-                clock = read_clock(times, columns_read[timed].unit or columns_read[timed].name, rate_hz, where)
-                finder, rate_hz, start = GapFinder(clock, where), clock.rate_hz, times[0] * clock.scale + clock.shift
+                clock = read_clock(
+                    times, columns_read[timed].unit or columns_read[timed].name, rate_hz, where
+                )
+                finder = GapFinder(clock, where)
+                rate_hz = clock.rate_hz
+                start = times[0] * clock.scale + clock.shift
                 gaps = [finder.find(part[:, timed] * clock.scale + clock.shift) for part in parts]
         for value in measured:
             found.append(
@@ -126,7 +168,9 @@ def _head(parts: Sequence[Floats], rows: int) -> Floats:
     return np.concatenate(parts[:enough])[:rows]
 
 
-def _runs(parts: Sequence[Floats], gaps: Sequence[Sequence[tuple[int, int]]]) -> Iterator[tuple[int, Floats]]:
+def _runs(
+    parts: Sequence[Floats], gaps: Sequence[Sequence[tuple[int, int]]]
+) -> Iterator[tuple[int, Floats]]:
     number = 0
     for part, found in zip(parts, gaps, strict=True):
         firsts, losses = zip((0, 0), *found, strict=True)
@@ -147,10 +191,12 @@ def _column(label: str, unit: str, value: Column, *, alone: bool) -> Column:
 def _by_label(contents: Contents, name: str) -> dict[tuple[int, ...], list[Floats]]:
     """Each channel's rows without their labels, in the parts in which they were read, to spare a copy."""
     groups: dict[tuple[int, ...], list[Floats]] = {}
-    size, is_label = 0, np.array([column.labels is not None for column in contents.columns])
+    size = 0
+    is_label = np.array([column.labels is not None for column in contents.columns])
     for chunk in contents.chunks():
         rows = np.flatnonzero(np.isfinite(chunk[:, is_label]).all(axis=1))
-        codes, values = chunk[:, is_label][rows].astype(np.int64), chunk[:, ~is_label][rows]
+        codes = chunk[:, is_label][rows].astype(np.int64)
+        values = chunk[:, ~is_label][rows]
         if not len(rows):
             continue
         order = np.lexsort(codes.T)

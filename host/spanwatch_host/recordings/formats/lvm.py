@@ -7,16 +7,18 @@ from pathlib import Path
 
 import numpy as np
 
+from spanwatch_host.reading.delimited_layout import read_head
 from spanwatch_host.recordings.columns import Column, parse_heading
 from spanwatch_host.recordings.contents import Contents
 from spanwatch_host.recordings.formats.delimited import Parser, RowFormat, pieces_of_text
 from spanwatch_host.recordings.formats.stamps import unix_time
 from spanwatch_host.recordings.options import ReadOptions
-from spanwatch_host.tables import read_head
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.errors import InputError
 
-_HEADER = re.compile(r"^Channels[\t,].*\n(?:.*\n){0,64}?\*\*\*End_of_Header.*\n(?:X_Value.*\n)?", re.MULTILINE)
+_HEADER = re.compile(
+    r"^Channels[\t,].*\n(?:.*\n){0,64}?\*\*\*End_of_Header.*\n(?:X_Value.*\n)?", re.MULTILINE
+)
 _LONGEST_HEADER = 1 << 16
 
 
@@ -33,7 +35,9 @@ class _Segment:
 
     @property
     def start(self) -> float:
-        return unix_time(f"{self.first('Date').replace('/', '-')} {self.first('Time').replace(',', '.')}", None)
+        return unix_time(
+            f"{self.first('Date').replace('/', '-')} {self.first('Time').replace(',', '.')}", None
+        )
 
 
 def has_headers(head: str) -> bool:
@@ -52,8 +56,11 @@ def read(path: Path, options: ReadOptions) -> Contents:
         return text.read(path, options)
     separator = "," if re.search(r"^Separator.Comma", head, re.MULTILINE) else "\t"
     first = _segment(header[0], separator)
-    headings, units = first.fields.get("X_Value", []), first.fields.get("Y_Unit_Label", [])
-    places = [place for place, name in enumerate(headings) if name not in ("X_Value", "Comment", "")]
+    headings = first.fields.get("X_Value", [])
+    units = first.fields.get("Y_Unit_Label", [])
+    places = [
+        place for place, name in enumerate(headings) if name not in ("X_Value", "Comment", "")
+    ]
     if not places or first.first("X_Dimension") not in ("Time", ""):
         raise InputError(f"{path} holds no signal over time.")
     steps = {cell for cell in first.fields.get("Delta_X", [])[1:] if cell}
@@ -61,30 +68,40 @@ def read(path: Path, options: ReadOptions) -> Contents:
         raise InputError(
             f"{path} has channels with different time steps ({', '.join(sorted(steps))}). Save them apart."
         )
-    has_times, step_s = not re.search(r"^X_Columns.No", head, re.MULTILINE), first.number("Delta_X")
+    has_times = not re.search(r"^X_Columns.No", head, re.MULTILINE)
+    step_s = first.number("Delta_X")
     form = RowFormat(
         name=str(path),
         separator=separator,
-        decimal="," if re.search(r"^Decimal_Separator.,", head, re.MULTILINE) or "," in first.first("Time") else ".",
+        decimal=","
+        if re.search(r"^Decimal_Separator.,", head, re.MULTILINE) or "," in first.first("Time")
+        else ".",
         width=len(headings),
         numbers=[0, *places] if has_times else places,
     )
     first_line = head.count("\n", 0, header.end()) + 1
 
     def chunks() -> Iterator[Floats]:
-        parser, segment, done = Parser(form, first_line), first, 0
+        parser = Parser(form, first_line)
+        segment = first
+        done = 0
         for rows, next_header in _parts(path, encoding, first_line):
             values = parser.parse(rows) if rows else np.empty((0, 0))
             if len(values):
                 # A segment's place in time is its X0 or, where that starts over, its own clock time.
                 x0 = segment.number("X0")
-                shift_s = np.nan_to_num(segment.start - first.start) if x0 == first.number("X0") else 0.0
-                times = values[:, 0] if has_times else x0 + step_s * np.arange(done, done + len(values))
+                shift_s = (
+                    np.nan_to_num(segment.start - first.start) if x0 == first.number("X0") else 0.0
+                )
+                times = (
+                    values[:, 0] if has_times else x0 + step_s * np.arange(done, done + len(values))
+                )
                 yield np.array([times + shift_s, *values.T[int(has_times) :]]).T
                 done += len(values)
             if next_header:
                 parser.line += next_header.count("\n")
-                segment, done = _segment(next_header, separator), 0
+                segment = _segment(next_header, separator)
+                done = 0
 
     def column(place: int) -> Column:
         return parse_heading(headings[place], "".join(units[place : place + 1]))
@@ -106,7 +123,8 @@ def _parts(path: Path, encoding: str, first_line: int) -> Iterator[tuple[str, st
     """Runs of rows, each with the header that follows it, if one does."""
     held = ""
     for piece in pieces_of_text(path, encoding, first_line):
-        text, done = held + piece, 0
+        text = held + piece
+        done = 0
         # The last header may be cut in two, so it waits for the next piece.
         cut = text.rfind("\nChannels", -_LONGEST_HEADER) + 1 or len(text)
         for header in _HEADER.finditer(text, 0, cut) if "Channels" in text else ():

@@ -15,7 +15,9 @@ from spanwatch_host.recordings.formats.variables import Variable, from_variables
 from spanwatch_host.recordings.options import ReadOptions
 from spanwatch_shared.errors import InputError
 
-_HEADER_BYTES, _TAG_BYTES, _COMPRESSED = 128, 8, 15
+_HEADER_BYTES = 128
+_TAG_BYTES = 8
+_COMPRESSED = 15
 _BYTE_ORDERS = {b"IM": "<", b"MI": ">"}
 
 
@@ -49,7 +51,9 @@ def _unpacked_sizes(path: Path) -> Iterator[int]:
             kind, size = struct.unpack(f"{order}II", tag)
             end = file.tell() + size
             if kind == _COMPRESSED:
-                _, size = struct.unpack(f"{order}II", zlib.decompressobj().decompress(file.read(1024), _TAG_BYTES))
+                _, size = struct.unpack(
+                    f"{order}II", zlib.decompressobj().decompress(file.read(1024), _TAG_BYTES)
+                )
             yield size
             file.seek(end)
 

@@ -28,9 +28,12 @@ def read(path: Path, options: ReadOptions, *others: Path) -> Contents:
             for trace in listed:
                 rates = sorted(segment.samprate for segment in trace)
                 if rates[-1] > rates[0] * (1 + SAME_RATE):
-                    raise InputError(f"{file} has {trace.sourceid} at {rates[0]:g} and {rates[-1]:g} Hz. Split it.")
+                    raise InputError(
+                        f"{file} has {trace.sourceid} at {rates[0]:g} and {rates[-1]:g} Hz. Split it."
+                    )
                 if rates[0] > 0:
-                    rate_hz, start_ns = trace[0].samprate, trace[0].starttime
+                    rate_hz = trace[0].samprate
+                    start_ns = trace[0].starttime
                     series = StoredSeries(
                         columns=[Column(unit=COUNTS if whole else None)],
                         length=sum(segment.samplecnt for segment in trace),
@@ -55,7 +58,9 @@ def _indexes() -> Iterator[Callable[[Path], tuple[BinaryIO, dict[str, Any]]]]:
         yield index
 
 
-def _runs(path: Path, source: str, rate_hz: float, start_ns: int, index: Any, _: int) -> Iterator[tuple[int, Any]]:
+def _runs(
+    path: Path, source: str, rate_hz: float, start_ns: int, index: Any, _: int
+) -> Iterator[tuple[int, Any]]:
     # The index has the records in the order of time, which in the file they need not be.
     file, traces = index(path)
     record = MS3Record()

@@ -28,7 +28,11 @@ def known_properties(properties: Mapping[str, Any]) -> dict[str, Any]:
 class Notes:
     def __init__(self, *levels: Mapping[str, Any]) -> None:
         """The nearest level comes first: a channel's properties, then its group's, then the file's."""
-        self._notes = [(key, np.ravel(value)) for level in levels for key, value in known_properties(level).items()]
+        self._notes = [
+            (key, np.ravel(value))
+            for level in levels
+            for key, value in known_properties(level).items()
+        ]
 
     def rate_hz(self) -> float | None:
         for key, values in self._notes:
@@ -50,13 +54,17 @@ class Notes:
     def start(self, options: ReadOptions, name: str) -> float | None:
         # A start says when the signal begins; a mere date may say when the file was made.
         stamps = (
-            values for kind in _STARTS for key, values in self._notes if re.fullmatch(kind, key) and values.size == 1
+            values
+            for kind in _STARTS
+            for key, values in self._notes
+            if re.fullmatch(kind, key) and values.size == 1
         )
         for values in stamps:
             if values.dtype.kind == "M":
                 seconds = float(values.astype("datetime64[us]").astype(np.int64)[0]) / 1e6
             elif (seconds := _number(values) or math.nan) != seconds:
-                stamp, day_first = _text(values[0]), options.day_first
+                stamp = _text(values[0])
+                day_first = options.day_first
                 if day_first is None and has_year_last(stamp):
                     day_first = is_day_first([stamp], name)
                 seconds = unix_time(stamp, day_first)
@@ -66,7 +74,11 @@ class Notes:
         return None
 
     def _texts(self, pattern: str) -> list[str]:
-        found = (values for key, values in self._notes if re.fullmatch(pattern, key) and values.dtype.kind in "OSU")
+        found = (
+            values
+            for key, values in self._notes
+            if re.fullmatch(pattern, key) and values.dtype.kind in "OSU"
+        )
         return [_text(value) for value in next(found, [])]
 
 

@@ -24,16 +24,28 @@ def read(path: Path, options: ReadOptions) -> Contents:
         # A new mapping for each chunk lets go of the pages already read.
         for first in range(0, count, rows := chunk_rows(width)):
             run = (open_npy(path) if fields else _matrix(path))[first : first + rows]
-            yield np.array([run[name] for name in fields], np.float64).T if fields else np.array(run, np.float64)
+            yield (
+                np.array([run[name] for name in fields], np.float64).T
+                if fields
+                else np.array(run, np.float64)
+            )
 
-    return Contents(columns=[*map(parse_heading, fields)] or [Column()] * width, chunks=chunks, rows=count)
+    return Contents(
+        columns=[*map(parse_heading, fields)] or [Column()] * width, chunks=chunks, rows=count
+    )
 
 
 def _matrix(path: Path) -> Any:
     """Shape (samples, columns): time runs along the longer side."""
     matrix = open_npy(path)
-    if matrix.dtype.kind not in "fiu" or sum(size > 1 for size in matrix.shape) > 2 or not matrix.size:
-        raise InputError(f"{path} holds {matrix.dtype} values of shape {matrix.shape}, not a matrix of real samples.")
+    if (
+        matrix.dtype.kind not in "fiu"
+        or sum(size > 1 for size in matrix.shape) > 2
+        or not matrix.size
+    ):
+        raise InputError(
+            f"{path} holds {matrix.dtype} values of shape {matrix.shape}, not a matrix of real samples."
+        )
     matrix = np.atleast_2d(matrix.squeeze())
     return matrix if matrix.shape[0] >= matrix.shape[1] else matrix.T
 

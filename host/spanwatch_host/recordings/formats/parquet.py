@@ -18,7 +18,8 @@ from spanwatch_shared.errors import InputError
 def read(path: Path, options: ReadOptions) -> Contents:
     with _open(path) as file:
         check_width(len(file.schema_arrow), str(path))
-        head, rows = next(file.iter_batches(HEAD_ROWS, use_threads=False), None), file.metadata.num_rows
+        head = next(file.iter_batches(HEAD_ROWS, use_threads=False), None)
+        rows = file.metadata.num_rows
         metadata = decoded(file.schema_arrow.metadata)
     if head is None:
         raise InputError(f"{path} has no rows.")

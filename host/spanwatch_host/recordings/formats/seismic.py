@@ -26,10 +26,15 @@ _SAC_IS_ACCELERATION = {6: False, 7: False, 8: True}
 
 def read(path: Path, options: ReadOptions) -> Contents:
     if path.stat().st_size > MAX_LOADED_BYTES:
-        raise InputError(f"{path} is over the limit of {MAX_LOADED_BYTES // 2**30} GiB. Convert it to miniSEED.")
-    stream, pieces = _load(path), dict[str, list[int]]()
+        raise InputError(
+            f"{path} is over the limit of {MAX_LOADED_BYTES // 2**30} GiB. Convert it to miniSEED."
+        )
+    stream = _load(path)
+    pieces = dict[str, list[int]]()
     for number, trace in enumerate(stream):
-        pieces.setdefault(trace.id if trace.stats.channel else f"{trace.id}{number + 1}", []).append(number)
+        pieces.setdefault(
+            trace.id if trace.stats.channel else f"{trace.id}{number + 1}", []
+        ).append(number)
     traces = []
     for code, numbers in pieces.items():
         numbers.sort(key=lambda number: stream[number].stats.starttime)
@@ -48,15 +53,22 @@ def read(path: Path, options: ReadOptions) -> Contents:
 def _column(trace: Any) -> Column:
     if trace.stats._format in _CALIBRATED:
         return Column(unit="m/s2", sensitivity=1 / trace.stats.calib, is_acceleration=True)
-    whole = trace.data.dtype.kind in "iu" or (trace.data.any() and (trace.data == np.rint(trace.data)).all())
+    whole = trace.data.dtype.kind in "iu" or (
+        trace.data.any() and (trace.data == np.rint(trace.data)).all()
+    )
     quantity = trace.stats.get("sac", {}).get("idep")
-    return Column(unit=COUNTS if whole else None, is_acceleration=_SAC_IS_ACCELERATION.get(quantity))
+    return Column(
+        unit=COUNTS if whole else None, is_acceleration=_SAC_IS_ACCELERATION.get(quantity)
+    )
 
 
 def _runs(path: Path, numbers: list[int], _file: None, _rows: int) -> Iterator[tuple[int, Any]]:
     traces = [_load(path)[number] for number in numbers]
     for trace in traces:
-        yield round((trace.stats.starttime - traces[0].stats.starttime) * trace.stats.sampling_rate), trace.data
+        yield (
+            round((trace.stats.starttime - traces[0].stats.starttime) * trace.stats.sampling_rate),
+            trace.data,
+        )
 
 
 def _load(path: Path) -> Any:

@@ -10,8 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from spanwatch_host.recordings.columns import SAMPLE_TIMES, Column, ColumnRole, find_roles, says_acceleration
-from spanwatch_host.recordings.contents import MAX_COLUMNS, Contents, NoAccelerationError, check_width
+from spanwatch_host.recordings.columns import (
+    SAMPLE_TIMES,
+    Column,
+    ColumnRole,
+    find_roles,
+    says_acceleration,
+)
+from spanwatch_host.recordings.contents import (
+    MAX_COLUMNS,
+    Contents,
+    NoAccelerationError,
+    check_width,
+)
 from spanwatch_host.recordings.options import ReadOptions
 from spanwatch_host.recordings.recording import chunk_rows
 from spanwatch_host.recordings.timing import EARLIEST_DATE
@@ -39,13 +50,18 @@ def in_memory(runs: Sequence[tuple[int, Any]]) -> Callable[[Any, int], Iterator[
     return lambda _file, _rows: iter(runs)
 
 
-def loaded_whole(name: str, load: Callable[[], Sequence[StoredSeries]], options: ReadOptions) -> Contents:
+def loaded_whole(
+    name: str, load: Callable[[], Sequence[StoredSeries]], options: ReadOptions
+) -> Contents:
     """`side_by_side` for series in memory. A folder's recordings are all kept, so only the last one's samples are."""
 
     def runs(place: int, loaded: Sequence[StoredSeries], rows: int) -> Iterator[tuple[int, Any]]:
         return loaded[place].runs(None, rows)
 
-    found = [replace(series, runs=partial(runs, place)) for place, series in enumerate(_last_loaded(load))]
+    found = [
+        replace(series, runs=partial(runs, place))
+        for place, series in enumerate(_last_loaded(load))
+    ]
     return side_by_side(name, found, options, lambda: nullcontext(_last_loaded(load)))
 
 
@@ -82,7 +98,8 @@ def side_by_side(
                 read_at = lead_s(slow) + np.arange(len(readings)) / slow.rate_hz
             cursors = [
                 _Cursor(
-                    _at_rate(series.runs(file, rows), series.rate_hz, rate_hz), round(lead_s(series) * (rate_hz or 0))
+                    _at_rate(series.runs(file, rows), series.rate_hz, rate_hz),
+                    round(lead_s(series) * (rate_hz or 0)),
                 )
                 for series in chosen
             ]
@@ -109,7 +126,9 @@ def side_by_side(
     )
 
 
-def _at_rate(runs: Iterator[tuple[int, Any]], own_hz: float | None, rate_hz: float | None) -> Iterator[tuple[int, Any]]:
+def _at_rate(
+    runs: Iterator[tuple[int, Any]], own_hz: float | None, rate_hz: float | None
+) -> Iterator[tuple[int, Any]]:
     """Now and then a sample is dropped or taken twice, so that a series whose clock is a little off stays in step."""
     if not own_hz or not rate_hz or own_hz == rate_hz:
         yield from runs
@@ -125,7 +144,8 @@ class _Cursor:
     """Where the reading of one series stands."""
 
     def __init__(self, runs: Iterator[tuple[int, Any]], lead: int) -> None:
-        self._runs, self._lead = runs, lead
+        self._runs = runs
+        self._lead = lead
         self.first = 0
         self.run: Any = None
         self._advance(0)
@@ -135,7 +155,8 @@ class _Cursor:
             count = min(len(self.run), len(table) - row)
             table[row : row + count] = self.run[:count].reshape(count, -1)
             present[row : row + count] = True
-            self.first, self.run = self.first + count, self.run[count:]
+            self.first = self.first + count
+            self.run = self.run[count:]
             if not len(self.run):
                 self._advance(self.first)
 
@@ -144,7 +165,8 @@ class _Cursor:
         for number, run in self._runs:
             repeated = max(0, reached - number - self._lead)
             if repeated < len(run):
-                self.first, self.run = number + self._lead + repeated, run[repeated:]
+                self.first = number + self._lead + repeated
+                self.run = run[repeated:]
                 return
 
 
@@ -160,13 +182,24 @@ def _is_thermometer(series: StoredSeries) -> bool:
     )
 
 
-def _choose(name: str, found: Sequence[StoredSeries], wanted: Sequence[str] | None) -> list[StoredSeries]:
+def _choose(
+    name: str, found: Sequence[StoredSeries], wanted: Sequence[str] | None
+) -> list[StoredSeries]:
     asked = {channel.casefold() for channel in wanted or ()}
-    signals = [series for series in found if any((column.name or "").casefold() in asked for column in series.columns)]
+    signals = [
+        series
+        for series in found
+        if any((column.name or "").casefold() in asked for column in series.columns)
+    ]
     signals = signals or [series for series in found if any(map(says_acceleration, series.columns))]
     if not signals:
         signals = [series for series in found if ColumnRole.SIGNAL in _roles(series.columns)]
-        signals = signals or [series for series in found if ColumnRole.OTHER in _roles(series.columns)][:MAX_COLUMNS]
+        signals = (
+            signals
+            or [series for series in found if ColumnRole.OTHER in _roles(series.columns)][
+                :MAX_COLUMNS
+            ]
+        )
         longest = max((series.length for series in signals), default=0)
         signals = [series for series in signals if series.length > longest / 2]
     if not signals:
@@ -179,26 +212,41 @@ def _choose(name: str, found: Sequence[StoredSeries], wanted: Sequence[str] | No
         sets.setdefault((series.group, next(near, pace)), []).append(series)
     if len(sets) > 1:
         listed = "; ".join(_in_words(members) for members in list(sets.values())[:8])
-        raise InputError(f"{name} holds {len(sets)} sets of channels: {listed}. Choose from one with `channels`.")
-    first, taken = signals[0], set(signals)
+        raise InputError(
+            f"{name} holds {len(sets)} sets of channels: {listed}. Choose from one with `channels`."
+        )
+    first = signals[0]
+    taken = set(signals)
     beside = [
         series
         for series in found
         if (series.group, series.length) == (first.group, first.length)
-        and (series.rate_hz is None or abs(series.rate_hz / (first.rate_hz or math.inf) - 1) <= SAME_RATE)
+        and (
+            series.rate_hz is None
+            or abs(series.rate_hz / (first.rate_hz or math.inf) - 1) <= SAME_RATE
+        )
         and series not in taken
         and len(series.columns) == 1
         and not says_acceleration(series.columns[0])
-        and _roles([*first.columns[:1], *series.columns])[-1] not in (ColumnRole.SIGNAL, ColumnRole.NOTE)
+        and _roles([*first.columns[:1], *series.columns])[-1]
+        not in (ColumnRole.SIGNAL, ColumnRole.NOTE)
     ]
     # Times and temperatures come first, so that only other measurements can be left out of a very wide file.
-    beside.sort(key=lambda series: _roles(series.columns)[0] in (ColumnRole.SIGNAL, ColumnRole.OTHER))
+    beside.sort(
+        key=lambda series: _roles(series.columns)[0] in (ColumnRole.SIGNAL, ColumnRole.OTHER)
+    )
     return signals + beside[: max(3, MAX_COLUMNS - sum(len(series.columns) for series in signals))]
 
 
 def _in_words(members: Sequence[StoredSeries]) -> str:
-    names = ", ".join([column.name or "unnamed" for series in members for column in series.columns][:8])
-    return names + (f" at {members[0].rate_hz:g} Hz" if members[0].rate_hz else f" of {members[0].length:,} samples")
+    names = ", ".join(
+        [column.name or "unnamed" for series in members for column in series.columns][:8]
+    )
+    return names + (
+        f" at {members[0].rate_hz:g} Hz"
+        if members[0].rate_hz
+        else f" of {members[0].length:,} samples"
+    )
 
 
 def distinct(short: Sequence[str], long: Sequence[str]) -> list[str]:

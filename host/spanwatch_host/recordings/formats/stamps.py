@@ -15,7 +15,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
 
-from spanwatch_host.times import utc_seconds
+from spanwatch_host.reading.times import utc_seconds
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.errors import InputError
 
@@ -33,8 +33,29 @@ _PAST_THE_HOUR = (
 _MINUTES_ONLY = re.compile(r"(?P<minute>\d\d?):(?P<second>\d\d)[.,](?P<fraction>\d+)")
 _HOUR_ONLY = re.compile(r"(\d+):00(?::00)? ?(?:([ap])m)?", re.IGNORECASE)
 _YEAR_LAST = re.compile(r"(?<![\d./-])(\d\d?)([-/.])(\d\d?)\2\d{2,4}(?!\d)")
-_ZONES_H = {"UTC": 0, "GMT": 0, "Z": 0, "WET": 0, "WEST": 1, "CET": 1, "MEZ": 1, "CEST": 2, "MESZ": 2, "EET": 2}
-_ZONES_H |= {"EEST": 3, "JST": 9, "KST": 9, "EST": -5, "EDT": -4, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
+_ZONES_H = {
+    "UTC": 0,
+    "GMT": 0,
+    "Z": 0,
+    "WET": 0,
+    "WEST": 1,
+    "CET": 1,
+    "MEZ": 1,
+    "CEST": 2,
+    "MESZ": 2,
+    "EET": 2,
+}
+_ZONES_H |= {
+    "EEST": 3,
+    "JST": 9,
+    "KST": 9,
+    "EST": -5,
+    "EDT": -4,
+    "MST": -7,
+    "MDT": -6,
+    "PST": -8,
+    "PDT": -7,
+}
 _OFFSET = re.compile(r"(?:UTC|GMT|\() ?([-+])(\d\d?):?([0-5]\d)?\b")
 _PLACE = re.compile(r"[A-Z][a-z]+(?:/[A-Z][A-Za-z_]{1,30}){1,2}")
 _STAMP_WITH_NO_ZONE = re.compile(r".*[T _]\d\d?([-:.])\d\d(\1\d\d([.,:]\d+)?)?( ?[AaPp][Mm])?")
@@ -79,7 +100,9 @@ def unix_time(stamp: str, day_first: bool | None) -> float:
         # To dateutil, as to POSIX, UTC+2 lies west of Greenwich.
         stamp = re.sub(r"(UTC|GMT)(?=[-+])", "", stamp).replace("_", " ")
         try:
-            moment = parser.parse(stamp, default=datetime(1, 1, 1), dayfirst=bool(date and day_first), tzinfos=_zone)
+            moment = parser.parse(
+                stamp, default=datetime(1, 1, 1), dayfirst=bool(date and day_first), tzinfos=_zone
+            )
         except (ValueError, OverflowError, KeyError):
             return np.nan
     return utc_seconds(moment) if moment.year > 1 else np.nan
@@ -89,12 +112,21 @@ def zone_in(heading: str, first_stamp: str, day_first: bool | None) -> float:
     """Seconds ahead of UTC, from a heading such as `Time (UTC+2)`, if the stamps have a date but no zone."""
     if not _STAMP_WITH_NO_ZONE.fullmatch(first_stamp) or re.match(r"\d+:", first_stamp):
         return 0
-    if (place := _PLACE.search(heading)) and (seconds := unix_time(first_stamp, day_first)) == seconds:
+    if (place := _PLACE.search(heading)) and (
+        seconds := unix_time(first_stamp, day_first)
+    ) == seconds:
         with suppress(ZoneInfoNotFoundError):
-            return seconds - datetime.fromtimestamp(seconds, UTC).replace(tzinfo=ZoneInfo(place[0])).timestamp()
+            return (
+                seconds
+                - datetime.fromtimestamp(seconds, UTC)
+                .replace(tzinfo=ZoneInfo(place[0]))
+                .timestamp()
+            )
     if offset := _OFFSET.search(heading):
         return int(f"{offset[1]}1") * (3600 * int(offset[2]) + 60 * int(offset[3] or 0))
-    return 3600 * next((_ZONES_H[word] for word in re.findall("[A-Z]+", heading) if word in _ZONES_H), 0)
+    return 3600 * next(
+        (_ZONES_H[word] for word in re.findall("[A-Z]+", heading) if word in _ZONES_H), 0
+    )
 
 
 def _zone(name: str | None, offset_s: int | None) -> int:
@@ -106,7 +138,9 @@ class Stamps:
 
     def __init__(self, first: str, day_first: bool | None) -> None:
         self._day_first = day_first
-        self._period_s = 3600 if _MINUTES_ONLY.fullmatch(first) else _DAY_S if re.match(r"\d+:", first) else None
+        self._period_s = (
+            3600 if _MINUTES_ONLY.fullmatch(first) else _DAY_S if re.match(r"\d+:", first) else None
+        )
         if self._period_s and re.search(r"\s.*\d{4}", first):
             self._period_s = None
         self._last_s: float | None = None
@@ -121,9 +155,14 @@ class Stamps:
         shapes = _rows((letters - 48 < 10).view(np.uint8))
         starts = np.flatnonzero(np.r_[True, shapes[1:] != shapes[:-1]])
         if len(starts) < 16:
-            groups: Iterable[Any] = (slice(first, stop) for first, stop in pairwise([*starts, len(shapes)]))
+            groups: Iterable[Any] = (
+                slice(first, stop) for first, stop in pairwise([*starts, len(shapes)])
+            )
         else:
-            kinds = np.repeat(np.unique(shapes[starts], return_inverse=True)[1], np.diff(starts, append=len(shapes)))
+            kinds = np.repeat(
+                np.unique(shapes[starts], return_inverse=True)[1],
+                np.diff(starts, append=len(shapes)),
+            )
             order = kinds.argsort(kind="stable")
             groups = np.split(order, np.flatnonzero(np.diff(kinds[order])) + 1)
         for rows in groups:
@@ -136,7 +175,9 @@ class Stamps:
         if self._period_s and len(known):
             times = seconds[known]
             steps = np.diff(times, prepend=times[0] if self._last_s is None else self._last_s)
-            turns = np.where(steps < -self._period_s / 2, np.ceil(-steps / self._period_s - 0.25), 0)
+            turns = np.where(
+                steps < -self._period_s / 2, np.ceil(-steps / self._period_s - 0.25), 0
+            )
             seconds[known] = times + self._period_s * turns.cumsum()
             self._last_s = float(seconds[known[-1]])
         return seconds
@@ -145,14 +186,18 @@ class Stamps:
         first = _text(letters[0])
         patterns = (_MINUTES_ONLY,) if self._period_s == 3600 else _PAST_THE_HOUR
         found = next(filter(None, (pattern.search(first) for pattern in patterns)), None)
-        seconds, (start, stop) = np.zeros(len(letters)), (0, 0)
+        seconds = np.zeros(len(letters))
+        (start, stop) = (0, 0)
         if found:
-            start, stop = found.start("minute"), found.end()
+            start = found.start("minute")
+            stop = found.end()
             fraction_s = 10.0 ** -len(found["fraction"] or "")
             for part, last_digit_s in (("minute", 60.0), ("second", 1.0), ("fraction", fraction_s)):
                 places = range(*found.span(part))
                 for place in places[:9]:
-                    seconds += (letters[:, place] - 48) * (last_digit_s * 10.0 ** (places[-1] - place))
+                    seconds += (letters[:, place] - 48) * (
+                        last_digit_s * 10.0 ** (places[-1] - place)
+                    )
         if self._period_s == 3600:
             return seconds if found else seconds * np.nan
         rest = letters.copy()
@@ -163,7 +208,9 @@ class Stamps:
         lead = start - (found is not None and found.re is _PAST_THE_HOUR[2])
         if found and found.re is _PAST_THE_HOUR[1]:
             zeros = "0000"
-        whole = [self._hour((text := _text(letters[row]))[:lead] + zeros + text[stop:]) for row in starts]
+        whole = [
+            self._hour((text := _text(letters[row]))[:lead] + zeros + text[stop:]) for row in starts
+        ]
         result: Floats = np.repeat(whole, np.diff(starts, append=len(letters))) + seconds
         return result
 
@@ -173,7 +220,9 @@ class Stamps:
         found = _HOUR_ONLY.fullmatch(stamp.strip())
         if not found:
             return np.nan
-        return 3600.0 * (int(found[1]) % 12 + 12 * (found[2] in "pP") if found[2] else int(found[1]))
+        return 3600.0 * (
+            int(found[1]) % 12 + 12 * (found[2] in "pP") if found[2] else int(found[1])
+        )
 
 
 def _letters(cells: Any) -> Any:
@@ -182,11 +231,13 @@ def _letters(cells: Any) -> Any:
     ends = np.frombuffer(offsets, np.int32, len(cells) + 1, 4 * cells.offset)
     if ends[-1] == ends[0]:
         return np.zeros((len(cells), 0), np.uint8)
-    letters, lengths = np.frombuffer(data, np.uint8)[ends[0] : ends[-1]], np.diff(ends)
+    letters = np.frombuffer(data, np.uint8)[ends[0] : ends[-1]]
+    lengths = np.diff(ends)
     if lengths.min() == lengths.max():
         return letters.reshape(len(cells), -1)
     if lengths.max() > _LONGEST:
-        letters, lengths = letters[np.repeat(lengths <= _LONGEST, lengths)], np.where(lengths > _LONGEST, 0, lengths)
+        letters = letters[np.repeat(lengths <= _LONGEST, lengths)]
+        lengths = np.where(lengths > _LONGEST, 0, lengths)
     padded = np.zeros((len(cells), lengths.max()), np.uint8)
     padded[np.arange(lengths.max()) < lengths[:, None]] = letters
     return padded

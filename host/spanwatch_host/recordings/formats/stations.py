@@ -30,11 +30,15 @@ def from_traces(
     asked = {channel.casefold() for channel in options.channels or ()}
     full = [code.partition(".")[2] for code, _ in traces]
     names = distinct([each.rpartition(".")[2] for each in full], full)
-    names = [long if long.casefold() in asked else short for short, long in zip(names, full, strict=True)]
+    names = [
+        long if long.casefold() in asked else short for short, long in zip(names, full, strict=True)
+    ]
     found = []
     for (code, series), channel in zip(traces, names, strict=True):
         column = replace(series.columns[0], name=channel.strip(".") or None)
-        if column.is_acceleration is None and _ACCELEROMETER.fullmatch(seed_code := code.rpartition(".")[2]):
+        if column.is_acceleration is None and _ACCELEROMETER.fullmatch(
+            seed_code := code.rpartition(".")[2]
+        ):
             column = replace(column, is_acceleration=True)
         elif column.is_acceleration is None and _OTHER_INSTRUMENT.fullmatch(seed_code):
             column = replace(column, is_acceleration=False)
@@ -49,7 +53,9 @@ def from_traces(
         )
     sensors = {each.rpartition(".")[0] for each in full}
     sensor = sensors.pop() if len(sensors) == 1 else ""
-    return replace(side_by_side(name, found, options, open_file), sensor=sensor if sensor.strip(".") else None)
+    return replace(
+        side_by_side(name, found, options, open_file), sensor=sensor if sensor.strip(".") else None
+    )
 
 
 def _calibrated(column: Column, code: str, start: float, path: Path) -> Column:
@@ -58,11 +64,14 @@ def _calibrated(column: Column, code: str, start: float, path: Path) -> Column:
     inventory = _inventory(path, path.stat().st_mtime_ns)
     try:
         sensitivity = inventory.get_response(code, UTCDateTime(start)).instrument_sensitivity
-        value, unit = float(sensitivity.value), known_unit(sensitivity.input_units)
+        value = float(sensitivity.value)
+        unit = known_unit(sensitivity.input_units)
     except Exception as error:  # ObsPy raises the bare one.
         if column.is_acceleration is False:
             return column
-        raise InputError(f"{path} has no sensitivity for {code} at {UTCDateTime(start)}.") from error
+        raise InputError(
+            f"{path} has no sensitivity for {code} at {UTCDateTime(start)}."
+        ) from error
     return (
         replace(column, unit=unit, sensitivity=value, is_acceleration=True)
         if unit
@@ -78,4 +87,6 @@ def _inventory(path: Path, changed_ns: int) -> Any:
         try:
             return read_inventory(file, format="STATIONXML")
         except Exception as error:
-            raise InputError(f"`stations` is {path}, which is not StationXML ({str(error)[:100]}).") from error
+            raise InputError(
+                f"`stations` is {path}, which is not StationXML ({str(error)[:100]})."
+            ) from error

@@ -18,7 +18,8 @@ from spanwatch_host.recordings.options import ReadOptions
 from spanwatch_shared.errors import InputError
 
 _TIMING = ("wf_start_time", "wf_start_offset", "wf_increment")
-_STAMP_JITTER_S, _CLOCK_DRIFT = 0.05, 1e-4
+_STAMP_JITTER_S = 0.05
+_CLOCK_DRIFT = 1e-4
 """A segment's start is read from the computer's clock, which strays this much from the sampling clock."""
 
 _Timings = list[tuple[int, dict[str, Any]]]
@@ -35,7 +36,8 @@ class _TimedFile(TdmsFile):  # type: ignore[misc]
             segment, properties = read_segment(*arguments)
             for place, pairs in (properties or {}).items():
                 if timing := {key: value for key, value in pairs if key in _TIMING}:
-                    known, before = self.timings.setdefault(place, []), reader.object_metadata.get(place)
+                    known = self.timings.setdefault(place, [])
+                    before = reader.object_metadata.get(place)
                     timing = (known[-1][1] if known else {}) | self._convert_properties(timing)
                     if not known or timing != known[-1][1]:
                         known.append((before.num_values if before else 0, timing))
@@ -47,20 +49,38 @@ class _TimedFile(TdmsFile):  # type: ignore[misc]
 
 def read(path: Path, options: ReadOptions) -> Contents:
     file = _TimedFile(path, read_metadata_only=True)
-    channels = [channel for group in file.groups() for channel in group.channels() if channel.dtype.kind in "fiuM"]
-    names = distinct([each.name for each in channels], [f"{each.group_name}/{each.name}" for each in channels])
+    channels = [
+        channel
+        for group in file.groups()
+        for channel in group.channels()
+        if channel.dtype.kind in "fiuM"
+    ]
+    names = distinct(
+        [each.name for each in channels], [f"{each.group_name}/{each.name}" for each in channels]
+    )
     found = []
     for channel, name in zip(channels, names, strict=True):
         # Of several timings for one sample the last holds, and one after the last sample begins nothing.
-        timings = [pair for pair in dict(file.timings.get(channel.path, [])).items() if pair[0] < len(channel)]
+        timings = [
+            pair
+            for pair in dict(file.timings.get(channel.path, [])).items()
+            if pair[0] < len(channel)
+        ]
         properties = {**channel.properties, **(timings[0][1] if timings else {})}
         notes = Notes(properties, file[channel.group_name].properties, file.properties)
-        column = Column("time", "s") if channel.dtype.kind == "M" else parse_heading(name, notes.units(1)[0])
-        rate_hz, start = notes.rate_hz(), notes.start(options, str(path))
+        column = (
+            Column("time", "s")
+            if channel.dtype.kind == "M"
+            else parse_heading(name, notes.units(1)[0])
+        )
+        rate_hz = notes.rate_hz()
+        start = notes.start(options, str(path))
         series = StoredSeries(
             columns=[column],
             length=len(channel),
-            runs=partial(_runs, channel.group_name, channel.name, _gaps(timings, f"{name} in {path}")),
+            runs=partial(
+                _runs, channel.group_name, channel.name, _gaps(timings, f"{name} in {path}")
+            ),
             rate_hz=rate_hz,
             start=(start or 0) + float(properties.get("wf_start_offset", 0)),
             group=channel.group_name,
@@ -78,7 +98,9 @@ def _gaps(timings: _Timings, place: str) -> list[tuple[int, int]]:
     for (first, before), (number, after) in pairwise(timings):
         step_s = before.get("wf_increment")
         if step_s and abs(after["wf_increment"] / step_s - 1) > _CLOCK_DRIFT:
-            raise InputError(f"The sample rate of {place} changes at sample {number:,}. Save the parts apart.")
+            raise InputError(
+                f"The sample rate of {place} changes at sample {number:,}. Save the parts apart."
+            )
         if not step_s or "wf_start_time" not in before:
             continue
         passed_s = (after["wf_start_time"] - before["wf_start_time"]) / np.timedelta64(1, "s")
@@ -93,8 +115,11 @@ def _gaps(timings: _Timings, place: str) -> list[tuple[int, int]]:
     return gaps
 
 
-def _runs(group: str, channel: str, gaps: Sequence[tuple[int, int]], file: Any, _: int) -> Iterator[tuple[int, Any]]:
-    coming, lost = list(reversed(gaps)), 0
+def _runs(
+    group: str, channel: str, gaps: Sequence[tuple[int, int]], file: Any, _: int
+) -> Iterator[tuple[int, Any]]:
+    coming = list(reversed(gaps))
+    lost = 0
     for chunk in file[group][channel].data_chunks():
         # A chunk never spans two segments.
         while coming and coming[-1][0] <= chunk.offset:
@@ -102,5 +127,7 @@ def _runs(group: str, channel: str, gaps: Sequence[tuple[int, int]], file: Any, 
         values = chunk[:]
         yield (
             chunk.offset + lost,
-            (values - np.datetime64(0, "s")) / np.timedelta64(1, "s") if values.dtype.kind == "M" else values,
+            (values - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+            if values.dtype.kind == "M"
+            else values,
         )

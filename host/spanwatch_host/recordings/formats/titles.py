@@ -2,12 +2,12 @@
 
 import re
 
+from spanwatch_host.reading.delimited_layout import to_number
 from spanwatch_host.recordings.columns import SECONDS, is_unit
 from spanwatch_host.recordings.formats.notes import Notes
 from spanwatch_host.recordings.formats.stamps import zone_in
 from spanwatch_host.recordings.options import ReadOptions
 from spanwatch_host.recordings.timing import RATE_TOLERANCE
-from spanwatch_host.tables import to_number
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.signal.units import OTHER_UNIT, known_unit
 
@@ -26,7 +26,9 @@ _STEP_NAME = r"\b(?:dt|delta[ _]?t|time[ _]?step|sampl\w*[ _]?(?:interval|period
 _KILOHERTZ = re.compile(r"k(hz|s.*)")
 _SLOW = re.compile(r"(?:/|per )(min|h)")
 _UNIT = re.compile(r"(?:\b|amplitude)units?(?: of)?[\s:=,;\"]+([^\s,;\"]+)", re.IGNORECASE)
-_UNIT_OF_ALL = re.compile(r"^\W*(?:data )?units?[ \t:=,;\"]+([^\s,;\"]+)\W*$", re.IGNORECASE | re.MULTILINE)
+_UNIT_OF_ALL = re.compile(
+    r"^\W*(?:data )?units?[ \t:=,;\"]+([^\s,;\"]+)\W*$", re.IGNORECASE | re.MULTILINE
+)
 _ZONE = re.compile(r"\b(?:time[ _]?zone|utc[ _]?offset)[ \t:=,;\"]+([^\n,;\t\"]+)", re.IGNORECASE)
 _DATE = r"(?P<date>\d{1,4}[-/.](?:\d\d?|[a-z]{3})[-/.]\d{1,4})"
 _CLOCK = r"(?P<clock>\d\d?:\d\d(?::\d\d(?:\.\d+|,\d{3}(?!\d))?)?[^\n,;\t\"()]*)"
@@ -67,7 +69,11 @@ def unit_in(titles: str) -> str | None:
 
 def other_unit_in(titles: str) -> str | None:
     """The unit of all the columns, if it is one of something else, as `Units: mm/s` is."""
-    return None if unit_in(titles) else next(filter(OTHER_UNIT.fullmatch, _UNIT_OF_ALL.findall(titles)), None)
+    return (
+        None
+        if unit_in(titles)
+        else next(filter(OTHER_UNIT.fullmatch, _UNIT_OF_ALL.findall(titles)), None)
+    )
 
 
 def start_in(titles: str, options: ReadOptions, name: str) -> float | None:
@@ -88,7 +94,9 @@ def check_same_rate(text: str, rate_hz: float, decimal: str, name: str) -> None:
     """A logger that is set anew may go on in the same file, under new titles."""
     if "#" in text or "%" in text:
         for comment in set(re.findall(r"^[ \t]*[#%].*", text, re.MULTILINE)):
-            if (other_hz := rate_in(comment, decimal)) and abs(other_hz / rate_hz - 1) > RATE_TOLERANCE:
+            if (other_hz := rate_in(comment, decimal)) and abs(
+                other_hz / rate_hz - 1
+            ) > RATE_TOLERANCE:
                 raise InputError(
                     f"{name} begins at {rate_hz:g} Hz, but further down says {comment[:60]!r}. Split the file there."
                 )

@@ -15,22 +15,26 @@ from typing import Any, BinaryIO
 import numpy as np
 from pyuff import UFF
 
+from spanwatch_host.reading.delimited_layout import decode
 from spanwatch_host.recordings.columns import SECONDS, Column
 from spanwatch_host.recordings.contents import Contents
 from spanwatch_host.recordings.formats.notes import Notes
 from spanwatch_host.recordings.formats.series import StoredSeries, distinct, side_by_side
 from spanwatch_host.recordings.options import ReadOptions
-from spanwatch_host.tables import decode
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.signal.units import known_unit
 
-_TIME_RESPONSE, _TIME, _ACCELERATION = 1, 17, 12
+_TIME_RESPONSE = 1
+_TIME = 17
+_ACCELERATION = 12
 _UNSPECIFIED = (0, 1)
-_SINGLE, _DOUBLE = 2, 4
+_SINGLE = 2
+_DOUBLE = 4
 _D_AS_E = bytes.maketrans(b"Dd", b"Ee")
 _DIRECTIONS = {1: "+X", 2: "+Y", 3: "+Z", -1: "-X", -2: "-Y", -3: "-Z"}
 _DELIMITER = re.compile(rb"    -1(?: {74}| *[\r\n]| *\Z)")
-_HEADER_LINES, _HEADER_BYTES = 13, 4096
+_HEADER_LINES = 13
+_HEADER_BYTES = 4096
 _SCAN_BYTES = 1 << 22
 
 
@@ -45,7 +49,9 @@ def read(path: Path, options: ReadOptions) -> Contents:
     functions = [function for function in _functions(path) if _is_time_response(function.head)]
     heads = [function.head for function in functions]
     if not heads:
-        raise InputError(f"{path} holds no time response (data set 58, function type 1). Export the time signals.")
+        raise InputError(
+            f"{path} holds no time response (data set 58, function type 1). Export the time signals."
+        )
     if not all(head["abscissa_spacing"] == 1 and head["abscissa_inc"] > 0 for head in heads):
         raise InputError(f"{path} has unevenly spaced samples. Export them with an even spacing.")
     points = [f"{head['rsp_node']}{_DIRECTIONS.get(head['rsp_dir'], '')}" for head in heads]
@@ -57,8 +63,12 @@ def read(path: Path, options: ReadOptions) -> Contents:
         StoredSeries(
             columns=[_column(name, head)],
             length=head["num_pts"],
-            runs=partial(_runs, function, round((head["abscissa_min"] - earliest) / head["abscissa_inc"])),
-            rate_hz=Notes({"dt": head["abscissa_inc"] * SECONDS.get(head["abscissa_axis_units_lab"], 1)}).rate_hz(),
+            runs=partial(
+                _runs, function, round((head["abscissa_min"] - earliest) / head["abscissa_inc"])
+            ),
+            rate_hz=Notes(
+                {"dt": head["abscissa_inc"] * SECONDS.get(head["abscissa_axis_units_lab"], 1)}
+            ).rate_hz(),
             start=start,
         )
         for function, head, name in zip(functions, heads, names, strict=True)
@@ -67,14 +77,20 @@ def read(path: Path, options: ReadOptions) -> Contents:
 
 
 def _column(name: str, head: Mapping[str, Any]) -> Column:
-    unit, quantity = head["ordinate_axis_units_lab"], head["ordinate_spec_data_type"]
+    unit = head["ordinate_axis_units_lab"]
+    quantity = head["ordinate_spec_data_type"]
     unit = None if unit in ("NONE", "") else unit
-    is_acceleration = None if quantity in _UNSPECIFIED or known_unit(unit or "") else quantity == _ACCELERATION
+    is_acceleration = (
+        None if quantity in _UNSPECIFIED or known_unit(unit or "") else quantity == _ACCELERATION
+    )
     return Column(name, unit, is_acceleration=is_acceleration)
 
 
 def _is_time_response(head: Mapping[str, Any]) -> bool:
-    over_time = head["func_type"] == _TIME_RESPONSE or (head["func_type"], head["abscissa_spec_data_type"]) == (
+    over_time = head["func_type"] == _TIME_RESPONSE or (
+        head["func_type"],
+        head["abscissa_spec_data_type"],
+    ) == (
         0,
         _TIME,
     )
@@ -82,20 +98,30 @@ def _is_time_response(head: Mapping[str, Any]) -> bool:
 
 
 def _functions(path: Path) -> list[_Function]:
-    headers, bodies = [], []
+    headers = []
+    bodies = []
     with path.open("rb") as file:
         for start, stop in pairwise([*_delimiters(file), path.stat().st_size]):
             file.seek(start)
-            lines = file.read(min(stop - start, _HEADER_BYTES)).splitlines(keepends=True)[:_HEADER_LINES]
+            lines = file.read(min(stop - start, _HEADER_BYTES)).splitlines(keepends=True)[
+                :_HEADER_LINES
+            ]
             if len(lines) > 1 and lines[1][:6].strip() == b"58":
                 bodies.append(range(start + sum(map(len, lines)), stop))
                 lines[8] = lines[8].translate(_D_AS_E)
                 # pyuff takes UTF-8 alone, and Windows programs write m/s² in their own code page.
-                headers.append(b"".join(line if line.isascii() else _in_utf_8(line, path) for line in lines))
+                headers.append(
+                    b"".join(line if line.isascii() else _in_utf_8(line, path) for line in lines)
+                )
     with TemporaryDirectory() as folder:
-        (outline := Path(folder, "headers.uff")).write_bytes(b"".join(header + b"    -1\n" for header in headers))
+        (outline := Path(folder, "headers.uff")).write_bytes(
+            b"".join(header + b"    -1\n" for header in headers)
+        )
         sets = UFF(str(outline))
-        return [_Function(sets.read_sets(place, header_only=True), body) for place, body in enumerate(bodies)]
+        return [
+            _Function(sets.read_sets(place, header_only=True), body)
+            for place, body in enumerate(bodies)
+        ]
 
 
 def _in_utf_8(line: bytes, path: Path) -> bytes:
@@ -105,12 +131,17 @@ def _in_utf_8(line: bytes, path: Path) -> bytes:
 def _delimiters(file: BinaryIO) -> Iterator[int]:
     offset = 0
     while content := file.read(_SCAN_BYTES + _HEADER_BYTES):
-        yield from (offset + found.start() for found in _DELIMITER.finditer(content) if found.start() < _SCAN_BYTES)
+        yield from (
+            offset + found.start()
+            for found in _DELIMITER.finditer(content)
+            if found.start() < _SCAN_BYTES
+        )
         offset = file.seek(offset + _SCAN_BYTES)
 
 
 def _runs(function: _Function, first: int, file: BinaryIO, rows: int) -> Iterator[tuple[int, Any]]:
-    done, count = 0, function.head["num_pts"]
+    done = 0
+    count = function.head["num_pts"]
     for values in (_binary if function.head["binary"] else _text)(function, file, rows):
         yield first + done, values[: count - done]
         if (done := done + len(values)) >= count:
@@ -127,7 +158,8 @@ def _binary(function: _Function, file: BinaryIO, rows: int) -> Iterator[Any]:
 
 
 def _text(function: _Function, file: BinaryIO, rows: int) -> Iterator[Any]:
-    width, offset = 13 if function.head["ord_data_type"] == _SINGLE else 20, function.body.start
+    width = 13 if function.head["ord_data_type"] == _SINGLE else 20
+    offset = function.body.start
     while offset < function.body.stop:
         file.seek(offset)
         content = file.read(min(rows * width, function.body.stop - offset))

@@ -13,11 +13,18 @@ from pathlib import Path
 from typing import Any
 from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
 
-from spanwatch_host.recordings.formats.packed import COMPRESSED, WORKBOOKS, holder_of, is_packed, plain_name
+from spanwatch_host.recordings.formats.packed import (
+    COMPRESSED,
+    WORKBOOKS,
+    holder_of,
+    is_packed,
+    plain_name,
+)
 from spanwatch_shared.errors import InputError
 
 MOST_MEMBERS = 100_000
-_FREELY_UNPACKED_BYTES, _MOST_COMPRESSION = 1 << 28, 200
+_FREELY_UNPACKED_BYTES = 1 << 28
+_MOST_COMPRESSION = 200
 
 
 def members_of(path: Path) -> list[Path]:
@@ -25,7 +32,9 @@ def members_of(path: Path) -> list[Path]:
     with ZipFile(path) as archive:
         entries = [entry for entry in archive.infolist() if not entry.is_dir()]
     if len(entries) > MOST_MEMBERS:
-        raise InputError(f"{path} holds over {MOST_MEMBERS:,} files. Unpack it, and give the folder.")
+        raise InputError(
+            f"{path} holds over {MOST_MEMBERS:,} files. Unpack it, and give the folder."
+        )
     _check_size(sum(entry.file_size for entry in entries), path)
     if path.suffix.lower() not in WORKBOOKS:
         return [path / _inside(entry.filename) for entry in entries]
@@ -37,18 +46,25 @@ class Unpacked:
     """A file that can be opened by its `path` for as long as this is kept."""
 
     def __init__(self, path: Path) -> None:
-        self.path, holder = path, holder_of(path)
+        self.path = path
+        holder = holder_of(path)
         if not is_packed(path):
             return
         folder = tempfile.mkdtemp(prefix="spanwatch-")
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         self.path = Path(folder, plain_name(path).name)
         if holder and holder.suffix.lower() in WORKBOOKS:
-            with _workbook(holder) as book, self.path.open("w", newline="", encoding="utf-8") as table:
+            with (
+                _workbook(holder) as book,
+                self.path.open("w", newline="", encoding="utf-8") as table,
+            ):
                 sheet = book[path.name]
                 sheet.reset_dimensions()  # Some programs state them wrongly.
-                rows = dropwhile(lambda row: all(cell is None for cell in row), sheet.iter_rows(values_only=True))
-                writer, width = csv.writer(table, delimiter="\t"), 0
+                rows = dropwhile(
+                    lambda row: all(cell is None for cell in row), sheet.iter_rows(values_only=True)
+                )
+                writer = csv.writer(table, delimiter="\t")
+                width = 0
                 for row in rows:  # A row ends at its last filled cell.
                     width = max(width, len(row))
                     writer.writerow([*row, *[None] * (width - len(row))] if row else ())
@@ -81,14 +97,18 @@ def _stream(path: Path, holder: Path | None) -> Iterator[Any]:
         entry = next(each for each in archive.infolist() if holder / _inside(each.filename) == path)
         # Python bounds what one read unpacks only for these two methods.
         if entry.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
-            raise InputError(f"{path} is packed in an unusual way. Unpack {holder.name}, and give the folder.")
+            raise InputError(
+                f"{path} is packed in an unusual way. Unpack {holder.name}, and give the folder."
+            )
         with archive.open(entry) as member, decompress(member) as stream:
             yield stream
 
 
 def _inside(name: str) -> str:
     """An entry's name as a path that cannot lead out of its archive."""
-    return "/".join(part.replace(":", "_") for part in name.replace("\\", "/").split("/") if part.strip("."))
+    return "/".join(
+        part.replace(":", "_") for part in name.replace("\\", "/").split("/") if part.strip(".")
+    )
 
 
 @contextmanager
@@ -101,4 +121,6 @@ def _workbook(path: Path) -> Iterator[Any]:
 
 def _check_size(size: int, packed: Path) -> None:
     if size > _FREELY_UNPACKED_BYTES and size > _MOST_COMPRESSION * packed.stat().st_size:
-        raise InputError(f"{packed} unpacks to over {_MOST_COMPRESSION} times its size, as no signal does.")
+        raise InputError(
+            f"{packed} unpacks to over {_MOST_COMPRESSION} times its size, as no signal does."
+        )

@@ -34,7 +34,11 @@ class Variable:
 
 
 def is_signal(shape: tuple[int, ...], dtype: Any) -> bool:
-    return len(shape) in (1, 2) and max(shape) > _LONGEST_NOTE and (dtype.kind in "fiu" or bool(dtype.names))
+    return (
+        len(shape) in (1, 2)
+        and max(shape) > _LONGEST_NOTE
+        and (dtype.kind in "fiu" or bool(dtype.names))
+    )
 
 
 def from_variables(
@@ -46,7 +50,9 @@ def from_variables(
 ) -> Contents:
     """`notes` has the small values of each group. The open file gives a variable's array by its path."""
     notes = {group: known_properties(values) for group, values in notes.items()}
-    leaves = distinct([each.path.rpartition("/")[2] for each in variables], [each.path for each in variables])
+    leaves = distinct(
+        [each.path.rpartition("/")[2] for each in variables], [each.path for each in variables]
+    )
     headings = [parse_heading(leaf) for leaf in leaves]
     roles = find_roles(headings, np.empty((0, len(headings))))
     signals = {
@@ -55,7 +61,9 @@ def from_variables(
         if role in (ColumnRole.SIGNAL, ColumnRole.OTHER, ColumnRole.NOTE)
     }
     matrices = [each for each in variables if each in signals and _width(each) > 1]
-    accelerations = [each for each, role in zip(variables, roles, strict=True) if role is ColumnRole.SIGNAL]
+    accelerations = [
+        each for each, role in zip(variables, roles, strict=True) if role is ColumnRole.SIGNAL
+    ]
     found = []
     for variable, leaf in zip(variables, leaves, strict=True):
         groups = variable.path.split("/")[:-1]
@@ -66,7 +74,9 @@ def from_variables(
             alone = (len(signals) == 1 or matrices == [variable]) and variable in accelerations
             columns = _columns(name, variable, leaf, known, alone)
         else:
-            columns = [parse_heading(leaf, Notes(variable.attributes).units(1)[0])] * _width(variable)
+            columns = [parse_heading(leaf, Notes(variable.attributes).units(1)[0])] * _width(
+                variable
+            )
         found.append(
             StoredSeries(
                 columns=columns,
@@ -81,7 +91,9 @@ def from_variables(
     if len(matrices) > 1 and not options.channels:
         listed = ", ".join(each.path for each in matrices[:8])
         example = found[variables.index(matrices[0])].columns[0].name
-        raise InputError(f"{name} holds several matrices ({listed}). Choose columns with `channels`, as in {example}.")
+        raise InputError(
+            f"{name} holds several matrices ({listed}). Choose columns with `channels`, as in {example}."
+        )
     contents = side_by_side(name, found, options, open_file)
     if "labelshulp" in notes.get("", {}):
         return replace(contents, usual_rate_hz=100.0, usual_unit="g")
@@ -95,11 +107,19 @@ def _width(variable: Variable) -> int:
 def _columns(name: str, variable: Variable, leaf: str, notes: Notes, alone: bool) -> list[Column]:
     width = _width(variable)
     check_width(width, f"{variable.path} in {name}")
-    names = list(variable.fields) or (notes.names() if alone and (width > 1 or len(notes.names()) == 1) else [])
+    names = list(variable.fields) or (
+        notes.names() if alone and (width > 1 or len(notes.names()) == 1) else []
+    )
     if names and len(names) != width:
         raise InputError(f"{name} has {width} channels but {len(names)} labels.")
     if not names:
-        names = [""] * width if alone else [leaf] if width == 1 else [f"{leaf}:{n}" for n in range(1, width + 1)]
+        names = (
+            [""] * width
+            if alone
+            else [leaf]
+            if width == 1
+            else [f"{leaf}:{n}" for n in range(1, width + 1)]
+        )
     units = notes.units(width)
     if len(set(units)) == 1 and (width > 1 or not Notes(variable.attributes).units(1)[0]):
         # One unit for all does not make an acceleration of a column of times.
@@ -111,7 +131,8 @@ def _columns(name: str, variable: Variable, leaf: str, notes: Notes, alone: bool
 
 
 def _runs(variable: Variable, file: Any, rows: int) -> Iterator[tuple[int, Any]]:
-    array, lying = file[variable.path], variable.shape[0] < variable.shape[-1]
+    array = file[variable.path]
+    lying = variable.shape[0] < variable.shape[-1]
     if tile := variable.tile_rows:
         rows = tile * max(1, min(rows // tile, _TILES_AT_ONCE))
     for first in range(0, max(variable.shape), rows):
@@ -126,5 +147,7 @@ def _unpacked(run: Any, attributes: Mapping[str, Any]) -> Any:
         if name in attributes:
             run = np.where(np.isin(run, attributes[name]), np.nan, run)
     if "scale_factor" in attributes or "add_offset" in attributes:
-        run = run * np.asarray(attributes.get("scale_factor", 1), float) + attributes.get("add_offset", 0)
+        run = run * np.asarray(attributes.get("scale_factor", 1), float) + attributes.get(
+            "add_offset", 0
+        )
     return run

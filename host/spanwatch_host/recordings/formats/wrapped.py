@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
+from spanwatch_host.reading.delimited_layout import decode
 from spanwatch_host.recordings.columns import Column
 from spanwatch_host.recordings.contents import Contents, NoAccelerationError
 from spanwatch_host.recordings.formats.series import StoredSeries, in_memory, loaded_whole
 from spanwatch_host.recordings.formats.titles import rate_in, start_in, unit_in
 from spanwatch_host.recordings.options import ReadOptions
-from spanwatch_host.tables import decode
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.errors import InputError
 
@@ -36,7 +36,9 @@ _CSMIP = re.compile(
 )
 _NO_ACCELERATION = re.compile(r"^ *(velocity|displacement) time", re.IGNORECASE | re.MULTILINE)
 _COMPONENT = re.compile(r".*\n.*,.*, *(\w+).*\n")
-_COUNT = re.compile(r"(?:npts|points|samples|values)\W{1,5}(\d+)|(\d+) (?:points|samples|values)", re.IGNORECASE)
+_COUNT = re.compile(
+    r"(?:npts|points|samples|values)\W{1,5}(\d+)|(\d+) (?:points|samples|values)", re.IGNORECASE
+)
 
 
 def read(path: Path, options: ReadOptions) -> Contents:
@@ -49,13 +51,21 @@ def declares_one_series(head: str) -> bool:
         return True
     title = _PEER.search(head)
     return bool(
-        title and len(_NUMBER.findall(head[title.end() :].partition("\n")[0])) > 2 and _has_no_times(head, title)
+        title
+        and len(_NUMBER.findall(head[title.end() :].partition("\n")[0])) > 2
+        and _has_no_times(head, title)
     )
 
 
 def _has_no_times(head: str, title: re.Match[str]) -> bool:
-    firsts = [float(found[0]) for line in head[title.end() :].splitlines()[:20] if (found := _NUMBER.search(line))]
-    return not np.allclose(np.diff(firsts), float(title["step"] or title["step2"]), rtol=0.1, atol=0)
+    firsts = [
+        float(found[0])
+        for line in head[title.end() :].splitlines()[:20]
+        if (found := _NUMBER.search(line))
+    ]
+    return not np.allclose(
+        np.diff(firsts), float(title["step"] or title["step2"]), rtol=0.1, atol=0
+    )
 
 
 def looks_wrapped(values: Floats, titles: str, rows: float) -> bool:
@@ -65,12 +75,16 @@ def looks_wrapped(values: Floats, titles: str, rows: float) -> bool:
         return True
     steps = (np.diff(values, axis=1), values[1:, 0] - values[:-1, -1], np.diff(values, axis=0))
     along, over_the_end, down = (np.abs(each).mean() for each in steps)
-    return len(values) >= 20 and bool(max(along, over_the_end) < 0.6 * down and over_the_end < 2 * along)
+    return len(values) >= 20 and bool(
+        max(along, over_the_end) < 0.6 * down and over_the_end < 2 * along
+    )
 
 
 def _load(path: Path, options: ReadOptions) -> list[StoredSeries]:
     if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path} is over the limit of {MAX_BYTES // 2**20} MiB. Save it with a line per sample.")
+        raise InputError(
+            f"{path} is over the limit of {MAX_BYTES // 2**20} MiB. Save it with a line per sample."
+        )
     text = re.sub(r"\r\n?", "\n", decode(path.read_bytes(), str(path))[0]).rstrip("\x1a") + "\n"
     marks = [*_CSMIP.finditer(text)] or [*_PEER.finditer(text)]
     if not marks:
@@ -80,20 +94,30 @@ def _load(path: Path, options: ReadOptions) -> list[StoredSeries]:
                 "If it holds one series, give `wrapped=True`."
             )
         marks = [*_LAST_TITLE.finditer(text)]
-        if sum(after.start() - before.end() > _HEADER_CHARACTERS for before, after in pairwise(marks)):
-            raise InputError(f"{path} holds several series, with text between them. Save each in a file of its own.")
+        if sum(
+            after.start() - before.end() > _HEADER_CHARACTERS for before, after in pairwise(marks)
+        ):
+            raise InputError(
+                f"{path} holds several series, with text between them. Save each in a file of its own."
+            )
         marks = marks[-1:]
-    loaded, done = list[StoredSeries](), 0
+    loaded = list[StoredSeries]()
+    done = 0
     mark: re.Match[str] | None
     for mark in [*marks, *[None] * (not marks)]:
         said, begin = (mark.groupdict(), mark.end()) if mark else ({}, 0)
-        titles, body = text[done:begin], _LINES_OF_NUMBERS.match(text, begin)
+        titles = text[done:begin]
+        body = _LINES_OF_NUMBERS.match(text, begin)
         assert body is not None
         done = body.end()
         if quantity := _NO_ACCELERATION.search(titles):
             raise NoAccelerationError(f"{path} holds a {quantity[1].lower()}, not an acceleration.")
         # Numbers that fill their field have no blank between them.
-        cells = re.findall(f".{{{said['width']}}}", body[0]) if said.get("width") else _NUMBER.findall(body[0])
+        cells = (
+            re.findall(f".{{{said['width']}}}", body[0])
+            if said.get("width")
+            else _NUMBER.findall(body[0])
+        )
         values = np.array([cell for cell in cells if cell.strip()], dtype=np.float64)
         count = int(said.get("count") or said.get("count2") or len(values))
         if not 0 <= len(values) - count < 10:  # Zeros may fill the last line.
@@ -110,7 +134,9 @@ def _load(path: Path, options: ReadOptions) -> list[StoredSeries]:
             length=count,
             runs=in_memory([(0, values[:count])]),
             rate_hz=float(f"{1 / step:.7g}") if step else rate_in(titles, "."),
-            start=start_in(titles, replace(options, day_first=False) if "unit" in said else options, str(path)),
+            start=start_in(
+                titles, replace(options, day_first=False) if "unit" in said else options, str(path)
+            ),
         )
         loaded.append(series)
     return loaded

@@ -75,7 +75,8 @@ def examine(recording: Recording) -> Examination:
 
 
 def _examine(recording: Recording, length: int) -> Examination:
-    width, rate_hz = len(recording.channels), recording.rate_hz
+    width = len(recording.channels)
+    rate_hz = recording.rate_hz
     found = Examination(
         recording=recording,
         frame_samples=length,
@@ -84,13 +85,17 @@ def _examine(recording: Recording, length: int) -> Examination:
         trace=np.empty((0, 1 + 2 * width)),
         trace_step_s=1 / rate_hz,
     )
-    held, run = np.empty((width, 0)), 0
+    held = np.empty((width, 0))
+    run = 0
     points: list[Floats] = []
     for block in recording.blocks():
         if block.lost:
             if (gap_count := found.gap_count + 1) <= _LISTED_GAPS:
                 found.gaps.append((found.duration_s, block.lost / rate_hz))
-            found.gap_count, found.lost, held, run = gap_count, found.lost + block.lost, held[:, :0], 0
+            found.gap_count = gap_count
+            found.lost = found.lost + block.lost
+            held = held[:, :0]
+            run = 0
         if (celsius := block.temperature_c) is not None:
             low, high = found.temperatures_c or (celsius, celsius)
             found.temperatures_c = (min(low, celsius), max(high, celsius))
@@ -98,7 +103,8 @@ def _examine(recording: Recording, length: int) -> Examination:
         points.append(_trace_points(found, samples))
         if sum(map(len, points)) > _TRACE_POINTS // 8:
             _extend_trace(found, points)
-        found.samples, run = found.samples + len(block.samples), run + len(block.samples)
+        found.samples = found.samples + len(block.samples)
+        run = run + len(block.samples)
         found.longest_run = max(found.longest_run, run)
         held = np.concatenate([held, samples], axis=1)
         if whole := held.shape[1] // length * length:
@@ -126,15 +132,21 @@ def _trace_points(found: Examination, samples: Floats) -> Floats:
     while (found.duration_s + samples.shape[1] / rate_hz) / found.trace_step_s > _TRACE_POINTS:
         found.trace_step_s *= 2
     firsts = np.arange(0, samples.shape[1], round(found.trace_step_s * rate_hz))
-    lows, highs = np.fmin.reduceat(samples, firsts, axis=1), np.fmax.reduceat(samples, firsts, axis=1)
+    lows = np.fmin.reduceat(samples, firsts, axis=1)
+    highs = np.fmax.reduceat(samples, firsts, axis=1)
     return np.column_stack([found.duration_s + firsts / rate_hz, lows.T, highs.T])
 
 
 def _extend_trace(found: Examination, points: list[Floats]) -> None:
     """Moves the points into the trace, and merges those that share a step."""
-    trace, width = np.concatenate([found.trace, *points]), len(found.recording.channels)
+    trace = np.concatenate([found.trace, *points])
+    width = len(found.recording.channels)
     points.clear()
     kept = np.flatnonzero(np.diff(np.floor(trace[:, 0] / found.trace_step_s + 1e-6), prepend=-1))
     found.trace = np.column_stack(
-        [trace[kept, 0], np.fmin.reduceat(trace[:, 1 : 1 + width], kept), np.fmax.reduceat(trace[:, 1 + width :], kept)]
+        [
+            trace[kept, 0],
+            np.fmin.reduceat(trace[:, 1 : 1 + width], kept),
+            np.fmax.reduceat(trace[:, 1 + width :], kept),
+        ]
     )

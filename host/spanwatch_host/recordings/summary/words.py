@@ -25,13 +25,18 @@ def figures(found: Examination) -> dict[str, Any]:
         "rate_hz": recording.rate_hz,
         "unit": recording.unit,
         "calibrated": recording.calibrated,
-        "start": None if recording.start is None else datetime.fromtimestamp(recording.start, UTC).isoformat(),
+        "start": None
+        if recording.start is None
+        else datetime.fromtimestamp(recording.start, UTC).isoformat(),
         "samples": found.samples,
         "duration_s": round(found.duration_s, 6),
         "gap_count": found.gap_count,
         "lost_s": round(found.lost / recording.rate_hz, 6),
-        "gaps": [{"at_s": round(at_s, 6), "lost_s": round(lost_s, 6)} for at_s, lost_s in found.gaps],
-        "temperatures_c": found.temperatures_c and [round(celsius, 2) for celsius in found.temperatures_c],
+        "gaps": [
+            {"at_s": round(at_s, 6), "lost_s": round(lost_s, 6)} for at_s, lost_s in found.gaps
+        ],
+        "temperatures_c": found.temperatures_c
+        and [round(celsius, 2) for celsius in found.temperatures_c],
         "other_columns": dict(recording.other_columns),
         "frame_s": round(found.frame_samples / recording.rate_hz, 4),
         "channels": [_channel(found, place) for place in range(len(recording.channels))],
@@ -39,7 +44,8 @@ def figures(found: Examination) -> dict[str, Any]:
 
 
 def _channel(found: Examination, place: int) -> dict[str, Any]:
-    counts, density = found.faults[place], found.density[place]
+    counts = found.faults[place]
+    density = found.density[place]
     shares = counts / max(1, counts.sum())
     usable = bool(counts[Fault.NONE])
     # Anti-alias filters cut the top fifth of the spectrum below the sensor's noise.
@@ -47,7 +53,11 @@ def _channel(found: Examination, place: int) -> dict[str, Any]:
     return {
         "name": found.recording.channels[place],
         "good_share": round(float(shares[Fault.NONE]), 4),
-        "faults": {fault.name.lower(): round(float(shares[fault]), 4) for fault in Fault if fault and counts[fault]},
+        "faults": {
+            fault.name.lower(): round(float(shares[fault]), 4)
+            for fault in Fault
+            if fault and counts[fault]
+        },
         "mean": float(found.means[place]) if usable else None,
         "rms": float(found.rms[place]) if usable else None,
         "floor_ug": floor_ug if usable and found.recording.calibrated else None,
@@ -72,13 +82,24 @@ def facts(figures: dict[str, Any]) -> list[tuple[str, str]]:
         gaps = f"{f['gap_count']:,}, of {_span(f['lost_s'])} in all; the first after {_span(f['gaps'][0]['at_s'])}"
     lines = [
         ("Recording", f["file"]),
-        ("Signal", f"{_span(f['duration_s'])} at {f['rate_hz']:.6g} Hz, in {f['unit']}; {f['samples']:,} samples"),
+        (
+            "Signal",
+            f"{_span(f['duration_s'])} at {f['rate_hz']:.6g} Hz, in {f['unit']}; {f['samples']:,} samples",
+        ),
         ("Start", f["start"] or "not dated"),
         ("Gaps", gaps),
-        ("Temperature", "{:.1f} to {:.1f} °C".format(*f["temperatures_c"]) if f["temperatures_c"] else "none"),
+        (
+            "Temperature",
+            "{:.1f} to {:.1f} °C".format(*f["temperatures_c"]) if f["temperatures_c"] else "none",
+        ),
     ]
     if f["other_columns"]:
-        lines.append(("Other columns", ", ".join(f"{name} ({use})" for name, use in f["other_columns"].items())))
+        lines.append(
+            (
+                "Other columns",
+                ", ".join(f"{name} ({use})" for name, use in f["other_columns"].items()),
+            )
+        )
     return lines
 
 
@@ -98,14 +119,19 @@ def channel_table(figures: dict[str, Any]) -> tuple[list[str], list[list[str]]]:
             each["name"],
             f"{each['good_share']:.1%}",
             ", ".join(f"{share:.1%} {fault}" for fault, share in each["faults"].items()) or "none",
-            *("–" if each[key] is None else f"{each[key]:.3g}" for key in ("mean", "rms", "floor_ug")),
+            *(
+                "–" if each[key] is None else f"{each[key]:.3g}"
+                for key in ("mean", "rms", "floor_ug")
+            ),
             ", ".join(f"{hertz:g}" for hertz in each["peaks_hz"]) or "–",
         ]
         for each in figures["channels"]
     ]
 
 
-def overview(listed: list[dict[str, Any]]) -> tuple[list[tuple[str, str]], list[str], list[list[str]]]:
+def overview(
+    listed: list[dict[str, Any]],
+) -> tuple[list[tuple[str, str]], list[str], list[list[str]]]:
     """What several recordings come to, and a table with a row for each."""
     starts = sorted(each["start"] for each in listed if each["start"])
     layouts = Counter(
@@ -114,8 +140,14 @@ def overview(listed: list[dict[str, Any]]) -> tuple[list[tuple[str, str]], list[
     )
     dates = f"{starts[0]} to {starts[-1]}" if starts else "not dated"
     lines = [
-        ("Recordings", f"{len(listed):,}, of {_span(sum(each['duration_s'] for each in listed))} in all"),
-        ("Starts", dates + f"; {len(listed) - len(starts):,} not dated" * (0 < len(starts) < len(listed))),
+        (
+            "Recordings",
+            f"{len(listed):,}, of {_span(sum(each['duration_s'] for each in listed))} in all",
+        ),
+        (
+            "Starts",
+            dates + f"; {len(listed) - len(starts):,} not dated" * (0 < len(starts) < len(listed)),
+        ),
         *(("Channels", f"{layout}: {count:,} of them") for layout, count in layouts.most_common()),
     ]
     rows = [
@@ -124,7 +156,9 @@ def overview(listed: list[dict[str, Any]]) -> tuple[list[tuple[str, str]], list[
             (each["start"] or "–")[:19],
             _span(each["duration_s"]),
             f"{each['gap_count']:,}",
-            "{good_share:.1%} ({name})".format(**min(each["channels"], key=lambda channel: channel["good_share"])),
+            "{good_share:.1%} ({name})".format(
+                **min(each["channels"], key=lambda channel: channel["good_share"])
+            ),
         ]
         for each in listed
     ]
@@ -133,7 +167,8 @@ def overview(listed: list[dict[str, Any]]) -> tuple[list[tuple[str, str]], list[
 
 def sketches(found: Examination) -> list[tuple[str, str]]:
     """Each channel's signal and spectrum as a line of bars, for a terminal."""
-    names, top_hz = found.recording.channels, found.recording.rate_hz / 2
+    names = found.recording.channels
+    top_hz = found.recording.rate_hz / 2
     swings = found.trace[:, 1 + len(names) :] - found.trace[:, 1 : 1 + len(names)]
     if found.trace_step_s * found.recording.rate_hz < 4:
         swings = np.abs(found.trace[:, 1 : 1 + len(names)] - found.means)
@@ -150,7 +185,9 @@ def sketches(found: Examination) -> list[tuple[str, str]]:
 def _bars(places: Floats, values: Floats, bottom: float) -> str:
     """`places` run from 0 to 1. A blank stands where there is no value."""
     heights = np.full(_SKETCH_WIDTH, np.nan)
-    np.fmax.at(heights, np.minimum(places * _SKETCH_WIDTH, _SKETCH_WIDTH - 1).astype(int), values - bottom)
+    np.fmax.at(
+        heights, np.minimum(places * _SKETCH_WIDTH, _SKETCH_WIDTH - 1).astype(int), values - bottom
+    )
     heights *= (len(_BARS) - 1) / (np.fmax.reduce(heights, initial=0) or 1)
     return "".join(" " if np.isnan(height) else _BARS[round(height)] for height in heights)
 

@@ -43,9 +43,13 @@ class Grid:
 
     def __post_init__(self) -> None:
         if not (self.methods and self.layers and self.proportions and self.seeds >= 1):
-            raise InputError(f"grid {self.name!r} is empty. Give it a method, a layer, a proportion and a seed.")
+            raise InputError(
+                f"grid {self.name!r} is empty. Give it a method, a layer, a proportion and a seed."
+            )
         if not all(0 < proportion <= 1 for proportion in self.proportions):
-            raise InputError(f"grid {self.name!r}: a proportion is the share to keep, above 0 and at most 1.")
+            raise InputError(
+                f"grid {self.name!r}: a proportion is the share to keep, above 0 and at most 1."
+            )
 
 
 @dataclass(frozen=True)
@@ -92,9 +96,17 @@ class Study:
         if not (self.spans and all(self.models)):
             raise InputError("a study needs a model and a span to train it on.")
         if self.recordings.since or self.recordings.until:
-            raise InputError("since and until belong beside each set's files, not under [recordings].")
-        if self.training.hidden or self.fine_tuning.hidden or self.fine_tuning.network != Training.network:
-            raise InputError("give the hidden layers' widths as `models`, and the network under [training].")
+            raise InputError(
+                "since and until belong beside each set's files, not under [recordings]."
+            )
+        if (
+            self.training.hidden
+            or self.fine_tuning.hidden
+            or self.fine_tuning.network != Training.network
+        ):
+            raise InputError(
+                "give the hidden layers' widths as `models`, and the network under [training]."
+            )
         if self.training.file and self.models:
             raise InputError(f"{self.training.file.name} has widths of its own. Set models = [].")
         Plan(features=self.features, training=self.training)
@@ -102,7 +114,9 @@ class Study:
             replace(self.training, hidden=hidden)
         for grid in self.grids:
             if unknown := {*(grid.spans or ()), *(grid.models or ())} - {*self.spans, *self.models}:
-                raise InputError(f"grid {grid.name!r} names {unknown.pop()}, which is no span or model of the study.")
+                raise InputError(
+                    f"grid {grid.name!r} names {unknown.pop()}, which is no span or model of the study."
+                )
         if len({grid.name for grid in self.grids}) < len(self.grids):
             raise InputError("two grids have one name.")
         if sum(math.prod(map(len, self._axes(grid))) for grid in self.grids) > MAX_CELLS:
@@ -115,7 +129,9 @@ class Study:
     def cells(self, grid: Grid) -> list[Cell]:
         return [
             Cell(Base(span, hidden), method, layer, float(proportion), seed, grid.fine_tune)
-            for span, hidden, method, layer, proportion, seed in product(*map(dict.fromkeys, self._axes(grid)))
+            for span, hidden, method, layer, proportion, seed in product(
+                *map(dict.fromkeys, self._axes(grid))
+            )
         ]
 
     @property
@@ -123,7 +139,8 @@ class Study:
         return self.models or (self.training.widths,)
 
     def _axes(self, grid: Grid) -> tuple[Any, ...]:
-        spans, models = grid.spans or tuple(self.spans), grid.models or self._shapes
+        spans = grid.spans or tuple(self.spans)
+        models = grid.models or self._shapes
         return spans, models, grid.methods, grid.layers, grid.proportions, range(grid.seeds)
 
 
@@ -137,7 +154,9 @@ def find_study(name: str | Path, folder: Path = Path()) -> Path:
         return folder / name
     if str(name) in shipped_names():
         return SHIPPED / f"{name}.toml"
-    raise InputError(f"There is no study {name}. Name a TOML file, or one of {', '.join(shipped_names())}.")
+    raise InputError(
+        f"There is no study {name}. Name a TOML file, or one of {', '.join(shipped_names())}."
+    )
 
 
 def load_study(name: str | Path) -> Study:
@@ -158,5 +177,9 @@ def _with_parents(path: Path, most: int) -> dict[str, Any]:
     if not most:
         raise InputError(f"{path} extends itself, or more than {_MOST_PARENTS} other studies.")
     parent = _with_parents(find_study(str(table.pop("extends")), path.parent), most - 1)
-    shared = [name for name in _MERGED if all(isinstance(each.get(name), dict) for each in (parent, table))]
+    shared = [
+        name
+        for name in _MERGED
+        if all(isinstance(each.get(name), dict) for each in (parent, table))
+    ]
     return parent | table | {name: parent[name] | table[name] for name in shared}

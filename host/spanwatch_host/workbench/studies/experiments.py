@@ -18,10 +18,10 @@ from spanwatch_host.networks.pruning.masks import only, rebuild
 from spanwatch_host.networks.pruning.one_layer import layer_index, most_kept, search_layer
 from spanwatch_host.networks.stored import from_stored, to_stored
 from spanwatch_host.networks.training.fit import Rows
+from spanwatch_host.reading.times import utc_seconds
 from spanwatch_host.recordings import ReadOptions, Recording, open_recordings
 from spanwatch_host.recordings.finding import find_files
-from spanwatch_host.threads import one_thread
-from spanwatch_host.times import utc_seconds
+from spanwatch_host.running.threads import one_thread
 from spanwatch_host.workbench.ledger import shape_name, stamp
 from spanwatch_host.workbench.studies.design import Base, Cell, Selection, Study
 from spanwatch_host.workbench.timing import timed_fit, timed_training
@@ -56,7 +56,9 @@ class Source:
 def source_of(study: Study, span: str, folder: Path, seed: int) -> Source:
     sets = (study.spans[span], study.validation, study.healthy, study.damaged)
     try:
-        chosen = [(each, find_files(folder / place for place in each.files)) for each in sets if each]
+        chosen = [
+            (each, find_files(folder / place for place in each.files)) for each in sets if each
+        ]
     except InputError as error:
         places = ", ".join(dict.fromkeys(place for each in sets if each for place in each.files))
         raise InputError(
@@ -64,7 +66,9 @@ def source_of(study: Study, span: str, folder: Path, seed: int) -> Source:
         ) from error
     for place, (one, files) in enumerate(chosen):
         for other, others in chosen[:place]:
-            if (both := set(files) & set(others)) and not (_before(one, other) or _before(other, one)):
+            if (both := set(files) & set(others)) and not (
+                _before(one, other) or _before(other, one)
+            ):
                 raise InputError(
                     f"{min(both)} is in two of span {span!r}, validation, healthy and damaged. "
                     "Give each its own files or dates."
@@ -95,14 +99,22 @@ def read_material(source: Source) -> Material:
     prepared = prepare(source.open(training), plan, np.random.default_rng(source.seed))
     rows = prepared.rows
     if validation:
-        rows = Rows(np.concatenate([rows.training, rows.validation]), prepared.rows_of(source.open(validation)))
+        rows = Rows(
+            np.concatenate([rows.training, rows.validation]),
+            prepared.rows_of(source.open(validation)),
+        )
     return Material(rows, *(prepared.rows_of(source.open(each)) for each in (healthy, damaged)))
 
 
 @one_thread()
-def train_base(study: Study, source: Source, base: Base) -> tuple[Network | KerasNetwork, dict[str, Any]]:
-    material, rng = read_material(source), np.random.default_rng(source.seed)
-    network, seconds = timed_training(material.rows, replace(study.training, hidden=base.hidden or None), rng)
+def train_base(
+    study: Study, source: Source, base: Base
+) -> tuple[Network | KerasNetwork, dict[str, Any]]:
+    material = read_material(source)
+    rng = np.random.default_rng(source.seed)
+    network, seconds = timed_training(
+        material.rows, replace(study.training, hidden=base.hidden or None), rng
+    )
     _, false, caught = roc(_errors(network, material.healthy), _errors(network, material.damaged))
     sets = {**vars(material.rows), "healthy": material.healthy, "damaged": material.damaged}
     return to_stored(network), {
@@ -113,18 +125,33 @@ def train_base(study: Study, source: Source, base: Base) -> tuple[Network | Kera
 
 
 @one_thread()
-def run_cell(study: Study, source: Source, cell: Cell, stored: Network | KerasNetwork) -> dict[str, Any]:
+def run_cell(
+    study: Study, source: Source, cell: Cell, stored: Network | KerasNetwork
+) -> dict[str, Any]:
     base = from_stored(stored)
-    material, rng = read_material(source), np.random.default_rng([source.seed, cell.seed])
-    index, start = layer_index(base, cell.layer), time.process_time()
-    history, search = [], {}
+    material = read_material(source)
+    rng = np.random.default_rng([source.seed, cell.seed])
+    index = layer_index(base, cell.layer)
+    start = time.process_time()
+    history = []
+    search = {}
     if cell.method == "ga":
-        outcome = search_layer(base, index, material.rows.validation, cell.proportion, study.evolution, rng)
-        keep_mask, history = outcome.keep_mask, [float(f"{loss:.6g}") for loss in outcome.history]
+        outcome = search_layer(
+            base, index, material.rows.validation, cell.proportion, study.evolution, rng
+        )
+        keep_mask = outcome.keep_mask
+        history = [float(f"{loss:.6g}") for loss in outcome.history]
         search = {"generations": len(history), "evaluations": outcome.evaluations}
     else:
-        keep_mask = keep_by(cell.method, base, index, most_kept(unit_groups(base).widths[index], cell.proportion), rng)
-    network, seconds = rebuild(base, only(base, index, keep_mask)), time.process_time() - start
+        keep_mask = keep_by(
+            cell.method,
+            base,
+            index,
+            most_kept(unit_groups(base).widths[index], cell.proportion),
+            rng,
+        )
+    network = rebuild(base, only(base, index, keep_mask))
+    seconds = time.process_time() - start
     stages = {"pruned": {**_measure(network, material), "cpu_s": seconds, **search}}
     if cell.fine_tune:
         network, seconds = timed_fit(network, material.rows, study.fine_tuning, rng)
@@ -134,7 +161,8 @@ def run_cell(study: Study, source: Source, cell: Cell, stored: Network | KerasNe
 
 def _measure(network: Autoencoder, material: Material) -> dict[str, Any]:
     """As both papers do: each row is judged alone, by its error, at Youden's threshold."""
-    healthy, damaged = _errors(network, material.healthy), _errors(network, material.damaged)
+    healthy = _errors(network, material.healthy)
+    damaged = _errors(network, material.damaged)
     decided = at_threshold(healthy, damaged, youden_threshold(healthy, damaged))
     return {
         "widths": shape_name(network.widths[1:-1]),
@@ -149,4 +177,6 @@ def _measure(network: Autoencoder, material: Material) -> dict[str, Any]:
 
 def _errors(network: Autoencoder, rows: Floats) -> Floats:
     chunks = np.split(rows, range(_CHUNK_ROWS, len(rows), _CHUNK_ROWS))
-    return np.concatenate([np.mean((network.forward(chunk) - chunk) ** 2, axis=1) for chunk in chunks])
+    return np.concatenate(
+        [np.mean((network.forward(chunk) - chunk) ** 2, axis=1) for chunk in chunks]
+    )

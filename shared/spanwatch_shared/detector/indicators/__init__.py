@@ -33,7 +33,9 @@ def to_score(value: Floats | float, watch: Floats | float, alarm: Floats | float
     """Give 1 and 2 at the limits, and a score in proportion to the value past them. Under them it fades."""
     fading = np.exp(_FADING * (np.minimum(value / watch, 1) - 1))
     between = 1 + (value - watch) / (alarm - watch)
-    return np.asarray(np.where(value <= watch, fading, np.where(value <= alarm, between, 2 * value / alarm)))
+    return np.asarray(
+        np.where(value <= watch, fading, np.where(value <= alarm, between, 2 * value / alarm))
+    )
 
 
 def reading(
@@ -43,7 +45,9 @@ def reading(
     if not math.isfinite(value):
         return None
     if value <= watch:  # The usual case, for which NumPy would take ten times as long.
-        return Reading(indicator, math.exp(_FADING * (value / watch - 1)), value, watch, wait_s, mode)
+        return Reading(
+            indicator, math.exp(_FADING * (value / watch - 1)), value, watch, wait_s, mode
+        )
     score = float(to_score(value, watch, alarm))
     return Reading(indicator, score, value, alarm if score >= ALARM_SCORE else watch, wait_s, mode)
 

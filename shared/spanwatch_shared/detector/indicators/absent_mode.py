@@ -23,7 +23,9 @@ def fit(series: Series, model: FrequencyModel, rule: Rule) -> FrequencyModel:
     if not series.is_dated:
         return model
     counts = [memory.absent_days for memory in replay_days(series, rule.slow) if memory.absent_days]
-    longest = np.where(np.isfinite(series.ratios).any(axis=0), np.max(counts, axis=0), _FOR_EVER_DAYS)
+    longest = np.where(
+        np.isfinite(series.ratios).any(axis=0), np.max(counts, axis=0), _FOR_EVER_DAYS
+    )
     return replace(model, longest_absences=tuple(longest.tolist()))
 
 
@@ -37,11 +39,11 @@ def read(today: Series, memory: Memory, model: FrequencyModel, rule: Rule) -> Re
     mode = max(range(len(limits)), key=lambda each: absent_days[each] / limits[each])
     if absent_days[mode] <= limits[mode]:
         return None
-    return without_alarm(reading(NAME, absent_days[mode], limits[mode], 2 * limits[mode], 0.0, mode))
+    return without_alarm(
+        reading(NAME, absent_days[mode], limits[mode], 2 * limits[mode], 0.0, mode)
+    )
 
 
 def explain(reading: Reading, changes: Floats, modes_hz: Sequence[float]) -> str:
     assert reading.mode is not None
-    return (
-        f"The {mode_name(modes_hz[reading.mode])} has not been found for {reading.value:.0f} days, while others have."
-    )
+    return f"The {mode_name(modes_hz[reading.mode])} has not been found for {reading.value:.0f} days, while others have."

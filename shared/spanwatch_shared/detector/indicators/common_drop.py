@@ -7,7 +7,13 @@ import numpy as np
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.bundle.rule import Rule
 from spanwatch_shared.detector.indicators import Reading
-from spanwatch_shared.detector.indicators.frequencies import Comparison, Series, drop_readings, median, wait_s
+from spanwatch_shared.detector.indicators.frequencies import (
+    Comparison,
+    Series,
+    drop_readings,
+    median,
+    wait_s,
+)
 from spanwatch_shared.detector.indicators.phrases import drop_in_percent, subject
 from spanwatch_shared.detector.memory import Memory
 
@@ -32,11 +38,15 @@ def common_drop(compared: Comparison, rule: Rule) -> list[Reading | None]:
     return drop_readings(NAME, drops, watch, alarm, waits_s, lone_modes)
 
 
-def common_drop_limits(compared: Comparison, rule: Rule, *, allow_for_thaw: bool = True) -> tuple[Floats, Floats]:
+def common_drop_limits(
+    compared: Comparison, rule: Rule, *, allow_for_thaw: bool = True
+) -> tuple[Floats, Floats]:
     """Give the limits for `watch` and for `alarm`. The second is wider by what an unseen season or thaw could do."""
     limits = rule.frequency
     expected = compared.expected
-    usual = np.hypot(np.maximum(expected.below[:, 0], compared.errors[:, 0]), _swing_of_few(compared))
+    usual = np.hypot(
+        np.maximum(expected.below[:, 0], compared.errors[:, 0]), _swing_of_few(compared)
+    )
     alarm = np.hypot(limits.common_drop * compared.narrowing(rule), usual)
     alarm = np.maximum(alarm, compared.swing_margin(rule) * expected.below[:, 0])
     watch = np.maximum(rule.watch_share * alarm, (usual + alarm) / 2)
@@ -45,7 +55,10 @@ def common_drop_limits(compared: Comparison, rule: Rule, *, allow_for_thaw: bool
     # Where the baseline swung more than its thermometer and chance explain, the days that it has not seen will too.
     unexplained = np.sqrt(np.maximum(expected.below[:, 0] ** 2 - compared.errors[:, 0] ** 2, 0))
     alarm = np.maximum(
-        alarm, np.minimum(np.hypot(alarm, limits.unseen_swing * compared.unseen_share * unexplained), season)
+        alarm,
+        np.minimum(
+            np.hypot(alarm, limits.unseen_swing * compared.unseen_share * unexplained), season
+        ),
     )
     if allow_for_thaw and compared.model.may_be_frozen:
         season = np.maximum(season, limits.thaw_drop * compared.unseen_share)

@@ -24,7 +24,9 @@ def fit(series: Series, model: FrequencyModel, rule: Rule) -> FrequencyModel:
     low, high = np.quantile(np.nan_to_num(compared.common_change), [0.05, 0.95])
     swing = math.sqrt(max((high - low) ** 2 - compared.errors[0, 0] ** 2, 0))
     times = series.times_s if series.is_dated else np.empty(0)
-    return replace(model, may_be_frozen=may_be_frozen(model.range_c, model.days, swing, times, rule.frequency))
+    return replace(
+        model, may_be_frozen=may_be_frozen(model.range_c, model.days, swing, times, rule.frequency)
+    )
 
 
 def read(series: Series, compared: Comparison, memory: Memory, rule: Rule) -> list[Reading | None]:
@@ -32,9 +34,13 @@ def read(series: Series, compared: Comparison, memory: Memory, rule: Rule) -> li
         return [None] * len(series.times_s)
     _, unguarded = common_drop_limits(compared, rule, allow_for_thaw=False)
     _, guarded = common_drop_limits(compared, rule)
-    rows = zip((-compared.common_change).tolist(), unguarded.tolist(), guarded.tolist(), strict=True)
+    rows = zip(
+        (-compared.common_change).tolist(), unguarded.tolist(), guarded.tolist(), strict=True
+    )
     return [
-        without_alarm(reading(NAME, drop, least, most, rule.lasting_s)) if least < drop < most else None
+        without_alarm(reading(NAME, drop, least, most, rule.lasting_s))
+        if least < drop < most
+        else None
         for drop, least, most in rows
     ]
 

@@ -58,18 +58,36 @@ class Series:
     """The time that one measurement takes in."""
 
     def part(self, rows: slice) -> "Series":
-        return Series(self.times_s[rows], self.is_dated, self.ratios[rows], self.temperatures_c[rows], self.window_s)
+        return Series(
+            self.times_s[rows],
+            self.is_dated,
+            self.ratios[rows],
+            self.temperatures_c[rows],
+            self.window_s,
+        )
 
     def against(self, model: FrequencyModel, rule: Rule) -> Comparison:
-        return compare(model, np.column_stack([median(self.ratios), self.ratios]), self.temperatures_c, 1.0, rule)
+        return compare(
+            model,
+            np.column_stack([median(self.ratios), self.ratios]),
+            self.temperatures_c,
+            1.0,
+            rule,
+        )
 
 
-def compare(model: FrequencyModel, ratios: Floats, temperatures_c: Floats, coverage: float, rule: Rule) -> Comparison:
+def compare(
+    model: FrequencyModel, ratios: Floats, temperatures_c: Floats, coverage: float, rule: Rule
+) -> Comparison:
     """Compare log ratios of shape (measurements, series) with the model. The band's stands in if no mode is found."""
     found = np.isfinite(ratios[:, 1:]).any(axis=1)
-    expected = expect(model, temperatures_c, np.where(found, median(ratios[:, 1:]), ratios[:, 0]), rule.frequency)
+    expected = expect(
+        model, temperatures_c, np.where(found, median(ratios[:, 1:]), ratios[:, 0]), rule.frequency
+    )
     changes = ratios - expected.centre
-    errors = np.broadcast_to(rule.frequency.sigmas * model.standard_errors / np.sqrt(coverage), ratios.shape)
+    errors = np.broadcast_to(
+        rule.frequency.sigmas * model.standard_errors / np.sqrt(coverage), ratios.shape
+    )
     beyond_common = np.sqrt(np.maximum(expected.below[:, 1:] ** 2 - expected.below[:, :1] ** 2, 0))
     return Comparison(
         model=model,
@@ -91,7 +109,9 @@ def median(values: Floats) -> Floats:
     ordered = np.sort(values.reshape(-1, values.shape[-1]), axis=1)
     rows = np.arange(len(ordered))
     counts = np.isfinite(ordered).sum(axis=1)
-    return np.asarray((ordered[rows, (counts - 1) // 2] + ordered[rows, counts // 2]) / 2).reshape(values.shape[:-1])
+    return np.asarray((ordered[rows, (counts - 1) // 2] + ordered[rows, counts // 2]) / 2).reshape(
+        values.shape[:-1]
+    )
 
 
 def median_of(values: Iterable[float]) -> float:
@@ -112,7 +132,12 @@ def wait_s(drop: float, usual_s: float, can_be_a_slip: bool, rule: Rule) -> floa
 
 
 def drop_readings(
-    indicator: str, drops: Floats, watch: Floats, alarm: Floats, waits_s: Iterable[float], modes: Iterable[int | None]
+    indicator: str,
+    drops: Floats,
+    watch: Floats,
+    alarm: Floats,
+    waits_s: Iterable[float],
+    modes: Iterable[int | None],
 ) -> list[Reading | None]:
     """Score a drop in each measurement."""
     scores = to_score(drops, watch, alarm)

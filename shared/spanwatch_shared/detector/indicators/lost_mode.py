@@ -27,7 +27,9 @@ def read(facts: WindowFacts) -> Reading | None:
     found = np.isfinite(tracking.ratios)
     if not in_main.any() or (tracking.covered[in_main].any() and not found[in_main].any()):
         return None
-    if (displaced := np.flatnonzero(np.isfinite(tracking.displaced_hz) & (in_main | always_heard))).size:
+    if (
+        displaced := np.flatnonzero(np.isfinite(tracking.displaced_hz) & (in_main | always_heard))
+    ).size:
         mode = int(displaced[0])
         drop = math.log(modes[mode].frequency_hz / tracking.displaced_hz[mode])
         wait_s = rule.quick_s if modes[mode].always_heard else rule.lasting_s
@@ -44,12 +46,17 @@ def read(facts: WindowFacts) -> Reading | None:
     louder = [
         mode
         for mode in lost
-        if any(each.band == modes[mode].band and each.prominence_db < modes[mode].prominence_db for each in heard)
+        if any(
+            each.band == modes[mode].band and each.prominence_db < modes[mode].prominence_db
+            for each in heard
+        )
     ]
     if louder:
         loss = _loss(louder, rule.lasting_s)
         return loss if facts.is_clear else without_alarm(loss)
-    if among_heard := [mode for mode in lost if bands[mode] and found[bands == bands[mode]].sum() >= _NEIGHBOURS]:
+    if among_heard := [
+        mode for mode in lost if bands[mode] and found[bands == bands[mode]].sum() >= _NEIGHBOURS
+    ]:
         return without_alarm(_loss(among_heard, rule.lasting_s))
     return None if in_main[lost].any() else Reading(NAME, 0.0, 0, 1, rule.lasting_s)
 

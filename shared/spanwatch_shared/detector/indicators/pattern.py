@@ -39,7 +39,9 @@ def pattern(compared: Comparison, rule: Rule) -> list[Reading | None]:
         limits.uneven_swing_share * compared.expected.below[:, :1],
     )
     usual = np.hypot(own, uneven)
-    alarm = np.hypot(np.maximum(limits.pattern * compared.narrowing(rule), own / rule.watch_share), uneven)
+    alarm = np.hypot(
+        np.maximum(limits.pattern * compared.narrowing(rule), own / rule.watch_share), uneven
+    )
     alarm = np.maximum(alarm, compared.swing_margin(rule) * compared.expected.below[:, 1:])
     shares = np.fmax(gaps / alarm, -np.inf)
 

@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 
 NAME = "reconstruction"
 ERROR_BANDS = 12
-_LEVEL, _LEVEL_FROM = 0.7, 0.75
+_LEVEL = 0.7
+_LEVEL_FROM = 0.75
 """These set how scores under 1 rank, and no state."""
 
 
@@ -37,8 +38,13 @@ class SpectrumResidual:
 
     def shares(self, model: ErrorModel) -> Floats:
         """Of the error, in equal parts of the band: shape (curves, parts)."""
-        features, errors = self.features, model.weights * self.values**2
-        parts = (features.bins_hz - features.low_hz) * ERROR_BANDS // (features.high_hz - features.low_hz)
+        features = self.features
+        errors = model.weights * self.values**2
+        parts = (
+            (features.bins_hz - features.low_hz)
+            * ERROR_BANDS
+            // (features.high_hz - features.low_hz)
+        )
         member = parts[:, None] == np.arange(ERROR_BANDS)
         return np.asarray(errors.reshape(-1, len(parts)) @ member / (errors.sum() + 1e-30))
 
@@ -51,7 +57,9 @@ class WaveformResidual:
 
     def error(self, model: ErrorModel) -> float:
         """The share that are unusual."""
-        return (np.count_nonzero(self.values > (model.window_error or 0)) + 1) / (len(self.values) + 2)
+        return (np.count_nonzero(self.values > (model.window_error or 0)) + 1) / (
+            len(self.values) + 2
+        )
 
     def shares(self, model: ErrorModel) -> Floats:
         return np.empty((0, 0))
@@ -61,12 +69,18 @@ Residual = SpectrumResidual | WaveformResidual
 
 
 def network_inputs(measurement: Measurement, features: Features, normaliser: Normaliser) -> Floats:
-    return normaliser.apply(features.inputs(measurement.window.network_rows, measurement.undone_ratio))
+    return normaliser.apply(
+        features.inputs(measurement.window.network_rows, measurement.undone_ratio)
+    )
 
 
-def residual(measurement: Measurement, features: Features, inputs: Floats, outputs: Floats) -> Residual:
+def residual(
+    measurement: Measurement, features: Features, inputs: Floats, outputs: Floats
+) -> Residual:
     if isinstance(features, SpectrumFeatures):
-        return SpectrumResidual(features, (inputs - outputs).mean(axis=0), measurement.window.coverage)
+        return SpectrumResidual(
+            features, (inputs - outputs).mean(axis=0), measurement.window.coverage
+        )
     return WaveformResidual(np.mean((inputs - outputs) ** 2, axis=1))
 
 
@@ -84,9 +98,16 @@ def read(facts: "WindowFacts") -> Reading | None:
 def _is_reliable(facts: "WindowFacts") -> bool:
     compared = facts.measurement.comparison
     # Storms and crowds change a spectrum too, but they leave its modes as they were.
-    is_supported = not facts.bundle.baseline.modes or bool(facts.pattern and facts.pattern.score > 1)
+    is_supported = not facts.bundle.baseline.modes or bool(
+        facts.pattern and facts.pattern.score > 1
+    )
     is_usual_day = bool(compared.expected.in_range[0] and not compared.stiffening[0] > 0)
-    return facts.is_clear and is_supported and is_usual_day and not facts.measurement.tracking.new_peaks_hz
+    return (
+        facts.is_clear
+        and is_supported
+        and is_usual_day
+        and not facts.measurement.tracking.new_peaks_hz
+    )
 
 
 def explain(reading: Reading, facts: "WindowFacts") -> str:
@@ -96,13 +117,21 @@ def explain(reading: Reading, facts: "WindowFacts") -> str:
         return f"{found}."
     spectrum = facts.bundle.spectrum
     names = channel_names(facts.bundle.channels)
-    curves = [*names, *(f"the coherence of {names[first]} and {names[second]}" for first, second in spectrum.pairs)]
+    curves = [
+        *names,
+        *(
+            f"the coherence of {names[first]} and {names[second]}"
+            for first, second in spectrum.pairs
+        ),
+    ]
     curve, part = np.unravel_index(np.fmax(shares, 0).argmax(), shares.shape)
     edges_hz = np.linspace(spectrum.low_hz, spectrum.high_hz, shares.shape[1] + 1)
     return f"{found}, most in {curves[curve]} at {edges_hz[part]:.3g}-{edges_hz[part + 1]:.3g} Hz."
 
 
-def reconstruction(value: float, model: ErrorModel, rule: Rule, *, is_reliable: bool) -> Reading | None:
+def reconstruction(
+    value: float, model: ErrorModel, rule: Rule, *, is_reliable: bool
+) -> Reading | None:
     """A new load, noise or a first frost reconstruct as badly as damage, so it needs to be told if it `is_reliable`."""
     alarm = model.alarm_limit or 2 * model.watch_limit
     found = reading(NAME, value, model.watch_limit, alarm, rule.lasting_s)
@@ -113,7 +142,9 @@ def reconstruction(value: float, model: ErrorModel, rule: Rule, *, is_reliable: 
     return found if is_reliable and model.alarm_limit else without_alarm(found)
 
 
-def relative_error(residual: Residual, measurement: Measurement, model: ErrorModel, rule: Rule) -> float:
+def relative_error(
+    residual: Residual, measurement: Measurement, model: ErrorModel, rule: Rule
+) -> float:
     """In units of the usual error. Cold stiffens modes unevenly, so undoing a rise leaves error that does not count."""
     if not len(residual.values):
         return math.nan

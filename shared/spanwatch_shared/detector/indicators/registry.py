@@ -63,7 +63,9 @@ class WindowIndicator:
 
 FREQUENCY_INDICATORS = (
     FrequencyIndicator(common_drop.NAME, common_drop.read, common_drop.explain),
-    FrequencyIndicator(drop_or_thaw.NAME, drop_or_thaw.read, drop_or_thaw.explain, drop_or_thaw.fit),
+    FrequencyIndicator(
+        drop_or_thaw.NAME, drop_or_thaw.read, drop_or_thaw.explain, drop_or_thaw.fit
+    ),
     FrequencyIndicator(pattern.NAME, pattern.read, pattern.explain),
     FrequencyIndicator(sudden_change.NAME, sudden_change.read, sudden_change.explain),
 )
@@ -76,4 +78,7 @@ WINDOW_INDICATORS = (
     WindowIndicator(shape.NAME, shape.read, shape.explain),
     WindowIndicator(reconstruction.NAME, reconstruction.read, reconstruction.explain),
 )
-SERIES_INDICATORS: tuple[FrequencyIndicator | DailyIndicator, ...] = (*FREQUENCY_INDICATORS, *DAILY_INDICATORS)
+SERIES_INDICATORS: tuple[FrequencyIndicator | DailyIndicator, ...] = (
+    *FREQUENCY_INDICATORS,
+    *DAILY_INDICATORS,
+)

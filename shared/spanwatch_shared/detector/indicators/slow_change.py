@@ -23,7 +23,8 @@ NAME = "slow_change"
 _MOST_FOLDS = 12
 _ROUNDS = 12
 _ODD_SIGMAS = 3.0
-_LEAST_SCATTER, _LEAST_SCATTER_C = 2e-4, 0.3
+_LEAST_SCATTER = 2e-4
+_LEAST_SCATTER_C = 0.3
 """Of a day's frequency and of its temperature, so that no two are ever taken to move exactly together."""
 _SEASON_DAYS = 7
 """A day of the baseline stands for those this near it."""
@@ -41,7 +42,11 @@ def fit(series: Series, model: FrequencyModel, rule: Rule) -> FrequencyModel:
     """Learn how the days scatter, and set the limits on whole weeks that are left out of the fit."""
     if not series.is_dated or model.days <= rule.slow.first_days:
         return model
-    by_number = {memory.days[-1].number: memory.days[-1] for memory in replay_days(series, rule.slow) if memory.days}
+    by_number = {
+        memory.days[-1].number: memory.days[-1]
+        for memory in replay_days(series, rule.slow)
+        if memory.days
+    }
     rows = as_rows(list(by_number.values()))
     if model.range_c is None:
         rows[:, -TEMPERATURE_TERMS:] = np.nan
@@ -62,7 +67,11 @@ def fit(series: Series, model: FrequencyModel, rule: Rule) -> FrequencyModel:
     limits = _limits(in_errors, rule.slow)
 
     celsius = rows[:, -TEMPERATURE_TERMS]
-    range_c = (float(np.nanmin(celsius)), float(np.nanmax(celsius))) if np.isfinite(celsius).any() else None
+    range_c = (
+        (float(np.nanmin(celsius)), float(np.nanmax(celsius)))
+        if np.isfinite(celsius).any()
+        else None
+    )
     days_of_year = np.unique(np.floor(numbers % YEAR_DAYS))
     return replace(model, daily=DailyModel(*_fit_usual_days(rows), limits, days_of_year, range_c))
 
@@ -79,7 +88,9 @@ def read(today: Series, memory: Memory, model: FrequencyModel, rule: Rule) -> Re
     cover = _cover(numbers, rows[:, -TEMPERATURE_TERMS], model, today.is_dated, rule.slow)
     ages = today.times_s[0] // DAY_S - numbers
     is_recent = (ages > 0) & (ages <= rule.slow.oldest_days)
-    judged = np.flatnonzero(is_recent & (cover > 0) & ~_is_frozen(rows, rule.slow))[-rule.slow.days :]
+    judged = np.flatnonzero(is_recent & (cover > 0) & ~_is_frozen(rows, rule.slow))[
+        -rule.slow.days :
+    ]
     if len(judged) < rule.slow.least_days:
         return None
     rows = rows[judged]
@@ -94,10 +105,14 @@ def read(today: Series, memory: Memory, model: FrequencyModel, rule: Rule) -> Re
 
     # A change shows in several directions. Of those in the gravest state, the one that explains it best is named.
     states = np.floor(np.minimum(np.abs(shares), ALARM_SCORE))
-    merits = np.abs(median((changes.sizes / changes.standard_errors).T) if np.nanmax(states) else shares)
+    merits = np.abs(
+        median((changes.sizes / changes.standard_errors).T) if np.nanmax(states) else shares
+    )
     worst = int(np.nanargmax(np.where(states == np.nanmax(states), merits, np.nan)))
     change = float(median(changes.sizes[:, worst]))
-    limit = abs(change / shares[worst]) if change * shares[worst] else float(median(limits[:, worst]))
+    limit = (
+        abs(change / shares[worst]) if change * shares[worst] else float(median(limits[:, worst]))
+    )
     found = reading(NAME, abs(change), limit, 2 * limit, 0.0, worst - 1 if worst else None)
     # Frost stiffens some modes more than others, and so leaves the rest looking low beside them.
     has_dropped = change < 0 and _is_under_usual(rows, daily, worst)
@@ -106,7 +121,11 @@ def read(today: Series, memory: Memory, model: FrequencyModel, rule: Rule) -> Re
 
 
 def explain(reading: Reading, changes: Floats, modes_hz: Sequence[float]) -> str:
-    expected = "what the baseline expects" if reading.mode is None else "what the baseline and the other modes predict"
+    expected = (
+        "what the baseline expects"
+        if reading.mode is None
+        else "what the baseline and the other modes predict"
+    )
     return (
         f"{subject(reading.mode, modes_hz)} {below_or_above(-reading.value)} {expected}, "
         f"over the last few days (limit {drop_in_percent(reading.limit)})."
@@ -145,7 +164,9 @@ def _mean_and_covariance(rows: Floats) -> tuple[Floats, Floats]:
     for _ in range(_ROUNDS):
         gains = covariance @ _precisions(patterns, covariance)
         filled = mean + np.einsum("dij,dj->di", gains[which], np.where(known, rows - mean, 0))
-        unexplained = covariance - np.average(gains, axis=0, weights=np.bincount(which)) @ covariance
+        unexplained = (
+            covariance - np.average(gains, axis=0, weights=np.bincount(which)) @ covariance
+        )
         mean = filled.mean(axis=0)
         covariance = np.cov(filled.T, bias=True) + unexplained + prior
     return mean, (covariance + covariance.T) / 2
@@ -173,14 +194,25 @@ def _limits(in_errors: Floats, rule: SlowRule) -> Floats:
     counts = np.isfinite(lasting).sum(axis=0)
     # Until many days show otherwise, a lasting change scatters as much as a single day's.
     scatter = np.sqrt((np.nansum(lasting**2, axis=0) + rule.days) / (counts + rule.days))
-    return np.asarray(np.maximum(rule.sigmas * scatter, rule.over_worst * np.nan_to_num(np.abs(lasting)).max(axis=0)))
+    return np.asarray(
+        np.maximum(
+            rule.sigmas * scatter, rule.over_worst * np.nan_to_num(np.abs(lasting)).max(axis=0)
+        )
+    )
 
 
-def _cover(numbers: Floats, celsius: Floats, model: FrequencyModel, is_dated: bool, rule: SlowRule) -> Floats:
+def _cover(
+    numbers: Floats, celsius: Floats, model: FrequencyModel, is_dated: bool, rule: SlowRule
+) -> Floats:
     """Say how far the baseline has seen each day's conditions, from 0 to 1."""
     assert model.daily
-    apart_days = np.abs((numbers[:, None] - model.daily.days_of_year + YEAR_DAYS / 2) % YEAR_DAYS - YEAR_DAYS / 2)
-    seen = np.clip(1 - (apart_days.min(axis=1) - _SEASON_DAYS) / rule.season_reach_days, 0, 1) * is_dated
+    apart_days = np.abs(
+        (numbers[:, None] - model.daily.days_of_year + YEAR_DAYS / 2) % YEAR_DAYS - YEAR_DAYS / 2
+    )
+    seen = (
+        np.clip(1 - (apart_days.min(axis=1) - _SEASON_DAYS) / rule.season_reach_days, 0, 1)
+        * is_dated
+    )
     if model.daily.range_c:
         outside_c = np.abs(celsius - celsius.clip(*model.daily.range_c))
         by_temperature = np.maximum(seen, rule.temperature_share) * np.maximum(
@@ -194,9 +226,13 @@ def _cover(numbers: Floats, celsius: Floats, model: FrequencyModel, is_dated: bo
 def _constant_limits(rows: Floats, model: FrequencyModel, rule: Rule) -> Floats:
     """Give the limits for `watch` under conditions that the baseline has not seen, shape (days, directions)."""
     limits = rule.frequency
-    together = np.where(np.isnan(rows[:, -TEMPERATURE_TERMS]), limits.season_drop, limits.common_drop)
+    together = np.where(
+        np.isnan(rows[:, -TEMPERATURE_TERMS]), limits.season_drop, limits.common_drop
+    )
     alone = np.maximum(limits.pattern, limits.sigmas * model.standard_errors[1:])
-    return np.asarray(rule.watch_share * np.column_stack([together, np.tile(alone, (len(rows), 1))]))
+    return np.asarray(
+        rule.watch_share * np.column_stack([together, np.tile(alone, (len(rows), 1))])
+    )
 
 
 def _is_under_usual(rows: Floats, daily: DailyModel, direction: int) -> bool:

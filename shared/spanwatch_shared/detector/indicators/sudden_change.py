@@ -43,7 +43,12 @@ def explain(reading: Reading, changes: Floats, modes_hz: Sequence[float]) -> str
 
 
 def _read_one(
-    now: Sample, window_s: float, of_all: Sequence[float], of_one: Sequence[float], memory: Memory, rule: Rule
+    now: Sample,
+    window_s: float,
+    of_all: Sequence[float],
+    of_one: Sequence[float],
+    memory: Memory,
+    rule: Rule,
 ) -> Reading | None:
     """`of_all` is the limit on a common drop as all modes show it, then as each does. `of_one` is each mode's own."""
     earlier = _remember(now, window_s, memory, rule)
@@ -65,7 +70,9 @@ def _read_one(
     if not drops:
         return None
     drop, limit, mode = _worst(drops, of_all, of_one, drift)
-    if memory.step and memory.step.has_lasted:  # What the weather adds later is no part of the step.
+    if (
+        memory.step and memory.step.has_lasted
+    ):  # What the weather adds later is no part of the step.
         drop = min(drop, memory.step.limit_share * limit)
     wait = wait_s(drop, rule.lasting_s, mode is not None or len(drops) < 3, rule)
     found = reading(NAME, drop, rule.watch_share * limit, limit, wait, mode)
@@ -77,7 +84,9 @@ def _read_one(
         step.count += 1
         step.limit_share = max(step.limit_share, drop / limit)
         step.under_s = 0.0
-        step.has_lasted |= step.count >= rule.least_measurements and now.time_s - step.first_s + gap_s >= wait
+        step.has_lasted |= (
+            step.count >= rule.least_measurements and now.time_s - step.first_s + gap_s >= wait
+        )
     elif memory.step and drop < _UNDONE_SHARE * limit and memory.step.mode in (None, *drops):
         memory.step = None
     return found
@@ -103,7 +112,9 @@ def _reference(
     earlier: Sequence[Sample], now: Sample, limits: Sequence[float], drift: float, memory: Memory
 ) -> list[float]:
     """Take each mode's median before the window or, if it has suddenly risen within a day, its level before that."""
-    levels = [median_of(column) for column in zip(*[sample.ratios for sample in earlier], strict=True)]
+    levels = [
+        median_of(column) for column in zip(*[sample.ratios for sample in earlier], strict=True)
+    ]
     memory.rises = [rise for rise in memory.rises if abs(now.time_s - rise.time_s) < DAY_S]
     for rise in memory.rises:
         levels[rise.mode] = min(levels[rise.mode], rise.before)
@@ -116,8 +127,14 @@ def _reference(
 
 def _drift(earlier: Sequence[Sample], time_s: float, rule: Rule) -> float:
     """Say how far the temperature could have moved the modes in any gap since the reference, or within it."""
-    since_middle_s = time_s - earlier[(len(earlier) - 1) // 2].time_s - rule.frequency.sudden_reference_s
-    return rule.frequency.fastest_drift_per_hour * max(time_s - earlier[-1].time_s, since_middle_s) / 3600
+    since_middle_s = (
+        time_s - earlier[(len(earlier) - 1) // 2].time_s - rule.frequency.sudden_reference_s
+    )
+    return (
+        rule.frequency.fastest_drift_per_hour
+        * max(time_s - earlier[-1].time_s, since_middle_s)
+        / 3600
+    )
 
 
 def _was_a_dip(step: Step, gap_s: float, rule: Rule) -> bool:

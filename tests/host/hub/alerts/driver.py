@@ -36,10 +36,14 @@ class HubDriver:
         """Start again from an empty store, with the nodes enrolled and their limits set."""
         self._copy(self._empty, self._url.database)
         with self._database.writing() as connection:
-            nodes.store_members(connection, {name: Member(structure, "") for name, structure in STRUCTURES.items()})
+            nodes.store_members(
+                connection, {name: Member(structure, "") for name, structure in STRUCTURES.items()}
+            )
             for node in STRUCTURES:
                 for measure, (lower, upper) in LIMITS.items():
-                    handling.set_limit(connection, node, OwnLimit(measure, (upper,), below=lower, alarm=True), now)
+                    handling.set_limit(
+                        connection, node, OwnLimit(measure, (upper,), below=lower, alarm=True), now
+                    )
         self.start(now)
 
     def start(self, now):
@@ -69,8 +73,12 @@ class HubDriver:
         """Store them as a node sends them: in batches of one run and kind, alerts ahead of reports."""
         batches = []
         in_turn = sorted(messages, key=lambda each: (each.node, each.kind))
-        for (node, kind, run), group in groupby(in_turn, lambda each: (each.node, each.kind, each.run)):
-            batch, bad = read_batch(node, kind, encode_batch(to_json(run), [to_json(each.entry) for each in group]))
+        for (node, kind, run), group in groupby(
+            in_turn, lambda each: (each.node, each.kind, each.run)
+        ):
+            batch, bad = read_batch(
+                node, kind, encode_batch(to_json(run), [to_json(each.entry) for each in group])
+            )
             assert not bad
             batches.append(batch)
         with self._database.writing() as connection:
@@ -113,17 +121,23 @@ class HubDriver:
             return set(history.relearnt_since(connection))
 
     def maintain(self, node, until, now):
-        self._add_to_history(node, history.HistoryEntry("maintenance", _PERSON, "Works.", until=until), now)
+        self._add_to_history(
+            node, history.HistoryEntry("maintenance", _PERSON, "Works.", until=until), now
+        )
 
     def note_model(self, node, action, model_id, now):
         with self._database.reading() as connection:
             in_force = history.baseline_of(connection, node)
         since = {"replace": now - 60, "extend": in_force.healthy_since}.get(action)
-        self._add_to_history(node, history.HistoryEntry(action, _PERSON, "Repair.", since, model_id=model_id), now)
+        self._add_to_history(
+            node, history.HistoryEntry(action, _PERSON, "Repair.", since, model_id=model_id), now
+        )
 
     def flash(self, node, model_id, counter, now):
         with self._database.writing() as connection:
-            flashes.add_rollout(connection, [FlashOrder("site", node, counter, model_id.ljust(64, "0"), 1)], now)
+            flashes.add_rollout(
+                connection, [FlashOrder("site", node, counter, model_id.ljust(64, "0"), 1)], now
+            )
         self.note_model(node, "flash", model_id, now)
 
     def _add_to_history(self, node, entry, now):

@@ -3,7 +3,15 @@
 from dataclasses import dataclass, field
 
 from spanwatch_shared.detector.reports import Report, State
-from spanwatch_shared.protocol.messages import Alert, ClockQuality, Entry, FlashResult, Run, Severity, Status
+from spanwatch_shared.protocol.messages import (
+    Alert,
+    ClockQuality,
+    Entry,
+    FlashResult,
+    Run,
+    Severity,
+    Status,
+)
 from spanwatch_shared.protocol.topics import Kind
 
 STRUCTURES = {"north": "viaduct", "south": "viaduct", "mast": "tower"}
@@ -27,7 +35,9 @@ class FieldNode:
     name: str
     booted: float
     score: float = 0.5
-    measures: dict[str, float | None] = field(default_factory=lambda: {"tilt": 0.01, "strain": 100.0})
+    measures: dict[str, float | None] = field(
+        default_factory=lambda: {"tilt": 0.01, "strain": 100.0}
+    )
     has_fault: bool = False
     power: str = "on"
     """`on`, `off`, or `flickering`: on for seconds every few minutes."""
@@ -77,7 +87,11 @@ class FieldNode:
         )
 
     def feel_shock(self, peak, now):
-        self._post(Kind.ALERTS, Alert("event", Severity.WARNING, f"A shock reached {peak} m/s².", peak=peak), now)
+        self._post(
+            Kind.ALERTS,
+            Alert("event", Severity.WARNING, f"A shock reached {peak} m/s².", peak=peak),
+            now,
+        )
 
     def take_flash(self, model_id, counter, now):
         self.model_id = model_id
@@ -126,12 +140,16 @@ class FieldNode:
                 self._episode += 1
             self._is_alarmed = state is State.ALARM
         self._state = state
-        self._post(Kind.ALERTS, Alert(kind, severity, f"The state is now {state}.", state, score), now)
+        self._post(
+            Kind.ALERTS, Alert(kind, severity, f"The state is now {state}.", state, score), now
+        )
 
     def _post(self, kind, body, now):
         self._seq += 1
         if kind is not self.loses:
-            entry = Entry(self._seq, now, now - self.booted, ClockQuality.SYNCED, body, self.model_id)
+            entry = Entry(
+                self._seq, now, now - self.booted, ClockQuality.SYNCED, body, self.model_id
+            )
             self.outbox.append(Message(self.name, kind, self.run, entry, self._episode))
 
 

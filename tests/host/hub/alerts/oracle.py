@@ -86,7 +86,9 @@ class Oracle:
                 told = max((each.size for each in episode if target in each.told), default=0)
                 due = [each.size for each in episode if not self._is_quieted(subject, each)]
                 if due and max(due) > GROWTH * told:
-                    found.append(f"{subject} reached {max(due):g}, and {target} was told of {told:g}")
+                    found.append(
+                        f"{subject} reached {max(due):g}, and {target} was told of {told:g}"
+                    )
         return found
 
     def count_readings(self):
@@ -106,7 +108,11 @@ class Oracle:
         ]
 
     def last_measured(self, node, kind):
-        times = [each.time for subject in self._own(node, kind) for each in self._readings[subject].values()]
+        times = [
+            each.time
+            for subject in self._own(node, kind)
+            for each in self._readings[subject].values()
+        ]
         return max(times, default=0.0)
 
     def _own(self, node, kind):
@@ -131,7 +137,9 @@ class Oracle:
                 reading.told.add(target)
 
     def _is_quieted(self, subject, reading):
-        in_works = any(since <= reading.time <= until for since, until in self.maintenance[subject.node])
+        in_works = any(
+            since <= reading.time <= until for since, until in self.maintenance[subject.node]
+        )
         return in_works and subject.kind != SHOCK
 
     def _episodes(self, subject):
@@ -150,12 +158,21 @@ class Oracle:
     def _is_new(self, subject, last, calm, reading):
         """Say whether `reading` begins an episode. `calm` has the times of good readings since the `last` bad one."""
         if subject.kind == SHOCK:
-            actions = [action for time, action in self._shocks_taken_up[subject.node] if time < reading.arrived]
-            is_since = any(last.arrived <= time < reading.time for time, _ in self._shocks_taken_up[subject.node])
+            actions = [
+                action
+                for time, action in self._shocks_taken_up[subject.node]
+                if time < reading.arrived
+            ]
+            is_since = any(
+                last.arrived <= time < reading.time
+                for time, _ in self._shocks_taken_up[subject.node]
+            )
             return is_since and actions[-1] != "shelve"
         if subject.kind == DAMAGE:
             # A restored hub knows that it has missed something.
-            return bool(calm) or (reading.restores > last.restores and reading.episode != last.episode)
+            return bool(calm) or (
+                reading.restores > last.restores and reading.episode != last.episode
+            )
         return bool(calm) and calm[-1] - calm[0] > HOUR_S
 
 

@@ -13,7 +13,11 @@ def folded(holding, order, rejoin_s=0.0):
     history = ConditionHistory("pier", [], rejoin_s, heard_up_to=(), is_clear_there=False)
     for minute in order:
         place = (1, 1, 1, minute)
-        history.add(Sighting(Observation("damage", holding[minute], magnitude=2.0), place, 60.0 * minute, True))
+        history.add(
+            Sighting(
+                Observation("damage", holding[minute], magnitude=2.0), place, 60.0 * minute, True
+            )
+        )
         if place > history.heard_up_to:
             history.heard_up_to = place
             history.is_clear_there = not holding[minute]

@@ -21,7 +21,10 @@ class Site:
         write(database, nodes.store_members, {name: Member("B-12", "") for name in ("a", "b")})
 
     def send(self, minutes, node="a", **fields):
-        entries = [an_entry(minute, a_report(minute, **fields), time=NOW + 60 * minute) for minute in minutes]
+        entries = [
+            an_entry(minute, a_report(minute, **fields), time=NOW + 60 * minute)
+            for minute in minutes
+        ]
         self.now = max(self.now, entries[-1].time)
         store(self.database, self.run, entries, node=node, now=self.now)
 
@@ -33,7 +36,14 @@ class Site:
 
     def handle(self, action):
         ids = [alert.id for alert in write(self.database, alerts.list_alerts, self.now)]
-        write(self.database, handling.handle, ids, action, Handling("inspector", "Seen.", self.now + 86400), self.now)
+        write(
+            self.database,
+            handling.handle,
+            ids,
+            action,
+            Handling("inspector", "Seen.", self.now + 86400),
+            self.now,
+        )
 
 
 @pytest.fixture

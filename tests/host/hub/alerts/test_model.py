@@ -14,7 +14,13 @@ import time
 
 from hypothesis import HealthCheck, seed, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
 from spanwatch_shared.protocol.topics import Kind
 from tests.host.hub.alerts.driver import HubDriver
@@ -101,7 +107,9 @@ class Site(RuleBasedStateMachine):
 
     @rule()
     def repair(self):
-        self.world.change(self.node, power="on", is_linked=True, has_fault=False, loses=None, delays=None)
+        self.world.change(
+            self.node, power="on", is_linked=True, has_fault=False, loses=None, delays=None
+        )
 
     @rule(last=st.sampled_from([1, 5, 100]))
     def send_again(self, last):
@@ -170,13 +178,17 @@ class Site(RuleBasedStateMachine):
                 self.world.handle(action, *alert)
 
     def _open_alerts(self):
-        return sorted((alert.node, alert.kind) for alert in self.world.hub.open_alerts(self.world.now))
+        return sorted(
+            (alert.node, alert.kind) for alert in self.world.hub.open_alerts(self.world.now)
+        )
 
 
 def test_alerts_keep_their_promises_whatever_happens(database, url):
     hub = HubDriver(database, url)
     examples = EXAMPLES[url.get_backend_name()]
-    chosen = settings(max_examples=examples, stateful_step_count=STEPS, suppress_health_check=list(HealthCheck))
+    chosen = settings(
+        max_examples=examples, stateful_step_count=STEPS, suppress_health_check=list(HealthCheck)
+    )
     ends = time.monotonic() + 60 * float(os.environ.get("SPANWATCH_MODEL_MINUTES", 0))
     number = int(os.environ.get("SPANWATCH_MODEL_SEED", 0))
     while True:

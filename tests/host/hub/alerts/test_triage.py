@@ -7,7 +7,13 @@ from sqlalchemy import update
 
 from spanwatch_host.hub.domain.alerts.episodes import Observation, begin
 from spanwatch_host.hub.domain.alerts.records import Action, Handling
-from spanwatch_host.hub.domain.alerts.triage import Agreement, Measured, Reading, TriageFacts, triage
+from spanwatch_host.hub.domain.alerts.triage import (
+    Agreement,
+    Measured,
+    Reading,
+    TriageFacts,
+    triage,
+)
 from spanwatch_host.hub.domain.mode_numbers import Limits, ModelMode, NodeModel
 from spanwatch_host.hub.domain.structures.records import Finding
 from spanwatch_host.hub.domain.structures.tracking import RatioTracker
@@ -38,7 +44,10 @@ class Bridge:
         write(database, nodes.store_members, {name: Member("B-12", "") for name in self.runs})
 
     def report(self, node, minutes, ahead_s=0, **fields):
-        batch = [an_entry(each, a_report(each, **fields), time=NOW + 60 * (each - 100) + ahead_s) for each in minutes]
+        batch = [
+            an_entry(each, a_report(each, **fields), time=NOW + 60 * (each - 100) + ahead_s)
+            for each in minutes
+        ]
         store(self.database, self.runs[node], batch, node=node, now=batch[-1].time - ahead_s)
         write(self.database, reconcile_due, NOW)
 
@@ -48,7 +57,12 @@ class Bridge:
         return write(self.database, details_of, 1, self.now)
 
     def message(self, most_bytes=1000):
-        return compose(write(self.database, deliveries.pending, "phone", NOW, 3600), "site", "http://hub", most_bytes)
+        return compose(
+            write(self.database, deliveries.pending, "phone", NOW, 3600),
+            "site",
+            "http://hub",
+            most_bytes,
+        )
 
 
 @pytest.fixture
@@ -70,7 +84,11 @@ def test_an_alarm_is_told_with_what_changed_and_who_agrees(alarmed):
     assert note.since == NOW
     assert [(each.before_hz, each.after_hz) for each in note.modes] == [(5.0, 4.7), (12.0, 11.9)]
     assert (note.before.temperature_c, note.after.temperature_c) == (10.0, 12.0)
-    assert [each.agreement for each in note.others] == [Agreement.WATCH, Agreement.NOT_RAISED, Agreement.NO_VERDICT]
+    assert [each.agreement for each in note.others] == [
+        Agreement.WATCH,
+        Agreement.NOT_RAISED,
+        Agreement.NO_VERDICT,
+    ]
     assert (
         "Inspect the structure. Largest change: 5.00 to 4.70 Hz (-6.0%). The sensor is sound. "
         "Seen by 1 of 2 other nodes so far; no verdict from 1 more. Temperature 12 °C."
@@ -140,7 +158,16 @@ def test_a_clock_that_is_ahead_mixes_no_healthy_report_into_the_frequencies_afte
 
 def test_the_baseline_is_that_for_the_temperature_after():
     line = (5.2, 4.8)
-    model = NodeModel("a", "m", 0, 0, (ModelMode(5.0, limits=Limits(line, line, line, line)),), knots_c=(0.0, 20.0))
+    model = NodeModel(
+        "a",
+        "m",
+        0,
+        0,
+        (ModelMode(5.0, limits=Limits(line, line, line, line)),),
+        knots_c=(0.0, 20.0),
+    )
     readings = [Reading(NOW, "m", Measured("alarm", [4.59], 5.0))]
-    facts = TriageFacts(begin("a", Observation("damage", True), NOW), readings, {"m": model}, [], {}, {}, Finding())
+    facts = TriageFacts(
+        begin("a", Observation("damage", True), NOW), readings, {"m": model}, [], {}, {}, Finding()
+    )
     assert triage(facts).modes[0].from_baseline == pytest.approx(4.59 / 5.1 - 1)

@@ -39,7 +39,11 @@ class World:
         for minute in range(1, minutes + 1):
             self.now += 60
             statuses = {name: node.live_a_minute(self.now) for name, node in self.nodes.items()}
-            statuses = {name: status for name, status in statuses.items() if status and self.nodes[name].is_linked}
+            statuses = {
+                name: status
+                for name, status in statuses.items()
+                if status and self.nodes[name].is_linked
+            }
             for name in statuses:
                 self.oracle.heard.setdefault(name, self.now)
             self.hub.hear(list(statuses), self.now)
@@ -70,7 +74,9 @@ class World:
         known = self.oracle.count_readings()
         self._deliver(self.nodes[node].sent[-last:])
         sent = self.check() - BLIND_KINDS
-        assert not sent or self.oracle.count_readings() > known, f"A repeated message was told again: {sent}"
+        assert not sent or self.oracle.count_readings() > known, (
+            f"A repeated message was told again: {sent}"
+        )
 
     def restart_hub(self, down_minutes):
         for _ in range(down_minutes):
@@ -100,7 +106,11 @@ class World:
 
     def handle(self, action, node, kind):
         """Acknowledge, shelve or close the open alert of `kind` on `node`, and return whether the hub allowed it."""
-        alert = next(each for each in self.hub.open_alerts(self.now) if (each.node, each.kind) == (node, kind))
+        alert = next(
+            each
+            for each in self.hub.open_alerts(self.now)
+            if (each.node, each.kind) == (node, kind)
+        )
         is_done = self.hub.handle(alert.id, action, self.now)
         if is_done and action == "close":
             standing = self.oracle.standing(node, kind)
@@ -165,7 +175,9 @@ class World:
             self.oracle.receive(message, self.now)
 
     def _check_baselines(self):
-        assert self.hub.retired_baselines() <= self._replaced, "A baseline is retired, though none was flashed"
+        assert self.hub.retired_baselines() <= self._replaced, (
+            "A baseline is retired, though none was flashed"
+        )
 
     def _check_healthy(self, node, state, structure_state):
         age_s = self.now - self.oracle.last_measured(node, DAMAGE)
@@ -175,8 +187,12 @@ class World:
                 is_missing = self._unmeasured_s(node, f"{measure}_limit") > LONG_S
                 assert not is_missing, f"{node} is healthy with no {measure}"
         if structure_state == "healthy":
-            assert self._unmeasured_s(node, DAMAGE) <= LONG_S, f"A structure is healthy with no verdict from {node}"
-            assert not self.oracle.standing(node, DAMAGE), f"A structure is healthy with {node} in alarm"
+            assert self._unmeasured_s(node, DAMAGE) <= LONG_S, (
+                f"A structure is healthy with no verdict from {node}"
+            )
+            assert not self.oracle.standing(node, DAMAGE), (
+                f"A structure is healthy with {node} in alarm"
+            )
 
     def _check_blindness(self, node, open_kinds):
         if open_kinds & BLIND_KINDS:
@@ -186,11 +202,17 @@ class World:
         for kind in (DAMAGE, *(f"{measure}_limit" for measure in LIMITS)):
             if self._unmeasured_s(node, kind) > LONG_S:
                 since = self.oracle.last_measured(node, kind)
-                closed = {each for (name, each), time in self._closed.items() if name == node and time >= since}
+                closed = {
+                    each
+                    for (name, each), time in self._closed.items()
+                    if name == node and time >= since
+                }
                 assert closed & BLIND_KINDS, f"{node} cannot measure {kind}, and has no alert"
 
     def _unmeasured_s(self, node, kind):
         """Count the time without a measurement, while the hub ran and the node was out of maintenance."""
         works_ended = max((until for _, until in self.oracle.maintenance[node]), default=0.0)
         first_heard = self.oracle.heard.get(node, self.now)
-        return self.now - max(self.oracle.last_measured(node, kind), self.hub.started, works_ended, first_heard)
+        return self.now - max(
+            self.oracle.last_measured(node, kind), self.hub.started, works_ended, first_heard
+        )

@@ -21,12 +21,19 @@ def test_a_link_works_once_and_not_for_long(database, monkeypatch):
     assert hub.identify("", hub.new_link().partition("#")[2], HERE) is None
 
 
-def test_a_session_outlives_a_restart_but_not_its_end_its_tokens_a_restore_or_its_month(database, monkeypatch):
+def test_a_session_outlives_a_restart_but_not_its_end_its_tokens_a_restore_or_its_month(
+    database, monkeypatch
+):
     hub, caller = Access(database, *TOKENS), Caller(Role.ADMINISTRATOR)
     kept, ended = hub.sessions.start(caller), hub.sessions.start(caller)
     hub.sessions.end(ended)
     restarted = Access(database, *TOKENS)
-    assert [restarted.caller_of_cookie(each) for each in (kept, ended, f"9{kept}", "")] == [caller, None, None, None]
+    assert [restarted.caller_of_cookie(each) for each in (kept, ended, f"9{kept}", "")] == [
+        caller,
+        None,
+        None,
+        None,
+    ]
     assert restarted.sessions.key(kept) == hub.sessions.key(kept) != hub.sessions.key(ended)
     assert Access(database, "n" * 32, TOKENS[1]).caller_of_cookie(kept) is None
     assert Access(database, *TOKENS, restore_id="copy").caller_of_cookie(kept) is None
@@ -38,12 +45,19 @@ def test_a_session_outlives_a_restart_but_not_its_end_its_tokens_a_restore_or_it
 def test_an_account_keeps_only_a_hash_and_its_sessions_follow_its_role(database):
     Access(database, *TOKENS).accounts.add(" Zoë  Roy", Role.ENGINEER, PASSWORD)
     hub = Access(database, *TOKENS)
-    caller = hub.identify("ZOE\N{COMBINING DIAERESIS} ROY", PASSWORD.replace("é", "e\N{COMBINING ACUTE ACCENT}"), HERE)
+    caller = hub.identify(
+        "ZOE\N{COMBINING DIAERESIS} ROY", PASSWORD.replace("é", "e\N{COMBINING ACUTE ACCENT}"), HERE
+    )
     assert caller == Caller(Role.ENGINEER, "Zoë Roy")
     assert hub.identify("Zoë Roy", TOKENS[0], HERE) is None
     cookie = hub.sessions.start(caller)
     with database.reading() as connection:
-        stored = str([connection.execute(select(table)).all() for table in (schema.accounts, schema.sessions)])
+        stored = str(
+            [
+                connection.execute(select(table)).all()
+                for table in (schema.accounts, schema.sessions)
+            ]
+        )
     assert "$argon2id$" in stored and PASSWORD not in stored and cookie not in stored
     hub.accounts.change("zoë roy", Role.VIEWER, None, None)
     assert hub.caller_of_cookie(cookie).role is Role.VIEWER

@@ -12,9 +12,16 @@ from spanwatch_shared.spreadsheet import as_text
 from tests.host.hub.storing import NOW, store
 from tests.rig import a_report, a_run, an_entry
 
-NUMBERS = st.none() | st.integers(-(2**53), 2**53) | st.floats(allow_nan=False, allow_infinity=False)
+NUMBERS = (
+    st.none() | st.integers(-(2**53), 2**53) | st.floats(allow_nan=False, allow_infinity=False)
+)
 RECORDS = st.fixed_dictionaries(
-    {"time": st.floats(0, 4e9), "number": NUMBERS, "numbers": st.lists(st.floats(0, 1e30)), "text": st.text('=a,"\n ')}
+    {
+        "time": st.floats(0, 4e9),
+        "number": NUMBERS,
+        "numbers": st.lists(st.floats(0, 1e30)),
+        "text": st.text('=a,"\n '),
+    }
 )
 
 
@@ -25,15 +32,26 @@ def read(text):
 @given(st.lists(RECORDS, max_size=5))
 def test_every_value_comes_back(records):
     for record, row in zip(records, read(records_csv(records)), strict=True):
-        assert abs(datetime.fromisoformat(row["time"]) - datetime.fromtimestamp(record["time"], UTC)).seconds == 0
+        assert (
+            abs(
+                datetime.fromisoformat(row["time"]) - datetime.fromtimestamp(record["time"], UTC)
+            ).seconds
+            == 0
+        )
         assert (float(row["number"]) if row["number"] else None) == record["number"]
         assert [float(each) for each in row["numbers"].split(";") if each] == record["numbers"]
         assert row["text"] == as_text(record["text"])
 
 
 def test_a_nodes_status_becomes_columns():
-    nodes = [{"id": "a", "status": {"backlog": 3, "dropped": {"corrupt": 1}}}, {"id": "b", "status": {}}]
-    assert [list(row.values()) for row in read(records_csv(nodes))] == [["a", "3", "{'corrupt': 1}"], ["b", "", ""]]
+    nodes = [
+        {"id": "a", "status": {"backlog": 3, "dropped": {"corrupt": 1}}},
+        {"id": "b", "status": {}},
+    ]
+    assert [list(row.values()) for row in read(records_csv(nodes))] == [
+        ["a", "3", "{'corrupt': 1}"],
+        ["b", "", ""],
+    ]
 
 
 def test_levels_stay_under_their_own_channel_when_a_flash_changes_them(database):
@@ -43,6 +61,9 @@ def test_levels_stay_under_their_own_channel_when_a_flash_changes_them(database)
     ]
     store(database, a_run(), entries)
     first, second = read("".join(reports_csv(database, "pier")))
-    assert [[row[f"rms_{name}"] for name in "xyz"] for row in (first, second)] == [["1.0", "2.0", ""], ["", "", "3.0"]]
+    assert [[row[f"rms_{name}"] for name in "xyz"] for row in (first, second)] == [
+        ["1.0", "2.0", ""],
+        ["", "", "3.0"],
+    ]
     assert (first["time"], first["frequencies_hz"]) == ("2027-01-15T08:00:00.250+00:00", ";4.0")
     assert (second["sensor_health"], second["stiffened"]) == ("'=tilt;gain", "False")

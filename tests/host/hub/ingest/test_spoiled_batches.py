@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from spanwatch_host.hub.services.ingest.decoding import MALFORMED, read_batch, read_message
 from spanwatch_host.hub.services.ingest.writer import EntryWriter
-from spanwatch_host.hub.store import entries, nodes, reports, signals
+from spanwatch_host.hub.store import entries, nodes, raw_signal, reports
 from spanwatch_shared.detector.reports import Report
 from spanwatch_shared.protocol.captures import Cause, Piece, quantise
 from spanwatch_shared.protocol.messages import (
@@ -53,11 +53,18 @@ def stored_bodies(database, node, kind):
     if kind is Kind.REPORTS:
         return [each.body for _, page in reports.in_order(database, node, Report) for each in page]
     if kind is Kind.ALERTS:
-        return [msgspec.convert(each, Alert) for each in write(database, entries.latest_alerts, node, None)]
+        return [
+            msgspec.convert(each, Alert)
+            for each in write(database, entries.latest_alerts, node, None)
+        ]
     with database.reading() as connection:
-        captures = signals.list_captures(connection, node)
+        captures = raw_signal.list_captures(connection, node)
         assert all(datetime.fromtimestamp(each["end"], UTC).year >= 1969 for each in captures)
-        rows = [row for each in captures for row in signals.read_pieces(connection, node, each.id, -1, 9)]
+        rows = [
+            row
+            for each in captures
+            for row in raw_signal.read_pieces(connection, node, each.id, -1, 9)
+        ]
     return [msgspec.json.decode(row["piece"], type=Piece) for row in rows]
 
 
@@ -70,7 +77,11 @@ def test_a_good_batch_is_taken_and_one_with_a_wrong_type_is_not(kind):
 
 
 @fuzz
-@given(st.sampled_from(list(BODIES)).flatmap(lambda kind: st.tuples(st.just(kind), spoiled(GOOD[kind]))))
+@given(
+    st.sampled_from(list(BODIES)).flatmap(
+        lambda kind: st.tuples(st.just(kind), spoiled(GOOD[kind]))
+    )
+)
 @example((Kind.REPORTS, GOOD[Kind.REPORTS]))
 @example((Kind.CAPTURES, GOOD[Kind.CAPTURES]))
 def test_a_spoiled_batch_is_refused_or_stored_and_read_back_the_same(database, case):
@@ -78,7 +89,9 @@ def test_a_spoiled_batch_is_refused_or_stored_and_read_back_the_same(database, c
     if (found := taken(read_batch, node, kind, payload)) is None:
         return
     batch, bad = found
-    assert decode(Ack, encode(Ack(batch.run.id, NOW, rejected=[seq for seq in bad if seq is not None])))
+    assert decode(
+        Ack, encode(Ack(batch.run.id, NOW, rejected=[seq for seq in bad if seq is not None]))
+    )
     write(database, nodes.mark_heard, [node], NOW)
     write(database, EntryWriter().store, [batch], NOW)
     pack(database)
@@ -97,7 +110,10 @@ def test_a_piece_that_is_taken_has_samples_that_a_build_can_use(payload):
 
 
 def test_a_good_status_and_fetch_are_taken():
-    assert [read_message(type(each), encode(each)) for each in (STATUS, Fetch(1, 16))] == [STATUS, Fetch(1, 16)]
+    assert [read_message(type(each), encode(each)) for each in (STATUS, Fetch(1, 16))] == [
+        STATUS,
+        Fetch(1, 16),
+    ]
 
 
 @fuzz

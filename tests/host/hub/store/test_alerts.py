@@ -36,7 +36,13 @@ def handle(database, action, now, until=None, ids=(1,)):
 def test_an_alarm_is_repeated_to_each_target_until_it_is_acknowledged(database):
     raised(database, ALARM)
     raised(database, IMPACT)
-    assert [len(told(database, NOW + after)) for after in (0, 60, HOUR, HOUR + 60, 2 * HOUR)] == [2, 0, 1, 0, 1]
+    assert [len(told(database, NOW + after)) for after in (0, 60, HOUR, HOUR + 60, 2 * HOUR)] == [
+        2,
+        0,
+        1,
+        0,
+        1,
+    ]
     assert len(told(database, NOW + 2 * HOUR, "chat")) == 2
     handle(database, Action.ACKNOWLEDGE, NOW + 2 * HOUR)
     assert not told(database, NOW + 9 * HOUR)
@@ -63,30 +69,46 @@ def test_a_shelved_alert_returns_on_its_date_or_when_it_grows_graver(database):
 
 def test_handling_is_all_or_nothing_and_its_log_cannot_be_edited(database):
     raised(database, ALARM)
-    for action, until, ids in [(Action.CLOSE, None, [1, 2]), (Action.SHELVE, NOW - 1, [1]), (Action.CLOSE, None, [])]:
+    for action, until, ids in [
+        (Action.CLOSE, None, [1, 2]),
+        (Action.SHELVE, NOW - 1, [1]),
+        (Action.CLOSE, None, []),
+    ]:
         with pytest.raises(InputError):
             handle(database, action, NOW, until, ids)
     handle(database, Action.CLOSE, NOW)
     for edit in ("UPDATE alert_log SET person = 'other'", "DELETE FROM alert_log"):
         with pytest.raises(DBAPIError, match="cannot be edited"), database.writing() as connection:
             connection.exec_driver_sql(edit)
-    assert [entry.person for entry in write(database, alerts.list_log, AlertFilter(closed=True))] == ["inspector"]
+    assert [
+        entry.person for entry in write(database, alerts.list_log, AlertFilter(closed=True))
+    ] == ["inspector"]
 
 
 def test_a_dead_uplink_is_one_short_message_that_hides_no_alarm(database):
     names = [f"node-{number}" for number in range(800)]
-    write(database, nodes.store_members, {"unfitted": Member("B1", ""), names[1]: Member("B1", "", revoked=True)})
+    write(
+        database,
+        nodes.store_members,
+        {"unfitted": Member("B1", ""), names[1]: Member("B1", "", revoked=True)},
+    )
     for second in range(0, 60, 6):
         write(database, nodes.mark_heard, names[second // 6 :: 10], NOW + second)
     write(
-        database, history.add_to_history, names[0], history.HistoryEntry("maintenance", "crew", until=NOW + HOUR), NOW
+        database,
+        history.add_to_history,
+        names[0],
+        history.HistoryEntry("maintenance", "crew", until=NOW + HOUR),
+        NOW,
     )
     counts = []
     for second in range(60, 400, 10):
         write(database, reconcile, NOW + second)
         counts.append(write(database, alerts.count_alerts, AlertFilter()))
     assert set(counts) == {0, 798}
-    assert [write(database, alerts.count_alerts, AlertFilter(q=q)) for q in ("Silence", "node-79", "%")] == [798, 11, 0]
+    assert [
+        write(database, alerts.count_alerts, AlertFilter(q=q)) for q in ("Silence", "node-79", "%")
+    ] == [798, 11, 0]
     raised(database, ALARM, NOW + HOUR - 1)
     title, body, _ = compose(told(database, NOW + HOUR - 1), "default", "https://hub", 1000)
     assert "ALARM: damage at 1 node (pier); silence at 798 nodes" in title
@@ -108,7 +130,9 @@ def test_a_small_shock_does_not_hide_a_large_one_and_a_larger_one_is_news(databa
     found = []
     for peak in (30.0, 2.0, 31.0):
         raised(database, Alert("event", Severity.WARNING, f"{peak:g}", peak=peak))
-        found.append((write(database, alerts.list_alerts, NOW)[0].message, len(told(database, NOW))))
+        found.append(
+            (write(database, alerts.list_alerts, NOW)[0].message, len(told(database, NOW)))
+        )
     assert found == [("30", 1), ("30", 0), ("31", 1)]
 
 
@@ -119,17 +143,24 @@ def test_a_model_that_restarts_before_it_has_warmed_up_is_raised(database):
         store(database, a_run(hour), [report], now=now)
         write(database, reconcile, now)
         write(database, reconcile, now)
-        assert [alert.kind for alert in write(database, alerts.list_alerts, now)] == ["no_verdict"] * (hour == 4)
+        assert [alert.kind for alert in write(database, alerts.list_alerts, now)] == [
+            "no_verdict"
+        ] * (hour == 4)
 
 
 @pytest.mark.parametrize("most_bytes", [160, 300, 1000])
 def test_a_message_fits_its_service_with_the_alarm_first(most_bytes):
     owed = [
-        PendingNotification(at, f"node-{at}", f"Brücke {at}", "silent", "warning", "é" * 900, NOW) for at in range(40)
+        PendingNotification(at, f"node-{at}", f"Brücke {at}", "silent", "warning", "é" * 900, NOW)
+        for at in range(40)
     ]
     owed.append(PendingNotification(40, "pier", "B-12", "damage", "alarm", "Mode 1 fell.", NOW))
     title, body, _ = compose(owed, "default", "https://hub", most_bytes)
-    assert len(f"{title}\r\n{body}".encode()) <= most_bytes and "B-12" in title and body.startswith("ALARM B-12 / pier")
+    assert (
+        len(f"{title}\r\n{body}".encode()) <= most_bytes
+        and "B-12" in title
+        and body.startswith("ALARM B-12 / pier")
+    )
 
 
 def test_a_sensor_fault_has_an_open_alert_for_as_long_as_it_lasts(database):

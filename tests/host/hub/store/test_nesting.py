@@ -31,7 +31,9 @@ def test_a_deep_report_that_is_already_stored_is_read_and_packed_like_any_other(
     for node in ("deck", "pier"):
         store(database, a_run(), list(seasonal_reports(3, NOW)), node=node)
     deep = '{"new":' + "[" * 2000 + "]" * 2000 + "," + to_json(a_report(score=0.25)).decode()[1:]
-    spoiling = update(schema.reports).where(schema.reports.c.node == "deck", schema.reports.c.seq == 2)
+    spoiling = update(schema.reports).where(
+        schema.reports.c.node == "deck", schema.reports.c.seq == 2
+    )
     write(database, lambda connection: connection.execute(spoiling.values(body=deep)))
     for _ in range(2):
         [(_, found)] = reports.in_order(database, "deck", Report)

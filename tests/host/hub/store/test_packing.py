@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from sqlalchemy import MetaData, create_engine, func, select
 
-from spanwatch_host.hub.store import migrations, nodes, reports, schema, signals
+from spanwatch_host.hub.store import migrations, nodes, raw_signal, reports, schema
 from spanwatch_host.hub.store.database import Database
 from spanwatch_host.hub.store.packing import END, pack_lines, pack_piece, unpack_lines, unpack_piece
 from spanwatch_shared.detector.reports import Report, State
@@ -27,7 +27,7 @@ RUN = a_run()
 KILLED = """
 import itertools, os, sys
 from sqlalchemy import Engine, event, make_url
-from spanwatch_host.hub.store import reports, signals
+from spanwatch_host.hub.store import reports, raw_signal
 from spanwatch_host.hub.store.database import Database
 
 seen = itertools.count(1)
@@ -39,13 +39,15 @@ def kill(_connection, _cursor, statement, *_):
 database = Database(make_url(sys.argv[1]))
 list(reports.pack_due(database, 2e9))
 with database.writing() as connection:
-    signals.pack_old_pieces(connection)
+    raw_signal.pack_old_pieces(connection)
 """
 
 
 def sizes(database):
     with database.reading() as connection:
-        packed = connection.execute(select(schema.report_blocks.c.reports, schema.report_blocks.c.data)).all()
+        packed = connection.execute(
+            select(schema.report_blocks.c.reports, schema.report_blocks.c.data)
+        ).all()
         rows = connection.scalar(select(func.count()).select_from(schema.reports))
     return rows, sum(count for count, _ in packed), sum(len(data) for _, data in packed)
 
@@ -59,19 +61,29 @@ def test_any_lines_come_back(texts):
 @given(arrays("<i2", st.tuples(st.integers(1, 9), st.integers(1, 10))))
 def test_any_piece_comes_back(numbers):
     data = base64.b64encode(numbers.tobytes()).decode()
-    for body in (json.dumps({"data": data, "new": 1}), json.dumps({"data": data}).replace("/", "\\/")):
+    for body in (
+        json.dumps({"data": data, "new": 1}),
+        json.dumps({"data": data}).replace("/", "\\/"),
+    ):
         assert unpack_piece(*pack_piece(body, data, numbers.shape[1])) == body
 
 
 def test_fields_that_no_release_knows_yet_are_kept_to_the_digit_and_small(database):
     rng = np.random.default_rng(0)
     bodies = [
-        asdict(each.body) | {"new": rng.uniform(1, 2, 20).round(3).tolist()} for each in seasonal_reports(511, NOW)
+        asdict(each.body) | {"new": rng.uniform(1, 2, 20).round(3).tolist()}
+        for each in seasonal_reports(511, NOW)
     ]
     for first in (0, 400):
-        store(database, RUN, [an_entry(first + at, body) for at, body in enumerate(bodies[first : first + 400])])
+        store(
+            database,
+            RUN,
+            [an_entry(first + at, body) for at, body in enumerate(bodies[first : first + 400])],
+        )
         pack(database)
-    assert [each.body for _, page in reports.in_order(database, "pier", dict) for each in page] == bodies
+    assert [
+        each.body for _, page in reports.in_order(database, "pier", dict) for each in page
+    ] == bodies
     rows, packed, size = sizes(database)
     assert (rows, packed) == (0, 511) and size < 80 * 511
 
@@ -86,8 +98,13 @@ def test_a_few_new_reports_wait_for_an_hour_as_rows(database):
 def test_a_kill_at_any_stage_of_upgrading_a_store_loses_nothing(url):
     config, engine, old = Config(), create_engine(url), MetaData()
     config.set_main_option("script_location", str(Path(migrations.__file__).parent))
-    sent = [*(each.body for each in seasonal_reports(5999, NOW)), a_report(state=State.ALARM, reason="Mode 1 fell.")]
-    piece = Piece(Cause.SAMPLE, 1, 0, 0.0, 100.0, *quantise(np.random.default_rng(0).normal(size=(1000, 3))))
+    sent = [
+        *(each.body for each in seasonal_reports(5999, NOW)),
+        a_report(state=State.ALARM, reason="Mode 1 fell."),
+    ]
+    piece = Piece(
+        Cause.SAMPLE, 1, 0, 0.0, 100.0, *quantise(np.random.default_rng(0).normal(size=(1000, 3)))
+    )
     with engine.begin() as connection:
         config.attributes["connection"] = connection
         command.upgrade(config, "4")
@@ -97,25 +114,52 @@ def test_a_kill_at_any_stage_of_upgrading_a_store_loses_nothing(url):
             "runs (id, node, token, install, era, number, boot) VALUES (1, 'pier', 'a', 'a', 1, 1, 'a')",
         ):
             connection.exec_driver_sql(f"INSERT INTO {row}")
-        entry = {"run": 1, "node": "pier", "time": NOW, "uptime_s": 1, "clock": "synced", "received": NOW}
+        entry = {
+            "run": 1,
+            "node": "pier",
+            "time": NOW,
+            "uptime_s": 1,
+            "clock": "synced",
+            "received": NOW,
+        }
         entry |= {"model_id": "", "channels": '["x"]'}
         rows = [
             entry | {"seq": seq, "state": each.state.value, "body": to_json(each).decode()}
             for seq, each in enumerate(sent)
         ]
         connection.execute(old.tables["reports"].insert(), rows)
-        entry |= {"cause": "sample", "capture": 1, "record_order": 0, "seconds": 10, "alarmed": False}
+        entry |= {
+            "cause": "sample",
+            "capture": 1,
+            "record_order": 0,
+            "seconds": 10,
+            "alarmed": False,
+        }
         rows = [entry | {"seq": seq, "body": to_json(piece).decode()} for seq in (6000, 6001)]
         connection.execute(old.tables["pieces"].insert(), rows)
     engine.dispose()
-    for statement, count in (("UPDATE alerts", 1), ("DELETE FROM reports", 10), ("UPDATE pieces", 1), ("none", 1)):
-        code = subprocess.run([sys.executable, "-c", KILLED, str(url), statement, str(count)]).returncode
+    for statement, count in (
+        ("UPDATE alerts", 1),
+        ("DELETE FROM reports", 10),
+        ("UPDATE pieces", 1),
+        ("none", 1),
+    ):
+        code = subprocess.run(
+            [sys.executable, "-c", KILLED, str(url), statement, str(count)]
+        ).returncode
         assert code == (0 if statement == "none" else -9)
         if statement == "UPDATE alerts":
             continue
         with closing(Database(url)) as database:
-            assert [each.body for _, page in reports.in_order(database, "pier", Report) for each in page] == sent
-            found = write(database, lambda connection: list(signals.read_pieces(connection, "pier", 2**32 + 1, -1, 9)))
+            assert [
+                each.body for _, page in reports.in_order(database, "pier", Report) for each in page
+            ] == sent
+            found = write(
+                database,
+                lambda connection: list(
+                    raw_signal.read_pieces(connection, "pier", 2**32 + 1, -1, 9)
+                ),
+            )
             assert [bytes(row["piece"]) for row in found] == [to_json(piece)] * 2
             assert sizes(database)[1] == (4096 if statement.startswith("DELETE") else 6000)
             [node] = write(database, nodes.list_nodes, NOW)

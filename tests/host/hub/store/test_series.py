@@ -36,13 +36,19 @@ def hourly(database, start=0):
 
 
 @given(
-    st.lists(st.tuples(st.sampled_from([60, 60, 60, 61, 600, DAY]), st.none() | st.floats(0, 50)), min_size=1),
+    st.lists(
+        st.tuples(st.sampled_from([60, 60, 60, 61, 600, DAY]), st.none() | st.floats(0, 50)),
+        min_size=1,
+    ),
     st.integers(10, 50),
 )
 def test_thinning_keeps_every_peak_and_trough_near_its_time(steps, points):
     times, scores = np.cumsum([step for step, _ in steps]).tolist(), [score for _, score in steps]
     bodies = [Measured("healthy", score, ()) for score in scores]
-    found = [SimpleNamespace(time=t, model_id="", channels=(), body=b) for t, b in zip(times, bodies, strict=True)]
+    found = [
+        SimpleNamespace(time=t, model_id="", channels=(), body=b)
+        for t, b in zip(times, bodies, strict=True)
+    ]
     thin = Series.joined(of_reports(found)).lines(points)
     assert len(thin["time"]) <= 10 * points
     for time, score in zip(times, scores, strict=True):
@@ -53,9 +59,14 @@ def test_thinning_keeps_every_peak_and_trough_near_its_time(steps, points):
 
 
 def test_a_gap_is_a_gap_and_a_peak_a_peak_by_the_minute_and_by_the_hour(database):
-    run, entries = a_run(), [e for e in seasonal_reports(480, NOW, peaks={400: 9.0}) if not 100 < e.seq < 300]
+    run, entries = (
+        a_run(),
+        [e for e in seasonal_reports(480, NOW, peaks={400: 9.0}) if not 100 < e.seq < 300],
+    )
     store(database, run, entries)
-    store(database, run, [an_entry(1000 + seq, ALARM, time=NOW - 60) for seq in range(3)], Kind.ALERTS)
+    store(
+        database, run, [an_entry(1000 + seq, ALARM, time=NOW - 60) for seq in range(3)], Kind.ALERTS
+    )
     for days in (1, 30):
         plot = write(database, timeline.plotted, "pier", NOW - days * DAY, NOW + 1, 100)
         highs = plot["lines"]["score"]["high"]
@@ -89,7 +100,9 @@ def test_summaries_move_with_reports_that_are_retimed(database):
 
 
 def test_retention_spares_what_is_new_or_only_looks_old(database):
-    store(database, a_run(), [an_entry(seq, a_report(), time=NOW + seq * DAY / 4) for seq in range(4)])
+    store(
+        database, a_run(), [an_entry(seq, a_report(), time=NOW + seq * DAY / 4) for seq in range(4)]
+    )
     store(database, a_run(2), [an_entry(1, a_report(), time=60)], now=NOW + DAY)
     summarise(database)
     assert write(database, retention.delete_some, "pier", NOW + DAY / 3) == 2
@@ -119,6 +132,10 @@ def test_the_last_report_over_its_limit_is_found_whatever_the_digits_of_its_time
     run = a_run()
     for seq in range(1, 9):
         moment = NOW - 600 + 60.1234567 * seq
-        store(database, run, [an_entry(seq, a_report(state=State.WATCH, score=1 + seq / 10), time=moment)])
+        store(
+            database,
+            run,
+            [an_entry(seq, a_report(state=State.WATCH, score=1 + seq / 10), time=moment)],
+        )
         with database.reading() as connection:
             assert timeline.last_over_threshold(connection, "pier")[1].score == 1 + seq / 10

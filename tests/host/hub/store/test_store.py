@@ -22,7 +22,14 @@ from spanwatch_host.site.flashes import to_offer
 from spanwatch_host.site.folder import Member
 from spanwatch_shared.detector.reports import State
 from spanwatch_shared.errors import InputError
-from spanwatch_shared.protocol.messages import Alert, ClockQuality, FlashOrder, FlashResult, Severity, Status
+from spanwatch_shared.protocol.messages import (
+    Alert,
+    ClockQuality,
+    FlashOrder,
+    FlashResult,
+    Severity,
+    Status,
+)
 from spanwatch_shared.protocol.topics import Kind
 from tests.host.hub.storing import ALARM, NOW, pack, store, write
 from tests.rig import a_batch, a_report, a_run, an_entry
@@ -46,7 +53,9 @@ def test_a_newer_database_is_refused(url, database):
         Database(url)
 
 
-def test_reports_are_stored_once_in_the_nodes_order_whatever_the_clock_and_arrival(database, monkeypatch):
+def test_reports_are_stored_once_in_the_nodes_order_whatever_the_clock_and_arrival(
+    database, monkeypatch
+):
     monkeypatch.setattr(reports, "BLOCK_SEQS", 3)
     runs, rng, writer = [a_run(1), a_run(2), a_run(10)], random.Random(0), EntryWriter()
     sent = [
@@ -67,11 +76,23 @@ def test_reports_are_stored_once_in_the_nodes_order_whatever_the_clock_and_arriv
 def test_unsynchronised_entries_of_a_boot_are_retimed_once_its_clock_is_set(database):
     first, second, other_boot, writer = a_run(2), a_run(3), a_run(1, boot="ee"), EntryWriter()
     for run, seq in ((other_boot, 1), (first, 1)):
-        store(database, run, [an_entry(seq, a_report(), time=5, clock=ClockQuality.UNSYNCED)], writer=writer)
+        store(
+            database,
+            run,
+            [an_entry(seq, a_report(), time=5, clock=ClockQuality.UNSYNCED)],
+            writer=writer,
+        )
     pack(database)
     store(database, second, [an_entry(3, ALARM, time=NOW)], Kind.ALERTS, writer=writer)
-    store(database, first, [an_entry(2, a_report(), time=65, clock=ClockQuality.UNSYNCED)], writer=writer)
-    times = [(datetime.fromisoformat(row["time"]).timestamp(), row["clock"]) for row in rows(database)]
+    store(
+        database,
+        first,
+        [an_entry(2, a_report(), time=65, clock=ClockQuality.UNSYNCED)],
+        writer=writer,
+    )
+    times = [
+        (datetime.fromisoformat(row["time"]).timestamp(), row["clock"]) for row in rows(database)
+    ]
     assert times == [(5, "unsynced"), (NOW - 120, "retimed"), (NOW - 60, "retimed")]
 
 
@@ -84,10 +105,20 @@ def test_only_a_person_closes_an_alert_and_a_repeat_does_not_reopen_it(database)
     assert write(database, nodes.list_nodes, NOW)[0].open_alarms == 1
     with pytest.raises(InputError, match="name and a reason"):
         write(database, handling.handle, [alert.id], Action.CLOSE, Handling("inspector", " "), NOW)
-    write(database, handling.handle, [alert.id], Action.CLOSE, Handling("inspector", "Bearing replaced."), NOW)
+    write(
+        database,
+        handling.handle,
+        [alert.id],
+        Action.CLOSE,
+        Handling("inspector", "Bearing replaced."),
+        NOW,
+    )
     store(database, run, batch, Kind.ALERTS)
     assert write(database, alerts.list_alerts, NOW) == []
-    assert write(database, alerts.list_alerts, NOW, AlertFilter(closed=True))[0].closed_because == "Bearing replaced."
+    assert (
+        write(database, alerts.list_alerts, NOW, AlertFilter(closed=True))[0].closed_because
+        == "Bearing replaced."
+    )
     assert [event["state"] for event in write(database, entries.latest_alerts, "pier", 3)] == [
         "healthy",
         "alarm",
@@ -103,7 +134,9 @@ def test_a_nodes_text_stays_text(database):
     assert write(database, alerts.list_alerts, NOW)[0].message == "=cmd( ' ; DROP TABLE nodes"
 
 
-@pytest.mark.parametrize(("kind", "body"), [(Kind.REPORTS, a_report(reason="why")), (Kind.ALERTS, ALARM)])
+@pytest.mark.parametrize(
+    ("kind", "body"), [(Kind.REPORTS, a_report(reason="why")), (Kind.ALERTS, ALARM)]
+)
 def test_whatever_passes_the_decoder_can_be_stored_and_read_back(database, kind, body):
     """One batch that the database refused would hold up every other node's in its transaction."""
     good = a_batch(a_run(), [an_entry(1, body)]).replace(b'"body":{', b'"body":{"new":["field",1],')
@@ -111,7 +144,9 @@ def test_whatever_passes_the_decoder_can_be_stored_and_read_back(database, kind,
     write(database, nodes.mark_heard, ["pier"], NOW)
     for seq in range(2000):
         payload, at = good.replace(b'"seq":1', b'"seq":%d' % seq), rng.randrange(len(good))
-        piece = rng.choice([b"\0", b"\xff", b"\\u0000", b"\\ud800", b"e999", b"9" * 30, b"-", b"e300"])
+        piece = rng.choice(
+            [b"\0", b"\xff", b"\\u0000", b"\\ud800", b"e999", b"9" * 30, b"-", b"e300"]
+        )
         try:
             arrival, _ = read_batch("pier", kind, payload[:at] + piece + payload[at:])
         except (*MALFORMED, InputError):
@@ -126,7 +161,11 @@ def test_whatever_passes_the_decoder_can_be_stored_and_read_back(database, kind,
 
 
 def test_an_unheard_node_is_never_healthy(database):
-    write(database, nodes.store_members, {"new": Member("B1", ""), "old": Member("B1", "", revoked=True)})
+    write(
+        database,
+        nodes.store_members,
+        {"new": Member("B1", ""), "old": Member("B1", "", revoked=True)},
+    )
     store(database, a_run(), [an_entry(1, a_report(), time=NOW)])
     write(database, nodes.store_statuses, {"pier": Status(True, "0.1.0", engine="numpy")})
 
@@ -140,7 +179,9 @@ def test_an_unheard_node_is_never_healthy(database):
     assert write(database, nodes.list_nodes, NOW, "pier")[0].status["engine"] == "numpy"
 
 
-@pytest.mark.parametrize(("ok", "offered", "states"), [(True, ["c", "d"], "wdww"), (False, [], "cfcc")])
+@pytest.mark.parametrize(
+    ("ok", "offered", "states"), [(True, ["c", "d"], "wdww"), (False, [], "cfcc")]
+)
 def test_a_rollout_tries_one_online_node_first(database, ok, offered, states):
     write(database, nodes.store_members, {"a": Member("B1", "")})
     write(database, nodes.mark_heard, ["b", "c", "d"], NOW)
@@ -148,12 +189,18 @@ def test_a_rollout_tries_one_online_node_first(database, ok, offered, states):
     rollout = write(database, flashes.add_rollout, orders, NOW)
 
     def offers():
-        return [flash.order.node for flash in to_offer(write(database, flashes.of_unfinished_rollouts, NOW))]
+        return [
+            flash.order.node
+            for flash in to_offer(write(database, flashes.of_unfinished_rollouts, NOW))
+        ]
 
     assert offers() == ["b"]
     store(database, a_run(), [an_entry(1, FlashResult(2**40, ok))], Kind.RESULTS, "b")
     assert offers() == offered
-    assert "".join(flash.state[0] for flash in write(database, flashes.of_rollout, rollout, NOW)) == states
+    assert (
+        "".join(flash.state[0] for flash in write(database, flashes.of_rollout, rollout, NOW))
+        == states
+    )
     with pytest.raises(InputError, match="replayed"):
         write(database, flashes.add_rollout, orders, NOW)
 
@@ -161,4 +208,6 @@ def test_a_rollout_tries_one_online_node_first(database, ok, offered, states):
 def test_refusals_add_up(database):
     for count in (2, 3):
         write(database, nodes.count_refusals, {("pier", "malformed"): count})
-    assert write(database, nodes.list_refusals) == [{"node": "pier", "cause": "malformed", "messages": 5}]
+    assert write(database, nodes.list_refusals) == [
+        {"node": "pier", "cause": "malformed", "messages": 5}
+    ]

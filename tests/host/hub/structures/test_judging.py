@@ -28,7 +28,10 @@ BY = Handling("Site 1", "Seen.")
 class Bridge:
     def __init__(self, database):
         self.database, self.now, self.runs = database, NOW, {name: a_run() for name in deck.PLACES}
-        self.members = {name: Member("B", "", position_m=at, span=deck.SPANS[name]) for name, at in deck.PLACES.items()}
+        self.members = {
+            name: Member("B", "", position_m=at, span=deck.SPANS[name])
+            for name, at in deck.PLACES.items()
+        }
         write(database, nodes.store_members, self.members)
 
     def live(self, minutes, changes=(), **options):
@@ -70,7 +73,11 @@ def alarmed(report):
 def test_a_shared_change_is_one_alert_that_comes_to_name_its_span(bridge):
     assert "being learnt" in bridge.live(70)["why"]
     healthy = bridge.live(70)
-    assert (healthy["state"], healthy["span"], healthy["ratio_score"] < 1) == ("healthy", None, True)
+    assert (healthy["state"], healthy["span"], healthy["ratio_score"] < 1) == (
+        "healthy",
+        None,
+        True,
+    )
     shared = dict.fromkeys(["b1", "b2", "c1"], alarmed)
     assert bridge.live(5, shared, span=2, loss=0.3)["state"] == "alarm"
     [first] = bridge.told()
@@ -79,7 +86,9 @@ def test_a_shared_change_is_one_alert_that_comes_to_name_its_span(bridge):
     assert (found["span"], found["nodes_in_alarm"]) == ("2", ["b1", "b2", "c1"])
     [second] = bridge.told()
     assert "The likely place is in span 2, near b" in second
-    assert len(bridge.alerts()) == len(bridge.alerts(node="c1")) == 1 + len(bridge.alerts(node="a1"))
+    assert (
+        len(bridge.alerts()) == len(bridge.alerts(node="c1")) == 1 + len(bridge.alerts(node="a1"))
+    )
     bridge.live(10, shared, span=2, loss=0.3)
     assert not bridge.told()
 
@@ -107,14 +116,19 @@ def test_one_node_of_0_2_0_with_a_slow_clock_is_named_and_still_in_alarm(bridge)
         return replace(report, amplitudes_um_s2=[])
 
     def slow(report):
-        return replace(alarmed(old(report)), frequencies_hz=[0.95 * hertz for hertz in report.frequencies_hz])
+        return replace(
+            alarmed(old(report)), frequencies_hz=[0.95 * hertz for hertz in report.frequencies_hz]
+        )
 
     fleet = dict.fromkeys(deck.PLACES, old)
     assert "after 0.2.0" in bridge.live(20, fleet)["why"]
     found = bridge.live(15, fleet | {"b2": slow})
     assert (found["state"], found["node"]) == ("alarm", None)
     assert [each.kind for each in bridge.alerts(node="b2")] == ["damage", "odd_node"]
-    assert all("b2 alone measures" in text for text in [found["why"], *(each.message for each in bridge.alerts())])
+    assert all(
+        "b2 alone measures" in text
+        for text in [found["why"], *(each.message for each in bridge.alerts())]
+    )
     bridge.live(15, fleet)
     assert [each.kind for each in bridge.alerts()] == ["damage"]
 
@@ -125,10 +139,17 @@ def test_the_ratios_raise_an_alarm_of_their_own_that_only_relearning_or_a_measur
         assert bridge.live(62, span=3, loss=0.7)["span"] == "3"
     [alert] = [each for each in bridge.alerts() if each.severity == "alarm"]
     assert (alert.kind, alert.node[0]) == ("damage", "c")
-    assert bridge.live(90, dict.fromkeys(deck.PLACES, lambda _: a_report(state=State.SENSOR_FAULT)))["span"] == "3"
+    assert (
+        bridge.live(90, dict.fromkeys(deck.PLACES, lambda _: a_report(state=State.SENSOR_FAULT)))[
+            "span"
+        ]
+        == "3"
+    )
     with pytest.raises(InputError, match="B is still in alarm"):
         bridge.handle(Action.CLOSE)
-    write(bridge.database, history.add_to_history, "a1", HistoryEntry("relearn", "Site 1"), bridge.now)
+    write(
+        bridge.database, history.add_to_history, "a1", HistoryEntry("relearn", "Site 1"), bridge.now
+    )
     bridge.live(5, span=3, loss=0.7)
     bridge.handle(Action.CLOSE)
     assert bridge.live(130, span=3, loss=0.7)["ratio_score"] < 1
@@ -142,7 +163,9 @@ def test_a_silent_node_neither_holds_the_others_up_nor_is_hidden(bridge):
     assert "c2 is giving no verdict" in found["why"]
 
 
-@pytest.mark.parametrize("silent", [["a2", "b1", "b2", "c1", "c2"], ["a2", "b2", "c2"], ["b1", "b2"]])
+@pytest.mark.parametrize(
+    "silent", [["a2", "b1", "b2", "c1", "c2"], ["a2", "b2", "c2"], ["b1", "b2"]]
+)
 def test_a_structure_is_not_healthy_with_half_its_nodes_or_a_whole_span_silent(bridge, silent):
     assert bridge.live(5)["state"] == "healthy"
     assert bridge.live(5, dict.fromkeys(silent, lambda _: None))["state"] == "silent"
@@ -193,24 +216,44 @@ def limited(bridge, limit, *readings):
 
 
 def test_a_lasting_tilt_is_told_once_and_again_when_it_has_grown(bridge):
-    told = limited(bridge, OwnLimit("tilt", (0.1,)), *({"tilt_deg": each} for each in (0.1, 0.101, 0.09, 0.104, 0.2)))
+    told = limited(
+        bridge,
+        OwnLimit("tilt", (0.1,)),
+        *({"tilt_deg": each} for each in (0.1, 0.101, 0.09, 0.104, 0.2)),
+    )
     assert [bool(each) for each in told] == [False, True, False, False, True]
     assert told[-1] == "The tilt reached 0.2° (limit 0.1°). Inspect the structure."
 
 
 def test_a_velocitys_limit_follows_its_frequency_and_works_do_not_quiet_it(bridge):
-    write(bridge.database, history.add_to_history, "a1", HistoryEntry("maintenance", "Site 1", until=NOW + 9999), NOW)
+    write(
+        bridge.database,
+        history.add_to_history,
+        "a1",
+        HistoryEntry("maintenance", "Site 1", until=NOW + 9999),
+        NOW,
+    )
     peaks = (
-        {"ppv_mm_s": size, "ppv_hz": hertz} for size, hertz in [(9, 30), (11, 30), (6, 2), (19, 200), (None, None)]
+        {"ppv_mm_s": size, "ppv_hz": hertz}
+        for size, hertz in [(9, 30), (11, 30), (6, 2), (19, 200), (None, None)]
     )
     told = limited(bridge, OwnLimit("velocity", (5, 15, 20), (10, 50, 100), alarm=True), *peaks)
-    assert [each.partition("(")[2][:13] for each in told] == ["", "limit 10 mm/s", "limit 5 mm/s)", "", ""]
+    assert [each.partition("(")[2][:13] for each in told] == [
+        "",
+        "limit 10 mm/s",
+        "limit 5 mm/s)",
+        "",
+        "",
+    ]
     found = bridge.live(1)
     assert (found["state"], found["why"].partition(". ")[0]) == ("alarm", "An alarm is open at a1")
     assert not any(limited(bridge, OwnLimit("tilt", (0.1,)), {"tilt_deg": 5}))
 
 
 def test_a_columns_extremes_are_held_against_both_its_limits(bridge):
-    strains = ({"others": {"strain": figures}} for figures in ([0, -90, 90], [0, -120, 5], [], [0, -1, 300]))
+    strains = (
+        {"others": {"strain": figures}}
+        for figures in ([0, -90, 90], [0, -120, 5], [], [0, -1, 300])
+    )
     told = limited(bridge, OwnLimit("strain", (100,), below=-100), *strains)
     assert [each[:19] for each in told] == ["", "strain reached -120", "", "strain reached 300 "]

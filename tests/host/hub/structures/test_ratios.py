@@ -18,12 +18,17 @@ START, NUMBERS, SPANS = 1_800_000_000, (1, 2, 3, 4), list(deck.SPANS.values())
 
 
 def joined(made, start, minutes):
-    tracks = [track([e.time for e in its], [e.body for e in its], [NUMBERS] * len(its), 4) for its in made.values()]
+    tracks = [
+        track([e.time for e in its], [e.body for e in its], [NUMBERS] * len(its), 4)
+        for its in made.values()
+    ]
     return join(tracks, start + 60, start + 60 * (minutes - 1))
 
 
 def hours(day, count=1, **options):
-    return joined(deck.entries(start := START + day * DAY_S, 60 * count + 2, **options), start, 60 * count + 2)
+    return joined(
+        deck.entries(start := START + day * DAY_S, 60 * count + 2, **options), start, 60 * count + 2
+    )
 
 
 def against_healthy(windows, spans=SPANS):
@@ -44,7 +49,9 @@ def test_the_damaged_span_is_named_through_a_common_shift(span):
 
 
 def test_healthy_days_name_no_place():
-    assert not any(against_healthy(hours(day, stretch=1 - day / 500)).changed for day in range(1, 11))
+    assert not any(
+        against_healthy(hours(day, stretch=1 - day / 500)).changed for day in range(1, 11)
+    )
 
 
 def test_a_grave_loss_is_an_alarm_but_a_moved_sensor_never_is():
@@ -60,22 +67,33 @@ def test_a_changed_gain_is_laid_to_its_node_and_hides_no_damage(gain):
         against_healthy(replace(windows, amplitudes=windows.amplitudes * [1, gain, 1, 1, 1, 1]))
         for windows in (hours(1), hours(1, span=3))
     )
-    assert (healthy.gain, healthy.changed, damaged.changed) == ((1, pytest.approx(gain, rel=0.01)), False, True)
+    assert (healthy.gain, healthy.changed, damaged.changed) == (
+        (1, pytest.approx(gain, rel=0.01)),
+        False,
+        True,
+    )
 
 
 def test_a_node_that_is_silent_or_of_0_2_0_changes_nothing_for_the_rest():
     made = deck.entries(START + DAY_S, 62)
     made["a1"] = made["a1"][:5]
-    made["c1"] = [replace(each, body=replace(each.body, amplitudes_um_s2=[])) for each in made["c1"]]
+    made["c1"] = [
+        replace(each, body=replace(each.body, amplitudes_um_s2=[])) for each in made["c1"]
+    ]
     made["b1"] = [each for at, each in enumerate(made["b1"]) if at % 20]
     change = against_healthy(joined(made, START + DAY_S, 62))
-    assert (np.isnan(change.rises).tolist(), change.changed) == ([True, False, False, False, True, False], False)
+    assert (np.isnan(change.rises).tolist(), change.changed) == (
+        [True, False, False, False, True, False],
+        False,
+    )
 
 
 def test_trains_count_whole_wherever_a_minute_cuts_them():
     def node(phase, powers):
         said = [
-            ModalReport("healthy", (3.0,), (powers[at] ** 0.5,)) if at in powers else ModalReport("healthy")
+            ModalReport("healthy", (3.0,), (powers[at] ** 0.5,))
+            if at in powers
+            else ModalReport("healthy")
             for at in range(60)
         ]
         return track(START + phase + 60.0 * np.arange(60), said, [(1,)] * 60, 1)
@@ -89,7 +107,10 @@ def test_trains_count_whole_wherever_a_minute_cuts_them():
 def test_a_small_change_joins_the_baseline_after_a_day_and_a_large_one_or_an_alarm_never():
     small, large, alarmed = hours(1, span=1), hours(2, span=1, loss=0.6), hours(3, state="alarm")
     windows = Windows.in_sequence([hours(0, 2), small, large, alarmed])
-    assert [ratios.learn(windows, START + days * DAY_S + HOUR_S).hours for days in (1.5, 30)] == [2, 3]
+    assert [ratios.learn(windows, START + days * DAY_S + HOUR_S).hours for days in (1.5, 30)] == [
+        2,
+        3,
+    ]
 
 
 def month(losses, day_scatter=0.005):
@@ -97,7 +118,10 @@ def month(losses, day_scatter=0.005):
     rng = np.random.default_rng(0)
     days = [hours(day, 2, span=2 if loss else None, loss=loss) for day, loss in enumerate(losses)]
     return Windows.in_sequence(
-        [replace(day, amplitudes=day.amplitudes * rng.normal(1, day_scatter, (4, 6))) for day in days]
+        [
+            replace(day, amplitudes=day.amplitudes * rng.normal(1, day_scatter, (4, 6)))
+            for day in days
+        ]
     )
 
 
@@ -138,7 +162,11 @@ def test_only_a_node_that_differs_alone_is_a_stray(factors, found):
 def test_a_node_that_sees_a_change_first_or_has_a_winter_baseline_is_no_stray():
     minutes = np.tile(BASELINES * 0.9, (10, 1, 1))
     minutes[:3, :, 1:] /= 0.9
-    assert strays(minutes, BASELINES) == strays(np.tile(BASELINES, (10, 1, 1)), BASELINES * [1.1, 1, 1, 1]) == {}
+    assert (
+        strays(minutes, BASELINES)
+        == strays(np.tile(BASELINES, (10, 1, 1)), BASELINES * [1.1, 1, 1, 1])
+        == {}
+    )
 
 
 ODD = st.lists(st.none() | st.floats(-1e300, 1e300) | st.just(5.0), max_size=3)
@@ -150,7 +178,9 @@ def test_no_report_breaks_the_joining(spoilt):
     made = deck.entries(START, 62)
     for node, minute, hertz, amplitudes in spoilt:
         its = list(made.values())[node]
-        body = replace(its[minute].body, frequencies_hz=[4.5, *hertz], amplitudes_um_s2=[0, *amplitudes])
+        body = replace(
+            its[minute].body, frequencies_hz=[4.5, *hertz], amplitudes_um_s2=[0, *amplitudes]
+        )
         its[minute] = replace(its[minute], body=body)
     found = ratios.summarise(joined(made, START, 62))
     assert found is None or ratios.compare(found, found, SPANS).score < 1

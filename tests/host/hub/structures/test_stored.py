@@ -24,13 +24,24 @@ LEARNT = {
 
 
 def stored_by_0_3_0(database, finding, *, in_alarm):
-    row = {"id": "B", "in_alarm": in_alarm, "finding": json.dumps(finding), "learnt": json.dumps(LEARNT)}
+    row = {
+        "id": "B",
+        "in_alarm": in_alarm,
+        "finding": json.dumps(finding),
+        "learnt": json.dumps(LEARNT),
+    }
     write(database, lambda connection: connection.execute(insert(schema.structures), row))
     return write(database, structures.finding, "B"), write(database, structures.tracker, "B")
 
 
 def test_an_alarm_keeps_standing_with_its_baseline_and_its_odd_nodes(database):
-    old = {"time": NOW, "score": 2.4, "changed": True, "rises": {"a1": [0.2, 0.01]}, "suspects": SUSPECTS}
+    old = {
+        "time": NOW,
+        "score": 2.4,
+        "changed": True,
+        "rises": {"a1": [0.2, 0.01]},
+        "suspects": SUSPECTS,
+    }
     finding, tracker = stored_by_0_3_0(database, old, in_alarm=True)
     assert finding.state == "alarm"
     assert {node: sentences.odd_node(finding, node) for node in finding.odd_nodes} == SUSPECTS
@@ -42,4 +53,8 @@ def test_an_alarm_keeps_standing_with_its_baseline_and_its_odd_nodes(database):
 def test_ratios_that_were_being_learnt_still_are(database):
     note = "The amplitude ratios between nodes are being learnt. That takes two hours with no node in alarm."
     finding, tracker = stored_by_0_3_0(database, {"time": NOW, "note": note}, in_alarm=False)
-    assert (finding.state, finding.obstacle, tracker.memory.alarmed) == (None, Obstacle.LEARNING, False)
+    assert (finding.state, finding.obstacle, tracker.memory.alarmed) == (
+        None,
+        Obstacle.LEARNING,
+        False,
+    )

@@ -42,7 +42,9 @@ DAMAGE = AlertKind(
     to_end_it="After a repair, flash a model with a new baseline. If the node is gone for good, revoke it.",
     is_of_structure=True,
 )
-SENSOR_FAULT = AlertKind("sensor_fault", "Check the sensor and its cable.", while_standing="still has a sensor fault")
+SENSOR_FAULT = AlertKind(
+    "sensor_fault", "Check the sensor and its cable.", while_standing="still has a sensor fault"
+)
 SILENT = AlertKind(
     "silent",
     "Check the node's power and uplink.",
@@ -79,7 +81,9 @@ _KINDS = (
     # Works never quiet a shock, nor the velocity that is watched because of them.
     AlertKind(SHOCK, "Look for signs of an impact.", is_quiet_in_maintenance=False),
     replace(LIMIT, name=f"{VELOCITY}{LIMIT_SUFFIX}", is_quiet_in_maintenance=False),
-    AlertKind("amplitude_ratios", "Inspect the structure, and check that no sensor has been moved."),
+    AlertKind(
+        "amplitude_ratios", "Inspect the structure, and check that no sensor has been moved."
+    ),
     AlertKind(
         "odd_node",
         "Check its sensor, mount and clock.",
@@ -91,12 +95,17 @@ _KINDS = (
         ending="The node's clock agrees with the hub's again.",
         is_quiet_in_maintenance=False,
     ),
-    AlertKind("certificate", "Renew the site's certificate.", ending="The certificate has been renewed."),
+    AlertKind(
+        "certificate", "Renew the site's certificate.", ending="The certificate has been renewed."
+    ),
     AlertKind("disk", "Make room on the disk, or replace it.", ending="The disk has room again."),
     AlertKind("flash", "Flash the node again.", is_quiet_in_maintenance=False),
     AlertKind("raw_signal", "Lower the node's sample_mb_per_day.", is_quiet_in_maintenance=False),
     AlertKind(
-        "duplicate_node", "Enrol one machine under a new name.", is_quiet_in_maintenance=False, is_news_again=False
+        "duplicate_node",
+        "Enrol one machine under a new name.",
+        is_quiet_in_maintenance=False,
+        is_news_again=False,
     ),
     AlertKind("duplicate_hub", "Stop one of the hubs.", is_news_again=False),
 )
@@ -107,4 +116,8 @@ def kind_named(name: str) -> AlertKind:
     """Look a kind up. An owner's limit, and whatever else a node may say, have the usual rules."""
     if name in CATALOGUE:
         return CATALOGUE[name]
-    return replace(LIMIT, name=name) if name.endswith(LIMIT_SUFFIX) else AlertKind(name, "See the node's page.")
+    return (
+        replace(LIMIT, name=name)
+        if name.endswith(LIMIT_SUFFIX)
+        else AlertKind(name, "See the node's page.")
+    )

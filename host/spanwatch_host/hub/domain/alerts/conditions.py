@@ -41,7 +41,10 @@ def no_verdict(node: NodeContact, at: Moment) -> str | None:
         return ENDED
     if node.last_seen is None or node.last_seen < at.now - ALERT_AFTER_S or not at.is_listening:
         return None
-    if not is_stuck and node.last_seen < max(node.verdict_time or 0, node.heard_since or 0) + ALERT_AFTER_S:
+    if (
+        not is_stuck
+        and node.last_seen < max(node.verdict_time or 0, node.heard_since or 0) + ALERT_AFTER_S
+    ):
         return None
     last = node.warming_since or node.verdict_time
     return (

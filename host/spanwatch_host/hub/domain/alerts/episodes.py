@@ -7,7 +7,8 @@ from spanwatch_shared.protocol.messages import Severity
 
 STEP_UP = 1.5
 """A score or peak this many times the one that people were told of is news. Traffic moves a score by less."""
-_LOST_MESSAGES, _LOST_S = 10, 600.0
+_LOST_MESSAGES = 10
+_LOST_S = 600.0
 """An alarm takes so many reports, and so long, to end. Where as much is missing, it may have ended and come back."""
 
 Place: TypeAlias = tuple[int, ...]
@@ -123,7 +124,9 @@ class Episode:
         return bool(self.told_magnitude) and magnitude >= STEP_UP * (self.told_magnitude or 0.0)
 
 
-def begin(node: str, observation: Observation, time: float, place: Place = (), clear_before: Place = ()) -> Episode:
+def begin(
+    node: str, observation: Observation, time: float, place: Place = (), clear_before: Place = ()
+) -> Episode:
     episode = Episode(
         node=node,
         kind=observation.kind,
@@ -186,7 +189,10 @@ class ConditionHistory:
 
     def _begin(self, sighting: Sighting) -> None:
         place = sighting.place
-        lasting = sorted((each for each in self.episodes if not each.is_moment), key=lambda each: each.bounds.first)
+        lasting = sorted(
+            (each for each in self.episodes if not each.is_moment),
+            key=lambda each: each.bounds.first,
+        )
         earlier = [each for each in lasting if each.bounds.first < place]
         later = lasting[len(earlier) :]
         can_rejoin = bool(earlier and not later and not earlier[-1].bounds.is_sealed)
@@ -196,7 +202,11 @@ class ConditionHistory:
             episode.is_due = True
             episode.hold(sighting.observation, sighting.time, place)
             return
-        known = [self._previous, self.heard_up_to, *(each.bounds.cleared or () for each in earlier[-1:])]
+        known = [
+            self._previous,
+            self.heard_up_to,
+            *(each.bounds.cleared or () for each in earlier[-1:]),
+        ]
         clear_before = max([(), *(each for each in known if each < place)])
         episode = begin(self.node, sighting.observation, sighting.time, place, clear_before)
         if later:
@@ -228,7 +238,9 @@ def _may_have_ended(episode: Episode, sighting: Sighting) -> bool:
     """Say whether so much is unknown between an episode and a later sighting that this may be another one."""
     if sighting.place <= episode.bounds.last:
         return False
-    return episode.is_doubtful or (sighting.is_report and _follows_loss(episode, sighting.place, sighting.time))
+    return episode.is_doubtful or (
+        sighting.is_report and _follows_loss(episode, sighting.place, sighting.time)
+    )
 
 
 def _follows_loss(episode: Episode, place: Place, time: float) -> bool:
@@ -245,11 +257,17 @@ def _follows_loss(episode: Episode, place: Place, time: float) -> bool:
 def _split(episode: Episode, clear: Sighting) -> Episode:
     """End an episode at a place within it where it did not hold after all, and give the part that came after."""
     bounds = episode.bounds
-    after = replace(bounds, clear_before=clear.place, first=bounds.last, peak=max(bounds.peak, clear.place))
-    later = replace(episode, bounds=after, started=episode.last_time, told_magnitude=None, alert=None, id=None)
+    after = replace(
+        bounds, clear_before=clear.place, first=bounds.last, peak=max(bounds.peak, clear.place)
+    )
+    later = replace(
+        episode, bounds=after, started=episode.last_time, told_magnitude=None, alert=None, id=None
+    )
     later.is_due = True
     later.peak_time = max(later.peak_time, later.started)
-    if bounds.peak < clear.place:  # The peak was the earlier part's, and must not hide this one's growth.
+    if (
+        bounds.peak < clear.place
+    ):  # The peak was the earlier part's, and must not hide this one's growth.
         later.magnitude = bounds.last_magnitude or episode.magnitude
     bounds.last = bounds.first
     bounds.last_magnitude = 0.0

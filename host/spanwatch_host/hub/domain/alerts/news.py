@@ -16,27 +16,41 @@ _SAME_CHANGE_S = 3600.0
 """A further node's alarm so soon after the last is no news to people who have yet to take the alert up."""
 
 
-def is_quieted(kind: AlertKind, episode: Episode, maintenance: Sequence[tuple[float, float]], now: float) -> bool:
+def is_quieted(
+    kind: AlertKind, episode: Episode, maintenance: Sequence[tuple[float, float]], now: float
+) -> bool:
     """Say whether what is due of an episode happened in the maintenance that is going on, given each one's two ends."""
     since = now
     for start, end in sorted(maintenance, reverse=True):
         if start <= since <= end and (since < now or now < end):
             since = min(start, now - 1e-6)
-    happened = episode.started if episode.told_magnitude is None else episode.bounds.grew or episode.peak_time
+    happened = (
+        episode.started
+        if episode.told_magnitude is None
+        else episode.bounds.grew or episode.peak_time
+    )
     return kind.is_quiet_in_maintenance and since < now and since <= happened
 
 
 def opened_by(episode: Episode, now: float) -> StoredAlert:
-    alert = StoredAlert(episode.node, episode.kind, episode.severity, now, now, episode.started, episode.started)
+    alert = StoredAlert(
+        episode.node, episode.kind, episode.severity, now, now, episode.started, episode.started
+    )
     return _told(alert, episode, episode.message)
 
 
-def raised_again(alert: StoredAlert, episode: Episode, now: float, *, is_further_node: bool) -> StoredAlert:
+def raised_again(
+    alert: StoredAlert, episode: Episode, now: float, *, is_further_node: bool
+) -> StoredAlert:
     """Count a new episode into the open alert of its kind."""
     is_shelved = (alert.shelved_until or 0) > now
     is_larger = episode.magnitude >= STEP_UP * alert.told_magnitude and episode.magnitude > 0
     is_taken_up = bool(alert.acknowledged or alert.shelved_until)
-    if is_further_node and not (is_taken_up or is_larger) and now < alert.last_raised + _SAME_CHANGE_S:
+    if (
+        is_further_node
+        and not (is_taken_up or is_larger)
+        and now < alert.last_raised + _SAME_CHANGE_S
+    ):
         return replace(alert, magnitude=max(alert.magnitude, episode.magnitude))
 
     alert = replace(alert, last_raised=now, times_raised=alert.times_raised + 1)
@@ -46,9 +60,13 @@ def raised_again(alert: StoredAlert, episode: Episode, now: float, *, is_further
         return _told(alert, episode, message)
     if not is_shelved and (alert.acknowledged is not None or episode.magnitude > alert.magnitude):
         return _told(alert, episode, message)
-    if episode.magnitude < alert.magnitude:  # A smaller shock must not hide a larger one that nobody has seen.
+    if (
+        episode.magnitude < alert.magnitude
+    ):  # A smaller shock must not hide a larger one that nobody has seen.
         return alert
-    return replace(alert, message=message, magnitude=episode.magnitude, last_occurred=episode.peak_time)
+    return replace(
+        alert, message=message, magnitude=episode.magnitude, last_occurred=episode.peak_time
+    )
 
 
 def grown(alert: StoredAlert, episode: Episode, now: float) -> StoredAlert:

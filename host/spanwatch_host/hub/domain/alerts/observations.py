@@ -19,7 +19,11 @@ _ALL_CLEAR = (_NO_ALARM, _NO_FAULT)
 def observe(body: Report | Alert, limits: Sequence[OwnLimit] = ()) -> Sequence[Observation]:
     if isinstance(body, Report):
         found = of_state(body.state, body.score, body.reason)
-        return [*found, *(each for limit in limits for each in limit.observe(body))] if limits else found
+        return (
+            [*found, *(each for limit in limits for each in limit.observe(body))]
+            if limits
+            else found
+        )
     found = of_state(body.state, body.score, body.message) if body.state else ()
     is_its_state = body.state in STATE_ALERTS and STATE_ALERTS[body.state][0] == body.kind
     if body.severity is Severity.INFO or is_its_state:
@@ -35,7 +39,9 @@ def of_state(state: State, score: float | None = None, reason: str = "") -> Sequ
         return _ALL_CLEAR
     if state is State.ALARM:
         magnitude = max(score or 0.0, ALARM_SCORE)
-        return Observation(DAMAGE.name, True, reason or "The node is in alarm.", Severity.ALARM, magnitude), _NO_FAULT
+        return Observation(
+            DAMAGE.name, True, reason or "The node is in alarm.", Severity.ALARM, magnitude
+        ), _NO_FAULT
     if state is State.SENSOR_FAULT:
         return (Observation(SENSOR_FAULT.name, True, reason or "The sensor has a fault."),)
     return (_NO_FAULT,)

@@ -204,7 +204,11 @@ def _after(episode: Episode, since: Sequence[Reading]) -> list[Reading]:
     if not measured:
         return []
     last = measured[-1]
-    return [each for each in measured if each.model_id == last.model_id and each.time > last.time - _AFTER_S]
+    return [
+        each
+        for each in measured
+        if each.model_id == last.model_id and each.time > last.time - _AFTER_S
+    ]
 
 
 def _before(earlier: Sequence[Reading], after: Sequence[Reading]) -> list[Reading]:
@@ -219,15 +223,23 @@ def _before(earlier: Sequence[Reading], after: Sequence[Reading]) -> list[Readin
 def _period(readings: Sequence[Reading]) -> Period | None:
     if not readings:
         return None
-    return Period(readings[0].time, readings[-1].time, _median(each.measured.temperature_c for each in readings))
+    return Period(
+        readings[0].time,
+        readings[-1].time,
+        _median(each.measured.temperature_c for each in readings),
+    )
 
 
-def _modes(before: Sequence[Reading], after: Sequence[Reading], models: dict[str, NodeModel]) -> tuple[ModeChange, ...]:
+def _modes(
+    before: Sequence[Reading], after: Sequence[Reading], models: dict[str, NodeModel]
+) -> tuple[ModeChange, ...]:
     model = models.get(after[-1].model_id) if after else None
     temperature_c = _median(each.measured.temperature_c for each in after)
     count = max((len(each.measured.frequencies_hz) for each in [*before, *after]), default=0)
     return tuple(
-        ModeChange(_frequency(before, mode), _frequency(after, mode), _baseline(model, mode, temperature_c))
+        ModeChange(
+            _frequency(before, mode), _frequency(after, mode), _baseline(model, mode, temperature_c)
+        )
         for mode in range(count)
     )
 
@@ -243,7 +255,11 @@ def _baseline(model: NodeModel | None, mode: int, temperature_c: float | None) -
         return None
     if len(model.knots_c) < 2:
         return known.limits.baseline[0]
-    return None if temperature_c is None else float(np.interp(temperature_c, model.knots_c, known.limits.baseline))
+    return (
+        None
+        if temperature_c is None
+        else float(np.interp(temperature_c, model.knots_c, known.limits.baseline))
+    )
 
 
 def _median(values: Iterable[float | None]) -> float | None:
@@ -282,8 +298,12 @@ def _is_finding_of_episode(facts: TriageFacts) -> bool:
 def _place(facts: TriageFacts) -> LikelyPlace | None:
     nearest = facts.finding.nearest if _is_finding_of_episode(facts) else None
     is_from_ratios = nearest is not None
-    is_compared = any(_agreement(facts, node) is not Agreement.NO_VERDICT for node in facts.other_readings)
+    is_compared = any(
+        _agreement(facts, node) is not Agreement.NO_VERDICT for node in facts.other_readings
+    )
     if nearest is None and facts.episode.is_moment and is_compared and facts.magnitudes:
         nearest = max(facts.magnitudes, key=facts.magnitudes.__getitem__)
     member = next((each for each in facts.members if each.id == nearest), None)
-    return LikelyPlace(member.id, member.span, member.position_m, is_from_ratios) if member else None
+    return (
+        LikelyPlace(member.id, member.span, member.position_m, is_from_ratios) if member else None
+    )

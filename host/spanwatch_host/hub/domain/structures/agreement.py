@@ -7,7 +7,8 @@ from spanwatch_shared.detector.indicators.frequencies import median
 
 MINUTES = 10
 """Nodes see a real change a minute or two apart, so they must disagree for this long."""
-_ALL_MODES, _ONE_MODE = 0.015, 0.03
+_ALL_MODES = 0.015
+_ONE_MODE = 0.03
 """How far a node may stray: with all its modes, as a clock does, and with one, as a poor measurement of it can."""
 
 
@@ -27,8 +28,11 @@ def strays(frequencies_hz: Floats, baselines_hz: Floats) -> dict[int, tuple[int,
     is_shared = np.isfinite(gaps).mean(axis=0) > 0.75
     least = np.fmin.reduce(gaps).clip(0) + np.fmax.reduce(gaps).clip(max=0)
     least = np.where(is_shared, least, np.nan)
-    typical, sizes = np.abs(median(least.T)), np.nan_to_num(np.abs(least))
-    nodes = np.flatnonzero((typical > _ALL_MODES) | (sizes.max(axis=0, initial=0) > _ONE_MODE)).tolist()
+    typical = np.abs(median(least.T))
+    sizes = np.nan_to_num(np.abs(least))
+    nodes = np.flatnonzero(
+        (typical > _ALL_MODES) | (sizes.max(axis=0, initial=0) > _ONE_MODE)
+    ).tolist()
     if 2 * len(nodes) >= max(is_shared.any(axis=0).sum(), 3):
         return {}
     modes = {node: int(sizes[:, node].argmax()) for node in nodes}

@@ -54,29 +54,48 @@ class Windows:
         return len(self.ends)
 
     def __getitem__(self, which: Mask | slice) -> "Windows":
-        return Windows(self.ends[which], self.frequencies_hz[which], self.amplitudes[which], self.is_calm[which])
+        return Windows(
+            self.ends[which],
+            self.frequencies_hz[which],
+            self.amplitudes[which],
+            self.is_calm[which],
+        )
 
 
 def track(
-    times: Sequence[float], reports: Sequence[ModalReport], numbers: Sequence[Sequence[int | None]], mode_count: int
+    times: Sequence[float],
+    reports: Sequence[ModalReport],
+    numbers: Sequence[Sequence[int | None]],
+    mode_count: int,
 ) -> Track:
     """`numbers` has, for each report, the numbers of its modes. They count from 1."""
     table = np.full((2, len(reports), 1 + mode_count), np.nan)
     alike: dict[tuple[Sequence[int | None], int, int], list[int]] = {}
     for row, (report, its) in enumerate(zip(reports, numbers, strict=True)):
-        alike.setdefault((its, len(report.frequencies_hz), len(report.amplitudes_um_s2)), []).append(row)
+        alike.setdefault(
+            (its, len(report.frequencies_hz), len(report.amplitudes_um_s2)), []
+        ).append(row)
     for (its, hertz_count, amplitude_count), rows in alike.items():
         columns = [number or 0 for number in its]
         if not hertz_count:
             table[1][np.ix_([row for row in rows if reports[row].state in _LISTENING], columns)] = 0
         if hertz_count == len(columns):
-            table[0][np.ix_(rows, columns)] = np.array([reports[row].frequencies_hz for row in rows], dtype=float)
+            table[0][np.ix_(rows, columns)] = np.array(
+                [reports[row].frequencies_hz for row in rows], dtype=float
+            )
         if amplitude_count == len(columns):
-            table[1][np.ix_(rows, columns)] = np.array([reports[row].amplitudes_um_s2 for row in rows], dtype=float)
+            table[1][np.ix_(rows, columns)] = np.array(
+                [reports[row].amplitudes_um_s2 for row in rows], dtype=float
+            )
     order = np.argsort(times)
     hertz, amplitudes = np.where((table >= 0) & (table < 1e12), table, np.nan)[:, order, 1:]
     is_calm = np.array([report.state != State.ALARM for report in reports], dtype=bool)
-    return Track(np.array(times, dtype=float)[order], np.where(hertz > 0, hertz, np.nan), amplitudes**2, is_calm[order])
+    return Track(
+        np.array(times, dtype=float)[order],
+        np.where(hertz > 0, hertz, np.nan),
+        amplitudes**2,
+        is_calm[order],
+    )
 
 
 def join(tracks: Sequence[Track], start: float, end: float) -> Windows:
@@ -85,19 +104,26 @@ def join(tracks: Sequence[Track], start: float, end: float) -> Windows:
     minutes, hertz, powers, is_calm = by_the_minute(tracks, end, (count + 1) * _STEP)
     rows = _STEP * np.arange(count)[:, None] + np.arange(2 * _STEP)
     # Each of the windows, a minute of it, a mode and a node.
-    hertz, powers = hertz[rows], powers[rows]
-    takes_part = np.einsum("m,wmkn->wkn", _TAPER, np.isfinite(powers)) >= _LEAST_SHARE * _TAPER.sum()
+    hertz = hertz[rows]
+    powers = powers[rows]
+    takes_part = (
+        np.einsum("m,wmkn->wkn", _TAPER, np.isfinite(powers)) >= _LEAST_SHARE * _TAPER.sum()
+    )
     shared = (np.isfinite(powers) | ~takes_part[:, None]).all(axis=3) * _TAPER[:, None]
     power = np.einsum("wmk,wmkn->wkn", shared, np.nan_to_num(powers))
     enough = takes_part & (power > 0) & (shared.sum(axis=1) >= _TAPER.sum() / 2)[:, :, None]
     with np.errstate(invalid="ignore"):
         amplitudes = np.where(enough, np.sqrt(power / shared.sum(axis=1)[:, :, None]), np.nan)
-        means = np.einsum("m,wmkn->wkn", _TAPER, np.nan_to_num(hertz)) / np.einsum("m,wmkn->wkn", _TAPER, hertz > 0)
+        means = np.einsum("m,wmkn->wkn", _TAPER, np.nan_to_num(hertz)) / np.einsum(
+            "m,wmkn->wkn", _TAPER, hertz > 0
+        )
     windows = Windows(minutes[rows[:, -1]], means, amplitudes, is_calm[rows].all(axis=(1, 2)))
     return windows[np.isfinite(means).any(axis=(1, 2))]
 
 
-def by_the_minute(tracks: Sequence[Track], end: float, count: int) -> tuple[Floats, Floats, Floats, Mask]:
+def by_the_minute(
+    tracks: Sequence[Track], end: float, count: int
+) -> tuple[Floats, Floats, Floats, Mask]:
     """The ends of the last minutes, then each node's frequencies, powers and calm in them. Nodes are the last axis."""
     minutes = end - REPORT_S * np.arange(count)[::-1]
     hertz, powers, is_calm = zip(*(_at(each, minutes) for each in tracks), strict=True)
@@ -111,10 +137,16 @@ def _at(track: Track, minutes: Floats) -> tuple[Floats, Floats, Mask]:
         return nothing, nothing, np.ones(len(minutes), dtype=bool)
     after = np.searchsorted(track.times, minutes).clip(max=len(track.times) - 1)
     pair = np.array([(after - 1).clip(0), after])
-    shares = (1 - np.abs(track.times[pair] - minutes) / REPORT_S).clip(0) * [after > 0, np.ones(len(after))]
-    total, nearer = shares.sum(axis=0), pair[shares.argmax(axis=0), np.arange(len(minutes))]
+    shares = (1 - np.abs(track.times[pair] - minutes) / REPORT_S).clip(0) * [
+        after > 0,
+        np.ones(len(after)),
+    ]
+    total = shares.sum(axis=0)
+    nearer = pair[shares.argmax(axis=0), np.arange(len(minutes))]
     # Reports that are not a minute apart have a gap between them, or come from a replay that is faster than life.
     is_whole = (np.abs(total - 1) < 0.1)[:, None]
-    powers = np.where(shares[:, :, None] > 0.01, shares[:, :, None] * track.powers[pair], 0).sum(axis=0)
+    powers = np.where(shares[:, :, None] > 0.01, shares[:, :, None] * track.powers[pair], 0).sum(
+        axis=0
+    )
     hertz = np.where(is_whole, track.frequencies_hz[nearer], np.nan)
     return hertz, np.where(is_whole, powers, np.nan), track.is_calm[nearer] | (total == 0)

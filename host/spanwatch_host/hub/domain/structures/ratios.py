@@ -14,7 +14,8 @@ from spanwatch_shared.bundle.measuring_rule import SensorRule
 from spanwatch_shared.detector.indicators import to_score
 from spanwatch_shared.detector.indicators.frequencies import median
 
-HOUR_S, DAY_S = 3600.0, 86400.0
+HOUR_S = 3600.0
+DAY_S = 86400.0
 LEAST_WINDOWS = 3
 """Fewer say too little of their own scatter."""
 LEARNING_S = 28 * DAY_S
@@ -72,12 +73,15 @@ def learn(windows: Windows, now: float) -> RatioBaseline | None:
     """
     windows = _before_any_trend(windows)
     kept: list[ModalState] = []
-    is_kept, baseline = np.zeros(len(windows), dtype=bool), None
+    is_kept = np.zeros(len(windows), dtype=bool)
+    baseline = None
     for hour in _by_the_hour(windows[windows.is_calm]):
         if (state := _state_of(hour)) is None:
             continue
         change = baseline and compare(baseline, RatioBaseline(state, 1, 1))
-        if not change or not (change.gain or change.score >= 1 or (change.changed and hour.ends[-1] > now - DAY_S)):
+        if not change or not (
+            change.gain or change.score >= 1 or (change.changed and hour.ends[-1] > now - DAY_S)
+        ):
             kept.append(state)
             is_kept |= np.isin(windows.ends, hour.ends)
             if baseline is None or len(kept) >= 1.2 * baseline.hours:
@@ -85,14 +89,19 @@ def learn(windows: Windows, now: float) -> RatioBaseline | None:
     return _pooled(kept, windows[is_kept]) if kept else None
 
 
-def compare(before: RatioBaseline, after: RatioBaseline, spans: Sequence[str] = ()) -> RatioChange | None:
+def compare(
+    before: RatioBaseline, after: RatioBaseline, spans: Sequence[str] = ()
+) -> RatioChange | None:
     """`spans` has each node's, or is empty. None if the two share no mode at two nodes."""
     scatters = {
         name: np.fmax(getattr(before.state, name), getattr(after.state, name))
         for name in ("frequency_scatter", "amplitude_scatter")
     }
     healthy, present = (
-        replace(each.state, **{name: scatter / math.sqrt(each.days) for name, scatter in scatters.items()})
+        replace(
+            each.state,
+            **{name: scatter / math.sqrt(each.days) for name, scatter in scatters.items()},
+        )
         for each in (before, after)
     )
     if gain := _gain(healthy, present):
@@ -119,11 +128,21 @@ def compare(before: RatioBaseline, after: RatioBaseline, spans: Sequence[str] = 
 def _before_any_trend(windows: Windows) -> Windows:
     """Hold each day against the first, which cannot follow a slow change as the mean of all days does."""
     day_numbers = _day_numbers(windows)
-    days = {day: found for day in np.unique(day_numbers) if (found := summarise(windows[day_numbers == day]))}
+    days = {
+        day: found
+        for day in np.unique(day_numbers)
+        if (found := summarise(windows[day_numbers == day]))
+    }
     first = next(iter(days.values()), None)
-    rises = {day: change.rises for day, found in days.items() if first and (change := compare(first, found))}
+    rises = {
+        day: change.rises
+        for day, found in days.items()
+        if first and (change := compare(first, found))
+    }
     numbers = np.array(list(rises))
-    count = steady_days(numbers, np.array(list(rises.values())), least_rise=_LEAST_TREND, sigmas=_TREND_SIGMAS)
+    count = steady_days(
+        numbers, np.array(list(rises.values())), least_rise=_LEAST_TREND, sigmas=_TREND_SIGMAS
+    )
     return windows if count == len(numbers) else windows[day_numbers <= numbers[count - 1]]
 
 
@@ -149,14 +168,18 @@ def _state_of(hour: Windows) -> ModalState | None:
     hertz, scatter, counts = _two_way(np.log(median(hour.frequencies_hz)))
     with np.errstate(invalid="ignore", divide="ignore"):
         errors = (
-            np.maximum(each, _LEAST_SCATTER) for each in (scatter / counts**0.5, shape_scatter / shape_counts**0.5)
+            np.maximum(each, _LEAST_SCATTER)
+            for each in (scatter / counts**0.5, shape_scatter / shape_counts**0.5)
         )
         return ModalState(np.exp(hertz), np.exp(shapes), *errors)
 
 
 def _pooled(hours: Sequence[ModalState], windows: Windows) -> RatioBaseline:
-    hertz, amplitudes, *within = (np.array(each) for each in zip(*(vars(hour).values() for hour in hours), strict=True))
-    centres, scatters = [], []
+    hertz, amplitudes, *within = (
+        np.array(each) for each in zip(*(vars(hour).values() for hour in hours), strict=True)
+    )
+    centres = []
+    scatters = []
     for values, errors in zip((hertz, amplitudes), within, strict=True):
         centre, between, _ = _two_way(np.log(values))
         centres.append(np.exp(centre))
@@ -167,7 +190,8 @@ def _pooled(hours: Sequence[ModalState], windows: Windows) -> RatioBaseline:
 
 def _two_way(logs: Floats) -> tuple[Floats, Floats, Floats]:
     """Over the first axis: the mean, scatter and count, once each row's level along the last axis is taken out."""
-    centre, levels = _mean(logs), np.zeros(1)
+    centre = _mean(logs)
+    levels = np.zeros(1)
     for _ in range(3):
         weights = np.where(np.isfinite(logs), np.exp(2 * centre) if logs.ndim == 3 else 1, 0)
         moved = np.nansum(weights * (logs - centre), axis=-1, keepdims=True)
@@ -175,7 +199,11 @@ def _two_way(logs: Floats) -> tuple[Floats, Floats, Floats]:
         centre = _mean(logs - levels)
     counts = np.isfinite(logs).sum(axis=0)
     squares = np.nansum((logs - levels - centre) ** 2, axis=0)
-    return centre, np.where(counts > 1, np.sqrt(squares / np.maximum(counts - 1, 1)), np.nan), counts
+    return (
+        centre,
+        np.where(counts > 1, np.sqrt(squares / np.maximum(counts - 1, 1)), np.nan),
+        counts,
+    )
 
 
 def _mean(values: Floats) -> Floats:
@@ -187,15 +215,20 @@ def _mean(values: Floats) -> Floats:
 def _gain(healthy: ModalState, present: ModalState) -> tuple[int, float] | None:
     """Lost stiffness moves one mode's amplitude up and another's down. A gain moves them all alike."""
     changes = np.log(present.amplitudes / healthy.amplitudes)
-    weights = np.where(np.isfinite(changes), 1 / (healthy.amplitude_scatter**2 + present.amplitude_scatter**2), 0)
+    weights = np.where(
+        np.isfinite(changes), 1 / (healthy.amplitude_scatter**2 + present.amplitude_scatter**2), 0
+    )
     parts = weights / (weights.sum(axis=1, keepdims=True) + 1e-300)
     away = np.nan_to_num(changes - np.nansum(parts * changes, axis=1, keepdims=True))
     # The least-squares fit of one node's gain, beside each mode's own level.
-    pulls, information = weights * away, weights * (1 - parts) + 1e-12
+    pulls = weights * away
+    information = weights * (1 - parts) + 1e-12
     gains = pulls.sum(axis=0) / information.sum(axis=0)
     explained = gains * pulls.sum(axis=0)
     node = int(explained.argmax())
-    modes_showing = np.sum(np.sign(gains[node]) * pulls[:, node] > _SIGMAS * np.sqrt(information[:, node]))
+    modes_showing = np.sum(
+        np.sign(gains[node]) * pulls[:, node] > _SIGMAS * np.sqrt(information[:, node])
+    )
     past_chance = np.sum(pulls * away) - np.count_nonzero(weights)
     is_gain = modes_showing > 2 and explained[node] > _GAIN_SHARE * past_chance
     return (node, math.exp(gains[node])) if is_gain else None
@@ -208,9 +241,14 @@ def _pattern(drops: Floats, healthy: ModalState, present: ModalState) -> tuple[F
     """
     powers = np.nan_to_num(healthy.amplitudes) ** 2
     known = np.isfinite(drops) & powers.any(axis=1)
-    weights = np.broadcast_to(1 / np.hypot(healthy.frequency_scatter, present.frequency_scatter), known.shape)[known]
-    drops, shares = drops[known], powers[known] / powers[known].sum(axis=1, keepdims=True)
-    seen, expected = ((each.T - np.average(each, 0, weights**2)[..., None]) * weights for each in (drops, shares))
+    weights = np.broadcast_to(
+        1 / np.hypot(healthy.frequency_scatter, present.frequency_scatter), known.shape
+    )[known]
+    drops = drops[known]
+    shares = powers[known] / powers[known].sum(axis=1, keepdims=True)
+    seen, expected = (
+        (each.T - np.average(each, 0, weights**2)[..., None]) * weights for each in (drops, shares)
+    )
     fitting = (expected @ seen / (np.linalg.norm(expected, axis=1) + 1e-12)).clip(0)
     freedom = max(len(drops) - 2, 0)
     unexplained = seen @ seen - fitting**2 + _PATTERN_MISFIT * (seen @ seen) + freedom + 1e-12
@@ -223,4 +261,8 @@ def _nearest(found: Location, odds: Floats, spans: Sequence[str]) -> int | None:
     best = int(chances.argmax())
     if not (spans and spans[best]):
         return best
-    return best if chances[np.array(spans) == spans[best]].sum() >= _LEAST_CHANCE * chances.sum() else None
+    return (
+        best
+        if chances[np.array(spans) == spans[best]].sum() >= _LEAST_CHANCE * chances.sum()
+        else None
+    )

@@ -6,7 +6,12 @@ from typing import Any
 import numpy as np
 
 from spanwatch_host.hub.domain.structures.joining import STEP_S
-from spanwatch_host.hub.domain.structures.ratios import HOUR_S, NEW_DAY_RISE, RatioBaseline, RatioChange
+from spanwatch_host.hub.domain.structures.ratios import (
+    HOUR_S,
+    NEW_DAY_RISE,
+    RatioBaseline,
+    RatioChange,
+)
 from spanwatch_host.modal.location import ModalState
 from spanwatch_shared.bundle.rule import Rule
 from spanwatch_shared.detector.decision import decide
@@ -49,7 +54,10 @@ class RatioTracker:
     def baseline(self, mode_count: int) -> RatioBaseline | None:
         """Give the baseline, with NaN for the modes that later models have added."""
         known = [np.array(each, dtype=float)[:mode_count] for each in self.state]
-        arrays = [np.concatenate([each, np.full((mode_count - len(each), *each.shape[1:]), np.nan)]) for each in known]
+        arrays = [
+            np.concatenate([each, np.full((mode_count - len(each), *each.shape[1:]), np.nan)])
+            for each in known
+        ]
         return RatioBaseline(ModalState(*arrays), self.hours, self.days) if arrays else None
 
     def keep(self, baseline: RatioBaseline | None, source: str, since: float, until: float) -> None:
@@ -68,7 +76,14 @@ class RatioTracker:
         """Give the state after the hour to `end`. Signal that is judged again, as after a restart, counts once."""
         if self.memory.time_s is None or abs(end - self.memory.time_s) >= STEP_S:
             node = int(np.nanargmax(change.rises))
-            reading = Reading("amplitude_ratios", change.score, float(change.rises[node]), NEW_DAY_RISE, _WAIT_S, node)
+            reading = Reading(
+                "amplitude_ratios",
+                change.score,
+                float(change.rises[node]),
+                NEW_DAY_RISE,
+                _WAIT_S,
+                node,
+            )
             # While the node that showed the change is not measured, the others cannot end its alarm.
             measured = np.where(np.isnan(change.rises), np.nan, 0.0)
             decide([reading], end, self.memory, _RULE, changes=measured.tolist())

@@ -17,7 +17,9 @@ def of_fleet(fleet: Iterable[Node], findings: Mapping[str, Finding]) -> list[Str
     for node in sorted(fleet, key=by_name):
         if node.structure:
             groups.setdefault(node.structure, []).append(node)
-    structures = (of_structure(name, nodes, findings.get(name, Finding())) for name, nodes in groups.items())
+    structures = (
+        of_structure(name, nodes, findings.get(name, Finding())) for name, nodes in groups.items()
+    )
     return sorted(structures, key=lambda structure: _WORST_FIRST.index(structure.state))
 
 

@@ -8,7 +8,7 @@ from spanwatch_host.hub.domain.alerts.catalogue import kind_named
 from spanwatch_host.hub.domain.alerts.records import ListedAlert, LogEntry
 from spanwatch_host.hub.domain.alerts.triage import TriageNote
 from spanwatch_host.hub.services.alerts.triage_sentences import in_full
-from spanwatch_host.hub.store import alerts, episodes, signals, triage
+from spanwatch_host.hub.store import alerts, episodes, raw_signal, triage
 from spanwatch_shared.protocol.captures import Cause
 from spanwatch_shared.protocol.messages import SHOCK, Severity
 
@@ -58,7 +58,15 @@ def details_of(connection: Connection, number: int, now: float) -> AlertDetails 
     note = triage.note_of(connection, number)
     counted = episodes.of_alert(connection, number)
     latest = [
-        ListedEpisode(each.node, each.started, each.ended, each.is_moment, each.peak_time, each.magnitude, each.message)
+        ListedEpisode(
+            each.node,
+            each.started,
+            each.ended,
+            each.is_moment,
+            each.peak_time,
+            each.magnitude,
+            each.message,
+        )
         for each in counted[::-1][:MOST_EPISODES]
     ]
     has_waveforms = alert.kind == SHOCK or alert.severity == Severity.ALARM
@@ -79,11 +87,13 @@ def _waveforms(connection: Connection, latest: list[ListedEpisode], kind: str) -
     found = []
     for node in {each.node for each in latest}:
         own = [each for each in latest if each.node == node]
-        for capture in signals.list_captures(connection, node, [cause]):
+        for capture in raw_signal.list_captures(connection, node, [cause]):
             if any(_overlaps(each, capture["time"], capture["end"]) for each in own):
                 found.append(Waveform(node, capture["id"], capture["time"], capture["seconds"]))
     return sorted(found, key=lambda each: (-each.time, each.node))
 
 
 def _overlaps(episode: ListedEpisode, start: float, end: float) -> bool:
-    return end >= episode.started - _NEAR_S and (episode.ended is None or start <= episode.ended + _NEAR_S)
+    return end >= episode.started - _NEAR_S and (
+        episode.ended is None or start <= episode.ended + _NEAR_S
+    )

@@ -6,7 +6,14 @@ from copy import deepcopy
 from sqlalchemy import Connection
 
 from spanwatch_host.hub.domain.alerts.catalogue import kind_named
-from spanwatch_host.hub.domain.alerts.episodes import ConditionHistory, Episode, Observation, Place, Sighting, begin
+from spanwatch_host.hub.domain.alerts.episodes import (
+    ConditionHistory,
+    Episode,
+    Observation,
+    Place,
+    Sighting,
+    begin,
+)
 from spanwatch_host.hub.domain.alerts.observations import of_state
 from spanwatch_host.hub.store import alerts, episodes, nodes
 from spanwatch_shared.protocol.messages import MAX_COUNT
@@ -32,19 +39,29 @@ class EpisodeWriter:
         return all(horizon <= place for horizon in self._horizons[node].values())
 
     def add(
-        self, connection: Connection, node: str, sightings: Iterable[Sighting], reports: Mapping[Place, float]
+        self,
+        connection: Connection,
+        node: str,
+        sightings: Iterable[Sighting],
+        reports: Mapping[Place, float],
     ) -> None:
         """Fold sightings in, before the node's newest verdict moves on to them.
 
         `reports` has the place and the time of every report that came with them.
         """
         horizons = self._horizons[node]
-        by_condition: dict[_Condition, list[Sighting]] = {key: [] for key in horizons if horizons[key] == _FOR_EVER}
+        by_condition: dict[_Condition, list[Sighting]] = {
+            key: [] for key in horizons if horizons[key] == _FOR_EVER
+        }
         for sighting in sightings:
-            by_condition.setdefault((sighting.observation.kind, sighting.observation.side), []).append(sighting)
+            by_condition.setdefault(
+                (sighting.observation.kind, sighting.observation.side), []
+            ).append(sighting)
         for condition, seen in by_condition.items():
             horizon = horizons.get(condition, ())
-            if horizon == _FOR_EVER or any(each.place < horizon or each.observation.holds for each in seen):
+            if horizon == _FOR_EVER or any(
+                each.place < horizon or each.observation.holds for each in seen
+            ):
                 self._add_to_condition(connection, node, condition, seen, reports)
 
     def _add_to_condition(
@@ -60,8 +77,12 @@ class EpisodeWriter:
         found = episodes.around(connection, node, kind, side, min(times), max(times))
         before = {episode.id: deepcopy(episode) for episode in found}
         heard_up_to, state = nodes.newest_verdict(connection, node)
-        is_clear_there = state is not None and Observation(kind, holds=False, side=side) in of_state(state)
-        history = ConditionHistory(node, found, kind_named(kind).rejoin_s, heard_up_to, is_clear_there)
+        is_clear_there = state is not None and Observation(
+            kind, holds=False, side=side
+        ) in of_state(state)
+        history = ConditionHistory(
+            node, found, kind_named(kind).rejoin_s, heard_up_to, is_clear_there
+        )
         by_place = {sighting.place: sighting for sighting in seen}
         for place in sorted({*by_place, *reports}):
             if place in by_place:
@@ -79,16 +100,30 @@ class EpisodeWriter:
         for episode in found:
             if episode.bounds.last and not episode.is_moment:
                 horizon = _FOR_EVER if episode.bounds.cleared is None else episode.bounds.cleared
-                horizons[episode.kind, episode.side] = max(horizon, horizons.get((episode.kind, episode.side), ()))
+                horizons[episode.kind, episode.side] = max(
+                    horizon, horizons.get((episode.kind, episode.side), ())
+                )
 
 
-def note(connection: Connection, node: str, observation: Observation, time: float, *, is_news: bool = True) -> None:
+def note(
+    connection: Connection,
+    node: str,
+    observation: Observation,
+    time: float,
+    *,
+    is_news: bool = True,
+) -> None:
     """Store what a check of the hub's own has found. Its alerts about itself are on the node `HUB`.
 
     A condition that `is_news` of nothing still keeps its alert from being closed.
     """
     standing = episodes.standing_one(connection, node, observation.kind, observation.side)
-    if standing and observation.holds and standing.is_doubtful and kind_named(observation.kind).while_standing:
+    if (
+        standing
+        and observation.holds
+        and standing.is_doubtful
+        and kind_named(observation.kind).while_standing
+    ):
         standing.end(standing.last_time)
         episodes.save(connection, standing)
         standing = None
@@ -99,7 +134,9 @@ def note(connection: Connection, node: str, observation: Observation, time: floa
             standing.end(time)
         episodes.save(connection, standing)
     elif observation.holds:
-        if not kind_named(observation.kind).is_news_again and alerts.open_of_kind(connection, node, observation.kind):
+        if not kind_named(observation.kind).is_news_again and alerts.open_of_kind(
+            connection, node, observation.kind
+        ):
             return
         if node == HUB:
             nodes.add_hub(connection)

@@ -33,7 +33,9 @@ class Changes:
     """Who changed what."""
 
 
-def handle(connection: Connection, ids: Collection[int], action: Action, handling: Handling, now: float) -> None:
+def handle(
+    connection: Connection, ids: Collection[int], action: Action, handling: Handling, now: float
+) -> None:
     """Handle all of these alerts or none. Saying the same again, as a double tap does, changes nothing."""
     handling = _checked(ids, action, handling, now)
     found = alerts.by_id(connection, ids, now)
@@ -53,7 +55,9 @@ def handle(connection: Connection, ids: Collection[int], action: Action, handlin
 
 
 def changes_since(connection: Connection, versions: Mapping[int, int], now: float) -> Changes:
-    found = alerts.by_id(connection, [each for each in versions if 0 <= each < 2**31][:MAX_AT_ONCE], now)
+    found = alerts.by_id(
+        connection, [each for each in versions if 0 <= each < 2**31][:MAX_AT_ONCE], now
+    )
     changed = [alert for alert in found if alert.version != versions[alert.id]]
     return Changes([alert.id for alert in changed], _all_in_words(changed))
 
@@ -86,7 +90,9 @@ def _checked(ids: Collection[int], action: Action, handling: Handling, now: floa
     if not 0 < len(ids) <= MAX_AT_ONCE or not all(0 <= each < 2**31 for each in ids):
         raise InputError(f"Name from 1 to {MAX_AT_ONCE:,} alerts, by their numbers.")
     if action is Action.SHELVE and not now < (until or 0) <= now + MAX_SHELVED_DAYS * DAY_S:
-        raise InputError(f"Shelve an alert until a date that is to come, and within {MAX_SHELVED_DAYS} days.")
+        raise InputError(
+            f"Shelve an alert until a date that is to come, and within {MAX_SHELVED_DAYS} days."
+        )
     return replace(handling, person=person, reason=reason, until=until)
 
 
@@ -97,10 +103,16 @@ def _refuse_standing(connection: Connection, found: Sequence[ListedAlert]) -> No
     for episode in episodes.standing(connection):
         kind = kind_named(episode.kind)
         structure = structures[episode.node]
-        is_about = (episode.node, kind.name) in own or (kind.is_of_structure and (structure, kind.name) in shared)
+        is_about = (episode.node, kind.name) in own or (
+            kind.is_of_structure and (structure, kind.name) in shared
+        )
         if is_about and kind.while_standing:
             is_of_ratios = episode.side == RATIOS_SIDE
-            way_out = "After a repair, have its amplitude ratios learnt again." if is_of_ratios else kind.to_end_it
+            way_out = (
+                "After a repair, have its amplitude ratios learnt again."
+                if is_of_ratios
+                else kind.to_end_it
+            )
             raise InputError(
                 f"{structure if is_of_ratios else episode.node} {kind.while_standing}, so its alert cannot be closed. "
                 f"Acknowledge it, or shelve it until a date to look again. {way_out}"
@@ -118,11 +130,19 @@ def _would_overrule(alert: ListedAlert, action: Action, handling: Handling) -> b
         return True
     if alert.id in handling.versions:
         return handling.versions[alert.id] != alert.version
-    return alert.status == "shelved" and action is not Action.CLOSE and alert.handled_by != handling.person
+    return (
+        alert.status == "shelved"
+        and action is not Action.CLOSE
+        and alert.handled_by != handling.person
+    )
 
 
 def _all_in_words(changed: Sequence[ListedAlert]) -> str:
-    rest = [f"{len(changed) - _SPELLED_OUT:,} more have changed too."] if changed[_SPELLED_OUT:] else []
+    rest = (
+        [f"{len(changed) - _SPELLED_OUT:,} more have changed too."]
+        if changed[_SPELLED_OUT:]
+        else []
+    )
     return " ".join([*map(_last_change, changed[:_SPELLED_OUT]), *rest])
 
 
@@ -130,6 +150,10 @@ def _last_change(alert: ListedAlert) -> str:
     which = f"{kind_in_words(alert.kind)} alert of {alert.node}"
     if alert.status == "new":
         return f"The {which} was raised again at {in_local(alert.last_raised)}."
-    until = f" until {as_end(alert.shelved_until)}" if alert.status == "shelved" and alert.shelved_until else ""
+    until = (
+        f" until {as_end(alert.shelved_until)}"
+        if alert.status == "shelved" and alert.shelved_until
+        else ""
+    )
     who = signed(alert.handled_by or "", alert.handled_account)
     return f"At {in_local(alert.handled)}, {who} {alert.status} the {which}{until}: “{alert.handled_because}”"

@@ -51,7 +51,8 @@ def _follow_conditions(connection: Connection, now: float, hub_started: float) -
     contacts = nodes.contacts(connection)
     overdue = now - conditions.ALERT_AFTER_S
     is_any_overdue = any(
-        (each.last_seen or now) < overdue and (each.id, SILENT.name) not in standing for each in contacts
+        (each.last_seen or now) < overdue and (each.id, SILENT.name) not in standing
+        for each in contacts
     )
     moment = Moment(now, hub_started <= overdue, is_any_overdue)
     for kind in CATALOGUE.values():
@@ -59,19 +60,28 @@ def _follow_conditions(connection: Connection, now: float, hub_started: float) -
             assert kind.condition
             found = kind.condition(contact, moment)
             if found is not None and bool(found) != ((contact.id, kind.name) in standing):
-                facts.note(connection, contact.id, Observation(kind.name, bool(found), found, kind.severity), now)
+                facts.note(
+                    connection,
+                    contact.id,
+                    Observation(kind.name, bool(found), found, kind.severity),
+                    now,
+                )
 
 
 def _tell(connection: Connection, kind: AlertKind, episode: Episode, now: float) -> None:
     is_new = episode.told_magnitude is None
-    alert = alerts.open_of_kind(connection, episode.node, kind.name, of_structure=kind.is_of_structure)
+    alert = alerts.open_of_kind(
+        connection, episode.node, kind.name, of_structure=kind.is_of_structure
+    )
     changed: StoredAlert
     if alert is None:
         if not (is_new or episode.has_grown or episode.ended is None):
             return
         changed = news.opened_by(episode, now)
     else:
-        is_further_node = alert.node != episode.node and alerts.share(connection, alert, episode.node)
+        is_further_node = alert.node != episode.node and alerts.share(
+            connection, alert, episode.node
+        )
         if is_new:
             changed = news.raised_again(alert, episode, now, is_further_node=is_further_node)
         elif episode.has_grown:
@@ -85,5 +95,9 @@ def _tell(connection: Connection, kind: AlertKind, episode: Episode, now: float)
 
 def _end(connection: Connection, kind: AlertKind, episode: Episode, now: float) -> None:
     alert = alerts.open_of_kind(connection, episode.node, kind.name)
-    if alert and alert.id and not episodes.standing_one(connection, episode.node, kind.name, episode.side):
+    if (
+        alert
+        and alert.id
+        and not episodes.standing_one(connection, episode.node, kind.name, episode.side)
+    ):
         alerts.apply(connection, [alert.id], Action.CLOSE, Handling(AUTOMATIC, kind.ending), now)

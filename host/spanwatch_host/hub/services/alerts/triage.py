@@ -43,14 +43,20 @@ class TriageWriter:
         """Write the notes that a message is waiting for, and then check the older ones. Yield after each."""
         with self._database.reading() as connection:
             subjects = notes.subjects(connection, now - _LATE_REPORTS_S)
-            self._checks = {each.id: self._checks[each.id] for each in subjects if each.id in self._checks}
+            self._checks = {
+                each.id: self._checks[each.id] for each in subjects if each.id in self._checks
+            }
             due = [each for each in subjects if self._is_due(each, now)]
             members = structures.members(connection) if due else {}
         due.sort(key=lambda each: self._checks[each.id].time if self._is_checked(each) else 0.0)
         for subject in due[:_AT_ONCE]:
             last = self._checks[subject.id].facts if self._is_checked(subject) else None
-            self._checks[subject.id] = _Check(subject.notice, now)  # If it fails, the others go first.
-            self._checks[subject.id].facts = self._write(subject, members.get(subject.structure, []), last)
+            self._checks[subject.id] = _Check(
+                subject.notice, now
+            )  # If it fails, the others go first.
+            self._checks[subject.id].facts = self._write(
+                subject, members.get(subject.structure, []), last
+            )
             yield
 
     def _is_checked(self, subject: Subject) -> bool:
@@ -63,14 +69,27 @@ class TriageWriter:
     def _write(self, subject: Subject, members: list[Member], last_summary: object) -> object:
         """Write a note unless its facts are as they were, and return their summary."""
         with self._database.reading() as connection:
-            episode = triage.told_episode(episodes.of_alert(connection, subject.id), subject.last_occurred)
+            episode = triage.told_episode(
+                episodes.of_alert(connection, subject.id), subject.last_occurred
+            )
             start, end = triage.reach(episode)
-            others = [each.id for each in members if each.id != episode.node and each.enrolled <= end]
+            others = [
+                each.id for each in members if each.id != episode.node and each.enrolled <= end
+            ]
             names = [episode.node, *others]
             magnitudes = notes.magnitudes_during(connection, names, episode)
             finding = structures.finding(connection, subject.structure)
             count = notes.count_reports(connection, names, start, end + _CLOCK_AHEAD_S)
-            summary = (episode.id, start, end, episode.ended, magnitudes, finding.nearest, finding.odd_nodes, count)
+            summary = (
+                episode.id,
+                start,
+                end,
+                episode.ended,
+                magnitudes,
+                finding.nearest,
+                finding.odd_nodes,
+                count,
+            )
             if summary == last_summary:
                 return summary
             # Nodes report at their own seconds of the minute, so another's latest may be from just before.
@@ -79,9 +98,15 @@ class TriageWriter:
             facts = TriageFacts(
                 episode=episode,
                 readings=_own_readings(connection, episode.node, start, triage.onset(episode), end),
-                models={key: model for (node, key), model in numbering.models.items() if node == episode.node},
+                models={
+                    key: model
+                    for (node, key), model in numbering.models.items()
+                    if node == episode.node
+                },
                 members=members,
-                other_readings={node: _readings(connection, node, others_start, end) for node in others},
+                other_readings={
+                    node: _readings(connection, node, others_start, end) for node in others
+                },
                 magnitudes=magnitudes,
                 finding=finding,
             )
@@ -93,9 +118,13 @@ class TriageWriter:
         return summary
 
 
-def _own_readings(connection: Connection, node: str, start: float, onset: float, end: float) -> list[Reading]:
+def _own_readings(
+    connection: Connection, node: str, start: float, onset: float, end: float
+) -> list[Reading]:
     """Read the time before an episode, and no more than the last day of one that has lasted for months."""
-    return _readings(connection, node, start, onset) + _readings(connection, node, max(onset, end - DAY_S), end)
+    return _readings(connection, node, start, onset) + _readings(
+        connection, node, max(onset, end - DAY_S), end
+    )
 
 
 def _readings(connection: Connection, node: str, start: float, end: float) -> list[Reading]:

@@ -55,7 +55,11 @@ def _when(note: TriageNote) -> str:
     start = f"{in_local(note.since)}, at {note.node}."
     if note.is_moment:
         return start
-    return f"{start} It still stands." if note.ended is None else f"{start} It ended at {in_local(note.ended)}."
+    return (
+        f"{start} It still stands."
+        if note.ended is None
+        else f"{start} It ended at {in_local(note.ended)}."
+    )
 
 
 def _largest_change(note: TriageNote) -> str:
@@ -68,7 +72,9 @@ def _largest_change(note: TriageNote) -> str:
 
 def _no_change_known(note: TriageNote) -> str:
     if note.after is None:
-        return "None has been measured since." + (" That takes ten minutes." if note.is_moment else "")
+        return "None has been measured since." + (
+            " That takes ten minutes." if note.is_moment else ""
+        )
     return "The day before has no healthy report to compare with."
 
 

@@ -8,7 +8,7 @@ import msgspec
 
 from spanwatch_host.hub.services.jobs.records import Job, JobKind
 from spanwatch_host.hub.services.jobs.runner import Jobs
-from spanwatch_host.progress import Progress
+from spanwatch_host.running.progress import Progress
 from spanwatch_host.site.folder import Site
 from spanwatch_shared.errors import InputError
 
@@ -46,7 +46,9 @@ class Builds:
 
     def require_able(self) -> None:
         if self.lacks:
-            raise InputError(f"This hub lacks {self.lacks}. The node's page shows the commands to run.")
+            raise InputError(
+                f"This hub lacks {self.lacks}. The node's page shows the commands to run."
+            )
 
     def file_of(self, node: str) -> Path:
         """Locate the model that was last built for a node."""

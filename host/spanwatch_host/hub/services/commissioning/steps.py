@@ -13,7 +13,7 @@ from spanwatch_host.hub.domain.nodes import Node
 from spanwatch_host.hub.services import models
 from spanwatch_host.hub.services.commissioning.builds import Builds
 from spanwatch_host.hub.services.jobs.records import Job, JobState
-from spanwatch_host.hub.store import flashes, history, signals
+from spanwatch_host.hub.store import flashes, history, raw_signal
 from spanwatch_host.site.flashes import Flash, FlashState
 from spanwatch_host.site.folder import Site
 from spanwatch_shared.protocol.captures import Cause
@@ -93,20 +93,36 @@ class Standing:
         if node.verdict_time is None or node.state in ("sensor_fault", "no_verdict"):
             return Step.CHECK
         if not self.model_id:
-            return Step.RECORD if self.recording or self.signal_minutes < ENOUGH_MINUTES else Step.BUILD
+            return (
+                Step.RECORD
+                if self.recording or self.signal_minutes < ENOUGH_MINUTES
+                else Step.BUILD
+            )
         return Step.EXTEND if self.model is None or self.model["provisional"] else None
 
 
-def standing_of(connection: Connection, site: Site, builds: Builds, node: Node, now: float) -> Standing:
+def standing_of(
+    connection: Connection, site: Site, builds: Builds, node: Node, now: float
+) -> Standing:
     name = node.id
     model = models.running_on(site, node)
     records = history.list_history(connection, name)
     flashed = flashes.of_node(connection, name, now)
     baseline = history.baseline_of(connection, name)
     is_mature = model is not None and not model["provisional"]
-    captures = [] if is_mature else signals.list_captures(connection, name, (Cause.RECORD, Cause.SAMPLE))
-    healthy = [each for each in captures if not each["alarmed"] and each["end"] > baseline.healthy_since]
-    days = {day for each in healthy for day in range(int(each["time"] // 86400), int(each["end"] // 86400) + 1)}
+    captures = (
+        []
+        if is_mature
+        else raw_signal.list_captures(connection, name, (Cause.RECORD, Cause.SAMPLE))
+    )
+    healthy = [
+        each for each in captures if not each["alarmed"] and each["end"] > baseline.healthy_since
+    ]
+    days = {
+        day
+        for each in healthy
+        for day in range(int(each["time"] // 86400), int(each["end"] // 86400) + 1)
+    }
     minutes = sum(each["seconds"] for each in healthy) / 60
     built = _unflashed(builds.file_of(name), flashed, node.model_id)
     job = _open_job(builds.job_of(name), records, baseline)
@@ -116,7 +132,9 @@ def standing_of(connection: Connection, site: Site, builds: Builds, node: Node, 
 def _open_job(job: Job | None, records: Sequence[HistoryRecord], baseline: Baseline) -> Job | None:
     if job is None or job.state is JobState.DONE:
         return None
-    last_model = max([baseline.in_force_since or 0, *(each.time for each in records if each.is_build)])
+    last_model = max(
+        [baseline.in_force_since or 0, *(each.time for each in records if each.is_build)]
+    )
     return job if job.finished is None or job.finished > last_model else None
 
 

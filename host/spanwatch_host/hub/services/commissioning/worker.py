@@ -7,13 +7,15 @@ import numpy as np
 
 from spanwatch_host.hub.services.commissioning.builds import BuildWork
 from spanwatch_host.hub.services.jobs.processes import serve
-from spanwatch_host.progress import Progress
+from spanwatch_host.running.progress import Progress
 from spanwatch_host.site.client import HubClient
 from spanwatch_host.site.folder import Site
 
 
 def build(work: BuildWork, progress: Progress) -> None:
-    from spanwatch_host.site.baselines import renew_baseline  # It is slow to load, so it waits for the low priority.
+    from spanwatch_host.site.baselines import (
+        renew_baseline,  # It is slow to load, so it waits for the low priority.
+    )
 
     order = work.order
     with closing(HubClient(Site(Path(work.site)))) as hub:

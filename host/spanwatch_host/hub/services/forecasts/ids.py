@@ -12,6 +12,7 @@ def nearest_id(inspections: Path, structure: str) -> str | None:
     ids: set[str] = {name for chunk in chunks for name in chunk.dictionary.to_pylist()}
     if structure in ids:
         return structure
-    head, tail = structure[: len(structure) // 2], structure[len(structure) // 2 :]
+    head = structure[: len(structure) // 2]
+    tail = structure[len(structure) // 2 :]
     alike = sorted(name for name in ids if name.startswith(head) or name.endswith(tail))
     return next(iter(difflib.get_close_matches(structure, alike[:20_000], 1, 0.8)), None)

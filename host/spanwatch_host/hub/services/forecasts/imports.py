@@ -66,7 +66,11 @@ class ImportStore:
 
     def records(self) -> list[ImportRecord]:
         """Oldest first. Where two have a structure and year, the later counts."""
-        return msgspec.json.decode(self._list.read_bytes(), type=list[ImportRecord]) if self._list.exists() else []
+        return (
+            msgspec.json.decode(self._list.read_bytes(), type=list[ImportRecord])
+            if self._list.exists()
+            else []
+        )
 
     def changed(self) -> float | None:
         return self._list.stat().st_mtime if self._list.exists() else None

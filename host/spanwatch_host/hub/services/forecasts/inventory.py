@@ -31,14 +31,22 @@ class Inventory:
 
 
 def funding_of(asked: Planning) -> Funding:
-    costs = {name: cost for name in ("cost_poor", "cost_fair") if (cost := getattr(asked, name)) is not None}
+    costs = {
+        name: cost
+        for name in ("cost_poor", "cost_fair")
+        if (cost := getattr(asked, name)) is not None
+    }
     return Funding(asked.budget, objective=asked.objective, start=asked.start, **costs)
 
 
 def save_inspections(inspections: Inspections, path: Path) -> None:
     table = inspections.table.copy(deep=False)
     scale = inspections.scale
-    table.attrs = {"format": FORMAT, "scale": [scale.worst, scale.best], "columns": dict(inspections.mapping)}
+    table.attrs = {
+        "format": FORMAT,
+        "scale": [scale.worst, scale.best],
+        "columns": dict(inspections.mapping),
+    }
     with atomic_path(path) as draft:
         table.to_parquet(draft)
 
@@ -46,10 +54,13 @@ def save_inspections(inspections: Inspections, path: Path) -> None:
 def load_inspections(path: Path) -> Inspections:
     try:
         table = pd.read_parquet(path)
-        facts, table.attrs = table.attrs, {}
+        facts = table.attrs
+        table.attrs = {}
         if facts["format"] > FORMAT:
             raise InputError(f"{path} was written by a newer Spanwatch. Upgrade this one.")
     except (ValueError, KeyError, FileNotFoundError) as error:
-        raise InputError(f"{path} is damaged or missing. Import the inspections again, with `replace`.") from error
+        raise InputError(
+            f"{path} is damaged or missing. Import the inspections again, with `replace`."
+        ) from error
     read = Inspections.from_table(table, Scale(*facts["scale"]))
     return Inspections(read.table, read.scale, mapping=facts["columns"])

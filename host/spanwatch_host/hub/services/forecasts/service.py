@@ -24,7 +24,7 @@ from spanwatch_host.hub.services.forecasts.jobs import (
 )
 from spanwatch_host.hub.services.jobs.records import JobKind
 from spanwatch_host.hub.services.jobs.runner import Jobs
-from spanwatch_host.progress import Progress
+from spanwatch_host.running.progress import Progress
 from spanwatch_shared.errors import InputError, SpanwatchError
 
 if TYPE_CHECKING:
@@ -69,10 +69,15 @@ class ForecastService:
         with self._turn():
             records = self.imports.records()
             same = [record for record in records if record.id == request.id]
-            earlier = [] if request.replace else [record for record in records if record.id != request.id]
+            earlier = (
+                [] if request.replace else [record for record in records if record.id != request.id]
+            )
             if same and earlier + same == records and not request.preview:
                 self.imports.discard(request.uploads)
-                return {"id": request.id, "account": [*same[0].account, "These files were already imported."]}
+                return {
+                    "id": request.id,
+                    "account": [*same[0].account, "These files were already imported."],
+                }
             paths = self.imports.uploaded(request.uploads)
             reading = Import(
                 request.id, list(map(str, paths)), request.columns or {}, request.scale, [each.id for each in earlier],
@@ -80,7 +85,9 @@ class ForecastService:
             )  # fmt: skip
             found = self._in_own_process(reading)
             if not request.preview:
-                record = ImportRecord(request.id, time.time(), [path.name for path in paths], found["account"])
+                record = ImportRecord(
+                    request.id, time.time(), [path.name for path in paths], found["account"]
+                )
                 self._change_imports([*earlier, record], request.seed)
                 self.imports.discard(request.uploads)
             return {"id": request.id, **found}
@@ -89,7 +96,9 @@ class ForecastService:
         with self._turn():
             records = self.imports.records()
             if import_id not in (record.id for record in records):
-                raise InputError(f"The hub has no import {import_id!r}. `spanwatch inspections list` shows them.")
+                raise InputError(
+                    f"The hub has no import {import_id!r}. `spanwatch inspections list` shows them."
+                )
             self._change_imports([record for record in records if record.id != import_id], 0)
 
     def start_fit(self, seed: int) -> None:
@@ -110,7 +119,9 @@ class ForecastService:
 
     def inventory(self) -> "Inventory":
         if not self.ready:
-            raise InputError("The hub has no forecast yet. Run `spanwatch inspections import FILE --site SITE`.")
+            raise InputError(
+                "The hub has no forecast yet. Run `spanwatch inspections import FILE --site SITE`."
+            )
         from spanwatch_host.hub.services.forecasts import views
         from spanwatch_host.hub.services.forecasts.inventory import Inventory
 
@@ -137,22 +148,30 @@ class ForecastService:
             from spanwatch_host.hub.services.forecasts import views
 
             try:
-                (ranking, _), inventory = self.tables(ForecastOverview()), self.inventory()
+                (ranking, _) = self.tables(ForecastOverview())
+                inventory = self.inventory()
                 self.outlook_json(ForecastOverview())
                 first = ranking.iloc[0]
-                worst = views.bridge(inventory, first["id"], first["jurisdiction"], Question(inventory.usual_until))
+                worst = views.bridge(
+                    inventory, first["id"], first["jurisdiction"], Question(inventory.usual_until)
+                )
                 worst.figure_json(worst.components[0])
             except SpanwatchError as error:
                 log.warning("Forecasts are not ready: %s", error)
 
     def _dated(self, question: Asked) -> Asked:
-        return msgspec.structs.replace(question, until=question.until or self.inventory().usual_until)
+        return msgspec.structs.replace(
+            question, until=question.until or self.inventory().usual_until
+        )
 
     def _answered(self, question: Asked) -> tuple[Path, Path]:
         self.inventory()
         while not (paths := self.files.answer(self._dated(question)))[0].exists():
             with self._turn():
-                if isinstance(question, Planning) or self.inventory().inspections.structures > _MOST_RANKED_HERE:
+                if (
+                    isinstance(question, Planning)
+                    or self.inventory().inspections.structures > _MOST_RANKED_HERE
+                ):
                     self._in_own_process(question)
                 else:
                     from spanwatch_host.hub.services.forecasts import worker
@@ -163,7 +182,9 @@ class ForecastService:
     @contextmanager
     def _turn(self) -> Iterator[None]:
         if not self._busy.acquire(timeout=_PATIENCE_S):
-            raise SpanwatchError("The hub is busy with another import, ranking or plan. Try again when that has ended.")
+            raise SpanwatchError(
+                "The hub is busy with another import, ranking or plan. Try again when that has ended."
+            )
         try:
             yield
         finally:
@@ -198,7 +219,7 @@ def _table(path: Path) -> "pd.DataFrame":
 
 @lru_cache(maxsize=8)
 def _outlook_json(path: Path) -> str:
-    from spanwatch_host.forecast.plots import outlook_figure
+    from spanwatch_host.forecast.presenting.plots import outlook_figure
     from spanwatch_host.hub.services.forecasts.views import as_json, dashed
 
     return as_json(dashed(outlook_figure(_table(path))))

@@ -10,11 +10,11 @@ import pandas as pd
 from plotly.graph_objects import Figure
 
 from spanwatch_host import forecast
-from spanwatch_host.forecast.inspections import KEY, WHEREABOUTS
-from spanwatch_host.forecast.plots import budgets_figure, curve_figure
-from spanwatch_host.forecast.question import IDLE_REPAIR
-from spanwatch_host.forecast.report import budgets_table
-from spanwatch_host.forecast.wording import whereabouts
+from spanwatch_host.forecast.answers.question import IDLE_REPAIR
+from spanwatch_host.forecast.inventory.inspections import KEY, WHEREABOUTS
+from spanwatch_host.forecast.presenting.bridge_phrases import whereabouts
+from spanwatch_host.forecast.presenting.forecast_report import budgets_table
+from spanwatch_host.forecast.presenting.plots import budgets_figure, curve_figure
 from spanwatch_host.hub.services.forecasts.inventory import Inventory, funding_of
 from spanwatch_host.hub.services.forecasts.jobs import Planning
 
@@ -42,7 +42,9 @@ class Bridge:
 
     @property
     def assumptions(self) -> str:
-        return f"{whereabouts(self.facts)}. {self.question.assumptions(self.scale)}".removeprefix(". ")
+        return f"{whereabouts(self.facts)}. {self.question.assumptions(self.scale)}".removeprefix(
+            ". "
+        )
 
     @property
     def ever_rated(self) -> list[str]:
@@ -69,12 +71,16 @@ class Bridge:
 
 
 @lru_cache(maxsize=32)
-def bridge(inventory: Inventory, structure: str, jurisdiction: str | None, question: forecast.Question) -> Bridge:
+def bridge(
+    inventory: Inventory, structure: str, jurisdiction: str | None, question: forecast.Question
+) -> Bridge:
     """For a component that the last inspection lacks, or an empty name, it is `overall` or else the lowest rated."""
     chosen = inventory.inspections.select([structure], jurisdiction)
     current = [name for name in chosen.components if chosen.newest[name].notna().any()]
     if question.components and question.components[0] not in current:
-        lowest = current[int(chosen.scale.condition(chosen.newest[current].to_numpy(float)[0]).argmin())]
+        lowest = current[
+            int(chosen.scale.condition(chosen.newest[current].to_numpy(float)[0]).argmin())
+        ]
         question = replace(question, components=["overall" if "overall" in current else lowest])
     curves = forecast.what_if(inventory.model, chosen, structure, question)
     return Bridge(chosen.table, curves, current, chosen.scale, question)
@@ -94,7 +100,9 @@ def matching(table: pd.DataFrame, search: str) -> pd.DataFrame:
     """The rows that have each word of the search in their id or whereabouts."""
     for word in search.replace(",", " ").split()[:_MOST_WORDS]:
         names = [*KEY, *WHEREABOUTS[: 6 if "." in word else 4]]
-        found = [table[name].astype("str").str.contains(word, case=False, regex=False) for name in names]
+        found = [
+            table[name].astype("str").str.contains(word, case=False, regex=False) for name in names
+        ]
         table = table[np.any(found, axis=0) | (word.lower() in ("over", "county"))]
     return table
 
@@ -102,7 +110,11 @@ def matching(table: pd.DataFrame, search: str) -> pd.DataFrame:
 def budgets(outlook: pd.DataFrame, asked: Planning) -> dict[str, object]:
     """A plan's outlook in words, as a table and as a figure."""
     figure = budgets_figure(outlook, funding_of(asked), outlook.attrs["holding_budget"])
-    return {"summary": outlook.attrs["summary"], "budgets": budgets_table(outlook), "figure": as_json(figure)}
+    return {
+        "summary": outlook.attrs["summary"],
+        "budgets": budgets_table(outlook),
+        "figure": as_json(figure),
+    }
 
 
 def dashed(figure: Figure) -> Figure:
@@ -110,7 +122,8 @@ def dashed(figure: Figure) -> Figure:
     dashes = dict(zip(forecast.SCENARIOS, ("solid", "dash", "dashdot"), strict=True))
     for trace in figure.data:
         if trace.name in dashes:
-            trace.line.dash, trace.name = dashes[trace.name], trace.name.replace("_", " ")
+            trace.line.dash = dashes[trace.name]
+            trace.name = trace.name.replace("_", " ")
     return figure
 
 

@@ -10,12 +10,25 @@ import msgspec
 import pandas as pd
 
 from spanwatch_host import forecast
-from spanwatch_host.forecast.inspections import KEY
-from spanwatch_host.forecast.reading import describe_columns
-from spanwatch_host.hub.services.forecasts.inventory import Inventory, funding_of, load_inspections, save_inspections
-from spanwatch_host.hub.services.forecasts.jobs import Asked, Files, Fit, ForecastOverview, Import, Planning, Work
+from spanwatch_host.forecast.inventory.inspections import KEY
+from spanwatch_host.forecast.inventory.reading import describe_columns
+from spanwatch_host.hub.services.forecasts.inventory import (
+    Inventory,
+    funding_of,
+    load_inspections,
+    save_inspections,
+)
+from spanwatch_host.hub.services.forecasts.jobs import (
+    Asked,
+    Files,
+    Fit,
+    ForecastOverview,
+    Import,
+    Planning,
+    Work,
+)
 from spanwatch_host.hub.services.jobs.processes import serve
-from spanwatch_host.progress import Progress
+from spanwatch_host.running.progress import Progress
 from spanwatch_shared.atomic import atomic_path
 from spanwatch_shared.errors import InputError
 
@@ -36,7 +49,9 @@ def do(work: Work, _progress: Progress) -> dict[str, object]:
 
 
 def _joined(files: Files, imports: list[str]) -> forecast.Inspections:
-    return reduce(forecast.Inspections.joined, (load_inspections(files.imported(each)) for each in imports))
+    return reduce(
+        forecast.Inspections.joined, (load_inspections(files.imported(each)) for each in imports)
+    )
 
 
 def _import(files: Files, job: Import) -> dict[str, object]:
@@ -59,7 +74,9 @@ def _import(files: Files, job: Import) -> dict[str, object]:
         raise
     if not job.preview:
         save_inspections(read, files.imported(job.id))
-    sample = read.table.iloc[:: 1 + len(read) // _SAMPLE_ROWS][[*KEY, "name", "year", *read.components, "built"]]
+    sample = read.table.iloc[:: 1 + len(read) // _SAMPLE_ROWS][
+        [*KEY, "name", "year", *read.components, "built"]
+    ]
     return columns | {
         "account": read.account(),
         "read": read.summary(),
@@ -103,7 +120,9 @@ def answer(files: Files, inventory: Inventory, asked: Asked) -> None:
         one = replace(question, scenarios=[asked.scenario])
         listed = forecast.rank(inventory.model, inventory.inspections, one, left_out=True)
         outlook = forecast.outlook(inventory.model, inventory.inspections, question)
-    for old in sorted(files.answers.glob("*-ranking.parquet"), key=lambda path: -path.stat().st_mtime)[_KEPT_ANSWERS:]:
+    for old in sorted(
+        files.answers.glob("*-ranking.parquet"), key=lambda path: -path.stat().st_mtime
+    )[_KEPT_ANSWERS:]:
         old.unlink()
         old.with_name(old.name.replace("ranking", "outlook")).unlink(missing_ok=True)
     for table, path in ((outlook, outlook_file), (listed, listed_file)):
@@ -111,8 +130,12 @@ def answer(files: Files, inventory: Inventory, asked: Asked) -> None:
             table.to_parquet(draft)
 
 
-def _plan(inventory: Inventory, question: forecast.Question, asked: Planning) -> tuple[pd.DataFrame, pd.DataFrame]:
-    plan = forecast.plan_repairs(inventory.model, inventory.inspections, question, funding_of(asked))
+def _plan(
+    inventory: Inventory, question: forecast.Question, asked: Planning
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    plan = forecast.plan_repairs(
+        inventory.model, inventory.inspections, question, funding_of(asked)
+    )
     plan.outlook.attrs = {"summary": plan.summary, "holding_budget": plan.holding_budget}
     return plan.works, plan.outlook
 

@@ -42,7 +42,8 @@ class Claimant:
         return self._found is not None and not (self.serving or self.gave_way)
 
     def connected(self) -> None:
-        self._connected_at, self._renewal_due = min(self._connected_at, time.monotonic()), 0.0
+        self._connected_at = min(self._connected_at, time.monotonic())
+        self._renewal_due = 0.0
 
     def hear(self, payload: bytes) -> None:
         self._heard.put(payload)
@@ -52,8 +53,11 @@ class Claimant:
             with suppress(*MALFORMED, NewerFormatError):
                 self._weigh(read_message(Claim, self._heard.get()))
         now = time.monotonic()
-        if not (self.serving or self.gave_way) and now >= max(self._connected_at + RETAINED_S, self._probation_ends):
-            self.serving, self._claim = True, replace(self._claim, since=time.time())
+        if not (self.serving or self.gave_way) and now >= max(
+            self._connected_at + RETAINED_S, self._probation_ends
+        ):
+            self.serving = True
+            self._claim = replace(self._claim, since=time.time())
         if self.serving and now >= self._renewal_due:
             self._renewal_due = now + RENEW_S
             self._publish(encode(replace(self._claim, time=time.time())))
@@ -70,10 +74,12 @@ class Claimant:
     def _weigh(self, other: Claim) -> None:
         if self.serving:
             if (other.place, other.since) != (self._claim.place, self._claim.since):
-                self.has_rival, self._renewal_due = True, 0.0
+                self.has_rival = True
+                self._renewal_due = 0.0
                 self.gave_way = not other.gave_way and other.since < self._claim.since
                 self.serving = not self.gave_way
         elif self._found is not None:
             self.gave_way = other != self._found and not other.gave_way
         elif other.place != self._claim.place or other.gave_way:
-            self._found, self._probation_ends = other, time.monotonic() + PROBATION_S
+            self._found = other
+            self._probation_ends = time.monotonic() + PROBATION_S

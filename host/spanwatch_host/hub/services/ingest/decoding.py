@@ -10,7 +10,14 @@ from spanwatch_host.hub.services.ingest.writer import ReceivedBatch, ReceivedEnt
 from spanwatch_host.hub.store.nesting import MOST_LEVELS, is_too_deep
 from spanwatch_shared.detector.reports import Report
 from spanwatch_shared.protocol.captures import Piece
-from spanwatch_shared.protocol.messages import VERSION, Alert, Batch, Entry, FlashResult, NewerFormatError
+from spanwatch_shared.protocol.messages import (
+    VERSION,
+    Alert,
+    Batch,
+    Entry,
+    FlashResult,
+    NewerFormatError,
+)
 from spanwatch_shared.protocol.topics import Kind
 
 T = TypeVar("T")
@@ -49,8 +56,10 @@ def read_message(shape: type[T], payload: bytes) -> T:
 def read_batch(node: str, kind: Kind, payload: bytes) -> tuple[ReceivedBatch, list[int | None]]:
     """The good entries, and the sequence number of each bad one where it has one. Raises as `read_message` does."""
     _check_version(payload)
-    batch, bodies = _BATCH.decode(payload), _BODIES[kind]
-    entries, bad = [], []
+    batch = _BATCH.decode(payload)
+    bodies = _BODIES[kind]
+    entries = []
+    bad = []
     for raw in batch.entries:
         try:
             entry = _ENTRY.decode(raw)

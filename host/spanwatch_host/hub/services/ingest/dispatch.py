@@ -24,7 +24,9 @@ OFFER_AGAIN_S = 10.0
 class Dispatcher:
     """`keep`, `bundle_of`, `start` and `with_progress` are for any thread; the rest for ingest's."""
 
-    def __init__(self, database: Database, bundles: Path, publish: Callable[[str, Kind, bytes], None]) -> None:
+    def __init__(
+        self, database: Database, bundles: Path, publish: Callable[[str, Kind, bytes], None]
+    ) -> None:
         self.changed = threading.Event()
         self._database = database
         self._bundles = bundles
@@ -40,14 +42,20 @@ class Dispatcher:
 
     def bundle_of(self, model_id: str) -> bytes:
         """Empty if no such model was flashed through this hub."""
-        kept = (path for path in self._bundles.glob("*.swm") if model_id and path.stem.startswith(model_id))
+        kept = (
+            path
+            for path in self._bundles.glob("*.swm")
+            if model_id and path.stem.startswith(model_id)
+        )
         return next(map(Path.read_bytes, kept), b"")
 
     def start(self, orders: Sequence[FlashOrder]) -> int:
         """Signatures are for the nodes to judge: they do not trust the hub."""
         for order in orders:
             if order.sha256 and not self._path(order.sha256).exists():
-                raise InputError(f"The hub does not have the bundle for {order.node}. Flash its file again.")
+                raise InputError(
+                    f"The hub does not have the bundle for {order.node}. Flash its file again."
+                )
         with self._database.writing() as connection:
             rollout = flashes.add_rollout(connection, orders, time.time())
         self.changed.set()
@@ -55,19 +63,26 @@ class Dispatcher:
 
     def with_progress(self, flash: Flash) -> Flash:
         sent = self._sent_bytes.get((flash.order.node, flash.order.counter), 0)
-        return replace(flash, sent_bytes=flash.order.size if flash.state is FlashState.DONE else sent)
+        return replace(
+            flash, sent_bytes=flash.order.size if flash.state is FlashState.DONE else sent
+        )
 
     def offer(self) -> None:
         self.changed.clear()
         with self._database.reading() as connection:
             unfinished = flashes.of_unfinished_rollouts(connection, time.time())
-        due = [flash for _, group in groupby(unfinished, lambda each: each.rollout) for flash in to_offer(list(group))]
+        due = [
+            flash
+            for _, group in groupby(unfinished, lambda each: each.rollout)
+            for flash in to_offer(list(group))
+        ]
         if new := [flash.order for flash in due if flash.state is FlashState.WAITING]:
             with self._database.writing() as connection:
                 for order in new:
                     flashes.mark_offered(connection, order)
         self._offers = {flash.order.node: flash.order for flash in due}
-        keys, now = [(order.node, order.counter) for order in self._offers.values()], time.monotonic()
+        keys = [(order.node, order.counter) for order in self._offers.values()]
+        now = time.monotonic()
         self._offer_due = {key: self._offer_due.get(key, now) for key in keys}
         self._sent_bytes = {key: self._sent_bytes.get(key, 0) for key in keys}
         for key in keys:
@@ -92,7 +107,11 @@ class Dispatcher:
             data = b""
         self._sent_bytes[node, order.counter] = fetch.offset + len(data)
         self._offer_due[node, order.counter] = time.monotonic() + OFFER_AGAIN_S
-        self._publish(node, Kind.CHUNK, encode(Chunk(order.counter, fetch.offset, base64.b64encode(data).decode())))
+        self._publish(
+            node,
+            Kind.CHUNK,
+            encode(Chunk(order.counter, fetch.offset, base64.b64encode(data).decode())),
+        )
 
     def _path(self, sha256: str) -> Path:
         return self._bundles / f"{sha256}.swm"

@@ -47,14 +47,20 @@ class _SiteBroker(Broker):  # type: ignore[misc]
     """amqtt with the rules of the site's Mosquitto, and fixed where it departs from MQTT 3.1.1."""
 
     def __init__(self, port: int, site: Site) -> None:
-        super().__init__({"listeners": {"default": {"type": "tcp", "bind": f"{HOST}:{port}"}}, "plugins": {}})
+        super().__init__(
+            {"listeners": {"default": {"type": "tcp", "bind": f"{HOST}:{port}"}}, "plugins": {}}
+        )
         self._site = site
         self._site_name = site.settings().name
         self._members = _Members(site)
 
-    async def _initialize_client_session(self, reader: Any, writer: Any, *_address: Any) -> tuple[Any, Any]:
+    async def _initialize_client_session(
+        self, reader: Any, writer: Any, *_address: Any
+    ) -> tuple[Any, Any]:
         # amqtt ends the session of whichever client id is named before it checks the account, and never checks a will.
-        handler, session = await BrokerProtocolHandler.init_from_connect(reader, writer, self.plugins_manager)
+        handler, session = await BrokerProtocolHandler.init_from_connect(
+            reader, writer, self.plugins_manager
+        )
         session.password_hash = self._members.password_hash(session.username or "")
         will_is_its_own = not session.will_flag or await self._topic_filtering(
             session, session.will_topic, Action.PUBLISH
@@ -63,7 +69,9 @@ class _SiteBroker(Broker):  # type: ignore[misc]
             await ConnackPacket.build(0, NOT_AUTHORIZED).to_stream(writer)
             await writer.close()
             raise MQTTError("The account was refused.")
-        session.client_id, session.clean_session, session.parent = f"{session.username} {session.client_id}", True, 0
+        session.client_id = f"{session.username} {session.client_id}"
+        session.clean_session = True
+        session.parent = 0
         # amqtt leaves the client's old connection open, and its will would later call a live node offline.
         await self._cleanup_session(session.client_id)
         return handler, session
@@ -75,7 +83,9 @@ class _SiteBroker(Broker):  # type: ignore[misc]
         allowed = writable_by if action == Action.PUBLISH else readable_by
         if session.username == HUB:
             return True
-        return topic in allowed(self._site_name, session.username) and not self._is_shut_out(session)
+        return topic in allowed(self._site_name, session.username) and not self._is_shut_out(
+            session
+        )
 
     async def _handle_message_delivery(self, session: Any, handler: Any, delivery: Any) -> bool:
         if self._is_shut_out(session):
@@ -90,20 +100,29 @@ class _SiteBroker(Broker):  # type: ignore[misc]
 
     def _is_shut_out(self, session: Any) -> bool:
         """Tell whether the password that opened this connection has been revoked or replaced since."""
-        return bool(session.username != HUB and session.password_hash != self._members.password_hash(session.username))
+        return bool(
+            session.username != HUB
+            and session.password_hash != self._members.password_hash(session.username)
+        )
 
     def _admits(self, session: Any) -> bool:
         password = session.password or ""
         if session.username != HUB:
             return password_matches(password, session.password_hash)
         try:
-            return hmac.compare_digest(password.encode(), self._site.hub_password.read_bytes().strip())
+            return hmac.compare_digest(
+                password.encode(), self._site.hub_password.read_bytes().strip()
+            )
         except OSError:
             return False
 
-    async def _publish_retained_messages_for_subscription(self, subscription: tuple[str, int], session: Any) -> None:
+    async def _publish_retained_messages_for_subscription(
+        self, subscription: tuple[str, int], session: Any
+    ) -> None:
         # amqtt gives a new client the retained messages of all subscriptions, and drops it if one is added meanwhile.
-        if any(subscriber is session for subscriber, _ in self.subscriptions.get(subscription[0], ())):
+        if any(
+            subscriber is session for subscriber, _ in self.subscriptions.get(subscription[0], ())
+        ):
             await super()._publish_retained_messages_for_subscription(subscription, session)
 
 
@@ -115,7 +134,9 @@ def choose_port(wanted: int | None, usual: int) -> int:
                 return int(trial.getsockname()[1])
         except OSError:
             continue
-    raise InputError(f"Port {wanted} is taken. Choose another `broker_port`, or name its broker with `broker`.")
+    raise InputError(
+        f"Port {wanted} is taken. Choose another `broker_port`, or name its broker with `broker`."
+    )
 
 
 @contextmanager

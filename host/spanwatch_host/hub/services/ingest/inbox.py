@@ -36,7 +36,9 @@ class _Sender:
 
     def admits(self, size: int) -> bool:
         now = time.monotonic()
-        self._allowance = min(self._allowance + (now - self._checked) * MESSAGES_PER_S, 2.0 * MESSAGES_PER_S)
+        self._allowance = min(
+            self._allowance + (now - self._checked) * MESSAGES_PER_S, 2.0 * MESSAGES_PER_S
+        )
         self._checked = now
         if self._allowance < 1 or self.waiting_bytes + size > _SENDER_BYTES:
             return False
@@ -59,7 +61,8 @@ class _Lane:
         self.waiting_bytes += size
 
     def take(self) -> list[Incoming]:
-        taken, floor = [], self.waiting_bytes - _ROUND_BYTES
+        taken = []
+        floor = self.waiting_bytes - _ROUND_BYTES
         while self.turns and self.waiting_bytes > floor:
             sender = self.turns.popleft()
             taken.append(message := sender.waiting.popleft())
@@ -76,7 +79,8 @@ class Inbox:
         self.revoked: frozenset[str] = frozenset()
         self._changed = threading.Condition()
         self._senders: dict[str, _Sender] = {}
-        self._urgent, self._bulk = _Lane(), _Lane()
+        self._urgent = _Lane()
+        self._bulk = _Lane()
         self._refused: Counter[tuple[str, str]] = Counter()
 
     def put(self, topic: str, payload: bytes, retained: bool) -> None:
@@ -91,7 +95,9 @@ class Inbox:
                 self._refused[node, "revoked"] += 1
             elif len(payload) > MAX_MESSAGE_BYTES:
                 self._refused[node, "too_large"] += 1
-            elif lane.waiting_bytes > _LANE_BYTES or not (sender := self._sender(topic)).admits(size):
+            elif lane.waiting_bytes > _LANE_BYTES or not (sender := self._sender(topic)).admits(
+                size
+            ):
                 self._refused[node, "too_fast"] += 1
             else:
                 lane.put(sender, Incoming(node, kind, payload, retained), size)
@@ -108,7 +114,8 @@ class Inbox:
 
     def take_refusals(self) -> Counter[tuple[str, str]]:
         with self._changed:
-            refused, self._refused = self._refused, Counter()
+            refused = self._refused
+            self._refused = Counter()
         return refused
 
     def _sender(self, topic: str) -> _Sender:

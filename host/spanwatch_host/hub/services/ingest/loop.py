@@ -37,7 +37,8 @@ from spanwatch_shared.systemd import Watchdog
 
 _UPKEEP_EVERY_S = 0.5
 _STUCK_AFTER_S = 60.0
-_ORDERS_EVERY_S, _ORDER_AGAIN_S = 2.0, 600.0
+_ORDERS_EVERY_S = 2.0
+_ORDER_AGAIN_S = 600.0
 _GAVE_WAY = "Another hub serves this site on the same broker, so this one has left it. Stop one, and restart the other."
 _RIVAL = "A second hub, such as a restored copy of this site, has connected to this broker. Stop it, or move it."
 
@@ -77,7 +78,9 @@ class Ingest:
         """Entries since the start, repeats included."""
         self.dispatcher = Dispatcher(database, site.bundles, self._publish)
         self._claim_topic = topic(self._name, HUB, Kind.CLAIM)
-        self.claimant = Claimant(site.folder, lambda claim: self.link.publish(self._claim_topic, claim, retain=True))
+        self.claimant = Claimant(
+            site.folder, lambda claim: self.link.publish(self._claim_topic, claim, retain=True)
+        )
         self._owes_hello = self._has_left = False
         self.link: Link = Link(
             broker,
@@ -96,10 +99,13 @@ class Ingest:
         """Why reports are not being stored. Anybody may read these, so they name nothing."""
         found = {
             _GAVE_WAY: self._has_left,
-            "The hub is not connected to its broker, so it hears no node.": not (self.link.connected or self._has_left),
+            "The hub is not connected to its broker, so it hears no node.": not (
+                self.link.connected or self._has_left
+            ),
             "The hub is waiting to see whether another hub serves this site.": self.claimant.on_probation,
             "The hub's store is failing, so nodes are keeping their reports.": self._standby.is_active,
-            "The hub has stopped taking reports.": time.monotonic() > self._advanced + _STUCK_AFTER_S,
+            "The hub has stopped taking reports.": time.monotonic()
+            > self._advanced + _STUCK_AFTER_S,
         }
         return [problem for problem, holds in found.items() if holds]
 
@@ -177,7 +183,9 @@ class Ingest:
         self._tell_standby(taken)
         for batch, rejected in zip(taken.batches, taken.rejected, strict=True):
             numbers = {verdict: [each.entry.seq for each in batch.entries]}
-            self._publish(batch.node, Kind.ACK, encode(Ack(batch.run.id, now, rejected=rejected, **numbers)))
+            self._publish(
+                batch.node, Kind.ACK, encode(Ack(batch.run.id, now, rejected=rejected, **numbers))
+            )
 
     def _tell_standby(self, taken: _Round) -> None:
         for batch in taken.batches:
@@ -200,7 +208,9 @@ class Ingest:
             self.dispatcher.serve(node, read_message(Fetch, payload))
         elif payload:  # An empty status is how an operator clears a retained one.
             status = read_message(Status, payload)
-            details = status if status.version else taken.statuses.get(node, status)  # A last will has none.
+            details = (
+                status if status.version else taken.statuses.get(node, status)
+            )  # A last will has none.
             taken.statuses[node] = replace(details, online=status.online)
             if status.online and not retained:
                 taken.heard.add(node)
@@ -259,11 +269,17 @@ class Ingest:
     def _read_members(self) -> None:
         """`enroll` and `revoke` write the site's file, and need no running hub."""
         file = self._site.settings_file
-        version = (found.st_ino, found.st_mtime_ns) if file.exists() and (found := file.stat()) else (0, 0)
+        version = (
+            (found.st_ino, found.st_mtime_ns)
+            if file.exists() and (found := file.stat())
+            else (0, 0)
+        )
         if version != self._members_version:
             self._members_version = version
             members = self._site.settings().nodes
-            self._inbox.revoked = frozenset(name for name, member in members.items() if member.revoked)
+            self._inbox.revoked = frozenset(
+                name for name, member in members.items() if member.revoked
+            )
             with self._database.writing() as connection:
                 nodes.store_members(connection, members)
 
@@ -272,7 +288,10 @@ class Ingest:
             job()
         except SQLAlchemyError as error:
             if not self._standby.is_active:
-                log.error("The store has failed, so nodes keep their messages: %s", getattr(error, "orig", error))
+                log.error(
+                    "The store has failed, so nodes keep their messages: %s",
+                    getattr(error, "orig", error),
+                )
             self._standby.take_over()
             self._was_out_of_reach = self._database.outage is not None
             self._writer = EntryWriter()

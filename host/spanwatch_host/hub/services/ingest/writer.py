@@ -13,14 +13,22 @@ from spanwatch_host.hub.domain.limits import OwnLimit
 from spanwatch_host.hub.domain.nodes import NodeVerdict
 from spanwatch_host.hub.services.alerts import facts
 from spanwatch_host.hub.services.alerts.reconciler import reconcile_due
-from spanwatch_host.hub.store import entries, episodes, flashes, limits, signals, verdicts
+from spanwatch_host.hub.store import entries, episodes, flashes, limits, raw_signal, verdicts
 from spanwatch_host.hub.store.modes import ModeWriter
 from spanwatch_host.hub.store.runs import KnownRun, Runs
 from spanwatch_host.reporting.local_time import in_local
 from spanwatch_host.reporting.wording import duration
 from spanwatch_shared.detector.reports import Report
 from spanwatch_shared.protocol.captures import Piece
-from spanwatch_shared.protocol.messages import ENDS_ALARM, Alert, ClockQuality, Entry, FlashResult, Run, Status
+from spanwatch_shared.protocol.messages import (
+    ENDS_ALARM,
+    Alert,
+    ClockQuality,
+    Entry,
+    FlashResult,
+    Run,
+    Status,
+)
 
 CLOCK_TOLERANCE_S = 90.0
 """Far more than a status takes to arrive, and too little to make a new verdict look old."""
@@ -30,7 +38,7 @@ _TWINS = (
 )
 _LOST_FLASH = "The node has lost its last flash, as when an old image of its card is put back. It is flashed again."
 _TOO_MUCH_SIGNAL = (
-    f"The node sends over {signals.UNORDERED_BYTES_PER_DAY / 1e6:g} MB a day of raw signal that nobody ordered, "
+    f"The node sends over {raw_signal.UNORDERED_BYTES_PER_DAY / 1e6:g} MB a day of raw signal that nobody ordered, "
     "and the hub is dropping the excess. Lower its sample_mb_per_day."
 )
 
@@ -111,7 +119,9 @@ class EntryWriter:
         channels_text = ""
         for entry, body, text in batch.entries:
             row = entries.row_of(node, run, entry, text, taken.now)
-            time = min(row["time"], taken.now)  # Nothing was made after it arrived, whatever its node's clock says.
+            time = min(
+                row["time"], taken.now
+            )  # Nothing was made after it arrived, whatever its node's clock says.
             if isinstance(body, Report):
                 if entry.channels != channels:
                     channels = entry.channels
@@ -123,12 +133,16 @@ class EntryWriter:
                 if body.frequencies_hz:
                     self._modes.note(connection, node, entry.model_id, body, row["time"], taken.now)
                 said.append((entry.seq, time, body))
-                found[entry.seq] = NodeVerdict(body.state, time, body.score, body.reason, bool(entry.model_id))
+                found[entry.seq] = NodeVerdict(
+                    body.state, time, body.score, body.reason, bool(entry.model_id)
+                )
             elif isinstance(body, Alert):
                 if entries.add_alert(connection, row, body):
                     said.append((entry.seq, time, body))
                 if body.state is not None:
-                    found[entry.seq] = NodeVerdict(body.state, time, body.score, body.message, bool(entry.model_id))
+                    found[entry.seq] = NodeVerdict(
+                        body.state, time, body.score, body.message, bool(entry.model_id)
+                    )
             else:
                 _store_other(taken, row, body, entry.channels)
         if said:
@@ -137,16 +151,24 @@ class EntryWriter:
             taken.newest.append(verdicts.newest_of(node, run, found))
 
     def _note_episodes(
-        self, taken: _Transaction, node: str, run: KnownRun, said: Sequence[tuple[int, float, Report | Alert]]
+        self,
+        taken: _Transaction,
+        node: str,
+        run: KnownRun,
+        said: Sequence[tuple[int, float, Report | Alert]],
     ) -> None:
         own_limits = taken.limits.get(node, ())
         of_run = (run.era, run.number, run.id)
-        is_settled = self._episodes.is_settled(taken.connection, node, (*of_run, min(seq for seq, _, _ in said)))
+        is_settled = self._episodes.is_settled(
+            taken.connection, node, (*of_run, min(seq for seq, _, _ in said))
+        )
         is_calm = all(isinstance(body, Report) and body.state in ENDS_ALARM for _, _, body in said)
         if is_settled and is_calm and not own_limits:
             return
         for limit in own_limits:
-            if times := [time for _, time, body in said if isinstance(body, Report) and limit.values(body)]:
+            if times := [
+                time for _, time, body in said if isinstance(body, Report) and limit.values(body)
+            ]:
                 limits.note_measured(taken.connection, node, limit.measure, max(times))
         sightings = [
             Sighting(observation, (*of_run, seq), time, isinstance(body, Report))
@@ -157,24 +179,30 @@ class EntryWriter:
             # The episodes go by the node's newest verdict, which an earlier batch of this transaction may hold.
             verdicts.advance(taken.connection, taken.newest)
             taken.newest.clear()
-            reports: dict[Place, float] = {(*of_run, seq): time for seq, time, body in said if isinstance(body, Report)}
+            reports: dict[Place, float] = {
+                (*of_run, seq): time for seq, time, body in said if isinstance(body, Report)
+            }
             self._episodes.add(taken.connection, node, sightings, reports)
             taken.has_episodes = True
 
     def _learn_time(self, connection: Connection, batch: ReceivedBatch) -> None:
         """The first synchronised entry of a boot says when that boot was, which dates all its other entries."""
-        if synced := next((each.entry for each in batch.entries if each.entry.clock is ClockQuality.SYNCED), None):
+        if synced := next(
+            (each.entry for each in batch.entries if each.entry.clock is ClockQuality.SYNCED), None
+        ):
             self._runs.date_boot(connection, batch.node, batch.run, synced.time - synced.uptime_s)
 
 
-def _store_other(taken: _Transaction, row: dict[str, Any], body: FlashResult | Piece, channels: list[str]) -> None:
+def _store_other(
+    taken: _Transaction, row: dict[str, Any], body: FlashResult | Piece, channels: list[str]
+) -> None:
     connection = taken.connection
     node = row["node"]
     if isinstance(body, FlashResult):
         if flashes.record_result(connection, node, body, taken.now):
             facts.warn(connection, node, "flash", f"A flash failed. {body.reason}", taken.now)
             taken.has_episodes = True
-    elif signals.store_piece(connection, row, body, channels):
+    elif raw_signal.store_piece(connection, row, body, channels):
         facts.warn(connection, node, "raw_signal", _TOO_MUCH_SIGNAL, taken.now)
         taken.has_episodes = True
 

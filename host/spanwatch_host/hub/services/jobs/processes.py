@@ -16,7 +16,7 @@ from typing import Any
 import msgspec
 
 from spanwatch_host.hub.services.jobs.records import describe_error
-from spanwatch_host.progress import Progress, silent
+from spanwatch_host.running.progress import Progress, silent
 from spanwatch_shared.errors import InputError, SpanwatchError
 
 _NICE = 5
@@ -59,7 +59,9 @@ class Processes:
             with self._lock:
                 self._running.discard(process)
         if outcome is None:
-            raise SpanwatchError(f"Its process ended with code {process.returncode}. See the hub's log and memory.")
+            raise SpanwatchError(
+                f"Its process ended with code {process.returncode}. See the hub's log and memory."
+            )
         if isinstance(outcome, _Failed):
             raise (InputError if outcome.is_bad_input else SpanwatchError)(outcome.error)
         return outcome.answer
@@ -71,14 +73,18 @@ class Processes:
                 process.kill()
 
 
-def _converse(process: subprocess.Popen[bytes], request: object, progress: Progress) -> _Answered | _Failed | None:
+def _converse(
+    process: subprocess.Popen[bytes], request: object, progress: Progress
+) -> _Answered | _Failed | None:
     assert process.stdin and process.stdout
     outcome = None
     with suppress(BrokenPipeError), process:
         process.stdin.write(msgspec.json.encode(request) + b"\n")
         process.stdin.flush()
         for line in process.stdout:
-            with suppress(msgspec.DecodeError):  # A library may print as it loads, and a kill can cut a line short.
+            with suppress(
+                msgspec.DecodeError
+            ):  # A library may print as it loads, and a kill can cut a line short.
                 message = _DECODER.decode(line)
                 if isinstance(message, _Progressed):
                     progress(message.message)

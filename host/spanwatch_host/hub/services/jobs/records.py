@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from spanwatch_host.progress import Progress
+from spanwatch_host.running.progress import Progress
 from spanwatch_shared.errors import SpanwatchError
 
 Request = TypeVar("Request")
@@ -61,6 +61,8 @@ def describe_error(error: Exception) -> str:
     """Say in a line why work failed."""
     if isinstance(error, SpanwatchError):
         return str(error)[:_MOST_CHARACTERS]
-    cause = getattr(error, "orig", None) or error  # SQLAlchemy's own text holds the statement and its values.
+    cause = (
+        getattr(error, "orig", None) or error
+    )  # SQLAlchemy's own text holds the statement and its values.
     text = " ".join(str(cause).split()).rstrip(".")
     return f"{type(cause).__name__}: {text}"[:_MOST_CHARACTERS].rstrip(": ") + "."

@@ -55,7 +55,9 @@ class RecurringTasks:
             for place, task in enumerate(tasks):
                 if time.monotonic() >= due[place]:
                     succeeded = self.attempt(task, time.time(), tolerated)
-                    due[place] = time.monotonic() + (task.every_s if succeeded else min(task.every_s, RETRY_S))
+                    due[place] = time.monotonic() + (
+                        task.every_s if succeeded else min(task.every_s, RETRY_S)
+                    )
 
     def attempt(self, task: Task, now: float, tolerated: type[Exception] = Exception) -> bool:
         """Run a task once, and return whether it succeeded. Only the first of a run of failures is logged."""
@@ -65,10 +67,14 @@ class RecurringTasks:
         except tolerated as error:
             reason = describe_error(error)
             if before is None or before.has_recovered(now):
-                log.error("A background job has failed to %s, and will be retried. %s", task.name, reason)
+                log.error(
+                    "A background job has failed to %s, and will be retried. %s", task.name, reason
+                )
                 self._failures[task.name] = TaskFailure(task.name, now, now, 1, reason)
             else:
-                self._failures[task.name] = TaskFailure(task.name, before.first, now, before.count + 1, reason)
+                self._failures[task.name] = TaskFailure(
+                    task.name, before.first, now, before.count + 1, reason
+                )
             return False
         if before and not before.has_succeeded_since:
             self._failures[task.name] = replace(before, has_succeeded_since=True)
@@ -85,7 +91,11 @@ class RecurringTasks:
     def failing(self, now: float) -> list[TaskFailure]:
         """List the tasks that keep failing."""
         failures = self._failures.copy().values()
-        return [each for each in failures if each.count >= SHOWN_AFTER_FAILURES and not each.has_recovered(now)]
+        return [
+            each
+            for each in failures
+            if each.count >= SHOWN_AFTER_FAILURES and not each.has_recovered(now)
+        ]
 
     def problems(self, now: float) -> list[str]:
         return [

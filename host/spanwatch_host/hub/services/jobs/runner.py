@@ -52,8 +52,13 @@ class Jobs:
                 kind = self._kinds.get(job.kind)
                 if kind is None:
                     self._end(job, "This release of the hub has no such job.")
-                elif job.state is JobState.RUNNING and (job.starts >= MOST_STARTS or not kind.can_repeat):
-                    self._end(job, "The hub stopped while it ran. See the hub's log and memory, and start it again.")
+                elif job.state is JobState.RUNNING and (
+                    job.starts >= MOST_STARTS or not kind.can_repeat
+                ):
+                    self._end(
+                        job,
+                        "The hub stopped while it ran. See the hub's log and memory, and start it again.",
+                    )
                 else:
                     self._queue(self._note(replace(job, state=JobState.WAITING, progress="")))
             self._left_over = []
@@ -63,7 +68,9 @@ class Jobs:
 
         It takes the place of a waiting job of its kind and subject, and follows a running one.
         """
-        job = Job(kind.name, subject, msgspec.json.decode(msgspec.json.encode(request)), time.time())
+        job = Job(
+            kind.name, subject, msgspec.json.decode(msgspec.json.encode(request)), time.time()
+        )
         with self._lock:
             if self._closed:
                 raise SpanwatchError("The hub is stopping. Try again when it is back.")
@@ -85,9 +92,13 @@ class Jobs:
     def problems(self, now: float) -> list[str]:
         """Word the failures that every page shows."""
         elsewhere = {kind.name for kind in self._kinds.values() if kind.has_own_page}
-        failed = [job for job in self.all() if job.state is JobState.FAILED and job.kind not in elsewhere]
+        failed = [
+            job for job in self.all() if job.state is JobState.FAILED and job.kind not in elsewhere
+        ]
         recent = [job for job in failed if now - (job.finished or 0) < SHOWN_FOR_S]
-        sentences = [f"The {_title(job)} failed at {in_local(job.finished)}. {job.error}" for job in recent]
+        sentences = [
+            f"The {_title(job)} failed at {in_local(job.finished)}. {job.error}" for job in recent
+        ]
         return sentences + self.recurring.problems(now)
 
     def close(self) -> None:
@@ -121,7 +132,11 @@ class Jobs:
                 if self._closed:
                     self._note(replace(job, starts=waiting.starts))
                 else:
-                    self._end(job, describe_error(error), None if isinstance(error, SpanwatchError) else error)
+                    self._end(
+                        job,
+                        describe_error(error),
+                        None if isinstance(error, SpanwatchError) else error,
+                    )
         else:
             with self._lock:
                 self._note(replace(job, state=JobState.DONE, finished=time.time()))

@@ -23,18 +23,25 @@ class Notification(NamedTuple):
     """Apprise's name for how grave it is."""
 
 
-def compose(alerts: Sequence[PendingNotification], site_name: str, hub_url: str, most_bytes: int) -> Notification:
+def compose(
+    alerts: Sequence[PendingNotification], site_name: str, hub_url: str, most_bytes: int
+) -> Notification:
     """Word alerts as one message of at most `most_bytes`, which ends with a link that is never cut.
 
     Alarms come first, and then the rarer kinds, so that a crowd of silent nodes hides nothing.
     """
     kinds = Counter(alert.kind for alert in alerts)
-    alerts = sorted(alerts, key=lambda alert: (alert.severity != "alarm", kinds[alert.kind], alert.kind, alert.id or 0))
+    alerts = sorted(
+        alerts,
+        key=lambda alert: (alert.severity != "alarm", kinds[alert.kind], alert.kind, alert.id or 0),
+    )
     link = _link(alerts, hub_url, most_bytes // 2)
     room = max(most_bytes - len(link.encode()) - len("\r\n\n"), _FEWEST_BYTES)
     title = _cut(_title(alerts, site_name), min(200, room // 2))
     text = _text(alerts, room - len(title.encode()))
-    return Notification(title, f"{text}\n{link}", "failure" if alerts[0].severity == "alarm" else "warning")
+    return Notification(
+        title, f"{text}\n{link}", "failure" if alerts[0].severity == "alarm" else "warning"
+    )
 
 
 def _link(alerts: Sequence[PendingNotification], hub_url: str, most_bytes: int) -> str:
@@ -48,7 +55,11 @@ def _link(alerts: Sequence[PendingNotification], hub_url: str, most_bytes: int) 
 
 def _title(alerts: Sequence[PendingNotification], site_name: str) -> str:
     first = alerts[0]
-    subject = "; ".join(_tally(alerts)[:_NAMED]) if alerts[1:] else f"{kind_in_words(first.kind)} at {_place(first)}"
+    subject = (
+        "; ".join(_tally(alerts)[:_NAMED])
+        if alerts[1:]
+        else f"{kind_in_words(first.kind)} at {_place(first)}"
+    )
     again = ", still not acknowledged" if all(alert.is_repeat for alert in alerts) else ""
     return f"Spanwatch ({site_name}): {'ALARM' if first.severity == 'alarm' else 'warning'}{again}: {subject}"
 
@@ -63,12 +74,16 @@ def _text(alerts: Sequence[PendingNotification], most_bytes: int) -> str:
     return _cut("\n".join(_with_notes(lines, alerts[:count], most_bytes)), most_bytes)
 
 
-def _with_notes(lines: Sequence[str], alerts: Sequence[PendingNotification], most_bytes: int) -> list[str]:
+def _with_notes(
+    lines: Sequence[str], alerts: Sequence[PendingNotification], most_bytes: int
+) -> list[str]:
     """Add to each alert's line as much of its triage note as there is room for. A note displaces nothing."""
     noted = list(lines)
     room = most_bytes - len("\n".join(lines).encode())
     for at, alert in enumerate(alerts):
-        for sentence in in_short(alert.triage, lines[at], alert.last_occurred) if alert.triage else ():
+        for sentence in (
+            in_short(alert.triage, lines[at], alert.last_occurred) if alert.triage else ()
+        ):
             size = len(f" {sentence}".encode())
             if size <= room:
                 noted[at] += f" {sentence}"
@@ -91,7 +106,9 @@ def _tally(alerts: Sequence[PendingNotification]) -> list[str]:
     tallies = []
     for kind, alike in by_kind.items():
         places = list(dict.fromkeys(alert.structure or alert.node for alert in alike))
-        named = ", ".join(places[:_NAMED]) + (f" and {len(places) - _NAMED:,} more" if places[_NAMED:] else "")
+        named = ", ".join(places[:_NAMED]) + (
+            f" and {len(places) - _NAMED:,} more" if places[_NAMED:] else ""
+        )
         tallies.append(f"{kind_in_words(kind)} at {counted(len(alike), 'node')} ({named})")
     return tallies
 
@@ -102,4 +119,8 @@ def _place(alert: PendingNotification) -> str:
 
 def _cut(text: str, most_bytes: int) -> str:
     encoded = text.encode(errors="replace")
-    return text if len(encoded) <= most_bytes else encoded[: most_bytes - 3].decode(errors="ignore") + "..."
+    return (
+        text
+        if len(encoded) <= most_bytes
+        else encoded[: most_bytes - 3].decode(errors="ignore") + "..."
+    )

@@ -32,7 +32,9 @@ COPY_EVERY_S = 2.0
 """Of what the standby needs from the store."""
 SHORT_BYTES = 300
 """After two refusals the next try is this short, in case it is the length that is refused."""
-_RECOVERED = "Messages to here failed for a while. The alerts of that time have been handled or have passed."
+_RECOVERED = (
+    "Messages to here failed for a while. The alerts of that time have been handled or have passed."
+)
 
 log = logging.getLogger(__name__)
 
@@ -66,12 +68,16 @@ class _Line:
     refusals: int = 0
     failed: float = 0.0
     sender: threading.Thread | None = None
-    unrecorded: dict[tuple[int | None, int], tuple[PendingNotification, float]] = field(default_factory=dict)
+    unrecorded: dict[tuple[int | None, int], tuple[PendingNotification, float]] = field(
+        default_factory=dict
+    )
     """What was sent and when, by alert and notice, until the store has taken that."""
 
 
 class Notifier:
-    def __init__(self, site: Site, database: Database, standby: Standby, is_well: Callable[[], bool]) -> None:
+    def __init__(
+        self, site: Site, database: Database, standby: Standby, is_well: Callable[[], bool]
+    ) -> None:
         self._site = site
         self._settings = site.settings()
         self._database = database
@@ -91,13 +97,17 @@ class Notifier:
         found = [self._unreadable] if self._unreadable else []
         if not any(target.tested or target.reached for target in listed):
             first = "" if listed else "add a target and "
-            found.append(f"Nobody is being notified of alerts. An administrator can {first}send a test, in Settings.")
+            found.append(
+                f"Nobody is being notified of alerts. An administrator can {first}send a test, in Settings."
+            )
         for target in listed:
             if self._is_failing(target):
                 found.append(f"Notifications to {target.label} are failing, and are being retried.")
             elif target.test_failed:
                 found.append(f"The last test of {target.label} failed.")
-        return [*found, "The heartbeat is not getting through."] if self._heartbeat_failing else found
+        return (
+            [*found, "The heartbeat is not getting through."] if self._heartbeat_failing else found
+        )
 
     def faults(self) -> list[str]:
         """List what makes the hub itself unwell. Anybody may read these, so they name nothing."""
@@ -106,10 +116,14 @@ class Notifier:
     def status(self) -> NotifierStatus:
         notifications = self._notifications
         listed = [
-            TargetStatus(each.key, each.label, each.tested, each.test_failed or self._is_failing(each))
+            TargetStatus(
+                each.key, each.label, each.tested, each.test_failed or self._is_failing(each)
+            )
             for each in notifications.targets
         ]
-        return NotifierStatus(self.problems(), listed, notifications.repeat_minutes, bool(notifications.heartbeat_url))
+        return NotifierStatus(
+            self.problems(), listed, notifications.repeat_minutes, bool(notifications.heartbeat_url)
+        )
 
     def step(self) -> None:
         """Each send has a thread, so that a target that hangs delays no other."""
@@ -126,8 +140,12 @@ class Notifier:
                     continue
                 pending = self._pending(target, line)
                 # Only a message shows that a line works again, so one goes even if its alerts need none by now.
-                if self._is_ripe(line, pending) or (not pending and line.failed > (target.tested or 0)):
-                    line.sender = threading.Thread(target=self._deliver, args=[target, line, pending], daemon=True)
+                if self._is_ripe(line, pending) or (
+                    not pending and line.failed > (target.tested or 0)
+                ):
+                    line.sender = threading.Thread(
+                        target=self._deliver, args=[target, line, pending], daemon=True
+                    )
                     line.sender.start()
         self._standby.save()
         url = self._notifications.heartbeat_url
@@ -158,7 +176,9 @@ class Notifier:
         """Then the heartbeat's silence is the only way left to tell anyone."""
         listed = self._notifications.targets
         return bool(listed) and all(
-            line.failed > (target.tested or 0) for target in listed for line in self._lines.get(target.key, ())
+            line.failed > (target.tested or 0)
+            for target in listed
+            for line in self._lines.get(target.key, ())
         )
 
     def _pending(self, target: Target, line: _Line) -> list[PendingNotification]:
@@ -172,18 +192,31 @@ class Notifier:
         for each in stored:
             if self._standby.has_told(key, each):
                 line.unrecorded.setdefault((each.id, each.notice), (each, time.time()))
-        recent = {identity for identity, (_, sent) in line.unrecorded.items() if abs(time.time() - sent) < repeat_s}
+        recent = {
+            identity
+            for identity, (_, sent) in line.unrecorded.items()
+            if abs(time.time() - sent) < repeat_s
+        }
         stored = [each for each in stored if (each.id, each.notice) not in recent]
         self._standby.note_stored_pending(key, stored)
         return [*stored, *self._placed(self._standby.pending(key, repeat_s))]
 
-    def _stored_pending(self, target: Target, recipient: Recipient, repeat_s: float) -> list[PendingNotification]:
+    def _stored_pending(
+        self, target: Target, recipient: Recipient, repeat_s: float
+    ) -> list[PendingNotification]:
         now = time.time()
         with self._database.reading() as connection:
             found = deliveries.pending(connection, recipient.key, now, repeat_s, target.added)
             for key in recipient.former_keys if found else ():
-                former = {each.id: each for each in deliveries.pending(connection, key, now, repeat_s, target.added)}
-                found = [each if each.is_repeat else former[each.id] for each in found if each.id in former]
+                former = {
+                    each.id: each
+                    for each in deliveries.pending(connection, key, now, repeat_s, target.added)
+                }
+                found = [
+                    each if each.is_repeat else former[each.id]
+                    for each in found
+                    if each.id in former
+                ]
         return found
 
     def _placed(self, unstored: list[PendingNotification]) -> list[PendingNotification]:
@@ -206,28 +239,49 @@ class Notifier:
     def _is_ripe(self, line: _Line, pending: list[PendingNotification]) -> bool:
         now = time.monotonic()
         line.pending_since = (line.pending_since or now) if pending else None
-        spacing_s = ALARM_SPACING_S if any(alert.severity == "alarm" for alert in pending) else WARNING_SPACING_S
-        return line.pending_since is not None and now >= max(line.pending_since + GATHER_S, line.sent + spacing_s)
+        spacing_s = (
+            ALARM_SPACING_S
+            if any(alert.severity == "alarm" for alert in pending)
+            else WARNING_SPACING_S
+        )
+        return line.pending_since is not None and now >= max(
+            line.pending_since + GATHER_S, line.sent + spacing_s
+        )
 
     def _deliver(self, target: Target, line: _Line, pending: list[PendingNotification]) -> None:
-        settings, recipient = self._settings, line.recipient
+        settings = self._settings
+        recipient = line.recipient
         line.retry_at = time.monotonic() + min(2.0 ** min(line.failures + 1, 10), LONGEST_RETRY_S)
         message = Notification(f"Spanwatch ({settings.name}): notifications work again", _RECOVERED)
         if pending:
-            most_bytes = min(recipient.most_bytes, SHORT_BYTES) if line.refusals % 3 == 2 else recipient.most_bytes
-            message = compose(pending, settings.name, settings.public_url or settings.hub_url, most_bytes)
+            most_bytes = (
+                min(recipient.most_bytes, SHORT_BYTES)
+                if line.refusals % 3 == 2
+                else recipient.most_bytes
+            )
+            message = compose(
+                pending, settings.name, settings.public_url or settings.hub_url, most_bytes
+            )
         if failure := recipient.send(message):
             if not line.failures:
-                log.error("Notifying %s failed, and will be retried. `spanwatch notify test` says why.", target.label)
-            line.failures, line.failed = line.failures + 1, time.time()
+                log.error(
+                    "Notifying %s failed, and will be retried. `spanwatch notify test` says why.",
+                    target.label,
+                )
+            line.failures = line.failures + 1
+            line.failed = time.time()
             line.refusals = line.refusals + 1 if failure.is_refusal else 0
             return
         self._standby.record(recipient.key)
         self._standby.note_stored_pending(recipient.key, [])
-        line.unrecorded |= {(each.id, each.notice): (each, time.time()) for each in pending if each.id is not None}
+        line.unrecorded |= {
+            (each.id, each.notice): (each, time.time()) for each in pending if each.id is not None
+        }
         self._record(line)
         self._standby.save()
-        line.sent, line.pending_since, line.retry_at = time.monotonic(), None, -math.inf
+        line.sent = time.monotonic()
+        line.pending_since = None
+        line.retry_at = -math.inf
         line.failures = line.refusals = 0
         line.failed = 0.0
         if target.test_failed or not target.reached:
@@ -236,6 +290,8 @@ class Notifier:
 
     def _beat(self, url: str) -> None:
         try:
-            self._heartbeat_failing = not httpx.get(url, timeout=20, follow_redirects=True).is_success
+            self._heartbeat_failing = not httpx.get(
+                url, timeout=20, follow_redirects=True
+            ).is_success
         except (httpx.HTTPError, httpx.InvalidURL):
             self._heartbeat_failing = True

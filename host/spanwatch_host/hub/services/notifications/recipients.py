@@ -50,7 +50,9 @@ class Recipient:
 
     @property
     def most_bytes(self) -> int:
-        return min([MOST_BYTES, *(each.body_maxlen for each in self.service if each.body_maxlen > 0)])
+        return min(
+            [MOST_BYTES, *(each.body_maxlen for each in self.service if each.body_maxlen > 0)]
+        )
 
     def send(self, message: Notification) -> Failure | None:
         errors: list[BaseException | None] = []
@@ -65,7 +67,9 @@ class Recipient:
         ) as result:
             if result:
                 return None
-            logged = " ".join(each.message for each in result.logs())[:300] or "It was not delivered."
+            logged = (
+                " ".join(each.message for each in result.logs())[:300] or "It was not delivered."
+            )
         reason = next((_CAUSES[type(error)] for error in errors if type(error) in _CAUSES), logged)
         return Failure(reason, is_refusal=not any(isinstance(error, OSError) for error in errors))
 
@@ -92,7 +96,9 @@ def recipients_of(url: str, key: str) -> list[Recipient]:
         state.update({name: set() for name in _COPIES if state.get(name)})
         state[address.list_name] = [address.value]
         former_keys = (key, *(f"{key} {_digest(each)}" for each in address.formerly_with))
-        found.append(Recipient(f"{key}/{_digest((address.list_name, address.value))}", service, former_keys))
+        found.append(
+            Recipient(f"{key}/{_digest((address.list_name, address.value))}", service, former_keys)
+        )
     return found
 
 
@@ -101,7 +107,9 @@ def client(url: str) -> "Apprise":
 
     log = logging.getLogger("apprise")
     log.propagate = False  # It quotes URLs.
-    asset = AppriseAsset(app_id="Spanwatch", app_desc="Spanwatch", image_url_mask="", image_url_logo="")
+    asset = AppriseAsset(
+        app_id="Spanwatch", app_desc="Spanwatch", image_url_mask="", image_url_logo=""
+    )
     return Apprise(url, asset=asset)
 
 
@@ -122,7 +130,10 @@ def _addresses(plugin: Any) -> list[_Address]:
     if addressees and copies:
         has_names = isinstance(addressees[0], tuple)
         copies -= {each[1] if isinstance(each, tuple) else each for each in addressees}
-        found += [_Address("targets", (False, each) if has_names else each, addressees) for each in sorted(copies)]
+        found += [
+            _Address("targets", (False, each) if has_names else each, addressees)
+            for each in sorted(copies)
+        ]
     return found
 
 

@@ -94,8 +94,13 @@ class Standby:
         """Copy what an outage would need, from a store that works."""
         now = time.time()
         own_limits = limits.of_all_nodes(connection)
-        until = {row.node: row.maintenance_until for row in connection.execute(maintenance.in_maintenance(now))}
-        standing = [each for each in episodes.standing(connection) if each.told_magnitude is not None]
+        until = {
+            row.node: row.maintenance_until
+            for row in connection.execute(maintenance.in_maintenance(now))
+        }
+        standing = [
+            each for each in episodes.standing(connection) if each.told_magnitude is not None
+        ]
         with self._lock:
             contents = self._contents
             contents.limits = own_limits
@@ -127,9 +132,14 @@ class Standby:
             contents.recovered = None
             contents.heard[HUB] = [_Heard(begin(HUB, _FAILING, now))]
             for episode in () if is_same_outage else contents.standing:
-                if all(each.ended is not None for each in self._episodes(episode.node, episode.kind, episode.side)):
+                if all(
+                    each.ended is not None
+                    for each in self._episodes(episode.node, episode.kind, episode.side)
+                ):
                     last = _place(episode.last_time)
-                    carried = replace(episode, bounds=Bounds((), last, last, last), is_doubtful=False)
+                    carried = replace(
+                        episode, bounds=Bounds((), last, last, last), is_doubtful=False
+                    )
                     contents.heard.setdefault(episode.node, []).append(_Heard(carried))
 
     def hand_back(self) -> None:
@@ -173,11 +183,15 @@ class Standby:
         found = []
         with self._lock:
             offered = self._offered[recipient] = []
-            for heard in chain.from_iterable(self._contents.heard.values() if self.is_active else ()):
+            for heard in chain.from_iterable(
+                self._contents.heard.values() if self.is_active else ()
+            ):
                 episode = heard.episode
                 told = heard.told.get(recipient)
                 is_news = self._is_news(heard, recipient)
-                is_pressing = episode.ended is None and (episode.severity == Severity.ALARM or episode.node == HUB)
+                is_pressing = episode.ended is None and (
+                    episode.severity == Severity.ALARM or episode.node == HUB
+                )
                 if is_news or (told and is_pressing and abs(now - told.time) >= repeat_s):
                     offered.append((heard, episode.magnitude))
                     found.append(_as_pending(episode, is_repeat=not is_news))
@@ -192,18 +206,37 @@ class Standby:
     def has_told(self, recipient: str, stored: PendingNotification) -> bool:
         """Say whether an alert that the store has since taken says only what a recipient was told without it."""
         with self._lock:
-            alike = [each for each in self._contents.heard.get(stored.node, ()) if each.episode.kind == stored.kind]
-            is_told = any(recipient in each.told and _is_about(stored, each.episode) for each in alike)
-            return is_told and not stored.is_repeat and not any(self._is_news(each, recipient) for each in alike)
+            alike = [
+                each
+                for each in self._contents.heard.get(stored.node, ())
+                if each.episode.kind == stored.kind
+            ]
+            is_told = any(
+                recipient in each.told and _is_about(stored, each.episode) for each in alike
+            )
+            return (
+                is_told
+                and not stored.is_repeat
+                and not any(self._is_news(each, recipient) for each in alike)
+            )
 
     def _is_news(self, heard: _Heard, recipient: str) -> bool:
         episode = heard.episode
         kind = kind_named(episode.kind)
-        if kind.is_quiet_in_maintenance and episode.last_time < self._contents.maintenance_until.get(episode.node, 0):
+        if (
+            kind.is_quiet_in_maintenance
+            and episode.last_time < self._contents.maintenance_until.get(episode.node, 0)
+        ):
             return False
         covering = [heard]
-        if episode.is_moment and episode.severity != Severity.ALARM:  # Traffic may shake a node every minute.
-            covering = [each for each in self._contents.heard[episode.node] if each.episode.kind == episode.kind]
+        if (
+            episode.is_moment and episode.severity != Severity.ALARM
+        ):  # Traffic may shake a node every minute.
+            covering = [
+                each
+                for each in self._contents.heard[episode.node]
+                if each.episode.kind == episode.kind
+            ]
         sizes = [each.told[recipient].magnitude for each in covering if recipient in each.told]
         if episode.told_magnitude is not None:
             sizes.append(episode.told_magnitude)
@@ -212,10 +245,15 @@ class Standby:
     def _add(self, node: str, observation: Observation, made: float) -> None:
         known = self._episodes(node, observation.kind, observation.side)
         count = len(known)
-        history = ConditionHistory(node, known, kind_named(observation.kind).rejoin_s, (), is_clear_there=False)
+        history = ConditionHistory(
+            node, known, kind_named(observation.kind).rejoin_s, (), is_clear_there=False
+        )
         history.add(Sighting(observation, _place(made), min(made, time.time()), is_report=False))
         for episode in history.episodes[count:]:
-            if episode.severity == Severity.ALARM or sum(map(len, self._contents.heard.values())) < _MOST_EPISODES:
+            if (
+                episode.severity == Severity.ALARM
+                or sum(map(len, self._contents.heard.values())) < _MOST_EPISODES
+            ):
                 self._contents.heard.setdefault(node, []).append(_Heard(episode))
 
     def _episodes(self, node: str, kind: str, side: str) -> list[Episode]:

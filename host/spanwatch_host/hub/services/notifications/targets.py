@@ -59,7 +59,8 @@ class Notifications:
 
 def load(site: Site) -> Notifications:
     return _read(
-        site.notifications, f"Copy {_last_good_file(site).name} over it, or delete it and add its targets again."
+        site.notifications,
+        f"Copy {_last_good_file(site).name} over it, or delete it and add its targets again.",
     )
 
 
@@ -113,7 +114,9 @@ def set_heartbeat(site: Site, url: str) -> None:
 
 def try_all(site: Site) -> list[Trial]:
     """Send each target a test, and record the outcome."""
-    message = Notification(f"Spanwatch ({site.settings().name}): a test", "Alerts from this site will arrive here.")
+    message = Notification(
+        f"Spanwatch ({site.settings().name}): a test", "Alerts from this site will arrive here."
+    )
     trials = {target.key: _try(target, message) for target in load(site).targets}
     if not trials:
         raise InputError("There is nobody to notify. Add a target with `spanwatch notify add`.")

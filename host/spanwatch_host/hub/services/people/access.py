@@ -16,7 +16,9 @@ LINK_S = 15 * 60
 class Access:
     """New tokens end every session. So does a restore, which would otherwise bring ended ones back."""
 
-    def __init__(self, database: Database, token: str, read_only_token: str, restore_id: str = "") -> None:
+    def __init__(
+        self, database: Database, token: str, read_only_token: str, restore_id: str = ""
+    ) -> None:
         self.accounts = Accounts(database)
         self.sessions = Sessions(database, f"{token} {read_only_token} {restore_id}")
         self.attempts = Attempts()
@@ -48,7 +50,9 @@ class Access:
         return caller
 
     def caller_of_token(self, token: str) -> Caller | None:
-        return next((Caller(role) for role, known in self._tokens.items() if is_same(token, known)), None)
+        return next(
+            (Caller(role) for role, known in self._tokens.items() if is_same(token, known)), None
+        )
 
     def caller_of_cookie(self, cookie: str) -> Caller | None:
         """With the role that its account has now."""

@@ -14,7 +14,8 @@ from spanwatch_host.hub.store.schema import accounts
 from spanwatch_host.reporting.wording import AUTOMATIC
 from spanwatch_shared.errors import InputError
 
-SHORTEST_PASSWORD, LONGEST_PASSWORD = 12, 256
+SHORTEST_PASSWORD = 12
+LONGEST_PASSWORD = 256
 LONGEST_NAME = 100
 _FEWEST_DIFFERENT_LETTERS = 5
 
@@ -40,7 +41,9 @@ class Accounts:
         """A hash takes 64 MB, so they take turns too."""
         with database.reading() as connection:
             rows = connection.execute(select(accounts)).all()
-        self._known = {folded(row.name): Account(row.name, Role(row.role), *row[2:]) for row in rows}
+        self._known = {
+            folded(row.name): Account(row.name, Role(row.role), *row[2:]) for row in rows
+        }
 
     def all(self) -> list[Account]:
         return [account for _, account in sorted(self._known.items())]
@@ -52,14 +55,20 @@ class Accounts:
 
     def add(self, name: str, role: Role, password: str) -> Account:
         name = " ".join(_composed(name).split())
-        if not (0 < len(name) <= LONGEST_NAME and name.isprintable()) or folded(name) == folded(AUTOMATIC):
-            raise InputError(f"An account takes a person's name, of up to {LONGEST_NAME} characters.")
+        if not (0 < len(name) <= LONGEST_NAME and name.isprintable()) or folded(name) == folded(
+            AUTOMATIC
+        ):
+            raise InputError(
+                f"An account takes a person's name, of up to {LONGEST_NAME} characters."
+            )
         with self._lock:
             if taken := self._known.get(folded(name)):
                 raise InputError(f"There is an account {taken.name} already.")
             return self._keep(Account(name, role, self._hash(name, password)))
 
-    def change(self, name: str, role: Role | None, disabled: bool | None, password: str | None) -> Account:
+    def change(
+        self, name: str, role: Role | None, disabled: bool | None, password: str | None
+    ) -> Account:
         """What is None stays as it is."""
         with self._lock:
             account = self.named(name)
@@ -83,7 +92,9 @@ class Accounts:
 
     def _hash(self, name: str, password: str) -> str:
         if not SHORTEST_PASSWORD <= len(password) <= LONGEST_PASSWORD:
-            raise InputError(f"A password takes from {SHORTEST_PASSWORD} to {LONGEST_PASSWORD} characters.")
+            raise InputError(
+                f"A password takes from {SHORTEST_PASSWORD} to {LONGEST_PASSWORD} characters."
+            )
         if len(set(password)) < _FEWEST_DIFFERENT_LETTERS or folded(password) == folded(name):
             raise InputError("That password is too easy to guess. Use a few unrelated words.")
         return self._hasher.hash(_composed(password))

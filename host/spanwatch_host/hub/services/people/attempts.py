@@ -9,7 +9,8 @@ from spanwatch_host.reporting.wording import counted
 from spanwatch_shared.errors import InputError
 
 WINDOW_S = 15 * 60
-MOST_OF_BOTH, MOST_OF_EITHER = 5, 30
+MOST_OF_BOTH = 5
+MOST_OF_EITHER = 30
 """Failures for one name from one address; and for one name, or from one address.
 
 The second is higher, so that one stranger cannot shut the duty engineer out.
@@ -39,13 +40,23 @@ class Attempts:
             of_name = [each for each in self._failed if each.name == name]
             of_address = [each for each in self._failed if each.address == address]
             of_both = [each for each in of_name if each.address == address]
-            for failed, most in ((of_both, MOST_OF_BOTH), (of_name, MOST_OF_EITHER), (of_address, MOST_OF_EITHER)):
+            for failed, most in (
+                (of_both, MOST_OF_BOTH),
+                (of_name, MOST_OF_EITHER),
+                (of_address, MOST_OF_EITHER),
+            ):
                 if len(failed) >= most:
                     minutes = math.ceil((failed[-most].time + WINDOW_S - now) / 60)
-                    raise TooManyAttemptsError(f"Too many attempts failed. Try again in {counted(minutes, 'minute')}.")
+                    raise TooManyAttemptsError(
+                        f"Too many attempts failed. Try again in {counted(minutes, 'minute')}."
+                    )
             self._failed.append(_Attempt(now, name, address))
 
     def forgive(self, name: str, address: str | None = None) -> None:
         """With no address, from everywhere."""
         with self._lock:
-            self._failed = [each for each in self._failed if each.name != name or address not in (None, each.address)]
+            self._failed = [
+                each
+                for each in self._failed
+                if each.name != name or address not in (None, each.address)
+            ]

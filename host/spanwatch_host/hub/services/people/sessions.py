@@ -33,16 +33,28 @@ class Sessions:
         self._secret = secret.encode()
         self._lock = threading.Lock()
         with database.reading() as connection:
-            rows = connection.execute(select(sessions).where(sessions.c.digest.startswith(self._digest("")))).all()
-        self._known = {row.digest: _Session(Caller(Role(row.role), row.account), row.started) for row in rows}
+            rows = connection.execute(
+                select(sessions).where(sessions.c.digest.startswith(self._digest("")))
+            ).all()
+        self._known = {
+            row.digest: _Session(Caller(Role(row.role), row.account), row.started) for row in rows
+        }
 
     def start(self, caller: Caller) -> str:
         """Its cookie. If the store is failing it lasts until a restart, since people must be able to see that."""
-        cookie, now = secrets.token_urlsafe(32), time.time()
-        row = {"digest": self._digest(cookie), "account": caller.account, "role": caller.role.value, "started": now}
+        cookie = secrets.token_urlsafe(32)
+        now = time.time()
+        row = {
+            "digest": self._digest(cookie),
+            "account": caller.account,
+            "role": caller.role.value,
+            "started": now,
+        }
         with self._lock:
             with suppress(OperationalError), self._database.writing() as connection:
-                is_over = (sessions.c.started < now - SESSION_S) | ~sessions.c.digest.startswith(self._digest(""))
+                is_over = (sessions.c.started < now - SESSION_S) | ~sessions.c.digest.startswith(
+                    self._digest("")
+                )
                 connection.execute(delete(sessions).where(is_over))
                 connection.execute(insert(sessions), row)
             self._known = self._live() | {self._digest(cookie): _Session(caller, now)}
@@ -68,7 +80,9 @@ class Sessions:
 
     def end_all_of(self, account: str | None, but: str = "") -> int:
         """How many there were. `but` is a cookie to spare."""
-        return self._end(lambda digest, caller: caller.account == account and digest != self._digest(but))
+        return self._end(
+            lambda digest, caller: caller.account == account and digest != self._digest(but)
+        )
 
     def end_all(self) -> int:
         return self._end(lambda *_: True)
@@ -76,13 +90,19 @@ class Sessions:
     def _end(self, is_chosen: Callable[[str, Caller], bool]) -> int:
         with self._lock:
             live = self._live()
-            self._known = {digest: each for digest, each in live.items() if not is_chosen(digest, each.caller)}
+            self._known = {
+                digest: each for digest, each in live.items() if not is_chosen(digest, each.caller)
+            }
             with self._database.writing() as connection:
                 connection.execute(delete(sessions).where(sessions.c.digest.not_in(self._known)))
             return len(live) - len(self._known)
 
     def _live(self) -> dict[str, _Session]:
-        return {digest: each for digest, each in self._known.items() if time.time() < each.started + SESSION_S}
+        return {
+            digest: each
+            for digest, each in self._known.items()
+            if time.time() < each.started + SESSION_S
+        }
 
     def _digest(self, cookie: str) -> str:
         """All begin alike under one secret."""

@@ -28,15 +28,21 @@ def tell(connection: Connection, structure: Structure, before: Finding, now: flo
         for name in {*finding.odd_nodes, *(each.node for each in standing if each.kind == _STRAY)}:
             facts.follow(connection, name, _STRAY, sentences.odd_node(finding, name), now)
         is_node_alarmed = any((each.kind, each.side) == (DAMAGE.name, "") for each in standing)
-        alarm = Observation(DAMAGE.name, finding.state == "alarm", severity=Severity.ALARM, side=RATIOS_SIDE)
+        alarm = Observation(
+            DAMAGE.name, finding.state == "alarm", severity=Severity.ALARM, side=RATIOS_SIDE
+        )
         watch = Observation(_RATIOS, finding.state == "watch" and not is_node_alarmed)
         for observation in (alarm, watch):
             _note(connection, observation, finding, standing, now, is_news=not is_node_alarmed)
         reconcile_due(connection, now)
     context = sentences.for_alert(structure)
-    for alert, has_context in structures.open_alerts(connection, names, [DAMAGE.name, _RATIOS]).items():
+    for alert, has_context in structures.open_alerts(
+        connection, names, [DAMAGE.name, _RATIOS]
+    ).items():
         knows_place = has_context and before.nearest is not None
-        structures.set_context(connection, alert, context, is_news=structure.place is not None and not knows_place)
+        structures.set_context(
+            connection, alert, context, is_news=structure.place is not None and not knows_place
+        )
 
 
 def _note(
@@ -50,7 +56,12 @@ def _note(
 ) -> None:
     """Keep one episode of this condition for the structure, on the node that was nearest when it began."""
     node = next(
-        (each.node for each in standing if (each.kind, each.side) == (observation.kind, observation.side)), None
+        (
+            each.node
+            for each in standing
+            if (each.kind, each.side) == (observation.kind, observation.side)
+        ),
+        None,
     )
     if observation.holds:
         node = node or finding.nearest or max(finding.rises, key=finding.rises.__getitem__)

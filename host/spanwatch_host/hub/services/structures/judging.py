@@ -44,7 +44,10 @@ class StructureJudge:
                 try:
                     self._judge(structure, members, end, now)
                 except Exception:
-                    self._judged[structure] = end - STEP_S * 0.9, news  # Again soon, and after all the others.
+                    self._judged[structure] = (
+                        end - STEP_S * 0.9,
+                        news,
+                    )  # Again soon, and after all the others.
                     raise
                 yield structure
 
@@ -62,8 +65,14 @@ class StructureJudge:
                 finding = _find(connection, members, tracker, before, end)
         with self._database.writing() as connection:
             structures.store(connection, structure, finding, tracker)
-            serving = [each for each in list_nodes(connection, now, structure=structure) if each.state != "revoked"]
-            alerting.tell(connection, verdict.of_structure(structure, serving, finding), before, now)
+            serving = [
+                each
+                for each in list_nodes(connection, now, structure=structure)
+                if each.state != "revoked"
+            ]
+            alerting.tell(
+                connection, verdict.of_structure(structure, serving, finding), before, now
+            )
 
 
 def _common_end(times: Sequence[float]) -> float:
@@ -73,21 +82,34 @@ def _common_end(times: Sequence[float]) -> float:
 
 
 def _find(
-    connection: Connection, members: Sequence[Member], tracker: RatioTracker, before: Finding, end: float
+    connection: Connection,
+    members: Sequence[Member],
+    tracker: RatioTracker,
+    before: Finding,
+    end: float,
 ) -> Finding:
     """Judge the hour to `end`, and bring `tracker` up to date."""
     numbering = modes.of_structure(connection, members[0].structure)
-    tracker.sensors = {each.id: tracker.sensors[each.id] for each in members if each.id in tracker.sensors}
+    tracker.sensors = {
+        each.id: tracker.sensors[each.id] for each in members if each.id in tracker.sensors
+    }
     tracks = {}
     model_ids = {}
     for member in members:
         found = reading.modal_reports(connection, member.id, end - HOUR_S, end)
-        last = max((each for each in found if each.body.frequencies_hz), key=attrgetter("time"), default=None)
+        last = max(
+            (each for each in found if each.body.frequencies_hz),
+            key=attrgetter("time"),
+            default=None,
+        )
         if last and (member.id, last.model_id) in numbering.models:
             model_ids[member.id] = last.model_id
             sensor = Sensor(last.channels, member.enrolled, bool(last.body.amplitudes_um_s2))
             if member.id not in tracker.sensors:
-                first_time = min(numbering.models[member.id, each].first_time for each in numbering.of_node(member.id))
+                first_time = min(
+                    numbering.models[member.id, each].first_time
+                    for each in numbering.of_node(member.id)
+                )
                 tracker.sensors[member.id] = sensor, first_time
             elif tracker.sensors[member.id][0] != sensor:
                 tracker.sensors[member.id] = sensor, last.time
@@ -114,10 +136,14 @@ def _compare_ratios(
         return Finding(end, obstacle=Obstacle.NO_AMPLITUDES)
     since = max([tracker.sensors[name][1] for name in names] + [each.relearnt for each in members])
     _learn(connection, tracker, names, numbering, since, end)
-    present = ratios.summarise(join([tracks[name] for name in names], max(since, end - HOUR_S), end))
+    present = ratios.summarise(
+        join([tracks[name] for name in names], max(since, end - HOUR_S), end)
+    )
     spans = {each.id: each.span for each in members}
     baseline = tracker.baseline(len(numbering.frequencies_hz))
-    change = baseline and present and ratios.compare(baseline, present, [spans[name] for name in names])
+    change = (
+        baseline and present and ratios.compare(baseline, present, [spans[name] for name in names])
+    )
     if not change:
         is_learning = not baseline and (present or end - since < 2 * HOUR_S)
         return Finding(end, obstacle=Obstacle.LEARNING if is_learning else Obstacle.NO_AMPLITUDES)
@@ -136,17 +162,27 @@ def _compare_ratios(
 
 
 def _learn(
-    connection: Connection, tracker: RatioTracker, names: list[str], numbering: Numbering, since: float, end: float
+    connection: Connection,
+    tracker: RatioTracker,
+    names: list[str],
+    numbering: Numbering,
+    since: float,
+    end: float,
 ) -> None:
     first_numbers = {name: next(iter(numbering.of_node(name).values())) for name in names}
     source = msgspec.json.encode([since, first_numbers]).decode()
     until = min(end - HOUR_S, since + LEARNING_S)
-    is_due = until - since >= min(_GROWTH * (tracker.until - since), LEARNING_S) and until > tracker.until
+    is_due = (
+        until - since >= min(_GROWTH * (tracker.until - since), LEARNING_S)
+        and until > tracker.until
+    )
     if source != tracker.source or is_due:
         baseline = ratios.learn(reading.windows(connection, names, numbering, since, until), end)
         tracker.keep(baseline, source, since, until)
     if not tracker.state and end > since + LEARNING_S:
-        tracker.sensors = {name: (sensor, end - DAY_S) for name, (sensor, _) in tracker.sensors.items()}
+        tracker.sensors = {
+            name: (sensor, end - DAY_S) for name, (sensor, _) in tracker.sensors.items()
+        }
 
 
 def _odd_frequencies(
@@ -161,7 +197,10 @@ def _odd_frequencies(
         for number, mode in zip(numbering.numbers[key], numbering.models[key].modes, strict=True):
             if number and mode:
                 baselines_hz[number - 1, column] = mode.frequency_hz
-    found = agreement.strays(by_the_minute(list(tracks.values()), end, agreement.MINUTES)[1], baselines_hz)
+    found = agreement.strays(
+        by_the_minute(list(tracks.values()), end, agreement.MINUTES)[1], baselines_hz
+    )
     return {
-        names[node]: OddFrequency(numbering.frequencies_hz[mode + 1], share) for node, (mode, share) in found.items()
+        names[node]: OddFrequency(numbering.frequencies_hz[mode + 1], share)
+        for node, (mode, share) in found.items()
     }

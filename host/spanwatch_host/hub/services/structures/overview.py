@@ -38,7 +38,11 @@ class JoinedMode:
     """The means at the start of the period and at its end."""
 
     def latest(self, line: str) -> float:
-        return float(self.lines[line][np.isfinite(self.lines["measured"])][-1]) if line in self.lines else np.nan
+        return (
+            float(self.lines[line][np.isfinite(self.lines["measured"])][-1])
+            if line in self.lines
+            else np.nan
+        )
 
 
 @dataclass(frozen=True)
@@ -79,14 +83,24 @@ def overview(
 ) -> Overview | None:
     """None if no node reported in the period."""
     extents = [extent for node in nodes if (extent := reports.extent(connection, node.id))]
-    start, end = max(start, min(extents, default=[end])[0]), min(end, max([start, *(last + 1 for _, last in extents)]))
+    start, end = (
+        max(start, min(extents, default=[end])[0]),
+        min(end, max([start, *(last + 1 for _, last in extents)])),
+    )
     least_s = REPORT_S if end - start < DAY_S else HOUR_S
-    series = {node.id: each for node in nodes if len((each := _read(connection, node.id, start, end)).first)}
+    series = {
+        node.id: each
+        for node in nodes
+        if len((each := _read(connection, node.id, start, end)).first)
+    }
     if not series:
         return None
-    start, end = min(each.first[0] for each in series.values()), max(each.last[-1] for each in series.values())
+    start = min(each.first[0] for each in series.values())
+    end = max(each.last[-1] for each in series.values())
     step_s = least_s * max(np.ceil((end - start) / _POINTS / least_s), 1 + (least_s == REPORT_S))
-    grid = _Grid(start, end, (min(DAY_S, (end - start) / 2), min(HOUR_S, (end - start) / 2)), step_s)
+    grid = _Grid(
+        start, end, (min(DAY_S, (end - start) / 2), min(HOUR_S, (end - start) / 2)), step_s
+    )
     numbering = modes.of_structure(connection, structure)
     warmth = median(np.array([grid.ends(each, "temperature_c") for each in series.values()]).T)
     reporting = [node for node in nodes if node.id in series]
@@ -112,7 +126,9 @@ class _Grid:
 
     @property
     def times(self) -> Floats:
-        return self.step_s * (np.arange(self.start // self.step_s, self.end // self.step_s + 1) + 0.5)
+        return self.step_s * (
+            np.arange(self.start // self.step_s, self.end // self.step_s + 1) + 0.5
+        )
 
     def spread(self, series: Series, name: str) -> Floats:
         """The lowest, the highest and the mean at each of the times."""
@@ -140,7 +156,9 @@ def _read(connection: Connection, node: str, start: float, end: float) -> Series
     if end - start < DAY_S:
         return hours.read(connection, node, start, end)
     cut = (end // HOUR_S - 1) * HOUR_S
-    return Series.joined([hours.read_hours(connection, node, start, cut), hours.read(connection, node, cut, end)])
+    return Series.joined(
+        [hours.read_hours(connection, node, start, cut), hours.read(connection, node, cut, end)]
+    )
 
 
 def _modes(
@@ -150,7 +168,10 @@ def _modes(
     for node, its in series.items():
         names = [name for name in its.names if name.startswith(("frequency_hz:", "temperature_c"))]
         means = {name: grid.spread(its, name)[2] for name in names}
-        plotted = {"time": grid.times, "lines": {name: {"low": mean} for name, mean in means.items()}}
+        plotted = {
+            "time": grid.times,
+            "lines": {name: {"low": mean} for name, mean in means.items()},
+        }
         levels = Baselines(connection, node).along(plotted)
         for name, mean in means.items():
             if np.isfinite(mean).any():
@@ -159,9 +180,12 @@ def _modes(
         if by_node := lines.get(name := f"frequency_hz:{number}"):
             kinds = dict.fromkeys(kind for its in by_node.values() for kind in its)
             joined = {
-                kind: median(np.array([its[kind] for its in by_node.values() if kind in its]).T) for kind in kinds
+                kind: median(np.array([its[kind] for its in by_node.values() if kind in its]).T)
+                for kind in kinds
             }
-            first, last = median(np.array([grid.ends(series[node], name) for node in by_node]).T).tolist()
+            first, last = median(
+                np.array([grid.ends(series[node], name) for node in by_node]).T
+            ).tolist()
             yield JoinedMode(number, numbering.name(number), list(by_node), joined, first, last)
 
 
@@ -172,25 +196,49 @@ def _measures(connection: Connection, series: dict[str, Series], grid: _Grid) ->
         limited = {limit.measure: limit for limit in own_limits.get(node, ())}
         titles = [name.removeprefix("other:") for name in its.names if name.startswith("other:")]
         for measure in dict.fromkeys([*_TITLES, *titles, *limited]):
-            name, title = series_name(measure), _TITLES.get(measure, measure)
+            name = series_name(measure)
+            title = _TITLES.get(measure, measure)
             if its.count(name).any() or measure in limited:
                 lows, highs, _ = grid.spread(its, name)
-                peak_hz = _peak_hz(connection, node, its) if measure == VELOCITY and name in its.names else None
-                yield Measure(node, measure, title, lows, highs, *grid.ends(its, name), limited.get(measure), peak_hz)
+                peak_hz = (
+                    _peak_hz(connection, node, its)
+                    if measure == VELOCITY and name in its.names
+                    else None
+                )
+                yield Measure(
+                    node,
+                    measure,
+                    title,
+                    lows,
+                    highs,
+                    *grid.ends(its, name),
+                    limited.get(measure),
+                    peak_hz,
+                )
 
 
 def _peak_hz(connection: Connection, node: str, series: Series) -> float | None:
     row = np.nan_to_num(series.values[:, 1, series.names.index("ppv_mm_s")]).argmax()
-    found = [each.body for each in reports.between(connection, node, series.first[row], series.last[row] + 1, Report)]
+    found = [
+        each.body
+        for each in reports.between(
+            connection, node, series.first[row], series.last[row] + 1, Report
+        )
+    ]
     return max(found, key=lambda report: report.ppv_mm_s or 0).ppv_hz if found else None
 
 
-def _ratios(connection: Connection, nodes: Sequence[Node], numbering: Numbering, grid: _Grid) -> RatioChange | None:
+def _ratios(
+    connection: Connection, nodes: Sequence[Node], numbering: Numbering, grid: _Grid
+) -> RatioChange | None:
     if len(nodes) < 2:
         return None
     names = [node.id for node in nodes]
     first, last = (
         ratios.summarise(reading.windows(connection, names, numbering, *period))
-        for period in ((grid.start, grid.start + grid.compared_s[0]), (grid.end - grid.compared_s[1], grid.end))
+        for period in (
+            (grid.start, grid.start + grid.compared_s[0]),
+            (grid.end - grid.compared_s[1], grid.end),
+        )
     )
     return ratios.compare(first, last, [node.span for node in nodes]) if first and last else None

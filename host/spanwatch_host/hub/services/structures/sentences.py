@@ -29,7 +29,11 @@ def why(structure: Structure, now: float) -> str:
     serving = structure.serving
     said = list(_of_nodes(structure))
     if not said and serving:
-        said.append("Its node is healthy." if len(serving) == 1 else f"All {len(serving)} nodes are healthy.")
+        said.append(
+            "Its node is healthy."
+            if len(serving) == 1
+            else f"All {len(serving)} nodes are healthy."
+        )
     if len(serving) > 1:
         said += of_finding(structure, now)
     return " ".join(said)
@@ -82,7 +86,10 @@ def likely_place(node: Node | None) -> str:
     """Say where a change was found. `node` is the one nearest to it."""
     if node is None:
         return "They cannot tell in which span."
-    parts = [place_in_words(node.span, None), f"near {node.id} {place_in_words('', node.position_m)}".strip()]
+    parts = [
+        place_in_words(node.span, None),
+        f"near {node.id} {place_in_words('', node.position_m)}".strip(),
+    ]
     return f"The likely place is {', '.join(filter(None, parts))}."
 
 
@@ -95,7 +102,11 @@ def ratios_over_period(overview: Overview) -> str:
     if change is None:
         return f"{_RATIOS} were not measured for long enough at both times."
     if change.changed:
-        size = "their scatter, but less than their limit" if change.score < WATCH_SCORE else "their limit"
+        size = (
+            "their scatter, but less than their limit"
+            if change.score < WATCH_SCORE
+            else "their limit"
+        )
         place = likely_place(None if change.nearest is None else nodes[change.nearest])
         said = f"{_RATIOS} differ by more than {size}. {place}"
     else:
@@ -108,7 +119,11 @@ def ratios_over_period(overview: Overview) -> str:
 
 def _of_nodes(structure: Structure) -> Iterator[str]:
     serving = structure.serving
-    only_open = [node.id for node in structure.nodes if node.open_alarms and node.state in ("healthy", "watch")]
+    only_open = [
+        node.id
+        for node in structure.nodes
+        if node.open_alarms and node.state in ("healthy", "watch")
+    ]
     if in_alarm := [name for name in structure.nodes_in_alarm if name not in only_open]:
         yield f"{_subject(in_alarm, structure.nodes)} in alarm."
     if only_open:
@@ -126,7 +141,9 @@ def _of_ratios(structure: Structure, now: float) -> str:
     when = f" in the hour to {in_local(finding.time)}" if abs(now - finding.time) > HOUR_S else ""
     place = likely_place(structure.place)
     if finding.is_past_limit:
-        return f"{past_limit(finding, when)} {place}" if finding.changed else past_limit(finding, when)
+        return (
+            f"{past_limit(finding, when)} {place}" if finding.changed else past_limit(finding, when)
+        )
     if finding.changed:
         return f"{_RATIOS} are past their scatter{when}, but under their limit. {place}"
     return f"{_RATIOS} are within their scatter{when}, so they name no place."

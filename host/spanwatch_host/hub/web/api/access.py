@@ -27,7 +27,11 @@ _POLICY = (
     "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; "
     "frame-ancestors 'none'; base-uri 'none'; form-action 'self'"
 )
-_HEADERS = {"Content-Security-Policy": _POLICY, "X-Content-Type-Options": "nosniff", "Referrer-Policy": "no-referrer"}
+_HEADERS = {
+    "Content-Security-Policy": _POLICY,
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+}
 
 
 class Gate:
@@ -42,39 +46,60 @@ class Gate:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
                 headers.update(_HEADERS)
-                headers["Cache-Control"] = "no-cache" if scope["path"].startswith("/static/") else "no-store"
+                headers["Cache-Control"] = (
+                    "no-cache" if scope["path"].startswith("/static/") else "no-store"
+                )
             await send(message)
 
         refusal = self._refusal(Request(scope)) if scope["type"] == "http" else None
         await (refusal or self._app)(scope, receive, send_with_policy)
 
     def _refusal(self, request: Request) -> Response | None:
-        path, access = request.scope["path"], self._access
+        path = request.scope["path"]
+        access = self._access
         if request.headers.get("x-forwarded-prefix", "").strip("/"):
             return JSONResponse({"detail": NO_PREFIX}, 400)
         if path in _PUBLIC or path.startswith("/static/"):
             return None
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        by_token, cookie = scheme.lower() == "bearer", cookie_of(request, access)
+        by_token = scheme.lower() == "bearer"
+        cookie = cookie_of(request, access)
         caller = access.caller_of_token(token) if by_token else access.caller_of_cookie(cookie)
-        if caller is None and request.method == "GET" and "text/html" in request.headers.get("accept", ""):
+        if (
+            caller is None
+            and request.method == "GET"
+            and "text/html" in request.headers.get("accept", "")
+        ):
             wanted = f"{quote(path)}?{request.url.query}".rstrip("?")
             return RedirectResponse(f"/sign-in?next={quote(wanted, safe='')}", 303)
         if caller is None:
-            detail = {"detail": "Sign in, or send the site's hub.token as: Authorization: Bearer TOKEN"}
+            detail = {
+                "detail": "Sign in, or send the site's hub.token as: Authorization: Bearer TOKEN"
+            }
             return JSONResponse(detail, 401, {"WWW-Authenticate": "Bearer"})
         request.state.caller = caller
         if request.headers.get(RESTORE_HEADER, access.restore_id) != access.restore_id:
-            detail = {"detail": "That site is a restored copy, and this is another hub. Start the copy's own hub."}
+            detail = {
+                "detail": "That site is a restored copy, and this is another hub. Start the copy's own hub."
+            }
             return JSONResponse(detail, 409)
         if request.method in ("GET", "HEAD"):
             return None
         if caller.role is Role.VIEWER and not caller.account:
-            return JSONResponse({"detail": "The read-only token can change nothing. Use the site's hub.token."}, 403)
+            return JSONResponse(
+                {"detail": "The read-only token can change nothing. Use the site's hub.token."}, 403
+            )
         if caller.role is Role.VIEWER and path != OWN_PASSWORD:
-            return JSONResponse({"detail": "A viewer can change nothing. Ask an administrator for another role."}, 403)
-        if not by_token and not is_same(request.headers.get(KEY_HEADER, ""), access.sessions.key(cookie)):
-            return JSONResponse({"detail": "Only the hub's own pages can change things. Sign in again."}, 403)
+            return JSONResponse(
+                {"detail": "A viewer can change nothing. Ask an administrator for another role."},
+                403,
+            )
+        if not by_token and not is_same(
+            request.headers.get(KEY_HEADER, ""), access.sessions.key(cookie)
+        ):
+            return JSONResponse(
+                {"detail": "Only the hub's own pages can change things. Sign in again."}, 403
+            )
         return None
 
 

@@ -8,13 +8,15 @@ from fastapi import APIRouter, Depends, Response
 from spanwatch_host.hub.domain.roles import Role
 from spanwatch_host.hub.services.notifications import targets
 from spanwatch_host.hub.services.people.accounts import folded
-from spanwatch_host.hub.services.running import Hub, Services
+from spanwatch_host.hub.services.running_hub import Hub, Services
 from spanwatch_host.hub.store.database import storable
 from spanwatch_host.hub.web.api.access import for_administrators
 from spanwatch_host.hub.web.api.exchange import Listing, as_json, given, takes
 from spanwatch_host.reporting import local_time
 
-router = APIRouter(prefix="/api", tags=["administration"], dependencies=[Depends(for_administrators)])
+router = APIRouter(
+    prefix="/api", tags=["administration"], dependencies=[Depends(for_administrators)]
+)
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,12 @@ class SettingsChange:
 def accounts_of(hub: Services) -> list[dict[str, Any]]:
     counts = hub.access.sessions.counts()
     return [
-        {"name": each.name, "role": each.role, "disabled": each.disabled, "sessions": counts[each.name]}
+        {
+            "name": each.name,
+            "role": each.role,
+            "disabled": each.disabled,
+            "sessions": counts[each.name],
+        }
         for each in hub.access.accounts.all()
     ]
 
@@ -77,14 +84,23 @@ def change_account(hub: Hub, change: Annotated[AccountChange, given(AccountChang
         hub.access.sessions.end_all_of(account.name)
         hub.access.attempts.forgive(folded(account.name))
     standing = "disabled" if account.disabled else account.role
-    return as_json({"message": f"{account.name} is {standing}{', with a new password' if change.password else ''}."})
+    return as_json(
+        {
+            "message": f"{account.name} is {standing}{', with a new password' if change.password else ''}."
+        }
+    )
 
 
 @router.post("/sessions/end", openapi_extra=takes(SigningOut))
 def end_sessions(hub: Hub, whose: Annotated[SigningOut, given(SigningOut)]) -> Response:
     """Sign an account's browsers out or, with no `name`, everybody's."""
-    sessions, accounts = hub.access.sessions, hub.access.accounts
-    ended = sessions.end_all() if whose.name is None else sessions.end_all_of(accounts.named(whose.name).name)
+    sessions = hub.access.sessions
+    accounts = hub.access.accounts
+    ended = (
+        sessions.end_all()
+        if whose.name is None
+        else sessions.end_all_of(accounts.named(whose.name).name)
+    )
     return as_json({"message": f"Sessions ended: {ended}."})
 
 
@@ -109,7 +125,11 @@ def try_targets(hub: Hub) -> Response:
     trials = targets.try_all(hub.site)
     hub.notifier.reload()
     lines = "\n".join(f"{each.target.label}: {each.problem or 'delivered.'}" for each in trials)
-    return as_json({"detail": lines}, 502) if any(each.problem for each in trials) else as_json({"message": lines})
+    return (
+        as_json({"detail": lines}, 502)
+        if any(each.problem for each in trials)
+        else as_json({"message": lines})
+    )
 
 
 @router.post("/settings", openapi_extra=takes(SettingsChange))

@@ -11,7 +11,7 @@ from spanwatch_host.hub.domain.alerts.records import ALERT_COLUMNS, LOG_COLUMNS,
 from spanwatch_host.hub.domain.roles import Caller, Role
 from spanwatch_host.hub.services.alerts import handling
 from spanwatch_host.hub.services.alerts.details import AlertDetails, details_of
-from spanwatch_host.hub.services.running import Hub, Services
+from spanwatch_host.hub.services.running_hub import Hub, Services
 from spanwatch_host.hub.store import alerts
 from spanwatch_host.hub.store.alerts import AlertFilter
 from spanwatch_host.hub.web.api.access import Who
@@ -61,7 +61,9 @@ KnownAlert = Annotated[AlertDetails, Depends(_known_alert)]
 def list_alerts(hub: Hub, choice: Chosen, listing: Listing) -> Response:
     """Open alerts, alarms first; with `closed`, the closed ones follow. `q` searches."""
     with hub.database.reading() as connection:
-        rows = alerts.list_alerts(connection, time.time(), choice, listing.limit_or(1000), listing.offset)
+        rows = alerts.list_alerts(
+            connection, time.time(), choice, listing.limit_or(1000), listing.offset
+        )
         return listing.page(rows, alerts.count_alerts(connection, choice), "alerts", ALERT_COLUMNS)
 
 
@@ -87,7 +89,11 @@ def list_changes(hub: Hub, seen: Annotated[Seen, given(Seen)]) -> Response:
 
 @router.post("/alerts/{alert}/{action}", openapi_extra=takes(HandlingOfOne))
 def handle_alert(
-    alert: RowId, action: Action, hub: Hub, who: Who, asked: Annotated[HandlingOfOne, given(HandlingOfOne)]
+    alert: RowId,
+    action: Action,
+    hub: Hub,
+    who: Who,
+    asked: Annotated[HandlingOfOne, given(HandlingOfOne)],
 ) -> Response:
     return as_json({f"{action}d": alert, "message": _handle(hub, who, [alert], action, asked)})
 
@@ -97,22 +103,32 @@ def handle_alerts(
     action: Action, hub: Hub, who: Who, asked: Annotated[HandlingOfMany, given(HandlingOfMany)]
 ) -> Response:
     """All of them or none. The status is 409 if one has changed since it was listed, and `detail` says how."""
-    return as_json({f"{action}d": asked.alerts, "message": _handle(hub, who, asked.alerts, action, asked)})
+    return as_json(
+        {f"{action}d": asked.alerts, "message": _handle(hub, who, asked.alerts, action, asked)}
+    )
 
 
 @router.get("/notifications")
 def show_notifications(hub: Hub, who: Who) -> Response:
     """Whether alerts reach anybody. An administrator also gets the `key` by which to remove each target."""
     status = hub.notifier.status()
-    if who.role is not Role.ADMINISTRATOR:  # A guess at a URL's password could be checked against its key.
+    if (
+        who.role is not Role.ADMINISTRATOR
+    ):  # A guess at a URL's password could be checked against its key.
         status = replace(status, targets=[replace(each, key=None) for each in status.targets])
     return as_json(status)
 
 
-def _handle(hub: Services, who: Caller, ids: Collection[int], action: Action, asked: HandlingOfOne) -> str:
+def _handle(
+    hub: Services, who: Caller, ids: Collection[int], action: Action, asked: HandlingOfOne
+) -> str:
     if who.name(asked.person).strip() == AUTOMATIC:
         raise InputError(f"In the log, {AUTOMATIC} is the hub itself. Give your own name.")
-    until = read_moment(asked.until, as_an_end=True) if asked.until and action is Action.SHELVE else None
+    until = (
+        read_moment(asked.until, as_an_end=True)
+        if asked.until and action is Action.SHELVE
+        else None
+    )
     decided = Handling(who.name(asked.person), asked.reason, until, who.account, asked.versions)
     with hub.database.writing() as connection:
         handling.handle(connection, ids, action, decided, time.time())

@@ -10,7 +10,7 @@ from fastapi import APIRouter, Response
 from spanwatch_host.hub.services import models
 from spanwatch_host.hub.services.commissioning.builds import BuildOrder
 from spanwatch_host.hub.services.commissioning.steps import standing_of
-from spanwatch_host.hub.services.running import Hub
+from spanwatch_host.hub.services.running_hub import Hub
 from spanwatch_host.hub.store import history
 from spanwatch_host.hub.store.database import storable
 from spanwatch_host.hub.web.api.access import Who
@@ -46,11 +46,15 @@ def show_commissioning(node: KnownNode, hub: Hub) -> Response:
         standing = standing_of(connection, hub.site, hub.builds, node, time.time())
     job = standing.job
     build = None if job is None else {"state": job.state, "said": job.error or job.progress}
-    return as_json({"step": standing.step, "build": build, "built": standing.built, "lacks": hub.builds.lacks})
+    return as_json(
+        {"step": standing.step, "build": build, "built": standing.built, "lacks": hub.builds.lacks}
+    )
 
 
 @router.post("/nodes/{node}/build", status_code=202, openapi_extra=takes(BuildRequest))
-def start_build(node: NodeId, hub: Hub, who: Who, asked: Annotated[BuildRequest, given(BuildRequest)]) -> Response:
+def start_build(
+    node: NodeId, hub: Hub, who: Who, asked: Annotated[BuildRequest, given(BuildRequest)]
+) -> Response:
     """Build a model from the signal that the hub holds. Nothing changes on the node until it is flashed."""
     person = _named(who.name(asked.person))
     reason = storable(asked.reason).strip()
@@ -62,22 +66,30 @@ def start_build(node: NodeId, hub: Hub, who: Who, asked: Annotated[BuildRequest,
 
 
 @router.post("/nodes/{node}/build/flash", openapi_extra=takes(ModelChoice))
-def flash_build(node: NodeId, hub: Hub, who: Who, asked: Annotated[ModelChoice, given(ModelChoice)]) -> Response:
+def flash_build(
+    node: NodeId, hub: Hub, who: Who, asked: Annotated[ModelChoice, given(ModelChoice)]
+) -> Response:
     """Sign the model that the hub has built, and send it to the node."""
     hub.builds.require_able()
     entry = history.HistoryEntry("flash", _named(who.name(asked.person)), model_id=asked.model_id)
     built = models.figures_of(hub.builds.file_of(node))
     if built is None or built["model_id"] != asked.model_id:
-        raise InputError(f"That is not the model that was last built for {node}. Look at its page again.")
+        raise InputError(
+            f"That is not the model that was last built for {node}. Look at its page again."
+        )
     with closing(HubClient(hub.site)) as client:
         rollout = flashing.flash(hub.site, client, {node: hub.builds.file_of(node)})
     with hub.database.writing() as connection:
         history.add_to_history(connection, node, entry, time.time())
-    return as_json({"rollout": rollout, "message": f"Model {asked.model_id} is on its way to {node}."})
+    return as_json(
+        {"rollout": rollout, "message": f"Model {asked.model_id} is on its way to {node}."}
+    )
 
 
 @router.post("/nodes/{node}/build/discard", openapi_extra=takes(ModelChoice))
-def discard_build(node: NodeId, hub: Hub, who: Who, asked: Annotated[ModelChoice, given(ModelChoice)]) -> Response:
+def discard_build(
+    node: NodeId, hub: Hub, who: Who, asked: Annotated[ModelChoice, given(ModelChoice)]
+) -> Response:
     """Note that a model is not to be flashed, wherever it was built."""
     entry = history.HistoryEntry("discard", _named(who.name(asked.person)), model_id=asked.model_id)
     with hub.database.writing() as connection:

@@ -30,9 +30,15 @@ class _Listing:
     def of(self, rows: Sequence[Any], name: str, header: Iterable[str] = ()) -> Response:
         return self.page(rows[self.offset :][: self.limit], len(rows), name, header)
 
-    def page(self, rows: Sequence[Any], total: int, name: str, header: Iterable[str] = ()) -> Response:
+    def page(
+        self, rows: Sequence[Any], total: int, name: str, header: Iterable[str] = ()
+    ) -> Response:
         """`header` is for a CSV file with no rows."""
-        answer = as_csv(msgspec.to_builtins(rows), name, header) if self.format == "csv" else as_json(rows)
+        answer = (
+            as_csv(msgspec.to_builtins(rows), name, header)
+            if self.format == "csv"
+            else as_json(rows)
+        )
         answer.headers["X-Total-Count"] = str(total)
         return answer
 
@@ -47,11 +53,16 @@ def as_json(content: object, status: int = 200) -> Response:
 def as_csv(rows: Sequence[Mapping[str, Any]], name: str, header: Iterable[str] = ()) -> Response:
     """With a byte order mark, without which Excel misreads all but ASCII."""
     text = records_csv(rows) if rows else rows_csv([header])
-    return Response(text.encode("utf-8-sig"), media_type="text/csv", headers=attachment(f"{name}.csv"))
+    return Response(
+        text.encode("utf-8-sig"), media_type="text/csv", headers=attachment(f"{name}.csv")
+    )
 
 
 def attachment(name: str) -> dict[str, str]:
-    plain = "".join(letter if letter.isascii() and (letter.isalnum() or letter in "._") else "-" for letter in name)
+    plain = "".join(
+        letter if letter.isascii() and (letter.isalnum() or letter in "._") else "-"
+        for letter in name
+    )
     return {"Content-Disposition": f'attachment; filename="{plain}"'}
 
 
@@ -81,10 +92,12 @@ def given(shape: type, limit: int = MAX_JSON_BYTES) -> Any:
 
 def takes(shape: type, *, many: bool = False) -> dict[str, Any]:
     """For OpenAPI: a route's body is a file if `shape` is bytes, and otherwise this flat dataclass as JSON."""
-    kind, schema = "application/octet-stream", {"type": "string", "format": "binary"}
+    kind = "application/octet-stream"
+    schema = {"type": "string", "format": "binary"}
     if shape is not bytes:
         parts = msgspec.json.schema_components([shape], ref_template="{name}")[1]
-        kind, schema = "application/json", parts[shape.__name__]
+        kind = "application/json"
+        schema = parts[shape.__name__]
         schema["properties"] = _spelled_out(schema["properties"], parts)
     content = {kind: {"schema": {"type": "array", "items": schema} if many else schema}}
     return {"requestBody": {"required": True, "content": content}}
@@ -96,4 +109,6 @@ def _spelled_out(schema: Any, parts: dict[str, Any]) -> Any:
         return [_spelled_out(each, parts) for each in schema]
     if not isinstance(schema, dict):
         return schema
-    return parts.get(schema.get("$ref", "")) or {name: _spelled_out(each, parts) for name, each in schema.items()}
+    return parts.get(schema.get("$ref", "")) or {
+        name: _spelled_out(each, parts) for name, each in schema.items()
+    }

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from fastapi import APIRouter, Depends, Query, Response
 
 from spanwatch_host.hub.services.forecasts.jobs import ForecastOverview, Planning
-from spanwatch_host.hub.services.running import Hub, Services
+from spanwatch_host.hub.services.running_hub import Hub, Services
 from spanwatch_host.hub.store import alerts
 from spanwatch_host.hub.web.api.exchange import Listing, as_json
 from spanwatch_shared.errors import InputError
@@ -23,7 +23,9 @@ router = APIRouter(prefix="/api", tags=["forecasts"])
 
 
 def _overview(
-    until: Year = None, scenario: Literal["as_before", "do_nothing", "repair"] = "as_before", threshold: Number = None
+    until: Year = None,
+    scenario: Literal["as_before", "do_nothing", "repair"] = "as_before",
+    threshold: Number = None,
 ) -> ForecastOverview:
     return ForecastOverview(until, scenario, threshold)
 
@@ -54,7 +56,8 @@ class WhatIf:
         repair_to: Number = None,
         repair_base: Literal["as_before", "do_nothing"] = "as_before",
     ) -> None:
-        self.id, self.jurisdiction = id.strip(), jurisdiction
+        self.id = id.strip()
+        self.jurisdiction = jurisdiction
         self._question = (until, threshold, repair_year, repair_to, repair_base)
 
     def answer(self, hub: Services, component: str | None = None) -> "Bridge":
@@ -64,7 +67,9 @@ class WhatIf:
 
         until, threshold, year, rating, base = self._question
         components = None if component is None else (component,)
-        question = Question(until or inventory.usual_until, SCENARIOS, components, threshold, year, rating, base)
+        question = Question(
+            until or inventory.usual_until, SCENARIOS, components, threshold, year, rating, base
+        )
         return views.bridge(inventory, self.id, self.jurisdiction, question)
 
     def places(self, hub: Services) -> list[str]:
@@ -73,7 +78,9 @@ class WhatIf:
             return []
         newest = hub.forecasts.inventory().inspections.newest
         return [
-            each for each in newest.loc[newest["id"] == self.id, "jurisdiction"] if self.jurisdiction in (None, each)
+            each
+            for each in newest.loc[newest["id"] == self.id, "jurisdiction"]
+            if self.jurisdiction in (None, each)
         ]
 
 
@@ -83,7 +90,9 @@ AskedBridge = Annotated[WhatIf, Depends()]
 
 
 @router.get("/inspections")
-def list_inspections(hub: Hub, listing: Listing, id: str, jurisdiction: str | None = None) -> Response:
+def list_inspections(
+    hub: Hub, listing: Listing, id: str, jurisdiction: str | None = None
+) -> Response:
     """One structure's, oldest first."""
     table = hub.forecasts.inventory().inspections.select([id], jurisdiction).table
     return _listed(table.dropna(axis="columns", how="all"), listing, "inspections")
@@ -92,7 +101,11 @@ def list_inspections(hub: Hub, listing: Listing, id: str, jurisdiction: str | No
 @router.get("/forecast")
 def show_status(hub: Hub) -> Response:
     status = hub.forecasts.status()
-    components = hub.forecasts.inventory().model.summary() if status["fitted"] and not status["fitting"] else {}
+    components = (
+        hub.forecasts.inventory().model.summary()
+        if status["fitted"] and not status["fitting"]
+        else {}
+    )
     return as_json(status | {"components": components, "alarmed": sorted(alarmed(hub))})
 
 
@@ -104,7 +117,9 @@ def forecast_bridge(hub: Hub, asked: AskedBridge, listing: Listing) -> Response:
 
 
 @router.get("/forecast/ranking")
-def list_ranking(hub: Hub, question: AskedOverview, listing: Listing, q: str = "", group: Group = None) -> Response:
+def list_ranking(
+    hub: Hub, question: AskedOverview, listing: Listing, q: str = "", group: Group = None
+) -> Response:
     """Structures with an open alarm, then the likeliest to be poor in `until`, then those already poor.
 
     `q` searches ids and whereabouts. Those without a recent inspection need a search or the `group` left_out.
@@ -128,15 +143,21 @@ def list_works(hub: Hub, asked: AskedPlan, listing: Listing, q: str = "") -> Res
 def list_budgets(hub: Hub, asked: AskedPlan, listing: Listing) -> Response:
     """The poor share by year at several budgets. That which holds today's condition has `holds` true."""
     outlook = hub.forecasts.tables(_budgeted(asked))[1]
-    return _listed(outlook.assign(holds=outlook["budget"] == outlook.attrs["holding_budget"]), listing, "budgets")
+    return _listed(
+        outlook.assign(holds=outlook["budget"] == outlook.attrs["holding_budget"]),
+        listing,
+        "budgets",
+    )
 
 
 def works(hub: Services, asked: Planning, search: str) -> "pd.DataFrame":
     repairs, _ = hub.forecasts.tables(asked)
-    from spanwatch_host.forecast.planning import inspections_first
+    from spanwatch_host.forecast.planning.repair_plan import inspections_first
     from spanwatch_host.hub.services.forecasts import views
 
-    return views.matching(inspections_first(repairs, hub.forecasts.inventory().inspections, alarmed(hub)), search)
+    return views.matching(
+        inspections_first(repairs, hub.forecasts.inventory().inspections, alarmed(hub)), search
+    )
 
 
 def _budgeted(asked: Planning | None) -> Planning:
@@ -152,7 +173,7 @@ def alarmed(hub: Services) -> set[str]:
 
 def ranking(hub: Services, question: ForecastOverview, search: str, group: Group) -> "pd.DataFrame":
     ranked, _ = hub.forecasts.tables(question)
-    from spanwatch_host.forecast.answers import GROUPS
+    from spanwatch_host.forecast.answers.tables import GROUPS
     from spanwatch_host.hub.services.forecasts import views
 
     groups = [group] if group else GROUPS if search.strip() else GROUPS[:2]
@@ -163,5 +184,8 @@ def _listed(table: "pd.DataFrame", listing: Listing, name: str) -> Response:
     from spanwatch_host.forecast import records
 
     return listing.page(
-        records(table.iloc[listing.offset :].iloc[: listing.limit_or(1000)]), len(table), name, table.columns
+        records(table.iloc[listing.offset :].iloc[: listing.limit_or(1000)]),
+        len(table),
+        name,
+        table.columns,
     )

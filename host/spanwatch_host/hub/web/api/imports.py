@@ -5,11 +5,15 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from spanwatch_host.column_mapping import parse_mapping
 from spanwatch_host.hub.domain.sizes import check_size
-from spanwatch_host.hub.services.forecasts.imports import MAX_FILE_BYTES, ImportRecord, ImportRequest
-from spanwatch_host.hub.services.running import Hub, Services
+from spanwatch_host.hub.services.forecasts.imports import (
+    MAX_FILE_BYTES,
+    ImportRecord,
+    ImportRequest,
+)
+from spanwatch_host.hub.services.running_hub import Hub, Services
 from spanwatch_host.hub.web.api.exchange import Listing, as_json, json_body, takes
+from spanwatch_host.reading.column_mapping import parse_mapping
 
 FileName = Annotated[str, Query(pattern=r"^[^/\\\x00-\x1f]*[^./\\\x00-\x1f]$", max_length=200)]
 
@@ -17,7 +21,9 @@ router = APIRouter(prefix="/api", tags=["forecasts"])
 
 
 @router.post("/inspections/uploads", openapi_extra=takes(bytes))
-async def upload_inspections(request: Request, hub: Hub, name: FileName = "inspections.csv") -> Response:
+async def upload_inspections(
+    request: Request, hub: Hub, name: FileName = "inspections.csv"
+) -> Response:
     """Hand over one file of an import. The hub holds it for a day."""
     return as_json({"upload": await _upload(request, hub, name)})
 
@@ -25,7 +31,9 @@ async def upload_inspections(request: Request, hub: Hub, name: FileName = "inspe
 @router.post("/inspections/imports", openapi_extra=takes(ImportRequest))
 async def import_uploads(request: Request, hub: Hub) -> Response:
     """Join uploaded files to the hub's inspections, all or none, and fit again; or only preview that."""
-    return as_json(await run_in_threadpool(hub.forecasts.take_import, await json_body(request, ImportRequest)))
+    return as_json(
+        await run_in_threadpool(hub.forecasts.take_import, await json_body(request, ImportRequest))
+    )
 
 
 @router.post("/inspections", openapi_extra=takes(bytes))
@@ -38,7 +46,9 @@ async def import_inspections(
     replace: Annotated[bool, Query(description="Remove every other import.")] = False,
 ) -> Response:
     """Upload and import one file. Where it and the hub have a structure and year, the file counts."""
-    asked = ImportRequest([await _upload(request, hub, name)], parse_mapping(column or []), scale, replace)
+    asked = ImportRequest(
+        [await _upload(request, hub, name)], parse_mapping(column or []), scale, replace
+    )
     return as_json(await run_in_threadpool(hub.forecasts.take_import, asked))
 
 

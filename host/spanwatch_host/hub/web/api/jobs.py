@@ -4,7 +4,7 @@ import time
 
 from fastapi import APIRouter, Response
 
-from spanwatch_host.hub.services.running import Hub
+from spanwatch_host.hub.services.running_hub import Hub
 from spanwatch_host.hub.web.api.exchange import as_json
 
 router = APIRouter(prefix="/api", tags=["operation"])

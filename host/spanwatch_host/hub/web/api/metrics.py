@@ -11,7 +11,7 @@ from prometheus_client.registry import Collector
 
 from spanwatch_host.hub.domain.nodes import SILENT_AFTER_S, Node
 from spanwatch_host.hub.domain.structures import verdict
-from spanwatch_host.hub.services.running import Services
+from spanwatch_host.hub.services.running_hub import Services
 from spanwatch_host.hub.store import alerts, modes, nodes, structures
 from spanwatch_host.reporting.wording import STATES
 from spanwatch_shared.signal.channels import MAX_CHANNELS
@@ -37,29 +37,57 @@ class _Collector(Collector):
     def collect(self) -> Iterator[Metric]:
         hub = self._hub
         with hub.database.reading() as connection:
-            fleet, waiting = nodes.list_nodes(connection, time.time()), alerts.tally(connection, time.time())
-            refusals, numbers = nodes.list_refusals(connection), modes.of_fleet(connection)
+            fleet = nodes.list_nodes(connection, time.time())
+            waiting = alerts.tally(connection, time.time())
+            refusals = nodes.list_refusals(connection)
+            numbers = modes.of_fleet(connection)
             verdicts = verdict.of_fleet(fleet, structures.findings(connection))
-        yield GaugeMetricFamily("spanwatch_hub_well", "1 if /healthz answers 200.", not hub.problems())
-        yield GaugeMetricFamily("spanwatch_notifying", "1 if notifications work.", not hub.notifier.problems())
-        yield CounterMetricFamily("spanwatch_entries_stored", "Since the hub started.", hub.ingest.stored)
+        yield GaugeMetricFamily(
+            "spanwatch_hub_well", "1 if /healthz answers 200.", not hub.problems()
+        )
+        yield GaugeMetricFamily(
+            "spanwatch_notifying", "1 if notifications work.", not hub.notifier.problems()
+        )
+        yield CounterMetricFamily(
+            "spanwatch_entries_stored", "Since the hub started.", hub.ingest.stored
+        )
         states = Counter(node.state for node in fleet)
-        yield _gauge("nodes", "Nodes in each state.", ["state"], {(state,): states[state] for state in STATES})
+        yield _gauge(
+            "nodes",
+            "Nodes in each state.",
+            ["state"],
+            {(state,): states[state] for state in STATES},
+        )
         yield _gauge("alerts", "Alerts that are not closed.", ["severity", "status"], waiting)
         for name, field, meaning in (
             ("node_score", "score", "1 is the threshold. A silent node has none."),
             ("node_last_seen_seconds", "last_seen", "Unix time."),
         ):
-            values = {(node.id, node.structure): value for node in fleet if (value := getattr(node, field)) is not None}
+            values = {
+                (node.id, node.structure): value
+                for node in fleet
+                if (value := getattr(node, field)) is not None
+            }
             yield _gauge(name, meaning, ["node", "structure"], values)
         yield from _measures(hub, fleet, numbers)
         alarms = {(each.id,): each.state == "alarm" for each in verdicts}
-        yield _gauge("structure_alarm", "1 if the structure's verdict is alarm.", ["structure"], alarms)
-        scores = {(each.id,): each.finding.score for each in verdicts if each.finding.score is not None}
-        yield _gauge("structure_ratio_score", "Of the amplitude ratios between its nodes.", ["structure"], scores)
+        yield _gauge(
+            "structure_alarm", "1 if the structure's verdict is alarm.", ["structure"], alarms
+        )
+        scores = {
+            (each.id,): each.finding.score for each in verdicts if each.finding.score is not None
+        }
+        yield _gauge(
+            "structure_ratio_score",
+            "Of the amplitude ratios between its nodes.",
+            ["structure"],
+            scores,
+        )
         refused = CounterMetricFamily("spanwatch_messages_refused", "By cause.", labels=["cause"])
         for cause in sorted({row["cause"] for row in refusals}):
-            refused.add_metric([cause], sum(row["messages"] for row in refusals if row["cause"] == cause))
+            refused.add_metric(
+                [cause], sum(row["messages"] for row in refusals if row["cause"] == cause)
+            )
         yield refused
 
 
@@ -67,14 +95,17 @@ def _measures(
     hub: Services, fleet: list[Node], numbers: dict[tuple[str, str], tuple[int | None, ...]]
 ) -> Iterator[Metric]:
     """From each node's latest report, while that is current."""
-    latest, oldest = hub.ingest.latest, time.time() - SILENT_AFTER_S
+    latest = hub.ingest.latest
+    oldest = time.time() - SILENT_AFTER_S
     values: dict[str, dict[tuple[str, ...], float]] = {name: {} for name in _MEASURES}
     for node in fleet:
         if node.id not in latest or latest[node.id][0] < oldest:
             continue
         _, entry, report = latest[node.id]
         measured: dict[str, Iterable[tuple[object, float | None]]] = {
-            "frequency_hertz": zip(numbers.get((node.id, entry.model_id), ()), report.frequencies_hz, strict=False),
+            "frequency_hertz": zip(
+                numbers.get((node.id, entry.model_id), ()), report.frequencies_hz, strict=False
+            ),
             "rms_meters_per_second_squared": zip(entry.channels, report.rms, strict=False),
             "tilt_degrees": [("", report.tilt_deg)],
             "peak_velocity_meters_per_second": [("", report.ppv_mm_s and report.ppv_mm_s / 1000)],
@@ -82,8 +113,14 @@ def _measures(
             "other": [(title, figures[0]) for title, figures in report.others.items() if figures],
         }
         for name, pairs in measured.items():
-            known = [(str(which), value) for which, value in pairs if which is not None and value is not None]
-            values[name] |= {(node.id, node.structure, which): value for which, value in known[:MAX_CHANNELS]}
+            known = [
+                (str(which), value)
+                for which, value in pairs
+                if which is not None and value is not None
+            ]
+            values[name] |= {
+                (node.id, node.structure, which): value for which, value in known[:MAX_CHANNELS]
+            }
     for name, (meaning, *label) in _MEASURES.items():
         yield _gauge(f"node_{name}", meaning, ["node", "structure", *label], values[name])
 

@@ -11,7 +11,7 @@ from starlette.concurrency import run_in_threadpool
 from spanwatch_host.hub.domain.nodes import NODE_COLUMNS, Node
 from spanwatch_host.hub.services import models, timeline
 from spanwatch_host.hub.services.fleet_search import matching
-from spanwatch_host.hub.services.running import Hub
+from spanwatch_host.hub.services.running_hub import Hub
 from spanwatch_host.hub.store import entries, flashes, nodes
 from spanwatch_host.hub.web.api.downloads import reports_csv
 from spanwatch_host.hub.web.api.exchange import Listing, as_json, attachment, body, json_body, takes
@@ -45,14 +45,20 @@ _SAID = [*(each.name for each in fields(Alert)), "time", "clock", "received", "m
 _FLASHED = [
     name
     for each in fields(Flash)
-    for name in ([f"order_{inner.name}" for inner in fields(FlashOrder)] if each.name == "order" else [each.name])
+    for name in (
+        [f"order_{inner.name}" for inner in fields(FlashOrder)]
+        if each.name == "order"
+        else [each.name]
+    )
 ]
 
 router = APIRouter(prefix="/api", tags=["nodes"])
 
 
 @router.get("/nodes")
-def list_nodes(hub: Hub, listing: Listing, structure: str | None = None, q: str = "", state: str = "") -> Response:
+def list_nodes(
+    hub: Hub, listing: Listing, structure: str | None = None, q: str = "", state: str = ""
+) -> Response:
     """Worst first. `q` searches, and `state` is a state, `open_alarm`, `attention` or `no_model`."""
     with hub.database.reading() as connection:
         fleet = nodes.list_nodes(connection, time.time(), structure=structure)
@@ -70,7 +76,9 @@ def show_node(found: KnownNode, hub: Hub) -> Response:
 def download_reports(node: NodeId, hub: Hub) -> Response:
     """Every stored report, oldest first."""
     headers = attachment(f"{node}-reports.csv")
-    return StreamingResponse(reports_csv(hub.database, node), media_type="text/csv", headers=headers)
+    return StreamingResponse(
+        reports_csv(hub.database, node), media_type="text/csv", headers=headers
+    )
 
 
 @router.get("/nodes/{node}/series")
@@ -102,7 +110,9 @@ def list_node_alerts(node: NodeId, hub: Hub, listing: Listing) -> Response:
 @router.get("/nodes/{node}/flashes")
 def list_flashes(node: NodeId, hub: Hub, listing: Listing) -> Response:
     with hub.database.reading() as connection:
-        rows = list(map(hub.dispatcher.with_progress, flashes.of_node(connection, node, time.time())))
+        rows = list(
+            map(hub.dispatcher.with_progress, flashes.of_node(connection, node, time.time()))
+        )
     return listing.of(rows, f"{node}-flashes", _FLASHED)
 
 
@@ -117,12 +127,20 @@ def download_model(node: KnownNode, hub: Hub) -> Response:
 def list_refusals(hub: Hub, listing: Listing) -> Response:
     """Counts of refused messages, by node and cause."""
     with hub.database.reading() as connection:
-        return listing.of(nodes.list_refusals(connection), "refusals", ("node", "cause", "messages"))
+        return listing.of(
+            nodes.list_refusals(connection), "refusals", ("node", "cause", "messages")
+        )
 
 
 @router.post("/bundles", openapi_extra=takes(bytes))
 async def upload_bundle(request: Request, hub: Hub) -> Response:
-    return as_json({"sha256": await run_in_threadpool(hub.dispatcher.keep, await body(request, MAX_BUNDLE_BYTES))})
+    return as_json(
+        {
+            "sha256": await run_in_threadpool(
+                hub.dispatcher.keep, await body(request, MAX_BUNDLE_BYTES)
+            )
+        }
+    )
 
 
 @router.post("/rollouts", openapi_extra=takes(FlashOrder, many=True))

@@ -9,8 +9,14 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from spanwatch_host.hub.domain.roles import Role
 from spanwatch_host.hub.services.people.sessions import SESSION_S
-from spanwatch_host.hub.services.running import Hub
-from spanwatch_host.hub.web.api.access import OWN_PASSWORD, Who, address_of, cookie_of, for_administrators
+from spanwatch_host.hub.services.running_hub import Hub
+from spanwatch_host.hub.web.api.access import (
+    OWN_PASSWORD,
+    Who,
+    address_of,
+    cookie_of,
+    for_administrators,
+)
 from spanwatch_host.hub.web.api.exchange import as_json, given, takes
 from spanwatch_host.hub.web.api.metrics import metrics
 
@@ -52,7 +58,9 @@ async def make_sign_in_link(hub: Hub, who: Who, read_only: bool = False) -> Resp
 
 
 @router.post("/session", include_in_schema=False)
-def sign_in(request: Request, hub: Hub, asked: Annotated[_SignIn, given(_SignIn, 4096)]) -> Response:
+def sign_in(
+    request: Request, hub: Hub, asked: Annotated[_SignIn, given(_SignIn, 4096)]
+) -> Response:
     _refuse_other_origins(request)
     _warn_of_unknown_proxy(request)
     caller = hub.access.identify(asked.name, asked.secret, address_of(request))
@@ -64,7 +72,9 @@ def sign_in(request: Request, hub: Hub, asked: Annotated[_SignIn, given(_SignIn,
         hub.access.sessions.end(earlier)
     cookie = hub.access.sessions.start(caller)
     answer = as_json({"key": hub.access.sessions.key(cookie)})
-    answer.set_cookie(hub.access.cookie_name, cookie, SESSION_S, httponly=True, secure=_is_over_https(request))
+    answer.set_cookie(
+        hub.access.cookie_name, cookie, SESSION_S, httponly=True, secure=_is_over_https(request)
+    )
     return answer
 
 
@@ -83,7 +93,9 @@ def change_password(
     request: Request, hub: Hub, who: Who, asked: Annotated[NewPassword, given(NewPassword, 4096)]
 ) -> Response:
     """Change one's own password, which signs one's other browsers out."""
-    if not (who.account and hub.access.identify(who.account, asked.old, address_of(request)) == who):
+    if not (
+        who.account and hub.access.identify(who.account, asked.old, address_of(request)) == who
+    ):
         raise HTTPException(403, "The present password is wrong.")
     hub.access.accounts.change(who.account, None, None, asked.new)
     hub.access.sessions.end_all_of(who.account, but=cookie_of(request, hub.access))

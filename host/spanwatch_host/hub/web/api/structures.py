@@ -12,7 +12,7 @@ from spanwatch_host.hub.domain.structures import verdict
 from spanwatch_host.hub.domain.structures.ratios import DAY_S
 from spanwatch_host.hub.domain.structures.records import Structure
 from spanwatch_host.hub.services.alerts import handling
-from spanwatch_host.hub.services.running import Hub
+from spanwatch_host.hub.services.running_hub import Hub
 from spanwatch_host.hub.services.structures import sentences
 from spanwatch_host.hub.services.structures.overview import Overview, overview
 from spanwatch_host.hub.store import history, hours, limits, nodes, reports, structures
@@ -24,7 +24,9 @@ from spanwatch_host.reporting.local_time import read_moment
 from spanwatch_shared.errors import InputError
 
 USUAL_DAYS = 30
-Since = Annotated[str, Query(description="ISO 8601, in the site's time unless it says. By default, 30 days ago.")]
+Since = Annotated[
+    str, Query(description="ISO 8601, in the site's time unless it says. By default, 30 days ago.")
+]
 
 router = APIRouter(prefix="/api", tags=["structures"])
 
@@ -100,16 +102,23 @@ def show_structure(hub: Hub, id: str, since: Since = "") -> Response:
 def list_limits(node: NodeId, hub: Hub) -> Response:
     with hub.database.reading() as connection:
         return as_json(
-            [vars(each) | {"words": str(each)} for each in limits.of_nodes(connection, [node]).get(node, ())]
+            [
+                vars(each) | {"words": str(each)}
+                for each in limits.of_nodes(connection, [node]).get(node, ())
+            ]
         )
 
 
 @router.post("/nodes/{node}/limits", openapi_extra=takes(LimitOrder))
-def set_limit(node: NodeId, hub: Hub, who: Who, order: Annotated[LimitOrder, given(LimitOrder)]) -> Response:
+def set_limit(
+    node: NodeId, hub: Hub, who: Who, order: Annotated[LimitOrder, given(LimitOrder)]
+) -> Response:
     """Set the limit on `tilt`, `velocity` or another column. With neither `above` nor `below`, take it away."""
     with hub.database.reading() as connection:
         set_already = [each.measure for each in limits.of_nodes(connection, [node]).get(node, ())]
-        measure = _measure_named(order.measure, [TILT, VELOCITY, *set_already, *hours.other_titles(connection, node)])
+        measure = _measure_named(
+            order.measure, [TILT, VELOCITY, *set_already, *hours.other_titles(connection, node)]
+        )
         last = (reports.extent(connection, node) or (0, 0))[1]
         lately = hours.read(connection, node, last - 600, last + 1)
     limit = OwnLimit(measure, order.above, order.at_hz, order.below, order.alarm)
@@ -118,7 +127,11 @@ def set_limit(node: NodeId, hub: Hub, who: Who, order: Annotated[LimitOrder, giv
         history.add_to_history(connection, node, entry, time.time())
         handling.set_limit(connection, node, limit, time.time())
     is_blind = limit.is_set and not lately.count(series_name(measure)).any()
-    blind = f" But {node} is not reporting {measure}, so nothing can pass that limit yet." if is_blind else ""
+    blind = (
+        f" But {node} is not reporting {measure}, so nothing can pass that limit yet."
+        if is_blind
+        else ""
+    )
     return as_json({"message": f"The limit on {measure} at {node} is now: {limit}.{blind}"})
 
 
@@ -132,9 +145,15 @@ def start_of_period(fleet: list[Node], since: str) -> float:
 def _measure_named(name: str, known: list[str]) -> str:
     """A column's title will do without its unit. A name that matches nothing would make a limit that never acts."""
     known = list(dict.fromkeys(known))
-    alike = [each for each in known if name.casefold() in (each.casefold(), each.partition(" (")[0].casefold())]
+    alike = [
+        each
+        for each in known
+        if name.casefold() in (each.casefold(), each.partition(" (")[0].casefold())
+    ]
     if name not in known and len(alike) != 1:
-        raise InputError(f"The node has reported no single measure {name!r}. Choose from: {', '.join(known)}.")
+        raise InputError(
+            f"The node has reported no single measure {name!r}. Choose from: {', '.join(known)}."
+        )
     return name if name in known else alike[0]
 
 
@@ -142,11 +161,19 @@ def _of_period(found: Overview | None) -> dict[str, Any]:
     if found is None:
         return {"start": None, "end": None, "modes": [], "measures": [], "ratios": ""}
     joined = [
-        {"number": mode.number, "nodes": mode.nodes, "first_hz": mode.first_hz, "last_hz": mode.last_hz}
+        {
+            "number": mode.number,
+            "nodes": mode.nodes,
+            "first_hz": mode.first_hz,
+            "last_hz": mode.last_hz,
+        }
         | {f"{line}_hz": mode.latest(line) for line in ("measured", "baseline", "watch", "alarm")}
         for mode in found.modes
     ]
-    measures = [{name: getattr(each, name) for name in ("node", "name", "first", "last")} for each in found.measures]
+    measures = [
+        {name: getattr(each, name) for name in ("node", "name", "first", "last")}
+        for each in found.measures
+    ]
     return {
         "start": float(found.start),
         "end": float(found.end),

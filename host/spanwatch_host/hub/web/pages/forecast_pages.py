@@ -5,7 +5,7 @@ from typing import Any
 
 from fastapi import APIRouter, HTTPException, Request, Response
 
-from spanwatch_host.hub.services.running import Hub
+from spanwatch_host.hub.services.running_hub import Hub
 from spanwatch_host.hub.store import nodes
 from spanwatch_host.hub.web.api import forecasts
 from spanwatch_host.hub.web.api.forecasts import AskedBridge, AskedOverview, AskedPlan, Group
@@ -19,19 +19,31 @@ router = APIRouter(include_in_schema=False)
 
 
 @router.get("/structure")
-def structure_page(request: Request, hub: Hub, asked: AskedBridge, component: str = "", since: str = "") -> Response:
+def structure_page(
+    request: Request, hub: Hub, asked: AskedBridge, component: str = "", since: str = ""
+) -> Response:
     with hub.database.reading() as connection:
         fleet = nodes.list_nodes(connection, time.time(), structure=asked.id)
-    content: dict[str, Any] = {"places": asked.places(hub), "id": asked.id, "jurisdiction": asked.jurisdiction}
+    content: dict[str, Any] = {
+        "places": asked.places(hub),
+        "id": asked.id,
+        "jurisdiction": asked.jurisdiction,
+    }
     if not fleet and not content["places"]:
         raise HTTPException(404, f"The hub knows no structure {asked.id}.")
     if len(content["places"]) == 1:
-        from spanwatch_host.forecast import wording
+        from spanwatch_host.forecast.presenting import bridge_phrases
 
         bridge = asked.answer(hub, component)
-        content["wording"] = wording
-        ends, component = bridge.ends(), bridge.curves["component"].iloc[0]
-        content |= {"bridge": bridge, "component": component, "ends": ends, "figure": bridge.figure_json(component)}
+        content["wording"] = bridge_phrases
+        ends = bridge.ends()
+        component = bridge.curves["component"].iloc[0]
+        content |= {
+            "bridge": bridge,
+            "component": component,
+            "ends": ends,
+            "figure": bridge.figure_json(component),
+        }
     alarmed = any(node.in_alarm for node in fleet)
     content["monitoring"] = monitoring(hub.database, asked.id, fleet, since) if fleet else None
     return render(request, "structure.html", nodes=fleet, needs_inspection=alarmed, **content)
@@ -39,14 +51,21 @@ def structure_page(request: Request, hub: Hub, asked: AskedBridge, component: st
 
 @router.get("/forecasts")
 def forecasts_page(
-    request: Request, hub: Hub, question: AskedOverview, q: str = "", group: Group = None, page: Page = 1
+    request: Request,
+    hub: Hub,
+    question: AskedOverview,
+    q: str = "",
+    group: Group = None,
+    page: Page = 1,
 ) -> Response:
     content: dict[str, Any] = {"status": hub.forecasts.status(), "question": question, "q": q}
     if hub.forecasts.ready:
-        from spanwatch_host.forecast import records, wording
+        from spanwatch_host.forecast import records
+        from spanwatch_host.forecast.presenting import bridge_phrases
 
         group = None if q.strip() else group or "not_poor"
-        ranking, everyone = forecasts.ranking(hub, question, q, group), hub.forecasts.tables(question)[0]
+        ranking = forecasts.ranking(hub, question, q, group)
+        everyone = hub.forecasts.tables(question)[0]
         alarmed = forecasts.alarmed(hub)
         page, pages, offset = paged(page, len(ranking), RANKED_A_PAGE)
         content |= {
@@ -56,7 +75,7 @@ def forecasts_page(
             "counts": everyone["group"].value_counts(sort=False).to_dict(),
             "unrated": sorted(alarmed - set(everyone.loc[everyone["id"].isin(alarmed), "id"])),
             "figure": hub.forecasts.outlook_json(question),
-            "wording": wording,
+            "wording": bridge_phrases,
             "page": page,
             "pages": pages,
         }
@@ -64,18 +83,29 @@ def forecasts_page(
 
 
 @router.get("/forecasts/plan")
-def plan_page(request: Request, hub: Hub, asked: AskedPlan, q: str = "", page: Page = 1) -> Response:
+def plan_page(
+    request: Request, hub: Hub, asked: AskedPlan, q: str = "", page: Page = 1
+) -> Response:
     content: dict[str, Any] = {"status": hub.forecasts.status(), "asked": asked, "q": q}
     if hub.forecasts.ready:
-        from spanwatch_host.forecast import Funding, records, wording
+        from spanwatch_host.forecast import Funding, records
+        from spanwatch_host.forecast.presenting import bridge_phrases
         from spanwatch_host.hub.services.forecasts import views
 
-        content |= {"inventory": hub.forecasts.inventory(), "usual": Funding(0), "wording": wording}
+        content |= {
+            "inventory": hub.forecasts.inventory(),
+            "usual": Funding(0),
+            "wording": bridge_phrases,
+        }
         if asked:
             works = forecasts.works(hub, asked, q)
             page, pages, offset = paged(page, len(works), RANKED_A_PAGE)
             content |= views.budgets(hub.forecasts.tables(asked)[1], asked)
-            content |= {"works": records(works.iloc[offset : offset + RANKED_A_PAGE]), "page": page, "pages": pages}
+            content |= {
+                "works": records(works.iloc[offset : offset + RANKED_A_PAGE]),
+                "page": page,
+                "pages": pages,
+            }
     return render(request, "forecast_plan.html", **content)
 
 

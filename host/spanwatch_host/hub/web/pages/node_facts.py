@@ -24,7 +24,11 @@ class Bands:
 
 
 def bands(found: tuple[float, Report] | None) -> Bands | None:
-    if found is None or len(found[1].band_hz) != 2 or not any(share > 0 for share in found[1].error_by_band[:64]):
+    if (
+        found is None
+        or len(found[1].band_hz) != 2
+        or not any(share > 0 for share in found[1].error_by_band[:64])
+    ):
         return None
     time, report = found
     shares = [min(max(share, 0), 100) for share in report.error_by_band[:64]]
@@ -44,7 +48,11 @@ def detection(model: Figures | None) -> Detection | None:
     """Give the table of what a model detects, if it was tested."""
     if not model or not model["detects"]:
         return None
-    return Detection(statement.HEADINGS, statement.rows(model["detects"]), statement.improvements(model["detects"]))
+    return Detection(
+        statement.HEADINGS,
+        statement.rows(model["detects"]),
+        statement.improvements(model["detects"]),
+    )
 
 
 def of_model(model: Figures | None) -> list[tuple[str, str]]:
@@ -57,17 +65,29 @@ def of_model(model: Figures | None) -> list[tuple[str, str]]:
 def facts(node: Node, model: Figures | None) -> list[tuple[str, str]]:
     status = node.status
     model_id = status.get("model_id", "")
-    lines = of_model(model) or [("Model", model_id or ("None yet." if status else "The node has not said."))]
+    lines = of_model(model) or [
+        ("Model", model_id or ("None yet." if status else "The node has not said."))
+    ]
     if model and model["detects"]:
         in_table = dict(statement.in_words(model["detects"]))
         lines = [(name, text) for name, text in lines if name not in in_table]
     if status.get("version"):
-        machine = [f"Spanwatch {status['version']}", status.get("engine"), f"clock {status.get('clock') or 'unknown'}"]
+        machine = [
+            f"Spanwatch {status['version']}",
+            status.get("engine"),
+            f"clock {status.get('clock') or 'unknown'}",
+        ]
         machine += [
             f"{status[name]:,.0f} {unit}"
-            for name, unit in (("memory_mb", "MB in use"), ("disk_free_mb", "MB of disk free"), ("backlog", "waiting"))
+            for name, unit in (
+                ("memory_mb", "MB in use"),
+                ("disk_free_mb", "MB of disk free"),
+                ("backlog", "waiting"),
+            )
             if status.get(name) is not None
         ]
-        machine += [f"{count:,} dropped ({cause})" for cause, count in status.get("dropped", {}).items()]
+        machine += [
+            f"{count:,} dropped ({cause})" for cause, count in status.get("dropped", {}).items()
+        ]
         lines = [*lines, ("Node", ", ".join(filter(None, machine)))]
     return lines

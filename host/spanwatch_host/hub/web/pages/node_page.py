@@ -8,8 +8,8 @@ from fastapi import APIRouter, Request, Response
 
 from spanwatch_host.hub.services import timeline
 from spanwatch_host.hub.services.commissioning import steps
-from spanwatch_host.hub.services.running import Hub, Services
-from spanwatch_host.hub.store import entries, reports, signals
+from spanwatch_host.hub.services.running_hub import Hub, Services
+from spanwatch_host.hub.store import entries, raw_signal, reports
 from spanwatch_host.hub.web.api.nodes import KnownNode
 from spanwatch_host.hub.web.pages import node_facts
 from spanwatch_host.hub.web.pages.paging import Page, paged
@@ -38,13 +38,15 @@ def node_page(request: Request, hub: Hub, found: KnownNode, capture_page: Page =
     node = found.id
     with hub.database.reading() as connection:
         standing = steps.standing_of(connection, hub.site, hub.builds, found, time.time())
-        captures = signals.list_captures(connection, node, (Cause.EVENT, Cause.ALARM))[::-1]
+        captures = raw_signal.list_captures(connection, node, (Cause.EVENT, Cause.ALARM))[::-1]
         capture_page, capture_pages, offset = paged(capture_page, len(captures), CAPTURES_A_PAGE)
         shown = captures[offset : offset + CAPTURES_A_PAGE]
         content = {
             "newest": reports.extent(connection, node),
             "bands": node_facts.bands(timeline.last_over_threshold(connection, node)),
-            "captures": [each | {"peak": signals.peak_of(connection, node, each["id"])} for each in shown],
+            "captures": [
+                each | {"peak": raw_signal.peak_of(connection, node, each["id"])} for each in shown
+            ],
             "node_alerts": entries.latest_alerts(connection, node, LATEST)[::-1],
         }
     return render(
@@ -77,4 +79,6 @@ def _commands(hub: Services, node: str) -> _Commands:
         site = f"--site . --hub {quote(settings.public_url or settings.hub_url)}"
     places = f"--node {node} {site} --out {node}.swm"
     flash = f"spanwatch flash {node}.swm {site}"
-    return _Commands(where, f"spanwatch build {places}", f"spanwatch baseline extend {places}", flash)
+    return _Commands(
+        where, f"spanwatch build {places}", f"spanwatch baseline extend {places}", flash
+    )

@@ -16,7 +16,7 @@ from starlette.staticfiles import StaticFiles
 from spanwatch_host.hub.domain.nodes import Node
 from spanwatch_host.hub.services.fleet_search import GROUPS, matching
 from spanwatch_host.hub.services.people.accounts import SHORTEST_PASSWORD
-from spanwatch_host.hub.services.running import Hub
+from spanwatch_host.hub.services.running_hub import Hub
 from spanwatch_host.hub.store import alerts, nodes
 from spanwatch_host.hub.web.api.administration import accounts_of
 from spanwatch_host.hub.web.api.alerts import Chosen
@@ -33,7 +33,9 @@ router = APIRouter(include_in_schema=False)
 
 @router.get("/sign-in")
 def sign_in_page(hub: Hub) -> Response:
-    return HTMLResponse(templates.get_template("sign_in.html").render(has_accounts=bool(hub.access.accounts.all())))
+    return HTMLResponse(
+        templates.get_template("sign_in.html").render(has_accounts=bool(hub.access.accounts.all()))
+    )
 
 
 @router.get("/static/plotly.js")
@@ -46,7 +48,9 @@ async def plotly_script(request: Request) -> Response:
 
 
 @router.get("/")
-def fleet_page(request: Request, hub: Hub, q: str = "", state: str = "", page: Page = 1) -> Response:
+def fleet_page(
+    request: Request, hub: Hub, q: str = "", state: str = "", page: Page = 1
+) -> Response:
     with hub.database.reading() as connection:
         fleet = nodes.list_nodes(connection, time.time())
     groups: dict[str, list[Node]] = {}
@@ -69,14 +73,24 @@ def fleet_page(request: Request, hub: Hub, q: str = "", state: str = "", page: P
 
 
 @router.get("/alerts")
-def alerts_page(request: Request, hub: Hub, chosen: Chosen, page: Page = 1, log_page: Page = 1) -> Response:
+def alerts_page(
+    request: Request, hub: Hub, chosen: Chosen, page: Page = 1, log_page: Page = 1
+) -> Response:
     with hub.database.reading() as connection:
         total = alerts.count_alerts(connection, chosen)
         page, pages, offset = paged(page, total, ALERTS_A_PAGE)
         found = alerts.list_alerts(connection, time.time(), chosen, ALERTS_A_PAGE, offset)
-        log_page, log_pages, offset = paged(log_page, alerts.count_log(connection, chosen), LOG_A_PAGE)
+        log_page, log_pages, offset = paged(
+            log_page, alerts.count_log(connection, chosen), LOG_A_PAGE
+        )
         log = alerts.list_log(connection, chosen, LOG_A_PAGE, offset)
-    paging = {"total": total, "page": page, "pages": pages, "log_page": log_page, "log_pages": log_pages}
+    paging = {
+        "total": total,
+        "page": page,
+        "pages": pages,
+        "log_page": log_page,
+        "log_pages": log_pages,
+    }
     return render(request, "alerts.html", alerts=found, log=log, chosen=chosen, **paging)
 
 

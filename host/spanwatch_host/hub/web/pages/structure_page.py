@@ -30,11 +30,15 @@ def monitoring(database: Database, structure: str, fleet: list[Node], since: str
     start = start_of_period(fleet, since)
     news = [(node.id, node.span, node.position_m, node.last_state, node.in_alarm) for node in fleet]
     newest = max(node.verdict_time or 0 for node in fleet) // _PLOTS_EVERY_S
-    parts, changes = _of_period(database, structure, start, repr((news, newest, finding.time, own_limits, zone_name())))
+    parts, changes = _of_period(
+        database, structure, start, repr((news, newest, finding.time, own_limits, zone_name()))
+    )
     return {
         "structure": judged,
         "why": sentences.why(judged, time.time()),
-        "along": display.along_the_structure(judged.serving, finding) if len(judged.serving) > 1 else None,
+        "along": display.along_the_structure(judged.serving, finding)
+        if len(judged.serving) > 1
+        else None,
         "period": parts,
         "changes": changes,
         "since": day_of(start),
@@ -43,8 +47,14 @@ def monitoring(database: Database, structure: str, fleet: list[Node], since: str
 
 
 @lru_cache(maxsize=64)
-def _of_period(database: Database, structure: str, start: float, _news: str) -> tuple[list[Part], Part | None]:
+def _of_period(
+    database: Database, structure: str, start: float, _news: str
+) -> tuple[list[Part], Part | None]:
     with database.reading() as connection:
         fleet = sorted(nodes.list_nodes(connection, time.time(), structure=structure), key=by_name)
         found = overview(connection, structure, fleet, start, time.time())
-    return (list(display.of_period(found, len(fleet))), display.changes(found)) if found else ([], None)
+    return (
+        (list(display.of_period(found, len(fleet))), display.changes(found))
+        if found
+        else ([], None)
+    )

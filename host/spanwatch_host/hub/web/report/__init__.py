@@ -35,11 +35,18 @@ class Signing:
 
 
 def structure_report(
-    connection: Connection, site: Site, structure: str, period: Period, bridge: "Bridge | None", signing: Signing
+    connection: Connection,
+    site: Site,
+    structure: str,
+    period: Period,
+    bridge: "Bridge | None",
+    signing: Signing,
 ) -> str:
     found = gather(connection, site, structure, period, time.time())
     if not found.nodes and bridge is None:
-        raise InputError(f"The hub knows no structure {structure!r}. Spell it as the fleet's page does.")
+        raise InputError(
+            f"The hub knows no structure {structure!r}. Spell it as the fleet's page does."
+        )
     name, place = _name_and_place(bridge)
     title = signing.name or name or f"Structure {structure}"
     said, of_whole = whole_structure.of_structure(connection, structure, found)
@@ -68,10 +75,14 @@ def structure_report(
 def _name_and_place(bridge: "Bridge | None") -> tuple[str, str]:
     if bridge is None:
         return "", ""
-    from spanwatch_host.forecast.wording import whereabouts
+    from spanwatch_host.forecast.presenting.bridge_phrases import whereabouts
 
     facts = bridge.facts
-    name = whereabouts(facts | dict.fromkeys(("place", "county", "jurisdiction"))) if facts["name"] else ""
+    name = (
+        whereabouts(facts | dict.fromkeys(("place", "county", "jurisdiction")))
+        if facts["name"]
+        else ""
+    )
     return name, whereabouts(facts)
 
 
@@ -81,5 +92,9 @@ def _in_css(text: str) -> Markup:
 
 def _drawn(figure: Figure) -> Markup:
     margin = {"l": 60, "r": 10, "t": 25, "b": 40}
-    figure.update_layout(template="simple_white", colorway=COLOURS, width=_PRINTABLE_PX, margin=margin, font_size=11)
-    return Markup(figure.to_html(full_html=False, include_plotlyjs=False, config={"displayModeBar": False}))
+    figure.update_layout(
+        template="simple_white", colorway=COLOURS, width=_PRINTABLE_PX, margin=margin, font_size=11
+    )
+    return Markup(
+        figure.to_html(full_html=False, include_plotlyjs=False, config={"displayModeBar": False})
+    )

@@ -73,18 +73,23 @@ class NodeFindings:
     @property
     def reported_s(self) -> float:
         series = self.series
-        counts = sum((series.count(f"state:{state}") for state in State), np.zeros(len(series.first)))
+        counts = sum(
+            (series.count(f"state:{state}") for state in State), np.zeros(len(series.first))
+        )
         # A replay, or a clock that jumps, can crowd reports into an hour. They cover no more time for that.
         covered_s = np.minimum(counts * REPORT_S, series.last - series.first + REPORT_S).sum()
         return float(min(covered_s, self.end - self.start))
 
     @property
     def longest_gap_s(self) -> float:
-        return float((np.append(self.series.first, self.end) - np.append(self.start, self.series.last)).max())
+        return float(
+            (np.append(self.series.first, self.end) - np.append(self.start, self.series.last)).max()
+        )
 
     @cached_property
     def trends(self) -> list[Trend]:
-        series, found = self.series, []
+        series = self.series
+        found = []
         days = series.merged(np.diff((series.first + zone_at(self.end)[1]) // 86400) != 0)
         for number in self.baselines.numbering.frequencies_hz:
             if (counts := series.count(name := f"frequency_hz:{number}")).any():
@@ -110,7 +115,9 @@ class Findings:
         return [each for each in self.nodes if each.start < each.end]
 
 
-def gather(connection: Connection, site: Site, structure: str, period: Period, now: float) -> Findings:
+def gather(
+    connection: Connection, site: Site, structure: str, period: Period, now: float
+) -> Findings:
     fleet = sorted(nodes.list_nodes(connection, now, structure=structure), key=by_name)
     choice = alerts.AlertFilter(closed=True, structure=structure)
     raised = {
@@ -118,7 +125,9 @@ def gather(connection: Connection, site: Site, structure: str, period: Period, n
         for alert in alerts.list_alerts(connection, now, choice)
         if alert.occurred < period.end and (alert.closed or now) >= period.start
     }
-    actions = [asdict(each) for each in alerts.list_log(connection, choice)[::-1] if each.alert in raised]
+    actions = [
+        asdict(each) for each in alerts.list_log(connection, choice)[::-1] if each.alert in raised
+    ]
     actions += [
         asdict(action)
         for node in fleet
@@ -134,11 +143,19 @@ def gather(connection: Connection, site: Site, structure: str, period: Period, n
     )
 
 
-def _of_node(connection: Connection, site: Site, node: Node, period: Period, now: float) -> NodeFindings:
+def _of_node(
+    connection: Connection, site: Site, node: Node, period: Period, now: float
+) -> NodeFindings:
     first, last = reports.extent(connection, node.id) or (np.inf, 0.0)
-    start, end = max(period.start, first - REPORT_S), min(period.end, last if node.state == "revoked" else now)
+    start = max(period.start, first - REPORT_S)
+    end = min(period.end, last if node.state == "revoked" else now)
     # Summaries are of whole hours of UTC, and in some zones a day does not begin on one.
     inner = (period.start + -period.start % hours.HOUR_S, period.end - period.end % hours.HOUR_S)
-    edges = [hours.read(connection, node.id, *edge) for edge in ((period.start, inner[0]), (inner[1], period.end))]
+    edges = [
+        hours.read(connection, node.id, *edge)
+        for edge in ((period.start, inner[0]), (inner[1], period.end))
+    ]
     series = Series.joined([hours.read_hours(connection, node.id, *inner), *edges])
-    return NodeFindings(node, models.running_on(site, node), Baselines(connection, node.id), series, start, end)
+    return NodeFindings(
+        node, models.running_on(site, node), Baselines(connection, node.id), series, start, end
+    )

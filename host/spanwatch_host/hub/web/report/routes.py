@@ -6,13 +6,16 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from spanwatch_host.hub.services.running import Hub
+from spanwatch_host.hub.services.running_hub import Hub
 from spanwatch_host.hub.web.api.exchange import attachment
 from spanwatch_host.hub.web.api.forecasts import AskedBridge
 from spanwatch_host.reporting.local_time import day_of
 from spanwatch_shared.errors import InputError
 
-Day = Annotated[date | None, Query(ge=date(1971, 1, 1), le=date(5000, 1, 1), description="A local day, included.")]
+Day = Annotated[
+    date | None,
+    Query(ge=date(1971, 1, 1), le=date(5000, 1, 1), description="A local day, included."),
+]
 Line = Annotated[str, Query(max_length=200)]
 
 router = APIRouter(prefix="/api", tags=["reports"])
@@ -41,4 +44,6 @@ def download_report(
     bridge = asked.answer(hub) if len(asked.places(hub)) == 1 else None
     with hub.database.reading() as connection:
         page = structure_report(connection, hub.site, asked.id, Period(start, end), bridge, signing)
-    return Response(page, media_type="text/html", headers=attachment(f"report-{asked.id[:60]}-{end}.html"))
+    return Response(
+        page, media_type="text/html", headers=attachment(f"report-{asked.id[:60]}-{end}.html")
+    )

@@ -19,13 +19,19 @@ def of_monitoring(found: Findings) -> Iterator[str]:
     """The first sentence is the verdict."""
     yield _verdict(found)
     if installed := found.installed:
-        share = sum(each.reported_s for each in installed) / sum(each.end - each.start for each in installed)
+        share = sum(each.reported_s for each in installed) / sum(
+            each.end - each.start for each in installed
+        )
         yield f"{counted(len(installed), 'node')} reported for {share:.1%} of the time {_when(found)}."
     for state in (State.ALARM, State.WATCH):
         if some := [each for each in installed if each.minutes(state)]:
-            spells = ", ".join(f"{each.node.id} for {duration(each.minutes(state) * REPORT_S)}" for each in some)
+            spells = ", ".join(
+                f"{each.node.id} for {duration(each.minutes(state) * REPORT_S)}" for each in some
+            )
             yield f"In the state {state}: {spells}."
-    trends = [(each, trend) for each in installed for trend in each.trends if trend.change is not None]
+    trends = [
+        (each, trend) for each in installed for trend in each.trends if trend.change is not None
+    ]
     if trends:
         each, trend = max(trends, key=lambda pair: abs(pair[1].change or 0))
         yield (
@@ -99,7 +105,11 @@ def _subjects(alerts: Sequence[ListedAlert]) -> str:
 
 def _when(found: Findings) -> str:
     since = min(each.start for each in found.installed)
-    return f"since the first report, on {day_of(since)}" if since > found.period.start else "in this period"
+    return (
+        f"since the first report, on {day_of(since)}"
+        if since > found.period.start
+        else "in this period"
+    )
 
 
 def _names(some: Sequence[NodeFindings]) -> str:

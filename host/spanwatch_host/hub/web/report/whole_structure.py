@@ -13,7 +13,9 @@ from spanwatch_host.hub.web.report.sections import tabled
 from spanwatch_host.pages import Section
 
 
-def of_structure(connection: Connection, structure: str, found: Findings) -> tuple[list[str], list[Section]]:
+def of_structure(
+    connection: Connection, structure: str, found: Findings
+) -> tuple[list[str], list[Section]]:
     """Sentences for the summary, and sections. A single node's modes are in its own part."""
     fleet = [each.node for each in found.nodes]
     finding = structures.finding(connection, structure)
@@ -32,7 +34,11 @@ def of_structure(connection: Connection, structure: str, found: Findings) -> tup
 
 
 def _section(part: display.Part) -> Section | None:
-    text = " ".join(sentence for sentence in part.text.replace(". ", ".\n").splitlines() if "`" not in sentence)
-    table = tabled(part.title, text, part.header, part.rows) if part.rows else Section(part.title, text)
+    text = " ".join(
+        sentence for sentence in part.text.replace(". ", ".\n").splitlines() if "`" not in sentence
+    )
+    table = (
+        tabled(part.title, text, part.header, part.rows) if part.rows else Section(part.title, text)
+    )
     figure = Figure(part.figure) if part.figure else None
     return Section(table.title, table.text, table.table, figure) if part.rows or figure else None

@@ -39,7 +39,9 @@ def upgrade() -> None:
     )
     is_sqlite = op.get_bind().dialect.name == "sqlite"
     hour = "CAST(time / 3600 AS INTEGER)" if is_sqlite else "CAST(floor(time / 3600) AS INTEGER)"
-    op.execute(f"INSERT INTO stale_hours (node, hour, changes) SELECT DISTINCT node, {hour}, 1 FROM reports")
+    op.execute(
+        f"INSERT INTO stale_hours (node, hour, changes) SELECT DISTINCT node, {hour}, 1 FROM reports"
+    )
     if is_sqlite:
         for change in ("UPDATE", "DELETE"):
             op.execute(

@@ -24,24 +24,37 @@ def upgrade() -> None:
         op.add_column("nodes", sa.Column(name, sa.Double()))
     op.add_column("nodes", sa.Column("alarm", sa.Text()))
     op.add_column("nodes", sa.Column("enrolled", sa.Double(), nullable=False, server_default="0"))
-    op.add_column("runs", sa.Column("announced", sa.Boolean(), nullable=False, server_default=sa.false()))
+    op.add_column(
+        "runs", sa.Column("announced", sa.Boolean(), nullable=False, server_default=sa.false())
+    )
     for name in ("occurred", "last_occurred", "magnitude"):
         op.add_column("alerts", sa.Column(name, sa.Double(), nullable=False, server_default="0"))
     op.add_column("pieces", sa.Column("data", sa.LargeBinary()))
     unpacked = sa.text("data IS NULL")
-    op.create_index("pieces_unpacked", "pieces", ["run", "seq"], sqlite_where=unpacked, postgresql_where=unpacked)
+    op.create_index(
+        "pieces_unpacked",
+        "pieces",
+        ["run", "seq"],
+        sqlite_where=unpacked,
+        postgresql_where=unpacked,
+    )
     op.create_table(
         "report_blocks",
         sa.Column("run", sa.Integer(), sa.ForeignKey("runs.id"), primary_key=True),
         sa.Column("number", sa.BigInteger(), primary_key=True),
         sa.Column("node", sa.Text(), nullable=False),
-        *(sa.Column(name, sa.Double(), nullable=False) for name in ("first_time", "last_time", "oldest")),
+        *(
+            sa.Column(name, sa.Double(), nullable=False)
+            for name in ("first_time", "last_time", "oldest")
+        ),
         sa.Column("unsynced", sa.Boolean(), nullable=False),
         sa.Column("reports", sa.Integer(), nullable=False),
         sa.Column("channels", sa.Text(), nullable=False),
         sa.Column("data", sa.LargeBinary(), nullable=False),
     )
-    op.create_index("report_blocks_by_time", "report_blocks", ["node", "last_time", "first_time", "oldest"])
+    op.create_index(
+        "report_blocks_by_time", "report_blocks", ["node", "last_time", "first_time", "oldest"]
+    )
     op.create_table(
         "disk_space",
         sa.Column("day", sa.Integer(), primary_key=True, autoincrement=False),
@@ -56,10 +69,14 @@ def upgrade() -> None:
 
 
 def _fill_verdicts(connection: sa.Connection) -> None:
-    for node in connection.execute(sa.text("SELECT id, state, run, seq, last_seen FROM nodes")).all():
+    for node in connection.execute(
+        sa.text("SELECT id, state, run, seq, last_seen FROM nodes")
+    ).all():
         this = "SELECT time, score, state, body FROM {} WHERE run = :run AND seq = :seq"
         query = sa.text(f"{this.format('reports')} UNION ALL {this.format('events')}")
-        if (newest := connection.execute(query, {"run": node.run, "seq": node.seq}).first()) is None:
+        if (
+            newest := connection.execute(query, {"run": node.run, "seq": node.seq}).first()
+        ) is None:
             continue
         decisive = newest
         if node.state in ("warming_up", "sensor_fault", "too_quiet"):
@@ -76,7 +93,9 @@ def _fill_verdicts(connection: sa.Connection) -> None:
             told = "UPDATE alerts SET magnitude = :score WHERE node = :id AND kind = 'damage' AND closed IS NULL"
             connection.execute(sa.text(told), {"id": node.id, "score": decisive.score or 0})
         connection.execute(
-            sa.text("UPDATE nodes SET reason = :reason, verdict_time = :time, alarm = :alarm WHERE id = :id"),
+            sa.text(
+                "UPDATE nodes SET reason = :reason, verdict_time = :time, alarm = :alarm WHERE id = :id"
+            ),
             {"id": node.id, "reason": _words(newest.body), "time": node.last_seen, "alarm": alarm},
         )
 

@@ -47,16 +47,34 @@ def upgrade() -> None:
         sa.Column("model_id", sa.Text(), primary_key=True),
         *(sa.Column(name, sa.Double(), nullable=False) for name in ("first_seen", "first_time")),
         sa.Column("modes", sa.Text(), nullable=False),
-        *(sa.Column(name, sa.Text(), nullable=False, server_default="[]") for name in ("channels", "knots_c")),
+        *(
+            sa.Column(name, sa.Text(), nullable=False, server_default="[]")
+            for name in ("channels", "knots_c")
+        ),
         sa.Column("has_file", sa.Boolean(), nullable=False, server_default=sa.false()),
     )
-    op.execute("INSERT INTO stale_hours SELECT node, hour, 1 FROM hours WHERE true ON CONFLICT DO NOTHING")
+    op.execute(
+        "INSERT INTO stale_hours SELECT node, hour, 1 FROM hours WHERE true ON CONFLICT DO NOTHING"
+    )
     op.execute("DELETE FROM hours")
     connection = op.get_bind()
     for node, model_id, first_seen, first_time in connection.execute(sa.text(_MODELS)).all():
-        model = {"node": node, "model_id": model_id, "first_seen": first_seen, "first_time": first_time}
+        model = {
+            "node": node,
+            "model_id": model_id,
+            "first_seen": first_seen,
+            "first_time": first_time,
+        }
         bodies = list(map(json.loads, connection.scalars(sa.text(_FIRST_REPORTS), model)))
-        usual = ([hertz and hertz / (b.get("stretch") or 1) for hertz in b.get("frequencies_hz", [])] for b in bodies)
-        heard = [[hertz for hertz in mode if hertz and 1e-4 < hertz < 1e6] for mode in zip_longest(*usual)]
-        if modes := [{"frequency_hz": float(f"{median(mode):.4g}")} if mode else None for mode in heard[:8]]:
+        usual = (
+            [hertz and hertz / (b.get("stretch") or 1) for hertz in b.get("frequencies_hz", [])]
+            for b in bodies
+        )
+        heard = [
+            [hertz for hertz in mode if hertz and 1e-4 < hertz < 1e6]
+            for mode in zip_longest(*usual)
+        ]
+        if modes := [
+            {"frequency_hz": float(f"{median(mode):.4g}")} if mode else None for mode in heard[:8]
+        ]:
             connection.execute(models.insert(), model | {"modes": json.dumps(modes)})

@@ -23,8 +23,14 @@ def upgrade() -> None:
         "episodes",
         Column("id", Integer, primary_key=True),
         Column("node", Text, ForeignKey("nodes.id"), nullable=False),
-        *(Column(name, Text, nullable=False) for name in ("kind", "side", "severity", "message", "bounds")),
-        *(Column(name, Double, nullable=False) for name in ("magnitude", "started", "peak_time", "last_time")),
+        *(
+            Column(name, Text, nullable=False)
+            for name in ("kind", "side", "severity", "message", "bounds")
+        ),
+        *(
+            Column(name, Double, nullable=False)
+            for name in ("magnitude", "started", "peak_time", "last_time")
+        ),
         Column("ended", Double),
         Column("told_magnitude", Double),
         *(Column(name, Boolean, nullable=False) for name in ("is_moment", "is_due", "is_doubtful")),
@@ -39,7 +45,9 @@ def upgrade() -> None:
     op.add_column("alerts", Column("alarm_notice", Integer, nullable=False, server_default="0"))
     op.add_column("limits", Column("measured", Double, nullable=False, server_default="0"))
     op.execute("UPDATE alerts SET told_magnitude = magnitude")
-    op.execute("UPDATE limits SET measured = (SELECT coalesce(verdict_time, 0) FROM nodes WHERE id = limits.node)")
+    op.execute(
+        "UPDATE limits SET measured = (SELECT coalesce(verdict_time, 0) FROM nodes WHERE id = limits.node)"
+    )
     if rows := _standing():
         op.bulk_insert(episodes, rows)
     op.drop_column("nodes", "silence_noted")
@@ -49,9 +57,16 @@ def _standing() -> list[dict[str, Any]]:
     run = op.get_bind().execute
     nodes = run(text("SELECT * FROM nodes")).all()
     alerts = run(text("SELECT * FROM alerts WHERE closed IS NULL ORDER BY id DESC")).all()
-    limits = {(row.node, f"{row.measure[:58]}_limit") for row in run(text("SELECT node, measure FROM limits"))}
+    limits = {
+        (row.node, f"{row.measure[:58]}_limit")
+        for row in run(text("SELECT node, measure FROM limits"))
+    }
     structures = {node.id: node.structure for node in nodes}
-    of_structure = {structures[each.node]: each for each in alerts if each.kind == "damage" and structures[each.node]}
+    of_structure = {
+        structures[each.node]: each
+        for each in alerts
+        if each.kind == "damage" and structures[each.node]
+    }
     of_node: dict[str, dict[str, Any]] = {}
     for alert in alerts:
         of_node.setdefault(alert.node, {})[alert.kind] = alert
@@ -65,8 +80,14 @@ def _standing() -> list[dict[str, Any]]:
             magnitude = max(_ALARM_SCORE, told_by.magnitude if told_by else verdict["score"] or 0)
             rows.append(_in_reports(node, "damage", told_by, "alarm", verdict["reason"], magnitude))
         if node.state == "sensor_fault":
-            rows.append(_in_reports(node, "sensor_fault", own.get("sensor_fault"), "warning", node.reason, 0))
-        if node.silence_noted is not None and (node.silence_noted == node.last_seen or "silent" in own):
+            rows.append(
+                _in_reports(
+                    node, "sensor_fault", own.get("sensor_fault"), "warning", node.reason, 0
+                )
+            )
+        if node.silence_noted is not None and (
+            node.silence_noted == node.last_seen or "silent" in own
+        ):
             told = {"told_magnitude": 0, "is_due": False}
             rows.append(_episode(node.id, "silent", own.get("silent"), node.last_seen) | told)
         for kind, alert in own.items():
@@ -78,10 +99,16 @@ def _standing() -> list[dict[str, Any]]:
     for structure, finding in run(text("SELECT id, finding FROM structures")).all():
         score = json.loads(finding).get("score") or 0
         kind, side = ("damage", "ratios") if score >= _ALARM_SCORE else ("amplitude_ratios", "")
-        found = [each for each in alerts if each.kind == kind and structures[each.node] == structure]
+        found = [
+            each for each in alerts if each.kind == kind and structures[each.node] == structure
+        ]
         if score >= 1 and found:
             size = dict.fromkeys(("magnitude", "told_magnitude"), max(score, found[0].magnitude))
-            rows.append(_episode(found[0].node, kind, found[0], found[0].last_occurred) | size | {"side": side})
+            rows.append(
+                _episode(found[0].node, kind, found[0], found[0].last_occurred)
+                | size
+                | {"side": side}
+            )
     return rows
 
 
@@ -91,12 +118,19 @@ def _past_limit(node: Any, alert: Any) -> list[dict[str, Any]]:
     passed = _PASSED.search(alert.message)
     value, limit = (float(each.rstrip(".e")) for each in passed.groups()) if passed else (1.0, 0.0)
     side = "below" if value < limit else "above"
-    op.get_bind().execute(text("UPDATE alerts SET side = :side WHERE id = :id"), {"side": side, "id": alert.id})
+    op.get_bind().execute(
+        text("UPDATE alerts SET side = :side WHERE id = :id"), {"side": side, "id": alert.id}
+    )
     magnitude = max(alert.magnitude, 0.2 * abs(limit))
-    return [_in_reports(node, alert.kind, alert, alert.severity, alert.message, magnitude) | {"side": side}]
+    return [
+        _in_reports(node, alert.kind, alert, alert.severity, alert.message, magnitude)
+        | {"side": side}
+    ]
 
 
-def _in_reports(node: Any, kind: str, alert: Any, severity: str, message: str, magnitude: float) -> dict[str, Any]:
+def _in_reports(
+    node: Any, kind: str, alert: Any, severity: str, message: str, magnitude: float
+) -> dict[str, Any]:
     place = [node.era, node.run_number, node.run, node.seq]
     return _episode(node.id, kind, alert, node.verdict_time or node.last_seen or 0) | {
         "severity": severity,

@@ -1,0 +1,267 @@
+"""An inventory's inspections: one row for each structure and year, whatever files they came from."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from spanwatch_host.forecast.inventory.joining import with_common_ids
+from spanwatch_host.forecast.inventory.scale import Scale
+from spanwatch_shared.arrays import Floats, Ints, Mask
+from spanwatch_shared.errors import InputError
+
+COMPONENTS = ("overall", "deck", "superstructure", "substructure", "culvert")
+PARTS = COMPONENTS[1:]
+MEASURES = ("length_m", "width_m", "span_m", "spans", "lanes", "traffic")
+CATEGORIES = ("category", "region", "material", "design", "form")
+MAX_INSPECTIONS = 10_000_000
+"""In one file. Reading takes about 600 bytes of memory for each."""
+KEY = ["jurisdiction", "id"]
+WHEREABOUTS = ("name", "crosses", "place", "county", "latitude", "longitude")
+"""What tells a reader which structure a row is about."""
+WORKS = ("maintained", "repaired", "rebuilt")
+"""Whether work came before the inspection; and the years of major work and of a replacement, which may follow it."""
+TEXTS = (*KEY, "former_id", *WHEREABOUTS[:4], *CATEGORIES)
+COLUMNS = (
+    *KEY,
+    "former_id",
+    *WHEREABOUTS,
+    "year",
+    *COMPONENTS,
+    "built",
+    *WORKS,
+    *MEASURES,
+    *CATEGORIES,
+)
+_ROWS_NAMED = 10
+_USUAL_SIZES = {"length_m": 40.0, "width_m": 10.0}
+"""Where the inspections give none at all."""
+
+
+@dataclass(frozen=True)
+class FileAccount:
+    """What was read from one file. `dropped` and `filled` count by reason."""
+
+    file: str
+    format: str
+    rows: int
+    inspections: int
+    columns: dict[str, str]
+    dropped: dict[str, int]
+    filled: dict[str, int]
+    passed_over: list[str]
+    """The headings of the columns that were not used."""
+    dropped_rows: dict[str, list[int]]
+    """By reason, the numbers of the first thousand rows, as a spreadsheet shows them."""
+
+    def lines(self) -> list[str]:
+        lines = [
+            f"{self.file}: {self.format}; {self.rows:,} rows gave {self.inspections:,} inspections"
+        ]
+        lines.append(
+            f"  used {', '.join(f'{field} ← {heading}' for field, heading in self.columns.items())}"
+        )
+        if self.passed_over:
+            lines.append(f"  passed over {', '.join(self.passed_over)}")
+        for reason, count in self.dropped.items():
+            rows = self.dropped_rows.get(reason, [])
+            named = f": row {', '.join(map(str, rows[:_ROWS_NAMED]))}{', …' * (len(rows) > _ROWS_NAMED)}"
+            lines.append(f"  dropped {count:,} {reason}{named if rows else ''}")
+        return lines + [f"  filled {count:,} {reason}" for reason, count in self.filled.items()]
+
+
+@dataclass(frozen=True, eq=False)
+class Inspections:
+    table: pd.DataFrame
+    """`COLUMNS`, sorted by structure and year. What is unknown is NaN, but `jurisdiction` is then empty."""
+    scale: Scale
+    sources: tuple[FileAccount, ...] = ()
+    mapping: Mapping[str, str] = field(default_factory=dict)
+    """The column mapping that the user gave."""
+    merged: int = 0
+    """Rows that repeated a structure and year."""
+
+    @classmethod
+    def from_table(
+        cls, table: pd.DataFrame, scale: Scale, *, order: Ints | None = None
+    ) -> "Inspections":
+        """From rows with `id`, `year`, a rating and any other of `COLUMNS`.
+
+        Of rows that share a structure and year, the last value given for each field counts: last in the table,
+        or in `order`, a permutation of its rows.
+        """
+        if not {"id", "year"} <= set(table) or table[["id", "year"]].isna().to_numpy().any():
+            raise InputError("every inspection needs an id and a year.")
+        rows = table.reindex(columns=list(COLUMNS))
+        for name in TEXTS:
+            rows[name] = _categorical(rows[name], "" if name == "jurisdiction" else None)
+        rows = rows.astype({name: float for name in COLUMNS if name not in TEXTS} | {"year": int})
+        condition = scale.condition(rows[list(COMPONENTS)].to_numpy())
+        if ((condition < 0) | (condition > 1)).any():
+            raise InputError(f"some ratings are outside the scale {scale}.")
+        order = np.arange(len(rows)) if order is None else order
+        order = order[(np.isfinite(condition).sum(axis=1) > 0)[order]]
+        keys = [rows["year"].to_numpy(), *(rows[name].cat.codes.to_numpy() for name in KEY[::-1])]
+        rows = rows.take(order[np.lexsort([key[order] for key in keys])]).reset_index(drop=True)
+        count = len(rows)
+        starts = _starts(rows, by_year=True)
+        if not starts.all():
+            group = np.cumsum(starts)
+            last = np.append(starts[1:], True)
+            repeated = ~(starts & last)
+            rows.loc[repeated] = rows[repeated].groupby(group[repeated]).ffill()
+            rows = rows.loc[last].reset_index(drop=True)
+        return cls(rows, scale, merged=count - len(rows))
+
+    def joined(self, newer: "Inspections") -> "Inspections":
+        """Both together. Where they share a structure and year, what `newer` gives counts."""
+        if newer.scale != self.scale:
+            raise InputError(
+                f"inspections rated {newer.scale} cannot join those rated {self.scale}."
+            )
+        name = " and ".join(source.file for source in newer.sources) or "the newer table"
+        both = self.from_table(
+            pd.concat(with_common_ids(self.table, newer.table, name), ignore_index=True), self.scale
+        )
+        return replace(
+            both, sources=self.sources + newer.sources, mapping={**self.mapping, **newer.mapping}
+        )
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    @cached_property
+    def structure(self) -> Ints:
+        """Each row's structure, numbered from 0."""
+        return np.cumsum(_starts(self.table, by_year=False)) - 1
+
+    @cached_property
+    def last_rows(self) -> Ints:
+        return np.flatnonzero(np.diff(self.structure, append=-1))
+
+    @cached_property
+    def newest(self) -> pd.DataFrame:
+        """Each structure's last inspection."""
+        return self.table.iloc[self.last_rows].reset_index(drop=True)
+
+    @cached_property
+    def overall_is_lowest(self) -> Mask:
+        """The rows that rate components, and whose overall rating is the lowest of those or is missing."""
+        overall, *parts = (self.scale.condition(self.table[name].to_numpy()) for name in COMPONENTS)
+        least = reduce(np.fmin, parts)
+        return np.asarray((overall == least) | (np.isnan(overall) & np.isfinite(least)))
+
+    @cached_property
+    def overdue(self) -> Mask:
+        """The structures whose inspections stopped well before the rest of their jurisdiction's."""
+        years = self.newest["year"]
+        places = self.newest["jurisdiction"]
+        behind = years.groupby(places, observed=True).transform("max") - years
+        usual = behind.groupby(places, observed=True).transform("quantile", 0.75)
+        return (behind > np.maximum(4, 1.5 * usual + 1)).to_numpy()
+
+    def usual(self, measure: str) -> Floats:
+        """Each structure's size or traffic, or its deck `area`. An unknown one is the median."""
+        if measure == "area":
+            return self.usual("length_m") * self.usual("width_m")
+        values = self.newest[measure]
+        return values.fillna(
+            values.median() if values.notna().any() else _USUAL_SIZES[measure]
+        ).to_numpy()
+
+    @cached_property
+    def ratings(self) -> Floats:
+        """Each structure's last overall rating, or else its lowest component's."""
+        overall, *parts = (
+            self.scale.condition(self.newest[name].to_numpy()) for name in COMPONENTS
+        )
+        return self.scale.rating(
+            np.where(np.isnan(overall), reduce(np.fmin, parts), overall)
+        ).round(6)
+
+    @property
+    def structures(self) -> int:
+        return int(self.structure[-1]) + 1 if len(self) else 0
+
+    @cached_property
+    def components(self) -> tuple[str, ...]:
+        return tuple(name for name in COMPONENTS if self.table[name].notna().any())
+
+    @property
+    def last_year(self) -> int:
+        return int(self.table["year"].max())
+
+    def where(self, keep: "Mask | Ints | slice | pd.Series[bool]") -> "Inspections":
+        rows = self.table[keep] if isinstance(keep, pd.Series) else self.table.iloc[keep]
+        return replace(self, table=rows.reset_index(drop=True))
+
+    def until(self, year: int) -> "Inspections":
+        """What was known at the end of that year."""
+        past = self.where(self.table["year"] <= year)
+        works = {name: past.table[name].where(past.table[name] <= year) for name in WORKS[1:]}
+        return replace(past, table=past.table.assign(**works))
+
+    def select(self, ids: Sequence[str], jurisdiction: str | None = None) -> "Inspections":
+        wanted = [name.strip() for name in ids]
+        chosen = self.where(self.table["id"].isin(wanted))
+        if jurisdiction is not None:
+            chosen = chosen.where(chosen.table["jurisdiction"] == jurisdiction)
+        if missing := sorted(set(wanted) - set(chosen.table["id"])):
+            raise InputError(f"no inspection has the id {missing[0]!r}. Spell it as the file does.")
+        return chosen
+
+    def in_service(self) -> "Inspections":
+        return self.where(~self.overdue[self.structure]) if self.overdue.any() else self
+
+    def batches(self, structures: int) -> Iterable["Inspections"]:
+        edges = np.searchsorted(
+            self.structure, np.arange(0, self.structures + structures, structures)
+        )
+        return (self.where(slice(start, stop)) for start, stop in pairwise(edges))
+
+    def summary(self) -> dict[str, object]:
+        years = self.table["year"]
+        return {
+            "structures": self.structures,
+            "inspections": len(self),
+            "years": [int(years.min()), int(years.max())],
+            "scale": {"worst": self.scale.worst, "best": self.scale.best},
+            "ratings": {name: int(self.table[name].count()) for name in self.components},
+            "merged": self.merged,
+            "files": [vars(source) for source in self.sources],
+        }
+
+    def account(self) -> list[str]:
+        """What was used, passed over, dropped and filled, as lines of text."""
+        lines = [line for source in self.sources for line in source.lines()]
+        if self.merged:
+            lines.append(f"Merged {self.merged:,} rows that repeat a structure and year")
+        lines.append(
+            f"{self.structures:,} structures, {len(self):,} inspections, {self.table['year'].min()}–{self.last_year}; "
+            f"{', '.join(self.components)} rated from {self.scale.worst:g} (worst) to {self.scale.best:g}"
+        )
+        return lines
+
+
+def _categorical(column: "pd.Series[str]", blank: str | None) -> pd.Categorical:
+    codes, names = pd.factorize(column)
+    texts = pd.Categorical(
+        pd.Index(np.asarray(names, dtype=object)).astype(str).append(pd.Index([blank or ""]))
+    )
+    chosen = (
+        texts.codes[codes] if blank is not None else np.where(codes < 0, -1, texts.codes[codes])
+    )
+    return pd.Categorical.from_codes(chosen, dtype=texts.dtype)
+
+
+def _starts(rows: pd.DataFrame, *, by_year: bool) -> Mask:
+    """Which sorted rows differ from the row before in their structure, or also in their year."""
+    keys = [rows[name].cat.codes.to_numpy() for name in KEY] + (
+        [rows["year"].to_numpy()] if by_year else []
+    )
+    starts = np.ones(len(rows), dtype=bool)
+    starts[1:] = np.any([key[1:] != key[:-1] for key in keys], axis=0)
+    return starts

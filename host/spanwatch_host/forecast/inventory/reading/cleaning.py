@@ -1,0 +1,376 @@
+"""From a file's cells to inspections, with a count of all that is dropped or filled."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from spanwatch_host.forecast.inventory.inspections import CATEGORIES, COMPONENTS, MEASURES
+from spanwatch_host.forecast.inventory.reading import nbi, snbi, values
+from spanwatch_host.forecast.inventory.reading.columns import (
+    FEDERAL,
+    NBI_FORMAT,
+    ONTARIO,
+    SNBI_FORMAT,
+    plain,
+)
+from spanwatch_host.forecast.inventory.reading.sheets import Sheet, check_rows
+from spanwatch_host.forecast.inventory.scale import INDEX, NBI, Scale
+from spanwatch_shared.arrays import Floats, Mask
+from spanwatch_shared.errors import InputError
+
+_STATED_SCALES = dict.fromkeys(FEDERAL, NBI) | {ONTARIO: INDEX}
+FIRST_YEAR = 1900
+_MOST_WITHOUT_ID = 0.05
+_ROWS_KEPT = 1000
+_LONGEST_CYCLE_YEARS = 10
+_METRES_PER_FOOT = 0.3048
+_UNKNOWN_SIZES = (999.9, 9999, 9999.9, 99999, 99999.9, 999999)
+"""Databases' marks for no value. One such length would outweigh a county's deck area."""
+_MAINTENANCE_YEARS = 2
+"""A repair counts as the maintenance of the inspections in its year and the next: the usual cycle."""
+
+
+@dataclass
+class Cleaning:
+    """One file on its way to a table. `table` has a `date` column, of years with their fraction."""
+
+    name: str
+    sheet: Sheet
+    table: pd.DataFrame = field(init=False)
+    rows: int = field(init=False)
+    dropped: Counter[str] = field(default_factory=Counter)
+    dropped_rows: dict[str, list[int]] = field(default_factory=dict)
+    filled: Counter[str] = field(default_factory=Counter)
+    stated_scale: Scale | None = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.stated_scale = _STATED_SCALES.get(self.sheet.columns.format)
+        self._numbers = self.sheet.cells.index.to_numpy()
+        self.sheet = replace(self.sheet, cells=self.sheet.cells.reset_index(drop=True))
+        self.table = pd.DataFrame({"id": values.texts(self._cells("id"))})
+        self._read_description()
+        self._read_whereabouts()
+        self._read_ratings()
+        empty = np.zeros(len(self.table), dtype=bool)
+        nameless = self.table["id"].isna().to_numpy()
+        empty[nameless] = (self.sheet.cells[nameless].map(str.strip) == "").all(axis=1)
+        self.table = self.table[~empty]
+        self.rows = len(self.table)
+        self.sheet = replace(self.sheet, cells=pd.DataFrame())
+        pa.default_memory_pool().release_unused()
+        if "route" in self.table:
+            self._drop(
+                self.table["route"].to_numpy() != 1, "records of a route under the structure"
+            )
+        if "whole" in self.table:
+            others = (
+                self.table["whole"]
+                .groupby(self.table["id"])
+                .transform("any")
+                .fillna(False)
+                .to_numpy(bool)
+            )
+            self._drop(
+                others & ~self.table["whole"].to_numpy(),
+                "inspections of one part, beside a routine one",
+            )
+        self._refuse_merged_ids()
+        self._drop(self.table["id"].isna().to_numpy(), "rows without an id")
+        self._drop(
+            self.table["id"].str.fullmatch("(?i)(grand )?totals?:?").to_numpy(bool),
+            "rows of totals",
+        )
+        if self.sheet.columns.years:
+            self._unfold_years()
+        else:
+            self._refuse_years_built()
+
+    @property
+    def ratings(self) -> Floats:
+        return self.table.reindex(columns=list(COMPONENTS)).to_numpy(float)
+
+    def finish(self, scale: Scale) -> None:
+        self._keep_to(scale)
+        self._drop(np.isfinite(self.ratings).sum(axis=1) == 0, "rows without a rating")
+        if self._is_inventory:
+            self.table["overall"] = np.fmin.reduce(self.ratings, axis=1)
+            self._fix_dates()
+        self._drop(~(self.table["date"].to_numpy() >= FIRST_YEAR), "rows without a readable date")
+        self._drop(self.table["date"].to_numpy() > values.this_day(), "rows dated in the future")
+        if self.table.empty:
+            reasons = "; ".join(
+                f"{count:,} {reason}" for reason, count in self.dropped.items() if count
+            )
+            raise InputError(f"{self.name} holds no usable inspection ({reasons or 'no rows'}).")
+        self.table["year"] = self.table["date"].astype(int)
+        self._date_the_description()
+
+    @property
+    def _is_inventory(self) -> bool:
+        return self.sheet.columns.format in FEDERAL
+
+    def _cells(self, name: str) -> values.Cells:
+        return self.sheet.cells[self.sheet.columns.places[name]]
+
+    def _read_description(self) -> None:
+        table = self.table
+        columns = self.sheet.columns
+        decimal = self.sheet.decimal
+        has = columns.places.keys()
+        if "jurisdiction" in has:
+            places = values.labels(
+                self._cells("jurisdiction"), nbi.state if self._is_inventory else _place_name
+            )
+            # A bare "state" is as often the condition's as the country's.
+            if (
+                columns.heading("jurisdiction").lower() != "state"
+                or places.dropna().isin(nbi.STATE_NAMES.values()).all()
+            ):
+                table["jurisdiction"] = places
+            else:
+                del columns.places["jurisdiction"]
+        for name in has & {"built", "repaired", "minor_repair"}:
+            table[name] = np.floor(
+                values.dates(self._cells(name), short_years=not self._is_inventory)
+            )
+        if columns.fixed_year:
+            table["date"] = float(columns.fixed_year)
+        elif "year" in has:
+            table["date"] = values.dates(
+                self._cells("year"), month_year=True, short_years=not self._is_inventory
+            )
+            if "built" in has:  # 25 is 1925 if the structure was inspected in 2019.
+                short = self._cells("built").str.strip().str.len() <= 2
+                table["built"] -= 100 * (short & (table["built"] > table["date"]))
+        if "age" in has:
+            age = values.numbers(self._cells("age"), decimal)
+            if "date" not in table:
+                table["date"] = table["built"] + age
+            elif "built" not in has:
+                table["built"] = np.floor(table["date"]) - age
+        if "maintained" in has:
+            table["maintained"] = values.flags(self._cells("maintained"))
+        if "record_type" in has and columns.format == NBI_FORMAT:
+            table["route"] = values.numbers(self._cells("record_type"), decimal)
+        for name in has & set(MEASURES):
+            sizes = (values.longest_spans if name == "span_m" else values.numbers)(
+                self._cells(name), decimal
+            )
+            if name.endswith("_m"):
+                self._count(
+                    unknown := np.isin(sizes, _UNKNOWN_SIZES),
+                    f"sizes of all nines in {name}, taken as unknown",
+                )
+                sizes = np.where(unknown, np.nan, sizes)
+            table[name] = np.where(sizes > 0, sizes, np.nan) * (
+                _METRES_PER_FOOT if columns.in_feet(name) else 1
+            )
+        for name in has & set(CATEGORIES):
+            table[name] = values.labels(
+                self._cells(name),
+                lambda cell: None if cell in values.BLANKS - {"n"} else cell.rstrip("."),
+            )
+        if "inspection_type" in has:
+            table["whole"] = values.labels(self._cells("inspection_type"), str).isin(
+                snbi.WHOLE_INSPECTIONS
+            )
+        if self._is_inventory:
+            self._spell_out_codes()
+
+    def _read_whereabouts(self) -> None:
+        table = self.table
+        columns = self.sheet.columns
+        has = columns.places.keys()
+        for name in has & {"name", "crosses", "place", "county", "former_id"}:
+            table[name] = values.texts(
+                self._cells(name).str.strip().str.strip("'" * self._is_inventory)
+            )
+        if "county" in has and self._is_inventory:
+            table["county"] = table["county"].where(
+                ~table["county"].str.isdecimal(), table["county"].str.zfill(3)
+            )
+        if (
+            "feature_location" in has and "name" in has
+        ):  # A row for each feature on, over or under the bridge.
+            location = values.labels(self._cells("feature_location"), str)
+            if "crosses" not in has:
+                table["crosses"] = table["name"].where(location == "b")
+            table.loc[~location.isin(snbi.CARRIED), list(has & {"name", "lanes", "traffic"})] = (
+                np.nan
+            )
+        state = table["jurisdiction"] if "jurisdiction" in table else pd.Series("", table.index)
+        signs = np.where(state.isin(nbi.SOUTHERN), -1, 1), np.where(state.isin(nbi.EASTERN), 1, -1)
+        for name, most, sign in zip(("latitude", "longitude"), (90, 180), signs, strict=True):
+            if name in has:
+                degrees = values.numbers(self._cells(name), self.sheet.decimal)
+                self._count(
+                    np.isnan(degrees) & ~values.is_blank(self._cells(name)),
+                    f"{name}s that are no number",
+                )
+                if columns.format == NBI_FORMAT:
+                    degrees = np.where(degrees % 1 > 0, degrees, sign * nbi.degrees(degrees))
+                table[name] = np.where(
+                    (degrees != 0) & (np.abs(degrees) <= most), degrees.round(6), np.nan
+                )
+
+    def _spell_out_codes(self) -> None:
+        table = self.table
+        codes, sources = (
+            (snbi, {}) if self.sheet.columns.format == SNBI_FORMAT else (nbi, {"form": "material"})
+        )
+        for name, spell in (
+            ("material", codes.material),
+            ("form", codes.form),
+            ("design", codes.design),
+        ):
+            if (source := sources.get(name, name)) in table:
+                table[name] = values.labels(self._cells(source), spell)
+        if "jurisdiction" in table:
+            district = table["region"].str.lstrip("0").fillna("") if "region" in table else ""
+            table["region"] = (table["jurisdiction"] + " " + district).str.strip()
+
+    def _read_ratings(self) -> None:
+        columns = self.sheet.columns
+        places = {name: place for name, place in columns.places.items() if name in COMPONENTS}
+        for name, place in (
+            places | {str(year): place for year, place in columns.years.items()}
+        ).items():
+            cells = self.sheet.cells[place]
+            ratings, worded = values.ratings(cells, self.sheet.decimal)
+            self.table[name] = ratings
+            self.stated_scale = NBI if worded else self.stated_scale
+            if (unreadable := np.isnan(ratings) & ~values.is_blank(cells)).any():
+                self._count(
+                    unreadable,
+                    f"ratings under {columns.header[place]!r} such as {cells[unreadable].iloc[0]!r}",
+                )
+        if "component" in columns.places and list(places) == ["overall"]:
+            parts = values.labels(self._cells("component"), str)
+            ratings = self.table["overall"].to_numpy()
+            self._count(
+                ~parts.isin(COMPONENTS).to_numpy() & ~np.isnan(ratings),
+                "ratings of other components",
+            )
+            for name in COMPONENTS:
+                self.table[name] = np.where(parts == name, ratings, np.nan)
+
+    def _refuse_merged_ids(self) -> None:
+        orphans = int(
+            (self.table["id"].isna().to_numpy() & np.isfinite(self.ratings).any(axis=1)).sum()
+        )
+        if orphans > max(2, _MOST_WITHOUT_ID * len(self.table)):
+            raise InputError(
+                f"{self.name} has {orphans:,} ratings without an id, as when a structure's rows share one merged cell. "
+                "Unmerge the ids and fill them down, or delete those rows."
+            )
+
+    def _refuse_years_built(self) -> None:
+        """One row for each structure, with years that are decades apart, is as often a list of when they were built."""
+        columns = self.sheet.columns
+        table = self.table
+        if (
+            "year" not in columns.places
+            or "year" in columns.named
+            or "built" in table
+            or not table["id"].is_unique
+        ):
+            return
+        first, last = table["date"].quantile([0.1, 0.9])
+        if (
+            plain(columns.heading("year")) in ("year", "date")
+            and last - first > _LONGEST_CYCLE_YEARS
+        ):
+            heading = columns.heading("year")
+            rated = [f"{table[name].count():,} of {name}" for name in COMPONENTS if name in table]
+            raise InputError(
+                f"{self.name} has ratings ({', '.join(rated)}), but its column {heading!r} runs from "
+                f"{table['date'].min():.0f} to {table['date'].max():.0f} with one row for each structure, so it may "
+                f"be the year built. If it is, say `columns` built={heading} `columns` year=YYYY, with the year of "
+                f"the inspections. If not, say `columns` year={heading}."
+            )
+
+    def _unfold_years(self) -> None:
+        years = sorted(self.sheet.columns.years)
+        names = [str(year) for year in years]
+        ratings = self.table[names].to_numpy(copy=True)
+        if self.sheet.columns.format == ONTARIO:
+            self._count(ratings == 0, "ratings of 0, which stands for none")
+            ratings[ratings == 0] = np.nan
+        self._count(np.isnan(ratings).all(axis=1), "rows without a rating")
+        check_rows(self.name, int(np.isfinite(ratings).sum()))
+        row, column = np.nonzero(~np.isnan(ratings))
+        self.table = self.table.drop(columns=names).iloc[row].assign(overall=ratings[row, column])
+        self.table["date"] = np.array(years, dtype=float)[column]
+
+    def _keep_to(self, scale: Scale) -> None:
+        ratings = self.ratings
+        outside = np.abs(scale.condition(ratings) - 0.5) > 0.5
+        if outside.sum() > max(1, 0.1 * np.isfinite(ratings).sum()):
+            raise InputError(
+                f"{self.name} has ratings from {np.nanmin(ratings):g} to {np.nanmax(ratings):g}, but the scale is "
+                f"{scale}. Give the right one with `scale` WORST:BEST, and keep each scale to its own model."
+            )
+        self._count(outside, f"ratings outside the scale {scale}")
+        self.table[list(COMPONENTS)] = np.where(outside, np.nan, ratings)
+
+    def _fix_dates(self) -> None:
+        """An edition of the inventory holds a few mistyped dates, years after it was published."""
+        dates = self.table["date"]
+        if self.sheet.columns.format == NBI_FORMAT and dates.notna().any():
+            wrong = ~(dates < np.floor(dates.quantile(0.99, interpolation="higher")) + 2)
+            self.filled["missing or impossible inspection dates with the file's median"] = int(
+                wrong.sum()
+            )
+            self.table["date"] = dates.mask(wrong, dates.median())
+
+    def _date_the_description(self) -> None:
+        """Keep from each inspection what lay in its future: later works, and the structure that replaced it."""
+        table = self.table
+        works = table.reindex(columns=["repaired", "minor_repair"]).to_numpy(float)
+        since = table["year"].to_numpy()[:, None] - works
+        recent = ((since >= 0) & (since < _MAINTENANCE_YEARS)).any(axis=1)
+        table["maintained"] = np.fmax(recent, table.get("maintained", 0))
+        if "repaired" in table:  # Work that is only planned may never be done.
+            table["repaired"] = table["repaired"].where(table["repaired"] <= values.this_day())
+        if "built" in table:
+            replaced = table["built"] > table["year"]
+            table["rebuilt"] = table["built"].where(
+                replaced & (table["built"] <= values.this_day())
+            )
+            table.loc[
+                replaced, [name for name in ("built", *MEASURES, *CATEGORIES) if name in table]
+            ] = np.nan
+            self.filled["ages from like structures: rated before the year built"] = int(
+                replaced.sum()
+            )
+            self.filled["ages from like structures: no year built"] = int(
+                (table["built"].isna() & ~replaced).sum()
+            )
+        for name in (*MEASURES, *CATEGORIES):
+            if name in table:
+                unknown = table[name].isna() & (~replaced if "built" in table else True)
+                how = "the average" if name in MEASURES else "the usual mix"
+                self.filled[f"blanks in {name} with {how}"] = int(unknown.sum())
+
+    def _count(self, unusable: Mask, reason: str) -> None:
+        """`unusable` has a row for each of the table's, and may have a column for each rating."""
+        if unusable.any():
+            self.dropped[reason] += int(unusable.sum())
+            rows = self._numbers[
+                self.table.index.to_numpy()[unusable.reshape(len(unusable), -1).any(axis=1)]
+            ]
+            self.dropped_rows[reason] = sorted(
+                {*self.dropped_rows.get(reason, []), *rows[:_ROWS_KEPT].tolist()}
+            )
+
+    def _drop(self, unusable: Mask, reason: str) -> None:
+        self._count(unusable, reason)
+        if unusable.any():
+            self.table = self.table[~unusable]
+
+
+def _place_name(cell: str) -> str:
+    return nbi.STATE_NAMES.get(cell, cell)

@@ -1,0 +1,250 @@
+"""Which column of a file holds which field."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from spanwatch_host.forecast.inventory.inspections import COMPONENTS
+from spanwatch_host.forecast.inventory.reading import snbi
+from spanwatch_shared.errors import InputError
+
+NBI_FORMAT = "National Bridge Inventory"
+SNBI_FORMAT = "National Bridge Inventory, SNBI"
+INFOBRIDGE = "InfoBridge export"
+ONTARIO = "Ontario's bridge conditions"
+YEAR_COLUMNS = "a column per year"
+ROWS = "a row per inspection"
+FEDERAL = (NBI_FORMAT, SNBI_FORMAT, INFOBRIDGE)
+
+# Headings as `plain` spells them, the likeliest first.
+_HEADINGS = {
+    "id": "nbistructurenumber structurenumber structureid bridgeid id bridgenumber bridgeno structureno assetid "
+    "sitenumber siteid bridge structure",
+    "jurisdiction": "jurisdiction statecode statename state",
+    "name": "name structurename bridgename facilitycarried facilitycarriedbystructure structure",
+    "crosses": "crosses featuresdesc featuresintersected featureintersected featurecrossed crossing",
+    "place": "place location highwayname hwyname town city",
+    "county": "county countyname countycode",
+    "latitude": "latitude lat",
+    "longitude": "longitude long lon lng",
+    "former_id": "formerid previousid previousbridgenumber",
+    "year": "dateofinspect inspectiondate dateofinspection dateinspected inspectedon inspectionyear yearofinspection "
+    "yearinspected inspected year date lastinspectiondate lastinspection",
+    "overall": "overall overallrating overallcondition bci bridgeconditionindex conditionindex conditionrating rating "
+    "currentbci condition score",
+    "deck": "deck deckcond deckcondition deckrating deckconditionrating",
+    "superstructure": "superstructure superstructurecond superstructurecondition superstructurerating "
+    "superstructureconditionrating",
+    "substructure": "substructure substructurecond substructurecondition substructurerating "
+    "substructureconditionrating",
+    "culvert": "culvert culvertcond culvertcondition culvertrating culvertconditionrating culvertsconditionrating",
+    "component": "component",
+    "built": "built yearbuilt builtyear constructionyear yearofconstruction yearconstructed",
+    "age": "age bridgeage servicelife",
+    "repaired": "repaired yearreconstructed lastmajorrehab lastrehab rehabyear yearrepaired",
+    "minor_repair": "minorrepair lastminorrehab",
+    "maintained": "maintained maintenanceperformed maintenancecondition maintenance",
+    "length_m": "length lengthm structurelenmt structurelength bridgelength decklength deckculvertslength",
+    "width_m": "width widthm deckwidthmt deckwidth deckwidthouttoout bridgewidth widthtotal",
+    "span_m": "span spanm maxspan maxspanlenmt lengthofmaximumspan spanlength spandetails",
+    "spans": "spans mainunitspans numberofspans numberofspansinmainunit numberofspancells ofspans",
+    "lanes": "lanes trafficlaneson numberoflanes lanesonstructure lanesonthestructure",
+    "traffic": "traffic adt aadt averagedailytraffic",
+    "category": "category",
+    "region": "region highwaydistrict highwayagencydistrict district",
+    "material": "material structurekind mainspanmaterial",
+    "design": "design structuretype mainspandesign subcategory bridgetype type",
+    "form": "form structuralform",
+    "record_type": "recordtype",
+}
+_SHORT_FORMS = {
+    "superstructure": "super sup supr superstr superstruct supstr",
+    "substructure": "sub substr substruct",
+    "culvert": "culv cul culverts",
+    "deck": "dk",
+    "condition": "cond cnd",
+    "rating": "rtg",
+    "inspection": "insp inspect",
+    "year": "yr",
+    "date": "dt",
+    "structure": "str struct struc",
+    "bridge": "br brg",
+    "number": "no num nbr nr",
+    "length": "len",
+    "built": "blt",
+    "feature": "feat",
+}
+_IN_FULL = {short: word for word, shorts in _SHORT_FORMS.items() for short in shorts.split()}
+FIELDS = tuple(_HEADINGS)
+NO_COLUMN = "-"
+"""In a mapping: leave the field empty."""
+_ITEM_8 = re.compile(r"\s*structure.?number.?008\s*", re.IGNORECASE)
+_FEET = re.compile(r"(?<![a-z])(ft|feet)(?![a-z])")
+
+
+@dataclass(frozen=True)
+class FieldColumns:
+    format: str
+    places: dict[str, int]
+    """Field → column, from 0."""
+    years: dict[int, int]
+    """Year → column, where each year has its own."""
+    header: tuple[str, ...]
+    named: tuple[str, ...] = ()
+    """The fields whose columns the user chose."""
+    fixed_year: int | None = None
+    """The year of every inspection, where the user gave one in place of a heading."""
+
+    @property
+    def used(self) -> list[int]:
+        return sorted({*self.places.values(), *self.years.values()})
+
+    @property
+    def passed_over(self) -> list[str]:
+        used = self.used
+        return [
+            " ".join(name.split())
+            for place, name in enumerate(self.header)
+            if name.strip() and place not in used
+        ]
+
+    def heading(self, field: str) -> str:
+        return " ".join(self.header[self.places[field]].split())
+
+    def in_feet(self, field: str) -> bool:
+        heading = self.heading(field)
+        stated = self.format == SNBI_FORMAT and snbi.item(heading).startswith("BG")
+        return stated or bool(_FEET.search(heading.lower()))
+
+
+def plain(heading: str) -> str:
+    """A heading without its case, punctuation, unit and inventory item number."""
+    return "".join(_words(heading))
+
+
+def _words(heading: str) -> list[str]:
+    text = unicodedata.normalize("NFKC", heading).casefold().strip()
+    text = re.sub(r"\(.*?\)|\[.*?\]|^\d+[a-z]?\b|[ _]\d+[a-z]?$|[ _](ft|feet)$", "", text)
+    return re.findall(r"[^\W_]+", text)
+
+
+def _in_full(heading: str) -> str:
+    """As `plain`, with abbreviations written out, also where no space follows one, as in SUPERCOND."""
+    words = _words(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading.replace("#", " number")))
+    if len(words) == 1 and (
+        joined := re.fullmatch(r"(.+?)(rating|rtg|cond|date|built|no|num)", words[0])
+    ):
+        words = list(joined.groups())
+    return "".join(_IN_FULL.get(word, word) for word in words)
+
+
+def find_columns(header: Sequence[str], mapping: Mapping[str, str]) -> FieldColumns:
+    names = [plain(heading) for heading in header]
+    places = {
+        field: place
+        for field, heading in mapping.items()
+        if (place := _place(heading, header)) is not None
+    }
+    named = tuple(places)
+    unwanted = {field for field, heading in mapping.items() if heading == NO_COLUMN}
+    fixed_year = (
+        int(mapping["year"]) if "year" not in places and is_year(mapping.get("year", "")) else None
+    )
+    items = [snbi.item(heading) for heading in header]
+    coded = len({"BID01", "BC01", "BC02", "BC03", "BC04", "BIE02"} & set(items)) > 1
+    uncoded = [
+        name if not (coded and item) else "" for name, item in zip(names, items, strict=True)
+    ]
+    in_full = [name and _in_full(heading) for name, heading in zip(uncoded, header, strict=True)]
+    if "superstructure" not in " ".join(in_full):  # "Sub" alone may as well be a subdistrict.
+        in_full = ["" if name == "sub" else full for name, full in zip(names, in_full, strict=True)]
+    for known, spelled in (
+        (snbi.ITEMS if coded else {}, items),
+        (_HEADINGS, uncoded),
+        (_HEADINGS, in_full),
+    ):
+        for field, headings in known.items():
+            free = (spelled.index(name) for name in headings.split() if name in spelled)
+            place = next((place for place in free if place not in places.values()), None)
+            if (
+                field not in {*places, *unwanted}
+                and place is not None
+                and not (field == "year" and fixed_year)
+            ):
+                places[field] = place
+    years = {
+        int(match[1]): place
+        for place, heading in enumerate(header)
+        if (
+            match := re.fullmatch(
+                r"(?:(?:bci|rating)[ _]?)?((?:19|20)\d\d)(?:\.0)?", heading.strip().lower()
+            )
+        )
+    }
+    if coded:
+        kind = SNBI_FORMAT
+        years = {}
+    elif {"structurenumber", "statecode", "deckcond"} <= set(names) or any(
+        map(_ITEM_8.fullmatch, header)
+    ):
+        kind = NBI_FORMAT
+        years = {}
+        places.pop("maintained", None)  # Item 21 names who maintains the bridge.
+    elif any(re.match(r"8\W+structure\W+number", heading.lower()) for heading in header):
+        kind = INFOBRIDGE
+        years = {}
+    elif years and "year" not in mapping and (len(years) > 1 or "currentbci" in names):
+        kind = ONTARIO if "currentbci" in names else YEAR_COLUMNS
+        places = {
+            field: place
+            for field, place in places.items()
+            if field not in ("year", "age", *COMPONENTS)
+        }
+    else:
+        kind = ROWS
+        years = {}
+    return FieldColumns(kind, places, years, tuple(header), named, fixed_year)
+
+
+def is_year(heading: str) -> bool:
+    return bool(re.fullmatch(r"(19|20)\d\d", heading.strip()))
+
+
+def lacking(columns: FieldColumns) -> list[str]:
+    """The fields without which there is no inspection."""
+    has = set(columns.places)
+    needs = {
+        "id": "id" in has,
+        "year": columns.years or columns.fixed_year or "year" in has or {"built", "age"} <= has,
+        "overall": columns.years or has & set(COMPONENTS),
+    }
+    return [field for field, met in needs.items() if not met]
+
+
+def check_fields(mapping: Mapping[str, str]) -> None:
+    for field in mapping:
+        if field not in FIELDS:
+            close = difflib.get_close_matches(field, FIELDS, 1)
+            hint = f"Did you mean {close[0]}?" if close else f"The fields are {', '.join(FIELDS)}."
+            raise InputError(
+                f"the column mapping names the field {field!r}, which does not exist. {hint}"
+            )
+
+
+def absent_headings(columns: FieldColumns, mapping: Mapping[str, str]) -> list[str]:
+    settled = {*columns.named, *(["year"] if columns.fixed_year else [])}
+    return [
+        heading
+        for field, heading in mapping.items()
+        if field not in settled and heading != NO_COLUMN
+    ]
+
+
+def _place(heading: str, header: Sequence[str]) -> int | None:
+    def spell(text: str) -> str:
+        return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", text).casefold())
+
+    spelled = [spell(name) for name in header]
+    return spelled.index(spell(heading)) if spell(heading) and spell(heading) in spelled else None

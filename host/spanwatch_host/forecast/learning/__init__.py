@@ -1,0 +1,1 @@
+"""The learners: the ELM, the whale optimiser, and how factors are screened and encoded."""

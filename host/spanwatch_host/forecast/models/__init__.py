@@ -1,0 +1,1 @@
+"""Forecast models: how a rating changes, wears and scatters."""

@@ -1,0 +1,1 @@
+"""Plans of repairs for a yearly budget."""

@@ -1,0 +1,1 @@
+"""Forecasts and plans as words, plots, reports and files."""

@@ -1,0 +1,1 @@
+"""What every reader of users' tables and times needs."""
