@@ -16,6 +16,7 @@ from spanwatch_host.forecast import (
     rank,
     what_if,
 )
+from spanwatch_host.forecast.answers import tables
 from spanwatch_shared.errors import InputError
 
 CURVE = ["id", "component", "scenario"]
