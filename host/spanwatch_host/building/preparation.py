@@ -29,8 +29,8 @@ from spanwatch_shared.bundle import Bundle
 from spanwatch_shared.bundle.engines import Engine
 from spanwatch_shared.bundle.rule import Rule
 from spanwatch_shared.bundle.schema import Baseline, ErrorModel, Normaliser, SensorModel
-from spanwatch_shared.detector.indicators.reconstruction import Residual, network_inputs
 from spanwatch_shared.detector.measurement import Measurement, Meter
+from spanwatch_shared.detector.residuals import Residual, network_inputs
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.signal.channels import MAX_CHANNELS
 from spanwatch_shared.signal.features import Features, SpectrumFeatures

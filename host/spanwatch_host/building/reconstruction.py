@@ -10,9 +10,9 @@ from numpy.random import Generator
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.bundle.engines import Engine
 from spanwatch_shared.bundle.schema import Baseline, ErrorModel, Normaliser
-from spanwatch_shared.detector.indicators.reconstruction import Residual, network_inputs, residual
 from spanwatch_shared.detector.measurement import Measurement
-from spanwatch_shared.detector.tracking import points_in
+from spanwatch_shared.detector.residuals import Residual, network_inputs, residual
+from spanwatch_shared.detector.tones import points_in
 from spanwatch_shared.signal.features import Features, SpectrumFeatures
 
 MOST_INPUT_VALUES = 16_000_000

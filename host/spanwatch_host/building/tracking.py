@@ -15,7 +15,7 @@ from spanwatch_shared.bundle.schema import Band, Baseline, Mode, ShapeModel
 from spanwatch_shared.detector.bands import Tracker, band_windows
 from spanwatch_shared.detector.indicators.frequencies import median
 from spanwatch_shared.detector.sensor_health import noise_contrast
-from spanwatch_shared.detector.tracking import steady_points
+from spanwatch_shared.detector.tones import steady_points
 from spanwatch_shared.detector.window import BandWindow, Window
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.signal.features import SpectrumFeatures

@@ -6,11 +6,11 @@ from spanwatch_shared.detector import sensor_health
 from spanwatch_shared.detector.decision import joint_score
 from spanwatch_shared.detector.indicators import Reading
 from spanwatch_shared.detector.indicators.common_drop import common_drop
-from spanwatch_shared.detector.indicators.reconstruction import network_inputs, residual
 from spanwatch_shared.detector.indicators.registry import WINDOW_INDICATORS
 from spanwatch_shared.detector.indicators.shape import turns_deg
 from spanwatch_shared.detector.indicators.window_facts import WindowFacts
 from spanwatch_shared.detector.measurement import Measurement
+from spanwatch_shared.detector.residuals import network_inputs, residual
 
 
 def assess(measurement: Measurement, bundle: Bundle, engine: Engine) -> WindowFacts:

@@ -8,6 +8,7 @@ from spanwatch_shared.arrays import Floats
 from spanwatch_shared.bundle.rule import Rule
 from spanwatch_shared.detector.indicators import Reading
 from spanwatch_shared.detector.indicators.frequencies import (
+    LEAST_FOR_MEDIAN,
     Comparison,
     Series,
     drop_readings,
@@ -30,9 +31,8 @@ def common_drop(compared: Comparison, rule: Rule) -> list[Reading | None]:
     found = np.isfinite(compared.changes)
     counts = found.sum(axis=1)
     lone_modes = [row.index(True) if sum(row) == 1 else None for row in found.tolist()]
-    # One mode whose tracker has slipped moves the median of two, and not that of three.
     waits_s = [
-        wait_s(drop, rule.lasting_s, count < 3, rule)
+        wait_s(drop, rule.lasting_s, count < LEAST_FOR_MEDIAN, rule)
         for drop, count in zip(drops.tolist(), counts.tolist(), strict=True)
     ]
     return drop_readings(NAME, drops, watch, alarm, waits_s, lone_modes)

@@ -12,6 +12,9 @@ from spanwatch_shared.bundle.rule import Rule
 from spanwatch_shared.detector.indicators import ALARM_SCORE, Reading, to_score
 from spanwatch_shared.detector.temperature import Expectation, expect
 
+LEAST_FOR_MEDIAN = 3
+"""One mode whose tracker has slipped moves the median of two, and not that of three."""
+
 
 @dataclass(frozen=True)
 class Comparison:

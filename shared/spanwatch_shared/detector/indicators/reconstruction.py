@@ -1,90 +1,25 @@
 """The network's reconstruction error, once the common frequency ratio is undone. It sees what no one thought of."""
 
 import math
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
 import numpy as np
 
-from spanwatch_shared.arrays import Floats
 from spanwatch_shared.bundle.rule import Rule
-from spanwatch_shared.bundle.schema import ErrorModel, Normaliser
+from spanwatch_shared.bundle.schema import ErrorModel
 from spanwatch_shared.detector.indicators import Reading, reading, without_alarm
 from spanwatch_shared.detector.indicators.phrases import channel_names
+from spanwatch_shared.detector.indicators.window_facts import WindowFacts
 from spanwatch_shared.detector.measurement import Measurement
-from spanwatch_shared.signal.features import Features, SpectrumFeatures
-
-if TYPE_CHECKING:
-    from spanwatch_shared.detector.indicators.window_facts import WindowFacts
+from spanwatch_shared.detector.residuals import Residual
 
 NAME = "reconstruction"
-ERROR_BANDS = 12
 _LEVEL = 0.7
 _LEVEL_FROM = 0.75
 """These set how scores under 1 rank, and no state."""
 
 
-@dataclass(frozen=True)
-class SpectrumResidual:
-    """The mean residual of a window's rows: traffic cancels in it, and a changed structure does not."""
-
-    features: SpectrumFeatures
-    values: Floats
-    coverage: float
-
-    def error(self, model: ErrorModel) -> float:
-        """Fewer rows cancel less."""
-        return float(np.mean(model.weights * self.values**2)) * self.coverage
-
-    def shares(self, model: ErrorModel) -> Floats:
-        """Of the error, in equal parts of the band: shape (curves, parts)."""
-        features = self.features
-        errors = model.weights * self.values**2
-        parts = (
-            (features.bins_hz - features.low_hz)
-            * ERROR_BANDS
-            // (features.high_hz - features.low_hz)
-        )
-        member = parts[:, None] == np.arange(ERROR_BANDS)
-        return np.asarray(errors.reshape(-1, len(parts)) @ member / (errors.sum() + 1e-30))
-
-
-@dataclass(frozen=True)
-class WaveformResidual:
-    """Each waveform's mean squared error."""
-
-    values: Floats
-
-    def error(self, model: ErrorModel) -> float:
-        """The share that are unusual."""
-        return (np.count_nonzero(self.values > (model.window_error or 0)) + 1) / (
-            len(self.values) + 2
-        )
-
-    def shares(self, model: ErrorModel) -> Floats:
-        return np.empty((0, 0))
-
-
-Residual = SpectrumResidual | WaveformResidual
-
-
-def network_inputs(measurement: Measurement, features: Features, normaliser: Normaliser) -> Floats:
-    return normaliser.apply(
-        features.inputs(measurement.window.network_rows, measurement.undone_ratio)
-    )
-
-
-def residual(
-    measurement: Measurement, features: Features, inputs: Floats, outputs: Floats
-) -> Residual:
-    if isinstance(features, SpectrumFeatures):
-        return SpectrumResidual(
-            features, (inputs - outputs).mean(axis=0), measurement.window.coverage
-        )
-    return WaveformResidual(np.mean((inputs - outputs) ** 2, axis=1))
-
-
-def read(facts: "WindowFacts") -> Reading | None:
+def read(facts: WindowFacts) -> Reading | None:
     bundle = facts.bundle
     measurement = facts.measurement
     error = relative_error(facts.residual, measurement, bundle.errors, bundle.rule)
@@ -95,7 +30,7 @@ def read(facts: "WindowFacts") -> Reading | None:
     return found
 
 
-def _is_reliable(facts: "WindowFacts") -> bool:
+def _is_reliable(facts: WindowFacts) -> bool:
     compared = facts.measurement.comparison
     # Storms and crowds change a spectrum too, but they leave its modes as they were.
     is_supported = not facts.bundle.baseline.modes or bool(
@@ -110,7 +45,7 @@ def _is_reliable(facts: "WindowFacts") -> bool:
     )
 
 
-def explain(reading: Reading, facts: "WindowFacts") -> str:
+def explain(reading: Reading, facts: WindowFacts) -> str:
     found = f"The signal differs from the baseline {reading.value:.1f} times as much as usual"
     shares = facts.residual.shares(facts.bundle.errors)
     if not shares.size:

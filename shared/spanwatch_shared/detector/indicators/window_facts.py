@@ -7,8 +7,8 @@ from spanwatch_shared.arrays import Floats
 from spanwatch_shared.bundle import Bundle
 from spanwatch_shared.detector.indicators import Reading
 from spanwatch_shared.detector.indicators.pattern import pattern
-from spanwatch_shared.detector.indicators.reconstruction import Residual
 from spanwatch_shared.detector.measurement import Measurement
+from spanwatch_shared.detector.residuals import Residual
 
 
 @dataclass(frozen=True)
