@@ -3,10 +3,12 @@
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Unpack, cast, overload
 
 import numpy as np
+from numpy.typing import NDArray
 
+from spanwatch._arguments import FilePath, ReadingOptions, Signal
 from spanwatch._model import Model, load
 from spanwatch._reading import read
 from spanwatch_host.building.pipeline import build, prune_bundle
@@ -18,21 +20,24 @@ from spanwatch_host.running.progress import Progress, silent
 from spanwatch_shared.bundle.rule import Frost
 from spanwatch_shared.errors import InputError
 
+if TYPE_CHECKING:
+    import keras
+
 
 def fit(
-    healthy: Any,
+    healthy: Signal,
     *,
     seed: int = 0,
     decision_s: float | None = None,
     band_hz: tuple[float, float] | None = None,
     features: Literal["spectrum", "waveform"] | None = None,
-    network: str | os.PathLike[str] | None = None,
+    network: FilePath | None = None,
     size: float | None = None,
     max_bytes: int | None = None,
     frost: Frost | None = None,
     plan: Plan | None = None,
     progress: Progress = silent,
-    **reading: Any,
+    **reading: Unpack[ReadingOptions],
 ) -> Model:
     """Identify a healthy structure's modes, train and prune a network on its signal, and set the limits.
 
@@ -49,8 +54,16 @@ def fit(
             dates and swings decide. Where it may have been, a drop that a thaw could cause is only `watch`.
         plan: A `spanwatch_host.building.plan.Plan`, with every other setting.
         progress: Called with a line of text at each step; `print` will do.
+        **reading: The options of `read`, such as `rate_hz`, `unit` and `channels`.
 
-    Example:
+    Returns:
+        The model. Print it to see its modes, what it detects, and any warning.
+
+    Raises:
+        InputError: The recordings cannot be read, are too short or mostly faulty, overlap in time or show no mode;
+            a setting is out of range; or the model would detect nothing.
+
+    Examples:
         >>> model = sw.fit("healthy/", rate_hz=100, unit="m/s2", seed=0)
     """
     if band_hz is not None and np.shape(band_hz) != (2,):
@@ -66,27 +79,79 @@ def fit(
     return Model(build(read(healthy, **reading), plan, _generator(seed), progress))
 
 
+@overload
 def prune(
-    model: Any,
-    healthy: Any,
+    model: Model,
+    healthy: Signal,
     *,
     size: float | None = None,
     max_bytes: int | None = None,
     fine_tune: int | None = None,
     seed: int = 0,
     progress: Progress = silent,
-    **reading: Any,
-) -> Any:
-    """A physically smaller model of the same kind, found by a genetic algorithm. The one given stays as it is.
+    **reading: Unpack[ReadingOptions],
+) -> Model: ...
+
+
+@overload
+def prune(
+    model: FilePath,
+    healthy: Signal,
+    *,
+    size: float | None = None,
+    max_bytes: int | None = None,
+    fine_tune: int | None = None,
+    seed: int = 0,
+    progress: Progress = silent,
+    **reading: Unpack[ReadingOptions],
+) -> "Model | keras.Model": ...
+
+
+@overload
+def prune(
+    model: "keras.Model",
+    healthy: NDArray[Any] | FilePath,
+    *,
+    size: float | None = None,
+    max_bytes: int | None = None,
+    fine_tune: int | None = None,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> "keras.Model": ...
+
+
+def prune(
+    model: "Model | keras.Model | FilePath",
+    healthy: Signal,
+    *,
+    size: float | None = None,
+    max_bytes: int | None = None,
+    fine_tune: int | None = None,
+    seed: int = 0,
+    progress: Progress = silent,
+    **reading: Unpack[ReadingOptions],
+) -> "Model | keras.Model":
+    """Make a physically smaller model of the same kind, by a genetic algorithm. The one given stays as it is.
 
     Args:
         model: A `Model` or a Keras autoencoder, or the path of either.
-        healthy: For a `Model`, recordings as `read` takes them. For Keras, an array or `.npy` file of its inputs.
+        healthy: For a `Model`, the recordings that trained it, as `read` takes them. For Keras, an array or `.npy` file
+            of 20 or more inputs along its first axis, scaled as the model expects.
         size: The share of the parameters to keep; 0.08 by default.
         max_bytes: In place of `size`, the largest TFLite file to allow.
         fine_tune: The most epochs of training afterwards.
+        seed: The same seed and inputs give the same model.
+        progress: Called with a line of text now and then; `print` will do.
+        **reading: The options of `read`. A Keras model takes none.
 
-    Example:
+    Returns:
+        For a `Model` or a `.swm` file, a `Model` with new limits. Otherwise a Keras model, whose attribute `pruning`
+        has the widths, parameters and loss before and after.
+
+    Raises:
+        InputError: The model cannot be opened or pruned, the data does not fit it, or the size cannot be reached.
+
+    Examples:
         >>> small = sw.prune("autoencoder.h5", windows, size=0.25)
         >>> small.save("small.keras")
     """
@@ -100,7 +165,7 @@ def prune(
             )
         return prune_model(
             model,
-            healthy,
+            cast("NDArray[Any] | FilePath", healthy),
             size=size,
             max_bytes=max_bytes,
             fine_tune=fine_tune,

@@ -1,13 +1,14 @@
 """`Model`: a bundle, and all that can be done with one."""
 
-import os
 from collections.abc import Iterable, Iterator
 from html import escape
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from spanwatch._arguments import Engine, FilePath, ReadingOptions, Signal
 from spanwatch._reading import read
 from spanwatch_host.building.summary import in_words, summarise
 from spanwatch_host.evaluation import scores
@@ -27,14 +28,12 @@ from spanwatch_shared.signal.units import metres_per_s2
 if TYPE_CHECKING:
     import pandas as pd
 
-FilePath = str | os.PathLike[str]
-
 
 class Model:
-    """What one sensor hears of a healthy structure. `fit` makes one, and `load` opens one.
+    """A model of one sensor on a healthy structure. `fit` makes one, and `load` opens one.
 
-    Each method takes its `data` as `read` does, with the same options. `engine` is `auto`, `litert`, `onnxruntime` or
-    `numpy`, and `progress` is called with a line of text now and then.
+    Attributes:
+        bundle (Bundle): All that a node needs: the modes, the network and the limits.
     """
 
     def __init__(self, bundle: Bundle) -> None:
@@ -64,13 +63,14 @@ class Model:
 
     @property
     def detects(self) -> "pd.DataFrame | None":
-        """The least drops of frequency that it detects, as ratios: 0.02 is 2%. None if an older release built it.
+        """The least drops of frequency that it detects, as ratios: 0.02 is 2%. None if it was not tested.
 
         The row `even` is for all modes together, and the numbered rows for each mode alone. `watch` and `alarm` are
         for a lasting drop, and `watch_after_s` and `alarm_after_s` say how soon. The columns `quick_*` leave out the
         indicator that needs days, and `sudden_*` are for a drop that comes at once. NaN means that no drop does it.
 
-        >>> model.detects.loc["even", "alarm"]
+        Examples:
+            >>> model.detects.loc["even", "alarm"]
         """
         import pandas as pd
 
@@ -82,14 +82,31 @@ class Model:
         return table.astype(float).set_axis(pd.Index(["even", *range(1, len(table))], name="mode"))
 
     def score(
-        self, data: Any, *, engine: str = "auto", progress: Progress = silent, **reading: Any
+        self,
+        data: Signal,
+        *,
+        engine: Engine = "auto",
+        progress: Progress = silent,
+        **reading: Unpack[ReadingOptions],
     ) -> "pd.DataFrame":
-        """A row for each minute, with the columns of `spanwatch score`. A score of 1 is `watch`, and 2 is `alarm`.
+        """Judge each minute of some recordings. Dated ones are one history; undated files each start afresh.
 
-        Levels are in m/s². `attrs["verdicts"]` lists a verdict for each day or file.
+        Args:
+            data: Anything that `read` takes.
+            engine: What runs the network. `auto` takes the first of LiteRT, onnxruntime and NumPy that works.
+            progress: Called with a line of text now and then; `print` will do.
+            **reading: The options of `read`, such as `rate_hz`, `unit` and `channels`.
 
-        >>> table = model.score("july/*.csv")
-        >>> table[table.state == "alarm"]
+        Returns:
+            A row for each minute, with the columns of `spanwatch score`. A `score` of 1 is the limit for `watch`, and 2
+            for `alarm`. Levels are in m/s², and frequencies in Hz. `attrs["verdicts"]` has a verdict for each day or file.
+
+        Raises:
+            InputError: The recordings cannot be read, or lack the model's channels or rate.
+
+        Examples:
+            >>> table = model.score("july/*.csv")
+            >>> table[table.state == "alarm"]
         """
         import pandas as pd
 
@@ -112,17 +129,32 @@ class Model:
 
     def write_scores(
         self,
-        data: Any,
+        data: Signal,
         path: FilePath,
         *,
         report: FilePath | None = None,
-        engine: str = "auto",
+        engine: Engine = "auto",
         progress: Progress = silent,
-        **reading: Any,
+        **reading: Unpack[ReadingOptions],
     ) -> Verdicts:
-        """Write what `score` gives to a CSV file, in bounded memory, and draw it in an HTML `report`.
+        """Write what `score` gives to a CSV file, in bounded memory.
 
-        >>> model.write_scores("2026/", "scores.csv", report="scores.html").records
+        Args:
+            data: Anything that `read` takes.
+            path: The CSV file to write.
+            report: An HTML file to write, with plots of the scores and frequencies.
+            engine: What runs the network. `auto` takes the first of LiteRT, onnxruntime and NumPy that works.
+            progress: Called with a line of text now and then; `print` will do.
+            **reading: The options of `read`, such as `rate_hz`, `unit` and `channels`.
+
+        Returns:
+            The verdicts. Their `records` list one for each day or file, and `states` counts the minutes in each state.
+
+        Raises:
+            InputError: The recordings cannot be read, or lack the model's channels or rate; or `path` is one of them.
+
+        Examples:
+            >>> model.write_scores("2026/", "scores.csv", report="scores.html").records
         """
         verdicts = Verdicts()
         recordings = self._recordings(data, reading)
@@ -141,19 +173,34 @@ class Model:
 
     def evaluate(
         self,
-        healthy: Any,
-        damaged: Any,
+        healthy: Signal,
+        damaged: Signal,
         *,
         report: FilePath | None = None,
-        engine: str = "auto",
+        engine: Engine = "auto",
         progress: Progress = silent,
-        **reading: Any,
+        **reading: Unpack[ReadingOptions],
     ) -> "pd.DataFrame":
-        """One row on how well it tells damaged recordings from healthy ones that it never saw.
+        """Measure how well the model tells damaged recordings from healthy ones.
 
-        Rates are shares of the scored minutes. `attrs` has all that `spanwatch evaluate --json` prints.
+        Args:
+            healthy: Recordings of the healthy structure that `fit` never saw, as `read` takes them.
+            damaged: Recordings of the damaged structure.
+            report: An HTML file to write, with the figures and their plots.
+            engine: What runs the network. `auto` takes the first of LiteRT, onnxruntime and NumPy that works.
+            progress: Called with a line of text now and then; `print` will do.
+            **reading: The options of `read`, for both sets.
 
-        >>> model.evaluate("july/", "after-the-flood/", report="evaluation.html").auc
+        Returns:
+            One row: `auc`, `f1`, `detection_rate`, `false_alarm_rate`, each set's share in alarm, `false_alarms_per_day`,
+            and `alarm_delay_s` in seconds. Rates are shares of the scored minutes. `attrs` has all that
+            `spanwatch evaluate --json` prints.
+
+        Raises:
+            InputError: The recordings cannot be read, or lack the model's channels or rate; or a set gives no score.
+
+        Examples:
+            >>> model.evaluate("july/", "after-the-flood/", report="evaluation.html").auc
         """
         import pandas as pd
 
@@ -179,19 +226,29 @@ class Model:
 
     def stream(
         self,
-        chunks: Iterable[Any],
+        chunks: Iterable[ArrayLike | Block],
         *,
         rate_hz: float | None = None,
         unit: str = "m/s2",
-        engine: str = "auto",
+        engine: Engine = "auto",
     ) -> Iterator[Report]:
-        """A report for each minute of live signal, as soon as its last sample has come.
+        """Judge live signal. However it is cut into chunks, the reports are the same.
 
-        Each chunk is an array of shape (samples, channels), in the model's order of channels, or a `Block`. The rate is
-        by default the baseline's. However the signal is cut up, the reports are the same.
+        Args:
+            chunks: Each is an array of shape (samples, channels), in the model's order of channels, or a `Block`.
+            rate_hz: The arrays' samples a second; by default the baseline's.
+            unit: The arrays' unit of acceleration, such as `g`.
+            engine: What runs the network. `auto` takes the first of LiteRT, onnxruntime and NumPy that works.
 
-        >>> for report in model.stream(logger.chunks(), rate_hz=200, unit="g"):
-        ...     print(report.state, report.score, report.reason)
+        Returns:
+            A report for each minute, as soon as its last sample has come, with its `state`, `score` and `reason`.
+
+        Raises:
+            InputError: The unit is not known, the rate is too low for the model, or a chunk has other channels.
+
+        Examples:
+            >>> for report in model.stream(logger.chunks(), rate_hz=200, unit="g"):
+            ...     print(report.state, report.score, report.reason)
         """
         rate_hz = self.bundle.rate_hz if rate_hz is None else rate_hz
         factor = metres_per_s2(unit)
@@ -206,9 +263,16 @@ class Model:
         return (report for block in blocks for report in detector.feed(block))
 
     def export(self, path: FilePath) -> None:
-        """Write the network alone, as the name's ending asks: `.tflite`, `.onnx` or `.keras`.
+        """Write the network alone. It takes normalised rows of features, and not samples.
 
-        >>> model.export("bridge.tflite")
+        Args:
+            path: Its ending chooses the format: `.tflite`, `.onnx` or `.keras`.
+
+        Raises:
+            InputError: The ending is none of these.
+
+        Examples:
+            >>> model.export("bridge.tflite")
         """
         from spanwatch_host.networks.export import export_model
 
@@ -217,7 +281,14 @@ class Model:
     def save(self, path: FilePath) -> None:
         """Write the bundle, which `load`, the commands and the nodes all take.
 
-        >>> model.save("bridge.swm")
+        Args:
+            path: The file to write, by custom a `.swm`. It is replaced in one step.
+
+        Raises:
+            InputError: The file cannot be written there.
+
+        Examples:
+            >>> model.save("bridge.swm")
         """
         save_bundle(self.bundle, Path(path))
 
@@ -228,11 +299,11 @@ class Model:
         row = '<tr><th>{}</th><td style="text-align: left">{}</td></tr>'
         return f"<table>{''.join(row.format(*map(escape, line)) for line in in_words(self.summary))}</table>"
 
-    def _recordings(self, data: Any, reading: dict[str, Any]) -> list[Recording]:
+    def _recordings(self, data: Signal, reading: ReadingOptions) -> list[Recording]:
         return for_model(read(data, **reading), self.bundle, mapped=bool(reading.get("channels")))
 
     def _scored(
-        self, recordings: list[Recording], verdicts: Verdicts, engine: str, progress: Progress
+        self, recordings: list[Recording], verdicts: Verdicts, engine: Engine, progress: Progress
     ) -> Iterator[scores.Scored]:
         return verdicts.collect(
             scores.score(self.bundle, recordings, open_engine(self.bundle, engine), progress)
@@ -242,6 +313,16 @@ class Model:
 def load(path: FilePath) -> Model:
     """Open a bundle that this or any earlier release saved.
 
-    >>> model = sw.load("bridge.swm")
+    Args:
+        path: The `.swm` file.
+
+    Returns:
+        The model in it.
+
+    Raises:
+        InputError: The file is missing, damaged, no bundle, or of a newer format than this release reads.
+
+    Examples:
+        >>> model = sw.load("bridge.swm")
     """
     return Model(load_bundle(Path(path)))

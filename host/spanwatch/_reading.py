@@ -5,10 +5,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import fields
 from datetime import datetime
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
+from spanwatch._arguments import FileOptions, Signal
 from spanwatch_host.reading.times import parse_moment, utc_seconds
 from spanwatch_host.recordings import (
     ReadOptions,
@@ -29,12 +30,21 @@ _SHOWN = 10
 
 
 class Recordings(list[Recording]):
-    """A list of recordings. Files are read piece by piece when they are used, so they can be larger than memory."""
+    """A list of recordings, as `read` gives it.
+
+    Files are read piece by piece when they are used, so they can be larger than memory. Each recording has a `name`,
+    `channels`, `rate_hz`, `unit`, and a `start` in Unix seconds or None.
+    """
 
     def to_frame(self) -> "pd.DataFrame":
-        """All samples in m/s², a column for each channel, indexed by time: UTC if dated, and else seconds.
+        """Load all samples into one table, which `read`, `fit` and `score` take with no options.
 
-        Any temperature is the column `temperature_c`. `read`, `fit` and `score` take the frame with no options.
+        Returns:
+            A column for each channel, in m/s² or, without a sensitivity, in counts: `attrs["unit"]` says which. Any
+            temperature is the column `temperature_c`. The index is UTC if all recordings are dated, and else seconds.
+
+        Raises:
+            InputError: A file cannot be read, or lacks a channel that the first one has.
         """
         import pandas as pd
 
@@ -82,13 +92,13 @@ class Recordings(list[Recording]):
 
 
 def read(
-    source: Any,
+    source: Signal,
     *,
     rate_hz: float | None = None,
     unit: str | None = None,
     channels: str | Sequence[str] | None = None,
     start: str | datetime | None = None,
-    **options: Any,
+    **options: Unpack[FileOptions],
 ) -> Recordings:
     """Read accelerations from files, folders, globs, an array, a DataFrame, or a list of these.
 
@@ -99,14 +109,34 @@ def read(
         unit: Such as `m/s2`, `g` or `counts`, where the source does not say.
         channels: Selects among named channels, or names unnamed ones.
         start: When an array's first sample was taken; UTC unless it says.
-        options: Any other field of `spanwatch_host.recordings.ReadOptions`, such as `since`, or `temperature`: the
-            path of a table of times and temperatures.
+        **options: Any of the keyword arguments below.
 
-    Example:
+    Keyword Args:
+        since (str | datetime): The first moment to read; UTC unless it says.
+        until (str | datetime): The first moment to leave out.
+        day_first (bool): How to read a date such as 01/02/2026.
+        temperature (str | Path): A table of times and temperatures, in place of any in the recordings.
+        sensitivity (float | Sequence[float]): Counts or volts per `unit`: one number, or one for each channel.
+        stations (str | Path): A StationXML file, with the sensitivity of seismic channels.
+        time_column (str): The column that times the samples.
+        label_column (str): The column of a long table that says which channel each row is of.
+        header_row (int): The line that names the columns, from 1; 0 if none does.
+        decimal (str): The decimal mark. The other mark then groups thousands.
+        wrapped (bool): Whether the numbers of a text file are one series, written several to a line.
+        separate (bool): Keep files that overlap in time apart, and not as the sensors of one recording.
+
+    Returns:
+        The recordings. A file's samples are read when they are used.
+
+    Raises:
+        InputError: A source is missing or cannot be understood, its rate or unit is not known, or an option is wrong.
+
+    Examples:
         >>> sw.read("june/*.csv", channels="x,y,z")
         >>> sw.read(np.load("deck.npy"), rate_hz=100, unit="g", start="2026-06-01 12:00")
     """
-    if unknown := options.keys() - (known := {field.name for field in fields(ReadOptions)}):
+    known = {field.name for field in fields(ReadOptions)}
+    if unknown := options.keys() - known:
         raise InputError(
             f"There is no option `{min(unknown)}`. Those for reading are {', '.join(sorted(known))}."
         )
@@ -116,9 +146,10 @@ def read(
         raise InputError(
             "`temperature` is the path of a table. In a DataFrame, give a column such as `temperature_c`."
         )
-    options["channels"] = channels
-    asked = ReadOptions(rate_hz=rate_hz, unit=unit, **options)
-    sources = list(source) if _is_several(source) else [source]
+    # ReadOptions turns each option's text into the type of its field.
+    as_given: dict[str, Any] = {**options, "channels": channels}
+    asked = ReadOptions(rate_hz=rate_hz, unit=unit, **as_given)
+    sources = _as_list(source)
     if not sources:
         raise InputError("No recording was given: the list is empty.")
     if start is not None and not (len(sources) == 1 and isinstance(sources[0], np.ndarray)):
@@ -127,22 +158,24 @@ def read(
         )
     if all(isinstance(each, str | os.PathLike) for each in sources):
         return Recordings(open_recordings(sources, asked))
-    numbers = [f" {number}" * (len(sources) > 1) for number in range(1, len(sources) + 1)]
-    return Recordings(
-        one for each in zip(sources, numbers, strict=True) for one in _read_one(*each, asked, start)
-    )
+    recordings = Recordings()
+    for number, each in enumerate(sources, start=1):
+        suffix = f" {number}" if len(sources) > 1 else ""
+        recordings.extend(_read_one(each, suffix, asked, start))
+    return recordings
 
 
-def _is_several(source: Any) -> bool:
-    return (
+def _as_list(source: Any) -> list[Any]:
+    is_several = (
         isinstance(source, Iterable)
         and not isinstance(source, str | bytes | dict)
         and not hasattr(source, "shape")
     )
+    return list(source) if is_several else [source]
 
 
 def _read_one(
-    source: Any, number: str, asked: ReadOptions, start: str | datetime | None
+    source: Any, suffix: str, asked: ReadOptions, start: str | datetime | None
 ) -> list[Recording]:
     if isinstance(source, str | os.PathLike):
         return open_recordings([os.fspath(source)], asked)
@@ -151,7 +184,7 @@ def _read_one(
             with_channels([source], asked.channels) if asked.channels else [source], asked
         )
     if hasattr(source, "iloc"):
-        return [from_frame(source, asked, name=f"DataFrame{number}")]
+        return [from_frame(source, asked, name=f"DataFrame{suffix}")]
     if not isinstance(source, np.ndarray):
         raise InputError(
             f"A {type(source).__name__} is no recording. Give paths, NumPy arrays or DataFrames."
@@ -164,7 +197,7 @@ def _read_one(
         if start is None
         else utc_seconds(parse_moment(start) if isinstance(start, str) else start)
     )
-    name = f"array{number}"
+    name = f"array{suffix}"
     array = from_array(
         samples,
         rate_hz=asked.rate_hz,

@@ -25,15 +25,30 @@ def forecast_condition(
     scale: str | tuple[float, float] | Scale | None = None,
     seed: int = 0,
 ) -> pd.DataFrame:
-    """Fit a model on the inspections, and forecast each structure's ratings up to the year `until`.
+    """Fit a model on inspections, and forecast each structure's ratings.
 
-    `inspections` is files, folders, globs or a table with an id, a year and a rating. `columns` maps fields to
-    headings that are not recognised, and `scale` is the worst and the best rating, where the ratings do not tell them.
-    The answer has a row for each structure, component, scenario and year: the `mean` rating, its 80% interval from
-    `low` to `high`, and the chance that it is `threshold` or worse. Its `attrs["account"]` says which columns were
-    used and passed over, and which rows were dropped.
+    Args:
+        inspections: Files, folders, globs or a DataFrame, with an id, a year and a rating.
+        until: The last calendar year to forecast.
+        scenarios: Any of `as_before`, `do_nothing` and `repair`; all by default.
+        components: Such as `deck`; by default all that are rated.
+        threshold: The rating that counts as poor; by default 4 on a scale of 0–9, and 60 on 0–100.
+        repair_year: The year of the repair in that scenario; by default next year.
+        repair_to: The rating after that repair; by default what past repairs achieved.
+        columns: The heading of each field that is not recognised, as in `{"id": "Nummer"}`.
+        scale: The worst and the best rating, as `(4, 1)` or `"4:1"`, where the ratings do not tell them.
+        seed: The same seed and inspections give the same forecast.
 
-    >>> forecast_condition(["MD17.txt", "MD22.txt"], until=2040, scenarios="do_nothing")
+    Returns:
+        A row for each structure, component, scenario and year: the `mean` rating, its 80% interval from `low` to
+        `high`, and `chance_poor`, from 0 to 1. `attrs["account"]` says which columns were used and passed over, and
+        which rows were dropped.
+
+    Raises:
+        InputError: The inspections cannot be read or are too few to fit on, or an argument is out of range.
+
+    Examples:
+        >>> sw.forecast(["MD17.txt", "MD22.txt"], until=2040, scenarios="do_nothing")
     """
     question = Question(until, scenarios, components, threshold, repair_year, repair_to)
     if not isinstance(inspections, Inspections):
