@@ -1,9 +1,10 @@
 """Gathers the commands. Each module of `commands` holds a Typer `app`, and imports its libraries late."""
 
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 COMMANDS = {
     "demo": ["demo"],
@@ -37,6 +38,22 @@ TASKS = {
 """Each heading of the help, by its first module."""
 
 
+class _RootGroup(TyperGroup):
+    """The group that holds every command. Its help shows no type beside a switch, which takes no value."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        _hide_types_of_switches(self)
+
+
+def _hide_types_of_switches(command: Any) -> None:
+    for parameter in command.get_params(typer.Context(command)):
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""
+    for inner in getattr(command, "commands", {}).values():
+        _hide_types_of_switches(inner)
+
+
 def _show_version(asked: bool) -> None:
     if asked:
         from importlib.metadata import version
@@ -57,6 +74,7 @@ def make_app(command: str = "") -> typer.Typer:
     """With only the module that holds `command`, if one does: loading the rest would double a short job's time."""
     app = typer.Typer(
         name="spanwatch",
+        cls=_RootGroup,
         help="Tells a bridge's owner when the bridge has changed.",
         no_args_is_help=True,
         add_completion=False,
