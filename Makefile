@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-arm lint
+.PHONY: install demo test test-arm lint docs
 
 install: .venv/installed
 
@@ -20,6 +20,9 @@ test: install
 
 test-arm: install
 	$(BIN)/pytest tests/arm
+
+docs: install
+	$(BIN)/mkdocs build
 
 lint: install
 	$(BIN)/ruff check .

@@ -9,21 +9,27 @@ from pathlib import Path
 
 import pytest
 from typer.main import get_command
+from typer.testing import CliRunner
 
 from spanwatch_host.cli.app import COMMANDS, make_app
 
 CHECKOUT = Path(__file__).parents[2]
-PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
+PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").rglob("*.md"))]
+TASK_PAGES = [page for page in PAGES if page.parent.name == "docs" and page.name != "figures.md"]
 SELF_CONTAINED = [
     "api.md",
     "tutorial.md",
-    "build.md",
+    "score.md",
     "forecast.md",
     "pruning.md",
     "recordings.md",
     "workbench.md",
 ]
 """Pages whose `sh` and `python` blocks make their own data. `test_manual_site` runs those that need a hub."""
+
+
+def name_of(page):
+    return str(page.relative_to(CHECKOUT))
 
 
 def blocks(page):
@@ -49,7 +55,7 @@ def test_a_pages_examples_run_in_order(name, tmp_path):
         assert done.returncode == 0, f"{code}\n{done.stderr}"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_every_command_shown_exists_with_its_options(page):
     code = "".join(code for _, code in blocks(page)).replace("\\\n", " ")
     for line in re.findall(r"^(?:\S*/)?spanwatch (.*)", code, re.MULTILINE):
@@ -72,7 +78,7 @@ def test_every_command_is_found_by_its_name(module):
     assert sorted(get_command(make_app(names[0])).commands) == sorted(names)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_every_link_leads_to_a_file_and_a_heading(page):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         path = page.parent / target if target else page
@@ -82,3 +88,33 @@ def test_every_link_leads_to_a_file_and_a_heading(page):
             assert anchor in [
                 re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
             ], target
+
+
+@pytest.mark.parametrize("page", TASK_PAGES, ids=name_of)
+def test_a_task_page_takes_five_minutes_to_read(page):
+    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+    assert len([word for word in prose.split() if re.search(r"\w", word)]) <= 950
+
+
+def test_the_example_of_building_is_one_that_runs():
+    [example] = blocks(CHECKOUT / "docs" / "build.md")
+    assert example == blocks(CHECKOUT / "docs" / "score.md")[0]
+
+
+@pytest.mark.parametrize("words", [[], ["inspect"], ["account", "change"]], ids=str)
+def test_help_shows_a_switch_without_a_type(words):
+    shown = CliRunner().invoke(make_app(*words[:1]), [*words, "--help"]).output
+    assert "Show this message" in shown
+    assert "bool" not in shown.lower()
+
+
+def test_the_site_builds_with_its_reference_and_loads_nothing_from_outside(tmp_path):
+    building = [sys.executable, "-m", "mkdocs", "build", "--site-dir", tmp_path]
+    done = subprocess.run(building, cwd=CHECKOUT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    searched = (tmp_path / "search" / "search_index.json").read_text()
+    for generated in ("#spanwatch-forecast-plan", "#spanwatch-node-run", "#spanwatch.Model.stream"):
+        assert generated in searched
+    for page in tmp_path.rglob("*.html"):
+        outside = re.findall(r'<(?:script|link|img)[^>]*"(?:https?:)?//[^>]*', page.read_text())
+        assert not outside, page

@@ -47,7 +47,7 @@ def test_a_site_lives_by_the_manual(rig):
     rig.callback(api.close)
     run("hub.md", "spanwatch enroll")
     wait_for(lambda: rig.node("pier-2"))
-    run("weather.md", "spanwatch record")
+    run("baseline.md", "spanwatch record")
     run("node.md", "spanwatch simulate")
     node = start(shown("node.md", "spanwatch-node run --config site/"))
     wait_for(
@@ -55,16 +55,16 @@ def test_a_site_lives_by_the_manual(rig):
         120,
         1,
     )
-    assert re.search(r"record .* \d+ of 120", run("weather.md", "spanwatch baseline history"))
-    run("weather.md", "spanwatch record --node pier-2 --site site --minutes 1680")
-    run("weather.md", "spanwatch build --node")
+    assert re.search(r"record .* \d+ of 120", run("baseline.md", "spanwatch baseline history"))
+    run("baseline.md", "spanwatch record --node pier-2 --site site --minutes 1680")
+    run("baseline.md", "spanwatch build --node")
     node.stop(signal.SIGINT)
     start(shown("node.md", "spanwatch-node run --config site/"))
     wait_for(lambda: rig.node("pier-2")["online"])
-    assert "done" in run("weather.md", "spanwatch flash")
+    assert "done" in run("baseline.md", "spanwatch flash")
     wait_for(lambda: rig.node("pier-2")["score"])
     assert re.search(r"pier-2 +B-12 +(healthy|watch)", run("hub.md", "spanwatch nodes"))
-    assert run("hub.md", "sed ", {"http://127.0.0.1:8080": api.url}).startswith(
+    assert run("reference/http-api.md", "sed ", {"http://127.0.0.1:8080": api.url}).startswith(
         "time,end_s,score,state"
     )
     assert "done" in run("hub.md", "spanwatch flash --rollback")
@@ -74,12 +74,12 @@ def test_a_site_lives_by_the_manual(rig):
         a_batch(a_run(), [an_entry(1, Alert("tilt", Severity.WARNING, "Tilted."))]),
     )
     [tilt] = wait_for(lambda: api.get("/api/alerts", q="tilt"))
-    assert "Tilted." in run("dashboard.md", "spanwatch alerts")
+    assert "Tilted." in run("alerts.md", "spanwatch alerts")
     assert "Tilted." not in run(
-        "dashboard.md", "spanwatch alerts --site site --close", {"7": str(tilt["id"])}
+        "alerts.md", "spanwatch alerts --site site --close", {"7": str(tilt["id"])}
     )
     assert "Added" in run(
-        "dashboard.md", "spanwatch notify add", input=f"json://127.0.0.1:{free_port()}/"
+        "alerts.md", "spanwatch notify add", input=f"json://127.0.0.1:{free_port()}/"
     )
     run("dashboard.md", "spanwatch report", {"2026-12-31": "2126-12-31"})
     assert "Bearing replaced" in (rig.folder / "B-12.html").read_text()

@@ -1,4 +1,4 @@
-"""What nodes and the hub say to each other, as versioned JSON. docs/messages.md describes it for other programs."""
+"""What nodes and the hub say to each other, as versioned JSON. See docs/reference/messages.md."""
 
 import dataclasses
 import json
