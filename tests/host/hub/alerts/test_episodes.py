@@ -51,3 +51,8 @@ def test_a_value_that_wavers_about_its_limit_is_one_episode_until_it_has_kept_wi
 def test_an_alarm_after_lost_reports_may_be_a_new_one():
     assert len(folded([True] * 60, [0, 1, 5, 6])) == 1
     assert len(folded([True] * 60, [0, 1, 50, 51])) == 2
+
+
+def test_a_late_report_from_long_before_joins_no_wavering_episode():
+    episodes = folded([True] * 100, [90, 91, 1, 2], rejoin_s=3600)
+    assert [(each.started, each.last_time) for each in episodes] == [(5400, 5460), (60, 120)]

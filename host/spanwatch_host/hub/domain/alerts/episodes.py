@@ -173,6 +173,14 @@ class ConditionHistory:
                 self._clear(around, sighting)
         elif around is None:
             self._begin(sighting)
+        elif (
+            sighting.place < around.bounds.first
+            and 0 < self.rejoin_s < around.started - sighting.time
+        ):
+            # No late report splits a wavering value's episode, so one from long before must not join it.
+            *run, seq = around.bounds.first
+            around.bounds.clear_before = _just_after((*run, seq - 1))
+            self._begin(sighting)
         elif _may_have_ended(around, sighting):
             self._begin_after(around, sighting)
         else:
