@@ -1,6 +1,7 @@
 site_name: Spanwatch
 site_dir: build/manual
 strict: true
+use_directory_urls: false  # So that the pages open from a folder too.
 exclude_docs: hooks/
 hooks: [docs/hooks/generated_pages.py]
 
@@ -28,8 +29,9 @@ plugins:
         python:
           paths: [host, shared]
           options:
+            docstring_options: { returns_multiple_items: false, returns_named_value: false }
             filters: ["!^_"]
-            preload_modules: [spanwatch_shared]
+            preload_modules: [spanwatch_host, spanwatch_shared]
             separate_signature: true
             show_root_toc_entry: false
             show_source: false

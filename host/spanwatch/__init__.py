@@ -1,10 +1,11 @@
 """Spanwatch tells a bridge's owner when the bridge has changed.
 
->>> import spanwatch as sw
->>> healthy = sw.read("healthy/", rate_hz=100, unit="m/s2")
->>> model = sw.fit(healthy, seed=0)
->>> table = model.score(sw.read("later.csv"))
->>> model.save("bridge.swm")
+Examples:
+    >>> import spanwatch as sw
+    >>> healthy = sw.read("healthy/", rate_hz=100, unit="m/s2")
+    >>> model = sw.fit(healthy, seed=0)
+    >>> table = model.score(sw.read("later.csv"))
+    >>> model.save("bridge.swm")
 """
 
 from importlib import import_module

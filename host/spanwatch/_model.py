@@ -285,7 +285,7 @@ class Model:
             path: The file to write, by custom a `.swm`. It is replaced in one step.
 
         Raises:
-            InputError: The file cannot be written there.
+            OSError: The file cannot be written there.
 
         Examples:
             >>> model.save("bridge.swm")
@@ -320,7 +320,8 @@ def load(path: FilePath) -> Model:
         The model in it.
 
     Raises:
-        InputError: The file is missing, damaged, no bundle, or of a newer format than this release reads.
+        InputError: The file is damaged, no bundle, or of a newer format than this release reads.
+        OSError: It is missing or cannot be read.
 
     Examples:
         >>> model = sw.load("bridge.swm")

@@ -83,7 +83,7 @@ def identify_modes(
         The modes, with frequencies in Hz and damping as ratios.
 
     Raises:
-        InputError: The recordings cannot be read or are too short, or they or the positions differ in their channels.
+        InputError: The recordings cannot be read or show no mode, or they or the positions differ in their channels.
 
     Examples:
         >>> sw.identify_modes("june/").to_frame()

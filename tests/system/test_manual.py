@@ -11,6 +11,7 @@ import pytest
 from typer.main import get_command
 from typer.testing import CliRunner
 
+import spanwatch
 from spanwatch_host.cli.app import COMMANDS, make_app
 
 CHECKOUT = Path(__file__).parents[2]
@@ -113,8 +114,10 @@ def test_the_site_builds_with_its_reference_and_loads_nothing_from_outside(tmp_p
     done = subprocess.run(building, cwd=CHECKOUT, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     searched = (tmp_path / "search" / "search_index.json").read_text()
-    for generated in ("#spanwatch-forecast-plan", "#spanwatch-node-run", "#spanwatch.Model.stream"):
-        assert generated in searched
+    for command in ("spanwatch-forecast-plan", "spanwatch-node-run"):
+        assert f'#{command}"' in searched
+    for name in (*spanwatch.__all__, "Model.stream"):
+        assert f'#spanwatch.{name}"' in searched
     for page in tmp_path.rglob("*.html"):
         outside = re.findall(r'<(?:script|link|img)[^>]*"(?:https?:)?//[^>]*', page.read_text())
         assert not outside, page
