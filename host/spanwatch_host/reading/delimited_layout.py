@@ -84,9 +84,9 @@ def decode(content: bytes, name: str) -> tuple[str, str]:
     )
     if match is None or "\0" in str(match)[:1024]:
         raise InputError(f"{name} is not a text table. Save it as CSV, in UTF-8.")
-    return str(match).removeprefix(
-        "\ufeff"
-    ), "utf_8_sig" if match.encoding == "utf_8" and match.bom else match.encoding
+    has_utf_8_mark = match.encoding == "utf_8" and match.bom
+    encoding = "utf_8_sig" if has_utf_8_mark else match.encoding
+    return str(match).removeprefix("\ufeff"), encoding
 
 
 def layout_of(text: str, name: str, encoding: str = "utf_8") -> TableLayout:
@@ -137,6 +137,11 @@ def split_rows(lines: Sequence[str], separator: str, *, keep_empty: bool = False
         number = reader.line_num + 1
 
 
+def padded(cells: Sequence[str], width: int) -> tuple[str, ...]:
+    """Add empty cells to a row that is shorter than `width`."""
+    return (*cells, *[""] * (width - len(cells)))
+
+
 def is_number(cell: str) -> bool:
     """Whether the cell is a number, with either decimal mark."""
     return _NUMBER.fullmatch(cell) is not None
@@ -176,7 +181,9 @@ def _mark_of(rows: Sequence[Row], separator: str) -> str | None:
         if cell.count(mark) == 1:
             (unsure if _THREE_DECIMALS.fullmatch(cell) else sure)[mark] += 1
     votes = sure or (Counter() if separator == "," else unsure)
-    return None if not votes else "," if votes[","] > votes["."] else "."
+    if not votes:
+        return None
+    return "," if votes[","] > votes["."] else "."
 
 
 def _head_rows(lines: Sequence[str], separator: str) -> list[Row]:

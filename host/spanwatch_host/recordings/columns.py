@@ -150,37 +150,52 @@ def parse_heading(heading: str, unit: str = "") -> Column:
 
 
 def find_roles(columns: Sequence[Column], head: Floats) -> list[ColumnRole]:
-    """A role for each column, from its first values too, shape (rows, columns)."""
+    """Guess each column's role: first by itself, then beside the others. `head` has shape (rows, columns)."""
     roles = [_role(column, values) for column, values in zip(columns, head.T, strict=True)]
-    # A column that never changes is a dead sensor, unless it is empty or its name sets it apart from x, y and z.
-    plain = [
-        place
-        for place, column in enumerate(columns)
-        if roles[place] is ColumnRole.SIGNAL
-        and column.name
-        and not column.unit
-        and not _ONE_OF_SEVERAL.search(column.name)
-    ]
-    if len(head) and roles.count(ColumnRole.SIGNAL) > 1:
-        empty = [place for place in plain if np.isnan(head[:, place]).all()]
-        idle = [
-            place for place in plain if place in empty or (head[:, place] == head[0, place]).all()
-        ]
-        for place in (
-            idle if idle == plain and len(idle) < roles.count(ColumnRole.SIGNAL) else empty
-        ):
-            roles[place] = ColumnRole.NOTE
-    signals = [place for place, role in enumerate(roles) if role is ColumnRole.SIGNAL]
+    for place in _idle_columns(columns, places_with(roles, ColumnRole.SIGNAL), head):
+        roles[place] = ColumnRole.NOTE
+
+    signals = places_with(roles, ColumnRole.SIGNAL)
     if known := _known_accelerations([columns[place] for place in signals]):
         for number, place in enumerate(signals):
-            roles[place] = ColumnRole.SIGNAL if number in known else ColumnRole.OTHER
-    for number, place in enumerate(signals):
-        neighbours = (signals[max(0, number - 3) : number], signals[number + 1 : number + 4])
-        if any(
-            len(axes) == 3 and _is_magnitude(head[:, place], head[:, axes]) for axes in neighbours
-        ):
-            roles[place] = ColumnRole.NOTE
+            if number not in known:
+                roles[place] = ColumnRole.OTHER
+    for place in _magnitudes(signals, head):
+        roles[place] = ColumnRole.NOTE
     return roles
+
+
+def _idle_columns(columns: Sequence[Column], signals: Sequence[int], head: Floats) -> list[int]:
+    """List the signals that are no sensors.
+
+    One that never changes is a dead sensor, unless it is empty or its name sets it apart from x, y and z.
+    """
+    if not len(head) or len(signals) < 2:
+        return []
+    set_apart = [place for place in signals if _is_set_apart(columns[place])]
+    empty = [place for place in set_apart if np.isnan(head[:, place]).all()]
+    are_all_constant = all(
+        place in empty or (head[:, place] == head[0, place]).all() for place in set_apart
+    )
+    if are_all_constant and len(set_apart) < len(signals):
+        return set_apart
+    return empty
+
+
+def _is_set_apart(column: Column) -> bool:
+    return bool(column.name and not column.unit and not _ONE_OF_SEVERAL.search(column.name))
+
+
+def _magnitudes(signals: list[int], head: Floats) -> list[int]:
+    """List the signals that are the magnitude of the three before them, or of the three after."""
+    found = []
+    for number, place in enumerate(signals):
+        before = signals[max(0, number - 3) : number]
+        after = signals[number + 1 : number + 4]
+        triples = [axes for axes in (before, after) if len(axes) == 3]
+        if any(_is_magnitude(head[:, place], head[:, axes]) for axes in triples):
+            found.append(place)
+    return found
 
 
 def _known_accelerations(columns: Sequence[Column]) -> set[int]:
@@ -258,14 +273,23 @@ def find_time_column(columns: Sequence[Column], wanted: str | None, name: str) -
     return place_of(wanted, columns, "time_column", name)
 
 
+def column_names(columns: Sequence[Column]) -> list[str]:
+    """List the names by which the user knows the columns: their own, or `column 1` and so on."""
+    return [column.name or f"column {number}" for number, column in enumerate(columns, 1)]
+
+
+def places_with(roles: Sequence[ColumnRole], *wanted: ColumnRole) -> list[int]:
+    """List the places of the columns that have one of these roles."""
+    return [place for place, role in enumerate(roles) if role in wanted]
+
+
 def place_of(wanted: str, columns: Sequence[Column], argument: str, name: str) -> int:
+    """Find the column that the user names in the option `argument`."""
+    names = column_names(columns)
     for place, column in enumerate(columns):
-        if wanted.casefold() in (
-            (column.name or f"column {place + 1}").casefold(),
-            column.title.casefold(),
-        ):
+        if wanted.casefold() in (names[place].casefold(), column.title.casefold()):
             return place
-    listed = ", ".join(column.name or f"column {place + 1}" for place, column in enumerate(columns))
+    listed = ", ".join(names)
     raise InputError(f"`{argument}` is {wanted!r}, but {name} has {listed}.")
 
 
@@ -275,7 +299,11 @@ def is_time_heading(heading: str) -> bool:
 
 def to_celsius(values: Floats, unit: str | None) -> Floats:
     letter = re.sub(r"^(°|º|deg\.? ?)", "", (unit or "c").lower())[:1]
-    celsius = (values - 32) / 1.8 if letter == "f" else values - 273.15 if letter == "k" else values
+    celsius = values
+    if letter == "f":
+        celsius = (values - 32) / 1.8
+    elif letter == "k":
+        celsius = values - 273.15
     return np.where((celsius > COLDEST_C) & (celsius < HOTTEST_C), celsius, np.nan)
 
 

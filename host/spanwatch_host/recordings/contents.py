@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from spanwatch_host.recordings.columns import Column
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.errors import InputError
@@ -38,6 +40,16 @@ class NoAccelerationError(InputError):
 
 class InspectionTableError(NoAccelerationError):
     """The file is a table of bridges and their ratings."""
+
+
+def read_at_least(rows: int, head: Floats, later_chunks: Iterator[Floats]) -> Floats:
+    """Add chunks to `head` until it has that many rows, or there are no more."""
+    parts = [head]
+    count = len(head)
+    while count < rows and (values := next(later_chunks, None)) is not None:
+        parts.append(values)
+        count += len(values)
+    return np.concatenate(parts)
 
 
 def check_width(count: int, place: str) -> None:

@@ -10,9 +10,10 @@ from datetime import datetime
 from pathlib import Path
 
 from spanwatch_host.reading.times import utc_seconds
+from spanwatch_host.reading.workbooks import WORKBOOKS
 from spanwatch_host.recordings.contents import NoAccelerationError
 from spanwatch_host.recordings.formats import MODULES, by_recording, files_in, is_recording
-from spanwatch_host.recordings.formats.packed import WORKBOOKS, holder_of
+from spanwatch_host.recordings.formats.packed import holder_of
 from spanwatch_host.recordings.options import ReadOptions
 from spanwatch_host.recordings.recording import Recording
 from spanwatch_host.recordings.sensors import joined, open_sensor_file

@@ -7,6 +7,8 @@ from spanwatch_shared.arrays import Floats
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.signal.units import GRAVITY
 
+CHECKED_ROWS = 400
+"""How many of a file's first rows these checks are given."""
 MOST_STEADY_G = 5.0
 """A sensor on a structure rests at up to 1 g, and its offset. Readings in m/s² that are taken for g rest at 9.8."""
 _FILL_VALUES = (

@@ -17,9 +17,10 @@ from spanwatch_host.recordings.contents import check_width
 from spanwatch_host.recordings.formats import format_of, read_contents
 from spanwatch_host.recordings.formats.packed import plain_name
 from spanwatch_host.recordings.formats.series import SAME_RATE, StoredSeries, side_by_side
-from spanwatch_host.recordings.opening import NAMED_START, recording_of
+from spanwatch_host.recordings.opening import recording_of
 from spanwatch_host.recordings.options import ReadOptions
 from spanwatch_host.recordings.recording import Recording
+from spanwatch_host.recordings.time_base import NAMED_START
 from spanwatch_host.recordings.timing import RATE_TOLERANCE
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.signal.channels import MissingChannelError, find_columns
@@ -52,6 +53,11 @@ class SensorFile:
 
 
 def open_sensor_file(path: Path, others: Sequence[Path], options: ReadOptions) -> SensorFile:
+    """Open one file, with `others` if its format keeps each channel in a file of its own.
+
+    Every recording on disk is opened here. `finding` only lists the files, and `joined` only combines them.
+    """
+
     def opened(options: ReadOptions, lacking: MissingChannelError | None = None) -> SensorFile:
         contents = read_contents(path, options, others)
         recording = recording_of(contents, options, str(path))
@@ -191,12 +197,11 @@ def _series(files: Sequence[SensorFile], prefix: str, clashing: set[str]) -> Sto
     others = list(block.others)
     has_temperature = block.temperature_c is not None
     # The samples have been converted as far as they can be, and counts are left as they are.
-    columns = [
-        Column(prefix * (name in clashing) + name, COUNTS, is_acceleration=True)
-        for name in first.channels
-    ]
+    names = [prefix + name if name in clashing else name for name in first.channels]
+    columns = [Column(name, COUNTS, is_acceleration=True) for name in names]
     columns += [Column(prefix + title, is_acceleration=False) for title in others]
-    columns += [Column(f"{prefix}temperature", "°C")] * has_temperature
+    if has_temperature:
+        columns.append(Column(f"{prefix}temperature", "°C"))
     return StoredSeries(
         columns=columns,
         length=max(2, round(sum(file.duration_s for file in files) * first.rate_hz)),
@@ -220,6 +225,7 @@ def _runs(
             count = len(block.samples)
             number = number + block.lost
             beside = [block.others.get(title, np.full(count, np.nan)) for title in others]
-            beside += [np.full(count, block.temperature_c, dtype=np.float64)] * has_temperature
+            if has_temperature:
+                beside.append(np.full(count, block.temperature_c, dtype=np.float64))
             yield number, np.column_stack([block.samples, *beside]) if beside else block.samples
             number += count

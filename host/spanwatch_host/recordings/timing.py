@@ -115,9 +115,9 @@ class Rollover:
             return numbers
         last = numbers[0] if self._last is None else self._last
         self._last = float(numbers[-1])
-        falls = [0] * int(numbers[0] < last) + (
-            np.flatnonzero(numbers[1:] < numbers[:-1]) + 1
-        ).tolist()
+        falls = (np.flatnonzero(numbers[1:] < numbers[:-1]) + 1).tolist()
+        if numbers[0] < last:
+            falls.insert(0, 0)
         if not falls:
             return numbers + self._added if self._added else numbers
         turns = np.zeros(len(numbers))

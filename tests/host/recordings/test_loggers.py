@@ -12,8 +12,9 @@ from pyuff import UFF
 from scipy.io import savemat
 
 from benchmarks.logger_files import COUNTS_PER_G, START, WRITERS, lvm_header
+from spanwatch_host.reading import delimited
 from spanwatch_host.recordings import ReadOptions, open_recordings
-from spanwatch_host.recordings.formats import delimited, hdf5, mat, uff
+from spanwatch_host.recordings.formats import hdf5, mat, uff
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.signal.units import GRAVITY
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.io import savemat
 
-from spanwatch_host.recordings import ReadOptions, open_recordings, opening
-from spanwatch_host.recordings.formats import delimited
+from spanwatch_host.reading import delimited
+from spanwatch_host.recordings import ReadOptions, open_recordings, scaling
 from spanwatch_shared.errors import InputError
 from tests.host.recordings.test_layouts import (
     COUNT,
@@ -260,7 +260,7 @@ def test_a_fill_value_is_a_missing_sample_but_not_among_counts(tmp_path):
 
 
 def test_a_given_unit_that_cannot_be_right_is_said_so(tmp_path, caplog):
-    opening._warn_once.cache_clear()
+    scaling._warn_once.cache_clear()
     read(tmp_path, ["Rate: 100 Hz", "x,y,z", *SCALED])
     assert "rests at over 5 g" in caplog.text
 

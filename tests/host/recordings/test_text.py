@@ -5,8 +5,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from spanwatch_host.reading import delimited
 from spanwatch_host.recordings import ReadOptions, open_recordings
-from spanwatch_host.recordings.formats import delimited
+from spanwatch_host.recordings.formats import text_rows
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.signal.units import GRAVITY
 
@@ -21,7 +22,7 @@ HEAD = "time (s),x (g),y (g)"
 @pytest.fixture(autouse=True)
 def short_pieces(monkeypatch):
     monkeypatch.setattr(delimited, "_PIECE_CHARACTERS", 5000)
-    monkeypatch.setattr(delimited, "_REPAIRED_CHARACTERS", 500)
+    monkeypatch.setattr(text_rows, "_REPAIRED_CHARACTERS", 500)
 
 
 def read(folder, lines, end="\n", **options):

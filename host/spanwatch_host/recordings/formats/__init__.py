@@ -10,9 +10,10 @@ from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
+from spanwatch_host.reading.workbooks import WORKBOOKS
 from spanwatch_host.recordings.contents import Contents, NoAccelerationError
 from spanwatch_host.recordings.formats.calendar import with_calendar_joined
-from spanwatch_host.recordings.formats.packed import WORKBOOKS, holder_of, is_packed, plain_name
+from spanwatch_host.recordings.formats.packed import holder_of, is_packed, plain_name
 from spanwatch_host.recordings.options import ReadOptions
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.errors import InputError

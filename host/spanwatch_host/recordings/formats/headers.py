@@ -10,13 +10,14 @@ from spanwatch_host.reading.delimited_layout import (
     Row,
     TableLayout,
     is_number,
+    padded,
     split_rows,
     to_number,
 )
 from spanwatch_host.recordings.columns import is_time_heading, is_unit, parse_heading
 from spanwatch_host.recordings.contents import NoAccelerationError
-from spanwatch_host.recordings.formats.delimited import is_data, is_value
 from spanwatch_host.recordings.formats.stamps import looks_like_stamp
+from spanwatch_host.recordings.formats.text_rows import is_data, is_value
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.signal.units import known_unit
 
@@ -34,6 +35,10 @@ class Parts:
     """The last of those, among which the names and units are."""
     body: Sequence[Row]
     first_line: int
+
+    @property
+    def width(self) -> int:
+        return max(len(row.cells) for row in self.body)
 
 
 def parts_of(layout: TableLayout, name: str) -> Parts:
@@ -149,7 +154,9 @@ def names_and_units(
 
 def _grouped(names: list[str], above: Sequence[str]) -> list[str]:
     """Names that repeat take the heading over them, which a spreadsheet writes only above the first of its columns."""
-    groups: Iterable[str] = accumulate(_padded(above, len(names)), lambda left, own: own or left)
+    groups: Iterable[str] = accumulate(
+        padded(above, len(names))[: len(names)], lambda left, own: own or left
+    )
     full = [
         f"{group} {name}".strip()
         if name and names.count(name) > 1 and not is_time_heading(name)
@@ -197,9 +204,8 @@ def _matched(
     if len(names) == width + 1 and _MARKED.match(names[0]) and not is_time_heading(names[0]):
         del names[0]  # It says that the line is the header.
     elif len(names) < filled and len(stamps) > 1 and len(names) + len(stamps) - 1 == filled:
-        names[stamps[0] : stamps[0]] = [""] * (
-            len(stamps) - 1
-        )  # A date and a time of day under one heading.
+        # A date and a time of day stand under one heading.
+        names[stamps[0] : stamps[0]] = [""] * (len(stamps) - 1)
     elif len(names) == filled - 1 and _has_row_names(cells, names, stamps):
         names.insert(0, "")
     if not filled <= len(names) <= width:
@@ -208,7 +214,7 @@ def _matched(
             "columns. Fix it, give the right line as `header_row`, or give `header_row=0` and name the signals with "
             "`channels`."
         )
-    return _padded(names, width)
+    return list(padded(names, width))
 
 
 def _has_row_names(
@@ -220,10 +226,6 @@ def _has_row_names(
     counting = all(map(str.isdigit, first)) and int(first[-1]) - int(first[0]) == len(first) - 1
     timed = not is_time_heading(names[0]) or 1 in stamps or second == sorted(set(second))
     return (counting or 0 in stamps) and timed
-
-
-def _padded(row: Sequence[str], width: int) -> list[str]:
-    return [*row, *[""] * width][:width]
 
 
 def _are_units(row: Sequence[str]) -> bool:

@@ -7,11 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
+from spanwatch_host.reading.delimited import pieces_of_text
 from spanwatch_host.reading.delimited_layout import read_head
 from spanwatch_host.recordings.columns import Column, parse_heading
 from spanwatch_host.recordings.contents import Contents
-from spanwatch_host.recordings.formats.delimited import Parser, RowFormat, pieces_of_text
 from spanwatch_host.recordings.formats.stamps import unix_time
+from spanwatch_host.recordings.formats.text_rows import Parser, RowFormat
 from spanwatch_host.recordings.options import ReadOptions
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.errors import InputError

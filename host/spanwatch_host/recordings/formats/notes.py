@@ -45,7 +45,9 @@ class Notes:
     def units(self, count: int) -> list[str]:
         """One for each of `count` channels; empty where there is none."""
         units = self._texts(_UNIT)
-        return units * count if len(units) == 1 else units if len(units) == count else [""] * count
+        if len(units) == 1:
+            return units * count
+        return units if len(units) == count else [""] * count
 
     def names(self) -> list[str]:
         names = self._texts(_NAMES)

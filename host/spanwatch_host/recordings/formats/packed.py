@@ -5,9 +5,10 @@ A file inside another has the path of that other, and then its own name: `export
 
 from pathlib import Path
 
+from spanwatch_host.reading.workbooks import WORKBOOKS
+
 COMPRESSED = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
 """Python's module for each."""
-WORKBOOKS = (".xlsx", ".xlsm")
 
 
 def holder_of(path: Path) -> Path | None:

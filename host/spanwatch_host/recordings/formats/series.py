@@ -117,8 +117,9 @@ def side_by_side(
                 count = int(present.sum())
                 yield table[:count] if present[:count].all() else table[present]
 
+    time_columns = [SAMPLE_TIMES] if timed else []
     return Contents(
-        columns=[*[SAMPLE_TIMES] * timed, *columns, *(slow.columns if slow else ())],
+        columns=[*time_columns, *columns, *(slow.columns if slow else ())],
         chunks=chunks,
         rate_hz=rate_hz,
         start=start if start and start > EARLIEST_DATE else None,

@@ -13,13 +13,8 @@ from pathlib import Path
 from typing import Any
 from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
 
-from spanwatch_host.recordings.formats.packed import (
-    COMPRESSED,
-    WORKBOOKS,
-    holder_of,
-    is_packed,
-    plain_name,
-)
+from spanwatch_host.reading.workbooks import WORKBOOKS, open_workbook
+from spanwatch_host.recordings.formats.packed import COMPRESSED, holder_of, is_packed, plain_name
 from spanwatch_shared.errors import InputError
 
 MOST_MEMBERS = 100_000
@@ -38,8 +33,8 @@ def members_of(path: Path) -> list[Path]:
     _check_size(sum(entry.file_size for entry in entries), path)
     if path.suffix.lower() not in WORKBOOKS:
         return [path / _inside(entry.filename) for entry in entries]
-    with _workbook(path) as book:
-        return [path / sheet.title for sheet in book.worksheets]
+    with open_workbook(path) as book:
+        return [path / name for name in book.sheet_names]
 
 
 class Unpacked:
@@ -54,20 +49,7 @@ class Unpacked:
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         self.path = Path(folder, plain_name(path).name)
         if holder and holder.suffix.lower() in WORKBOOKS:
-            with (
-                _workbook(holder) as book,
-                self.path.open("w", newline="", encoding="utf-8") as table,
-            ):
-                sheet = book[path.name]
-                sheet.reset_dimensions()  # Some programs state them wrongly.
-                rows = dropwhile(
-                    lambda row: all(cell is None for cell in row), sheet.iter_rows(values_only=True)
-                )
-                writer = csv.writer(table, delimiter="\t")
-                width = 0
-                for row in rows:  # A row ends at its last filled cell.
-                    width = max(width, len(row))
-                    writer.writerow([*row, *[None] * (width - len(row))] if row else ())
+            _write_sheet(holder, path.name, self.path)
             return
         with _stream(path, holder) as source, self.path.open("wb") as target:
             while piece := source.read(1 << 20):
@@ -111,12 +93,16 @@ def _inside(name: str) -> str:
     )
 
 
-@contextmanager
-def _workbook(path: Path) -> Iterator[Any]:
-    from openpyxl import load_workbook
-
-    with closing(load_workbook(path, read_only=True, data_only=True)) as book:
-        yield book
+def _write_sheet(workbook: Path, sheet_name: str, target: Path) -> None:
+    """Write a sheet as delimited text, from its first filled row on."""
+    with open_workbook(workbook) as book, target.open("w", newline="", encoding="utf-8") as table:
+        writer = csv.writer(table, delimiter="\t")
+        rows = dropwhile(lambda row: all(cell is None for cell in row), book.rows(sheet_name))
+        width = 0
+        for row in rows:
+            width = max(width, len(row))
+            padding = [None] * (width - len(row)) if row else []
+            writer.writerow([*row, *padding])
 
 
 def _check_size(size: int, packed: Path) -> None:

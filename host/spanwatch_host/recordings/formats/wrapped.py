@@ -103,8 +103,8 @@ def _load(path: Path, options: ReadOptions) -> list[StoredSeries]:
         marks = marks[-1:]
     loaded = list[StoredSeries]()
     done = 0
-    mark: re.Match[str] | None
-    for mark in [*marks, *[None] * (not marks)]:
+    series_marks: list[re.Match[str] | None] = [*marks] or [None]
+    for mark in series_marks:
         said, begin = (mark.groupdict(), mark.end()) if mark else ({}, 0)
         titles = text[done:begin]
         body = _LINES_OF_NUMBERS.match(text, begin)

@@ -185,9 +185,10 @@ class Cleaning:
         columns = self.sheet.columns
         has = columns.places.keys()
         for name in has & {"name", "crosses", "place", "county", "former_id"}:
-            table[name] = values.texts(
-                self._cells(name).str.strip().str.strip("'" * self._is_inventory)
-            )
+            cells = self._cells(name).str.strip()
+            if self._is_inventory:
+                cells = cells.str.strip("'")
+            table[name] = values.texts(cells)
         if "county" in has and self._is_inventory:
             table["county"] = table["county"].where(
                 ~table["county"].str.isdecimal(), table["county"].str.zfill(3)

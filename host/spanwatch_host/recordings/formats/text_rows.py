@@ -1,23 +1,20 @@
-"""The rows of a text table as numbers: Arrow parses regular pieces, and the few lines that it refuses are repaired.
+"""The rows of a text table as numbers: regular pieces at once, and the few other lines one by one."""
 
-pandas would take ragged lines as they are, but loading it costs 0.24 s of CPU, in which `_tidied` and Arrow read
-300,000 of them: more than most files have.
-"""
-
+import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pyarrow import csv
 
+from spanwatch_host.reading.delimited import read_typed_columns, with_even_lines, without_comments
 from spanwatch_host.reading.delimited_layout import (
     COMMENT,
     WHITESPACE,
     is_number,
+    padded,
     reads_two_ways,
     split_rows,
     to_number,
@@ -37,14 +34,10 @@ MISSING = (
     "", "nan", "NaN", "NAN", "-nan", "NA", "N/A", "n/a", "#N/A", "#NV", "null", "NULL", "None", "-", "--",
     "inf", "-inf", "Inf", "-Inf", "INF", "-INF", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?",
 )  # fmt: skip
-MAX_LINE = 1 << 20
 _ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d{1,9})?(Z|[-+]\d\d:?\d\d)?")
 _QUOTED = re.compile(rb'"[^"]*"')
-_COMMENT_LINE = re.compile(rf"\n{COMMENT.pattern}.*".encode())
 _EMPTY_ROW = re.compile(rb'^[ \t,;|"]+$', re.MULTILINE)
 _FOOTER_ROWS = 100
-_RAGGED_CELLS = 8
-_PIECE_CHARACTERS = 1 << 21
 _REPAIRED_CHARACTERS = 1 << 14
 
 
@@ -70,36 +63,26 @@ class RowFormat:
     """The filled cells of each line above the samples, which a logger that restarts may write again."""
 
 
-def pieces_of_text(path: Path, encoding: str, first_line: int = 1) -> Iterator[str]:
-    """The text from that line on, in runs of whole lines."""
-    with path.open(encoding=encoding, errors="replace") as file:
-        for _ in range(first_line - 1):
-            file.readline(MAX_LINE)
-        while text := file.read(_PIECE_CHARACTERS):
-            rest = file.readline(MAX_LINE)
-            if len(rest) == MAX_LINE and rest.strip("\0"):
-                raise InputError(
-                    f"{path} has a line of over {MAX_LINE:,} characters. Save it with a row per sample."
-                )
-            # A card that loses its power leaves zeros at the end, and DOS left a Ctrl-Z.
-            yield (text + rest).rstrip("\0\x1a")
-
-
 class Parser:
     """Follows one table from its first sample on."""
 
     def __init__(self, form: RowFormat, first_line: int) -> None:
-        self.line = self._first_line = first_line
+        self.line = first_line
+        self._first_line = first_line
         self._form = form
         self._stamps = Stamps(form.first_stamp, form.day_first)
-        self._empty_rows = self._stray_rows = 0
+        self._empty_rows = 0
+        self._stray_rows = 0
         self._stray: str | None = None
         # Arrow reads ISO 8601 by itself, in a third of the time.
         iso = _ISO.fullmatch(form.first_stamp) if len(form.stamps) == 1 else None
         self._iso_type = pa.timestamp("ns", "UTC" if iso[1] else None) if iso else None
 
     def parse(self, text: str) -> Floats:
-        """The values in these whole lines, shape (rows, columns)."""
+        """Return the values in these whole lines, shape (rows, columns).
+
+        Text that is not regular is halved until the irregular part is short enough to go through line by line.
+        """
         values = None
         content = text.replace("−", "-").encode()
         if not self._stray and not self._empty_rows:
@@ -117,57 +100,57 @@ class Parser:
         return values
 
     def _regular(self, content: bytes) -> Floats | None:
+        """Parse all the lines at once, or return None if any needs a closer look."""
         form = self._form
-        content = (_single_blanks(content) if form.separator == WHITESPACE else content).lstrip(
-            b"\n"
+        if form.separator == WHITESPACE:
+            content = _single_blanks(content)
+        content = content.lstrip(b"\n")
+        first_row = _QUOTED.sub(b"", content[: content.find(b"\n")])
+        last_used = max([*form.numbers, *form.stamps, *form.labels])
+        width = max(first_row.count(form.separator.encode()), last_used) + 1
+        parsed = read_typed_columns(
+            content,
+            self._types(width),
+            separator=form.separator,
+            width=width,
+            decimal=form.decimal,
+            missing=MISSING,
         )
-        width = _QUOTED.sub(b"", content[: content.find(b"\n")]).count(form.separator.encode()) + 1
-        names = [
-            str(place)
-            for place in range(max(width, max([*form.numbers, *form.stamps, *form.labels]) + 1))
-        ]
-        spare = names[form.width :]
-        types = {names[place]: pa.float64() for place in form.numbers}
-        types |= {
-            names[place]: self._iso_type or pa.string() for place in form.stamps
-        } | dict.fromkeys(spare, pa.null())
-        types |= {names[place]: pa.dictionary(pa.int32(), pa.string()) for place in form.labels}
-        try:
-            table = csv.read_csv(
-                pa.BufferReader(content),
-                csv.ReadOptions(column_names=names, use_threads=False, block_size=len(content) + 1),
-                csv.ParseOptions(delimiter=form.separator),
-                csv.ConvertOptions(
-                    column_types=types,
-                    include_columns=list(types),
-                    null_values=MISSING,
-                    decimal_point=form.decimal,
-                    check_utf8=False,
-                ),
-            )
-        except pa.ArrowInvalid:
+        if parsed is None:
             return None
-        columns = [as_floats(table[names[place]]) for place in form.numbers]
-        columns += [as_codes(table[names[place]], codes) for place, codes in form.labels.items()]
+
+        columns = []
         if self._iso_type:
-            columns.insert(0, as_seconds(table[names[form.stamps[0]]]))
+            columns.append(as_seconds(parsed[form.stamps[0]]))
         elif form.stamps:
-            columns.insert(
-                0, self._stamps.seconds(joined([table[names[place]] for place in form.stamps]))
-            )
+            columns.append(self._stamps.seconds(joined([parsed[place] for place in form.stamps])))
+        columns += [as_floats(parsed[place]) for place in form.numbers]
+        columns += [as_codes(parsed[place], codes) for place, codes in form.labels.items()]
         values = np.array(columns).T
         if np.isnan(values[:, 0]).any() and (form.stamps or _EMPTY_ROW.search(content)):
             return None
         return values
 
+    def _types(self, width: int) -> dict[int, pa.DataType]:
+        """Give each column that is read its type. Those past the table's own width must be empty."""
+        form = self._form
+        return {
+            **dict.fromkeys(form.numbers, pa.float64()),
+            **dict.fromkeys(form.stamps, self._iso_type or pa.string()),
+            **dict.fromkeys(range(form.width, width), pa.null()),
+            **dict.fromkeys(form.labels, pa.dictionary(pa.int32(), pa.string())),
+        }
+
     def _line_by_line(self, text: str) -> Floats:
         form = self._form
         rows = list(split_rows(text.splitlines(keepends=True), form.separator, keep_empty=True))
-        table = [(*row.cells, *[""] * (form.width - len(row.cells))) for row in rows]
+        table = [padded(row.cells, form.width) for row in rows]
         stamps = [" ".join(cells[place] for place in form.stamps).strip() for cells in table]
         times = self._stamps.seconds(as_strings(stamps)).tolist()
         values: list[list[float]] = []
-        missing = [np.nan] * (len(form.numbers) + len(form.labels) + bool(form.stamps))
+        missing = [np.nan] * (len(form.numbers) + len(form.labels))
+        if form.stamps:
+            missing.append(np.nan)
         for row, cells, stamp, time in zip(rows, table, stamps, times, strict=True):
             if not any(cells):
                 self._empty_rows += 1
@@ -179,7 +162,7 @@ class Parser:
                 continue
             line = self.line + row.line - 1
             numbers, stray = self._numbers(cells, line)
-            if stamp and stamp not in MISSING and time != time:
+            if stamp and stamp not in MISSING and math.isnan(time):
                 fault = (
                     "cannot be read"
                     if stamp == form.first_stamp
@@ -201,7 +184,8 @@ class Parser:
                     f"Line {line} of {form.name} has more than the {form.width} values of its first rows."
                 )
             # One row of empty cells is a spreadsheet's blank line; more stand for samples that are missing.
-            values += [missing] * (self._empty_rows if self._empty_rows > 1 else 0)
+            if self._empty_rows > 1:
+                values += [missing] * self._empty_rows
             numbers += [
                 codes.setdefault(cells[place], len(codes)) for place, codes in form.labels.items()
             ]
@@ -246,22 +230,11 @@ def is_value(cell: str) -> bool:
 
 
 def _tidied(content: bytes, form: RowFormat) -> bytes:
-    """Without comments or a blank after each separator, and with ragged lines padded to the same number of cells."""
-    content = _COMMENT_LINE.sub(b"", b"\n" + content)[1:]
-    mark = form.separator.encode()
+    """Repair what can be repaired without looking at single lines."""
+    content = without_comments(content)
     if form.separator == WHITESPACE or form.separator in form.first_stamp:
         return content
-    content = content.replace(mark + b" ", mark)
-    lines = list(filter(None, content.split(b"\n")))
-    counts = [line.count(mark) for line in lines]
-    if not lines or not min(counts) < (most := max(counts)) <= min(counts) + _RAGGED_CELLS:
-        return content
-    return (
-        b"\n".join(
-            [line + mark * (most - count) for line, count in zip(lines, counts, strict=True)]
-        )
-        + b"\n"
-    )
+    return with_even_lines(content, form.separator)
 
 
 def _single_blanks(content: bytes) -> bytes:
