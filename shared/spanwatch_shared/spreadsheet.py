@@ -1,13 +1,4 @@
-"""Users' text in a table: a CSV file, a terminal's or the store's."""
-
-
-def as_text(cell: str) -> str:
-    """The cell, with an apostrophe in front if a spreadsheet would otherwise run it as a formula."""
-    return (
-        f"'{cell}"
-        if cell.lstrip().startswith(("=", "+", "-", "@")) or cell.startswith(("\t", "\r"))
-        else cell
-    )
+"""Users' text in a terminal's table or the store's."""
 
 
 def printable(text: str) -> str:

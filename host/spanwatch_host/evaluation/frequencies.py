@@ -1,7 +1,6 @@
 """A plain table of natural frequencies, judged as the detector judges its modes."""
 
-import csv
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,8 +11,8 @@ from spanwatch_host.recordings.columns import ColumnRole, find_roles, to_celsius
 from spanwatch_host.recordings.formats import read_contents
 from spanwatch_host.recordings.options import ReadOptions
 from spanwatch_host.recordings.timing import date_scale
+from spanwatch_host.reporting.csv_files import significant, utc_seconds, write_columns
 from spanwatch_shared.arrays import Floats, Ints, Mask
-from spanwatch_shared.atomic import atomic_path
 from spanwatch_shared.bundle.frequency_model import FrequencyModel
 from spanwatch_shared.bundle.rule import Rule
 from spanwatch_shared.detector.explanation import explain_range, explain_verdict
@@ -22,12 +21,13 @@ from spanwatch_shared.detector.indicators.frequencies import median
 from spanwatch_shared.detector.reports import State
 from spanwatch_shared.detector.temperature import expect
 from spanwatch_shared.errors import InputError
-from spanwatch_shared.spreadsheet import as_text
 
 LEAST_ROWS = 3
 MAX_MODES = 100
 MAX_CELLS = 20_000_000
 _BATCH_ROWS = 20_000
+_WRITTEN_ROWS = 2000
+_DIGITS = 5
 _UNDATED_STEP_S = 3600.0
 _LASTING_S = 3 * 3600.0
 _SLIP_S = 12 * 3600.0
@@ -188,50 +188,28 @@ def _holds_frequencies(values: Floats) -> bool:
 
 
 def write_judgement(table: FrequencyTable, judgement: Judgement, path: Path) -> None:
-    figures = np.column_stack(
-        [judgement.scores, table.temperatures_c, table.frequencies_hz, judgement.expected_hz]
-    )
-    names = [as_text(name) for name in table.names]
-    header = [
-        "row",
-        "time",
-        "score",
-        "state",
-        "temperature_c",
-        *names,
-        *(f"{name}_expected" for name in names),
-        "indicator",
-        "modes_missing",
-        "reason",
-    ]
-    line = "%d,%s,%.5g,%s" + ",%.5g" * (figures.shape[1] - 1) + ",%s,%d,%s\n"
-    with atomic_path(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file, lineterminator="\n").writerow(header)
-        for rows in _in_batches(np.arange(len(figures))):
-            times = np.datetime_as_string(
-                table.times[rows].round().astype("M8[s]"), timezone="UTC"
-            ).tolist()
-            scores, *rest = figures[rows].T.tolist()
-            states, indicators = (
-                [each[row] for row in rows.tolist()]
-                for each in (judgement.states, judgement.indicators)
-            )
-            missing = np.isnan(table.frequencies_hz[rows]).sum(axis=1).tolist()
-            reasons = [
-                reason and f'"{reason}"' for reason in judgement.reasons[rows[0] : rows[-1] + 1]
-            ]
-            columns = (
-                (rows + 1).tolist(),
-                times,
-                scores,
-                states,
-                *rest,
-                indicators,
-                missing,
-                reasons,
-            )
-            text = "".join(line % cells for cells in zip(*columns, strict=True))
-            file.write(text.replace(",nan", ",").replace(",NaT", ","))
+    """Write a row of CSV for each row of the table, in its order."""
+    expected = [f"{name}_expected" for name in table.names]
+    header = ["row", "time", "score", "state", "temperature_c", *table.names, *expected]
+    header += ["indicator", "modes_missing", "reason"]
+    row_numbers = range(1, len(judgement.scores) + 1)
+
+    def columns(rows: slice) -> list[Sequence[object]]:
+        measured_hz = table.frequencies_hz[rows]
+        figures = (table.temperatures_c[rows], *measured_hz.T, *judgement.expected_hz[rows].T)
+        return [
+            list(row_numbers[rows]),
+            utc_seconds(table.times[rows]),
+            significant(judgement.scores[rows], _DIGITS),
+            judgement.states[rows],
+            *(significant(values, _DIGITS) for values in figures),
+            judgement.indicators[rows],
+            np.isnan(measured_hz).sum(axis=1).tolist(),
+            judgement.reasons[rows],
+        ]
+
+    starts = range(0, len(row_numbers), _WRITTEN_ROWS)
+    write_columns(path, header, (columns(slice(start, start + _WRITTEN_ROWS)) for start in starts))
 
 
 def _in_batches(rows: Ints) -> list[Ints]:

@@ -1,8 +1,7 @@
 """A report for each minute of some recordings."""
 
-import csv
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -12,10 +11,11 @@ from typing import Any, Literal
 
 from spanwatch_host.recordings import Recording
 from spanwatch_host.recordings.streams import for_model, in_sequence
+from spanwatch_host.reporting.columns import FIELDS, OTHER_FIGURES, headings, other_headings
+from spanwatch_host.reporting.csv_files import write_rows
 from spanwatch_host.running.processes import can_fork, in_process
 from spanwatch_host.running.progress import Progress, silent
 from spanwatch_host.running.threads import cores, one_thread
-from spanwatch_shared.atomic import atomic_path
 from spanwatch_shared.bundle import Bundle
 from spanwatch_shared.bundle.engines import Engine, open_engine
 from spanwatch_shared.detector import Detector
@@ -24,10 +24,15 @@ from spanwatch_shared.detector.reports import REPORT_S, Report
 from spanwatch_shared.detector.stream import Preprocessor
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.signal.extraction import Minute
-from spanwatch_shared.spreadsheet import as_text
 
 _DAY_REPORTS = 1440
-_OF_OTHERS = ("mean", "lowest", "highest")
+_CELLS: dict[str, Callable[[Any], object]] = {
+    "end_s": lambda seconds: int(seconds) if seconds % 1 == 0 else seconds,
+    "state": str,
+    "time": lambda time: datetime.fromtimestamp(time, UTC).isoformat(),
+    "sensor_health": " ".join,
+}
+"""How to write the fields whose cell is not simply their value."""
 
 
 @dataclass(frozen=True)
@@ -145,66 +150,37 @@ def _judge(
                 )
 
 
-def _header(bundle: Bundle, others: Sequence[str]) -> list[str]:
-    header = [
-        "file",
-        "end_s",
-        "score",
-        "state",
-        "time",
-        "novelty",
-        "stretch",
-        "good_share",
-        "temperature_c",
-    ]
-    header += [f"{figure}_{channel}" for figure in ("rms", "peak") for channel in bundle.channels]
-    header += [f"mode{number}_hz" for number in range(1, len(bundle.baseline.modes) + 1)]
-    header += ["sensor_health", "reason", "indicator", "held", "tilt_deg", "ppv_mm_s", "ppv_hz"]
-    header += [f"mode{number}_um_s2" for number in range(1, len(bundle.baseline.modes) + 1)]
-    return header + [f"{figure}_{title}" for title in others for figure in _OF_OTHERS]
-
-
 def score_rows(scored: Iterable[Scored], bundle: Bundle) -> Iterator[list[Any]]:
-    """The header, and a row for each report. Raises an error at the end if there was not one minute."""
-    unmeasured = [None] * len(bundle.baseline.modes)
-    whole = False
+    """Yield the header, and a row for each report. Raise an error at the end if there was not one whole minute."""
+    modes = range(1, len(bundle.baseline.modes) + 1)
+    has_whole_minute = False
     for number, each in enumerate(scored):
         if number == 0:
-            yield _header(bundle, each.others)
-        report = each.report
-        time = None if report.time is None else datetime.fromtimestamp(report.time, UTC).isoformat()
-        end_s = int(report.end_s) if report.end_s % 1 == 0 else report.end_s
-        row = [
-            each.file,
-            end_s,
-            report.score,
-            report.state.value,
-            time,
-            report.novelty,
-            report.stretch,
-        ]
-        row += [report.good_share, report.temperature_c, *report.rms, *report.peak]
-        row += [
-            *(report.frequencies_hz or unmeasured),
-            " ".join(report.sensor_health),
-            report.reason,
-        ]
-        row += [report.indicator, report.held, report.tilt_deg, report.ppv_mm_s, report.ppv_hz]
-        row += report.amplitudes_um_s2 or unmeasured
-        yield row + [
-            value
-            for title in each.others
-            for value in report.others.get(title, (None,) * len(_OF_OTHERS))
-        ]
-        whole |= each.run_s >= REPORT_S or report.score is not None
-    if not whole:
+            yield ["file", *headings(FIELDS, bundle.channels, modes), *other_headings(each.others)]
+        yield _row(each, len(modes))
+        has_whole_minute |= each.run_s >= REPORT_S or each.report.score is not None
+    if not has_whole_minute:
         raise InputError(
             "No recording holds a whole minute of signal, so there is nothing to score."
         )
 
 
 def write_scores(scored: Iterable[Scored], bundle: Bundle, path: Path) -> None:
-    with atomic_path(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        for name, *cells in score_rows(scored, bundle):
-            writer.writerow([as_text(name), *cells])
+    write_rows(path, score_rows(scored, bundle))
+
+
+def _row(scored: Scored, mode_count: int) -> list[Any]:
+    report = scored.report
+    row: list[Any] = [scored.file]
+    for field in FIELDS:
+        value = getattr(report, field.name)
+        if field.per == "report":
+            convert = _CELLS.get(field.name)
+            row.append(convert(value) if convert and value is not None else value)
+        elif field.per == "mode" and not value:
+            row += [None] * mode_count
+        else:
+            row += value
+    for title in scored.others:
+        row += report.others.get(title, [None] * len(OTHER_FIGURES))
+    return row

@@ -1,6 +1,5 @@
 """Modes as a report, as CSV, and in Universal File Format: data set 15 for the nodes, and 55 for each mode."""
 
-import csv
 import re
 from pathlib import Path
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from spanwatch_host.modal.analysis import ModalAnalysis
 from spanwatch_host.modal.positions import AXES, SensorPosition
+from spanwatch_host.reporting.csv_files import write_rows
 from spanwatch_shared.atomic import atomic_path
 from spanwatch_shared.errors import InputError
 
@@ -22,16 +22,16 @@ _DISPLACEMENT = 8
 def write_modes(analysis: ModalAnalysis, path: Path) -> None:
     if (suffix := path.suffix.lower()) not in (*TABLES, ".html", ".htm"):
         raise InputError(f"{path} should end in {', '.join(TABLES)} or .html.")
+    if suffix == ".csv":
+        write_rows(path, analysis.table)
+        return
     with atomic_path(path) as draft:
-        if suffix not in TABLES:
+        if suffix in TABLES:
+            _write_uff(analysis, draft)
+        else:
             from spanwatch_host.modal.modal_report import render_modes
 
             draft.write_text(render_modes(analysis), encoding="utf-8")
-        elif suffix == ".csv":
-            with draft.open("w", newline="", encoding="utf-8") as file:
-                csv.writer(file, lineterminator="\n").writerows(analysis.table)
-        else:
-            _write_uff(analysis, draft)
 
 
 def _write_uff(analysis: ModalAnalysis, path: Path) -> None:
@@ -50,7 +50,8 @@ def _write_uff(analysis: ModalAnalysis, path: Path) -> None:
             (n for n, each in enumerate(points) if each == point and (n, axis) not in places),
             len(points),
         )
-        points += [point] * (node == len(points))
+        if node == len(points):
+            points.append(point)
         places.append((node, axis))
     numbers = np.arange(1, len(points) + 1)
     signs = [-1 if each.direction[0] == "-" else 1 for each in sensors]

@@ -1,6 +1,5 @@
 """A recording as a file that the readers take back."""
 
-import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,15 +8,14 @@ from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
-from pyarrow.csv import WriteOptions, write_csv
 
 from spanwatch_host.recordings.formats.series import SAME_RATE
 from spanwatch_host.recordings.recording import Recording
 from spanwatch_host.recordings.streams import in_sequence, with_channels
+from spanwatch_host.reporting.csv_files import arrow_csv
 from spanwatch_shared.atomic import atomic_path
 from spanwatch_shared.blocks import RECORD_TIME
 from spanwatch_shared.errors import InputError
-from spanwatch_shared.spreadsheet import as_text
 
 _SEED_BANDS = ((1000, "F"), (250, "C"), (80, "H"), (10, "B"), (1.5, "M"), (0, "L"))
 
@@ -35,8 +33,7 @@ def write_recording(recording: Recording, path: Path) -> None:
 
 def csv_parts(recording: Recording) -> Iterator[bytes]:
     for number, table in enumerate(_tables(recording)):
-        write_csv(table, part := io.BytesIO(), WriteOptions(include_header=not number))
-        yield part.getvalue()
+        yield arrow_csv(table, with_header=number == 0)
 
 
 def miniseed_parts(recording: Recording) -> Iterator[bytes]:
@@ -81,11 +78,9 @@ def write_replay(recordings: Sequence[Recording], path: Path) -> int:
     block = next(first.blocks())
     others = list(block.others)
     has_temperature = block.temperature_c is not None
-    fields = (
-        [f"{channel} (m/s2)" for channel in first.channels]
-        + others
-        + ["temperature (degC)"] * has_temperature
-    )
+    fields = [f"{channel} (m/s2)" for channel in first.channels] + others
+    if has_temperature:
+        fields.append("temperature (degC)")
     kind = np.dtype([(RECORD_TIME, "<f8"), *((name, "<f4") for name in fields)])
 
     def parts() -> Iterator[Any]:
@@ -101,7 +96,8 @@ def write_replay(recordings: Sequence[Recording], path: Path) -> int:
             done += block.lost or (done > 0 and paused and not dated)
             columns = [origin_s + (done + np.arange(count)) / first.rate_hz, *block.samples.T]
             columns += [block.others.get(title, np.full(count, np.nan)) for title in others]
-            columns += [np.full(count, block.temperature_c, dtype=np.float64)] * has_temperature
+            if has_temperature:
+                columns.append(np.full(count, block.temperature_c, dtype=np.float64))
             yield np.rec.fromarrays(columns, dtype=kind)
             done += count
 
@@ -170,8 +166,8 @@ def _tables(recording: Recording) -> Iterator[pa.Table]:
                 "time": pa.array(round(block.time * 1e6) + offsets_us, pa.timestamp("us", "UTC"))
             }
         for channel, samples in zip(recording.channels, block.samples.T, strict=True):
-            columns[as_text(f"{channel} ({unit})")] = samples.astype(np.float32)
-        columns |= {as_text(title): values for title, values in block.others.items()}
+            columns[f"{channel} ({unit})"] = samples.astype(np.float32)
+        columns |= block.others
         with_temperature = (
             block.temperature_c is not None if with_temperature is None else with_temperature
         )

@@ -12,8 +12,9 @@ import numpy as np
 
 from spanwatch_host.building.plan import Plan
 from spanwatch_host.recordings import ReadOptions
+from spanwatch_host.reporting.csv_files import write_records
 from spanwatch_host.running.progress import Progress, silent
-from spanwatch_host.workbench.ledger import Ledger, digest, shape_name, stamp, write_csv
+from spanwatch_host.workbench.ledger import Ledger, digest, shape_name, stamp
 from spanwatch_host.workbench.runner import Failure, Runner, Workers, attempt
 from spanwatch_host.workbench.sources import NodeRecordings
 from spanwatch_shared.atomic import write_atomically
@@ -97,7 +98,7 @@ def build_fleet(
                 note(node, "built", figures, figures["note"])
             progress(f"  {count}/{len(jobs)} {node}: {rows[node]['status']}")
     table = [rows[source.node] for source in sources]
-    write_csv(out / "fleet.csv", table)
+    write_records(out / "fleet.csv", table)
     return table
 
 

@@ -1,15 +1,13 @@
 """Finished work on disk, under a digest of all that it depends on, so that a rerun does only what is missing."""
 
-import csv
 import hashlib
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from spanwatch_shared.atomic import atomic_path, write_atomically
-from spanwatch_shared.spreadsheet import as_text
+from spanwatch_shared.atomic import write_atomically
 
 _FORMAT = 1
 """Part of every digest: work stored in another format is not found, and so is done again."""
@@ -39,21 +37,6 @@ class Ledger:
 
     def put(self, key: str, figures: object) -> None:
         write_atomically(self.folder / f"{key}.json", json.dumps(figures))
-
-
-def write_csv(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
-    with atomic_path(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(
-            file, list(dict.fromkeys(name for row in rows for name in row)), lineterminator="\n"
-        )
-        writer.writeheader()
-        writer.writerows({name: _cell(value) for name, value in row.items()} for row in rows)
-
-
-def _cell(value: object) -> object:
-    if isinstance(value, float):
-        return f"{value:.7g}"
-    return as_text(value) if isinstance(value, str) else value
 
 
 def shape_name(widths: Sequence[int]) -> str:

@@ -17,7 +17,8 @@ from spanwatch_host.cli.site_options import HubOption, site_at
 from spanwatch_host.networks.pruning import Evolution, Pruning
 from spanwatch_host.networks.training.fit import Training
 from spanwatch_host.recordings import ReadOptions, open_recordings
-from spanwatch_host.workbench.ledger import shape_name, shown, write_csv
+from spanwatch_host.reporting.csv_files import write_records
+from spanwatch_host.workbench.ledger import shape_name, shown
 from spanwatch_host.workbench.runner import Workers
 from spanwatch_shared.errors import InputError, SpanwatchError
 
@@ -177,7 +178,7 @@ def compare(
         progress=progress,
     )
     if out:
-        write_csv(out, rows)
+        write_records(out, rows)
     if as_json:
         print_json({"methods": rows, "verdicts": comparison.verdicts(rows)})
     else:
@@ -226,7 +227,7 @@ def front(
         )
     ]
     if out:
-        write_csv(out, rows)
+        write_records(out, rows)
     _print(rows, as_json)
 
 

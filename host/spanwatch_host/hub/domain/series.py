@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress, zip_longest
+from operator import attrgetter
 from typing import Any
 
 import msgspec
 import numpy as np
 
+from spanwatch_host.reporting.columns import OTHER_FIGURES, PLOTTED
 from spanwatch_shared.arrays import Floats, Ints, Mask
 from spanwatch_shared.bundle import MAX_MODES
 from spanwatch_shared.detector.reports import REPORT_S
@@ -17,16 +19,17 @@ GAP_S = 2.5 * REPORT_S
 _MOST_NAMES = 4 * MAX_CHANNELS
 
 
-class Measured(msgspec.Struct, gc=False):
-    """What is plotted of a report."""
+_Numbers: Any = msgspec.defstruct(
+    "_Numbers", [(name, float | None, None) for name in PLOTTED], kw_only=True, gc=False
+)
+
+
+class Measured(_Numbers):  # type: ignore[misc]
+    """What is plotted of a report: these fields, and a number for each of `PLOTTED`."""
 
     state: str
-    score: float | None
     rms: tuple[float | None, ...]
-    temperature_c: float | None = None
     frequencies_hz: tuple[float | None, ...] = ()
-    tilt_deg: float | None = None
-    ppv_mm_s: float | None = None
     others: dict[str, tuple[float, ...]] | None = None
 
 
@@ -34,8 +37,8 @@ class Measured(msgspec.Struct, gc=False):
 class Series:
     """Rows in order of time, each standing for one report or for many.
 
-    The names are `score`, `temperature_c`, `frequency_hz:MODE`, `rms:CHANNEL`, `tilt_deg`, `ppv_mm_s`, `other:TITLE`,
-    and `state:STATE`, which only counts.
+    The names are those of `PLOTTED`, `frequency_hz:MODE`, `rms:CHANNEL`, `other:TITLE`, and `state:STATE`, which only
+    counts.
     A mode is `MODEL:PLACE` as reports have it and the store keeps it, and its number once the series is `numbered`.
     """
 
@@ -162,27 +165,18 @@ def _of_alike(model_id: str, channels: Sequence[str], found: list[Any]) -> Serie
     states = np.array([each.state for each in reports])
     modes = zip_longest(*(each.frequencies_hz[:MAX_MODES] for each in reports))
     levels = zip_longest(*(each.rms[:MAX_CHANNELS] for each in reports))
-    columns: dict[str, Any] = {
-        "score": [each.score for each in reports],
-        "temperature_c": [each.temperature_c for each in reports],
-        "tilt_deg": [each.tilt_deg for each in reports],
-        "ppv_mm_s": [each.ppv_mm_s for each in reports],
-        **{f"frequency_hz:{model_id}:{place}": mode for place, mode in enumerate(modes)},
-        **{
-            f"rms:{channels[at] if at < len(channels) else at + 1}": level
-            for at, level in enumerate(levels)
-        },
-        **{
-            f"state:{state}": np.where(states == state, 1, np.nan)
-            for state in {each.state for each in reports}
-        },
-    }
-    titles = list(dict.fromkeys(title for each in reports if each.others for title in each.others))[
-        :MAX_CHANNELS
-    ]
-    others = np.array([[_figures(each, title) for each in reports] for title in titles]).reshape(
-        -1, len(reports), 3
-    )
+    columns: dict[str, Any] = {name: list(map(attrgetter(name), reports)) for name in PLOTTED}
+    for place, frequencies_hz in enumerate(modes):
+        columns[f"frequency_hz:{model_id}:{place}"] = frequencies_hz
+    for place, rms in enumerate(levels):
+        channel = channels[place] if place < len(channels) else place + 1
+        columns[f"rms:{channel}"] = rms
+    for state in {each.state for each in reports}:
+        columns[f"state:{state}"] = np.where(states == state, 1, np.nan)
+    all_titles = dict.fromkeys(title for each in reports if each.others for title in each.others)
+    titles = list(all_titles)[:MAX_CHANNELS]
+    figures = [[_figures(each, title) for each in reports] for title in titles]
+    others = np.array(figures).reshape(-1, len(reports), len(OTHER_FIGURES))
     table = np.array(list(columns.values()), float).T
     means, lows, highs = (np.hstack([table, figure]) for figure in others.T)
     known = np.isfinite(means)

@@ -7,8 +7,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from spanwatch_host.reporting.csv_files import write_records
 from spanwatch_host.running.progress import Progress, silent
-from spanwatch_host.workbench.ledger import Ledger, digest, stamp, write_csv
+from spanwatch_host.workbench.ledger import Ledger, digest, stamp
 from spanwatch_host.workbench.runner import Failure, Runner, Workers
 from spanwatch_host.workbench.studies.design import Base, Cell, Study
 from spanwatch_host.workbench.studies.experiments import run_cell, source_of, train_base
@@ -108,7 +109,7 @@ def run_study(
     done = {task: figures for task, key in keys.items() if (figures := ledger.get(key))}
     rows = list(_rows(study, done))
     reasons = {name: failure.reason for name, failure in failures.items()}
-    write_csv(out / "results.csv", rows)
+    write_records(out / "results.csv", rows)
     write_atomically(out / "report.html", render_report(study, rows, done, reasons))
     return Results(rows, reasons, len(missing))
 

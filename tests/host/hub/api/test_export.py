@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spanwatch_host.hub.web.api.downloads import records_csv, reports_csv
-from spanwatch_shared.spreadsheet import as_text
+from spanwatch_host.reporting.csv_files import as_text
 from tests.host.hub.storing import NOW, store
 from tests.rig import a_report, a_run, an_entry
 

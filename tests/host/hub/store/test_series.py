@@ -44,7 +44,7 @@ def hourly(database, start=0):
 )
 def test_thinning_keeps_every_peak_and_trough_near_its_time(steps, points):
     times, scores = np.cumsum([step for step, _ in steps]).tolist(), [score for _, score in steps]
-    bodies = [Measured("healthy", score, ()) for score in scores]
+    bodies = [Measured("healthy", (), score=score) for score in scores]
     found = [
         SimpleNamespace(time=t, model_id="", channels=(), body=b)
         for t, b in zip(times, bodies, strict=True)

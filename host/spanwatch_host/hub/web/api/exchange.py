@@ -9,7 +9,8 @@ from fastapi import Depends, Query, Request, Response
 
 from spanwatch_host.hub.domain.sizes import check_size
 from spanwatch_host.hub.services.ingest.decoding import MALFORMED
-from spanwatch_host.hub.web.api.downloads import records_csv, rows_csv
+from spanwatch_host.hub.web.api.downloads import records_csv
+from spanwatch_host.reporting.csv_files import rows_csv
 from spanwatch_shared.errors import InputError
 
 T = TypeVar("T")
