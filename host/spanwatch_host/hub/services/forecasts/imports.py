@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Annotated
 
 import msgspec
+from pydantic import FailFast, Field, StrictBool, StrictInt
 
 from spanwatch_host.hub.domain.sizes import check_size
 from spanwatch_host.hub.services.forecasts.jobs import Files, digest
@@ -25,17 +26,17 @@ _UNLISTED = "earlier"
 
 @dataclass(frozen=True)
 class ImportRequest:
-    uploads: list[str]
+    uploads: Annotated[list[str], FailFast()]
     """What `POST /api/inspections/uploads` answered for each file."""
     columns: dict[str, str] | None = None
     """Field → heading, or - for none."""
     scale: str | None = None
     """WORST:BEST"""
-    replace: bool = False
+    replace: StrictBool = False
     """Remove every other import."""
-    preview: bool = False
+    preview: StrictBool = False
     """Say what would be read, and change nothing."""
-    seed: Annotated[int, msgspec.Meta(ge=0, lt=2**32)] = 0
+    seed: Annotated[StrictInt, Field(ge=0, lt=2**32)] = 0
 
     @property
     def id(self) -> str:

@@ -1,9 +1,10 @@
 """The HTTP API for administrators: accounts, sessions, notification targets and the site's settings."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Any
 
 from fastapi import APIRouter, Depends, Response
+from pydantic import StrictBool
 
 from spanwatch_host.hub.domain.roles import Role
 from spanwatch_host.hub.services.notifications import targets
@@ -11,11 +12,15 @@ from spanwatch_host.hub.services.people.accounts import folded
 from spanwatch_host.hub.services.running_hub import Hub, Services
 from spanwatch_host.hub.store.database import storable
 from spanwatch_host.hub.web.api.access import for_administrators
-from spanwatch_host.hub.web.api.exchange import Listing, as_json, given, takes
+from spanwatch_host.hub.web.api.bodies import JsonRoute
+from spanwatch_host.hub.web.api.exchange import Listing, as_json
 from spanwatch_host.reporting import local_time
 
 router = APIRouter(
-    prefix="/api", tags=["administration"], dependencies=[Depends(for_administrators)]
+    prefix="/api",
+    tags=["administration"],
+    route_class=JsonRoute,
+    dependencies=[Depends(for_administrators)],
 )
 
 
@@ -30,7 +35,7 @@ class NewAccount:
 class AccountChange:
     name: str
     role: Role | None = None
-    disabled: bool | None = None
+    disabled: StrictBool | None = None
     password: str | None = None
 
 
@@ -70,14 +75,14 @@ def list_accounts(hub: Hub, listing: Listing) -> Response:
     return listing.of(accounts_of(hub), "accounts")
 
 
-@router.post("/accounts", openapi_extra=takes(NewAccount))
-def add_account(hub: Hub, new: Annotated[NewAccount, given(NewAccount)]) -> Response:
+@router.post("/accounts")
+def add_account(hub: Hub, new: NewAccount) -> Response:
     account = hub.access.accounts.add(new.name, new.role, new.password)
     return as_json({"message": f"{account.name} can now sign in, as {account.role}."})
 
 
-@router.post("/accounts/change", openapi_extra=takes(AccountChange))
-def change_account(hub: Hub, change: Annotated[AccountChange, given(AccountChange)]) -> Response:
+@router.post("/accounts/change")
+def change_account(hub: Hub, change: AccountChange) -> Response:
     """Disabling an account, or setting its password, ends its sessions."""
     account = hub.access.accounts.change(change.name, change.role, change.disabled, change.password)
     if account.disabled or change.password:
@@ -91,8 +96,8 @@ def change_account(hub: Hub, change: Annotated[AccountChange, given(AccountChang
     )
 
 
-@router.post("/sessions/end", openapi_extra=takes(SigningOut))
-def end_sessions(hub: Hub, whose: Annotated[SigningOut, given(SigningOut)]) -> Response:
+@router.post("/sessions/end")
+def end_sessions(hub: Hub, whose: SigningOut) -> Response:
     """Sign an account's browsers out or, with no `name`, everybody's."""
     sessions = hub.access.sessions
     accounts = hub.access.accounts
@@ -104,8 +109,8 @@ def end_sessions(hub: Hub, whose: Annotated[SigningOut, given(SigningOut)]) -> R
     return as_json({"message": f"Sessions ended: {ended}."})
 
 
-@router.post("/notifications/targets", openapi_extra=takes(NewTarget))
-def add_target(hub: Hub, new: Annotated[NewTarget, given(NewTarget)]) -> Response:
+@router.post("/notifications/targets")
+def add_target(hub: Hub, new: NewTarget) -> Response:
     target = targets.add(hub.site, new.url.strip(), storable(new.label, 100).strip())
     hub.notifier.reload()
     return as_json({"message": f"Added {target.label}. Now send a test."})
@@ -132,8 +137,8 @@ def try_targets(hub: Hub) -> Response:
     )
 
 
-@router.post("/settings", openapi_extra=takes(SettingsChange))
-def change_settings(hub: Hub, change: Annotated[SettingsChange, given(SettingsChange)]) -> Response:
+@router.post("/settings")
+def change_settings(hub: Hub, change: SettingsChange) -> Response:
     with hub.site.editing() as settings:
         if change.time_zone is not None:
             settings.time_zone = change.time_zone.strip()

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, HTTPException, Response
+from pydantic import FailFast, StrictFloat, StrictInt
 
 from spanwatch_host.hub.domain.alerts.records import ALERT_COLUMNS, LOG_COLUMNS, Action, Handling
 from spanwatch_host.hub.domain.roles import Caller, Role
@@ -15,7 +16,8 @@ from spanwatch_host.hub.services.running_hub import Hub, Services
 from spanwatch_host.hub.store import alerts
 from spanwatch_host.hub.store.alerts import AlertFilter
 from spanwatch_host.hub.web.api.access import Who
-from spanwatch_host.hub.web.api.exchange import Listing, as_json, given, takes
+from spanwatch_host.hub.web.api.bodies import JsonRoute
+from spanwatch_host.hub.web.api.exchange import Listing, as_json
 from spanwatch_host.hub.web.api.nodes import RowId
 from spanwatch_host.reporting.local_time import as_end, read_moment
 from spanwatch_host.reporting.wording import AUTOMATIC, DONE, counted
@@ -23,12 +25,12 @@ from spanwatch_shared.errors import InputError
 
 Chosen = Annotated[AlertFilter, Depends()]
 
-router = APIRouter(prefix="/api", tags=["alerts"])
+router = APIRouter(prefix="/api", tags=["alerts"], route_class=JsonRoute)
 
 
 @dataclass(frozen=True)
 class Seen:
-    versions: dict[int, int] = field(default_factory=dict)
+    versions: Annotated[dict[int, StrictInt], FailFast()] = field(default_factory=dict)
     """Each alert's `version`, as it was listed."""
 
 
@@ -37,13 +39,13 @@ class HandlingOfOne(Seen):
     person: str = ""
     """Not for an account, which acts in its own name."""
     reason: str = ""
-    until: float | str | None = None
+    until: StrictFloat | str | None = None
     """A Unix time or ISO 8601. A day is included."""
 
 
 @dataclass(frozen=True)
 class HandlingOfMany(HandlingOfOne):
-    alerts: list[int] = field(default_factory=list)
+    alerts: Annotated[list[StrictInt], FailFast()] = field(default_factory=list)
 
 
 def _known_alert(alert: RowId, hub: Hub) -> AlertDetails:
@@ -82,26 +84,24 @@ def show_alert(details: KnownAlert) -> Response:
 
 
 @router.post("/alerts/changes", include_in_schema=False)
-def list_changes(hub: Hub, seen: Annotated[Seen, given(Seen)]) -> Response:
+def list_changes(hub: Hub, seen: Seen) -> Response:
     with hub.database.reading() as connection:
         return as_json(handling.changes_since(connection, seen.versions, time.time()))
 
 
-@router.post("/alerts/{alert}/{action}", openapi_extra=takes(HandlingOfOne))
+@router.post("/alerts/{alert}/{action}")
 def handle_alert(
     alert: RowId,
     action: Action,
     hub: Hub,
     who: Who,
-    asked: Annotated[HandlingOfOne, given(HandlingOfOne)],
+    asked: HandlingOfOne,
 ) -> Response:
     return as_json({f"{action}d": alert, "message": _handle(hub, who, [alert], action, asked)})
 
 
-@router.post("/alerts/{action}", openapi_extra=takes(HandlingOfMany))
-def handle_alerts(
-    action: Action, hub: Hub, who: Who, asked: Annotated[HandlingOfMany, given(HandlingOfMany)]
-) -> Response:
+@router.post("/alerts/{action}")
+def handle_alerts(action: Action, hub: Hub, who: Who, asked: HandlingOfMany) -> Response:
     """All of them or none. The status is 409 if one has changed since it was listed, and `detail` says how."""
     return as_json(
         {f"{action}d": asked.alerts, "message": _handle(hub, who, asked.alerts, action, asked)}

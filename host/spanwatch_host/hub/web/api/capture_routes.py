@@ -10,12 +10,14 @@ import msgspec
 import numpy as np
 from fastapi import APIRouter, HTTPException, Path, Query, Response
 from fastapi.responses import StreamingResponse
+from pydantic import StrictFloat
 
 from spanwatch_host.hub.domain.history import HistoryAction, HistoryRecord
 from spanwatch_host.hub.services.running_hub import Hub
 from spanwatch_host.hub.store import history, raw_signal
 from spanwatch_host.hub.web.api.access import Who
-from spanwatch_host.hub.web.api.exchange import Listing, as_csv, as_json, attachment, given, takes
+from spanwatch_host.hub.web.api.bodies import JsonRoute
+from spanwatch_host.hub.web.api.exchange import Listing, as_csv, as_json, attachment
 from spanwatch_host.hub.web.api.nodes import NodeId
 from spanwatch_host.reporting.local_time import as_end, read_moment, zone_key
 from spanwatch_shared.protocol.captures import PAGE_PIECES, Cause
@@ -27,7 +29,7 @@ _HISTORY_COLUMNS = [each.name for each in fields(HistoryRecord)]
 _PLOTTED_PIECES = 250
 """More than an alarm's waveform has, at any rate."""
 
-router = APIRouter(prefix="/api", tags=["signals"])
+router = APIRouter(prefix="/api", tags=["signals"], route_class=JsonRoute)
 
 
 @dataclass(frozen=True)
@@ -35,12 +37,12 @@ class Order:
     action: HistoryAction
     person: str = ""
     reason: str = ""
-    since: float | str | None = None
-    until: float | str | None = None
+    since: StrictFloat | str | None = None
+    until: StrictFloat | str | None = None
     """A Unix time, ISO 8601 or `now`. A day is included."""
     model_id: str = ""
-    minutes: float = 0.0
-    minutes_per_hour: float = 60.0
+    minutes: StrictFloat = 0.0
+    minutes_per_hour: StrictFloat = 60.0
 
 
 @router.get("/time-zone", tags=["operation"])
@@ -126,10 +128,8 @@ def download_history(node: NodeId, hub: Hub) -> Response:
     return as_csv([asdict(each) for each in records], f"{node}-history", _HISTORY_COLUMNS)
 
 
-@router.post("/nodes/{node}/history", openapi_extra=takes(Order))
-def add_to_history(
-    node: NodeId, hub: Hub, who: Who, order: Annotated[Order, given(Order)]
-) -> Response:
+@router.post("/nodes/{node}/history")
+def add_to_history(node: NodeId, hub: Hub, who: Who, order: Order) -> Response:
     """Order a recording, start or end maintenance, or note a change of baseline."""
     now = time.time()
     until = (

@@ -3,9 +3,9 @@
 import time
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Annotated
 
 from fastapi import APIRouter, Response
+from pydantic import StrictFloat
 
 from spanwatch_host.hub.services import models
 from spanwatch_host.hub.services.commissioning.builds import BuildOrder
@@ -14,21 +14,22 @@ from spanwatch_host.hub.services.running_hub import Hub
 from spanwatch_host.hub.store import history
 from spanwatch_host.hub.store.database import storable
 from spanwatch_host.hub.web.api.access import Who
-from spanwatch_host.hub.web.api.exchange import as_json, given, takes
+from spanwatch_host.hub.web.api.bodies import JsonRoute
+from spanwatch_host.hub.web.api.exchange import as_json
 from spanwatch_host.hub.web.api.nodes import KnownNode, NodeId
 from spanwatch_host.reporting.local_time import read_moment
 from spanwatch_host.site import flashing
 from spanwatch_host.site.client import HubClient
 from spanwatch_shared.errors import InputError
 
-router = APIRouter(prefix="/api", tags=["commissioning"])
+router = APIRouter(prefix="/api", tags=["commissioning"], route_class=JsonRoute)
 
 
 @dataclass(frozen=True)
 class BuildRequest:
     person: str = ""
     reason: str = ""
-    since: float | str | None = None
+    since: StrictFloat | str | None = None
     """Replace the baseline with the signal from then on. Without it, the baseline is extended."""
 
 
@@ -51,10 +52,8 @@ def show_commissioning(node: KnownNode, hub: Hub) -> Response:
     )
 
 
-@router.post("/nodes/{node}/build", status_code=202, openapi_extra=takes(BuildRequest))
-def start_build(
-    node: NodeId, hub: Hub, who: Who, asked: Annotated[BuildRequest, given(BuildRequest)]
-) -> Response:
+@router.post("/nodes/{node}/build", status_code=202)
+def start_build(node: NodeId, hub: Hub, who: Who, asked: BuildRequest) -> Response:
     """Build a model from the signal that the hub holds. Nothing changes on the node until it is flashed."""
     person = _named(who.name(asked.person))
     reason = storable(asked.reason).strip()
@@ -65,10 +64,8 @@ def start_build(
     return as_json({"message": f"A model for {node} is being built."}, 202)
 
 
-@router.post("/nodes/{node}/build/flash", openapi_extra=takes(ModelChoice))
-def flash_build(
-    node: NodeId, hub: Hub, who: Who, asked: Annotated[ModelChoice, given(ModelChoice)]
-) -> Response:
+@router.post("/nodes/{node}/build/flash")
+def flash_build(node: NodeId, hub: Hub, who: Who, asked: ModelChoice) -> Response:
     """Sign the model that the hub has built, and send it to the node."""
     hub.builds.require_able()
     entry = history.HistoryEntry("flash", _named(who.name(asked.person)), model_id=asked.model_id)
@@ -86,10 +83,8 @@ def flash_build(
     )
 
 
-@router.post("/nodes/{node}/build/discard", openapi_extra=takes(ModelChoice))
-def discard_build(
-    node: NodeId, hub: Hub, who: Who, asked: Annotated[ModelChoice, given(ModelChoice)]
-) -> Response:
+@router.post("/nodes/{node}/build/discard")
+def discard_build(node: NodeId, hub: Hub, who: Who, asked: ModelChoice) -> Response:
     """Note that a model is not to be flashed, wherever it was built."""
     entry = history.HistoryEntry("discard", _named(who.name(asked.person)), model_id=asked.model_id)
     with hub.database.writing() as connection:

@@ -1,21 +1,14 @@
-"""Reading requests and writing answers: JSON, and lists that page and download as CSV."""
+"""Writing answers: JSON, and lists that page and download as CSV."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import msgspec
-from fastapi import Depends, Query, Request, Response
+from fastapi import Depends, Query, Response
 
-from spanwatch_host.hub.domain.sizes import check_size
-from spanwatch_host.hub.services.ingest.decoding import MALFORMED
 from spanwatch_host.hub.web.api.downloads import records_csv
 from spanwatch_host.reporting.csv_files import rows_csv
-from spanwatch_shared.errors import InputError
-
-T = TypeVar("T")
-
-MAX_JSON_BYTES = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -65,51 +58,3 @@ def attachment(name: str) -> dict[str, str]:
         for letter in name
     )
     return {"Content-Disposition": f'attachment; filename="{plain}"'}
-
-
-async def body(request: Request, limit: int) -> bytes:
-    data = bytearray()
-    async for piece in request.stream():
-        data += piece
-        check_size(len(data), limit)
-    return bytes(data)
-
-
-async def json_body(request: Request, shape: type[T], limit: int = MAX_JSON_BYTES) -> T:
-    try:
-        return msgspec.json.decode(await body(request, limit), type=shape)
-    except MALFORMED as error:
-        raise InputError(f"The request is malformed: {error}.") from error
-
-
-def given(shape: type, limit: int = MAX_JSON_BYTES) -> Any:
-    """The request's JSON as a dependency, so that its route can run in a thread."""
-
-    async def read(request: Request) -> Any:
-        return await json_body(request, shape, limit)
-
-    return Depends(read)
-
-
-def takes(shape: type, *, many: bool = False) -> dict[str, Any]:
-    """For OpenAPI: a route's body is a file if `shape` is bytes, and otherwise this flat dataclass as JSON."""
-    kind = "application/octet-stream"
-    schema = {"type": "string", "format": "binary"}
-    if shape is not bytes:
-        parts = msgspec.json.schema_components([shape], ref_template="{name}")[1]
-        kind = "application/json"
-        schema = parts[shape.__name__]
-        schema["properties"] = _spelled_out(schema["properties"], parts)
-    content = {kind: {"schema": {"type": "array", "items": schema} if many else schema}}
-    return {"requestBody": {"required": True, "content": content}}
-
-
-def _spelled_out(schema: Any, parts: dict[str, Any]) -> Any:
-    """With each enumeration in place of the reference to it."""
-    if isinstance(schema, list):
-        return [_spelled_out(each, parts) for each in schema]
-    if not isinstance(schema, dict):
-        return schema
-    return parts.get(schema.get("$ref", "")) or {
-        name: _spelled_out(each, parts) for name, each in schema.items()
-    }

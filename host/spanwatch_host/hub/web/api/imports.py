@@ -12,15 +12,16 @@ from spanwatch_host.hub.services.forecasts.imports import (
     ImportRequest,
 )
 from spanwatch_host.hub.services.running_hub import Hub, Services
-from spanwatch_host.hub.web.api.exchange import Listing, as_json, json_body, takes
+from spanwatch_host.hub.web.api.bodies import TAKES_FILE, JsonRoute
+from spanwatch_host.hub.web.api.exchange import Listing, as_json
 from spanwatch_host.reading.column_mapping import parse_mapping
 
 FileName = Annotated[str, Query(pattern=r"^[^/\\\x00-\x1f]*[^./\\\x00-\x1f]$", max_length=200)]
 
-router = APIRouter(prefix="/api", tags=["forecasts"])
+router = APIRouter(prefix="/api", tags=["forecasts"], route_class=JsonRoute)
 
 
-@router.post("/inspections/uploads", openapi_extra=takes(bytes))
+@router.post("/inspections/uploads", openapi_extra=TAKES_FILE)
 async def upload_inspections(
     request: Request, hub: Hub, name: FileName = "inspections.csv"
 ) -> Response:
@@ -28,15 +29,13 @@ async def upload_inspections(
     return as_json({"upload": await _upload(request, hub, name)})
 
 
-@router.post("/inspections/imports", openapi_extra=takes(ImportRequest))
-async def import_uploads(request: Request, hub: Hub) -> Response:
+@router.post("/inspections/imports")
+def import_uploads(hub: Hub, asked: ImportRequest) -> Response:
     """Join uploaded files to the hub's inspections, all or none, and fit again; or only preview that."""
-    return as_json(
-        await run_in_threadpool(hub.forecasts.take_import, await json_body(request, ImportRequest))
-    )
+    return as_json(hub.forecasts.take_import(asked))
 
 
-@router.post("/inspections", openapi_extra=takes(bytes))
+@router.post("/inspections", openapi_extra=TAKES_FILE)
 async def import_inspections(
     request: Request,
     hub: Hub,

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request, Response
 from fastapi.responses import StreamingResponse
+from pydantic import FailFast
 from starlette.concurrency import run_in_threadpool
 
 from spanwatch_host.hub.domain.nodes import NODE_COLUMNS, Node
@@ -13,8 +14,9 @@ from spanwatch_host.hub.services import models, timeline
 from spanwatch_host.hub.services.fleet_search import matching
 from spanwatch_host.hub.services.running_hub import Hub
 from spanwatch_host.hub.store import entries, flashes, nodes
+from spanwatch_host.hub.web.api.bodies import TAKES_FILE, JsonRoute, read_body
 from spanwatch_host.hub.web.api.downloads import reports_csv
-from spanwatch_host.hub.web.api.exchange import Listing, as_json, attachment, body, json_body, takes
+from spanwatch_host.hub.web.api.exchange import Listing, as_json, attachment
 from spanwatch_host.site.flashes import Flash
 from spanwatch_shared.bundle import MAX_BUNDLE_BYTES
 from spanwatch_shared.errors import InputError
@@ -52,7 +54,7 @@ _FLASHED = [
     )
 ]
 
-router = APIRouter(prefix="/api", tags=["nodes"])
+router = APIRouter(prefix="/api", tags=["nodes"], route_class=JsonRoute)
 
 
 @router.get("/nodes")
@@ -132,21 +134,15 @@ def list_refusals(hub: Hub, listing: Listing) -> Response:
         )
 
 
-@router.post("/bundles", openapi_extra=takes(bytes))
+@router.post("/bundles", openapi_extra=TAKES_FILE)
 async def upload_bundle(request: Request, hub: Hub) -> Response:
-    return as_json(
-        {
-            "sha256": await run_in_threadpool(
-                hub.dispatcher.keep, await body(request, MAX_BUNDLE_BYTES)
-            )
-        }
-    )
+    bundle = await read_body(request, MAX_BUNDLE_BYTES)
+    return as_json({"sha256": await run_in_threadpool(hub.dispatcher.keep, bundle)})
 
 
-@router.post("/rollouts", openapi_extra=takes(FlashOrder, many=True))
-async def start_rollout(request: Request, hub: Hub) -> Response:
-    orders = await json_body(request, list[FlashOrder])
-    return as_json({"rollout": await run_in_threadpool(hub.dispatcher.start, orders)})
+@router.post("/rollouts")
+def start_rollout(hub: Hub, orders: Annotated[list[FlashOrder], FailFast()]) -> Response:
+    return as_json({"rollout": hub.dispatcher.start(orders)})
 
 
 @router.get("/rollouts/{rollout}")

@@ -2,7 +2,6 @@
 
 import logging
 from dataclasses import dataclass
-from typing import Annotated
 
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
@@ -17,10 +16,11 @@ from spanwatch_host.hub.web.api.access import (
     cookie_of,
     for_administrators,
 )
-from spanwatch_host.hub.web.api.exchange import as_json, given, takes
+from spanwatch_host.hub.web.api.bodies import JsonRoute
+from spanwatch_host.hub.web.api.exchange import as_json
 from spanwatch_host.hub.web.api.metrics import metrics
 
-router = APIRouter(tags=["operation"])
+router = APIRouter(tags=["operation"], route_class=JsonRoute)
 log = logging.getLogger(__name__)
 
 
@@ -58,9 +58,7 @@ async def make_sign_in_link(hub: Hub, who: Who, read_only: bool = False) -> Resp
 
 
 @router.post("/session", include_in_schema=False)
-def sign_in(
-    request: Request, hub: Hub, asked: Annotated[_SignIn, given(_SignIn, 4096)]
-) -> Response:
+def sign_in(request: Request, hub: Hub, asked: _SignIn) -> Response:
     _refuse_other_origins(request)
     _warn_of_unknown_proxy(request)
     caller = hub.access.identify(asked.name, asked.secret, address_of(request))
@@ -88,10 +86,8 @@ def sign_out(request: Request, hub: Hub) -> Response:
     return answer
 
 
-@router.post(OWN_PASSWORD, openapi_extra=takes(NewPassword))
-def change_password(
-    request: Request, hub: Hub, who: Who, asked: Annotated[NewPassword, given(NewPassword, 4096)]
-) -> Response:
+@router.post(OWN_PASSWORD)
+def change_password(request: Request, hub: Hub, who: Who, asked: NewPassword) -> Response:
     """Change one's own password, which signs one's other browsers out."""
     if not (
         who.account and hub.access.identify(who.account, asked.old, address_of(request)) == who

@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from typing import Annotated, Any
 
 from fastapi import APIRouter, HTTPException, Query, Response
+from pydantic import FailFast, StrictBool, StrictFloat
 
 from spanwatch_host.hub.domain.limits import TILT, VELOCITY, OwnLimit, series_name
 from spanwatch_host.hub.domain.nodes import Node, by_name
@@ -18,7 +19,8 @@ from spanwatch_host.hub.services.structures.overview import Overview, overview
 from spanwatch_host.hub.store import history, hours, limits, nodes, reports, structures
 from spanwatch_host.hub.store.history import HistoryEntry
 from spanwatch_host.hub.web.api.access import Who
-from spanwatch_host.hub.web.api.exchange import Listing, as_json, given, takes
+from spanwatch_host.hub.web.api.bodies import JsonRoute
+from spanwatch_host.hub.web.api.exchange import Listing, as_json
 from spanwatch_host.hub.web.api.nodes import NodeId
 from spanwatch_host.reporting.local_time import read_moment
 from spanwatch_shared.errors import InputError
@@ -28,11 +30,15 @@ Since = Annotated[
     str, Query(description="ISO 8601, in the site's time unless it says. By default, 30 days ago.")
 ]
 
-router = APIRouter(prefix="/api", tags=["structures"])
+router = APIRouter(prefix="/api", tags=["structures"], route_class=JsonRoute)
 
 
 @dataclass(frozen=True)
 class LimitOrder(OwnLimit):
+    above: Annotated[tuple[StrictFloat, ...], FailFast()] = ()
+    at_hz: Annotated[tuple[StrictFloat, ...], FailFast()] = ()
+    below: StrictFloat | None = None
+    alarm: StrictBool = False
     person: str = ""
     reason: str = ""
 
@@ -109,10 +115,8 @@ def list_limits(node: NodeId, hub: Hub) -> Response:
         )
 
 
-@router.post("/nodes/{node}/limits", openapi_extra=takes(LimitOrder))
-def set_limit(
-    node: NodeId, hub: Hub, who: Who, order: Annotated[LimitOrder, given(LimitOrder)]
-) -> Response:
+@router.post("/nodes/{node}/limits")
+def set_limit(node: NodeId, hub: Hub, who: Who, order: LimitOrder) -> Response:
     """Set the limit on `tilt`, `velocity` or another column. With neither `above` nor `below`, take it away."""
     with hub.database.reading() as connection:
         set_already = [each.measure for each in limits.of_nodes(connection, [node]).get(node, ())]

@@ -11,9 +11,9 @@ from plotly.subplots import make_subplots
 
 from spanwatch_host.building.detects import statement
 from spanwatch_host.hub.store.hours import HOUR_S
-from spanwatch_host.hub.web.api.downloads import rows_csv
 from spanwatch_host.hub.web.report.findings import Findings, NodeFindings
 from spanwatch_host.pages import COLOURS, Section, Table
+from spanwatch_host.reporting.csv_files import rows_csv
 from spanwatch_host.reporting.local_time import as_end, in_local, zone_at
 from spanwatch_host.reporting.wording import (
     DONE,
