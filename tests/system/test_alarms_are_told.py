@@ -293,9 +293,17 @@ def test_a_node_that_keeps_restarting_has_no_verdict_and_such_alerts_resolve_the
         rig.play("brownout", span.healthy[:5000], "--speed", 50)
         return rig.alerts("brownout", "no_verdict")
 
+    def has_closed_itself(name, kind):
+        log = rig.api.get("/api/alerts/log", node=name)
+        return (kind, "close", "Spanwatch") in [
+            (each["kind"], each["action"], each["person"]) for each in log
+        ]
+
     rig.start_broker().start_hub(prelude=IMPATIENT)
     for name in ("away", "brownout"):
         rig.play(name, span.healthy[:48_000], "--model", span.model, "--engine", "numpy")
+    # The first silence after a verdict earns a node time to warm up. Here it comes first, however fast the restarts.
+    wait_for(lambda: time.time() > rig.node("brownout")["last_seen"] + 5)
     wait_for(restarts_until_raised)
     node = rig.start_node("brownout", *LIVE, stdin=subprocess.PIPE)
     found = wait_for(lambda: (found := rig.node("brownout"))["online"] and found)
@@ -304,8 +312,5 @@ def test_a_node_that_keeps_restarting_has_no_verdict_and_such_alerts_resolve_the
     wait_for(lambda: rig.alerts("away", "silent"))
     for name, kind in (("away", "silent"), ("brownout", "no_verdict")):
         rig.play(name, span.healthy[:6100])
-        wait_for(lambda case=(name, kind): not rig.alerts(*case))
-        log = rig.api.get("/api/alerts/log", node=name)
-        assert (kind, "close", "Spanwatch") in [
-            (each["kind"], each["action"], each["person"]) for each in log
-        ]
+        # Five seconds later the node is silent again, so only the log is sure to show that the alert was closed.
+        wait_for(lambda case=(name, kind): has_closed_itself(*case))

@@ -215,6 +215,20 @@ def test_two_people_on_one_alert_are_told_who_changed_what(site, visit):
     expect(ana.get_by_label("Reason")).to_have_value("Half typed")
 
 
+def test_a_search_typed_before_the_pages_script_has_loaded_is_answered(site, visit):
+    install(site, early="Weir Lane")
+    raise_alerts(site, "early", "first", "second")
+    page = visit("Ana")
+    held = []
+    page.route("**/static/page.js*", lambda route: held.append(route))
+    page.goto("/alerts?node=early", wait_until="commit")
+    expect(page.locator("[name=alerts]")).to_have_count(2)
+    page.get_by_label("Search the alerts and the log").fill("second")
+    [script] = held
+    script.continue_()
+    expect(page.locator("[name=alerts]")).to_have_count(1)
+
+
 def test_on_a_phone_an_action_acts_once_and_its_result_is_seen(site, visit):
     install(site, many="Mill Run")
     raise_alerts(site, "many", *(f"k{number}" for number in range(60)))

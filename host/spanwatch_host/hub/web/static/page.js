@@ -61,6 +61,13 @@ async function filter(form) {
   filtering--;
 }
 
+function isEdited(form) {
+  const served = form.cloneNode(true);
+  served.reset();
+  const query = (each) => String(new URLSearchParams(new FormData(each)));
+  return query(form) !== query(served);
+}
+
 // A form's fields, and the JSON in the `data-with` of its button, are the request.
 async function post(form, button) {
   const json = JSON.parse(button.dataset.with ?? "{}");
@@ -103,6 +110,8 @@ document.querySelector("#notice button").addEventListener("click", () => tell(""
 document.addEventListener("visibilitychange", keepCurrent);
 addEventListener("unhandledrejection", ({ reason }) => refuse(reason?.message ?? "Something went wrong. Reload the page."));
 
+// A page shows before its scripts have loaded, and what was typed by then reached no listener.
+for (const form of document.querySelectorAll("[data-filter]")) if (isEdited(form)) filter(form);
 recall(document);
 drawFigures(document);
 const loop = () => setTimeout(() => keepCurrent().then(loop), REFRESH_MS);
