@@ -140,7 +140,8 @@ class _Checks:
             f"{rms:.2g} on {name}" for name, rms in zip(names, usable.std(axis=0), strict=True)
         )
         heard = f"{layout.name} gives {rate}; RMS in m/s²: {levels}."
-        heard += f" It also measures {', '.join(layout.others)}." * bool(layout.others)
+        if layout.others:
+            heard += f" It also measures {', '.join(layout.others)}."
         if source.live and layout.count >= 3:
             self._check_gravity(usable, heard)
         if temperature_c is None and temperature_column(self._config.channels) is not None:

@@ -258,11 +258,8 @@ class Recorder:
     def _open(self, cause: Cause, first: int, stop: int) -> None:
         first = max(first, self._end - self._filled)
         self._numbered += 1
-        self._captures.append(
-            _Capture(
-                cause, self._numbered, first, stop, first, self._order.id * (cause is Cause.RECORD)
-            )
-        )
+        order_id = self._order.id if cause is Cause.RECORD else 0
+        self._captures.append(_Capture(cause, self._numbered, first, stop, first, order_id))
 
     def _send(self) -> None:
         block = self._block

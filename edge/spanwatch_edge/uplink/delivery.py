@@ -25,47 +25,57 @@ log = logging.getLogger(__name__)
 
 
 @dataclass
-class _InFlight:
+class _Lane:
+    """The sending of one kind of message. Times are on the monotonic clock."""
+
     batch: OutboxBatch | None = None
+    """What has been sent, and not yet answered."""
     run_id: str = ""
     sent_at: float = 0.0
     due: float = 0.0
     patience_s: float = FIRST_RETRY_S
     size: int = SMALLEST_BATCH
 
+    def next_size(self) -> int:
+        """Double the batch that has just been answered if that was quick, and otherwise halve it."""
+        if time.monotonic() - self.sent_at < ROUND_TRIP_S:
+            return min(2 * self.size, LARGEST_BATCH)
+        return max(self.size // 2, SMALLEST_BATCH)
+
 
 class Delivery:
     def __init__(self, outbox: Outbox, publish: Callable[[Kind, bytes], None]) -> None:
         self._outbox = outbox
         self._publish = publish
-        self._lanes = {kind: _InFlight() for kind in ACKNOWLEDGED}
+        self._lanes = {kind: _Lane() for kind in ACKNOWLEDGED}
 
     def send(self) -> float:
-        """Send what is due; the seconds until more may be."""
+        """Send what is due, and return the seconds until more may be."""
         now = time.monotonic()
         for kind, lane in self._lanes.items():
             if now < lane.due:
                 continue
-            if lane.batch is not None:
+            is_unanswered = lane.batch is not None
+            if is_unanswered:
                 lane.patience_s = min(2 * lane.patience_s, LAST_RETRY_S)
                 lane.size = SMALLEST_BATCH
-            lane.batch = self._outbox.oldest(
-                kind, lane.size // _PIECE_WEIGHT + 1 if kind is Kind.CAPTURES else lane.size
-            )
-            if lane.batch is not None:
-                entries = list(lane.batch.entries.values())
-                lane.run_id = json.loads(entries[0].run)["id"]
-                lane.sent_at = now
-                lane.due = now + lane.patience_s
-                self._publish(
-                    kind, encode_batch(entries[0].run, [entry.encoded for entry in entries])
-                )
+            count = lane.size // _PIECE_WEIGHT + 1 if kind is Kind.CAPTURES else lane.size
+            lane.batch = self._outbox.oldest(kind, count)
+            if lane.batch is None:
+                continue
+            entries = list(lane.batch.entries.values())
+            run = entries[0].run
+            lane.run_id = json.loads(run)["id"]
+            lane.sent_at = now
+            lane.due = now + lane.patience_s
+            self._publish(kind, encode_batch(run, [entry.encoded for entry in entries]))
         return min(
             (lane.due - now for lane in self._lanes.values() if lane.due > now),
             default=LAST_RETRY_S,
         )
 
     def acknowledge(self, ack: Ack) -> None:
+        """Take out of the outbox what the hub has stored or rejected. The rest is sent again when it is due."""
         rejected = set(ack.rejected)
         answered = rejected.union(ack.stored)
         for kind, lane in self._lanes.items():
@@ -81,14 +91,8 @@ class Delivery:
             for row in done:
                 del batch.entries[row]
             if not batch.entries:
-                quick = time.monotonic() - lane.sent_at < ROUND_TRIP_S
-                size = (
-                    min(2 * lane.size, LARGEST_BATCH)
-                    if quick
-                    else max(lane.size // 2, SMALLEST_BATCH)
-                )
-                self._lanes[kind] = _InFlight(due=lane.sent_at + PACE_S, size=size)
+                self._lanes[kind] = _Lane(due=lane.sent_at + PACE_S, size=lane.next_size())
 
     def restart(self) -> None:
         """The broker or the hub is new, so whatever was in flight is lost."""
-        self._lanes = {kind: _InFlight() for kind in ACKNOWLEDGED}
+        self._lanes = {kind: _Lane() for kind in ACKNOWLEDGED}

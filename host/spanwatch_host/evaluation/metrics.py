@@ -233,7 +233,7 @@ def headlines(figures: Mapping[Any, Any]) -> list[tuple[str, str]]:
         ),
     ]
     if seen := figures["seen_in_build"]:
-        others = f" and {len(seen) - 1} more" * (len(seen) > 1)
+        others = f" and {len(seen) - 1} more" if len(seen) > 1 else ""
         lines.append(
             (
                 "Optimistic",

@@ -39,9 +39,8 @@ class _Period:
             return State.ALARM
         if self.scored_states[State.WATCH] > _WATCH_SHARE * self.scored:
             return State.WATCH
-        return max(
-            self.states, key=lambda state: self.states[state] * (state is not State.WARMING_UP)
-        )
+        warmed_up = [state for state in self.states if state is not State.WARMING_UP]
+        return max(warmed_up, key=self.states.__getitem__, default=State.WARMING_UP)
 
 
 class Verdicts:

@@ -35,8 +35,9 @@ def choose_captures(
         if (not ids or each["id"] in ids) and each["end"] > start and each["time"] < end
     ]
     if not chosen:
+        when = " in that range of dates" if held else ""
         raise InputError(
-            f"The hub has no raw signal from {node}{' in that range of dates' * bool(held)}. "
+            f"The hub has no raw signal from {node}{when}. "
             f"To order some: spanwatch record --node {node} --site SITE"
         )
     return chosen

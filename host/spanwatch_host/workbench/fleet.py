@@ -69,12 +69,10 @@ def build_fleet(
             rows[node]["widths"] = "x".join(figures["widths"].split("x")[1:-1])
 
     def fail(node: str, failure: Failure) -> None:
-        note(
-            node,
-            "failed",
-            {},
-            failure.reason + " Its earlier bundle stays." * (out / f"{node}.swm").exists(),
-        )
+        reason = failure.reason
+        if (out / f"{node}.swm").exists():
+            reason += " Its earlier bundle stays."
+        note(node, "failed", {}, reason)
 
     for source in sources:
         node = source.node

@@ -162,7 +162,8 @@ def _recordings(
         print_table(*summary.channel_table(figures))
         print()
         print_facts(summary.sketches(found))
-        print(end="\n" * (len(recordings) > 1))
+        if len(recordings) > 1:
+            print()
     if as_json:
         unread = [{"file": str(path), "reason": reason} for path, reason in passed_over.items()]
         print_json({"kind": "recordings", "recordings": listed, "passed_over": unread})
@@ -175,7 +176,7 @@ def _recordings(
         from spanwatch_host.recordings.summary.inspection_report import render_report
 
         write_atomically(report, render_report(plotted))
-        part = f", with the first {len(plotted)} of {len(recordings):,} recordings" * (
-            len(recordings) > len(plotted)
-        )
+        part = ""
+        if len(recordings) > len(plotted):
+            part = f", with the first {len(plotted)} of {len(recordings):,} recordings"
         progress(f"Wrote {report}{part}")

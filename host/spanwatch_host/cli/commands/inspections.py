@@ -131,9 +131,9 @@ def link(
     member, before = link_node(site_at(site), node, structure, position, span)
     structure = member.structure
     place = place_in_words(member.span, member.position_m)
-    moved = f" Its past reports and alerts move with it, out of the report on {before}." * (
-        before != structure
-    )
+    moved = ""
+    if before != structure:
+        moved = f" Its past reports and alerts move with it, out of the report on {before}."
     print(f"{node} is on {structure}{place and f', {place}'}.{moved}")
     if (inspections := Files(site_at(site).forecast).inspections).exists():
         from spanwatch_host.hub.services.forecasts.ids import nearest_id

@@ -169,9 +169,10 @@ def export(
         raise InputError(
             "--qat and healthy signal go together: export M.swm HEALTHY... --qat --out Q.swm"
         )
-    check_output(
-        out, SUFFIXES if not qat else [".tflite", *[".swm"] * (not is_keras_file(model))], [model]
-    )
+    suffixes = list(SUFFIXES)
+    if qat:
+        suffixes = [".tflite"] if is_keras_file(model) else [".tflite", ".swm"]
+    check_output(out, suffixes, [model])
     if healthy and is_keras_file(model):
         from spanwatch_host.networks.export.integers import export_integers
 

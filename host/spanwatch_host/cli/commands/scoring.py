@@ -49,7 +49,7 @@ def score(
     check_output(out, inputs=[model, *(signal.name for signal in signals)], begins=b"file,end_s,")
     signals = for_model(signals, loaded.bundle, mapped=bool(reading.channels))
     verdicts = loaded.write_scores(signals, out, report=report, engine=engine, progress=progress)
-    progress(f"Wrote {out}" + f" and {report}" * bool(report))
+    progress(f"Wrote {out} and {report}" if report else f"Wrote {out}")
     states = verdicts.states
     if as_json:
         print_json({"reports": states.total(), "states": states, "verdicts": verdicts.records})

@@ -75,9 +75,8 @@ def run_study(
                     failures[_name(tasks[key])] = result
                 else:
                     yield key, result
-                progress(
-                    f"  {count}/{len(jobs)} {_name(tasks[key])}{': failed' * isinstance(result, Failure)}"
-                )
+                outcome = ": failed" if isinstance(result, Failure) else ""
+                progress(f"  {count}/{len(jobs)} {_name(tasks[key])}{outcome}")
 
         bases = [base for base in study.bases if base in missing]
         for key, (network, figures) in finished(

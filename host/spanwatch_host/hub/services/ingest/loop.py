@@ -5,7 +5,6 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from sqlalchemy.exc import SQLAlchemyError
 
@@ -15,17 +14,15 @@ from spanwatch_host.hub.services.ingest.claim import Claimant
 from spanwatch_host.hub.services.ingest.decoding import MALFORMED, read_batch, read_message
 from spanwatch_host.hub.services.ingest.dispatch import Dispatcher
 from spanwatch_host.hub.services.ingest.inbox import Inbox, Incoming
-from spanwatch_host.hub.services.ingest.writer import EntryWriter, ReceivedBatch
+from spanwatch_host.hub.services.ingest.writer import DatedReport, EntryWriter, ReceivedBatch
 from spanwatch_host.hub.services.notifications.standby import Standby
 from spanwatch_host.hub.store import history, nodes
 from spanwatch_host.hub.store.database import Database
 from spanwatch_host.site.folder import Site
-from spanwatch_shared.detector.reports import Report
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.protocol.link import Broker, Link
 from spanwatch_shared.protocol.messages import (
     Ack,
-    Entry,
     Fetch,
     Hello,
     NewerFormatError,
@@ -51,6 +48,7 @@ class _Round:
 
     batches: list[ReceivedBatch] = field(default_factory=list)
     rejected: list[list[int]] = field(default_factory=list)
+    """For each batch, the sequence numbers of its malformed entries."""
     statuses: dict[str, Status] = field(default_factory=dict)
     live_statuses: list[tuple[str, Status]] = field(default_factory=list)
     """Not those that the broker had retained."""
@@ -81,7 +79,8 @@ class Ingest:
         self.claimant = Claimant(
             site.folder, lambda claim: self.link.publish(self._claim_topic, claim, retain=True)
         )
-        self._owes_hello = self._has_left = False
+        self._owes_hello = False
+        self._has_left = False
         self.link: Link = Link(
             broker,
             f"spanwatch-{self._name}-{HUB}",
@@ -92,7 +91,7 @@ class Ingest:
         self._attempt(self._read_members)
 
     @property
-    def latest(self) -> dict[str, tuple[float, Entry[Any], Report]]:
+    def latest(self) -> dict[str, DatedReport]:
         return dict(self._writer.latest)
 
     def problems(self) -> list[str]:
@@ -168,6 +167,7 @@ class Ingest:
         self._attempt(store)
 
     def _take(self, messages: list[Incoming]) -> None:
+        """Decode the messages, store them in one transaction, and answer each batch."""
         taken = _Round()
         for message in messages:
             try:
@@ -178,14 +178,16 @@ class Ingest:
                 self._inbox.refuse(message.node, "newer_format")
         if not (taken.heard or taken.statuses or taken.batches):
             return
-        verdict = "stored" if self._attempt(lambda: self._commit(taken)) else "later"
+        is_stored = self._attempt(lambda: self._commit(taken))
         now = round(time.time(), 3)
         self._tell_standby(taken)
         for batch, rejected in zip(taken.batches, taken.rejected, strict=True):
-            numbers = {verdict: [each.entry.seq for each in batch.entries]}
-            self._publish(
-                batch.node, Kind.ACK, encode(Ack(batch.run.id, now, rejected=rejected, **numbers))
-            )
+            seqs = [each.entry.seq for each in batch.entries]
+            if is_stored:
+                ack = Ack(batch.run.id, now, stored=seqs, rejected=rejected)
+            else:
+                ack = Ack(batch.run.id, now, later=seqs, rejected=rejected)
+            self._publish(batch.node, Kind.ACK, encode(ack))
 
     def _tell_standby(self, taken: _Round) -> None:
         for batch in taken.batches:
@@ -208,9 +210,8 @@ class Ingest:
             self.dispatcher.serve(node, read_message(Fetch, payload))
         elif payload:  # An empty status is how an operator clears a retained one.
             status = read_message(Status, payload)
-            details = (
-                status if status.version else taken.statuses.get(node, status)
-            )  # A last will has none.
+            is_last_will = not status.version  # It says only that the node is offline.
+            details = taken.statuses.get(node, status) if is_last_will else status
             taken.statuses[node] = replace(details, online=status.online)
             if status.online and not retained:
                 taken.heard.add(node)
@@ -268,12 +269,10 @@ class Ingest:
 
     def _read_members(self) -> None:
         """`enroll` and `revoke` write the site's file, and need no running hub."""
-        file = self._site.settings_file
-        version = (
-            (found.st_ino, found.st_mtime_ns)
-            if file.exists() and (found := file.stat())
-            else (0, 0)
-        )
+        version = (0, 0)
+        if self._site.settings_file.exists():
+            found = self._site.settings_file.stat()
+            version = (found.st_ino, found.st_mtime_ns)
         if version != self._members_version:
             self._members_version = version
             members = self._site.settings().nodes
@@ -284,6 +283,7 @@ class Ingest:
                 nodes.store_members(connection, members)
 
     def _attempt(self, job: Callable[[], None]) -> bool:
+        """Run a job on the store, and say whether it worked. If not, the standby tells people of alarms."""
         try:
             job()
         except SQLAlchemyError as error:

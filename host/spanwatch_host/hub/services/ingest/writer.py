@@ -57,6 +57,20 @@ class ReceivedBatch:
     entries: list[ReceivedEntry]
 
 
+class DatedReport(NamedTuple):
+    time: float
+    entry: Entry[Any]
+    report: Report
+
+
+class _Finding(NamedTuple):
+    """A report or an alert, which may start or end an episode."""
+
+    seq: int
+    time: float
+    body: Report | Alert
+
+
 @dataclass
 class _Transaction:
     """What one call of `store` has gathered."""
@@ -65,7 +79,7 @@ class _Transaction:
     now: float
     limits: dict[str, list[OwnLimit]]
     report_rows: list[dict[str, Any]] = field(default_factory=list)
-    newest: list[dict[str, Any]] = field(default_factory=list)
+    newest_verdicts: list[dict[str, Any]] = field(default_factory=list)
     has_episodes: bool = False
 
 
@@ -76,11 +90,13 @@ class EntryWriter:
         self._runs = Runs()
         self._modes = ModeWriter()
         self._episodes = facts.EpisodeWriter()
-        self.latest: dict[str, tuple[float, Entry[Any], Report]] = {}
-        """Each node's latest report since the start, and its time."""
+        self.latest: dict[str, DatedReport] = {}
+        """Each node's latest report since the hub started."""
 
     def store(self, connection: Connection, batches: Sequence[ReceivedBatch], now: float) -> None:
-        if not (batches := [batch for batch in batches if batch.entries]):
+        """Store the entries, move each node's verdict on, and raise or end the alerts that follow."""
+        batches = [batch for batch in batches if batch.entries]
+        if not batches:
             return
         for batch in batches:
             self._learn_time(connection, batch)
@@ -89,7 +105,7 @@ class EntryWriter:
         for batch in batches:
             self._store_batch(taken, batch)
         entries.add_reports(connection, taken.report_rows)
-        verdicts.advance(connection, taken.newest)
+        verdicts.advance(connection, taken.newest_verdicts)
         if taken.has_episodes:
             reconcile_due(connection, taken.now)
 
@@ -110,87 +126,90 @@ class EntryWriter:
                 reconcile_due(connection, now)
 
     def _store_batch(self, taken: _Transaction, batch: ReceivedBatch) -> None:
-        connection = taken.connection
         node = batch.node
-        run = self._runs.find(connection, node, batch.run)
-        said: list[tuple[int, float, Report | Alert]] = []
-        found: dict[int, NodeVerdict] = {}
-        channels: list[str] | None = None
-        channels_text = ""
+        run = self._runs.find(taken.connection, node, batch.run)
+        findings: list[_Finding] = []
+        verdict_by_seq: dict[int, NodeVerdict] = {}
         for entry, body, text in batch.entries:
             row = entries.row_of(node, run, entry, text, taken.now)
-            time = min(
-                row["time"], taken.now
-            )  # Nothing was made after it arrived, whatever its node's clock says.
+            # Nothing was made after it arrived, whatever its node's clock says.
+            time = min(row["time"], taken.now)
+            has_model = bool(entry.model_id)
             if isinstance(body, Report):
-                if entry.channels != channels:
-                    channels = entry.channels
-                    channels_text = msgspec.json.encode(channels).decode()
-                row["channels"] = channels_text
-                taken.report_rows.append(row)
-                if node not in self.latest or time >= self.latest[node][0]:
-                    self.latest[node] = time, entry, body
-                if body.frequencies_hz:
-                    self._modes.note(connection, node, entry.model_id, body, row["time"], taken.now)
-                said.append((entry.seq, time, body))
-                found[entry.seq] = NodeVerdict(
-                    body.state, time, body.score, body.reason, bool(entry.model_id)
+                self._add_report(taken, row, DatedReport(time, entry, body))
+                findings.append(_Finding(entry.seq, time, body))
+                verdict_by_seq[entry.seq] = NodeVerdict(
+                    body.state, time, body.score, body.reason, has_model
                 )
             elif isinstance(body, Alert):
-                if entries.add_alert(connection, row, body):
-                    said.append((entry.seq, time, body))
+                is_new = entries.add_alert(taken.connection, row, body)
+                if is_new:
+                    findings.append(_Finding(entry.seq, time, body))
                 if body.state is not None:
-                    found[entry.seq] = NodeVerdict(
-                        body.state, time, body.score, body.message, bool(entry.model_id)
+                    verdict_by_seq[entry.seq] = NodeVerdict(
+                        body.state, time, body.score, body.message, has_model
                     )
             else:
                 _store_other(taken, row, body, entry.channels)
-        if said:
-            self._note_episodes(taken, node, run, said)
-        if found:
-            taken.newest.append(verdicts.newest_of(node, run, found))
+        if findings:
+            self._note_episodes(taken, node, run, findings)
+        if verdict_by_seq:
+            taken.newest_verdicts.append(verdicts.newest_of(node, run, verdict_by_seq))
+
+    def _add_report(self, taken: _Transaction, row: dict[str, Any], dated: DatedReport) -> None:
+        """Queue a report's row, to be inserted with all the others of the transaction."""
+        time, entry, report = dated
+        node = row["node"]
+        row["channels"] = msgspec.json.encode(entry.channels).decode()
+        taken.report_rows.append(row)
+        if node not in self.latest or time >= self.latest[node].time:
+            self.latest[node] = dated
+        if report.frequencies_hz:
+            self._modes.note(taken.connection, node, entry.model_id, report, row["time"], taken.now)
 
     def _note_episodes(
-        self,
-        taken: _Transaction,
-        node: str,
-        run: KnownRun,
-        said: Sequence[tuple[int, float, Report | Alert]],
+        self, taken: _Transaction, node: str, run: KnownRun, findings: Sequence[_Finding]
     ) -> None:
+        """Start, extend and end the node's episodes. Most batches change none, and return early."""
         own_limits = taken.limits.get(node, ())
         of_run = (run.era, run.number, run.id)
-        is_settled = self._episodes.is_settled(
-            taken.connection, node, (*of_run, min(seq for seq, _, _ in said))
+        first_place = (*of_run, min(each.seq for each in findings))
+        is_settled = self._episodes.is_settled(taken.connection, node, first_place)
+        is_calm = all(
+            isinstance(each.body, Report) and each.body.state in ENDS_ALARM for each in findings
         )
-        is_calm = all(isinstance(body, Report) and body.state in ENDS_ALARM for _, _, body in said)
         if is_settled and is_calm and not own_limits:
             return
         for limit in own_limits:
-            if times := [
-                time for _, time, body in said if isinstance(body, Report) and limit.values(body)
-            ]:
-                limits.note_measured(taken.connection, node, limit.measure, max(times))
+            measured_times = [
+                time
+                for _, time, body in findings
+                if isinstance(body, Report) and limit.values(body)
+            ]
+            if measured_times:
+                limits.note_measured(taken.connection, node, limit.measure, max(measured_times))
         sightings = [
             Sighting(observation, (*of_run, seq), time, isinstance(body, Report))
-            for seq, time, body in said
+            for seq, time, body in findings
             for observation in observe(body, own_limits)
         ]
-        if not is_settled or any(sighting.observation.holds for sighting in sightings):
-            # The episodes go by the node's newest verdict, which an earlier batch of this transaction may hold.
-            verdicts.advance(taken.connection, taken.newest)
-            taken.newest.clear()
-            reports: dict[Place, float] = {
-                (*of_run, seq): time for seq, time, body in said if isinstance(body, Report)
-            }
-            self._episodes.add(taken.connection, node, sightings, reports)
-            taken.has_episodes = True
+        if is_settled and not any(sighting.observation.holds for sighting in sightings):
+            return
+        # The episodes go by the node's newest verdict, which an earlier batch of this transaction may hold.
+        verdicts.advance(taken.connection, taken.newest_verdicts)
+        taken.newest_verdicts.clear()
+        report_times: dict[Place, float] = {
+            (*of_run, seq): time for seq, time, body in findings if isinstance(body, Report)
+        }
+        self._episodes.add(taken.connection, node, sightings, report_times)
+        taken.has_episodes = True
 
     def _learn_time(self, connection: Connection, batch: ReceivedBatch) -> None:
-        """The first synchronised entry of a boot says when that boot was, which dates all its other entries."""
-        if synced := next(
-            (each.entry for each in batch.entries if each.entry.clock is ClockQuality.SYNCED), None
-        ):
-            self._runs.date_boot(connection, batch.node, batch.run, synced.time - synced.uptime_s)
+        """Date a boot, and so all its entries, by the first one that has a synchronised clock."""
+        for entry, _, _ in batch.entries:
+            if entry.clock is ClockQuality.SYNCED:
+                self._runs.date_boot(connection, batch.node, batch.run, entry.time - entry.uptime_s)
+                return
 
 
 def _store_other(
