@@ -44,34 +44,7 @@ def open_recordings(
     """
     options = options or ReadOptions()
     places = [Path(each) for each in ([places] if isinstance(places, str | Path) else places)]
-    given = {each.resolve() for each in (options.temperature, options.stations) if each}
-    paths = []
-    named = set()
-    for path, searched in _search(places).items():
-        if path.resolve() in given:
-            continue
-        try:
-            inside = files_in(path) if not searched or _is_wanted(path) else None
-        except InputError as error:
-            if not searched:
-                raise
-            passed_over(path, str(error))
-            continue
-        if inside is None and not searched:
-            named.add(path)
-        for file in (
-            [path] if inside is None else sorted(_visible(inside, path), key=_natural_order)
-        ):
-            if file in named or _is_wanted(file):
-                paths.append(file)
-            else:
-                is_nested = file.suffix.lower() in (".zip", *WORKBOOKS)
-                cause = (
-                    "is packed twice: unpack the outer file"
-                    if is_nested
-                    else "is no recording, by its name"
-                )
-                passed_over(file, f"{file} {cause}.")
+    paths, named = _list_files(places, options, passed_over)
     files = []
     unread = []
     for path, *others in by_recording(paths):
@@ -89,6 +62,38 @@ def open_recordings(
     if all(recording.start is not None for recording in recordings):
         recordings.sort(key=lambda recording: recording.start or 0)
     return as_asked(recordings, options)
+
+
+def _list_files(
+    places: Sequence[Path], options: ReadOptions, passed_over: PassedOver
+) -> tuple[list[Path], set[Path]]:
+    """List the files to open, those in zips and workbooks included, and the ones among them that the user named."""
+    side_files = {each.resolve() for each in (options.temperature, options.stations) if each}
+    paths = []
+    named = set()
+    for path, is_from_folder in _search(places).items():
+        if path.resolve() in side_files:
+            continue
+        try:
+            members = files_in(path) if not is_from_folder or _is_wanted(path) else None
+        except InputError as error:
+            if not is_from_folder:
+                raise
+            passed_over(path, str(error))
+            continue
+        files = [path]
+        if members is not None:
+            files = sorted(_visible(members, path), key=_natural_order)
+        elif not is_from_folder:
+            named.add(path)
+        for file in files:
+            if file in named or _is_wanted(file):
+                paths.append(file)
+            elif file.suffix.lower() in (".zip", *WORKBOOKS):
+                passed_over(file, f"{file} is packed twice: unpack the outer file.")
+            else:
+                passed_over(file, f"{file} is no recording, by its name.")
+    return paths, named
 
 
 def as_asked(recordings: Sequence[Recording], options: ReadOptions) -> list[Recording]:

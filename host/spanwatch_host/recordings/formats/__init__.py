@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
 from spanwatch_host.reading.workbooks import WORKBOOKS
 from spanwatch_host.recordings.contents import Contents, NoAccelerationError
@@ -89,7 +90,7 @@ def by_recording(paths: Iterable[Path]) -> list[list[Path]]:
 
 
 def read_contents(path: Path, options: ReadOptions, others: Sequence[Path] = ()) -> Contents:
-    """Of a workbook, the first sheet's."""
+    """Open a file with its format's reader. Of a workbook, read the first sheet."""
     if path.suffix.lower() in WORKBOOKS:
         path = (files_in(path) or [path])[0]
     module = format_of(path)
@@ -101,36 +102,42 @@ def read_contents(path: Path, options: ReadOptions, others: Sequence[Path] = ())
         )
         raise NoAccelerationError(f"{path} is not a recording that Spanwatch reads. {advice}")
     reader = import_module(f"{__name__}.{module}")
+    paths = [path, *others]
+    with _opened(reader, paths, options) as first_reading:
+        contents = first_reading
 
-    packed = any(map(is_packed, (path, *others)))
+    def chunks_of_plain_files() -> Iterator[Floats]:
+        with _blaming(path):
+            yield from contents.chunks()
 
-    @contextmanager
-    def opened() -> Iterator[Contents]:
-        files = [path, *others]
-        if packed:
-            from spanwatch_host.recordings.formats.unpacking import unpacked
-
-            with _blaming(path):
-                kept = [unpacked(each) for each in files]
-            files = [each.path for each in kept]
-        for each, file in zip((path, *others), files, strict=True):
-            if not file.stat().st_size:
-                raise (NoAccelerationError if holder_of(each) else InputError)(f"{each} is empty.")
-        with _blaming(path, files[0]):
-            yield reader.read(files[0], options, *files[1:])
-
-    with opened() as contents:
-        pass
-
-    def chunks() -> Iterator[Floats]:
+    def chunks_of_packed_files() -> Iterator[Floats]:
         # What was unpacked is not kept, or a folder of compressed files would fill the disk.
-        with opened() if packed else _blaming(path) as again:
-            yield from (again or contents).chunks()
-            for ours, theirs in zip(contents.columns, (again or contents).columns, strict=True):
+        with _opened(reader, paths, options) as again:
+            yield from again.chunks()
+            for ours, theirs in zip(contents.columns, again.columns, strict=True):
                 if ours.labels is not None and theirs.labels is not None:
                     ours.labels.update(theirs.labels)
 
+    chunks = chunks_of_packed_files if any(map(is_packed, paths)) else chunks_of_plain_files
     return with_calendar_joined(replace(contents, chunks=chunks))
+
+
+@contextmanager
+def _opened(reader: ModuleType, paths: Sequence[Path], options: ReadOptions) -> Iterator[Contents]:
+    """Give the files to a format's reader. Packed ones stay unpacked until the block ends."""
+    files = paths
+    if any(map(is_packed, paths)):
+        from spanwatch_host.recordings.formats.unpacking import unpacked
+
+        with _blaming(paths[0]):
+            kept = [unpacked(path) for path in paths]
+        files = [each.path for each in kept]
+    for path, file in zip(paths, files, strict=True):
+        if not file.stat().st_size:
+            fault = NoAccelerationError if holder_of(path) else InputError
+            raise fault(f"{path} is empty.")
+    with _blaming(paths[0], files[0]):
+        yield reader.read(files[0], options, *files[1:])
 
 
 @contextmanager

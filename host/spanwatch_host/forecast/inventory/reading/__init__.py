@@ -179,6 +179,13 @@ def _finished(file: Cleaning, scale: Scale) -> FileAccount:
     if columns.fixed_year:
         used["year"] = str(columns.fixed_year)
     return FileAccount(
-        file.name, columns.format, file.rows, len(file.table), used, dict(file.dropped), dict(+file.filled),
-        columns.passed_over, file.dropped_rows,
-    )  # fmt: skip
+        file=file.name,
+        format=columns.format,
+        rows=file.rows,
+        inspections=len(file.table),
+        columns=used,
+        dropped=dict(file.dropped),
+        filled={reason: count for reason, count in file.filled.items() if count > 0},
+        passed_over=columns.passed_over,
+        dropped_rows=file.dropped_rows,
+    )

@@ -54,35 +54,16 @@ class Cleaning:
         self._read_description()
         self._read_whereabouts()
         self._read_ratings()
-        empty = np.zeros(len(self.table), dtype=bool)
-        nameless = self.table["id"].isna().to_numpy()
-        empty[nameless] = (self.sheet.cells[nameless].map(str.strip) == "").all(axis=1)
-        self.table = self.table[~empty]
+        self._leave_out_empty_rows()
         self.rows = len(self.table)
+        # The cells are no longer needed, and a national inventory has many.
         self.sheet = replace(self.sheet, cells=pd.DataFrame())
         pa.default_memory_pool().release_unused()
-        if "route" in self.table:
-            self._drop(
-                self.table["route"].to_numpy() != 1, "records of a route under the structure"
-            )
-        if "whole" in self.table:
-            others = (
-                self.table["whole"]
-                .groupby(self.table["id"])
-                .transform("any")
-                .fillna(False)
-                .to_numpy(bool)
-            )
-            self._drop(
-                others & ~self.table["whole"].to_numpy(),
-                "inspections of one part, beside a routine one",
-            )
+        self._drop_other_records()
         self._refuse_merged_ids()
         self._drop(self.table["id"].isna().to_numpy(), "rows without an id")
-        self._drop(
-            self.table["id"].str.fullmatch("(?i)(grand )?totals?:?").to_numpy(bool),
-            "rows of totals",
-        )
+        is_total = self.table["id"].str.fullmatch("(?i)(grand )?totals?:?").to_numpy(bool)
+        self._drop(is_total, "rows of totals")
         if self.sheet.columns.years:
             self._unfold_years()
         else:
@@ -114,6 +95,25 @@ class Cleaning:
 
     def _cells(self, name: str) -> values.Cells:
         return self.sheet.cells[self.sheet.columns.places[name]]
+
+    def _leave_out_empty_rows(self) -> None:
+        empty = np.zeros(len(self.table), dtype=bool)
+        nameless = self.table["id"].isna().to_numpy()
+        empty[nameless] = (self.sheet.cells[nameless].map(str.strip) == "").all(axis=1)
+        self.table = self.table[~empty]
+
+    def _drop_other_records(self) -> None:
+        """Drop an inventory's rows that are no inspection of a whole structure."""
+        if "route" in self.table:
+            is_under = self.table["route"].to_numpy() != 1
+            self._drop(is_under, "records of a route under the structure")
+        if "whole" in self.table:
+            is_whole = self.table["whole"]
+            has_whole = is_whole.groupby(self.table["id"]).transform("any").fillna(False)
+            self._drop(
+                has_whole.to_numpy(bool) & ~is_whole.to_numpy(),
+                "inspections of one part, beside a routine one",
+            )
 
     def _read_description(self) -> None:
         table = self.table

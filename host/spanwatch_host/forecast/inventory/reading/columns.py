@@ -3,7 +3,7 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from spanwatch_host.forecast.inventory.inspections import COMPONENTS
@@ -81,6 +81,9 @@ FIELDS = tuple(_HEADINGS)
 NO_COLUMN = "-"
 """In a mapping: leave the field empty."""
 _ITEM_8 = re.compile(r"\s*structure.?number.?008\s*", re.IGNORECASE)
+_INFOBRIDGE_ITEM_8 = re.compile(r"8\W+structure\W+number")
+_KEY_SNBI_ITEMS = frozenset(["BID01", "BC01", "BC02", "BC03", "BC04", "BIE02"])
+_YEAR_HEADING = re.compile(r"(?:(?:bci|rating)[ _]?)?((?:19|20)\d\d)(?:\.0)?")
 _FEET = re.compile(r"(?<![a-z])(ft|feet)(?![a-z])")
 
 
@@ -141,71 +144,84 @@ def _in_full(heading: str) -> str:
 
 
 def find_columns(header: Sequence[str], mapping: Mapping[str, str]) -> FieldColumns:
-    names = [plain(heading) for heading in header]
+    """Decide which column is which field: by the user's mapping first, then by item codes, then by names."""
     places = {
         field: place
         for field, heading in mapping.items()
         if (place := _place(heading, header)) is not None
     }
     named = tuple(places)
-    unwanted = {field for field, heading in mapping.items() if heading == NO_COLUMN}
-    fixed_year = (
-        int(mapping["year"]) if "year" not in places and is_year(mapping.get("year", "")) else None
-    )
-    items = [snbi.item(heading) for heading in header]
-    coded = len({"BID01", "BC01", "BC02", "BC03", "BC04", "BIE02"} & set(items)) > 1
-    uncoded = [
-        name if not (coded and item) else "" for name, item in zip(names, items, strict=True)
-    ]
-    in_full = [name and _in_full(heading) for name, heading in zip(uncoded, header, strict=True)]
+    without_column = {field for field, heading in mapping.items() if heading == NO_COLUMN}
+    fixed_year = None
+    if "year" not in places and is_year(mapping.get("year", "")):
+        fixed_year = int(mapping["year"])
+        without_column.add("year")
+    places = _with_recognised_fields(places, header, without_column)
+
+    kind = _format_of(header, mapping)
+    years = {}
+    if kind == NBI_FORMAT:
+        places.pop("maintained", None)  # Item 21 names who maintains the bridge.
+    elif kind in (ONTARIO, YEAR_COLUMNS):
+        years = _year_columns(header)
+        for field in ("year", "age", *COMPONENTS):
+            places.pop(field, None)
+    return FieldColumns(kind, places, years, tuple(header), named, fixed_year)
+
+
+def _with_recognised_fields(
+    given: Mapping[str, int], header: Sequence[str], without_column: set[str]
+) -> dict[str, int]:
+    """Give each remaining field the likeliest heading that no other field has taken."""
+    places = dict(given)
+    for known_headings, spelled in _spellings(header):
+        for field, headings in known_headings.items():
+            if field in places or field in without_column:
+                continue
+            matches = [spelled.index(name) for name in headings.split() if name in spelled]
+            free = [place for place in matches if place not in places.values()]
+            if free:
+                places[field] = free[0]
+    return places
+
+
+def _spellings(header: Sequence[str]) -> Iterator[tuple[Mapping[str, str], list[str]]]:
+    """Yield each way to spell the header, the surest first, after the fields' headings in that spelling."""
+    names = [plain(heading) for heading in header]
+    if _has_item_codes(header):
+        items = [snbi.item(heading) for heading in header]
+        yield snbi.ITEMS, items
+        names = ["" if item else name for name, item in zip(names, items, strict=True)]
+    yield _HEADINGS, names
+
+    in_full = [name and _in_full(heading) for name, heading in zip(names, header, strict=True)]
     if "superstructure" not in " ".join(in_full):  # "Sub" alone may as well be a subdistrict.
         in_full = ["" if name == "sub" else full for name, full in zip(names, in_full, strict=True)]
-    for known, spelled in (
-        (snbi.ITEMS if coded else {}, items),
-        (_HEADINGS, uncoded),
-        (_HEADINGS, in_full),
-    ):
-        for field, headings in known.items():
-            free = (spelled.index(name) for name in headings.split() if name in spelled)
-            place = next((place for place in free if place not in places.values()), None)
-            if (
-                field not in {*places, *unwanted}
-                and place is not None
-                and not (field == "year" and fixed_year)
-            ):
-                places[field] = place
-    years = {
-        int(match[1]): place
-        for place, heading in enumerate(header)
-        if (
-            match := re.fullmatch(
-                r"(?:(?:bci|rating)[ _]?)?((?:19|20)\d\d)(?:\.0)?", heading.strip().lower()
-            )
-        )
-    }
-    if coded:
-        kind = SNBI_FORMAT
-        years = {}
-    elif {"structurenumber", "statecode", "deckcond"} <= set(names) or any(
-        map(_ITEM_8.fullmatch, header)
-    ):
-        kind = NBI_FORMAT
-        years = {}
-        places.pop("maintained", None)  # Item 21 names who maintains the bridge.
-    elif any(re.match(r"8\W+structure\W+number", heading.lower()) for heading in header):
-        kind = INFOBRIDGE
-        years = {}
-    elif years and "year" not in mapping and (len(years) > 1 or "currentbci" in names):
-        kind = ONTARIO if "currentbci" in names else YEAR_COLUMNS
-        places = {
-            field: place
-            for field, place in places.items()
-            if field not in ("year", "age", *COMPONENTS)
-        }
-    else:
-        kind = ROWS
-        years = {}
-    return FieldColumns(kind, places, years, tuple(header), named, fixed_year)
+    yield _HEADINGS, in_full
+
+
+def _has_item_codes(header: Sequence[str]) -> bool:
+    return len(_KEY_SNBI_ITEMS.intersection(map(snbi.item, header))) > 1
+
+
+def _format_of(header: Sequence[str], mapping: Mapping[str, str]) -> str:
+    if _has_item_codes(header):
+        return SNBI_FORMAT
+    names = {plain(heading) for heading in header}
+    if {"structurenumber", "statecode", "deckcond"} <= names or any(map(_ITEM_8.fullmatch, header)):
+        return NBI_FORMAT
+    if any(_INFOBRIDGE_ITEM_8.match(heading.lower()) for heading in header):
+        return INFOBRIDGE
+    years = {} if "year" in mapping else _year_columns(header)
+    if years and "currentbci" in names:
+        return ONTARIO
+    return YEAR_COLUMNS if len(years) > 1 else ROWS
+
+
+def _year_columns(header: Sequence[str]) -> dict[int, int]:
+    """Find the place of each year that has a column of its own."""
+    matches = [_YEAR_HEADING.fullmatch(heading.strip().lower()) for heading in header]
+    return {int(match[1]): place for place, match in enumerate(matches) if match}
 
 
 def is_year(heading: str) -> bool:

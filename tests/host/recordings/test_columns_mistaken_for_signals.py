@@ -7,7 +7,7 @@ from scipy.io import savemat
 from spanwatch_host.reading import delimited
 from spanwatch_host.recordings import ReadOptions, open_recordings, scaling
 from spanwatch_shared.errors import InputError
-from tests.host.recordings.test_layouts import (
+from tests.host.recordings.test_table_layouts import (
     COUNT,
     SPIN,
     START,
