@@ -169,12 +169,12 @@ def test_a_nodes_plot_zooms_and_its_waveform_opens(alarmed, visitor):
     expect(page.locator("#timeline .legend")).to_contain_text(f"RMS {HOSTILE}")
     expect(page.locator("#bands")).to_contain_text("70%")
     box = page.locator("#timeline").bounding_box()
-    with page.expect_response(re.compile("series.start")) as zoomed:
+    with page.expect_response(re.compile("plot.start")) as zoomed:
         page.mouse.move(box["x"] + 300, box["y"] + 120)
         page.mouse.down()
         page.mouse.move(box["x"] + 600, box["y"] + 120, steps=3)
         page.mouse.up()
-    assert 100 < len(zoomed.value.json()["time"]) < 400
+    assert 100 < zoomed.value.json()["bins"] < 400
     page.get_by_role("button", name="Show Shock,").click()
     expect(page.locator("#waveform")).to_contain_text(f"{HOSTILE}, m/s²")
     assert page.evaluate("waveform.data.map((trace) => trace.y.length)") == [200] * 3

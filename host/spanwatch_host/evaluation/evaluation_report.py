@@ -8,7 +8,9 @@ from plotly.subplots import make_subplots
 
 from spanwatch_host.building.summary import in_words, summarise
 from spanwatch_host.evaluation.metrics import Evaluation, Side, headlines, roc, threshold_table
-from spanwatch_host.pages import COLOURS, Section, Table, render_page
+from spanwatch_host.reporting.documents import render_page
+from spanwatch_host.reporting.figures import COLOURS
+from spanwatch_host.reporting.sections import Section, Table
 from spanwatch_shared.bundle import Bundle
 from spanwatch_shared.detector.reports import State
 from spanwatch_shared.signal.features import SpectrumFeatures

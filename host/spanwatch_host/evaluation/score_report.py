@@ -5,14 +5,24 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from plotly.graph_objects import Figure
-from plotly.subplots import make_subplots
 
 from spanwatch_host.building.summary import in_words, summarise
 from spanwatch_host.evaluation.verdicts import HEADER, Verdicts
-from spanwatch_host.pages import COLOURS, Section, Table, render_page
+from spanwatch_host.reporting.documents import render_page
+from spanwatch_host.reporting.figures import COLOURS, PlainFigure
+from spanwatch_host.reporting.history import (
+    SCORE_LIMITS,
+    Axis,
+    Line,
+    Panel,
+    bin_extremes,
+    plot_history,
+)
+from spanwatch_host.reporting.sections import Section, Table
 from spanwatch_shared.bundle import Bundle
 
 _MOST_POINTS = 20_000
+_BINS = 2000
 _LIMIT_LINE = {"dash": "dash", "width": 1, "color": "black"}
 
 
@@ -27,20 +37,18 @@ def render_scores(bundle: Bundle, scores_file: Path, verdicts: Verdicts) -> str:
     table.index = pd.to_datetime(table["time"], format="ISO8601") if dated else table.index + 1
     # Of each run of minutes, the one with the highest score stands for the rest.
     runs = np.arange(len(table)) * _MOST_POINTS // max(len(table), _MOST_POINTS)
-    table = table.iloc[
+    highest = table.iloc[
         pd.Series(table["score"].fillna(-1).to_numpy()).groupby(runs).idxmax().to_numpy()
     ]
     along = "Time (UTC)" if dated else "Minutes of signal, file after file"
     limits = "A score over 1 is watch. A score that stays over 2 is alarm, which calls for an inspection."
     sections = [
         Section("Verdicts", table=Table(HEADER, verdicts.rows)),
-        Section("Score", limits, figure=_scores(table).update_xaxes(title=along)),
+        Section("Score", limits, figure=_scores(highest).update_xaxes(title=along)),
     ]
     if modes:
-        figure = _frequencies(table, modes, along)
-        sections.append(
-            Section("Frequencies", "The dashed lines are the baseline's.", figure=figure)
-        )
+        text = "The lowest and the highest at each time, in Hz."
+        sections.append(Section("Frequencies", text, figure=_frequencies(table, modes, along)))
     sections.append(Section("The model", table=Table(("", ""), in_words(summarise(bundle)))))
     return render_page(f"Scores of model {bundle.model_id}", sections)
 
@@ -63,7 +71,7 @@ def _scores(table: pd.DataFrame) -> Figure:
             mode="markers",
             marker=marker,
         )
-    for limit, name in ((1, "watch"), (2, "alarm")):
+    for name, limit in SCORE_LIMITS.items():
         figure.add_hline(
             limit, line=_LIMIT_LINE, opacity=1, annotation_text=name, annotation_position="top left"
         )
@@ -72,24 +80,23 @@ def _scores(table: pd.DataFrame) -> Figure:
     )
 
 
-def _frequencies(table: pd.DataFrame, modes: dict[str, float], along: str) -> Figure:
+def _frequencies(table: pd.DataFrame, modes: dict[str, float], along: str) -> PlainFigure:
     titles = {column: f"{hertz:#.3g} Hz mode" for column, hertz in modes.items()}
-    titles |= {"temperature_c": "°C"} if table["temperature_c"].notna().any() else {}
-    figure = make_subplots(len(titles), 1, shared_xaxes=True)
-    for row, (column, title) in enumerate(titles.items(), start=1):
-        marker = {"size": 3, "color": COLOURS[0]}
-        figure.add_scatter(
-            x=table.index,
-            y=table[column],
-            mode="markers",
-            marker=marker,
-            name=title,
-            row=row,
-            col=1,
+    if table["temperature_c"].notna().any():
+        titles["temperature_c"] = "Temperature, °C"
+    if isinstance(table.index, pd.DatetimeIndex):
+        places = table.index.to_numpy("datetime64[ms]").astype(float) / 1000
+        offset_s = 0.0
+    else:
+        places = table.index.to_numpy(float)
+        offset_s = None
+    middles, lows, highs = bin_extremes(places, table[list(titles)].to_numpy(float), _BINS)
+    panels = [
+        Panel(
+            title,
+            [Line(title, lows[:, at], highs[:, at])],
+            {"baseline": modes[column]} if column in modes else {},
         )
-        figure.update_yaxes(title=title, row=row)
-        if column in modes:
-            figure.add_hline(modes[column], line=_LIMIT_LINE, opacity=1, row=row, col=1)
-    return figure.update_xaxes(title=along, row=len(titles)).update_layout(
-        height=120 + 150 * len(titles), showlegend=False
-    )
+        for at, (column, title) in enumerate(titles.items())
+    ]
+    return plot_history(Axis(along, middles, offset_s), panels)

@@ -15,7 +15,9 @@ from spanwatch_host.modal.identification import distances
 from spanwatch_host.modal.matching import mac
 from spanwatch_host.modal.mode_sets import ModeSet
 from spanwatch_host.modal.octaves import HIGHEST_SHARE
-from spanwatch_host.pages import COLOURS, Section, Table, render_page
+from spanwatch_host.reporting.documents import render_page
+from spanwatch_host.reporting.figures import COLOURS
+from spanwatch_host.reporting.sections import Section, Table
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.signal.units import DECIBELS
 
@@ -164,9 +166,9 @@ def _lines(analysis: ModalAnalysis) -> dict[str, list[int]]:
     lines: dict[str, list[int]] = {}
     offset = len({(sensor.y_m, sensor.z_m) for sensor in analysis.sensors}) > 1
     for place, sensor in sorted(enumerate(analysis.sensors), key=lambda each: each[1].x_m):
-        name = (
-            f"along {sensor.direction}" + f", y = {sensor.y_m:g} m, z = {sensor.z_m:g} m" * offset
-        )
+        name = f"along {sensor.direction}"
+        if offset:
+            name += f", y = {sensor.y_m:g} m, z = {sensor.z_m:g} m"
         lines.setdefault(name, []).append(place)
     return lines
 
@@ -222,7 +224,7 @@ def _shapes(analysis: ModalAnalysis) -> Figure:
             figure.add_scatter(
                 x=along[places], y=shape[places], mode="lines+markers", **look, **cell
             )
-    figure.update_xaxes(ticksuffix=" m" * bool(analysis.sensors)).update_yaxes(
+    figure.update_xaxes(ticksuffix=" m" if analysis.sensors else "").update_yaxes(
         range=[-1.2, 1.2], zeroline=True, zerolinecolor="#ccc"
     )
     return figure.update_layout(

@@ -4,6 +4,7 @@ from typing import Any
 
 from spanwatch_host.modal.analysis import ModalAnalysis
 from spanwatch_host.modal.comparison import ModeComparison
+from spanwatch_host.reporting.wording import percent_change
 
 _FEW_DAYS = 4
 
@@ -16,7 +17,9 @@ def mode_table(analysis: ModalAnalysis) -> tuple[list[str], list[list[str]]]:
         frequency = _with_error(mode["frequency_hz"], mode["frequency_std_hz"], 3)
         row = [str(number), frequency, _with_error(mode["damping"], mode["damping_std"], 2, 100)]
         rows.append(row + _change(mode) if analysis.comparison else row)
-    return header + ["Healthy (Hz)", "Change (%)", "MAC"] * bool(analysis.comparison), rows
+    if analysis.comparison:
+        header += ["Healthy (Hz)", "Change (%)", "MAC"]
+    return header, rows
 
 
 def shape_table(analysis: ModalAnalysis) -> tuple[list[str], list[list[str]]]:
@@ -61,8 +64,8 @@ def findings(analysis: ModalAnalysis) -> list[tuple[str, str]]:
 
 def _common_change(compared: ModeComparison) -> str:
     if compared.is_past_temperature:
-        return f"{compared.common_change:+.2%}, from an even change of stiffness, tension or mass, or from frost or a thaw"
-    return f"{compared.common_change:+.2%}, from temperature or from an even change of stiffness"
+        return f"{percent_change(compared.common_change)}, from an even change of stiffness, tension or mass, or from frost or a thaw"
+    return f"{percent_change(compared.common_change)}, from temperature or from an even change of stiffness"
 
 
 def _verdict(analysis: ModalAnalysis, compared: ModeComparison) -> str:
@@ -97,7 +100,8 @@ def _place(analysis: ModalAnalysis) -> str:
 def _change(mode: dict[str, Any]) -> list[str]:
     if mode["change"] is None:
         return ["no match", "", ""]
-    change = "+" * (mode["change"] >= 0) + _with_error(mode["change"], mode["change_std"], 2, 100)
+    sign = "+" if mode["change"] >= 0 else ""
+    change = sign + _with_error(mode["change"], mode["change_std"], 2, 100)
     return [f"{mode['healthy_hz']:.3f}", change, f"{mode['mac']:.3f}"]
 
 

@@ -1,1 +1,1 @@
-"""The sentences, and the spelling of times, that pages, reports and messages share."""
+"""The sections, figures, tables and sentences of which every page and report is made."""

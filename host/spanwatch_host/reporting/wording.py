@@ -1,5 +1,6 @@
-"""How pages, reports and notifications spell durations, states and kinds of alert."""
+"""How pages, reports and notifications spell counts, durations, percentages, states and kinds of alert."""
 
+import math
 import re
 import time
 from typing import NamedTuple
@@ -82,6 +83,28 @@ def duration(seconds: float) -> str:
         (60, "min"),
     )
     return f"{seconds // size:,.0f} {unit}"
+
+
+def signal_length(seconds: float) -> str:
+    """Write a length of signal to three digits, where `duration` would round down to whole minutes."""
+    units = ((86400, "days"), (3600, "h"), (60, "min"))
+    size, unit = next((pair for pair in units if seconds >= 2 * pair[0]), (1, "s"))
+    return f"{seconds / size:.3g} {unit}"
+
+
+def number_text(number: float | None, pattern: str = "#.4g") -> str:
+    """Format a number for a table, leaving the cell empty if it is not known."""
+    return format(number, pattern) if number is not None and math.isfinite(number) else ""
+
+
+def percent(share: float, decimals: int = 0) -> str:
+    """Write a share of a whole, such as 97%."""
+    return number_text(share, f".{decimals}%")
+
+
+def percent_change(share: float, decimals: int = 2) -> str:
+    """Write a change with its sign, such as -1.25%. One that rounds to nothing is never negative."""
+    return number_text(share, f"+z.{decimals}%")
 
 
 def ago(moment: float | None) -> str:

@@ -55,7 +55,7 @@ def test_the_period_is_in_the_address_and_a_hidden_line_stays_hidden(site, visit
     page = visit("Vic", "/nodes/pier")
     expect(page.locator("#timeline")).to_contain_text("Time, IST")
     assert [traces(page, level)[0]["y"] for level in ("watch", "alarm")] == [[1, 1], [2, 2]]
-    [score] = traces(page, "score")
+    [score] = traces(page, "Score")
     shapes = re.split(
         r"\s*None\s*",
         " ".join(str(x and (x, y)) for x, y in zip(score["x"], score["y"], strict=True)),
@@ -80,12 +80,12 @@ def test_the_period_is_in_the_address_and_a_hidden_line_stays_hidden(site, visit
     comes_true(page, "timeline.data.some((trace) => trace.visible === 'legendonly')")
     site.deliver("pier", "reports", [an_entry(3010, a_report(score=7.5))], RUN)
     refresh(page)
-    comes_true(page, "timeline.data[0].y.includes(7.5)")
-    assert traces(page, "rms:x")[0]["visible"] == "legendonly"
+    comes_true(page, "timeline.data.some((trace) => trace.y.includes(7.5))")
+    assert traces(page, "RMS x")[0]["visible"] == "legendonly"
     page.go_back()
     expect(page.get_by_role("button", name="Day")).to_have_attribute("aria-pressed", "true")
     expect(page.locator("#fixed")).to_be_hidden()
-    page.route("**/series*", lambda route: route.abort())
+    page.route(re.compile(r"/plot\?"), lambda route: route.abort())
     page.get_by_role("button", name="Year").click()
     expect(page.locator("#plot-problem")).to_contain_text("not up to date. The hub does not answer")
 

@@ -15,7 +15,9 @@ from spanwatch_host.forecast.validation.compare import (
     UNSCREENED,
     PaperExperiment,
 )
-from spanwatch_host.pages import COLOURS, Section, Table, render_page
+from spanwatch_host.reporting.documents import render_page
+from spanwatch_host.reporting.figures import COLOURS
+from spanwatch_host.reporting.sections import Section, Table
 
 _DRAWN = METHODS[:5]
 

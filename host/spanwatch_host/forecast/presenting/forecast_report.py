@@ -13,7 +13,8 @@ from spanwatch_host.forecast.models.model import ForecastModel
 from spanwatch_host.forecast.planning.repair_plan import Funding, RepairPlan
 from spanwatch_host.forecast.presenting.bridge_phrases import group_title, money, whereabouts
 from spanwatch_host.forecast.presenting.plots import budgets_figure, curve_figure, outlook_figure
-from spanwatch_host.pages import Section, Table, render_page
+from spanwatch_host.reporting.documents import render_page
+from spanwatch_host.reporting.sections import Section, Table
 
 _LISTED = 20
 _DRAWN = 5

@@ -8,7 +8,7 @@ from spanwatch_host.forecast.answers.tables import ASSUMES_REPAIR
 from spanwatch_host.forecast.inventory.scale import Scale
 from spanwatch_host.forecast.planning.repair_plan import OBJECTIVES, Funding
 from spanwatch_host.forecast.presenting.bridge_phrases import money
-from spanwatch_host.pages import COLOURS
+from spanwatch_host.reporting.figures import COLOURS
 
 _COLOUR = dict(zip(SCENARIOS, COLOURS, strict=False))
 _GUIDE = {"dash": "dot", "color": "#555", "width": 1}
@@ -88,11 +88,11 @@ def budgets_figure(
         rows = outlook[outlook["budget"] == budget]
         own = budget == funding.budget
         colour, dash = (COLOURS[0], "solid") if own else next(others)
-        name = (
-            money(budget)
-            + ", this plan" * int(own)
-            + ", holds today's" * int(budget == holding_budget)
-        )
+        name = money(budget)
+        if own:
+            name += ", this plan"
+        if budget == holding_budget:
+            name += ", holds today's"
         line = {"color": colour, "dash": dash, "width": 3.5 if own else 2}
         figure.add_scatter(x=rows["year"], y=rows["poor_share"], name=name, mode="lines", line=line)
     title = OBJECTIVES[funding.objective].capitalize()

@@ -11,6 +11,7 @@ from spanwatch_host.hub.store.schema import alerts, node_alerts
 from spanwatch_host.reporting.local_time import in_local, zone_at
 from spanwatch_host.reporting.wording import kind_in_words
 from spanwatch_shared.detector.reports import Report
+from spanwatch_shared.errors import InputError
 
 _OVER_THRESHOLD = ("watch", "alarm")
 _MARKS_ACROSS = 150
@@ -34,12 +35,28 @@ def latest(connection: Connection, node: str, days: float, now: float) -> tuple[
     return start - (end - start) / 100, end + (end - start) / 100
 
 
+def choose_period(
+    connection: Connection,
+    node: str,
+    start: float | None,
+    end: float | None,
+    days: float,
+    now: float,
+) -> tuple[float, float]:
+    """Check the period from `start` to `end` or, if neither is given, take the last `days`."""
+    if start is None and end is None:
+        return latest(connection, node, days, now)
+    if start is None or end is None or end < start + 0.5:
+        raise InputError("Give both start and end, with the end after the start, or neither.")
+    return start, end
+
+
 def plotted(
     connection: Connection, node: str, start: float, end: float, points: int
 ) -> dict[str, Any]:
     lines = hours.read(connection, node, start, end).lines(points)
     baselines = Baselines(connection, node)
-    (zone, offset_s) = zone_at(end)
+    zone, offset_s = zone_at(end)
     numbering = baselines.numbering
     return {
         "start": start,

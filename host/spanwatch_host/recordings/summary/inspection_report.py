@@ -7,9 +7,11 @@ import numpy as np
 from plotly.graph_objects import Figure
 from plotly.subplots import make_subplots
 
-from spanwatch_host.pages import COLOURS, Section, Table, render_page
 from spanwatch_host.recordings.summary.measuring import Examination
 from spanwatch_host.recordings.summary.words import channel_table, facts, figures
+from spanwatch_host.reporting.documents import render_page
+from spanwatch_host.reporting.figures import COLOURS
+from spanwatch_host.reporting.sections import Section, Table
 from spanwatch_shared.signal.units import GRAVITY
 
 _MOST_CHANNELS = 16

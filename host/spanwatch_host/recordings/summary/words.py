@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from spanwatch_host.recordings.summary.measuring import Examination
+from spanwatch_host.reporting.wording import percent, signal_length
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.signal.quality import Fault
 from spanwatch_shared.signal.units import GRAVITY
@@ -79,12 +80,12 @@ def facts(figures: dict[str, Any]) -> list[tuple[str, str]]:
     f = figures
     gaps = "none"
     if f["gap_count"]:
-        gaps = f"{f['gap_count']:,}, of {_span(f['lost_s'])} in all; the first after {_span(f['gaps'][0]['at_s'])}"
+        gaps = f"{f['gap_count']:,}, of {signal_length(f['lost_s'])} in all; the first after {signal_length(f['gaps'][0]['at_s'])}"
     lines = [
         ("Recording", f["file"]),
         (
             "Signal",
-            f"{_span(f['duration_s'])} at {f['rate_hz']:.6g} Hz, in {f['unit']}; {f['samples']:,} samples",
+            f"{signal_length(f['duration_s'])} at {f['rate_hz']:.6g} Hz, in {f['unit']}; {f['samples']:,} samples",
         ),
         ("Start", f["start"] or "not dated"),
         ("Gaps", gaps),
@@ -117,8 +118,9 @@ def channel_table(figures: dict[str, Any]) -> tuple[list[str], list[list[str]]]:
     return header, [
         [
             each["name"],
-            f"{each['good_share']:.1%}",
-            ", ".join(f"{share:.1%} {fault}" for fault, share in each["faults"].items()) or "none",
+            percent(each["good_share"], 1),
+            ", ".join(f"{percent(share, 1)} {fault}" for fault, share in each["faults"].items())
+            or "none",
             *(
                 "–" if each[key] is None else f"{each[key]:.3g}"
                 for key in ("mean", "rms", "floor_ug")
@@ -139,22 +141,21 @@ def overview(
         for each in listed
     )
     dates = f"{starts[0]} to {starts[-1]}" if starts else "not dated"
+    if 0 < len(starts) < len(listed):
+        dates += f"; {len(listed) - len(starts):,} not dated"
     lines = [
         (
             "Recordings",
-            f"{len(listed):,}, of {_span(sum(each['duration_s'] for each in listed))} in all",
+            f"{len(listed):,}, of {signal_length(sum(each['duration_s'] for each in listed))} in all",
         ),
-        (
-            "Starts",
-            dates + f"; {len(listed) - len(starts):,} not dated" * (0 < len(starts) < len(listed)),
-        ),
+        ("Starts", dates),
         *(("Channels", f"{layout}: {count:,} of them") for layout, count in layouts.most_common()),
     ]
     rows = [
         [
             each["file"],
             (each["start"] or "–")[:19],
-            _span(each["duration_s"]),
+            signal_length(each["duration_s"]),
             f"{each['gap_count']:,}",
             "{good_share:.1%} ({name})".format(
                 **min(each["channels"], key=lambda channel: channel["good_share"])
@@ -173,7 +174,7 @@ def sketches(found: Examination) -> list[tuple[str, str]]:
     if found.trace_step_s * found.recording.rate_hz < 4:
         swings = np.abs(found.trace[:, 1 : 1 + len(names)] - found.means)
     levels = np.log(np.maximum(found.density, 1e-4 * found.density.max(axis=1, keepdims=True)))
-    lines = [("Signal", "0" + _span(found.duration_s).rjust(_SKETCH_WIDTH - 1))]
+    lines = [("Signal", "0" + signal_length(found.duration_s).rjust(_SKETCH_WIDTH - 1))]
     for name, swing in zip(names, swings.T, strict=True):
         lines.append((f"  {name}", _bars(found.trace[:, 0] / found.duration_s, swing, 0.0)))
     lines.append(("Spectrum", "0" + f"{top_hz:.4g} Hz".rjust(_SKETCH_WIDTH - 1)))
@@ -190,9 +191,3 @@ def _bars(places: Floats, values: Floats, bottom: float) -> str:
     )
     heights *= (len(_BARS) - 1) / (np.fmax.reduce(heights, initial=0) or 1)
     return "".join(" " if np.isnan(height) else _BARS[round(height)] for height in heights)
-
-
-def _span(seconds: float) -> str:
-    units = ((86400, "days"), (3600, "h"), (60, "min"))
-    size, unit = next((pair for pair in units if seconds >= 2 * pair[0]), (1, "s"))
-    return f"{seconds / size:.3g} {unit}"

@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 from plotly.graph_objects import Bar, Figure, Scatter
 
-from spanwatch_host.pages import COLOURS, Section, Table, render_page
+from spanwatch_host.reporting.documents import render_page
+from spanwatch_host.reporting.figures import COLOURS
+from spanwatch_host.reporting.sections import Section, Table
 from spanwatch_host.workbench.ledger import shown
 from spanwatch_host.workbench.studies.design import Base, Cell, Grid, Study
 from spanwatch_shared.arrays import Floats
@@ -100,7 +102,8 @@ def _grid(grid: Grid, results: pd.DataFrame) -> Iterator[Section]:
         )
         table.append([*map(shown, choices), *figures])
     text = "Before → after fine-tuning." if grid.fine_tune else "Without fine-tuning."
-    text += f" The mean of {grid.seeds} seeds." * (grid.seeds > 1)
+    if grid.seeds > 1:
+        text += f" The mean of {grid.seeds} seeds."
     yield Section(
         grid.name, text, Table([*map(str.capitalize, _CHOICES), *_HEADINGS.values()], table)
     )

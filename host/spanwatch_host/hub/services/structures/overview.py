@@ -1,10 +1,10 @@
 """A structure over a period: each mode as one series, what else its nodes measure, and what has changed."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import astuple, dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sqlalchemy import Connection
 
 from spanwatch_host.hub.domain.limits import TILT, VELOCITY, OwnLimit, series_name
@@ -13,9 +13,11 @@ from spanwatch_host.hub.domain.nodes import Node
 from spanwatch_host.hub.domain.series import Series
 from spanwatch_host.hub.domain.structures import ratios
 from spanwatch_host.hub.domain.structures.ratios import DAY_S, HOUR_S, RatioChange
+from spanwatch_host.hub.services.mode_readings import ModeReadings, read_modes
 from spanwatch_host.hub.services.structures import reading
 from spanwatch_host.hub.store import hours, limits, modes, reports
 from spanwatch_host.hub.store.baselines import Baselines
+from spanwatch_host.reporting.quantities import Reading
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.detector.indicators.frequencies import median
 from spanwatch_shared.detector.reports import REPORT_S, Report
@@ -31,18 +33,19 @@ class JoinedMode:
     number: int
     name: str
     nodes: list[str]
-    lines: dict[str, Floats]
-    """In Hz at the overview's times: `measured` and, as far as they are known, `baseline`, `watch` and `alarm`."""
+    lows_hz: Floats
+    highs_hz: Floats
+    levels_hz: dict[str, Floats]
+    """At the overview's times: `baseline`, `watch` and `alarm`, as far as they are known."""
+    newest: Reading
+    worst: Reading
     first_hz: float
     last_hz: float
     """The means at the start of the period and at its end."""
 
     def latest(self, line: str) -> float:
-        return (
-            float(self.lines[line][np.isfinite(self.lines["measured"])][-1])
-            if line in self.lines
-            else np.nan
-        )
+        """Give the newest reading's `measured`, `baseline`, `watch` or `alarm`, in Hz."""
+        return float(getattr(self.newest, f"{line}_hz"))
 
 
 @dataclass(frozen=True)
@@ -83,10 +86,8 @@ def overview(
 ) -> Overview | None:
     """None if no node reported in the period."""
     extents = [extent for node in nodes if (extent := reports.extent(connection, node.id))]
-    start, end = (
-        max(start, min(extents, default=[end])[0]),
-        min(end, max([start, *(last + 1 for _, last in extents)])),
-    )
+    start = max(start, min(extents, default=[end])[0])
+    end = min(end, max([start, *(last + 1 for _, last in extents)]))
     least_s = REPORT_S if end - start < DAY_S else HOUR_S
     series = {
         node.id: each
@@ -97,7 +98,8 @@ def overview(
         return None
     start = min(each.first[0] for each in series.values())
     end = max(each.last[-1] for each in series.values())
-    step_s = least_s * max(np.ceil((end - start) / _POINTS / least_s), 1 + (least_s == REPORT_S))
+    fewest_steps = 2 if least_s == REPORT_S else 1
+    step_s = least_s * max(np.ceil((end - start) / _POINTS / least_s), fewest_steps)
     grid = _Grid(
         start, end, (min(DAY_S, (end - start) / 2), min(HOUR_S, (end - start) / 2)), step_s
     )
@@ -161,32 +163,75 @@ def _read(connection: Connection, node: str, start: float, end: float) -> Series
     )
 
 
+@dataclass(frozen=True)
+class _NodeMode:
+    """One mode as one node measured it."""
+
+    lows_hz: Floats
+    highs_hz: Floats
+    levels_hz: dict[str, list[float]]
+    readings: ModeReadings
+    ends_hz: tuple[float, float]
+
+
 def _modes(
     connection: Connection, series: dict[str, Series], numbering: Numbering, grid: _Grid
 ) -> Iterator[JoinedMode]:
-    lines: dict[str, dict[str, dict[str, Any]]] = {}
-    for node, its in series.items():
-        names = [name for name in its.names if name.startswith(("frequency_hz:", "temperature_c"))]
-        means = {name: grid.spread(its, name)[2] for name in names}
-        plotted = {
-            "time": grid.times,
-            "lines": {name: {"low": mean} for name, mean in means.items()},
-        }
-        levels = Baselines(connection, node).along(plotted)
-        for name, mean in means.items():
-            if np.isfinite(mean).any():
-                lines.setdefault(name, {})[node] = {"measured": mean, **levels.get(name, {})}
+    of_nodes = {node: _node_modes(connection, node, its, grid) for node, its in series.items()}
     for number in numbering.frequencies_hz:
-        if by_node := lines.get(name := f"frequency_hz:{number}"):
-            kinds = dict.fromkeys(kind for its in by_node.values() for kind in its)
-            joined = {
-                kind: median(np.array([its[kind] for its in by_node.values() if kind in its]).T)
-                for kind in kinds
-            }
-            first, last = median(
-                np.array([grid.ends(series[node], name) for node in by_node]).T
-            ).tolist()
-            yield JoinedMode(number, numbering.name(number), list(by_node), joined, first, last)
+        name = f"frequency_hz:{number}"
+        if by_node := {node: its[name] for node, its in of_nodes.items() if name in its}:
+            yield _join(number, numbering.name(number), by_node)
+
+
+def _node_modes(
+    connection: Connection, node: str, series: Series, grid: _Grid
+) -> dict[str, _NodeMode]:
+    baselines = Baselines(connection, node)
+    readings = read_modes(connection, node, series, baselines)
+    spreads = {name: grid.spread(series, name) for name in [*readings, "temperature_c"]}
+    means = {name: {"low": mean} for name, (_, _, mean) in spreads.items()}
+    levels = baselines.along({"time": grid.times, "lines": means})
+    return {
+        name: _NodeMode(
+            spreads[name][0], spreads[name][1], levels.get(name, {}), its, grid.ends(series, name)
+        )
+        for name, its in readings.items()
+    }
+
+
+def _join(number: int, name: str, by_node: dict[str, _NodeMode]) -> JoinedMode:
+    measured = list(by_node.values())
+    kinds = dict.fromkeys(kind for each in measured for kind in each.levels_hz)
+    levels_hz = {
+        kind: _median([each.levels_hz[kind] for each in measured if kind in each.levels_hz])
+        for kind in kinds
+    }
+    # A node that has fallen silent has no say in what is latest.
+    latest = [each.readings.latest for each in measured]
+    since = max(each.time for each in latest) - HOUR_S
+    newest = _median([astuple(each) for each in latest if each.time >= since])
+    worst = sorted(
+        (each.readings.worst for each in measured),
+        key=lambda each: (np.isnan(each.against_baseline), each.against_baseline),
+    )
+    first_hz, last_hz = _median([each.ends_hz for each in measured]).tolist()
+    return JoinedMode(
+        number=number,
+        name=name,
+        nodes=list(by_node),
+        lows_hz=_median([each.lows_hz for each in measured]),
+        highs_hz=_median([each.highs_hz for each in measured]),
+        levels_hz=levels_hz,
+        newest=Reading(*newest.tolist()),
+        worst=worst[(len(worst) - 1) // 2],
+        first_hz=first_hz,
+        last_hz=last_hz,
+    )
+
+
+def _median(of_nodes: Sequence[ArrayLike]) -> Floats:
+    return median(np.array(of_nodes).T)
 
 
 def _measures(connection: Connection, series: dict[str, Series], grid: _Grid) -> Iterator[Measure]:

@@ -14,8 +14,9 @@ from spanwatch_host.hub.store import limits, nodes, structures
 from spanwatch_host.hub.store.database import Database
 from spanwatch_host.hub.web.api.structures import start_of_period
 from spanwatch_host.hub.web.report import display
-from spanwatch_host.hub.web.report.display import Part
+from spanwatch_host.reporting.figures import pack
 from spanwatch_host.reporting.local_time import day_of, zone_name
+from spanwatch_host.reporting.sections import Section
 
 _PLOTS_EVERY_S = 300
 """A page asks every few seconds, and its plots are made afresh once there is so much new signal."""
@@ -42,14 +43,14 @@ def monitoring(database: Database, structure: str, fleet: list[Node], since: str
         "period": parts,
         "changes": changes,
         "since": day_of(start),
-        "as_json": lambda figure: msgspec.json.encode(figure).decode(),
+        "as_json": lambda figure: msgspec.json.encode(pack(figure)).decode(),
     }
 
 
 @lru_cache(maxsize=64)
 def _of_period(
     database: Database, structure: str, start: float, _news: str
-) -> tuple[list[Part], Part | None]:
+) -> tuple[list[Section], Section | None]:
     with database.reading() as connection:
         fleet = sorted(nodes.list_nodes(connection, time.time(), structure=structure), key=by_name)
         found = overview(connection, structure, fleet, start, time.time())

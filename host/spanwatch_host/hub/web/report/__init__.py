@@ -4,15 +4,12 @@ import time
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from markupsafe import Markup
-from plotly.graph_objects import Figure
-from plotly.offline import get_plotlyjs
 from sqlalchemy import Connection
 
-from spanwatch_host.hub.web.rendering import templates
 from spanwatch_host.hub.web.report import sections, summary, whole_structure
 from spanwatch_host.hub.web.report.findings import Period, gather
-from spanwatch_host.pages import COLOURS
+from spanwatch_host.reporting.documents import Document, render_document
+from spanwatch_host.reporting.figures import COLOURS
 from spanwatch_host.reporting.local_time import in_local, zone_name
 from spanwatch_host.site.folder import Site
 from spanwatch_shared.errors import InputError
@@ -21,8 +18,6 @@ if TYPE_CHECKING:
     from spanwatch_host.hub.services.forecasts.views import Bridge
 
 __all__ = ["Period", "Signing", "structure_report"]
-
-_PRINTABLE_PX = 665
 
 
 @dataclass(frozen=True)
@@ -50,11 +45,11 @@ def structure_report(
     name, place = _name_and_place(bridge)
     title = signing.name or name or f"Structure {structure}"
     said, of_whole = whole_structure.of_structure(connection, structure, found)
-    shown = [*of_whole, *sections.of_monitoring(found), *sections.of_forecast(bridge)]
-    return templates.get_template("report.html").render(
+    verdict, *findings = summary.of_monitoring(found)
+    document = Document(
+        kind=f"Monitoring report, {period}",
         title=title,
-        period=period,
-        footer=_in_css(f"{title[:70]}, {period}"),
+        footer=f"{title[:70]}, {period}",
         facts=[
             ("Structure", structure),
             ("Location", place),
@@ -62,14 +57,15 @@ def structure_report(
             ("Issued", in_local(found.now)),
             ("Time zone", zone_name()),
         ],
-        alarmed=any(each.node.in_alarm for each in found.nodes),
-        summary=[*summary.of_monitoring(found), *said, *summary.of_forecast(bridge)],
+        verdict=verdict,
+        is_alarm=any(each.node.in_alarm for each in found.nodes),
+        summary=[*findings, *said, *summary.of_forecast(bridge)],
         scales=summary.scales(found, bridge),
-        signing=signing,
-        sections=shown,
-        draw=_drawn,
-        plotly=Markup(get_plotlyjs()) if any(each.figure is not None for each in shown) else "",
+        engineer=signing.engineer,
+        comments=signing.comments,
+        sections=[*of_whole, *sections.of_monitoring(found), *sections.of_forecast(bridge)],
     )
+    return render_document(document)
 
 
 def _name_and_place(bridge: "Bridge | None") -> tuple[str, str]:
@@ -84,17 +80,3 @@ def _name_and_place(bridge: "Bridge | None") -> tuple[str, str]:
         else ""
     )
     return name, whereabouts(facts)
-
-
-def _in_css(text: str) -> Markup:
-    return Markup("".join(f"\\{ord(letter):06x}" for letter in text))
-
-
-def _drawn(figure: Figure) -> Markup:
-    margin = {"l": 60, "r": 10, "t": 25, "b": 40}
-    figure.update_layout(
-        template="simple_white", colorway=COLOURS, width=_PRINTABLE_PX, margin=margin, font_size=11
-    )
-    return Markup(
-        figure.to_html(full_html=False, include_plotlyjs=False, config={"displayModeBar": False})
-    )

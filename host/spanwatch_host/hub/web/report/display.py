@@ -1,9 +1,6 @@
-"""A structure's tables and plots, the same on its page and in its report. A figure is what Plotly takes, as a dict."""
+"""A structure's tables and plots, the same on its page and in its report."""
 
-import html
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from datetime import UTC, datetime
 from itertools import groupby, pairwise
 from typing import Any
 
@@ -14,39 +11,38 @@ from spanwatch_host.hub.domain.nodes import Node
 from spanwatch_host.hub.domain.structures.records import Finding
 from spanwatch_host.hub.services.structures import sentences
 from spanwatch_host.hub.services.structures.overview import Measure, Overview
+from spanwatch_host.reporting.figures import (
+    AMBER,
+    COLOURS,
+    GREEN,
+    GREY,
+    RED,
+    PlainFigure,
+    as_label,
+    as_points,
+)
+from spanwatch_host.reporting.history import Axis, Line, Panel, plot_history
 from spanwatch_host.reporting.local_time import in_local, zone_at
-from spanwatch_host.reporting.wording import STATES, counted, duration, span_in_words
-from spanwatch_shared.arrays import Floats
+from spanwatch_host.reporting.quantities import DEFINITIONS
+from spanwatch_host.reporting.sections import Section, Table
+from spanwatch_host.reporting.wording import (
+    STATES,
+    counted,
+    duration,
+    number_text,
+    percent_change,
+    span_in_words,
+)
 
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
-_RED = "#b3200e"
-_AMBER = "#b07500"
-_GREY = "#566370"
 _MARKERS = {
-    "alarm": ("triangle-up", _RED),
-    "watch": ("diamond", _AMBER),
-    "healthy": ("circle", "#0b7a52"),
+    "alarm": ("triangle-up", RED),
+    "watch": ("diamond", AMBER),
+    "healthy": ("circle", GREEN),
 }
-_LINES: dict[str, dict[str, Any]] = {
-    "measured": {"color": _COLOURS[0], "width": 1.8},
-    "baseline": {"color": _GREY, "width": 1},
-    "watch": {"color": _AMBER, "width": 1, "dash": "dot"},
-    "alarm": {"color": _RED, "width": 1, "dash": "dash"},
-}
-_LEGEND = {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"}
-_MOST_PANELS = 12
+_MOST_MEASURES = 12
 
 
-@dataclass(frozen=True)
-class Part:
-    title: str
-    text: str
-    header: Sequence[str] = ()
-    rows: Sequence[Sequence[object]] = ()
-    figure: dict[str, Any] | None = None
-
-
-def along_the_structure(nodes: Sequence[Node], finding: Finding) -> Part:
+def along_the_structure(nodes: Sequence[Node], finding: Finding) -> Section:
     placed = all(node.position_m is not None for node in nodes)
     nodes = sorted(
         nodes,
@@ -55,7 +51,7 @@ def along_the_structure(nodes: Sequence[Node], finding: Finding) -> Part:
     places = [(node.position_m or 0.0) if placed else at for at, node in enumerate(nodes)]
     rises = 100 * np.array([finding.rises.get(node.id, (np.nan, np.nan)) for node in nodes])
     symbols, colours = zip(
-        *(_MARKERS.get("alarm" if node.in_alarm else node.state, ("x", _GREY)) for node in nodes),
+        *(_MARKERS.get("alarm" if node.in_alarm else node.state, ("x", GREY)) for node in nodes),
         strict=True,
     )
     names = [node.id for node in nodes]
@@ -118,7 +114,7 @@ def along_the_structure(nodes: Sequence[Node], finding: Finding) -> Part:
                 "line": {"width": 0},
             }
             layout["shapes"].insert(0, band | ends | {"fillcolor": colour})
-            title = _plain(span_in_words(span)) + (": <b>likely place</b>" if is_likely else "")
+            title = as_label(span_in_words(span)) + (": <b>likely place</b>" if is_likely else "")
             above = {"yref": "paper", "y": 1, "yanchor": "bottom", "showarrow": False}
             layout["annotations"].append(above | {"x": sum(ends.values()) / 2, "text": title})
     data: list[dict[str, Any]] = [sensors]
@@ -127,12 +123,12 @@ def along_the_structure(nodes: Sequence[Node], finding: Finding) -> Part:
         bars = {
             "type": "bar",
             "x": places,
-            "y": _listed(rises[:, 0]),
+            "y": as_points(rises[:, 0]),
             "yaxis": "y2",
             "width": margin / 2,
         }
-        errors = {"array": _listed(rises[:, 1]), "color": "#17212b", "thickness": 1}
-        colour_of_each = [_RED if name == finding.nearest else _COLOURS[0] for name in names]
+        errors = {"array": as_points(rises[:, 1]), "color": "#17212b", "thickness": 1}
+        colour_of_each = [RED if name == finding.nearest else COLOURS[0] for name in names]
         data.append(
             bars
             | {
@@ -158,22 +154,24 @@ def along_the_structure(nodes: Sequence[Node], finding: Finding) -> Part:
         )
     if not (placed and all(node.span for node in nodes)):
         text += " To place a node: `spanwatch link NODE --position METRES --span NAME`."
-    return Part("Sensors along the structure", text, figure={"data": data, "layout": layout})
+    return Section("Sensors along the structure", text, figure={"data": data, "layout": layout})
 
 
-def of_period(found: Overview, node_count: int) -> Iterator[Part]:
+def of_period(
+    found: Overview, node_count: int, most_height_px: float = np.inf
+) -> Iterator[Section]:
     if found.modes:
-        yield _modes(found, node_count)
+        yield _modes(found, node_count, most_height_px)
     if found.measures:
-        yield _measures(found)
+        yield _measures(found, most_height_px)
 
 
-def changes(found: Overview) -> Part:
+def changes(found: Overview) -> Section:
     rows: list[list[object]] = [
         [
             mode.name,
-            *map(_figure, (mode.first_hz, mode.last_hz)),
-            _percent(mode.last_hz / mode.first_hz - 1),
+            *map(number_text, (mode.first_hz, mode.last_hz)),
+            percent_change(mode.last_hz / mode.first_hz - 1),
         ]
         for mode in found.modes
     ]
@@ -191,9 +189,9 @@ def changes(found: Overview) -> Part:
             rows.append(
                 [
                     title,
-                    _figure(first, pattern),
-                    _figure(last, pattern),
-                    _figure(last - first, f"+z{pattern}"),
+                    number_text(first, pattern),
+                    number_text(last, pattern),
+                    number_text(last - first, f"+z{pattern}"),
                 ]
             )
     text = (
@@ -201,68 +199,72 @@ def changes(found: Overview) -> Part:
         f"{duration(found.compared_s[1])} to {in_local(found.end)}. Temperature moves frequencies too. "
         + sentences.ratios_over_period(found)
     )
-    return Part(
-        "What has changed", text.strip(), ["What", "At the start", "At the end", "Change"], rows
+    return Section(
+        "What has changed",
+        text.strip(),
+        Table(["What", "At the start", "At the end", "Change"], rows),
     )
 
 
-def _modes(found: Overview, node_count: int) -> Part:
-    rows = [
-        [
-            mode.name,
-            "all" if len(mode.nodes) == node_count > 1 else ", ".join(mode.nodes),
-            *(_figure(mode.latest(line)) for line in ("measured", "baseline", "alarm")),
-            _percent(mode.latest("measured") / mode.latest("baseline") - 1),
-        ]
-        for mode in found.modes
-    ]
-    panels = {
-        mode.name.replace(" (", "<br>("): [
-            {"y": _listed(hertz), "name": kind, "line": _LINES[kind]}
-            for kind, hertz in mode.lines.items()
-        ]
-        for mode in found.modes
-    }
+def _modes(found: Overview, node_count: int, most_height_px: float) -> Section:
     header = [
         "Mode",
         "Followed by",
         "Latest, Hz",
         "Baseline, Hz",
         "Limit for alarm, Hz",
-        "Against baseline",
+        "Latest against baseline",
+        "Worst against baseline",
+        "Worst at",
     ]
-    text = "Each is the median of the nodes that follow it. Its limits hold if it drops alone."
-    if not all("alarm" in mode.lines for mode in found.modes):
-        text += " The hub knows the limits only of models that were flashed."
-    return Part("Modes", text, header, rows, _over_time(found, panels))
-
-
-def _measures(found: Overview) -> Part:
-    names = list(dict.fromkeys(each.node for each in found.measures))
-    panels: dict[str, list[dict[str, Any]]] = {}
-    for each in sorted(found.measures, key=lambda each: each.title):
-        line = {"color": _COLOURS[names.index(each.node) % len(_COLOURS)], "width": 1.3}
-        traces = panels.setdefault(_plain(each.title).replace("y, ", "y,<br>"), [])
-        for values in [each.highs] if each.name in (TILT, VELOCITY) else [each.highs, each.lows]:
-            traces.append({"y": _listed(values), "name": each.node, "line": line})
-        levels = (
-            [] if each.limit is None or each.limit.at_hz else [*each.limit.above, each.limit.below]
-        )
-        for level in (level for level in levels if level is not None):
-            traces.append(
-                {
-                    "y": [level] * len(found.times),
-                    "name": f"limit of {each.node}",
-                    "line": line | {"dash": "dash"},
-                }
-            )
     rows = [
-        _measure_row(found, each) for each in sorted(found.measures, key=lambda each: each.title)
+        [
+            mode.name,
+            "all" if len(mode.nodes) == node_count > 1 else ", ".join(mode.nodes),
+            number_text(mode.newest.measured_hz),
+            number_text(mode.newest.baseline_hz),
+            number_text(mode.newest.alarm_hz),
+            percent_change(mode.newest.against_baseline),
+            percent_change(mode.worst.against_baseline),
+            in_local(mode.worst.time),
+        ]
+        for mode in found.modes
     ]
-    text = "Tilt is from the model's baseline. `spanwatch limit` sets a limit."
+    panels = [
+        Panel(mode.name, [Line(mode.name, mode.lows_hz, mode.highs_hz)], mode.levels_hz)
+        for mode in found.modes
+    ]
+    text = (
+        f"Each is the median of the nodes that follow it. {DEFINITIONS} "
+        "The plot has the lowest and the highest at each time. A mode's limits hold if it drops alone."
+    )
+    if not all("alarm" in mode.levels_hz for mode in found.modes):
+        text += " The hub knows the limits only of models that were flashed."
+    return Section("Modes", text, Table(header, rows), _over_time(found, panels, most_height_px))
+
+
+def _measures(found: Overview, most_height_px: float) -> Section:
+    nodes = list(dict.fromkeys(each.node for each in found.measures))
+    measures = sorted(found.measures, key=lambda each: each.title)
+    panels = [
+        Panel(title, [_measure_line(each, nodes.index(each.node)) for each in alike])
+        for title, alike in groupby(measures, lambda each: each.title)
+    ]
     header = ["What", "Node", "Lowest", "Highest", "Highest around", "Limit"]
-    return Part(
-        "Tilt, velocity and other measurements", text, header, rows, _over_time(found, panels)
+    return Section(
+        "Tilt, velocity and other measurements",
+        "Tilt is from the model's baseline. `spanwatch limit` sets a limit.",
+        Table(header, [_measure_row(found, each) for each in measures]),
+        _over_time(found, panels[:_MOST_MEASURES], most_height_px),
+    )
+
+
+def _measure_line(measure: Measure, style: int) -> Line:
+    limit = measure.limit
+    levels = [] if limit is None or limit.at_hz else [*limit.above, limit.below]
+    limits = [level for level in levels if level is not None]
+    return Line(
+        measure.node, measure.lows, measure.highs, in_legend=True, style=style, limits=limits
     )
 
 
@@ -277,60 +279,7 @@ def _measure_row(found: Overview, measure: Measure) -> list[object]:
     return [measure.title, measure.node, f"{np.nanmin(measure.lows):.5g}", highest, when, limit]
 
 
-def _over_time(found: Overview, panels: dict[str, list[dict[str, Any]]]) -> dict[str, Any]:
-    """The axis keeps one offset from UTC, so that it never runs back when the clocks change."""
+def _over_time(found: Overview, panels: Sequence[Panel], most_height_px: float) -> PlainFigure:
     zone, offset_s = zone_at(found.end)
-    first = f"{datetime.fromtimestamp(found.times[0] + offset_s, UTC):%Y-%m-%d %H:%M:%S}"
-    along = {
-        "x0": first,
-        "dx": 1000 * float(np.diff(found.times[:2]).sum() or 1),
-        "yhoverformat": ".5g",
-    }
-    shown = list(panels.items())[:_MOST_PANELS]
-    axis = {"type": "date", "anchor": "free", "position": 0, "title": {"text": f"Time, {zone}"}}
-    layout: dict[str, Any] = {
-        "height": min(130 + 95 * len(shown), 880),
-        "legend": _LEGEND,
-        "xaxis": axis,
-    }
-    data: list[dict[str, Any]] = []
-    for row, (title, traces) in enumerate(shown, 1):
-        domain = [1 - row / len(shown), 1 - (row - 0.88) / len(shown)]
-        suffix = row if row > 1 else ""
-        layout[f"yaxis{suffix}"] = {
-            "domain": domain,
-            "title": {"text": title, "font": {"size": 11}},
-            "nticks": 4,
-            "fixedrange": True,
-        }
-        for trace in traces:
-            is_sparse = sum(value is not None for value in trace["y"]) < 3
-            style = {
-                "mode": "lines+markers" if is_sparse else "lines",
-                "yaxis": f"y{suffix}",
-                "legendgroup": trace["name"],
-            }
-            data.append(
-                trace
-                | along
-                | style
-                | {"showlegend": all(each["name"] != trace["name"] for each in data)}
-            )
-    return {"data": data, "layout": layout}
-
-
-def _listed(values: Floats) -> list[float | None]:
-    return [float(f"{value:.6g}") if np.isfinite(value) else None for value in values.tolist()]
-
-
-def _figure(value: float, pattern: str = "#.4g") -> str:
-    return format(value, pattern) if np.isfinite(value) else ""
-
-
-def _percent(share: float) -> str:
-    return _figure(share, "+.2%")
-
-
-def _plain(text: str) -> str:
-    """Plotly reads its labels as markup."""
-    return html.escape(text, quote=False).replace("%", "&#37;")
+    axis = Axis(f"Time, {zone}", found.times, offset_s)
+    return plot_history(axis, panels, most_height_px=most_height_px)

@@ -12,9 +12,11 @@ from spanwatch_host.hub.domain.alerts.records import ListedAlert
 from spanwatch_host.hub.domain.nodes import Node, by_name
 from spanwatch_host.hub.domain.series import Series
 from spanwatch_host.hub.services import models
+from spanwatch_host.hub.services.mode_readings import ModeReadings, read_modes
 from spanwatch_host.hub.store import alerts, history, hours, nodes, reports
 from spanwatch_host.hub.store.baselines import Baselines
 from spanwatch_host.reporting.local_time import start_of, zone_at
+from spanwatch_host.reporting.quantities import Reading
 from spanwatch_host.site.folder import Site
 from spanwatch_shared.detector.reports import REPORT_S, State
 
@@ -45,16 +47,13 @@ class Trend:
     name: str
     """In the node's series."""
     title: str
-    baseline_hz: float | None
+    latest: Reading
+    worst: Reading
     first_hz: float
     last_hz: float
     """The means of the first day and the last."""
     lowest_hz: float
     highest_hz: float
-
-    @property
-    def change(self) -> float | None:
-        return self.last_hz / self.baseline_hz - 1 if self.baseline_hz else None
 
 
 @dataclass(frozen=True)
@@ -63,6 +62,7 @@ class NodeFindings:
     model: models.Figures | None
     baselines: Baselines
     series: Series
+    readings: dict[str, ModeReadings]
     start: float
     end: float
     """The part of the period in which it was installed: from its first report, until it was revoked."""
@@ -92,12 +92,20 @@ class NodeFindings:
         found = []
         days = series.merged(np.diff((series.first + zone_at(self.end)[1]) // 86400) != 0)
         for number in self.baselines.numbering.frequencies_hz:
-            if (counts := series.count(name := f"frequency_hz:{number}")).any():
+            if readings := self.readings.get(name := f"frequency_hz:{number}"):
                 means = days.mean(name)[days.count(name) > 0]
                 low, high = series.values[:, :2, series.names.index(name)].T
-                baseline_hz = self.baselines.at(series.last[counts > 0][-1]).get(number)
-                figures = (baseline_hz, means[0], means[-1], np.nanmin(low), np.nanmax(high))
-                found.append(Trend(name, self.baselines.numbering.name(number), *figures))
+                trend = Trend(
+                    name=name,
+                    title=self.baselines.numbering.name(number),
+                    latest=readings.latest,
+                    worst=readings.worst,
+                    first_hz=means[0],
+                    last_hz=means[-1],
+                    lowest_hz=np.nanmin(low),
+                    highest_hz=np.nanmax(high),
+                )
+                found.append(trend)
         return found
 
 
@@ -156,6 +164,8 @@ def _of_node(
         for edge in ((period.start, inner[0]), (inner[1], period.end))
     ]
     series = Series.joined([hours.read_hours(connection, node.id, *inner), *edges])
+    baselines = Baselines(connection, node.id)
+    readings = read_modes(connection, node.id, series, baselines)
     return NodeFindings(
-        node, models.running_on(site, node), Baselines(connection, node.id), series, start, end
+        node, models.running_on(site, node), baselines, series, readings, start, end
     )

@@ -2,24 +2,29 @@
 
 import base64
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
-import plotly.graph_objects as go
+import numpy as np
 from markupsafe import Markup
-from plotly.subplots import make_subplots
 
 from spanwatch_host.building.detects import statement
 from spanwatch_host.hub.store.hours import HOUR_S
+from spanwatch_host.hub.web.report import node_history
 from spanwatch_host.hub.web.report.findings import Findings, NodeFindings
-from spanwatch_host.pages import COLOURS, Section, Table
 from spanwatch_host.reporting.csv_files import rows_csv
+from spanwatch_host.reporting.documents import PRINTABLE_HEIGHT_PX
+from spanwatch_host.reporting.figures import PlainFigure
+from spanwatch_host.reporting.history import Axis, plot_history
 from spanwatch_host.reporting.local_time import as_end, in_local, zone_at
+from spanwatch_host.reporting.quantities import DEFINITIONS
+from spanwatch_host.reporting.sections import Section, Table
 from spanwatch_host.reporting.wording import (
     DONE,
     HISTORY,
     STATES,
     kind_in_words,
+    number_text,
+    percent,
     signed,
     states_in_words,
 )
@@ -29,12 +34,6 @@ if TYPE_CHECKING:
     from spanwatch_host.hub.services.forecasts.views import Bridge
 
 _POINTS = 500
-_LEVELS = {
-    "baseline": {"color": "#566370"},
-    "watch": {"color": "#b07500", "dash": "dot"},
-    "alarm": {"color": "#b3200e", "dash": "dash"},
-}
-_LEGEND = {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"}
 _FORECAST_HEADINGS = [
     "Component",
     "Scenario",
@@ -84,7 +83,7 @@ def of_forecast(bridge: "Bridge | None") -> Iterator[Section]:
     rows = [
         [
             row["year"],
-            *(_figure(row[name], "g") for name in bridge.ever_rated),
+            *(number_text(row[name], "g") for name in bridge.ever_rated),
             "yes" if row["maintained"] else "",
         ]
         for row in bridge.inspections()
@@ -144,17 +143,14 @@ def _trends(installed: list[NodeFindings]) -> Iterator[Section]:
         [
             each.node.id,
             trend.title,
-            *map(
-                _figure,
-                (
-                    trend.baseline_hz,
-                    trend.first_hz,
-                    trend.last_hz,
-                    trend.lowest_hz,
-                    trend.highest_hz,
-                ),
-            ),
-            "" if trend.change is None else round(100 * trend.change, 2) or 0.0,
+            number_text(trend.latest.baseline_hz),
+            number_text(trend.latest.measured_hz),
+            number_text(trend.first_hz),
+            number_text(trend.last_hz),
+            number_text(trend.lowest_hz),
+            number_text(trend.highest_hz),
+            _in_percent(trend.latest.against_baseline),
+            _in_percent(trend.worst.against_baseline),
         ]
         for each in installed
         for trend in each.trends
@@ -163,13 +159,15 @@ def _trends(installed: list[NodeFindings]) -> Iterator[Section]:
         "Node",
         "Mode",
         "Baseline",
-        "First day",
-        "Last day",
+        "Latest",
+        "Mean of first day",
+        "Mean of last day",
         "Lowest",
         "Highest",
-        "Last day against baseline, %",
+        "Latest against baseline, %",
+        "Worst against baseline, %",
     ]
-    text = "In Hz, as measured: temperature moves them too. A day's figure is its mean."
+    text = f"In Hz, as measured: temperature moves them too. {DEFINITIONS}"
     if unknown := [each.node.id for each in installed if each.trends and each.model is None]:
         text += f" The hub does not hold the model of {', '.join(unknown)}, so that baseline is from its first report."
     yield tabled("Frequencies", text, header, rows)
@@ -201,38 +199,21 @@ def _detects(installed: list[NodeFindings]) -> Iterator[Section]:
     yield tabled("What the models detect", " ".join(sentences), ["Node", *statement.HEADINGS], rows)
 
 
-def _plot(found: NodeFindings) -> go.Figure:
-    """The axis keeps one offset from UTC, so that it never runs back when the clocks change."""
+def _in_percent(share: float) -> float | str:
+    """Keep a share a number, so that a spreadsheet does not take its sign for a formula."""
+    return (round(100 * share, 2) or 0.0) if np.isfinite(share) else ""
+
+
+def _plot(found: NodeFindings) -> PlainFigure:
     zone, offset_s = zone_at(found.end)
-    modes = {each.name: each.title.replace(" (", "<br>(") for each in found.trends}
-    panels = {"score": "Score", **modes, "temperature_c": "°C"}
-    titles = {name: title for name, title in panels.items() if found.series.count(name).any()}
     thinned = found.series.lines(_POINTS, gap_s=HOUR_S)
-    levels = found.baselines.along(thinned)
-    moments = (found.start, found.end, *thinned["time"])
-    start, end, *times = (
-        f"{datetime.fromtimestamp(each + offset_s, UTC):%Y-%m-%d %H:%M}" for each in moments
-    )
-    style = {"line": {"color": COLOURS[0], "width": 1}, "marker_size": 4, "showlegend": False}
-    style["mode"] = "lines+markers" if len(times) < 100 else "lines"
-    figure = make_subplots(len(titles), 1, shared_xaxes=True, vertical_spacing=0.03)
-    for row, (name, title) in enumerate(titles.items(), 1):
-        for which, values in thinned["lines"][name].items():
-            figure.add_scatter(x=times, y=values, name=which, **style, row=row, col=1)
-        for kind, hertz in (
-            {"watch": [1, 1], "alarm": [2, 2]} if name == "score" else levels.get(name, {})
-        ).items():
-            along = [start, end] if name == "score" else times
-            line = {
-                "line": _LEVELS[kind] | {"width": 1},
-                "showlegend": all(each.name != kind for each in figure.data),
-            }
-            figure.add_scatter(x=along, y=hertz, name=kind, mode="lines", **line, row=row, col=1)
-        figure.update_yaxes(title_text=title, title_font_size=10, nticks=4, row=row, col=1)
-    figure.update_xaxes(range=[start, end]).update_xaxes(
-        title_text=f"Time, {zone}", row=len(titles), col=1
-    )
-    return figure.update_layout(height=min(90 + 90 * len(titles), 880), legend=_LEGEND)
+    titles = {trend.name: trend.title for trend in found.trends}
+    panels = [
+        node_history.score_panel(thinned["lines"]),
+        *node_history.mode_panels(thinned["lines"], titles, found.baselines.along(thinned)),
+    ]
+    axis = Axis(f"Time, {zone}", np.array(thinned["time"]), offset_s, (found.start, found.end))
+    return plot_history(axis, panels, most_height_px=PRINTABLE_HEIGHT_PX)
 
 
 def _alerts(found: Findings) -> Iterator[Section]:
@@ -278,10 +259,6 @@ def _forecast_row(end: dict[str, Any]) -> list[object]:
     figures = [
         f"{end['mean']:.1f}",
         f"{end['low']:.3g} to {end['high']:.3g}",
-        f"{end['chance_poor']:.0%}",
+        percent(end["chance_poor"]),
     ]
-    return [*which, *figures, _figure(end["poor_year"], "g")]
-
-
-def _figure(number: float | None, pattern: str = "#.4g") -> str:
-    return "" if number is None else format(number, pattern)
+    return [*which, *figures, number_text(end["poor_year"], "g")]

@@ -1,12 +1,19 @@
 """A report's findings in sentences, for a reader who looks at no table."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from spanwatch_host.hub.domain.alerts.records import ListedAlert
 from spanwatch_host.hub.web.report.findings import Findings, NodeFindings
 from spanwatch_host.reporting.local_time import day_of, in_local
-from spanwatch_host.reporting.wording import counted, duration, kind_in_words
+from spanwatch_host.reporting.wording import (
+    counted,
+    duration,
+    kind_in_words,
+    percent,
+    percent_change,
+)
 from spanwatch_shared.detector.reports import REPORT_S, State
 
 if TYPE_CHECKING:
@@ -22,22 +29,14 @@ def of_monitoring(found: Findings) -> Iterator[str]:
         share = sum(each.reported_s for each in installed) / sum(
             each.end - each.start for each in installed
         )
-        yield f"{counted(len(installed), 'node')} reported for {share:.1%} of the time {_when(found)}."
+        yield f"{counted(len(installed), 'node')} reported for {percent(share, 1)} of the time {_when(found)}."
     for state in (State.ALARM, State.WATCH):
         if some := [each for each in installed if each.minutes(state)]:
             spells = ", ".join(
                 f"{each.node.id} for {duration(each.minutes(state) * REPORT_S)}" for each in some
             )
             yield f"In the state {state}: {spells}."
-    trends = [
-        (each, trend) for each in installed for trend in each.trends if trend.change is not None
-    ]
-    if trends:
-        each, trend = max(trends, key=lambda pair: abs(pair[1].change or 0))
-        yield (
-            f"On the last day measured, the frequency furthest from its baseline was the {trend.baseline_hz:#.3g} Hz "
-            f"mode at {each.node.id}, at {trend.change:+z.1%}. That includes the effect of temperature."
-        )
+    yield from _frequencies(installed)
     if young := [each for each in installed if each.model and each.model["provisional"]]:
         yield f"The baseline of {_names(young)} is provisional, so its limits are wide."
     if blind := [each for each in found.nodes if each.node.state not in (*_VERDICTS, "revoked")]:
@@ -57,7 +56,7 @@ def of_forecast(bridge: "Bridge | None") -> Iterator[str]:
             yield (
                 f"The {end['component']} was rated {last[end['component']]:g} in {last['year']:.0f}. If it is "
                 f"maintained as before, the forecast for {end['year']} is {end['mean']:.1f}, and the chance that it "
-                f"is then poor is {end['chance_poor']:.0%}."
+                f"is then poor is {percent(end['chance_poor'])}."
             )
 
 
@@ -92,7 +91,28 @@ def _verdict(found: Findings) -> str:
         return "No node gave a verdict in this period, so this report says nothing of the structure's vibration."
     judged_s = sum(each.reported_s * each.minutes(*_VERDICTS) / each.minutes() for each in judging)
     share = judged_s / sum(each.end - each.start for each in found.installed)
-    return f"No alarm was raised {_when(found)}. The nodes gave a verdict for {share:.0%} of that time."
+    return f"No alarm was raised {_when(found)}. The nodes gave a verdict for {percent(share)} of that time."
+
+
+def _frequencies(installed: Sequence[NodeFindings]) -> Iterator[str]:
+    trends = [
+        (each.node.id, trend)
+        for each in installed
+        for trend in each.trends
+        if math.isfinite(trend.latest.against_baseline)
+    ]
+    if not trends:
+        return
+    node, trend = max(trends, key=lambda pair: abs(pair[1].latest.against_baseline))
+    yield (
+        f"Of the latest frequencies, the furthest from its baseline is {trend.title} at {node}, "
+        f"at {percent_change(trend.latest.against_baseline, 1)}. Temperature moves frequencies too."
+    )
+    node, trend = min(trends, key=lambda pair: pair[1].worst.against_baseline)
+    yield (
+        f"The worst single measurement was of {trend.title} at {node}, "
+        f"at {percent_change(trend.worst.against_baseline, 1)}, on {day_of(trend.worst.time)}."
+    )
 
 
 def _subjects(alerts: Sequence[ListedAlert]) -> str:

@@ -1,6 +1,7 @@
 """The part of a report on the structure as a whole."""
 
-from plotly.graph_objects import Figure
+from dataclasses import replace
+
 from sqlalchemy import Connection
 
 from spanwatch_host.hub.domain.structures import verdict
@@ -10,7 +11,8 @@ from spanwatch_host.hub.store import structures
 from spanwatch_host.hub.web.report import display
 from spanwatch_host.hub.web.report.findings import Findings
 from spanwatch_host.hub.web.report.sections import tabled
-from spanwatch_host.pages import Section
+from spanwatch_host.reporting.documents import PRINTABLE_HEIGHT_PX
+from spanwatch_host.reporting.sections import Section
 
 
 def of_structure(
@@ -28,17 +30,20 @@ def of_structure(
         if finding.score is not None or finding.odd_nodes:
             said = sentences.of_finding(judged, found.now)
     if period := overview(connection, structure, fleet, found.period.start, found.period.end):
-        whole = [display.changes(period), *display.of_period(period, len(fleet))]
+        whole = [
+            display.changes(period),
+            *display.of_period(period, len(fleet), PRINTABLE_HEIGHT_PX),
+        ]
         parts += [part for part in whole if fleet[1:] or part.title != "Modes"]
     return said, [section for part in parts if (section := _section(part))]
 
 
-def _section(part: display.Part) -> Section | None:
+def _section(part: Section) -> Section | None:
+    """Fit a section of the page to the report: with no commands to type, and with a CSV of its table."""
     text = " ".join(
         sentence for sentence in part.text.replace(". ", ".\n").splitlines() if "`" not in sentence
     )
-    table = (
-        tabled(part.title, text, part.header, part.rows) if part.rows else Section(part.title, text)
-    )
-    figure = Figure(part.figure) if part.figure else None
-    return Section(table.title, table.text, table.table, figure) if part.rows or figure else None
+    if part.table and part.table.rows:
+        with_csv = tabled(part.title, text, part.table.header, part.table.rows)
+        return replace(with_csv, figure=part.figure)
+    return Section(part.title, text, figure=part.figure) if part.figure else None

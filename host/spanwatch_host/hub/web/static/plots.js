@@ -1,6 +1,5 @@
-// Okabe and Ito's palette. Lines differ by their dashes too.
+// Okabe and Ito's palette.
 export const COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555"];
-export const DASHES = ["solid", "dash", "dot", "dashdot", "longdash", "longdashdot"];
 
 const AXIS = { gridcolor: "#e8ecf0", linecolor: "#8793a0", zeroline: false, automargin: true };
 const TEMPLATE = {
@@ -34,9 +33,15 @@ export async function draw(element, data, layout, config = {}) {
 // Plotly reads its labels as markup.
 export const asText = (text) => text.replace(/[&<>%]/g, (letter) => `&#${letter.charCodeAt(0)};`);
 
+// Undoes `pack` of reporting/figures.py.
+export const unpack = ({ data, layout, x_values }) => ({
+  data: data.map((trace) => ({ ...trace, x: trace.x.map((place) => x_values[place]) })),
+  layout: structuredClone(layout),
+});
+
 export function drawFigures(region) {
   for (const element of region.querySelectorAll("[data-figure]:not(.js-plotly-plot)")) {
-    const { data, layout } = JSON.parse(element.dataset.figure);
+    const { data, layout } = unpack(JSON.parse(element.dataset.figure));
     draw(element, data, layout);
   }
 }

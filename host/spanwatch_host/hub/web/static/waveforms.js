@@ -1,4 +1,4 @@
-// An alert's waveforms.
+// The waveforms on a node's page and on an alert's.
 
 import { COLOURS, asText, draw, mostHeight } from "./plots.js";
 import { ask } from "./session.js";
@@ -29,4 +29,10 @@ async function showWaveform(button) {
 
 document.addEventListener("click", ({ target }) => {
   if (target.dataset?.capture) showWaveform(target).then(() => waveform.parentElement.scrollIntoView({ block: "nearest" }));
+});
+
+// A waveform that is still arriving grows on the page.
+document.addEventListener("refreshed", () => {
+  const button = opened && part(opened.id);
+  if (button && button.dataset.seconds !== opened.seconds) showWaveform(button);
 });
