@@ -63,9 +63,12 @@ def findings(analysis: ModalAnalysis) -> list[tuple[str, str]]:
 
 
 def _common_change(compared: ModeComparison) -> str:
+    change = percent_change(compared.common_change)
     if compared.is_past_temperature:
-        return f"{percent_change(compared.common_change)}, from an even change of stiffness, tension or mass, or from frost or a thaw"
-    return f"{percent_change(compared.common_change)}, from temperature or from an even change of stiffness"
+        return (
+            f"{change}, from an even change of stiffness, tension or mass, or from frost or a thaw"
+        )
+    return f"{change}, from temperature or from an even change of stiffness"
 
 
 def _verdict(analysis: ModalAnalysis, compared: ModeComparison) -> str:

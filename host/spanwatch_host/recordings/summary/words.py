@@ -80,7 +80,10 @@ def facts(figures: dict[str, Any]) -> list[tuple[str, str]]:
     f = figures
     gaps = "none"
     if f["gap_count"]:
-        gaps = f"{f['gap_count']:,}, of {signal_length(f['lost_s'])} in all; the first after {signal_length(f['gaps'][0]['at_s'])}"
+        first = signal_length(f["gaps"][0]["at_s"])
+        gaps = (
+            f"{f['gap_count']:,}, of {signal_length(f['lost_s'])} in all; the first after {first}"
+        )
     lines = [
         ("Recording", f["file"]),
         (

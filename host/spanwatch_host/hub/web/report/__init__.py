@@ -9,7 +9,6 @@ from sqlalchemy import Connection
 from spanwatch_host.hub.web.report import sections, summary, whole_structure
 from spanwatch_host.hub.web.report.findings import Period, gather
 from spanwatch_host.reporting.documents import Document, render_document
-from spanwatch_host.reporting.figures import COLOURS
 from spanwatch_host.reporting.local_time import in_local, zone_name
 from spanwatch_host.site.folder import Site
 from spanwatch_shared.errors import InputError
