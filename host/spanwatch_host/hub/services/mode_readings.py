@@ -24,7 +24,8 @@ def read_modes(
 ) -> dict[str, ModeReadings]:
     """Give the readings of each mode that was measured, by its name in `series`.
 
-    Where a row sums up an hour, the hour is chosen by its lowest value, and the reading is one of its reports.
+    A reading is always one report. Where rows sum up hours, the worst is sought in the hour whose drop is
+    surely the largest, so a shorter drop can be missed in an hour in which frost moves the baseline by more.
     """
 
     @cache
@@ -41,24 +42,30 @@ def read_modes(
             return pick(reports_of(row)[name])
         return reading
 
-    return {
-        name: ModeReadings(choose(name, rows, Readings.latest), choose(name, rows, Readings.worst))
-        for name, rows in _lowest_of_rows(series, baselines).items()
-    }
+    found = {}
+    for name, rows in _lowest_of_rows(series, baselines).items():
+        latest = choose(name, rows, Readings.latest)
+        worst = choose(name, rows, Readings.worst)
+        if latest.against_baseline < worst.against_baseline:
+            worst = latest
+        found[name] = ModeReadings(latest, worst)
+    return found
 
 
 def _lowest_of_rows(series: Series, baselines: Baselines) -> dict[str, Readings]:
-    lines = {
-        name: {"low": series.values[:, 0, column], "high": series.values[:, 1, column]}
-        for column, name in enumerate(series.names)
-    }
-    levels = baselines.along({"time": series.first, "lines": lines})
-    return {
-        name: Readings(
-            series.first,
-            line["low"],
-            {kind: np.array(hertz) for kind, hertz in levels.get(name, {}).items()},
-        )
-        for name, line in lines.items()
-        if name.startswith("frequency_hz:") and series.count(name).any()
-    }
+    """Pair each row's lowest frequency with the lowest levels that its temperatures allow."""
+    lows = {name: {"low": series.values[:, 0, column]} for column, name in enumerate(series.names)}
+    at_coldest = at_warmest = baselines.along({"time": series.first, "lines": lows})
+    if "temperature_c" in lows and (series.last > series.first).any():
+        warmest = {"high": series.values[:, 1, series.names.index("temperature_c")]}
+        lines = lows | {"temperature_c": warmest}
+        at_warmest = baselines.along({"time": series.first, "lines": lines})
+    found = {}
+    for name, line in lows.items():
+        if name.startswith("frequency_hz:") and series.count(name).any():
+            levels_hz = {
+                kind: np.fmin(hertz, at_warmest[name][kind])
+                for kind, hertz in at_coldest.get(name, {}).items()
+            }
+            found[name] = Readings(series.first, line["low"], levels_hz)
+    return found
