@@ -41,7 +41,8 @@ export const unpack = ({ data, layout, x_values }) => ({
 
 export function drawFigures(region) {
   for (const element of region.querySelectorAll("[data-figure]:not(.js-plotly-plot)")) {
-    const { data, layout } = unpack(JSON.parse(element.dataset.figure));
+    const figure = JSON.parse(element.dataset.figure);
+    const { data, layout } = figure.x_values ? unpack(figure) : figure;
     draw(element, data, layout);
   }
 }
