@@ -106,11 +106,12 @@ def test_from_sign_in_to_an_acknowledged_alert_and_a_report(alarmed, visitor):
         " ",
         "\t",
         "\t",
+        "\t",
         HOSTILE,
         "\t",
         HOSTILE,
         "\n",
-    ):  # Tick, pass the node's link, and fill the form.
+    ):  # Tick, pass the links to the node and the alert, and fill the form.
         page.keyboard.press("Tab") if typed == "\t" else page.keyboard.type(typed)
     expect(page.locator("#alerts")).to_contain_text("Acknowledged")
     expect(page.locator("#log td").last).to_have_text(HOSTILE)
