@@ -11,7 +11,7 @@ from spanwatch_host.building.plan import Plan
 from spanwatch_host.building.preparation import prepare
 from spanwatch_host.evaluation.metrics import evaluate
 from spanwatch_host.evaluation.scores import score
-from spanwatch_host.networks.pruning import shrink
+from spanwatch_host.networks.pruning import prune_and_fine_tune
 from spanwatch_host.networks.training.fit import train
 from spanwatch_host.workbench.comparison import principal_components
 from spanwatch_shared.bundle.engines import Engine
@@ -24,7 +24,7 @@ def models(training, plan, seed):
     rng = np.random.default_rng(seed)
     prepared = prepare(training, plan, rng)
     base = train(prepared.rows, plan.training, rng)
-    network = shrink(base, prepared.rows, plan.pruning, rng)
+    network = prune_and_fine_tune(base, prepared.rows, plan.pruning, rng).network
     linear = principal_components(prepared.rows.training, network.parameter_count)
     return [make_bundle(prepared, each, base) for each in (network, linear)]
 

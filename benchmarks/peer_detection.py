@@ -22,7 +22,7 @@ from spanwatch_host.building.pipeline import make_bundle
 from spanwatch_host.building.plan import Plan
 from spanwatch_host.building.preparation import prepare
 from spanwatch_host.evaluation.metrics import auc
-from spanwatch_host.networks.pruning import shrink
+from spanwatch_host.networks.pruning import prune_and_fine_tune
 from spanwatch_host.networks.training.fit import train
 from spanwatch_shared.bundle.engines import open_engine
 from spanwatch_shared.detector.assessment import window_score
@@ -43,7 +43,9 @@ def measure(trial, plan):
     rng = np.random.default_rng(0)
     prepared = prepare(trial.training, plan, rng)
     base = train(prepared.rows, plan.training, rng)
-    bundle = make_bundle(prepared, shrink(base, prepared.rows, plan.pruning, rng), base)
+    bundle = make_bundle(
+        prepared, prune_and_fine_tune(base, prepared.rows, plan.pruning, rng).network, base
+    )
     engine, healthy = open_engine(bundle), prepared.healthy
     sides = [prepared.measure(each, overlapping=True) for each in (trial.healthy, trial.damaged)]
     tests, count = [reading for side in sides for reading in side], len(sides[0])

@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks import z24
 from spanwatch_host.building.plan import FeatureChoice, Plan
 from spanwatch_host.building.preparation import prepare
-from spanwatch_host.networks.pruning import Evolution, Pruning, prune
+from spanwatch_host.networks.pruning import Evolution, Pruning, search
 from spanwatch_host.networks.pruning.all_layers import Budget, greedy_refit
 from spanwatch_host.networks.pruning.one_layer import search_layer
 from spanwatch_host.networks.pruning.refit import Refitter
@@ -32,7 +32,7 @@ def quality(name, base, rows, unseen):
         rival = greedy_refit(refitter, Budget(base, size))
         greedy = rival.loss(unseen)
         start = time.perf_counter()
-        ours = prune(base, rows, Pruning(size=size), np.random.default_rng(0))
+        ours = search(base, rows, Pruning(size=size), np.random.default_rng(0)).network
         print(
             f"  size {size}: {ours.loss(unseen):.3f} {ours.widths[1:-1]} in {time.perf_counter() - start:.0f} s; "
             f"greedy refit {greedy:.3f} {rival.widths[1:-1]}; ratio {ours.loss(unseen) / greedy:.2f}",
@@ -47,7 +47,7 @@ def search_speed(base, windows, generations, checked):
     )
     for index, name in enumerate(("encoder", "bottleneck", "decoder")):
 
-        def search(generations, index=index, **more):
+        def run(generations, index=index, **more):
             return search_layer(
                 base,
                 index,
@@ -58,8 +58,8 @@ def search_speed(base, windows, generations, checked):
                 **more,
             )
 
-        outcome, seconds = timed(partial(search, None if name == "decoder" else generations))
-        quick, whole = (search(checked, **more) for more in ({}, {"subset_rows": len(windows)}))
+        outcome, seconds = timed(partial(run, None if name == "decoder" else generations))
+        quick, whole = (run(checked, **more) for more in ({}, {"subset_rows": len(windows)}))
         print(
             f"  {name}: {outcome.evaluations} candidates in {seconds:.1f} s, "
             f"{forward_s * outcome.evaluations / seconds:.0f}x; "

@@ -4,9 +4,8 @@ import numpy as np
 import torch
 import torch_pruning
 
-from spanwatch_host.networks.graph import as_graph
-from spanwatch_host.networks.graph.layers import WeightedLayer
 from spanwatch_host.networks.graph.units import unit_groups
+from spanwatch_host.networks.layers.weighted import WeightedLayer
 
 importance = torch_pruning.importance
 CRITERIA = {
@@ -86,9 +85,7 @@ def to_torch(network, windows):
         "Conv1DTranspose": TorchConvolution,
         "LSTM": TorchLstm,
     }
-    layers = [
-        node.layer for node in as_graph(network).nodes if isinstance(node.layer, WeightedLayer)
-    ]
+    layers = [node.layer for node in network.nodes if isinstance(node.layer, WeightedLayer)]
     shape = {"Dense": (-1,), "Conv1D": (1, -1), "LSTM": (-1, len(layers[0].weights[0]))}[
         layers[0].kind
     ]

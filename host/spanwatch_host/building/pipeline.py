@@ -9,8 +9,8 @@ from spanwatch_host.building.detects.trials import with_detects
 from spanwatch_host.building.plan import FeatureChoice, Plan, plan_of
 from spanwatch_host.building.preparation import Prepared, prepare, prepare_like
 from spanwatch_host.building.reconstruction import largest_disagreement
-from spanwatch_host.networks.export import checked_export, on_int8_grid, to_tflite
-from spanwatch_host.networks.graph import Autoencoder, as_graph
+from spanwatch_host.networks.export import checked_export, float_export, on_int8_grid, to_tflite
+from spanwatch_host.networks.graph import Graph
 from spanwatch_host.networks.pruning import Pruning, prune_and_fine_tune
 from spanwatch_host.networks.stored import from_stored, to_stored
 from spanwatch_host.networks.training.fit import fit, new_network
@@ -21,7 +21,6 @@ from spanwatch_host.running.progress import Progress, silent
 from spanwatch_host.running.threads import one_thread
 from spanwatch_shared.bundle import Bundle, decode_bundle
 from spanwatch_shared.bundle.engines import Engine, litert_engine, onnx_engine
-from spanwatch_shared.bundle.network import Network
 from spanwatch_shared.bundle.schema import SelfTest
 from spanwatch_shared.errors import InputError
 
@@ -36,6 +35,7 @@ _SELF_TEST_ROWS = 4
 def build(
     recordings: Sequence[Recording], plan: Plan, rng: Generator, progress: Progress = silent
 ) -> Bundle:
+    """Learn a structure from healthy recordings, and return the bundle that a node runs."""
     require("tensorflow", "keras")
     plan = with_own_window(plan, progress)
     prepared = prepare(recordings, plan, rng, progress)
@@ -44,7 +44,7 @@ def build(
     progress(f"Training on {len(prepared.rows.training):,} rows")
     base = fit(first, prepared.rows, plan.training, rng, progress)
     if plan.pruning:
-        bundle = _shrunk(prepared, base, plan.pruning, rng, progress)
+        bundle = _pruned_bundle(prepared, base, plan.pruning, rng, progress)
     else:
         bundle = make_bundle(prepared, base, base, progress)
     return with_detects(bundle, prepared, progress)
@@ -72,12 +72,14 @@ def prune_bundle(
     prepared = prepare_like(for_model(recordings, bundle), bundle, rng, progress)
     prepared.origin["plan"] = replace(plan_of(bundle), pruning=pruning).record
     return with_detects(
-        _shrunk(prepared, from_stored(bundle.network), pruning, rng, progress), prepared, progress
+        _pruned_bundle(prepared, from_stored(bundle.network), pruning, rng, progress),
+        prepared,
+        progress,
     )
 
 
-def _shrunk(
-    prepared: Prepared, base: Autoencoder, pruning: Pruning, rng: Generator, progress: Progress
+def _pruned_bundle(
+    prepared: Prepared, base: Graph, pruning: Pruning, rng: Generator, progress: Progress
 ) -> Bundle:
     def attempt(int8: bool) -> Bundle:
         pruned = prune_and_fine_tune(base, prepared.rows, pruning, rng, progress, int8=int8)
@@ -96,8 +98,8 @@ def _shrunk(
 @one_thread()
 def make_bundle(
     prepared: Prepared,
-    network: Autoencoder,
-    base: Autoencoder,
+    network: Graph,
+    base: Graph,
     progress: Progress = silent,
     *,
     integer_tflite: bytes | None = None,
@@ -108,20 +110,20 @@ def make_bundle(
     A bundle that is meant for users goes through `with_detects` next.
     """
     progress("Exporting and calibrating")
-    if isinstance(network, Network):
+    if network.is_plain_dense:
         network = on_int8_grid(network, prepared.rows.training)
-    onnx = checked_export(network, ".onnx")
-    exact = Engine("numpy", network.forward) if isinstance(network, Network) else onnx_engine(onnx)
-    training, held_out = (
-        prepared.residuals(part, exact) for part in (prepared.training, prepared.held_out)
-    )
+    onnx = _float_file(network, ".onnx")
+    exact = Engine("numpy", network.forward) if network.is_plain_dense else onnx_engine(onnx)
+    training = prepared.residuals(prepared.training, exact)
+    held_out = prepared.residuals(prepared.held_out, exact)
+
     tflite = integer_tflite or to_tflite(network, int8=True)
     exported = prepared.residuals(prepared.held_out, litert_engine(tflite))
     drift = largest_disagreement(held_out, exported, prepared.calibrate(training, held_out))
-    large = any(array.size >= _LEAST_INT8_WEIGHTS for array in as_graph(network).arrays)
-    int8 = (large and drift <= INT8_TOLERANCE) or integer_tflite is not None
+    has_int8_weights = any(array.size >= _LEAST_INT8_WEIGHTS for array in network.arrays)
+    int8 = (has_int8_weights and drift <= INT8_TOLERANCE) or integer_tflite is not None
     if not int8:
-        tflite = checked_export(network, ".tflite")
+        tflite = _float_file(network, ".tflite")
         exported = prepared.residuals(prepared.held_out, litert_engine(tflite))
 
     probe = prepared.rows.validation[:_SELF_TEST_ROWS]
@@ -156,7 +158,13 @@ def make_bundle(
     return decode_bundle(bundle.encoded, "The model")
 
 
-def _require_room(network: Autoencoder, plan: Plan) -> None:
+def _float_file(network: Graph, suffix: str) -> bytes:
+    """Export with float32 weights. A plain dense network needs no check against Keras: the tests cover its few forms."""
+    export = float_export if network.is_plain_dense else checked_export
+    return export(network, suffix)
+
+
+def _require_room(network: Graph, plan: Plan) -> None:
     share = (plan.pruning.size or 0) if plan.pruning else 1
     if (kept := round(share * network.parameter_count)) > MAX_BUNDLED_PARAMETERS:
         raise InputError(

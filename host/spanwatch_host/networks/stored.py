@@ -1,17 +1,26 @@
-"""A network in the form that a bundle stores, and back."""
+"""A network in the form that a bundle stores, and back. Elsewhere on the host it is always a graph."""
 
 import json
 from typing import Any
 
 import numpy as np
 
-from spanwatch_host.networks.graph import Autoencoder
-from spanwatch_shared.bundle.network import KerasNetwork, Network
+from spanwatch_host.networks.graph import Graph
+from spanwatch_host.networks.layers.dense import DenseLayer
+from spanwatch_shared.bundle.network import KerasNetwork, Layer, Network
 
 
-def to_stored(network: Autoencoder) -> Network | KerasNetwork:
-    if isinstance(network, Network):
-        return network
+def to_stored_dense(network: Graph) -> Network:
+    """Convert a network that `is_plain_dense`."""
+    layers = (
+        Layer(each.kernel, each.bias, each.activation, each.alpha) for each in network.dense_layers
+    )
+    return Network(tuple(layers))
+
+
+def to_stored(network: Graph) -> Network | KerasNetwork:
+    if network.is_plain_dense:
+        return to_stored_dense(network)
     from spanwatch_host.networks.training.keras_models import to_keras
 
     model = to_keras(network)
@@ -24,9 +33,14 @@ def to_stored(network: Autoencoder) -> Network | KerasNetwork:
     )
 
 
-def from_stored(network: Network | KerasNetwork) -> Autoencoder:
+def from_stored(network: Network | KerasNetwork) -> Graph:
     if isinstance(network, Network):
-        return network
+        return Graph.from_dense(
+            DenseLayer(
+                weights=(each.weights, each.bias), activation=each.activation, alpha=each.alpha
+            )
+            for each in network.layers
+        )
     from spanwatch_host.networks.graph.tracing import from_keras
     from spanwatch_host.networks.keras_files import from_description
 

@@ -17,8 +17,9 @@ from spanwatch_host.building.pipeline import make_bundle, with_own_window
 from spanwatch_host.building.plan import Plan
 from spanwatch_host.building.preparation import Prepared, prepare
 from spanwatch_host.evaluation.metrics import auc
-from spanwatch_host.networks.graph import AnyAutoencoder, Autoencoder, as_graph
+from spanwatch_host.networks.graph import Graph
 from spanwatch_host.networks.graph.units import unit_groups
+from spanwatch_host.networks.layers.dense import DenseLayer
 from spanwatch_host.networks.pruning import Evolution, Pruning, search
 from spanwatch_host.networks.pruning.all_layers import Budget, greedy_refit
 from spanwatch_host.networks.pruning.criteria import Criterion, keep_by
@@ -37,7 +38,6 @@ from spanwatch_host.workbench.ledger import shape_name
 from spanwatch_host.workbench.timing import timed, timed_fit, timed_training
 from spanwatch_shared.arrays import Floats, Ints
 from spanwatch_shared.bundle.engines import litert_engine
-from spanwatch_shared.bundle.network import Layer, Network
 from spanwatch_shared.detector.assessment import window_score
 from spanwatch_shared.detector.measurement import Measurement
 from spanwatch_shared.errors import InputError
@@ -65,7 +65,7 @@ class Contest:
     """One base model, and the test windows that every method is judged on."""
 
     prepared: Prepared
-    base: Autoencoder
+    base: Graph
     healthy: list[Measurement]
     damaged: list[Measurement]
 
@@ -140,7 +140,7 @@ def run_methods(
     budget = Budget(base, size)
     even = budget.widths(budget.groups.widths.astype(float))
     paper = replace(pruning.evolution, generations=paper_generations)
-    cuts: dict[str, Callable[[Generator], Autoencoder]] = {
+    cuts: dict[str, Callable[[Generator], Graph]] = {
         "paper-ga": partial(_layer_by_layer, base, rows, even, paper),
         "greedy": partial(_greedy, base, rows, budget),
         "l1": partial(_by_criterion, "l1", base, even),
@@ -148,7 +148,7 @@ def run_methods(
         "random": partial(_by_criterion, "random", base, even),
     }
 
-    def tuned(name: str, cut: Autoencoder, cut_s: float, rng: Generator) -> dict[str, Any]:
+    def tuned(name: str, cut: Graph, cut_s: float, rng: Generator) -> dict[str, Any]:
         network, seconds = timed_fit(cut, rows, pruning.fine_tuning, rng)
         return _judge(contest, name, cut, network, cut_s + seconds)
 
@@ -159,13 +159,13 @@ def run_methods(
         if method == "ga":
             found, search_s = timed(partial(search, base, rows, pruning, rng))
             searched = found.searched or found.network
-            yield (ours := tuned("ga", searched, search_s, rng))
+            ours = tuned("ga", searched, search_s, rng)
+            yield ours
             if found.searched:
                 yield tuned(PRINCIPAL, found.network, search_s, rng)
         elif method in cuts:
             yield tuned(method, *timed(partial(cuts[method], rng)), rng)
         elif method == "magnitude":
-            assert isinstance(base, Network)
             sparse = optimization.prune_by_magnitude(base, rows, size, pruning.fine_tuning, rng)
             yield _judge(contest, method, sparse.cut, sparse.tuned, sparse.seconds)
         elif method == "scratch":
@@ -192,27 +192,28 @@ def verdicts(rows: Sequence[dict[str, Any]]) -> list[str]:
     found = []
     default = f"{ours['method']}, the default,"
     for row in rows:
-        wins = [f"AUC ({row['auc']:.4f} against {ours['auc']:.4f})"] * (
-            round(row["auc"], 4) > round(ours["auc"], 4)
-        )
+        wins = []
+        if round(row["auc"], 4) > round(ours["auc"], 4):
+            wins.append(f"AUC ({row['auc']:.4f} against {ours['auc']:.4f})")
         if row["loss"] is not None and round(row["loss"], 4) < round(ours["loss"], 4):
             wins.append(f"loss ({row['loss']:.4f} against {ours['loss']:.4f})")
         if wins and row["method"] != "base":
-            kind = "The control " * (row["method"] in CONTROLS)
+            kind = "The control " if row["method"] in CONTROLS else ""
             found.append(f"{kind}{row['method']} beats {default} on {' and '.join(wins)}.")
-    replaced = ["Here principal components replace the genetic algorithm's network."] * (
-        PRINCIPAL in by_name
-    )
-    return replaced + (found or [f"Nothing here beats {default} on loss or AUC."])
+    if not found:
+        found.append(f"Nothing here beats {default} on loss or AUC.")
+    if PRINCIPAL in by_name:
+        found.insert(0, "Here principal components replace the genetic algorithm's network.")
+    return found
 
 
 def from_scratch(
-    shape: AnyAutoencoder, rows: Rows, settings: Training, cpu_s: float, rng: Generator
-) -> AnyAutoencoder:
+    shape: Graph, rows: Rows, settings: Training, cpu_s: float, rng: Generator
+) -> Graph:
     """The best network of this shape that training from random weights finds in this much time."""
     first = untrained(shape, rng)
     epochs = 10**9
-    if not as_graph(shape).dense_chain:
+    if not shape.is_dense:
         # Its rate falls over the epochs, so their number must be known. Two trials take compiling out of the estimate.
         trials = (
             replace(settings, epochs=count, patience=count, most_work=None) for count in (1, 4)
@@ -229,14 +230,12 @@ def from_scratch(
     )
 
 
-def _greedy(base: Autoencoder, rows: Rows, budget: Budget, rng: Generator) -> Autoencoder:
-    inputs = plan_effort(as_graph(base), budget.typical(), rows, rng).inputs
+def _greedy(base: Graph, rows: Rows, budget: Budget, rng: Generator) -> Graph:
+    inputs = plan_effort(base, budget.typical(), rows, rng).inputs
     return greedy_refit(Refitter(base, inputs), budget)
 
 
-def _by_criterion(
-    criterion: Criterion, base: Autoencoder, widths: Ints, rng: Generator
-) -> Autoencoder:
+def _by_criterion(criterion: Criterion, base: Graph, widths: Ints, rng: Generator) -> Graph:
     return rebuild(
         base,
         [
@@ -247,8 +246,8 @@ def _by_criterion(
 
 
 def _layer_by_layer(
-    network: Autoencoder, rows: Rows, widths: Ints, settings: Evolution, rng: Generator
-) -> Autoencoder:
+    network: Graph, rows: Rows, widths: Ints, settings: Evolution, rng: Generator
+) -> Graph:
     """The paper's search cuts one layer, which cannot reach a small size. So it takes each in turn, from the last."""
     for index in reversed(range(len(widths))):
         if (proportion := widths[index] / unit_groups(network).widths[index]) < 1:
@@ -257,7 +256,7 @@ def _layer_by_layer(
     return network
 
 
-def principal_components(inputs: Floats, most_parameters: int) -> Network:
+def principal_components(inputs: Floats, most_parameters: int) -> Graph:
     """As a linear autoencoder of the same size, so that it is exported and scored as the others are."""
     width = inputs.shape[1]
     model = PCA(
@@ -265,7 +264,9 @@ def principal_components(inputs: Floats, most_parameters: int) -> Network:
     ).fit(inputs)
     axes = np.ascontiguousarray(model.components_, dtype=np.float32)
     mean = model.mean_.astype(np.float32)
-    return Network((Layer(np.ascontiguousarray(axes.T), -mean @ axes.T), Layer(axes, mean)))
+    encoder = DenseLayer(weights=(np.ascontiguousarray(axes.T), -mean @ axes.T))
+    decoder = DenseLayer(weights=(axes, mean))
+    return Graph.from_dense([encoder, decoder])
 
 
 @one_thread()
@@ -298,7 +299,7 @@ def _mahalanobis(contest: Contest) -> dict[str, Any]:
 
 @one_thread()
 def _judge(
-    contest: Contest, method: str, cut: Autoencoder | None, network: Autoencoder, seconds: float
+    contest: Contest, method: str, cut: Graph | None, network: Graph, seconds: float
 ) -> dict[str, Any]:
     bundle = make_bundle(contest.prepared, network, contest.base)
     unseen = contest.unseen
@@ -308,8 +309,7 @@ def _judge(
         "method": method,
         "widths": shape_name(network.widths[1:-1]),
         "parameters": sum(
-            int(np.count_nonzero(each)) if each.ndim > 1 else each.size
-            for each in as_graph(network).arrays
+            int(np.count_nonzero(each)) if each.ndim > 1 else each.size for each in network.arrays
         ),
         "loss_before": cut and cut.loss(unseen),
         "loss": network.loss(unseen),

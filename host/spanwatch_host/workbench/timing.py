@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.random import Generator
 
-from spanwatch_host.networks.graph import AnyAutoencoder, Autoencoder
+from spanwatch_host.networks.graph import Graph
 from spanwatch_host.networks.training.fit import Rows, Training, fit, new_network
 from spanwatch_host.running.threads import one_thread
 
@@ -22,12 +22,12 @@ def timed(job: Callable[[], _Result]) -> tuple[_Result, float]:
 
 
 def timed_fit(
-    network: AnyAutoencoder, rows: Rows, settings: Training, rng: Generator
-) -> tuple[AnyAutoencoder, float]:
+    network: Graph, rows: Rows, settings: Training, rng: Generator
+) -> tuple[Graph, float]:
     # The first epoch of a shape loads TensorFlow and compiles, so one is run and thrown away.
     fit(network, rows, replace(settings, epochs=min(1, settings.epochs)), np.random.default_rng(0))
     return timed(lambda: fit(network, rows, settings, rng))
 
 
-def timed_training(rows: Rows, settings: Training, rng: Generator) -> tuple[Autoencoder, float]:
+def timed_training(rows: Rows, settings: Training, rng: Generator) -> tuple[Graph, float]:
     return timed_fit(new_network(rows.training.shape[1], settings, rng), rows, settings, rng)

@@ -6,9 +6,9 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 
 from spanwatch_host.networks.export import to_onnx, to_tflite
-from spanwatch_host.networks.graph.recurrent import Recurrence
 from spanwatch_host.networks.graph.tracing import from_keras
 from spanwatch_host.networks.graph.units import UnitGroups
+from spanwatch_host.networks.layers.recurrent import Recurrence
 from spanwatch_host.networks.pruning.all_layers import Budget, top_masks
 from spanwatch_host.networks.pruning.refit import Refitter
 from spanwatch_host.networks.training.backend import keras

@@ -4,6 +4,7 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 
 from spanwatch_host.networks.export import export_model, on_int8_grid, to_onnx, to_tflite
+from spanwatch_host.networks.stored import from_stored, to_stored
 from spanwatch_host.networks.training.backend import keras
 from spanwatch_host.networks.training.fit import Rows, Training, fit, new_network
 from spanwatch_host.networks.training.keras_models import to_keras
@@ -14,9 +15,13 @@ from spanwatch_shared.bundle.network import Layer, Network
 INPUTS = np.random.default_rng(0).normal(size=(70, 12)).astype(np.float32)
 
 
+def dense_graph(layers):
+    return from_stored(Network(layers))
+
+
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 def test_numpy_and_onnx_compute_each_activation_as_keras_does(activation):
-    network = Network(
+    network = dense_graph(
         (
             Layer(
                 3 * np.eye(12, dtype="f4"),
@@ -28,7 +33,7 @@ def test_numpy_and_onnx_compute_each_activation_as_keras_does(activation):
     )
     expected = keras.activations.get(activation)(3 * INPUTS)
     onnx.checker.check_model(to_onnx(network), full_check=True)
-    for run in (network.forward, onnx_engine(to_onnx(network)).run):
+    for run in (network.forward, to_stored(network).forward, onnx_engine(to_onnx(network)).run):
         assert run(INPUTS).dtype == np.float32
         np.testing.assert_allclose(run(INPUTS), expected, atol=1e-5, rtol=1e-5)
 
@@ -44,7 +49,9 @@ def test_tflite_computes_every_activation(tmp_path):
         )
         for name in ACTIVATIONS
     ]
-    network = Network((*layers, Layer(np.eye(12, dtype="f4"), np.full(12, -1, "f4"), "elu", 0.5)))
+    network = dense_graph(
+        (*layers, Layer(np.eye(12, dtype="f4"), np.full(12, -1, "f4"), "elu", 0.5))
+    )
     export_model(network, tmp_path / "m.tflite")
     np.testing.assert_allclose(
         litert_engine((tmp_path / "m.tflite").read_bytes()).run(INPUTS),
@@ -55,7 +62,7 @@ def test_tflite_computes_every_activation(tmp_path):
 
 @pytest.mark.parametrize("activation", ["softplus", "mish"])
 def test_tflite_does_not_overflow_on_a_loud_input(activation):
-    network = Network((Layer(200 * np.eye(12, dtype="f4"), np.zeros(12, "f4"), activation),))
+    network = dense_graph((Layer(200 * np.eye(12, dtype="f4"), np.zeros(12, "f4"), activation),))
     found = litert_engine(to_tflite(network, int8=False)).run(INPUTS)
     np.testing.assert_allclose(
         found, keras.activations.get(activation)(200 * INPUTS), atol=1e-4, rtol=1e-5

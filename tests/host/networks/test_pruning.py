@@ -6,11 +6,11 @@ import pytest
 from sklearn.decomposition import PCA
 
 from spanwatch_host.networks.export import on_int8_grid
-from spanwatch_host.networks.pruning import Evolution, Pruning, prune, shrink
+from spanwatch_host.networks.pruning import Evolution, Pruning, prune_and_fine_tune, search
 from spanwatch_host.networks.pruning.all_layers import Budget, greedy_refit
 from spanwatch_host.networks.pruning.evolution import Search
-from spanwatch_host.networks.pruning.fitness import CachedLoss, QuadraticLoss, draw_subset
 from spanwatch_host.networks.pruning.least_squares import rank_neurons
+from spanwatch_host.networks.pruning.mask_losses import CachedLoss, QuadraticLoss, draw_subset
 from spanwatch_host.networks.pruning.masks import only, rebuild
 from spanwatch_host.networks.pruning.one_layer import search_layer
 from spanwatch_host.networks.pruning.principal import Principal
@@ -38,6 +38,10 @@ def trained():
         Training(hidden=(32, 12, 32), activation="relu", epochs=30, learning_rate=3e-3),
         rng(),
     )
+
+
+def prune(*arguments):
+    return search(*arguments).network
 
 
 def masked_keras_pass(masks, inputs):
@@ -123,16 +127,16 @@ def test_fitness_is_computed_once_for_a_mask_and_equal_fitness_stops_the_search(
         return masks[:, :3].sum(axis=1).astype(float)
 
     random = rng()
-    search = Search(
+    evolving = Search(
         random.random((20, 9)) < 0.5,
         loss,
         lambda one, _: one ^ (random.random(one.shape) < 0.1),
         Evolution(),
         random,
     )
-    steps = next(step for step in range(200) if search.converged or not search.step())
-    assert steps > 0 and set(search.losses) == {0}
-    assert len(seen) == len(set(seen)) == search.evaluations
+    steps = next(step for step in range(200) if evolving.converged or not evolving.step())
+    assert steps > 0 and set(evolving.losses) == {0}
+    assert len(seen) == len(set(seen)) == evolving.evaluations
 
 
 @pytest.mark.parametrize("panel", [2, 64])
@@ -187,7 +191,8 @@ def test_principal_components_pass_through_any_activation(activation, count):
 def test_fine_tuning_recovers_loss():
     settings = Pruning(layer="decoder", proportion=0.3, evolution=Evolution(generations=30))
     before, after = (
-        step(trained(), rows(), settings, rng()).loss(rows().validation) for step in (prune, shrink)
+        step(trained(), rows(), settings, rng()).network.loss(rows().validation)
+        for step in (search, prune_and_fine_tune)
     )
     assert after < 0.9 * before
 

@@ -13,10 +13,11 @@ from spanwatch_host.building.plan import Plan
 from spanwatch_host.building.preparation import prepare_like
 from spanwatch_host.building.quantised import quantise
 from spanwatch_host.cli.model_options import training_options
-from spanwatch_host.networks.pruning import Evolution, Pruning, prune
+from spanwatch_host.networks.pruning import Evolution, Pruning, search
 from spanwatch_host.networks.pruning.criteria import keep_by
 from spanwatch_host.networks.pruning.front import find_front
 from spanwatch_host.networks.pruning.principal import Principal
+from spanwatch_host.networks.stored import from_stored
 from spanwatch_host.networks.training.fit import Rows, Training, new_network, train
 from spanwatch_host.recordings import ReadOptions, open_recordings
 from spanwatch_host.simulation import Scene, simulate
@@ -85,9 +86,7 @@ def test_timing_leaves_out_compiling_and_changes_no_weight(rows, monkeypatch):
     settings, before = Training(hidden=(7, 3, 7), epochs=2), time.process_time()
     network, compilations = timed_training(rows, settings, rng())
     assert (compilations, time.process_time() - before) == (0, 1)
-    np.testing.assert_array_equal(
-        network.layers[0].weights, train(rows, settings, rng()).layers[0].weights
-    )
+    np.testing.assert_array_equal(network.arrays[0], train(rows, settings, rng()).arrays[0])
 
 
 def test_the_front_trades_size_for_loss_and_matches_a_search_at_one_size(rows):
@@ -101,7 +100,7 @@ def test_the_front_trades_size_for_loss_and_matches_a_search_at_one_size(rows):
     )
     assert front[0].network.widths == (30, 1, 1, 1, 30)
     assert front[-1].loss < 1.1 * base.loss(rows.validation)
-    single = prune(base, rows, replace(BRIEF, size=0.15), rng())
+    single = search(base, rows, replace(BRIEF, size=0.15), rng()).network
     fitting = [
         point for point in front if point.network.parameter_count <= 0.15 * base.parameter_count
     ]
@@ -122,7 +121,8 @@ def test_the_norms_rank_neurons_differently():
         Layer(np.ones((3, 2)), np.zeros(2)),
     )
     assert [
-        keep_by(norm, Network(layers), 0, 1, rng()).tolist().index(True) for norm in ("l1", "l2")
+        keep_by(norm, from_stored(Network(layers)), 0, 1, rng()).tolist().index(True)
+        for norm in ("l1", "l2")
     ] == [0, 1]
 
 
@@ -159,10 +159,12 @@ def test_a_full_integer_bundle_has_no_float_layer_and_still_finds_damage():
     recordings, base = [simulate(Scene(), 90, seed=100)], small_bundle()
     baseline = prepare_like(recordings, base, rng())
     # Its neurons work far from zero, which makes it the hardest kind of network to round.
-    principal = Principal(base.network, baseline.rows.training, 16).through(
+    principal = Principal(from_stored(base.network), baseline.rows.training, 16).through(
         16, baseline.rows.validation
     )
-    bundle, figures = quantise(make_bundle(baseline, principal, base.network), recordings, rng())
+    bundle, figures = quantise(
+        make_bundle(baseline, principal, from_stored(base.network)), recordings, rng()
+    )
     assert open_engine(bundle, "numpy").name == "numpy"
     interpreter = Interpreter(model_content=bundle.tflite)
     tensors, steps = interpreter.get_tensor_details(), interpreter._get_ops_details()

@@ -1,19 +1,17 @@
 """A network as a TFLite, ONNX or Keras file. Each takes and gives float32."""
 
 import os
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from spanwatch_host.networks.graph import Autoencoder, Graph, as_graph
+from spanwatch_host.networks.graph import Graph
 from spanwatch_host.networks.stored import from_stored
 from spanwatch_host.networks.training.fit import KERAS_SUFFIXES
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.atomic import atomic_path, write_atomically
 from spanwatch_shared.bundle import Bundle, load_bundle
-from spanwatch_shared.bundle.network import Network
 from spanwatch_shared.errors import InputError
 
 SUFFIXES = (".tflite", ".onnx", ".keras")
@@ -45,7 +43,7 @@ def export_model(model: Any, path: str | os.PathLike[str]) -> int:
         raise InputError(f"{path} should end in .tflite, .onnx or .keras.")
     if isinstance(model, str | os.PathLike):
         model = load_model(Path(model))
-    elif not isinstance(model, Bundle | Graph | Network):
+    elif not isinstance(model, Bundle | Graph):
         from spanwatch_host.networks.graph.tracing import from_keras
 
         model = from_keras(model)
@@ -62,13 +60,17 @@ def export_model(model: Any, path: str | os.PathLike[str]) -> int:
     return path.stat().st_size
 
 
-def checked_export(network: Autoencoder, suffix: str) -> bytes:
-    """A `.tflite` or `.onnx` file with float32 weights. A graph's is first run on its own runtime, beside Keras."""
-    content = to_tflite(network, int8=False) if suffix == ".tflite" else to_onnx(network)
-    if isinstance(network, Graph):
-        from spanwatch_host.networks.export.checks import require_same_as_keras
+def float_export(network: Graph, suffix: str) -> bytes:
+    """Make a `.tflite` or `.onnx` file with float32 weights."""
+    return to_tflite(network, int8=False) if suffix == ".tflite" else to_onnx(network)
 
-        require_same_as_keras(network, content, suffix)
+
+def checked_export(network: Graph, suffix: str) -> bytes:
+    """Make that file, and check on its own runtime that it computes what Keras does."""
+    from spanwatch_host.networks.export.checks import require_same_as_keras
+
+    content = float_export(network, suffix)
+    require_same_as_keras(network, content, suffix)
     return content
 
 
@@ -77,35 +79,34 @@ def save_keras(model: Any, path: Path) -> None:
         model.save(draft)
 
 
-def on_int8_grid(network: Network, inputs: Floats | None = None) -> Network:
-    """Each neuron's weights rounded to the 255 values that TFLite can store, so all engines have the same ones.
+def on_int8_grid(network: Graph, inputs: Floats | None = None) -> Graph:
+    """Round a plain dense network's weights to the 255 values that TFLite stores, so all engines have the same.
 
     Given typical inputs, each bias makes up for what the rounding adds to that neuron's mean.
     """
     layers = []
-    for layer in network.layers:
-        step = np.maximum(np.abs(layer.weights).max(axis=0), 1e-30) / 127
-        weights = np.rint(layer.weights / step) * step
+    for layer in network.dense_layers:
+        step = np.maximum(np.abs(layer.kernel).max(axis=0), 1e-30) / 127
+        weights = np.rint(layer.kernel / step) * step
         bias = layer.bias
         if inputs is not None:
-            bias = bias + inputs.mean(axis=0) @ (layer.weights - weights)
+            bias = bias + inputs.mean(axis=0) @ (layer.kernel - weights)
             inputs = layer.activate(layer.sums(inputs))
-        layers.append(replace(layer, weights=weights, bias=bias))
-    return Network(tuple(layers))
+        layers.append(layer.with_weights(weights, bias))
+    return network.with_dense_layers(layers)
 
 
-def to_tflite(network: Autoencoder, *, int8: bool) -> bytes:
+def to_tflite(network: Graph, *, int8: bool) -> bytes:
     from spanwatch_host.networks.export.tflite import convert
 
-    return convert(as_graph(network), int8=int8)
+    return convert(network, int8=int8)
 
 
-def to_onnx(network: Autoencoder) -> bytes:
+def to_onnx(network: Graph) -> bytes:
     from spanwatch_host.networks.export import onnx_graph
 
-    graph = as_graph(network)
-    if chain := graph.plain_network:
-        return onnx_graph.convert(chain)
+    if network.is_plain_dense:
+        return onnx_graph.convert(network)
     from spanwatch_host.networks.export.onnx_converter import convert
 
-    return convert(graph)
+    return convert(network)

@@ -6,8 +6,9 @@ Written node by node, it takes a millisecond where tf2onnx takes a second, and o
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
+from spanwatch_host.networks.graph import Graph
+from spanwatch_host.networks.layers.dense import DenseLayer
 from spanwatch_shared.arrays import Floats
-from spanwatch_shared.bundle.network import Layer, Network
 
 OPSET = 13
 _IR_VERSION = 7
@@ -18,11 +19,13 @@ _PLAIN = {
     "selu": "Selu",
     "tanh": "Tanh",
     "sigmoid": "Sigmoid",
+    "softplus": "Softplus",
+    "softsign": "Softsign",
+    "exponential": "Exp",
 }
-_PLAIN |= {"softplus": "Softplus", "softsign": "Softsign", "exponential": "Exp"}
 
 
-class _Graph:
+class _OnnxWriter:
     def __init__(self) -> None:
         self.nodes = helper.make_graph([], "autoencoder", [], [])
 
@@ -41,11 +44,11 @@ class _Graph:
         return name
 
 
-def convert(network: Network) -> bytes:
-    graph = _Graph()
+def convert(network: Graph) -> bytes:
+    graph = _OnnxWriter()
     values = "rows"
-    for layer in network.layers:
-        values = _activate(graph, layer, graph.add("Gemm", values, layer.weights, layer.bias))
+    for layer in network.dense_layers:
+        values = _activate(graph, layer, graph.add("Gemm", values, layer.kernel, layer.bias))
     graph.nodes.node[-1].output[0] = "reconstruction"
     shape: list[str | int] = ["count", network.widths[0]]
     graph.nodes.input.append(helper.make_tensor_value_info("rows", TensorProto.FLOAT, shape))
@@ -59,7 +62,7 @@ def convert(network: Network) -> bytes:
     return bytes(model.SerializeToString())
 
 
-def _activate(graph: _Graph, layer: Layer, x: str) -> str:
+def _activate(graph: _OnnxWriter, layer: DenseLayer, x: str) -> str:
     add = graph.add
     composed = {
         "elu": lambda: add("Elu", x, alpha=layer.alpha),

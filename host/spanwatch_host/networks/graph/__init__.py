@@ -1,28 +1,20 @@
-"""Any autoencoder as a graph of layers on plain arrays: the form in which it is pruned."""
+"""Any autoencoder as a graph of layers on plain arrays: the one form in which the host trains, prunes and exports it."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 
-from spanwatch_host.networks.graph.layers import (
-    DenseLayer,
-    GraphLayer,
-    KerasCall,
-    Reshaping,
-    WeightedLayer,
-)
-from spanwatch_host.networks.graph.recurrent import Recurrence
+from spanwatch_host.networks.layers.base import GraphLayer
+from spanwatch_host.networks.layers.dense import DenseLayer, chain_loss, run_chain
+from spanwatch_host.networks.layers.weighted import WeightedLayer
 from spanwatch_shared.arrays import Floats
-from spanwatch_shared.bundle.network import Layer, Network
 
 _VALUES_AT_ONCE = 1_000_000
 _FREE_LENGTH = 64
 """Stands in for an axis of any length. Strides and pooling divide it evenly."""
-_WORK_OF_A_VALUE = 30
-"""Gathering, activating and storing one value takes about as long as so many multiplications in a matrix product."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +30,9 @@ class GraphNode:
 
     def as_read(self, values: Floats) -> Floats:
         return values.reshape(-1, *values.shape[2:]) if self.per_step else values
+
+    def shape_as_read(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        return (shape[0] * shape[1], *shape[2:]) if self.per_step else shape
 
     def as_written(self, values: Floats, row_count: int) -> Floats:
         return values.reshape(row_count, -1, *values.shape[1:]) if self.per_step else values
@@ -59,6 +54,20 @@ class Graph:
     target: int = 0
     """The tensor that the output reconstructs: the input, or the input as the model's first layer scales it."""
 
+    @classmethod
+    def from_dense(cls, layers: Iterable[DenseLayer]) -> "Graph":
+        """Chain dense layers, for flat rows."""
+        chain = tuple(layers)
+        nodes = tuple(
+            GraphNode(f"dense_{place + 1}", layer, inputs=(place,), outputs=(place + 1,))
+            for place, layer in enumerate(chain)
+        )
+        return cls(nodes, (chain[0].input_width,))
+
+    @property
+    def layers(self) -> list[GraphLayer]:
+        return [node.layer for node in self.nodes]
+
     @property
     def output(self) -> int:
         return self.nodes[-1].outputs[0]
@@ -70,7 +79,7 @@ class Graph:
     @property
     def widths(self) -> tuple[int, ...]:
         """The input's width, then that of each layer with units of its own."""
-        own = (node.layer.width for node in self.nodes if isinstance(node.layer, WeightedLayer))
+        own = (layer.width for layer in self.layers if isinstance(layer, WeightedLayer))
         return (self.input_shape[-1] or 0, *own)
 
     @property
@@ -87,9 +96,8 @@ class Graph:
         """Those with weights. Of a layer that is called twice, the first call."""
         first: dict[int, GraphNode] = {}
         for node in self.nodes:
-            first.setdefault(
-                id(node.layer.original if isinstance(node.layer, KerasCall) else node), node
-            )
+            shared = node.layer.shared_as
+            first.setdefault(id(node if shared is None else shared), node)
         return [node for node in first.values() if node.layer.weights]
 
     @property
@@ -113,50 +121,43 @@ class Graph:
     @property
     def unknown_layers(self) -> list[str]:
         """The name and class of each layer that keeps its width because we cannot prune it."""
-        unknown = (
-            node
-            for node in self.nodes
-            if isinstance(node.layer, KerasCall) and not node.layer.is_known
-        )
+        unknown = (node for node in self.nodes if not node.layer.is_known)
         return list(dict.fromkeys(f"{node.name} ({node.layer.kind})" for node in unknown))
 
     @property
     def is_recurrent(self) -> bool:
-        return any(
-            isinstance(node.layer, Recurrence)
-            or hasattr(getattr(node.layer, "original", None), "return_sequences")
-            for node in self.nodes
-        )
+        return any(layer.is_recurrent for layer in self.layers)
 
     @cached_property
-    def dense_chain(self) -> Network | None:
-        """The network that it is, if it is only dense layers in a row, perhaps reshaped at its ends."""
-        inner = [node.layer for node in self.nodes]
+    def dense_layers(self) -> tuple[DenseLayer, ...]:
+        """Return its layers, if they are a dense autoencoder that is at most reshaped at its ends; otherwise none."""
+        inner = self.layers
         for end in (0, -1):
-            while inner and isinstance(inner[end], Reshaping):
+            while inner and inner[end].only_reshapes:
                 del inner[end]
-        plain = [each for each in inner if type(each) is DenseLayer]
-        dense = [
-            Layer(each.weights[0], each.weights[1], each.activation, each.alpha) for each in plain
-        ]
-        if len(dense) != len(inner) or not dense or len(dense[0].weights) != len(dense[-1].bias):
-            return None
-        return Network(tuple(dense))
+        dense = tuple(layer for layer in inner if isinstance(layer, DenseLayer))
+        if not dense or len(dense) != len(inner) or dense[0].input_width != dense[-1].width:
+            return ()
+        return dense
 
     @property
-    def plain_network(self) -> Network | None:
-        """The network that it is, if it is only dense layers on flat rows."""
-        chain = self.dense_chain
-        return (
-            chain
-            if chain and len(chain.layers) == len(self.nodes) and len(self.input_shape) == 1
-            else None
-        )
+    def is_dense(self) -> bool:
+        """Tell whether it has `dense_layers`, for which training and pruning have quicker ways."""
+        return bool(self.dense_layers)
 
-    def with_dense_chain(self, network: Network) -> "Graph":
-        new = (node.layer for node in as_graph(network).nodes)
+    @property
+    def is_plain_dense(self) -> bool:
+        """Tell whether it is nothing but dense layers on flat rows, which a node can run with NumPy alone."""
+        return len(self.dense_layers) == len(self.nodes) and len(self.input_shape) == 1
+
+    def dense_rows(self, inputs: Floats) -> Floats:
+        """Reshape inputs into the rows that the first of `dense_layers` reads."""
+        return inputs.reshape(-1, self.dense_layers[0].input_width)
+
+    def with_dense_layers(self, layers: Iterable[DenseLayer]) -> "Graph":
+        new = iter(layers)
         return self.with_layers(
-            next(new) if type(node.layer) is DenseLayer else node.layer for node in self.nodes
+            layer if layer.only_reshapes else next(new) for layer in self.layers
         )
 
     def walk(self, inputs: Any, call: Callable[[GraphNode, list[Any]], Sequence[Any]]) -> Any:
@@ -164,41 +165,33 @@ class Graph:
         last_reader = {tensor: node for node in self.nodes for tensor in node.inputs}
         values = {0: inputs}
         for node in self.nodes:
-            values.update(
-                zip(
-                    node.outputs,
-                    call(node, [values[tensor] for tensor in node.inputs]),
-                    strict=True,
-                )
-            )
+            outputs = call(node, [values[tensor] for tensor in node.inputs])
+            values.update(zip(node.outputs, outputs, strict=True))
             for tensor in set(node.inputs):
                 if last_reader[tensor] is node:
                     del values[tensor]
         return values[self.output]
 
     def forward(self, inputs: Floats) -> Floats:
+        if self.is_plain_dense:
+            return run_chain(self.dense_layers, inputs)
         return np.concatenate([self.walk(part, GraphNode.run) for part in self.parts(inputs)])
 
     def targets(self, inputs: Floats) -> Floats:
+        """Return what the output should be for these inputs."""
         return self.nodes[0].run([inputs])[0] if self.target else inputs
 
     def loss(self, inputs: Floats, each: Callable[..., Iterable[float]] = map) -> float:
         """The mean squared error of reconstruction; infinite if it overflows. `each` maps over parts of the inputs."""
-        if self.dense_chain:
-            return self.dense_chain.loss(inputs.reshape(-1, self.dense_chain.widths[0]), each)
-        return float(
-            np.nan_to_num(
-                sum(each(self._squared_error, self.parts(inputs))) / inputs.size, nan=np.inf
-            )
-        )
+        if self.is_dense:
+            return chain_loss(self.dense_layers, self.dense_rows(inputs), each)
+        squared_error = sum(each(self._squared_error, self.parts(inputs)))
+        return float(np.nan_to_num(squared_error / inputs.size, nan=np.inf))
 
     def parts(self, inputs: Floats) -> Iterator[Floats]:
         """The inputs, in parts whose activations take little memory."""
-        row_size = (
-            inputs[0].size
-            * (1 if self.dense_chain else max(self.widths[1:], default=1))
-            // inputs.shape[-1]
-        )
+        widest = 1 if self.is_dense else max(self.widths[1:], default=1)
+        row_size = inputs[0].size * widest // inputs.shape[-1]
         count = max(16, min(_VALUES_AT_ONCE // max(row_size, inputs[0].size), 512))
         return (inputs[start : start + count] for start in range(0, len(inputs), count))
 
@@ -219,53 +212,12 @@ class Graph:
         shapes = self.shapes(row)
         total = 0
         for node in self.nodes:
-            read, written = (
-                node.as_read(np.empty(shapes[side[0]], bool))
-                for side in (node.inputs, node.outputs)
-            )
-            total += _WORK_OF_A_VALUE * written.size
-            if isinstance(node.layer, Recurrence):
-                positions = node.layer.position_count(read.shape)
-                total += (
-                    _WORK_OF_A_VALUE
-                    * 3
-                    * positions
-                    * sum(each.bias.size for each in node.layer.linear_maps())
-                )
-            else:
-                positions = min(each.size // each.shape[-1] for each in (read, written))
-            total += positions * sum(array.size for array in node.layer.weights)
+            read = node.shape_as_read(shapes[node.inputs[0]])
+            written = node.shape_as_read(shapes[node.outputs[0]])
+            total += node.layer.work(read, written)
         return total
 
     def _squared_error(self, inputs: Floats) -> float:
         with np.errstate(over="ignore", invalid="ignore"):
             errors = self.walk(inputs, GraphNode.run).reshape(inputs.shape) - self.targets(inputs)
             return float(np.square(errors).sum(dtype=np.float64))
-
-
-Autoencoder: TypeAlias = Network | Graph
-AnyAutoencoder = TypeVar("AnyAutoencoder", bound=Autoencoder)
-
-
-def as_graph(network: Autoencoder) -> Graph:
-    if isinstance(network, Graph):
-        return network
-    nodes = (
-        GraphNode(
-            f"dense_{place + 1}",
-            DenseLayer(
-                weights=(layer.weights, layer.bias), activation=layer.activation, alpha=layer.alpha
-            ),
-            (place,),
-            (place + 1,),
-        )
-        for place, layer in enumerate(network.layers)
-    )
-    return Graph(tuple(nodes), network.widths[:1])
-
-
-def in_form_of(original: AnyAutoencoder, graph: Graph) -> AnyAutoencoder:
-    """The graph, as a plain network if the original was one."""
-    result = graph.dense_chain if isinstance(original, Network) else graph
-    assert isinstance(result, type(original))
-    return result

@@ -1,41 +1,42 @@
 """Which units of a graph must stay or go together, and the smaller graph that a choice of them leaves."""
 
-import math
 from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
-from spanwatch_host.networks.graph import Autoencoder, Graph, GraphNode, as_graph
-from spanwatch_host.networks.graph.layers import Concatenation, KerasCall, Reshaping, WeightedLayer
-from spanwatch_host.networks.graph.recurrent import Recurrence
+from spanwatch_host.networks.graph import Graph, GraphNode
+from spanwatch_host.networks.layers.base import FIXED
 from spanwatch_shared.arrays import Floats, Ints, Mask
-
-FIXED = -1
 
 
 class UnitGroups:
     """A gene is a set of units that stay or go together, and a group is the genes that reach the same tensors.
 
     In a chain, each hidden layer is a group and each of its units a gene. Layers that are added share their genes.
+    It is the `UnitTracker` to which each layer says what it does with its units.
     """
 
     def __init__(self, graph: Graph, row: Floats) -> None:
         self._graph = graph
         self._joined = DisjointSet([FIXED])
-        self._shapes = graph.shapes(row)
-        self._units = {0: self._new(row.shape[-1])}
+        shapes = graph.shapes(row)
+        self._units = {0: self.new(row.shape[-1])}
         self._directions: list[list[Ints]] = []
         for node in graph.nodes:
-            self._units.update(zip(node.outputs, self._follow(node), strict=True))
-        self._fix(0, graph.output)
+            inputs = [self._units[tensor] for tensor in node.inputs]
+            widths = [shapes[tensor][-1] if shapes[tensor] else 1 for tensor in node.outputs]
+            outputs = node.layer.output_units(inputs, widths, self)
+            self._units.update(zip(node.outputs, outputs, strict=True))
+        for end in (self._units[0], self._units[graph.output]):
+            self.join(end, np.full_like(end, FIXED))
         self._group()
         # Keras gives both directions of a layer one width. Where that cannot be said of two groups, they share genes.
         while uneven := [
             pair for pair in self._directions if None in map(self._group_that_is, pair)
         ]:
-            self._join(*uneven[0])
+            self.join(*uneven[0])
             self._directions = [pair for pair in self._directions if pair is not uneven[0]]
             self._group()
         equal = DisjointSet(range(len(self.widths)))
@@ -94,41 +95,19 @@ class UnitGroups:
         start = direction * units % len(self._genes[node.outputs[0]])
         return self.places(node.outputs[0], group, slice(start, start + units))
 
-    def _follow(self, node: GraphNode) -> list[Ints]:
-        layer = node.layer
-        inputs = [self._units[tensor] for tensor in node.inputs]
-        if isinstance(layer, WeightedLayer):
-            units = self._new(layer.width)
-            if isinstance(layer, Recurrence) and layer.merge_mode == "concat":
-                self._directions.append(np.split(units, 2))
-            return [units]
-        if isinstance(layer, Concatenation):
-            return [np.concatenate(inputs)]
-        if isinstance(layer, Reshaping):
-            # Whole columns must go, both before and after.
-            columns = inputs[0].reshape(-1, math.gcd(len(inputs[0]), layer.shape[-1]))
-            self._join(*columns)
-            return [np.tile(columns[0], layer.shape[-1] // columns.shape[1])]
-        if isinstance(layer, KerasCall) and not layer.is_known:
-            self._fix(*node.inputs)
-            return [np.full((self._shapes[tensor] or (1,))[-1], FIXED) for tensor in node.outputs]
-        self._join(*inputs)
-        return inputs[:1]
+    def keep_equally_wide(self, first: Ints, second: Ints) -> None:
+        self._directions.append([first, second])
 
-    def _new(self, width: int) -> Ints:
+    def new(self, width: int) -> Ints:
         units = np.arange(width) + len(self._joined) - 1
         for unit in units.tolist():
             self._joined.add(unit)
         return units
 
-    def _join(self, first: Ints, *others: Ints) -> None:
+    def join(self, first: Ints, *others: Ints) -> None:
         for other in others:
             for pair in zip(first.tolist(), other.tolist(), strict=True):
                 self._joined.merge(*pair)
-
-    def _fix(self, *tensors: int) -> None:
-        for tensor in tensors:
-            self._join(self._units[tensor], np.full_like(self._units[tensor], FIXED))
 
     def _group(self) -> None:
         roots = np.array([self._joined[unit] for unit in [*range(len(self._joined) - 1), FIXED]])
@@ -171,6 +150,5 @@ class UnitGroups:
 
 
 @lru_cache(maxsize=1)
-def unit_groups(network: Autoencoder) -> UnitGroups:
-    graph = as_graph(network)
+def unit_groups(graph: Graph) -> UnitGroups:
     return UnitGroups(graph, np.zeros(graph.example_shape, np.float32))

@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Generic, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.random import Generator
 
-from spanwatch_host.networks.graph import AnyAutoencoder, Autoencoder, Graph, in_form_of
+from spanwatch_host.networks.graph import Graph
 from spanwatch_host.networks.graph.units import UnitGroups, unit_groups
 from spanwatch_host.networks.pruning.effort import Effort, plan_effort
 from spanwatch_host.networks.pruning.evolution import Search
+from spanwatch_host.networks.pruning.fitness import fitness
 from spanwatch_host.networks.pruning.principal import Principal
 from spanwatch_host.networks.pruning.refit import Refitter, focused
 from spanwatch_host.networks.pruning.settings import DEFAULT_SIZE, Evolution, Method, Pruning
@@ -20,27 +21,27 @@ from spanwatch_host.running.threads import in_parallel, one_thread
 from spanwatch_shared.arrays import Floats, Ints, Mask
 from spanwatch_shared.errors import InputError
 
-_Finalist: TypeAlias = tuple[Method, Refitter[Graph], Mask]
+_Finalist: TypeAlias = tuple[Method, Refitter, Mask]
 
 _CLEARLY_LOWER = 0.95
 """Fine-tuning gains the search's best a few percent, and the principal components nothing."""
 
 
 @dataclass(frozen=True)
-class Pruned(Generic[AnyAutoencoder]):
-    network: AnyAutoencoder
+class Pruned:
+    network: Graph
     method: Method
     """What made it: the search, or a rival that did better."""
     loss: float
-    """On held-out rows, before any fine-tuning."""
-    searched: "AnyAutoencoder | None" = None
+    """Its `fitness`, before any fine-tuning."""
+    searched: Graph | None = None
     """The search's own best, if principal components have replaced it."""
 
 
 @one_thread()
 def prune_all_layers(
     graph: Graph, rows: Rows, settings: Pruning, rng: Generator, progress: Progress
-) -> Pruned[Graph]:
+) -> Pruned:
     size = DEFAULT_SIZE if settings.size is None else settings.size
     if size == 1:
         return Pruned(graph, "none", graph.loss(rows.validation, in_parallel))
@@ -82,9 +83,10 @@ def prune_all_layers(
     finalists: list[_Finalist] = [("ga", whole, each) for each in search.masks[: effort.finalists]]
     finalists.append(("greedy", plain, top_masks(orders, shapes[1])))
 
-    def judged(finalist: _Finalist) -> Pruned[Graph]:
-        smaller = finalist[1].refit(groups.split(finalist[2]))
-        return Pruned(smaller, finalist[0], smaller.loss(effort.validation))
+    def judged(finalist: _Finalist) -> Pruned:
+        method, refitter, genome = finalist
+        smaller = refitter.refit(groups.split(genome))
+        return Pruned(smaller, method, fitness(smaller, effort.validation))
 
     best = min(in_parallel(judged, finalists), key=lambda each: each.loss)
     for principal in principal_networks(graph, effort, [int(even.min())]):
@@ -96,22 +98,21 @@ def prune_all_layers(
     return best
 
 
-def greedy_refit(refitter: Refitter[AnyAutoencoder], budget: "Budget") -> AnyAutoencoder:
+def greedy_refit(refitter: Refitter, budget: "Budget") -> Graph:
     """Every layer cut by one ratio, by greedy elimination against the layer after it. The search never does worse."""
     genome = top_masks(refitter.orders(), budget.widths(budget.groups.widths.astype(float)))
-    return in_form_of(refitter.original, refitter.refit(budget.groups.split(genome)))
+    return refitter.refit(budget.groups.split(genome))
 
 
-def principal_networks(graph: Graph, effort: Effort, widths: Sequence[int]) -> list[Pruned[Graph]]:
+def principal_networks(graph: Graph, effort: Effort, widths: Sequence[int]) -> list[Pruned]:
     """One for each width, if the graph is a chain of dense layers with a linear output."""
-    if not (chain := graph.dense_chain) or chain.layers[-1].activation != "linear":
+    if not graph.is_dense or not graph.dense_layers[-1].output_is_sums:
         return []
-    inputs, judges = (each.reshape(-1, chain.widths[0]) for each in (effort.inputs, effort.judges))
-    principal = Principal(chain, inputs, max(widths))
+    principal = Principal(graph, effort.inputs, max(widths))
 
-    def passing(width: int) -> Pruned[Graph]:
-        smaller = graph.with_dense_chain(principal.through(width, judges))
-        return Pruned(smaller, "principal-components", smaller.loss(effort.validation))
+    def passing(width: int) -> Pruned:
+        smaller = principal.through(width, effort.judges)
+        return Pruned(smaller, "principal-components", fitness(smaller, effort.validation))
 
     return in_parallel(passing, widths)
 
@@ -119,7 +120,7 @@ def principal_networks(graph: Graph, effort: Effort, widths: Sequence[int]) -> l
 @dataclass(frozen=True)
 class Start:
     graph: Graph
-    quick: Refitter[Graph]
+    quick: Refitter
     """Refits to few enough rows for a search."""
     judges: Floats
     orders: list[Ints]
@@ -127,7 +128,7 @@ class Start:
     widths: Ints
 
     def loss(self, masks: Sequence[Mask]) -> float:
-        return self.quick.refit(masks).loss(self.judges)
+        return fitness(self.quick.refit(masks), self.judges)
 
 
 def best_start(
@@ -145,7 +146,7 @@ def best_start(
             samples=effort.search_samples,
             passes=1,
         )
-        if graph.dense_chain:
+        if graph.is_dense:
             return [
                 Start(version, quick, effort.judges, quick.orders(by_reconstruction=True), even)
             ]
@@ -174,7 +175,7 @@ def top_masks(orders: Sequence[Ints], widths: Ints) -> Mask:
 
 
 class Budget:
-    def __init__(self, network: Autoencoder, size: float, groups: UnitGroups | None = None) -> None:
+    def __init__(self, network: Graph, size: float, groups: UnitGroups | None = None) -> None:
         self.groups = groups or unit_groups(network)
         self._most = int(size * network.parameter_count + 1e-6)
         if not len(self.groups.widths):
@@ -202,7 +203,10 @@ class Budget:
         for _ in range(20):
             middle = (low + high) / 2
             fits = self.groups.parameter_count(self._scaled(leanings, middle)) <= self._most
-            low, high = (middle, high) if fits else (low, middle)
+            if fits:
+                low = middle
+            else:
+                high = middle
         return self._scaled(leanings, low)
 
     def _scaled(self, leanings: Floats, scale: float) -> Ints:

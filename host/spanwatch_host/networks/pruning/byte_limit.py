@@ -28,7 +28,7 @@ def prune_to_bytes(
     progress: Progress,
     file_bytes: Callable[[Graph], int],
     weight_bytes: int,
-) -> Pruned[Graph]:
+) -> Pruned:
     limit = settings.max_bytes
     total = graph.parameter_count
     assert limit is not None
@@ -40,7 +40,7 @@ def prune_to_bytes(
             f"`max_bytes` is {limit}; the smallest model takes {file_bytes(smallest)}."
         )
 
-    if graph.dense_chain:
+    if graph.is_dense:
         most = max(1, limit // weight_bytes)
         front = find_front(graph, rows, settings.evolution, rng, progress, most_parameters=most)
         if not (fitting := bisect_right(front, limit, key=lambda point: file_bytes(point.network))):

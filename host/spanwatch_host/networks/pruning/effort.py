@@ -8,8 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from spanwatch_host.networks.graph import Graph
-from spanwatch_host.networks.graph.layers import WeightedLayer
-from spanwatch_host.networks.graph.recurrent import Recurrence
+from spanwatch_host.networks.layers.weighted import WeightedLayer
 from spanwatch_host.networks.pruning.refit import MOST_SAMPLES
 from spanwatch_host.networks.pruning.settings import ALL_LAYER_GENERATIONS, Evolution
 from spanwatch_host.networks.training.fit import Rows
@@ -54,8 +53,8 @@ def plan_effort(whole: Graph, typical: Graph, rows: Rows, rng: Generator) -> Eff
         first, second = (rng.permutation(len(each)) for each in (rows.training, rows.validation))
         return rows.training[first[:refitted]], rows.validation[second[:judged]]
 
-    if chain := whole.dense_chain:
-        positions = row.size // chain.widths[0]
+    if whole.is_dense:
+        positions = row.size // whole.dense_layers[0].input_width
         return Effort(
             *drawn(-(-MOST_SAMPLES // positions), len(rows.validation)),
             -(-_SEARCH_SAMPLES // positions),
@@ -68,12 +67,10 @@ def plan_effort(whole: Graph, typical: Graph, rows: Rows, rng: Generator) -> Eff
         total = float(count * row_work * (1 + (passes - 1) * typical.is_recurrent))
         for node in typical.nodes:
             if isinstance(layer := node.layer, WeightedLayer):
-                shape = node.as_read(np.empty(shapes[node.inputs[0]], bool)).shape
+                shape = node.shape_as_read(shapes[node.inputs[0]])
                 seen = min(count * layer.position_count(shape), max(samples, count))
-                repeats = 1
-                if isinstance(layer, Recurrence):
-                    repeats = passes
-                    total = total + (passes + 1) * _STEP_WORK * shape[1] * len(layer.directions)
+                repeats = passes if layer.is_recurrent else 1
+                total += (passes + 1) * _STEP_WORK * layer.sequential_steps(shape)
                 for width, columns in (each.matrix.shape for each in layer.linear_maps()):
                     least = min(seen, width)
                     total += repeats * (

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.random import Generator
 
-from spanwatch_host.networks.graph import AnyAutoencoder, as_graph, in_form_of
+from spanwatch_host.networks.graph import Graph
 from spanwatch_host.networks.graph.units import UnitGroups
 from spanwatch_host.networks.pruning.all_layers import (
     Budget,
@@ -18,6 +18,7 @@ from spanwatch_host.networks.pruning.all_layers import (
 )
 from spanwatch_host.networks.pruning.effort import plan_effort
 from spanwatch_host.networks.pruning.evolution import Search
+from spanwatch_host.networks.pruning.fitness import fitness
 from spanwatch_host.networks.pruning.refit import Refitter
 from spanwatch_host.networks.pruning.settings import Evolution
 from spanwatch_host.networks.training.fit import Rows
@@ -30,17 +31,16 @@ _STARTS = 6
 
 @one_thread()
 def find_front(
-    network: AnyAutoencoder,
+    graph: Graph,
     rows: Rows,
     settings: Evolution,
     rng: Generator,
     progress: Progress = silent,
     *,
     most_parameters: int | None = None,
-) -> list[Pruned[AnyAutoencoder]]:
+) -> list[Pruned]:
     """Networks from the smallest up, refitted and not fine-tuned, each with a lower loss than all before it."""
-    graph = as_graph(network)
-    total = network.parameter_count
+    total = graph.parameter_count
     groups = UnitGroups(graph, rows.training[0])
     least = (groups.parameter_count(np.ones_like(groups.widths)) + 1) / total
     most = max(least, min(1.0, (most_parameters or total) / total))
@@ -50,7 +50,7 @@ def find_front(
 
     effort = plan_effort(graph, budget(most / 2).typical(), rows, rng)
     # For dense layers, the best first layer and the order of the neurons depend on how many of them stay.
-    sizes = np.geomspace(least, most, _STARTS + 1)[1 if graph.dense_chain else -1 :]
+    sizes = np.geomspace(least, most, _STARTS + 1)[1 if graph.is_dense else -1 :]
     first_widths = np.array([budget(size).even_widths()[0] for size in sizes])
     starts = [best_start(graph, effort, budget(size)) for size in sizes]
 
@@ -103,10 +103,10 @@ def find_front(
         if chosen := [masks for masks in survivors if nearest(masks[0].sum()) == place]:
             refitted = in_parallel(Refitter(start.graph, effort.inputs).refit, chosen)
             found += in_parallel(
-                lambda each: Pruned(each, "ga", each.loss(effort.validation)), refitted
+                lambda each: Pruned(each, "ga", fitness(each, effort.validation)), refitted
             )
-    front: list[Pruned[AnyAutoencoder]] = []
+    front: list[Pruned] = []
     for point in sorted(found, key=lambda point: (point.network.parameter_count, point.loss)):
         if not front or point.loss < front[-1].loss:
-            front.append(Pruned(in_form_of(network, point.network), point.method, point.loss))
+            front.append(point)
     return front

@@ -1,11 +1,9 @@
 """The linear algebra of pruning: solving a layer again, and ranking units by what their loss would cost."""
 
-from dataclasses import replace
-
 import numpy as np
 
+from spanwatch_host.networks.layers.dense import DenseLayer
 from spanwatch_shared.arrays import Floats, Ints
-from spanwatch_shared.bundle.network import Layer
 
 _RIDGE = 1e-5
 _SCARCITY_RIDGE = 0.1
@@ -31,9 +29,8 @@ def solve(values: Floats, targets: Floats, prior: Floats | None = None) -> tuple
     return matrix, target_mean - mean @ matrix
 
 
-def solve_layer(layer: Layer, values: Floats, targets: Floats) -> Layer:
-    weights, bias = solve(values, targets)
-    return replace(layer, weights=weights, bias=bias)
+def solve_layer(layer: DenseLayer, values: Floats, targets: Floats) -> DenseLayer:
+    return layer.with_weights(*solve(values, targets))
 
 
 def rank_neurons(activations: Floats, targets: Floats) -> Ints:

@@ -4,17 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from spanwatch_host.networks.graph import AnyAutoencoder, Autoencoder, in_form_of
+from spanwatch_host.networks.graph import Graph
 from spanwatch_host.networks.graph.units import unit_groups
 from spanwatch_shared.arrays import Mask
 
 
-def rebuild(network: AnyAutoencoder, masks: Sequence[Mask]) -> AnyAutoencoder:
+def rebuild(network: Graph, masks: Sequence[Mask]) -> Graph:
     """The network without the masked units. It computes what the original does with their outputs set to zero."""
-    return in_form_of(network, unit_groups(network).cut(masks))
+    return unit_groups(network).cut(masks)
 
 
-def only(network: Autoencoder, index: int, keep_mask: Mask) -> list[Mask]:
+def only(network: Graph, index: int, keep_mask: Mask) -> list[Mask]:
     """Masks that prune one hidden layer, in both its directions if it has two, and leave the others whole."""
     groups = unit_groups(network)
     return [

@@ -8,11 +8,11 @@ from functools import partial
 import numpy as np
 from numpy.random import Generator
 
-from spanwatch_host.networks.graph import Autoencoder, Graph
+from spanwatch_host.networks.graph import Graph
 from spanwatch_host.networks.graph.units import unit_groups
 from spanwatch_host.networks.pruning.all_layers import Pruned
 from spanwatch_host.networks.pruning.evolution import Loss, Search
-from spanwatch_host.networks.pruning.fitness import (
+from spanwatch_host.networks.pruning.mask_losses import (
     SUBSET_ROWS,
     CachedLoss,
     CutLoss,
@@ -30,7 +30,6 @@ from spanwatch_host.networks.training.fit import Rows
 from spanwatch_host.running.progress import Progress, silent
 from spanwatch_host.running.threads import one_thread
 from spanwatch_shared.arrays import Floats, Mask
-from spanwatch_shared.bundle.network import Network
 from spanwatch_shared.errors import InputError
 
 _STAGNANT_GENERATIONS = 40
@@ -52,13 +51,16 @@ class Outcome:
 
 def prune_one_layer(
     graph: Graph, rows: Rows, settings: Pruning, rng: Generator, progress: Progress
-) -> Pruned[Graph]:
+) -> Pruned:
     assert settings.layer is not None and settings.proportion is not None
-    chain = graph.dense_chain
     index = layer_index(graph, settings.layer)
-    inputs = rows.validation.reshape(-1, chain.widths[0]) if chain else rows.validation
+    searched = graph
+    inputs = rows.validation
+    if graph.is_dense:
+        searched = Graph.from_dense(graph.dense_layers)
+        inputs = graph.dense_rows(inputs)
     outcome = search_layer(
-        chain or graph,
+        searched,
         index,
         inputs,
         settings.proportion,
@@ -69,7 +71,7 @@ def prune_one_layer(
     return Pruned(rebuild(graph, only(graph, index, outcome.keep_mask)), "paper-ga", outcome.loss)
 
 
-def layer_index(network: Autoencoder, name: str) -> int:
+def layer_index(network: Graph, name: str) -> int:
     """The first hidden layer is the encoder, the narrowest the bottleneck, and the last the decoder."""
     if not len(widths := unit_groups(network).widths):
         raise InputError("This model has no hidden layer that can be made narrower.")
@@ -87,7 +89,7 @@ def most_kept(width: int, proportion: float) -> int:
 
 @one_thread()
 def search_layer(
-    network: Autoencoder,
+    network: Graph,
     index: int,
     inputs: Floats,
     proportion: float,
@@ -103,16 +105,13 @@ def search_layer(
         settings, tournament=settings.tournament or min(LAYER_TOURNAMENT, settings.population)
     )
     exact: Loss
-    if isinstance(network, Graph):
+    if not network.is_plain_dense:
         loss_on: Callable[..., Loss] = partial(CutLoss, network, index)
         subset_rows = min(subset_rows, max(_FEWEST_ROWS, int(_MASK_WORK / network.work(inputs[0]))))
     else:
         loss_on = partial(CachedLoss, network, index)
-    if (
-        isinstance(network, Network)
-        and index == len(network.layers) - 2
-        and network.layers[-1].activation == "linear"
-    ):
+    is_last_hidden = network.is_plain_dense and index == len(network.dense_layers) - 2
+    if is_last_hidden and network.dense_layers[-1].output_is_sums:
         exact = QuadraticLoss(network, inputs)
         sampled = False
     else:

@@ -4,22 +4,21 @@ A linear output of n neurons can do no better on the training rows than n princi
 close to linear, as vibration is, no choice of trained neurons gets that far, so this stands beside the search's best.
 """
 
-from dataclasses import replace
-
 import numpy as np
 from scipy.linalg import eigh
 
+from spanwatch_host.networks.graph import Graph
 from spanwatch_host.networks.pruning.least_squares import solve_layer
 from spanwatch_shared.arrays import Floats
-from spanwatch_shared.bundle.network import Network
 
 _STRAIGHT_PARTS = ((2.0, 4.0), (0.3, 0.0))
 """The reach and centre of a neuron's sums. Rectifiers are straight well above zero, and S-curves close to it."""
 
 
 class Principal:
-    def __init__(self, network: Network, inputs: Floats, most: int) -> None:
+    def __init__(self, network: Graph, inputs: Floats, most: int) -> None:
         self._network = network
+        inputs = network.dense_rows(inputs)
         self._inputs = inputs
         self._mean = inputs.mean(axis=0)
         centred = inputs - self._mean
@@ -34,18 +33,18 @@ class Principal:
             axes / np.maximum(reaches, 1e-3 * reaches.max() or 1), dtype=np.float32
         )
 
-    def through(self, width: int, judges: Floats) -> Network:
+    def through(self, width: int, judges: Floats) -> Graph:
         """With every hidden layer this wide, and the network's own activations."""
         high, low = (self._passing(width, *part) for part in _STRAIGHT_PARTS)
         return low if low.loss(judges) < 0.99 * high.loss(judges) else high
 
-    def _passing(self, width: int, reach: float, centre: float) -> Network:
-        first, *middle, last = self._network.layers
+    def _passing(self, width: int, reach: float, centre: float) -> Graph:
+        first, *middle, last = self._network.dense_layers
         weights = self._axes[:, :width] * reach
-        layers = [replace(first, weights=weights, bias=centre - self._mean @ weights)]
+        layers = [first.with_weights(weights, centre - self._mean @ weights)]
         sums = layers[0].sums(self._inputs)
         values = first.activate(sums)
         for layer in middle:
             layers.append(solve_layer(layer, values, sums))
             values = layer.activate(layers[-1].sums(values))
-        return Network((*layers, solve_layer(last, values, self._inputs)))
+        return self._network.with_dense_layers([*layers, solve_layer(last, values, self._inputs)])

@@ -5,22 +5,15 @@ A convolution is a dense layer on patches, and a recurrent layer's gates are den
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Generic
+from typing import Any
 
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
-from spanwatch_host.networks.graph import AnyAutoencoder, Graph, GraphNode, as_graph
-from spanwatch_host.networks.graph.layers import (
-    DenseLayer,
-    GraphLayer,
-    LinearMap,
-    Reshaping,
-    Sample,
-    WeightedLayer,
-)
-from spanwatch_host.networks.graph.recurrent import Recurrence
+from spanwatch_host.networks.graph import Graph, GraphNode
 from spanwatch_host.networks.graph.units import UnitGroups
+from spanwatch_host.networks.layers.base import GraphLayer, Sample
+from spanwatch_host.networks.layers.weighted import LinearMap, WeightedLayer
 from spanwatch_host.networks.pruning.least_squares import rank_neurons, solve
 from spanwatch_shared.arrays import Floats, Ints, Mask
 
@@ -43,10 +36,10 @@ class _Record:
     """A column for each unit that it reads."""
 
 
-class Refitter(Generic[AnyAutoencoder]):
+class Refitter:
     def __init__(
         self,
-        network: AnyAutoencoder,
+        network: Graph,
         inputs: Floats,
         groups: UnitGroups | None = None,
         *,
@@ -54,24 +47,21 @@ class Refitter(Generic[AnyAutoencoder]):
         passes: int = 2,
     ) -> None:
         """Each layer is solved on at most `samples` positions, and a recurrent one up to `passes` times."""
-        self.original: AnyAutoencoder = network
-        self._graph = as_graph(network)
+        self._graph = network
         self._inputs = inputs
         self._passes = passes
         self.groups = groups or UnitGroups(self._graph, inputs[0])
         self._records = self._record(samples)
         self._targets = self._graph.targets(inputs).reshape(len(inputs), -1)
-        last = next(
-            node for node in reversed(self._graph.nodes) if not isinstance(node.layer, Reshaping)
-        )
-        if isinstance(last.layer, DenseLayer) and last.layer.activation == "linear":
+        last = next(node for node in reversed(network.nodes) if not node.layer.only_reshapes)
+        if isinstance(last.layer, WeightedLayer) and last.layer.output_is_sums:
             # The last layer need not imitate the old one: it can aim at the inputs themselves.
             record = self._records[last]
-            self._records[last] = replace(
-                record, sums=[self._targets.reshape(-1, last.layer.width)[record.sample]]
-            )
+            wanted = self._targets.reshape(-1, last.layer.width)[record.sample]
+            self._records[last] = replace(record, sums=[wanted])
 
     def refit(self, masks: Sequence[Mask]) -> Graph:
+        """Cut the network to these masks, and solve again each layer whose input or state has changed."""
         kept = self.groups.kept(masks)
         changed = set[int]()
         layers = []
@@ -79,27 +69,27 @@ class Refitter(Generic[AnyAutoencoder]):
         def call(node: GraphNode, inputs: list[Floats]) -> list[Floats]:
             inputs_kept = kept[node.inputs[0]]
             outputs_kept = kept[node.outputs[0]]
+            input_changed = not changed.isdisjoint(node.inputs)
+            output_changed = input_changed or not outputs_kept.all()
             layer = node.layer.cut(inputs_kept, outputs_kept)
             outputs = None
-            is_changed = not changed.isdisjoint(node.inputs)
-            if isinstance(layer, Recurrence) and (is_changed or not outputs_kept.all()):
-                layer, outputs = self._refit_recurrent(
-                    node, layer, node.as_read(inputs[0]), inputs_kept, outputs_kept
-                )
-            elif isinstance(layer, DenseLayer) and is_changed:
-                layer = self._solved(
-                    node, layer, node.as_read(inputs[0]), [], inputs_kept, outputs_kept
-                )
-            elif (
-                type(layer) is DenseLayer
-                and isinstance(self._records[node].sample, slice)
-                and inputs[0].ndim == 2
-            ):
-                outputs = layer.activate(self._records[node].sums[0].compress(outputs_kept, axis=1))
+            if isinstance(layer, WeightedLayer):
+                values = node.as_read(inputs[0])
+                record = self._records[node]
+                if layer.is_recurrent and output_changed:
+                    layer, outputs = self._refit_recurrent(
+                        node, layer, values, inputs_kept, outputs_kept
+                    )
+                elif input_changed:
+                    layer = self._solved(node, layer, values, [], inputs_kept, outputs_kept)
+                elif inputs[0].ndim == 2 and isinstance(record.sample, slice):
+                    # It reads what it read before, and its sums for every row are on record.
+                    outputs = layer.output_from_sums(record.sums[0].compress(outputs_kept, axis=1))
             layers.append(layer)
-            if is_changed or not outputs_kept.all():
+            if output_changed:
                 changed.update(node.outputs)
             if node is self._graph.nodes[-1]:
+                # Nothing reads the last output, so it is not computed.
                 return inputs[:1] * len(node.outputs)
             if outputs is None:
                 return replace(node, layer=layer).run(inputs)
@@ -138,9 +128,7 @@ class Refitter(Generic[AnyAutoencoder]):
             period = record.inputs.shape[1]
             if (places := self.groups.places(node.inputs[0], group, slice(period))) is not None:
                 weights = [
-                    _by_input(each, node.layer, period).swapaxes(0, 1)[places]
-                    for each in maps
-                    if each.taps
+                    _by_input(each, period).swapaxes(0, 1)[places] for each in maps if each.taps
                 ]
                 yield (
                     record.inputs[:, places],
@@ -161,7 +149,7 @@ class Refitter(Generic[AnyAutoencoder]):
     def _refit_recurrent(
         self,
         node: GraphNode,
-        layer: Recurrence,
+        layer: WeightedLayer,
         inputs: Floats,
         inputs_kept: Mask,
         outputs_kept: Mask,
@@ -194,7 +182,8 @@ class Refitter(Generic[AnyAutoencoder]):
         states: list[Floats],
         inputs_kept: Mask,
         outputs_kept: Mask,
-    ) -> Any:
+    ) -> WeightedLayer:
+        """Solve the cut layer's maps so that, on these inputs and states, they give the sums on record."""
         assert isinstance(node.layer, WeightedLayer)
         record = self._records[node]
         maps = layer.linear_maps()
@@ -203,7 +192,7 @@ class Refitter(Generic[AnyAutoencoder]):
         ):
             columns = layer.kept_columns(whole, outputs_kept)
             prior = maps[place].matrix
-            design = _design(layer.with_linear_maps(maps), place, inputs, record.sample, states)
+            design = layer.with_linear_maps(maps).map_inputs(place, inputs, record.sample, states)
             if not np.isfinite(design[:, -1].sum()):
                 return layer
             if (
@@ -215,9 +204,9 @@ class Refitter(Generic[AnyAutoencoder]):
                 kept = inputs_kept[: record.inputs.shape[1]]
                 own = inputs.reshape(-1, kept.sum())[record.input_sample]
                 restore, _ = solve(own, record.inputs, np.eye(len(kept), dtype=np.float32)[kept])
-                restored = (
-                    restore @ _by_input(whole, node.layer, len(kept))[..., columns]
-                ).reshape(-1, columns.sum())
+                restored = (restore @ _by_input(whole, len(kept))[..., columns]).reshape(
+                    -1, columns.sum()
+                )
                 prior = np.vstack([restored, prior[len(restored) :]])
             matrix, bias = solve(
                 design, sums if columns.all() else sums.compress(columns, axis=1), prior
@@ -228,7 +217,7 @@ class Refitter(Generic[AnyAutoencoder]):
     def _record(self, samples: int) -> dict[GraphNode, _Record]:
         rng = np.random.default_rng(0)
         pieces = dict[GraphNode, list[_Record]]()
-        parts = [self._inputs] if self._graph.dense_chain else list(self._graph.parts(self._inputs))
+        parts = [self._inputs] if self._graph.is_dense else list(self._graph.parts(self._inputs))
         row_count = len(self._inputs)
         start = 0
 
@@ -247,25 +236,23 @@ class Refitter(Generic[AnyAutoencoder]):
             if not isinstance(layer, WeightedLayer):
                 return node.run(inputs)
             here, sample = draw(layer.position_count(values.shape), rows)
-            outputs, states = (
-                layer.run_with_states(values, here) if isinstance(layer, Recurrence) else (None, [])
-            )
-            maps = enumerate(layer.linear_maps())
+            outputs = None
+            states = list[Floats]()
+            if layer.is_recurrent:
+                outputs, states = layer.run_with_states(values, here)
             sums: list[Floats] = [
-                _design(layer, at, values, here, states) @ m.matrix + m.bias for at, m in maps
+                layer.map_inputs(place, values, here, states) @ each.matrix + each.bias
+                for place, each in enumerate(layer.linear_maps())
             ]
-            if isinstance(layer, DenseLayer):
-                outputs = (
-                    layer.activate(sums[0])
-                    if values.ndim == 2 and here == slice(None)
-                    else layer.run(values)
-                )
+            if values.ndim == 2 and isinstance(here, slice):
+                outputs = layer.output_from_sums(sums[0])
+            if outputs is None:
+                outputs = layer.run(values)
             by_unit = values.reshape(-1, self.groups.period(node.inputs[0]))
             input_here, input_sample = draw(len(by_unit), rows)
             pieces.setdefault(node, []).append(
                 _Record(sample, sums, states, input_sample, by_unit[input_here])
             )
-            assert outputs is not None
             return [node.as_written(outputs, rows)]
 
         for part in parts:
@@ -283,24 +270,9 @@ def _joined(pieces: list[_Record]) -> _Record:
     return _Record(*join([list(vars(piece).values()) for piece in pieces]))
 
 
-def _design(
-    layer: WeightedLayer, place: int, inputs: Floats, sample: Sample, states: list[Floats]
-) -> Floats:
-    """What one of a layer's maps multiplies by its matrix."""
-    if not isinstance(layer, Recurrence):
-        return layer.patches(inputs, sample)
-    linear_map = layer.linear_maps()[place]
-    patches = layer.patches(inputs, sample, linear_map.direction)
-    state = layer.state_as_read(place, patches, states[linear_map.direction])
-    return np.hstack([patches] * linear_map.taps + [state] * linear_map.reads_state)
-
-
-def _by_input(linear_map: LinearMap, layer: WeightedLayer, period: int) -> Floats:
-    """The weights on the input, in the shape (positions, units, columns)."""
-    count = len(linear_map.matrix) - (
-        layer.units if isinstance(layer, Recurrence) and linear_map.reads_state else 0
-    )
-    return linear_map.matrix[:count].reshape(-1, period, len(linear_map.bias))
+def _by_input(linear_map: LinearMap, period: int) -> Floats:
+    """Return the weights on the input, in the shape (positions, units, columns)."""
+    return linear_map.input_rows.reshape(-1, period, len(linear_map.bias))
 
 
 def focused(graph: Graph, inputs: Floats, width: int) -> Iterator[Graph]:
@@ -310,14 +282,14 @@ def focused(graph: Graph, inputs: Floats, width: int) -> Iterator[Graph]:
     A rectifier needs two neurons for a direction, so ranks run from half the width to all of it.
     """
     yield graph
-    if not (network := graph.dense_chain):
+    if not graph.is_dense:
         return
-    first = network.layers[0]
-    inputs = inputs.reshape(-1, network.widths[0])
+    first, *rest = graph.dense_layers
+    inputs = graph.dense_rows(inputs)
     most = min(width, *inputs.shape)
     mean = inputs.mean(axis=0)
     components = randomized_svd(inputs - mean, most, random_state=0)[2]
     for rank in sorted({max(1, round(share * most)) for share in (0.55, 0.8, 1.0)}):
-        weights = components[:rank].T @ (components[:rank] @ first.weights)
-        layer = replace(first, weights=weights, bias=first.bias + mean @ (first.weights - weights))
-        yield graph.with_dense_chain(replace(network, layers=(layer, *network.layers[1:])))
+        kernel = components[:rank].T @ (components[:rank] @ first.kernel)
+        bias = first.bias + mean @ (first.kernel - kernel)
+        yield graph.with_dense_layers([first.with_weights(kernel, bias), *rest])

@@ -4,7 +4,7 @@ import math
 from pathlib import Path
 from typing import Any
 
-from spanwatch_host.networks.graph import Autoencoder, Graph
+from spanwatch_host.networks.graph import Graph
 from spanwatch_host.networks.graph.tracing import from_keras
 from spanwatch_host.networks.keras_files import load_keras
 from spanwatch_host.networks.training.backend import keras
@@ -48,8 +48,8 @@ def own_window(path: Path, usual: int) -> int:
     return long[0] if len(long) == 1 and long[0] else usual
 
 
-def from_file(path: Path, window: int) -> Autoencoder:
-    """A plain network if it has only dense layers, so that a node with NumPy alone can run it."""
+def from_file(path: Path, window: int) -> Graph:
+    """Open a model for flat windows. A dense one loses its reshaping, so that NumPy alone can run it."""
     model = load_keras(path)
     taken = from_keras(model).input_shape
     shape = tuple(size or max(1, window // math.prod(filter(None, taken))) for size in taken)
@@ -63,7 +63,9 @@ def from_file(path: Path, window: int) -> Autoencoder:
         model(keras.layers.Reshape(shape, name="steps")(rows))
     )
     graph = from_keras(keras.Model(rows, outputs, name="own"))
-    return chain if (chain := graph.dense_chain) and chain.widths[0] == window else graph
+    if graph.is_dense and graph.dense_layers[0].input_width == window:
+        return Graph.from_dense(graph.dense_layers)
+    return graph
 
 
 def _on_windows(

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
-__all__ = ["apply_statistics", "keras", "quietly", "tf"]
+__all__ = ["apply_statistics", "keras", "quietly", "safe_softplus", "tf"]
 
 
 @contextmanager
@@ -40,3 +40,8 @@ def apply_statistics(model: Any) -> None:
     for layer in model._flatten_layers():
         if isinstance(layer, keras.layers.Normalization):
             layer.finalize_state()
+
+
+def safe_softplus(x: Any) -> Any:
+    """Compute softplus for TFLite, whose converter would write log(1 + exp(x)), which overflows above 88."""
+    return tf.nn.relu(x) + tf.math.log(1 + tf.exp(-tf.abs(x)))

@@ -4,17 +4,17 @@ import math
 import threading
 from collections.abc import Callable
 from functools import lru_cache
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
-from spanwatch_host.networks.graph import Graph, as_graph
+from spanwatch_host.networks.graph import Graph
+from spanwatch_host.networks.layers.dense import DenseLayer
 from spanwatch_host.networks.training.backend import keras, quietly, tf
 from spanwatch_host.networks.training.keras_models import to_keras, variables_of
+from spanwatch_host.networks.training.objective import training_pairs
 from spanwatch_shared.arrays import Floats
-from spanwatch_shared.bundle.network import Layer, Network
 
 _WARM_UP_STEPS = 50
 
@@ -26,32 +26,45 @@ def start_epochs(
 
     It serves until this thread starts another network of the same shape.
     """
-    if chain := graph.dense_chain:
-        activations = tuple((layer.activation, layer.alpha) for layer in chain.layers)
-        variables, optimizer, compiled = _program(chain.widths, activations, threading.get_ident())
+    if graph.is_dense:
+        shapes = tuple(
+            (layer.input_width, layer.width, layer.activation, layer.alpha)
+            for layer in graph.dense_layers
+        )
+        variables, optimizer, compiled = _program(shapes, threading.get_ident())
         for variable, array in zip(variables, graph.arrays, strict=True):
             variable.assign(array)
         for variable in optimizer.variables:
             variable.assign(np.zeros(variable.shape, variable.dtype))
-        batch_size *= inputs[0].size // chain.widths[0]
-        inputs = inputs.reshape(-1, chain.widths[0])
+        batch_size *= inputs[0].size // graph.dense_layers[0].input_width
+        inputs = graph.dense_rows(inputs)
     else:
         variables, optimizer, compiled = _new_program(graph)
 
-    batch_size = min(batch_size, len(inputs))
-    steps = -(-len(inputs) // batch_size)
+    shown, wanted = training_pairs(graph, inputs)
+    row_count = len(shown)
+    batch_size = min(batch_size, row_count)
+    steps = math.ceil(row_count / batch_size)
     # XLA compiles anew for each size of array, so sizes go up in doublings.
-    room = 1 << (steps - 1).bit_length() if chain else steps
-    data = tf.constant(
-        np.pad(inputs, ((0, room * batch_size - len(inputs)), (0, 0))) if chain else inputs
-    )
-    targets = tf.constant(graph.targets(inputs)) if graph.target else data
+    room = 1 << (steps - 1).bit_length() if graph.is_dense else steps
+
+    def as_tensor(rows: Floats) -> Any:
+        if graph.is_dense:
+            rows = np.pad(rows, ((0, room * batch_size - row_count), (0, 0)))
+        return tf.constant(rows)
+
+    data = as_tensor(shown)
+    targets = data if wanted is shown else as_tensor(wanted)
     done = 0
 
     def run_epoch(rng: Generator) -> list[Floats]:
         nonlocal done
-        batches = np.resize(rng.permutation(len(inputs)), (room, batch_size)).astype(np.int32)
-        shares = np.ones(room) if chain else _rise_and_fall(done + np.arange(steps), steps * epochs)
+        batches = np.resize(rng.permutation(row_count), (room, batch_size)).astype(np.int32)
+        shares = (
+            np.ones(room)
+            if graph.is_dense
+            else _rise_and_fall(done + np.arange(steps), steps * epochs)
+        )
         with quietly():
             compiled(data, targets, batches, (rate * shares).astype(np.float32), np.int32(steps))
         done += steps
@@ -70,15 +83,9 @@ def _rise_and_fall(steps: Any, total: int) -> Any:
 
 
 @lru_cache(maxsize=32)
-def _program(
-    widths: tuple[int, ...], activations: tuple[tuple[str, float], ...], thread: int
-) -> tuple[Any, Any, Any]:
+def _program(shapes: tuple[tuple[int, int, str, float], ...], thread: int) -> tuple[Any, Any, Any]:
     """Compiling takes a second, and memory that TensorFlow never gives back. Fleets and studies repeat their shapes."""
-    blank = (
-        Layer(np.zeros(shape, np.float32), np.zeros(shape[1], np.float32), *activation)
-        for shape, activation in zip(pairwise(widths), activations, strict=True)
-    )
-    return _new_program(as_graph(Network(tuple(blank))))
+    return _new_program(Graph.from_dense(DenseLayer.blank(*shape) for shape in shapes))
 
 
 def _new_program(graph: Graph) -> tuple[Any, Any, Any]:
@@ -104,5 +111,5 @@ def _new_program(graph: Graph) -> tuple[Any, Any, Any]:
         tf.while_loop(lambda number: number < steps, step, [0], parallel_iterations=1)
 
     # On a CPU, XLA takes longer to compile a convolution or a recurrence than it saves.
-    compiled = tf.function(epoch, jit_compile=graph.dense_chain is not None, autograph=False)
+    compiled = tf.function(epoch, jit_compile=graph.is_dense, autograph=False)
     return variables_of(model, graph), optimizer, compiled

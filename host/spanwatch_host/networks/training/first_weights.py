@@ -5,32 +5,34 @@ from dataclasses import replace
 import numpy as np
 from numpy.random import Generator
 
-from spanwatch_host.networks.graph import AnyAutoencoder, as_graph, in_form_of
-from spanwatch_host.networks.graph.layers import LinearMap, WeightedLayer
+from spanwatch_host.networks.graph import Graph
+from spanwatch_host.networks.layers.weighted import LinearMap, WeightedLayer
+from spanwatch_shared.arrays import Floats
 
 
-def untrained(network: AnyAutoencoder, rng: Generator) -> AnyAutoencoder:
+def untrained(network: Graph, rng: Generator) -> Graph:
     """The same shape, with Glorot's uniform weights on inputs and orthogonal ones on states."""
-    graph = as_graph(network)
-    layers = (
-        layer.with_linear_maps([_drawn(each, layer.kind, rng) for each in layer.linear_maps()])
-        if isinstance(layer := node.layer, WeightedLayer)
-        else layer
-        for node in graph.nodes
+    return network.with_layers(
+        _with_drawn_weights(layer, rng) if isinstance(layer, WeightedLayer) else layer
+        for layer in network.layers
     )
-    return in_form_of(network, graph.with_layers(layers))
 
 
-def _drawn(old: LinearMap, kind: str, rng: Generator) -> LinearMap:
+def _with_drawn_weights(layer: WeightedLayer, rng: Generator) -> WeightedLayer:
+    maps = [
+        replace(each, matrix=_drawn_matrix(each, rng), bias=layer.first_bias(each))
+        for each in layer.linear_maps()
+    ]
+    return layer.with_linear_maps(maps)
+
+
+def _drawn_matrix(old: LinearMap, rng: Generator) -> Floats:
     columns = len(old.bias)
     units = len(old.bias) // old.gates
-    inputs = len(old.matrix) - units * old.reads_state
+    inputs = len(old.input_rows)
     parts = [
         rng.uniform(-1, 1, (inputs, columns)) * np.sqrt(6 / (inputs + max(old.taps, 1) * columns))
     ]
     if old.reads_state:
         parts.append(np.linalg.qr(rng.normal(size=(columns, units)))[0].T)
-    bias = np.zeros(columns, np.float32)
-    if kind == "LSTM":
-        bias[units : 2 * units] = 1  # The forget gate starts open.
-    return replace(old, matrix=np.vstack(parts).astype(np.float32), bias=bias)
+    return np.vstack(parts).astype(np.float32)

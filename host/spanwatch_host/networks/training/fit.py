@@ -9,13 +9,15 @@ from pathlib import Path
 import numpy as np
 from numpy.random import Generator
 
-from spanwatch_host.networks.graph import AnyAutoencoder, Autoencoder, Graph, as_graph, in_form_of
+from spanwatch_host.networks.graph import Graph
+from spanwatch_host.networks.layers.dense import DenseLayer
 from spanwatch_host.networks.training.first_weights import untrained
+from spanwatch_host.networks.training.objective import validation_loss
 from spanwatch_host.running.progress import Progress, silent
-from spanwatch_host.running.threads import in_parallel, one_thread
+from spanwatch_host.running.threads import one_thread
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.bundle.activations import ACTIVATIONS, DEFAULT_ALPHAS
-from spanwatch_shared.bundle.network import Layer, Network, parameter_count
+from spanwatch_shared.bundle.network import parameter_count
 from spanwatch_shared.errors import InputError, SpanwatchError
 
 KERAS_SUFFIXES = (".keras", ".h5", ".hdf5")
@@ -25,8 +27,8 @@ DEFAULT_HIDDEN = {"dense": (256, 128, 256), "conv": (32, 64, 4, 64, 32), "lstm":
 _WIDEST = 1024
 _DEEPEST = 9
 _WRECKED = 2.0
-_MOST_RESTARTS = 3
 """If the first epoch of fine-tuning raises the loss this many times, it starts again at a tenth of the rate."""
+_MOST_RESTARTS = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,13 +92,11 @@ class Rows:
     validation: Floats
 
 
-def train(
-    rows: Rows, settings: Training, rng: Generator, progress: Progress = silent
-) -> Autoencoder:
+def train(rows: Rows, settings: Training, rng: Generator, progress: Progress = silent) -> Graph:
     return fit(new_network(rows.training.shape[1], settings, rng), rows, settings, rng, progress)
 
 
-def new_network(width: int, settings: Training, rng: Generator) -> Autoencoder:
+def new_network(width: int, settings: Training, rng: Generator) -> Graph:
     """An autoencoder for rows of this width. Unless it is from a file, it is untrained and has a linear output."""
     if settings.network == "dense":
         return untrained(_blank_dense((width, *settings.widths, width), settings.activation), rng)
@@ -123,56 +123,47 @@ def require_parameters(count: int) -> None:
         raise InputError(f"This network has {count:,} parameters; the limit is {MAX_PARAMETERS:,}.")
 
 
-def _blank_dense(widths: tuple[int, ...], hidden_activation: str) -> Network:
+def _blank_dense(widths: tuple[int, ...], hidden_activation: str) -> Graph:
     require_parameters(parameter_count(widths))
     activations = [hidden_activation] * (len(widths) - 2) + ["linear"]
-    return Network(
-        tuple(
-            Layer(
-                np.zeros(shape, np.float32),
-                np.zeros(shape[1], np.float32),
-                name,
-                DEFAULT_ALPHAS.get(name, 0.0),
-            )
-            for shape, name in zip(pairwise(widths), activations, strict=True)
-        )
+    return Graph.from_dense(
+        DenseLayer.blank(inputs, outputs, name, DEFAULT_ALPHAS.get(name, 0.0))
+        for (inputs, outputs), name in zip(pairwise(widths), activations, strict=True)
     )
 
 
 @one_thread()
 def fit(
-    network: AnyAutoencoder,
+    network: Graph,
     rows: Rows,
     settings: Training,
     rng: Generator,
     progress: Progress = silent,
     *,
     most_cpu_s: float = math.inf,
-) -> AnyAutoencoder:
+) -> Graph:
     """Go on from these weights with Adam, and return those of the lowest validation loss, the first included."""
     if settings.epochs < 1:
         return network
     from spanwatch_host.networks.training.epochs import start_epochs
 
     deadline = time.process_time() + most_cpu_s
-    graph = as_graph(network)
+    graph = network
     epochs, validation = _affordable(graph, rows, settings)
     rate = settings.learning_rate
     first_epoch = 1
     run_epoch = start_epochs(graph, rows.training, settings.batch_size, rate, epochs)
     best = graph
-    best_loss = graph.loss(validation, in_parallel)
+    best_loss = validation_loss(graph, validation)
     best_epoch = 0
     for epoch in range(1, epochs + 1):
         # Adam's steps scatter about the best weights, and a mean of them lies closer. So does a falling rate.
-        share = (
-            min(settings.averaging, 1 - 1 / (epoch - first_epoch + 1)) if graph.dense_chain else 0
-        )
+        share = min(settings.averaging, 1 - 1 / (epoch - first_epoch + 1)) if graph.is_dense else 0
         pairs = zip(graph.arrays, run_epoch(rng), strict=True)
         graph = graph.with_arrays(
             share * old + (1 - share) * new if share else new for old, new in pairs
         )
-        loss = graph.loss(validation, in_parallel)
+        loss = validation_loss(graph, validation)
         may_restart = settings.averaging and epoch == first_epoch <= min(_MOST_RESTARTS, epochs - 1)
         if may_restart and not loss < _WRECKED * best_loss:
             # How large a step trained weights can bear depends on their scale, and on that of the inputs.
@@ -198,12 +189,12 @@ def fit(
         if epoch - best_epoch >= settings.patience or time.process_time() > deadline:
             break
     progress(f"  kept epoch {best_epoch}: validation loss {best_loss:.4g}")
-    return in_form_of(network, best) if best_epoch else network
+    return best
 
 
 def _affordable(graph: Graph, rows: Rows, settings: Training) -> tuple[int, Floats]:
     """The number of epochs, and the rows that judge each."""
-    if graph.dense_chain:
+    if graph.is_dense:
         return settings.epochs, rows.validation
     validation = rows.validation[:: 1 + 4 * len(rows.validation) // (len(rows.training) + 1024)]
     if settings.most_work is None:

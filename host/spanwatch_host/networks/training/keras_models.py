@@ -1,40 +1,29 @@
-"""A graph or a plain network as a Keras model, made of Keras's own layers."""
+"""A graph as a Keras model, made of Keras's own layers."""
 
-from collections.abc import Callable
 from typing import Any
 
-from spanwatch_host.networks.graph import Autoencoder, GraphNode, as_graph
-from spanwatch_host.networks.graph.layers import DenseLayer, GraphLayer, KerasCall, Reshaping
-from spanwatch_host.networks.graph.recurrent import Recurrence
+from spanwatch_host.networks.graph import Graph, GraphNode
 from spanwatch_host.networks.training.backend import apply_statistics, keras, quietly, tf
-from spanwatch_shared.bundle.activations import DEFAULT_ALPHAS
-from spanwatch_shared.errors import InputError
 
 
-def to_keras(network: Autoencoder, recur: Callable[[Recurrence, Any], Any] | None = None) -> Any:
-    """A Sequential model where that will do. `recur` computes recurrent layers in place of Keras's own."""
-    graph = as_graph(network)
+def to_keras(graph: Graph, *, for_tflite: bool = False) -> Any:
+    """Make a Keras model with the graph's weights: a Sequential one, where that will do."""
     made = dict[str, Any]()
     stack = []
     is_chain = not graph.unknown_layers
 
     def call(node: GraphNode, inputs: list[Any]) -> list[Any]:
         nonlocal is_chain
-        parts = [
-            made.get(node.name) or _new_layer(node.layer, node.name, recur),
-            *_activation_layers(node),
-        ]
-        if node.per_step and node.name not in made:
-            parts[0] = keras.layers.TimeDistributed(parts[0], name=f"{node.name}_steps")
-        made[node.name] = parts[0]
-        stack.extend(parts)
-        is_chain &= len(inputs) == 1 and isinstance(parts[0], keras.Layer)
-        if isinstance(node.layer, KerasCall):
-            return list(keras.tree.flatten(node.layer.apply(parts[0], inputs)))
-        values = inputs if len(inputs) > 1 else inputs[0]
-        for part in parts:
-            values = part(values)
-        return [values]
+        if node.name not in made:
+            made[node.name] = _keras_layer(node, for_tflite)
+        layer = made[node.name]
+        is_chain &= len(inputs) == 1 and isinstance(layer, keras.Layer)
+        stack.append(layer)
+        outputs = node.layer.call_keras(layer, inputs)
+        for following in node.layer.keras_layers_after(node.name):
+            stack.append(following)
+            outputs = [following(outputs[0])]
+        return outputs
 
     with quietly():
         rows = keras.Input(
@@ -53,72 +42,20 @@ def to_keras(network: Autoencoder, recur: Callable[[Recurrence, Any], Any] | Non
     return model
 
 
-def variables_of(model: Any, network: Autoencoder) -> list[Any]:
-    """The variables of a model from `to_keras`, in the order of the graph's arrays."""
-    names = (
-        f"{node.name}_steps" if node.per_step else node.name
-        for node in as_graph(network).weighted_nodes
-    )
-    return [variable for name in names for variable in model.get_layer(name).weights]
+def variables_of(model: Any, graph: Graph) -> list[Any]:
+    """List the variables of a model from `to_keras`, in the order of the graph's arrays."""
+    layers = [model.get_layer(_keras_name(node)) for node in graph.weighted_nodes]
+    return [variable for layer in layers for variable in layer.weights]
 
 
-def _new_layer(layer: GraphLayer, name: str, recur: Callable[[Recurrence, Any], Any] | None) -> Any:
-    if isinstance(layer, KerasCall):
-        return _copy(layer.original, name)
-    kind = getattr(keras.layers, layer.kind)
-    if isinstance(layer, DenseLayer):
-        activation = layer.activation if _has_usual_alpha(layer) else None
-        return kind(
-            layer.width,
-            **layer.config,
-            activation=activation,
-            kernel_initializer="zeros",
-            name=name,
-        )
-    if isinstance(layer, Recurrence):
-        if recur:
-            steps = layer.config["return_sequences"]
-            return keras.layers.Lambda(
-                lambda inputs: recur(layer, inputs),
-                lambda shape: (*shape[: 1 + steps], layer.width),
-                name=name,
-            )
-        settings = layer.config | {"kernel_initializer": "zeros", "recurrent_initializer": "zeros"}
-        if layer.merge_mode:
-            return keras.layers.Bidirectional(
-                kind(layer.units, **settings), layer.merge_mode, name=name
-            )
-        return kind(layer.units, **settings, name=name)
-    if isinstance(layer, Reshaping) and layer.kind == "Reshape":
-        return kind(layer.shape, name=name)
-    return kind(**layer.config, name=name)
+def _keras_layer(node: GraphNode, for_tflite: bool) -> Any:
+    make = node.layer.to_keras_for_tflite if for_tflite else node.layer.to_keras
+    layer = make(node.name)
+    return keras.layers.TimeDistributed(layer, name=_keras_name(node)) if node.per_step else layer
 
 
-def _copy(original: Any, name: str) -> Any:
-    if isinstance(original, keras.layers.Lambda):
-        return keras.layers.Lambda(
-            original.function, original._output_shape, arguments=original.arguments, name=name
-        )
-    try:
-        copy = type(original).from_config(original.get_config() | {"name": name})
-    except (NotImplementedError, TypeError, ValueError) as error:
-        raise InputError(
-            f"Layer {original.name!r} ({type(original).__name__}) cannot be copied. "
-            "Give its class a get_config method that returns its arguments."
-        ) from error
-    copy.name = name  # An operation, such as a sum with `+`, takes no name from its settings.
-    return copy
-
-
-def _has_usual_alpha(layer: DenseLayer) -> bool:
-    return layer.alpha == DEFAULT_ALPHAS.get(layer.activation, layer.alpha)
-
-
-def _activation_layers(node: GraphNode) -> list[Any]:
-    if not isinstance(node.layer, DenseLayer) or _has_usual_alpha(node.layer):
-        return []
-    kind = keras.layers.ELU if node.layer.activation == "elu" else keras.layers.LeakyReLU
-    return [kind(node.layer.alpha, name=f"{node.name}_{node.layer.activation}")]
+def _keras_name(node: GraphNode) -> str:
+    return f"{node.name}_steps" if node.per_step else node.name
 
 
 def as_function(model: Any) -> Any:

@@ -1,6 +1,7 @@
 """tensorflow-model-optimization's two methods, each run in a process of its own.
 
-That library takes only Keras 2 models, and importing it switches the whole process to Keras 2.
+That library takes only Keras 2 models, and importing it switches the whole process to Keras 2. Networks go there and
+back in their stored form.
 """
 
 import pickle
@@ -13,9 +14,10 @@ from typing import Any
 
 from numpy.random import Generator
 
+from spanwatch_host.networks.graph import Graph
+from spanwatch_host.networks.stored import from_stored, to_stored_dense
 from spanwatch_host.networks.training.fit import Rows, Training
 from spanwatch_host.running.libraries import require
-from spanwatch_shared.bundle.network import Network
 from spanwatch_shared.errors import InputError, SpanwatchError
 
 INTEGER_ACTIVATIONS = ("linear", "relu", "relu6", "leaky_relu", "elu", "tanh", "sigmoid")
@@ -23,9 +25,9 @@ INTEGER_ACTIVATIONS = ("linear", "relu", "relu6", "leaky_relu", "elu", "tanh", "
 
 @dataclass(frozen=True)
 class Sparse:
-    cut: Network
+    cut: Graph
     """With its smallest weights zeroed at once, and no training."""
-    tuned: Network
+    tuned: Graph
     seconds: float
     """Without loading the libraries."""
 
@@ -35,27 +37,30 @@ def require_library() -> None:
 
 
 def prune_by_magnitude(
-    network: Network, rows: Rows, size: float, settings: Training, rng: Generator
+    network: Graph, rows: Rows, size: float, settings: Training, rng: Generator
 ) -> Sparse:
     """Zero the smallest weights until this share of the parameters is left. The shape stays as it is."""
-    return Sparse(
-        *_apart("prune_by_magnitude", network, rows, settings, int(rng.integers(2**31)), size)
+    seed = int(rng.integers(2**31))
+    cut, tuned, seconds = _apart(
+        "prune_by_magnitude", to_stored_dense(network), rows, settings, seed, size
     )
+    return Sparse(from_stored(cut), from_stored(tuned), seconds)
 
 
 def train_quantised(
-    network: Network, rows: Rows, settings: Training, rng: Generator
-) -> tuple[Network, bytes]:
+    network: Graph, rows: Rows, settings: Training, rng: Generator
+) -> tuple[Graph, bytes]:
     """Quantisation-aware training: the new weights, and a TFLite file in which every layer works in 8-bit integers."""
-    for layer in network.layers:
+    for layer in network.dense_layers:
         if layer.activation not in INTEGER_ACTIVATIONS or (
             layer.activation == "elu" and layer.alpha != 1
         ):
             raise InputError(
                 f"This model's {layer.activation} has no integer form. These have: {', '.join(INTEGER_ACTIVATIONS)}."
             )
-    trained, tflite = _apart("train_quantised", network, rows, settings, int(rng.integers(2**31)))
-    return trained, tflite
+    seed = int(rng.integers(2**31))
+    trained, tflite = _apart("train_quantised", to_stored_dense(network), rows, settings, seed)
+    return from_stored(trained), tflite
 
 
 def _apart(job: str, *arguments: object) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 from spanwatch_host.building.plan import FeatureChoice, Plan
 from spanwatch_host.building.preparation import prepare
 from spanwatch_host.evaluation.metrics import at_threshold, auc, roc, youden_threshold
-from spanwatch_host.networks.graph import Autoencoder
+from spanwatch_host.networks.graph import Graph
 from spanwatch_host.networks.graph.units import unit_groups
 from spanwatch_host.networks.pruning.criteria import keep_by
 from spanwatch_host.networks.pruning.masks import only, rebuild
@@ -159,7 +159,7 @@ def run_cell(
     return {"stages": stages, "history": history}
 
 
-def _measure(network: Autoencoder, material: Material) -> dict[str, Any]:
+def _measure(network: Graph, material: Material) -> dict[str, Any]:
     """As both papers do: each row is judged alone, by its error, at Youden's threshold."""
     healthy = _errors(network, material.healthy)
     damaged = _errors(network, material.damaged)
@@ -175,7 +175,7 @@ def _measure(network: Autoencoder, material: Material) -> dict[str, Any]:
     }
 
 
-def _errors(network: Autoencoder, rows: Floats) -> Floats:
+def _errors(network: Graph, rows: Floats) -> Floats:
     chunks = np.split(rows, range(_CHUNK_ROWS, len(rows), _CHUNK_ROWS))
     return np.concatenate(
         [np.mean((network.forward(chunk) - chunk) ** 2, axis=1) for chunk in chunks]

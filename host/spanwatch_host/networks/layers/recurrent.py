@@ -1,16 +1,35 @@
 """LSTM, GRU and SimpleRNN, in one direction or both. Their gates are dense layers on the input and the last state."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
-from spanwatch_host.networks.graph.layers import CACHED_VALUES, LinearMap, Sample, WeightedLayer
-from spanwatch_shared.arrays import Floats, Mask
+from spanwatch_host.networks.layers.base import (
+    CACHED_VALUES,
+    WORK_OF_A_VALUE,
+    Sample,
+    UnitTracker,
+)
+from spanwatch_host.networks.layers.traced_call import (
+    TracedCall,
+    float32_arrays,
+    keras_kind,
+)
+from spanwatch_host.networks.layers.weighted import LinearMap, WeightedLayer
+from spanwatch_shared.arrays import Floats, Ints, Mask
 from spanwatch_shared.bundle.activations import ACTIVATIONS, DEFAULT_ALPHAS
 
 GATE_COUNTS = {"LSTM": 4, "GRU": 3, "SimpleRNN": 1}
+_SETTINGS = (
+    "activation",
+    "recurrent_activation",
+    "return_sequences",
+    "go_backwards",
+    "reset_after",
+)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -19,6 +38,42 @@ class Recurrence(WeightedLayer):
 
     merge_mode: str | None = None
     """How a bidirectional layer joins its directions."""
+
+    @classmethod
+    def from_keras(cls, call: TracedCall) -> Self | None:
+        merge_mode = None
+        if call.is_one_of(*GATE_COUNTS):
+            directions = [call.layer]
+        elif call.is_one_of("Bidirectional") and _directions_mirror_each_other(call.layer):
+            directions = [call.layer.forward_layer, call.layer.backward_layer]
+            merge_mode = call.layer.merge_mode
+        else:
+            return None
+        first = directions[0]
+        if not _is_supported(first):
+            return None
+        weights = tuple(array for each in directions for array in _cell_weights(each))
+        return cls(
+            kind=keras_kind(first), config=_settings(first), weights=weights, merge_mode=merge_mode
+        )
+
+    def to_keras(self, name: str) -> Any:
+        from spanwatch_host.networks.training.backend import keras
+
+        settings = self.config | {"kernel_initializer": "zeros", "recurrent_initializer": "zeros"}
+        if not self.merge_mode:
+            return self.keras_class(self.units, **settings, name=name)
+        forward = self.keras_class(self.units, **settings)
+        return keras.layers.Bidirectional(forward, self.merge_mode, name=name)
+
+    def to_keras_for_tflite(self, name: str) -> Any:
+        from spanwatch_host.networks.layers.recurrent_tflite import as_loop
+
+        return as_loop(self, name)
+
+    @property
+    def is_recurrent(self) -> bool:
+        return True
 
     @property
     def directions(self) -> range:
@@ -66,13 +121,23 @@ class Recurrence(WeightedLayer):
                 return outputs[0] * outputs[1]
         return outputs[0]
 
-    def patches(self, inputs: Floats, sample: Sample, direction: int = 0) -> Floats:
+    def map_inputs(
+        self, place: int, inputs: Floats, sample: Sample, states: list[Floats]
+    ) -> Floats:
+        linear_map = self.linear_maps()[place]
+        steps = self._sampled_steps(inputs, sample, linear_map.direction)
+        parts = [steps] if linear_map.taps else []
+        if linear_map.reads_state:
+            parts.append(self._state_as_read(place, steps, states[linear_map.direction]))
+        return np.hstack(parts)
+
+    def _sampled_steps(self, inputs: Floats, sample: Sample, direction: int) -> Floats:
         rows, steps = np.divmod(
             np.arange(self.position_count(inputs.shape))[sample], inputs.shape[1]
         )
         return np.asarray(inputs[rows, -1 - steps if self.runs_backwards(direction) else steps])
 
-    def state_as_read(self, place: int, patches: Floats, states: Floats) -> Floats:
+    def _state_as_read(self, place: int, patches: Floats, states: Floats) -> Floats:
         """What the map at this place reads of the state. An older kind of GRU resets it first."""
         if self.kind != "GRU" or self.config["reset_after"] or place % 2 == 0:
             return states
@@ -81,6 +146,31 @@ class Recurrence(WeightedLayer):
             np.hstack([patches, states]) @ gates.matrix[:, self.units :] + gates.bias[self.units :]
         )
         return states * self._activate("recurrent_activation", sums)
+
+    def output_units(
+        self, inputs: list[Ints], widths: list[int], tracker: UnitTracker
+    ) -> list[Ints]:
+        units = tracker.new(self.width)
+        if self.merge_mode == "concat":
+            # Keras gives both directions one width.
+            tracker.keep_equally_wide(*np.split(units, 2))
+        return [units]
+
+    def first_bias(self, linear_map: LinearMap) -> Floats:
+        bias = super().first_bias(linear_map)
+        if self.kind == "LSTM":
+            bias[self.units : 2 * self.units] = 1  # The forget gate starts open.
+        return bias
+
+    def sequential_steps(self, input_shape: tuple[int, ...]) -> int:
+        return input_shape[1] * len(self.directions)
+
+    def work(self, input_shape: tuple[int, ...], output_shape: tuple[int, ...]) -> int:
+        gate_values = sum(each.bias.size for each in self.linear_maps())
+        step_work = 3 * WORK_OF_A_VALUE * gate_values + sum(array.size for array in self.weights)
+        return (
+            WORK_OF_A_VALUE * math.prod(output_shape) + self.position_count(input_shape) * step_work
+        )
 
     def kept_units(self, outputs_kept: Mask, direction: int) -> Mask:
         return np.split(outputs_kept, 2)[direction] if self.merge_mode == "concat" else outputs_kept
@@ -173,3 +263,33 @@ class Recurrence(WeightedLayer):
         return ACTIVATIONS[self.config[setting]](
             sums, DEFAULT_ALPHAS.get(self.config[setting], 0.0)
         )
+
+
+def _settings(layer: Any) -> dict[str, Any]:
+    config = layer.get_config()
+    return {name: config[name] for name in _SETTINGS if name in config}
+
+
+def _is_supported(layer: Any) -> bool:
+    if keras_kind(layer) not in GATE_COUNTS or layer.stateful:
+        return False
+    settings = _settings(layer)
+    activations = [settings.get(name, "linear") for name in ("activation", "recurrent_activation")]
+    return all(isinstance(name, str) and name in ACTIVATIONS for name in activations)
+
+
+def _directions_mirror_each_other(bidirectional: Any) -> bool:
+    forward = bidirectional.forward_layer
+    backward = bidirectional.backward_layer
+    if keras_kind(forward) != keras_kind(backward) or forward.go_backwards:
+        return False
+    return _settings(backward) == _settings(forward) | {"go_backwards": True}
+
+
+def _cell_weights(layer: Any) -> tuple[Floats, ...]:
+    cell = layer.cell
+    if cell.use_bias:
+        return float32_arrays(cell.kernel, cell.recurrent_kernel, cell.bias)
+    columns = cell.kernel.shape[1]
+    bias_shape = (2, columns) if _settings(layer).get("reset_after") else (columns,)
+    return float32_arrays(cell.kernel, cell.recurrent_kernel, np.zeros(bias_shape))

@@ -1,0 +1,114 @@
+"""Layers that Keras runs for us: those that work at any width, and those that we do not know."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from spanwatch_host.networks.layers.base import FIXED, GraphLayer, UnitTracker
+from spanwatch_host.networks.layers.traced_call import TracedCall, keras_activation
+from spanwatch_shared.arrays import Floats, Ints
+from spanwatch_shared.errors import InputError
+
+_KEEPS_UNITS_APART = re.compile(
+    r"((Global)?(Max|Average)Pooling|UpSampling|ZeroPadding|Cropping)\dD|RepeatVector|ReLU|LeakyReLU|ELU"
+    r"|Add|Subtract|Multiply|Average|Maximum|Minimum|Concatenate"
+)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _RunByKeras(GraphLayer):
+    original: Any
+    apply: Callable[[Any, Sequence[Any]], Any]
+    """Calls a layer on these inputs with the arguments that the original had."""
+
+    @classmethod
+    def wrapping(cls, call: TracedCall) -> Self:
+        weights = tuple(np.array(variable) for variable in getattr(call.layer, "weights", ()))
+        kind = type(call.layer).__name__
+        return cls(kind=kind, weights=weights, original=call.layer, apply=call.apply)
+
+    def to_keras(self, name: str) -> Any:
+        return _copy(self.original, name)
+
+    def call_keras(self, layer: Any, inputs: list[Any]) -> list[Any]:
+        from spanwatch_host.networks.training.backend import keras
+
+        return list(keras.tree.flatten(self.apply(layer, inputs)))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class UnitwiseLayer(_RunByKeras):
+    """Pooling, padding, an activation, a sum or the like: it has no weights, and treats each unit by itself."""
+
+    @classmethod
+    def from_keras(cls, call: TracedCall) -> Self | None:
+        is_activation = call.kind == "Activation" and keras_activation(call.layer)
+        if not (is_activation or _KEEPS_UNITS_APART.fullmatch(call.kind)):
+            return None
+        # An operation such as `+` may hold a constant of the old width, unless both its operands are tensors.
+        joins_two_tensors = call.kind != "Concatenate" and len(call.input_shapes) == 2
+        if not call.config and not joins_two_tensors:
+            return None
+        if any(shape[-1] != call.output_shape[-1] for shape in call.input_shapes):
+            return None
+        return cls.wrapping(call)
+
+    def as_activation(self) -> tuple[str, float] | None:
+        return keras_activation(self.original)
+
+    def run(self, *inputs: Floats) -> Floats:
+        from spanwatch_host.networks.training.backend import tf
+
+        tensors = [tf.constant(values) for values in inputs]
+        return np.asarray(self.apply(self.original.call, tensors))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class UnknownLayer(_RunByKeras):
+    """Any layer that no kind recognises. It keeps the widths of its inputs and outputs."""
+
+    is_known: ClassVar[bool] = False
+
+    @property
+    def is_recurrent(self) -> bool:
+        return hasattr(self.original, "return_sequences")
+
+    @property
+    def shared_as(self) -> object:
+        return self.original
+
+    def run(self, *inputs: Floats) -> list[Floats]:
+        from spanwatch_host.networks.training.backend import keras, tf
+
+        tensors = [tf.constant(values) for values in inputs]
+        variables = getattr(self.original, "weights", ())
+        with keras.StatelessScope(list(zip(variables, self.weights, strict=True))):
+            return [np.asarray(output) for output in self.call_keras(self.original, tensors)]
+
+    def output_units(
+        self, inputs: list[Ints], widths: list[int], tracker: UnitTracker
+    ) -> list[Ints]:
+        for units in inputs:
+            tracker.join(units, np.full_like(units, FIXED))
+        return [np.full(width, FIXED) for width in widths]
+
+
+def _copy(original: Any, name: str) -> Any:
+    from spanwatch_host.networks.training.backend import keras
+
+    if isinstance(original, keras.layers.Lambda):
+        return keras.layers.Lambda(
+            original.function, original._output_shape, arguments=original.arguments, name=name
+        )
+    try:
+        copy = type(original).from_config(original.get_config() | {"name": name})
+    except (NotImplementedError, TypeError, ValueError) as error:
+        raise InputError(
+            f"Layer {original.name!r} ({type(original).__name__}) cannot be copied. "
+            "Give its class a get_config method that returns its arguments."
+        ) from error
+    copy.name = name  # An operation, such as a sum with `+`, takes no name from its settings.
+    return copy
