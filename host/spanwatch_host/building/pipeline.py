@@ -1,7 +1,7 @@
 """The main job: train, prune, fine-tune, export, calibrate and test."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from numpy.random import Generator
 
@@ -21,7 +21,7 @@ from spanwatch_host.running.progress import Progress, silent
 from spanwatch_host.running.threads import one_thread
 from spanwatch_shared.bundle import Bundle, decode_bundle
 from spanwatch_shared.bundle.engines import Engine, litert_engine, onnx_engine
-from spanwatch_shared.bundle.schema import SelfTest
+from spanwatch_shared.bundle.schema import ErrorModel, SelfTest
 from spanwatch_shared.errors import InputError
 
 INT8_TOLERANCE = 0.01
@@ -71,16 +71,15 @@ def prune_bundle(
     """A smaller bundle, calibrated and tested anew."""
     prepared = prepare_like(for_model(recordings, bundle), bundle, rng, progress)
     prepared.origin["plan"] = replace(plan_of(bundle), pruning=pruning).record
-    return with_detects(
-        _pruned_bundle(prepared, from_stored(bundle.network), pruning, rng, progress),
-        prepared,
-        progress,
-    )
+    smaller = _pruned_bundle(prepared, from_stored(bundle.network), pruning, rng, progress)
+    return with_detects(smaller, prepared, progress)
 
 
 def _pruned_bundle(
     prepared: Prepared, base: Graph, pruning: Pruning, rng: Generator, progress: Progress
 ) -> Bundle:
+    """Prune for int8 weights first. If float32 ones prove necessary and break `max_bytes`, prune again."""
+
     def attempt(int8: bool) -> Bundle:
         pruned = prune_and_fine_tune(base, prepared.rows, pruning, rng, progress, int8=int8)
         note = {} if pruned.method == "none" else {"pruning_method": pruned.method}
@@ -112,20 +111,7 @@ def make_bundle(
     progress("Exporting and calibrating")
     if network.is_plain_dense:
         network = on_int8_grid(network, prepared.rows.training)
-    onnx = _float_file(network, ".onnx")
-    exact = Engine("numpy", network.forward) if network.is_plain_dense else onnx_engine(onnx)
-    training = prepared.residuals(prepared.training, exact)
-    held_out = prepared.residuals(prepared.held_out, exact)
-
-    tflite = integer_tflite or to_tflite(network, int8=True)
-    exported = prepared.residuals(prepared.held_out, litert_engine(tflite))
-    drift = largest_disagreement(held_out, exported, prepared.calibrate(training, held_out))
-    has_int8_weights = any(array.size >= _LEAST_INT8_WEIGHTS for array in network.arrays)
-    int8 = (has_int8_weights and drift <= INT8_TOLERANCE) or integer_tflite is not None
-    if not int8:
-        tflite = _float_file(network, ".tflite")
-        exported = prepared.residuals(prepared.held_out, litert_engine(tflite))
-
+    exported = _export(prepared, network, integer_tflite)
     probe = prepared.rows.validation[:_SELF_TEST_ROWS]
     bundle = Bundle(
         channels=prepared.channels,
@@ -138,10 +124,10 @@ def make_bundle(
         baseline=prepared.baseline,
         sensor=prepared.sensor,
         network=to_stored(network),
-        tflite=tflite,
-        onnx=onnx,
+        tflite=exported.tflite,
+        onnx=exported.onnx,
         self_test=SelfTest(probe, network.forward(probe)),
-        errors=prepared.calibrate(training, exported),
+        errors=exported.errors,
         node=prepared.node,
         origin={
             **prepared.origin,
@@ -149,17 +135,51 @@ def make_bundle(
             "base_parameters": base.parameter_count,
             "base_loss": round(base.loss(prepared.rows.validation), 5),
             "loss": round(network.loss(prepared.rows.validation), 5),
-            "tflite_weights": "int8" if int8 else "float32",
+            "tflite_weights": "int8" if exported.is_int8 else "float32",
             "full_integer": integer_tflite is not None,
-            "int8_score_drift": round(drift, 5),
+            "int8_score_drift": round(exported.int8_score_drift, 5),
         },
     )
     # Read back, it holds exactly what a node will: every array in float32.
     return decode_bundle(bundle.encoded, "The model")
 
 
+@dataclass(frozen=True, kw_only=True)
+class _Exported:
+    onnx: bytes
+    tflite: bytes
+    is_int8: bool
+    int8_score_drift: float
+    """The most that int8 weights move a held-out score, whether or not they were taken."""
+    errors: ErrorModel
+    """Calibrated through the TFLite file."""
+
+
+def _export(prepared: Prepared, network: Graph, integer_tflite: bytes | None) -> _Exported:
+    """Make both files. TFLite gets int8 weights, unless they move the held-out scores too far."""
+    onnx = _float_file(network, ".onnx")
+    exact = Engine("numpy", network.forward) if network.is_plain_dense else onnx_engine(onnx)
+    training = prepared.residuals(prepared.training, exact)
+    exact_held_out = prepared.residuals(prepared.held_out, exact)
+
+    tflite = integer_tflite or to_tflite(network, int8=True)
+    held_out = prepared.residuals(prepared.held_out, litert_engine(tflite))
+    exact_errors = prepared.calibrate(training, exact_held_out)
+    drift = largest_disagreement(exact_held_out, held_out, exact_errors)
+    has_int8_weights = any(array.size >= _LEAST_INT8_WEIGHTS for array in network.arrays)
+    is_int8 = integer_tflite is not None or (has_int8_weights and drift <= INT8_TOLERANCE)
+    if not is_int8:
+        tflite = _float_file(network, ".tflite")
+        held_out = prepared.residuals(prepared.held_out, litert_engine(tflite))
+
+    errors = prepared.calibrate(training, held_out)
+    return _Exported(
+        onnx=onnx, tflite=tflite, is_int8=is_int8, int8_score_drift=drift, errors=errors
+    )
+
+
 def _float_file(network: Graph, suffix: str) -> bytes:
-    """Export with float32 weights. A plain dense network needs no check against Keras: the tests cover its few forms."""
+    """Export with float32 weights. A plain dense network has too few forms to need a check against Keras."""
     export = float_export if network.is_plain_dense else checked_export
     return export(network, suffix)
 

@@ -110,13 +110,15 @@ def prepare(
     recordings: Sequence[Recording], plan: Plan, rng: Generator, progress: Progress = silent
 ) -> Prepared:
     """Read healthy recordings for a new model: find their modes, choose the features and learn the baseline."""
-    recordings, found = _surveyed(recordings, plan.decision_s, progress)
+    recordings, found = _survey_one_sensor(recordings, plan.decision_s, progress)
     identified = require_modes(found.spectra)
     bands = choose_bands(found, identified.modes, plan.features, plan.decision_s)
     spectrum = bands[0].spectrum
     features = choose_features(found, spectrum, plan.features, plan.decision_s)
 
-    recorded = _extracted(recordings, found, [band.spectrum for band in bands], features, progress)
+    recorded = _extract_minutes(
+        recordings, found, [band.spectrum for band in bands], features, progress
+    )
     quiet_level = learn_quiet_level(
         recorded, spectrum, [mode.frequency_hz for mode in bands[0].modes]
     )
@@ -130,7 +132,7 @@ def prepare(
     source = _Source(
         recordings=recordings, found=found, features=features, recorded=recorded, healthy=healthy
     )
-    prepared = _measured(source, baseline, plan.rule, None, rng)
+    prepared = _measure_windows(source, baseline, plan.rule, None, rng)
     nodes = {recording.node for recording in recordings}
     origin = {"plan": plan.record, **prepared.origin, **not_tracked(identified, baseline, spectrum)}
     return replace(prepared, node=nodes.pop() if len(nodes) == 1 else None, origin=origin)
@@ -141,9 +143,9 @@ def prepare_like(
     recordings: Sequence[Recording], bundle: Bundle, rng: Generator, progress: Progress = silent
 ) -> Prepared:
     """Read healthy recordings as a bundle's own were read, with its features, baseline and normaliser."""
-    recordings, found = _surveyed(recordings, bundle.decision_s, progress)
+    recordings, found = _survey_one_sensor(recordings, bundle.decision_s, progress)
     spectra = [bundle.spectrum, *bundle.baseline.other_spectra]
-    recorded = _extracted(recordings, found, spectra, bundle.features, progress)
+    recorded = _extract_minutes(recordings, found, spectra, bundle.features, progress)
     recorded = excerpts.excited(recorded, bundle.baseline.quiet_level)
     whole = excerpts.regroup(recorded, bundle.spectrum, bundle.decision_s, bundle.rule.window)
     healthy = excerpts.split(whole, recorded)
@@ -155,11 +157,11 @@ def prepare_like(
         recorded=recorded,
         healthy=healthy,
     )
-    prepared = _measured(source, bundle.baseline, bundle.rule, bundle.normaliser, rng)
+    prepared = _measure_windows(source, bundle.baseline, bundle.rule, bundle.normaliser, rng)
     return replace(prepared, node=bundle.node, origin=bundle.origin | prepared.origin)
 
 
-def _surveyed(
+def _survey_one_sensor(
     recordings: Sequence[Recording], decision_s: float, progress: Progress
 ) -> tuple[list[Recording], Survey]:
     recordings = _as_one_sensor(recordings)
@@ -167,7 +169,7 @@ def _surveyed(
     return recordings, survey(recordings, decision_s)
 
 
-def _extracted(
+def _extract_minutes(
     recordings: Sequence[Recording],
     found: Survey,
     spectra: Sequence[SpectrumFeatures],
@@ -179,7 +181,7 @@ def _extracted(
     return excerpts.extract(recordings, found.minutes, spectra, features)
 
 
-def _measured(
+def _measure_windows(
     source: _Source, baseline: Baseline, rule: Rule, normaliser: Normaliser | None, rng: Generator
 ) -> Prepared:
     """Measure the windows against a baseline, and sample the network's rows. A missing normaliser is learnt."""
@@ -203,15 +205,15 @@ def _measured(
     account = describe_data(
         source.recorded, healthy, source.found, meter, calibrated=first.calibrated
     )
+    if first.start is None:
+        rule = for_short_runs(rule, source.found.unbroken_s, healthy.decision_s)
     return Prepared(
         recordings=source.recordings,
         channels=first.channels,
         rate_hz=source.found.rate_hz,
         node=None,
         healthy=healthy,
-        rule=rule
-        if first.start is not None
-        else for_short_runs(rule, source.found.unbroken_s, healthy.decision_s),
+        rule=rule,
         baseline=baseline,
         sensor=learn_sensor(healthy, calibrated=first.calibrated),
         meter=meter,
@@ -236,9 +238,8 @@ def _as_one_sensor(recordings: Sequence[Recording]) -> list[Recording]:
         raise InputError(
             f"{raw.name} is in {raw.unit}, and other recordings are accelerations. Give its `sensitivity`."
         )
-    channels = next(
-        (recording for recording in recordings if recording.named), recordings[0]
-    ).channels
+    named = [recording for recording in recordings if recording.named]
+    channels = (named or recordings)[0].channels
     if len(channels) > MAX_CHANNELS:
         raise InputError(
             f"There are {len(channels)} channels; a model takes up to {MAX_CHANNELS}. Choose with `channels`."
