@@ -1,3 +1,3 @@
 """The daemon that runs on a sensor node."""
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"

@@ -81,9 +81,9 @@ class Recordings(list[Recording]):
         ]
         return "\n".join(
             [
-                f"{len(self)} recording{'s' * (len(self) != 1)}",
+                f"{len(self)} recording{'' if len(self) == 1 else 's'}",
                 *lines,
-                *["..."] * (len(self) > _SHOWN),
+                *(["..."] if len(self) > _SHOWN else []),
             ]
         )
 

@@ -8,7 +8,8 @@ import shutil
 import subprocess
 import sys
 import time
-from signal import SIGINT, SIGKILL
+from signal import SIG_DFL, SIGINT, SIGKILL
+from signal import signal as set_handler
 
 import numpy as np
 import pytest
@@ -228,7 +229,10 @@ def test_a_table_too_wide_for_the_terminal_goes_on_below(capsys, monkeypatch):
 def test_an_interrupted_command_leaves_the_previous_output_whole(tmp_path, interruption):
     (tmp_path / "out.csv").write_text("previous")
     with subprocess.Popen(
-        [SPANWATCH, "simulate", "--out", "out.csv", "--minutes", "2000"], cwd=tmp_path
+        [SPANWATCH, "simulate", "--out", "out.csv", "--minutes", "2000"],
+        cwd=tmp_path,
+        # Tests run as a background job ignore SIGINT, and so would their child.
+        preexec_fn=lambda: set_handler(SIGINT, SIG_DFL),
     ) as process:
         while (
             process.poll() is None

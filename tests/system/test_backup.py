@@ -81,7 +81,7 @@ def test_a_site_goes_to_postgresql_and_back_and_to_a_new_folder(tmp_path):
     with closing(
         Database(database_url(third.settings().database, third.folder / "hub.db"))
     ) as database:
-        assert [alert["node"] for alert in write(database, alerts.list_alerts, NOW)] == [
+        assert [alert.node for alert in write(database, alerts.list_alerts, NOW)] == [
             "new",
             "pier",
         ]

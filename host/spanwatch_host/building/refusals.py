@@ -15,9 +15,10 @@ LEAST_MINUTES = 10
 def require_length(minutes: float, decision_s: float) -> None:
     needed = max(LEAST_MINUTES, LEAST_WINDOWS * decision_s / MINUTE_S)
     if round(minutes, 1) < needed:
+        other_way = ", or lower `decision_s`" if minutes >= LEAST_MINUTES else ""
         raise InputError(
             f"The recordings are too short: they hold {int(minutes)} minutes, and windows of {decision_s:g} s "
-            f"need {needed:.0f}. Record for longer{', or lower `decision_s`' * (minutes >= LEAST_MINUTES)}."
+            f"need {needed:.0f}. Record for longer{other_way}."
         )
 
 

@@ -77,7 +77,7 @@ def in_words(figures: dict[str, Any]) -> list[tuple[str, str]]:
         )
         or "none tracked; build this model again to have them",
         "Higher modes": ", ".join(f"{hertz:#.3g} Hz" for hertz in f.get("higher_modes_hz", ())[:8])
-        + ": too faint to follow, or outside `band_hz`" * bool(f.get("higher_modes_hz")),
+        + (": too faint to follow, or outside `band_hz`" if f.get("higher_modes_hz") else ""),
         "Not modes": ", ".join(
             f"{load['kind']} at {load['frequency_hz']:.3g} Hz" for load in f.get("loads", ())
         ),

@@ -42,10 +42,11 @@ def require_modes(spectra: CrossSpectra) -> Identification:
     heard = " and ".join(
         f"{load.kind} at {load.frequency_hz:.3g} Hz" for load in identification.loads[:3]
     )
+    besides = f", and {heard}" if heard else ""
+    too_short = "Half a minute of signal is seldom enough. " if spectra.seconds < 30 else ""
     raise InputError(
-        f"No mode of the structure was found: these recordings hold only sensor noise{f', and {heard}' * bool(heard)}. "
-        + "Half a minute of signal is seldom enough. " * (spectra.seconds < 30)
-        + "Use a quieter sensor, mount it nearer mid-span, or record with more traffic."
+        f"No mode of the structure was found: these recordings hold only sensor noise{besides}. "
+        f"{too_short}Use a quieter sensor, mount it nearer mid-span, or record with more traffic."
     )
 
 

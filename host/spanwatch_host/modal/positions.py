@@ -85,7 +85,9 @@ def _read_table(path: Path) -> dict[str, SensorPosition]:
 def _sensor(cells: Mapping[str, str], decimal: str, row: Row, path: Path) -> SensorPosition:
     metres = []
     for axis in AXES:
-        value = to_number(cell := cells.get(axis, "") or "0" * (axis != "x"), decimal)
+        default = "" if axis == "x" else "0"
+        cell = cells.get(axis) or default
+        value = to_number(cell, decimal)
         if value is None or not math.isfinite(value):
             raise InputError(
                 f"{path}, line {row.line}: {axis} is {cell!r}. Give a number of metres."

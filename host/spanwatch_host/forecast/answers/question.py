@@ -47,7 +47,7 @@ class Question:
             if self.repair_to is None
             else f"a rating of {self.repair_to:g}"
         )
-        besides = ", and no other work" * (self.repair_base == "do_nothing")
+        besides = ", and no other work" if self.repair_base == "do_nothing" else ""
         repair = f" The repair scenario has one repair in {self.repair_year or next_year()}, to {to}{besides}."
         return f"Poor is a rating of {self.poor_on(scale):g} or worse.{repair * ('repair' in self.scenarios)}"
 

@@ -68,7 +68,8 @@ class FileAccount:
             lines.append(f"  passed over {', '.join(self.passed_over)}")
         for reason, count in self.dropped.items():
             rows = self.dropped_rows.get(reason, [])
-            named = f": row {', '.join(map(str, rows[:_ROWS_NAMED]))}{', …' * (len(rows) > _ROWS_NAMED)}"
+            more = ", …" if len(rows) > _ROWS_NAMED else ""
+            named = f": row {', '.join(map(str, rows[:_ROWS_NAMED]))}{more}"
             lines.append(f"  dropped {count:,} {reason}{named if rows else ''}")
         return lines + [f"  filled {count:,} {reason}" for reason, count in self.filled.items()]
 

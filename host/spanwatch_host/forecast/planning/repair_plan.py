@@ -13,6 +13,7 @@ from spanwatch_host.forecast.answers.tables import chances
 from spanwatch_host.forecast.inventory.inspections import KEY, WHEREABOUTS, Inspections
 from spanwatch_host.forecast.models.model import ForecastModel
 from spanwatch_host.forecast.presenting.bridge_phrases import money
+from spanwatch_host.reporting.wording import counted
 from spanwatch_shared.arrays import Floats, Ints
 from spanwatch_shared.errors import InputError
 
@@ -316,7 +317,7 @@ def _summary(
         [options.today, options.shares(chosen)[-1], options.weight @ options.untouched[:, -1]], 4
     )
     lines = [
-        f"{money(funding.budget)} a year pays for {_counted((chosen >= 0).sum(), 'repair')} in {first}–{last}. "
+        f"{money(funding.budget)} a year pays for {counted((chosen >= 0).sum(), 'repair')} in {first}–{last}. "
         f"The share of {OBJECTIVES[funding.objective]} goes from {today:.1%} in {first - 1} to "
         f"{planned:.1%}; with no repair it reaches {idle:.1%}.",
         "No budget holds today's condition, with one repair of each structure."
@@ -335,9 +336,5 @@ def _summary(
         "Left out, because their inspections stopped long before the others'": inspections.overdue.sum(),
     }
     return lines + [
-        f"{what}: {_counted(count, 'structure')}." for what, count in counts.items() if count
+        f"{what}: {counted(count, 'structure')}." for what, count in counts.items() if count
     ]
-
-
-def _counted(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'' if count == 1 else 's'}"

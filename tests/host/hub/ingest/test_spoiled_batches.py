@@ -63,7 +63,7 @@ def stored_bodies(database, node, kind):
         rows = [
             row
             for each in captures
-            for row in raw_signal.read_pieces(connection, node, each.id, -1, 9)
+            for row in raw_signal.read_pieces(connection, node, each["id"], -1, 9)
         ]
     return [msgspec.json.decode(row["piece"], type=Piece) for row in rows]
 
