@@ -68,7 +68,10 @@ def plotted(
         "titles": {
             f"frequency_hz:{number}": numbering.name(number) for number in numbering.frequencies_hz
         },
-        "levels": baselines.along(lines),
+        "levels": {
+            name: {kind: hertz.tolist() for kind, hertz in levels.items()}
+            for name, levels in baselines.along(lines).items()
+        },
         "marks": _marks(connection, node, start, end),
     }
 

@@ -38,7 +38,7 @@ class Baselines:
         model = self._changes[self._running(np.array([moment]))[0]][1]
         return {number: mode.frequency_hz for number, mode in self._modes(model)}
 
-    def along(self, thinned: dict[str, Any]) -> dict[str, dict[str, list[float]]]:
+    def along(self, thinned: dict[str, Any]) -> dict[str, dict[str, Floats]]:
         """For the frequencies in what `Series.lines` gave: `baseline` and, where they are known, `watch` and `alarm`.
 
         They follow the temperature. The limits are for the mode dropping alone.
@@ -69,7 +69,7 @@ class Baselines:
                 for kind, hertz in levels.items():
                     found.setdefault(name, {}).setdefault(kind, times * np.nan)[during] = hertz
         return {
-            name: {kind: each.round(_DIGITS).tolist() for kind, each in of.items()}
+            name: {kind: each.round(_DIGITS) for kind, each in of.items()}
             for name, of in found.items()
         }
 

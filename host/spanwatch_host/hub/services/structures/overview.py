@@ -169,7 +169,7 @@ class _NodeMode:
 
     lows_hz: Floats
     highs_hz: Floats
-    levels_hz: dict[str, list[float]]
+    levels_hz: dict[str, Floats]
     readings: ModeReadings
     ends_hz: tuple[float, float]
 

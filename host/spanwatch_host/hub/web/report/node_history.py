@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from spanwatch_host.reporting.figures import RED
 from spanwatch_host.reporting.history import SCORE_LIMITS, Line, Marks, Panel
@@ -21,7 +22,9 @@ def score_panel(lines: _Lines) -> Panel:
     return Panel("Score", scores, SCORE_LIMITS, top=1.25 * float(highest), share=1.4)
 
 
-def mode_panels(lines: _Lines, titles: Mapping[str, str], levels: _Lines) -> Iterator[Panel]:
+def mode_panels(
+    lines: _Lines, titles: Mapping[str, str], levels: Mapping[str, Mapping[str, ArrayLike]]
+) -> Iterator[Panel]:
     """Make a panel for each mode in `titles` that was measured, and one for the temperature."""
     for name, title in {**titles, "temperature_c": "Temperature, °C"}.items():
         if name in lines:
