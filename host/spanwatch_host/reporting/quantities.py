@@ -12,7 +12,7 @@ import numpy as np
 from spanwatch_shared.arrays import Floats
 
 DEFINITIONS = (
-    "Latest is the newest measurement, and worst is the one that was lowest against its baseline. "
+    "Latest is the newest measurement, and worst is the lowest against its baseline in the hour of the clearest drop. "
     "The baseline is for the temperature of that moment, if the hub knows how the model follows it."
 )
 

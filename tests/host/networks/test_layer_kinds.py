@@ -15,7 +15,7 @@ from tests.keras_models import L, with_random_weights
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Rescaling(GraphLayer):
-    """The example in docs/contributing.md."""
+    """The example that docs/contributing.md points to."""
 
     @classmethod
     def from_keras(cls, call):

@@ -41,7 +41,10 @@ def score(
     engine: EngineOption = "auto",
     as_json: JsonFlag = False,
 ) -> None:
-    """Score recordings minute by minute, with a verdict for each day or file. 1 is watch, and 2 is alarm."""
+    """Score recordings minute by minute, with a verdict for each day or file.
+
+    A score of 1 is the limit for watch, and 2 for alarm.
+    """
     if report:
         check_output(report, [".html", ".htm"], begins=HTML)
     loaded = spanwatch.load(model)
@@ -120,7 +123,10 @@ def frequencies(
     frost: FrostOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Judge a table of natural frequencies as a node judges its modes. 1 is watch, and 2 is alarm."""
+    """Judge a table of natural frequencies as a node judges its modes.
+
+    A score of 1 is the limit for watch, and 2 for alarm.
+    """
     from spanwatch_host.evaluation.frequencies import (
         judge_frequencies,
         read_frequencies,

@@ -1,4 +1,4 @@
-"""Every kind of alert, and all that is particular to it. A new kind is one entry."""
+"""The kinds of alert that the hub treats in a way of their own. A new kind is one entry."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
