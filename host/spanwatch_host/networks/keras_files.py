@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from unittest.mock import patch
 
 import h5py
 import numpy as np
@@ -18,6 +19,8 @@ from spanwatch_shared.arrays import Floats
 from spanwatch_shared.errors import InputError
 
 MAX_FILE_BYTES = 1_000_000_000
+MAX_TENSOR_VALUES = 20_000_000
+"""For one input, in any one layer."""
 
 _MODELS = ("Sequential", "Functional", "Model")
 _RUN_CODE = ("Lambda", "TFSMLayer", "TorchModuleWrapper", "JaxLayer", "FlaxLayer")
@@ -53,7 +56,9 @@ def load_keras(path: Path) -> Any:
     with _loading(path), TemporaryDirectory() as folder:
         copy = Path(folder) / ("model.keras" if is_zip else "model.h5")
         is_keras_2 = (_copy_zip if is_zip else _copy_hdf5)(path, copy)
-        model = keras.saving.load_model(copy, compile=False, safe_mode=True)
+        with _weights_within(copy.stat().st_size, path):
+            model = keras.saving.load_model(copy, compile=False, safe_mode=True)
+        _require_small_tensors(model, path)
         if is_keras_2:
             _keep_hard_sigmoids(model, path)
         apply_statistics(model)
@@ -65,9 +70,10 @@ def from_description(description: bytes, weights: Floats) -> Any:
     from spanwatch_host.networks.training.backend import apply_statistics, keras
 
     with _loading(name := "the bundle's network"):
-        model = keras.saving.deserialize_keras_object(
-            json.loads(_updated(description, name, False)), safe_mode=True
-        )
+        config = json.loads(_updated(description, name, False))
+        with _weights_within(weights.nbytes, name):
+            model = keras.saving.deserialize_keras_object(config, safe_mode=True)
+        _require_small_tensors(model, name)
         shapes = [variable.shape for variable in model.weights]
         parts = np.split(weights, np.cumsum([math.prod(shape) for shape in shapes])[:-1])
         model.set_weights([part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)])
@@ -92,6 +98,48 @@ def _loading(source: Path | str) -> Iterator[None]:
             type(error).__name__
         ]
         raise InputError(f"Keras cannot load {source}: {reason[-1].strip()[:300]}") from error
+
+
+@contextmanager
+def _weights_within(held_bytes: int, source: Path | str) -> Iterator[None]:
+    """Stop Keras before it makes more weights than the file can hold. It makes them all before it reads any."""
+    from spanwatch_host.networks.training.backend import keras
+
+    add_weight = keras.Layer.add_weight
+    declared = 0
+
+    def require_room() -> None:
+        if declared > held_bytes:
+            raise InputError(
+                f"The layers of {source} need {declared:,} weights or more, and it holds only {held_bytes:,} bytes. "
+                "It is damaged: save the model again."
+            )
+
+    def add_counted_weight(layer: Any, *arguments: Any, **named: Any) -> Any:
+        nonlocal declared
+        shape = arguments[0] if arguments else named.get("shape")
+        declared += abs(math.prod(shape or ()))
+        require_room()
+        return add_weight(layer, *arguments, **named)
+
+    try:
+        with patch.object(keras.Layer, "add_weight", add_counted_weight):
+            yield
+    finally:
+        # Keras wraps some errors in its own, and drops others.
+        require_room()
+
+
+def _require_small_tensors(model: Any, source: Path | str) -> None:
+    """Refuse a long input or a large upsampling, which takes memory without any weights."""
+    for layer in model._flatten_layers():
+        for tensor in (each for call in layer._inbound_nodes for each in call.outputs):
+            count = math.prod(size or 1 for size in tensor.shape[1:])
+            if count > MAX_TENSOR_VALUES:
+                raise InputError(
+                    f"Layer {layer.name!r} of {source} gives {count:,} values for one input; "
+                    f"the limit is {MAX_TENSOR_VALUES:,}."
+                )
 
 
 def _copy_hdf5(path: Path, copy: Path) -> bool:
@@ -247,7 +295,8 @@ def _require_no_code(layer: dict[str, Any], path: Path | str, is_model: bool) ->
         )
     raise InputError(
         f"Layer {layer['config'].get('name', kind)!r} ({kind}) of {path} needs code of its own, and Spanwatch runs no "
-        "code from a model file. Load the model in Python, and give it to spanwatch.prune(model, inputs)."
+        "code from a model file. Load the model in Python, and give it to spanwatch.prune(model, inputs) or to "
+        "spanwatch.export(model, 'NAME.tflite'). Stay in Python for both: a pruned model needs that code too."
     )
 
 
