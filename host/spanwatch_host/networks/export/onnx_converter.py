@@ -1,6 +1,8 @@
 """ONNX for any graph, through tf2onnx."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from graphlib import TopologicalSorter
 
 import onnx
@@ -21,7 +23,9 @@ def convert(graph: Graph) -> bytes:
 
         logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)
         rows = tf.TensorSpec([None, *graph.input_shape], name="rows")
-        function = as_function(to_keras(graph)).get_concrete_function(rows)
+        outer = as_function(to_keras(graph))
+        with _inner_functions_inlined():
+            function = outer.get_concrete_function(rows)
         # A tensor that a layer holds, as Normalization does its mean, would otherwise become an input of the file.
         frozen = convert_variables_to_constants_v2(function, lower_control_flow=False)
         source = frozen.inputs[0].name
@@ -38,6 +42,17 @@ def convert(graph: Graph) -> bytes:
     _number_names(model.graph, {name: name for name in ("", *names.values())})
     model.opset_import.sort(key=lambda each: each.domain)
     return bytes(model.SerializeToString())
+
+
+@contextmanager
+def _inner_functions_inlined() -> Iterator[None]:
+    """Open the compiled functions in which Keras puts some steps, such as a grouped convolution, for tf2onnx to read."""
+    before = tf.config.functions_run_eagerly()
+    tf.config.run_functions_eagerly(True)
+    try:
+        yield
+    finally:
+        tf.config.run_functions_eagerly(before)
 
 
 def _number_names(graph: onnx.GraphProto, numbers: dict[str, str]) -> None:

@@ -22,9 +22,7 @@ def convert(graph: Graph, *, int8: bool, typical: Floats | None = None) -> bytes
     for layer in model.layers:
         if getattr(layer, "activation", None) is keras.activations.softplus:
             layer.activation = safe_softplus
-    # Keras's own recurrent loop, which a layer that we do not know may have, converts for one batch size only.
-    has_keras_loop = any(layer.is_recurrent and not layer.is_known for layer in graph.layers)
-    batch_size = 1 if has_keras_loop else None
+    batch_size = None if all(layer.takes_any_batch_in_tflite for layer in graph.layers) else 1
     shape = [batch_size, *graph.input_shape] if typical is None else typical[:1].shape
     with quietly():
         function = as_function(model).get_concrete_function(tf.TensorSpec(shape, name="rows"))

@@ -83,6 +83,10 @@ class GraphLayer:
         return False
 
     @property
+    def takes_any_batch_in_tflite(self) -> bool:
+        return True
+
+    @property
     def shared_as(self) -> object | None:
         """Return what identifies its weights, if other calls in the graph may use the same ones."""
         return None

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from spanwatch_host.networks.layers.base import FIXED, GraphLayer, UnitTracker
+from spanwatch_host.networks.layers.recurrent import Recurrence
 from spanwatch_host.networks.layers.traced_call import TracedCall, keras_activation
 from spanwatch_shared.arrays import Floats, Ints
 from spanwatch_shared.errors import InputError
@@ -71,6 +72,35 @@ class UnknownLayer(_RunByKeras):
     """Any layer that no kind recognises. It keeps the widths of its inputs and outputs."""
 
     is_known: ClassVar[bool] = False
+
+    @classmethod
+    def wrapping(cls, call: TracedCall) -> Self:
+        if getattr(call.layer, "stateful", False):
+            raise InputError(
+                f"Layer {call.layer.name!r} ({type(call.layer).__name__}) is stateful: its output depends on earlier "
+                "inputs, and Spanwatch scores each input by itself. Build the model with stateful=False and no batch "
+                "size, copy the weights with new.set_weights(old.get_weights()), and save that."
+            )
+        return super().wrapping(call)
+
+    @property
+    def takes_any_batch_in_tflite(self) -> bool:
+        """Tell whether it is free of Keras's own recurrent loop, which converts for one batch size only."""
+        return not self.is_recurrent or self._as_recurrence() is not None
+
+    def to_keras_for_tflite(self, name: str) -> Any:
+        from spanwatch_host.networks.layers.recurrent_tflite import Loop
+
+        if recurrence := self._as_recurrence():
+            return Loop(recurrence, name, return_state=self.original.return_state)
+        return self.to_keras(name)
+
+    def _as_recurrence(self) -> Recurrence | None:
+        """Return the plain recurrent layer that this is, if only the states that it takes or gives keep its width."""
+        recurrence = Recurrence.from_directions([self.original])
+        if recurrence is None or len(recurrence.weights) != len(self.weights):
+            return None
+        return replace(recurrence, weights=self.weights)
 
     @property
     def is_recurrent(self) -> bool:

@@ -41,14 +41,18 @@ class Recurrence(WeightedLayer):
 
     @classmethod
     def from_keras(cls, call: TracedCall) -> Self | None:
-        merge_mode = None
         if call.is_one_of(*GATE_COUNTS):
-            directions = [call.layer]
-        elif call.is_one_of("Bidirectional") and _directions_mirror_each_other(call.layer):
+            return cls.from_directions([call.layer])
+        if call.is_one_of("Bidirectional") and _directions_mirror_each_other(call.layer):
             directions = [call.layer.forward_layer, call.layer.backward_layer]
-            merge_mode = call.layer.merge_mode
-        else:
-            return None
+            return cls.from_directions(directions, call.layer.merge_mode)
+        return None
+
+    @classmethod
+    def from_directions(
+        cls, directions: Sequence[Any], merge_mode: str | None = None
+    ) -> Self | None:
+        """Return the layer that has a Keras layer for each direction, or None if it cannot compute them."""
         first = directions[0]
         if not _is_supported(first):
             return None
@@ -67,9 +71,9 @@ class Recurrence(WeightedLayer):
         return keras.layers.Bidirectional(forward, self.merge_mode, name=name)
 
     def to_keras_for_tflite(self, name: str) -> Any:
-        from spanwatch_host.networks.layers.recurrent_tflite import as_loop
+        from spanwatch_host.networks.layers.recurrent_tflite import Loop
 
-        return as_loop(self, name)
+        return Loop(self, name)
 
     @property
     def is_recurrent(self) -> bool:

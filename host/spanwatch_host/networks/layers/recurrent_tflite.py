@@ -12,30 +12,40 @@ from spanwatch_host.networks.layers.recurrent import GATE_COUNTS, Recurrence
 from spanwatch_host.networks.training.backend import keras, safe_softplus, tf
 
 
-def as_loop(layer: Recurrence, name: str) -> Any:
-    """Make a Keras layer that holds this one's weights as constants."""
-    leading_axes = 2 if layer.config["return_sequences"] else 1
-    return keras.layers.Lambda(
-        lambda inputs: _recur(layer, inputs),
-        lambda shape: (*shape[:leading_axes], layer.width),
-        name=name,
-    )
+class Loop(keras.Layer):  # type: ignore[misc]
+    """Holds a recurrent layer's weights as constants, and is called as Keras's own recurrent layers are."""
+
+    def __init__(self, layer: Recurrence, name: str, *, return_state: bool = False) -> None:
+        super().__init__(name=name)
+        self._recurrence = layer
+        self._state_count = 0
+        if return_state:
+            self._state_count = 2 if layer.kind == "LSTM" else 1
+
+    def compute_output_spec(self, sequences: Any, initial_state: Any = None) -> Any:
+        layer = self._recurrence
+        leading_axes = 2 if layer.config["return_sequences"] else 1
+        output = keras.KerasTensor((*sequences.shape[:leading_axes], layer.width))
+        states = [keras.KerasTensor((None, layer.units)) for _ in range(self._state_count)]
+        return (output, *states) if states else output
+
+    def call(self, sequences: Any, initial_state: Any = None) -> Any:
+        layer = self._recurrence
+        given = [] if initial_state is None else keras.tree.flatten(initial_state)
+        steps = tf.transpose(sequences, [1, 0, 2])
+        outputs = []
+        for direction in layer.directions:
+            ordered = tf.reverse(steps, [0]) if layer.runs_backwards(direction) else steps
+            found, *states = _one_direction(layer, direction, ordered, given)
+            if layer.config["return_sequences"]:
+                found = tf.transpose(tf.reverse(found, [0]) if direction else found, [1, 0, 2])
+            outputs.append(found)
+        output = layer.merged(outputs, tf.concat)
+        return (output, *states[: self._state_count]) if self._state_count else output
 
 
-def _recur(layer: Recurrence, inputs: Any) -> Any:
-    steps = tf.transpose(inputs, [1, 0, 2])
-    outputs = []
-    for direction in layer.directions:
-        found = _one_direction(
-            layer, direction, tf.reverse(steps, [0]) if layer.runs_backwards(direction) else steps
-        )
-        if layer.config["return_sequences"]:
-            found = tf.transpose(tf.reverse(found, [0]) if direction else found, [1, 0, 2])
-        outputs.append(found)
-    return layer.merged(outputs, tf.concat)
-
-
-def _one_direction(layer: Recurrence, direction: int, steps: Any) -> Any:
+def _one_direction(layer: Recurrence, direction: int, steps: Any, given: list[Any]) -> list[Any]:
+    """Return the output, the last state and the last memory. The first of each is zero unless it is given."""
     kernel, recurrent, bias = layer.weights[3 * direction : 3 * direction + 3]
     bias = np.atleast_2d(bias)
     units = layer.units
@@ -76,11 +86,11 @@ def _one_direction(layer: Recurrence, direction: int, steps: Any) -> Any:
     zeros = tf.zeros_like(from_inputs[..., :units])
     count = steps.shape[0] or tf.shape(steps)[0]
     returns_sequences = layer.config["return_sequences"]
-    first = [0, zeros[0], zeros[0]]
+    first = [0, *given, zeros[0], zeros[0]][:3]
     if returns_sequences:
         first.append(zeros)
-    _, last_state, _, *states = tf.while_loop(lambda number, *_: number < count, step, first)
-    return states[0] if returns_sequences else last_state
+    _, state, memory, *states = tf.while_loop(lambda number, *_: number < count, step, first)
+    return [states[0] if returns_sequences else state, state, memory]
 
 
 def _activation(name: str | None) -> Any:
