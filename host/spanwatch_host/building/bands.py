@@ -72,7 +72,13 @@ def choose_features(
     if choice.kind == "spectrum":
         return spectrum
     _require_window(choice.window / found.rate_hz, decision_s)
-    return WaveformFeatures(choice.window, found.rate_hz, spectrum.channel_count)
+    return WaveformFeatures(
+        choice.window,
+        found.rate_hz,
+        spectrum.channel_count,
+        joins_channels=choice.joins_channels,
+        keeps_mean=choice.input_offset is not None,
+    )
 
 
 def followable(modes: Sequence[IdentifiedMode]) -> list[IdentifiedMode]:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from numpy.random import Generator
 
 from spanwatch_host.building.detects.trials import with_detects
-from spanwatch_host.building.plan import FeatureChoice, Plan, plan_of
+from spanwatch_host.building.own_network import require_useful_weights
+from spanwatch_host.building.plan import Plan, plan_of
 from spanwatch_host.building.preparation import Prepared, prepare, prepare_like
 from spanwatch_host.building.reconstruction import largest_disagreement
 from spanwatch_host.networks.export import checked_export, float_export, on_int8_grid, to_tflite
@@ -37,10 +38,10 @@ def build(
 ) -> Bundle:
     """Learn a structure from healthy recordings, and return the bundle that a node runs."""
     require("tensorflow", "keras")
-    plan = with_own_window(plan, progress)
     prepared = prepare(recordings, plan, rng, progress)
     first = new_network(prepared.features.input_count, plan.training, rng)
     _require_room(first, plan)
+    require_useful_weights(first, prepared.rows, plan.training)
     progress(f"Training on {len(prepared.rows.training):,} rows")
     base = fit(first, prepared.rows, plan.training, rng, progress)
     if plan.pruning:
@@ -48,17 +49,6 @@ def build(
     else:
         bundle = make_bundle(prepared, base, base, progress)
     return with_detects(bundle, prepared, progress)
-
-
-def with_own_window(plan: Plan, progress: Progress = silent) -> Plan:
-    """A user's own network sets the length of a waveform, unless the plan has chosen one."""
-    if not plan.training.file or plan.features.window != FeatureChoice.window:
-        return plan
-    from spanwatch_host.networks.training.architectures import own_window
-
-    window = own_window(plan.training.file, plan.features.window)
-    progress(f"{plan.training.file} is shown {window} samples of one channel at a time")
-    return replace(plan, features=replace(plan.features, window=window))
 
 
 def prune_bundle(

@@ -1,5 +1,6 @@
 """Every setting of a build."""
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -22,6 +23,12 @@ class FeatureChoice:
     """This and the band are chosen from the recordings unless given."""
     window: int = 512
     """Samples in a waveform window."""
+    joins_channels: bool = False
+    """Whether the network is shown all channels at once. The shape of a user's own network sets it."""
+    input_scale: tuple[float, ...] | None = None
+    """In place of z-scores, waveforms are divided by this: in m/s², one for all channels or one for each."""
+    input_offset: tuple[float, ...] | None = None
+    """What is first taken from them, likewise. By default it is each window's own mean."""
 
     def __post_init__(self) -> None:
         if self.kind not in ("spectrum", "waveform"):
@@ -32,6 +39,14 @@ class FeatureChoice:
             raise InputError(f"`frame_s` must be above 0 and at most {MAX_FRAME_S:g} s.")
         if not 32 <= self.window <= 16384:
             raise InputError("`window` must be from 32 to 16384 samples.")
+        if self.input_offset and not self.input_scale:
+            raise InputError("`input_offset` needs `input_scale` too.")
+        if self.input_scale and self.kind != "waveform":
+            raise InputError("`input_scale` is for waveforms. Give `features=waveform` too.")
+        if not all(0 < scale < math.inf for scale in self.input_scale or ()):
+            raise InputError("`input_scale` must be finite and above zero.")
+        if not all(map(math.isfinite, self.input_offset or ())):
+            raise InputError("`input_offset` must be finite.")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,6 +12,7 @@ from spanwatch_host.building import excerpts, reconstruction
 from spanwatch_host.building.account import describe_data, not_tracked
 from spanwatch_host.building.bands import choose_bands, choose_features
 from spanwatch_host.building.excerpts import Excerpt, Healthy
+from spanwatch_host.building.own_network import given_normaliser, with_own_window
 from spanwatch_host.building.plan import Plan
 from spanwatch_host.building.refusals import require_rates
 from spanwatch_host.building.sensor_health import learn_sensor
@@ -111,6 +112,9 @@ def prepare(
 ) -> Prepared:
     """Read healthy recordings for a new model: find their modes, choose the features and learn the baseline."""
     recordings, found = _survey_one_sensor(recordings, plan.decision_s, progress)
+    channels = recordings[0].channels
+    plan = with_own_window(plan, channels, progress)
+    normaliser = given_normaliser(plan.features, channels)
     identified = require_modes(found.spectra)
     bands = choose_bands(found, identified.modes, plan.features, plan.decision_s)
     spectrum = bands[0].spectrum
@@ -132,7 +136,7 @@ def prepare(
     source = _Source(
         recordings=recordings, found=found, features=features, recorded=recorded, healthy=healthy
     )
-    prepared = _measure_windows(source, baseline, plan.rule, None, rng)
+    prepared = _measure_windows(source, baseline, plan.rule, normaliser, rng)
     nodes = {recording.node for recording in recordings}
     origin = {"plan": plan.record, **prepared.origin, **not_tracked(identified, baseline, spectrum)}
     return replace(prepared, node=nodes.pop() if len(nodes) == 1 else None, origin=origin)

@@ -57,12 +57,24 @@ def feature_options(
         float | None, _features("Seconds in a frame; by default 24 cycles of the lowest mode.")
     ] = None,
     window: Annotated[int, _features("Samples in a waveform window.")] = FeatureChoice.window,
+    input_scale: Annotated[
+        str | None,
+        _features("Your network's own scaling: what divides the samples, in m/s². One, or X,Y,Z."),
+    ] = None,
+    input_offset: Annotated[
+        str | None, _features("What is first taken from them; by default each window's mean.")
+    ] = None,
 ) -> FeatureChoice:
     ends = _split(band.replace("-", ","), float, "--band") if band is not None else None
     if ends and len(ends) != 2:
         raise InputError(f"--band is {band!r}. Give two frequencies, as in 2,15.")
     return FeatureChoice(
-        kind=features, band_hz=(ends[0], ends[1]) if ends else None, frame_s=frame, window=window
+        kind=features,
+        band_hz=(ends[0], ends[1]) if ends else None,
+        frame_s=frame,
+        window=window,
+        input_scale=tuple(_split(input_scale, float, "--input-scale")) if input_scale else None,
+        input_offset=tuple(_split(input_offset, float, "--input-offset")) if input_offset else None,
     )
 
 
@@ -80,7 +92,9 @@ def training_options(
         str | None, _training("As Keras names it.", show_default=Training.activation)
     ] = None,
     tuned: Annotated[Path | None, _training("A file from `tune`, in place of those two.")] = None,
-    epochs: Annotated[int, _training("At most this many.", min=1)] = Training.epochs,
+    epochs: Annotated[
+        int, _training("At most this many; 0 keeps your own network's weights.", min=0)
+    ] = Training.epochs,
     patience: Annotated[
         int, _training("Epochs without progress before it stops.")
     ] = Training.patience,
@@ -88,6 +102,8 @@ def training_options(
     learning_rate: Annotated[float, _training("Adam's.")] = Training.learning_rate,
 ) -> Training:
     widths = None if hidden is None else tuple(_split(re.sub("[-x]", ",", hidden), int, "--hidden"))
+    if epochs == 0 and network in DEFAULT_HIDDEN:
+        raise InputError("--epochs 0 keeps the weights of your own --network. Name its file.")
     if tuned:
         from spanwatch_host.workbench.tuning import load_tuned
 

@@ -155,7 +155,8 @@ def _reconstruction(bundle: Bundle, sides: tuple[Side, Side]) -> Figure:
             else:
                 along = np.arange(features.window) / features.rate_hz
                 units = ("Seconds", "m/s²")
-                curves = values[: features.channel_count] * normaliser.scale + normaliser.mean
+                windows = features.from_network(values)[: features.channel_count]
+                curves = windows * normaliser.scale + normaliser.mean
             line = {
                 "dash": dash,
                 "color": _COLOUR[side.label] if name == "input" else "black",

@@ -13,7 +13,7 @@ from numpy.random import Generator
 from sklearn.covariance import LedoitWolf
 from sklearn.decomposition import PCA
 
-from spanwatch_host.building.pipeline import make_bundle, with_own_window
+from spanwatch_host.building.pipeline import make_bundle
 from spanwatch_host.building.plan import Plan
 from spanwatch_host.building.preparation import Prepared, prepare
 from spanwatch_host.evaluation.metrics import auc
@@ -55,6 +55,7 @@ METHODS = (
     "pca",
     "mahalanobis",
 )
+_LEAST_COMPRESSION = 3
 CONTROLS = ("pca", "mahalanobis")
 PRINCIPAL = "principal-components"
 """A row that follows `ga`'s, where `build` would take this network in its place."""
@@ -112,7 +113,6 @@ def compare(
         )
     if "magnitude" in methods:
         optimization.require_library()
-    plan = with_own_window(plan, progress)
     prepared = prepare(training, plan, rng, progress)
     sides = [prepared.measure(each, overlapping=True) for each in (healthy, damaged)]
     progress("Training the base model")
@@ -257,11 +257,12 @@ def _layer_by_layer(
 
 
 def principal_components(inputs: Floats, most_parameters: int) -> Graph:
-    """As a linear autoencoder of the same size, so that it is exported and scored as the others are."""
+    """Fit a linear autoencoder of at most this size, so that it is exported and scored as the others are."""
     width = inputs.shape[1]
-    model = PCA(
-        max(1, min((most_parameters - width) // (2 * width + 1), *inputs.shape)), random_state=0
-    ).fit(inputs)
+    affordable = (most_parameters - width) // (2 * width + 1)
+    # With as many components as inputs it would copy any input, at no loss, and detect nothing.
+    count = max(1, min(affordable, width // _LEAST_COMPRESSION, len(inputs)))
+    model = PCA(count, random_state=0).fit(inputs)
     axes = np.ascontiguousarray(model.components_, dtype=np.float32)
     mean = model.mean_.astype(np.float32)
     encoder = DenseLayer(weights=(np.ascontiguousarray(axes.T), -mean @ axes.T))

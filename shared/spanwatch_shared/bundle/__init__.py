@@ -28,6 +28,8 @@ MAX_FRAME_S = 600.0
 MAX_POINTS = 2048
 MAX_MODES = 24
 MAX_BANDS = 6
+_KERAS_MARK = b"keras_version"
+"""Both of Keras's file formats hold this, uncompressed."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -107,9 +109,17 @@ def load_bundle(path: str | Path) -> Bundle:
 
 
 def decode_bundle(data: bytes, name: str) -> Bundle:
-    bundle = unpack(
-        data, Bundle, "spanwatch-bundle", FORMAT_VERSION, MAX_BUNDLE_BYTES, name, migrate
-    )
+    try:
+        bundle = unpack(
+            data, Bundle, "spanwatch-bundle", FORMAT_VERSION, MAX_BUNDLE_BYTES, name, migrate
+        )
+    except InputError as error:
+        if _KERAS_MARK not in data:
+            raise
+        raise InputError(
+            f"{name} is a Keras model, and a bundle (.swm) is needed here. Make one from it: "
+            f"spanwatch build HEALTHY --features waveform --network {name} --out MODEL.swm"
+        ) from error
     try:
         problem = _inconsistency(bundle)
     except (ValueError, IndexError, OverflowError) as error:

@@ -57,9 +57,10 @@ Residual = SpectrumResidual | WaveformResidual
 
 
 def network_inputs(measurement: Measurement, features: Features, normaliser: Normaliser) -> Floats:
-    return normaliser.apply(
+    inputs = normaliser.apply(
         features.inputs(measurement.window.network_rows, measurement.undone_ratio)
     )
+    return inputs if isinstance(features, SpectrumFeatures) else features.to_network(inputs)
 
 
 def residual(

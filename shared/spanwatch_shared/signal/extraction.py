@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from spanwatch_shared.arrays import Complexes, Floats, Ints, Mask
 from spanwatch_shared.signal.amplitudes import MinuteSpectrum
-from spanwatch_shared.signal.features import Features, SpectrumFeatures
+from spanwatch_shared.signal.features import Features, SpectrumFeatures, WaveformFeatures
 from spanwatch_shared.signal.minutes import RawMinute
 from spanwatch_shared.signal.quality import ABSURD, Fault, find_faults
 
@@ -76,6 +76,9 @@ class Extractor:
         self._waveform_framer = (
             None if network_features in (None, spectrum) else _Framer(network_features)
         )
+        self._keeps_mean = (
+            isinstance(network_features, WaveformFeatures) and network_features.keeps_mean
+        )
 
     def extract(self, raw: RawMinute) -> Minute:
         usable = np.abs(raw.samples) < ABSURD
@@ -105,7 +108,10 @@ class Extractor:
             if self._waveform_framer:
                 windows, _ = self._waveform_framer.frames(samples, mean, raw)
                 windows = windows[(find_faults(windows) == Fault.NONE).all(axis=1)]
-                network_rows = windows - windows.mean(axis=-1, keepdims=True)
+                if self._keeps_mean:
+                    network_rows = windows + mean[:, None].astype(np.float32)
+                else:
+                    network_rows = windows - windows.mean(axis=-1, keepdims=True)
         counted = np.flatnonzero(frames.good[frames.repeated :]) + frames.repeated
         return Minute(
             end_s=raw.end_s,

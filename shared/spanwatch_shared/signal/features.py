@@ -174,7 +174,7 @@ class SpectrumFeatures:
 
 @dataclass(frozen=True)
 class WaveformFeatures:
-    """Windows of samples about their mean. Each channel's window is one input of the network."""
+    """Windows of samples. A row has shape (channels, samples)."""
 
     frames_per_row: ClassVar[int] = 1
 
@@ -182,6 +182,10 @@ class WaveformFeatures:
     rate_hz: float
     channel_count: int
     kind: Literal["waveform"] = "waveform"
+    joins_channels: bool = False
+    """Whether one input of the network is (samples, channels), flattened. Otherwise each channel's window is one."""
+    keeps_mean: bool = False
+    """Whether a window keeps its mean, and so gravity. Otherwise its samples are taken about that mean."""
 
     @property
     def frame_s(self) -> float:
@@ -189,7 +193,7 @@ class WaveformFeatures:
 
     @property
     def input_count(self) -> int:
-        return self.window
+        return self.window * self.channel_count if self.joins_channels else self.window
 
     def frame_length(self, rate_hz: float) -> int:
         return self.window
@@ -204,6 +208,20 @@ class WaveformFeatures:
 
     def inputs(self, rows: Floats, frequency_ratio: float = 1.0) -> Floats:
         return rows
+
+    def to_network(self, windows: Floats) -> Floats:
+        """Arrange single channels' windows, in the order of their rows, as the network's inputs."""
+        if not self.joins_channels:
+            return windows
+        rows = windows.reshape(-1, self.channel_count, self.window)
+        return rows.transpose(0, 2, 1).reshape(-1, self.input_count)
+
+    def from_network(self, inputs: Floats) -> Floats:
+        """Undo `to_network`."""
+        if not self.joins_channels:
+            return inputs
+        rows = inputs.reshape(-1, self.window, self.channel_count)
+        return rows.transpose(0, 2, 1).reshape(-1, self.window)
 
 
 Features: TypeAlias = SpectrumFeatures | WaveformFeatures

@@ -118,7 +118,7 @@ def test_a_users_dense_network_is_one_that_numpy_runs(tmp_path):
 
 def test_a_network_that_cannot_serve_is_refused_with_the_reason(tmp_path):
     keras.Sequential([keras.Input((100, 3)), L.Dense(2), L.Dense(3)]).save(tmp_path / "axes.keras")
-    with pytest.raises(InputError, match=r"shape \(100, 3\).*512 samples of one channel"):
+    with pytest.raises(InputError, match=r"shape \(100, 3\).*cannot hold 512"):
         new_network(512, Training(network=tmp_path / "axes.keras"), rng())
     with pytest.raises(InputError, match="reads waveforms"):
         Plan(training=Training(network="conv"))

@@ -8,6 +8,7 @@ from spanwatch_host.networks.graph import Graph
 from spanwatch_host.networks.graph.tracing import from_keras
 from spanwatch_host.networks.keras_files import load_keras
 from spanwatch_host.networks.training.backend import keras
+from spanwatch_host.networks.training.keras_models import to_keras
 from spanwatch_shared.errors import InputError
 
 _STRIDE = 4
@@ -42,28 +43,18 @@ def recurrent(window: int, units: tuple[int, ...]) -> Graph:
     return _on_windows("lstm", layers, window, _STEP_SAMPLES, _STEP_SAMPLES)
 
 
-def own_window(path: Path, usual: int) -> int:
-    """The length that a file's model takes, if its input is one row of so many samples; otherwise the usual one."""
-    long = [size for size in from_keras(load_keras(path)).input_shape if size != 1]
-    return long[0] if len(long) == 1 and long[0] else usual
-
-
-def from_file(path: Path, window: int) -> Graph:
-    """Open a model for flat windows. A dense one loses its reshaping, so that NumPy alone can run it."""
-    model = load_keras(path)
-    taken = from_keras(model).input_shape
-    shape = tuple(size or max(1, window // math.prod(filter(None, taken))) for size in taken)
-    if math.prod(shape) != window:
-        raise InputError(
-            f"{path} takes inputs of shape {taken}, and a node shows its network {window} samples of one channel at "
-            f"a time. Give it the shape ({window}, 1), or set `window` to the number of values that it takes."
-        )
-    rows = keras.Input((window,))
-    outputs = keras.layers.Flatten(name="window")(
-        model(keras.layers.Reshape(shape, name="steps")(rows))
-    )
-    graph = from_keras(keras.Model(rows, outputs, name="own"))
-    if graph.is_dense and graph.dense_layers[0].input_width == window:
+def from_file(path: Path, width: int) -> Graph:
+    """Open a model for flat inputs of this width. A dense one loses its reshaping, so that NumPy alone can run it."""
+    own = from_keras(load_keras(path))
+    taken = own.input_shape
+    shape = tuple(size or max(1, width // math.prod(filter(None, taken))) for size in taken)
+    if math.prod(shape) != width:
+        raise InputError(f"{path} takes inputs of shape {taken}, which cannot hold {width} values.")
+    rows = keras.Input((width,))
+    # The file's own model may want its one input, and give its one output, in a list or a dictionary.
+    outputs = to_keras(own)(keras.layers.Reshape(shape, name="steps")(rows))
+    graph = from_keras(keras.Model(rows, keras.layers.Flatten(name="window")(outputs), name="own"))
+    if graph.is_dense and graph.dense_layers[0].input_width == width:
         return Graph.from_dense(graph.dense_layers)
     return graph
 
