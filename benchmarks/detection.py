@@ -13,7 +13,7 @@ from spanwatch_host.evaluation.metrics import evaluate
 from spanwatch_host.evaluation.scores import score
 from spanwatch_host.networks.pruning import prune_and_fine_tune
 from spanwatch_host.networks.training.fit import train
-from spanwatch_host.workbench.comparison import principal_components
+from spanwatch_host.workbench.controls import principal_components
 from spanwatch_shared.bundle.engines import Engine
 
 NO_NETWORK = Engine("none", lambda inputs: inputs * np.nan)

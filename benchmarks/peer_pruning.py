@@ -17,7 +17,8 @@ from spanwatch_host.building.plan import FeatureChoice, Plan
 from spanwatch_host.building.preparation import prepare
 from spanwatch_host.networks.pruning import Pruning, search
 from spanwatch_host.networks.training.fit import Training, fit, train
-from spanwatch_host.workbench.comparison import Contest, from_scratch
+from spanwatch_host.workbench.comparison import Contest
+from spanwatch_host.workbench.methods import from_scratch
 from spanwatch_host.workbench.timing import timed
 from spanwatch_shared.bundle.engines import onnx_engine
 from spanwatch_shared.detector.assessment import window_score

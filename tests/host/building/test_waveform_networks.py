@@ -14,7 +14,8 @@ from spanwatch_host.networks.stored import from_stored, to_stored
 from spanwatch_host.networks.training.backend import keras
 from spanwatch_host.networks.training.fit import Training, new_network
 from spanwatch_host.simulation import Scene, simulate
-from spanwatch_host.workbench.comparison import compare, verdicts
+from spanwatch_host.workbench.comparison import compare
+from spanwatch_host.workbench.methods import verdicts
 from spanwatch_shared.bundle.engines import open_engine
 from spanwatch_shared.errors import InputError
 from tests.keras_models import L

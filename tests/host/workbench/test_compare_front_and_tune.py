@@ -21,7 +21,9 @@ from spanwatch_host.networks.stored import from_stored
 from spanwatch_host.networks.training.fit import Rows, Training, new_network, train
 from spanwatch_host.recordings import ReadOptions, open_recordings
 from spanwatch_host.simulation import Scene, simulate
-from spanwatch_host.workbench.comparison import METHODS, compare, verdicts
+from spanwatch_host.workbench.comparison import compare
+from spanwatch_host.workbench.controls import principal_components
+from spanwatch_host.workbench.methods import METHODS, verdicts
 from spanwatch_host.workbench.timing import timed_training
 from spanwatch_host.workbench.tuning import Tuned, save_tuned, tune
 from spanwatch_shared.bundle.engines import open_engine
@@ -143,6 +145,10 @@ def test_every_method_is_compared_at_one_size(data):
     )
     assert found["magnitude"]["file_bytes"] > found["ga"]["file_bytes"]
     assert min(found[method]["auc"] for method in ("ga", "pca", "mahalanobis")) > 0.9
+
+
+def test_principal_components_never_copy_their_input(rows):
+    assert principal_components(rows.training, 10**6).widths == (30, 10, 30)
 
 
 def test_a_control_that_wins_is_named():

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from spanwatch_host.cli import own_models
 from spanwatch_host.cli.destinations import HTML, check_output
 from spanwatch_host.cli.option_groups import option_groups
 from spanwatch_host.cli.output import JsonFlag, print_facts, print_json, print_table, progress
@@ -50,14 +51,15 @@ def inspect(
     ] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Show what was understood of recordings, inspection files, a bundle or a forecast model."""
+    """Show what was understood of recordings, inspection files, a bundle, a Keras model or a forecast model."""
     file = files[0]
     suffix = files[0].suffix.lower()
     if len(files) > 1 and (
         model := next((path for path in files if path.suffix.lower() in (".swm", ".swf")), None)
     ):
         raise InputError(f"{model} is a model. Inspect it by itself.")
-    if suffix not in (".swm", ".swf") and not column and not scale:
+    is_keras = len(files) == 1 and own_models.holds_keras_model(file)
+    if suffix not in (".swm", ".swf") and not is_keras and not column and not scale:
         passed_over: dict[Path, str] = {}
         try:
             recordings = open_recordings(files, reading, passed_over=passed_over.__setitem__)
@@ -74,6 +76,8 @@ def inspect(
         raise InputError(f"--report plots a recording, and {file} is none. Leave it out.")
     if suffix == ".swm":
         _bundle(file, as_json)
+    elif is_keras:
+        own_models.describe(file, as_json)
     elif suffix == ".swf":
         _forecast_model(file, as_json)
     else:

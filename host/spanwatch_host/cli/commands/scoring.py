@@ -4,13 +4,22 @@ from collections import Counter
 from pathlib import Path
 from typing import Annotated, Literal
 
+import numpy as np
 import typer
 
 import spanwatch
+from spanwatch_host.cli import own_models
 from spanwatch_host.cli.destinations import HTML, check_output
 from spanwatch_host.cli.model_options import FrostOption
 from spanwatch_host.cli.option_groups import option_groups
-from spanwatch_host.cli.output import JsonFlag, print_facts, print_json, print_table, progress
+from spanwatch_host.cli.output import (
+    JsonFlag,
+    SeedOption,
+    print_facts,
+    print_json,
+    print_table,
+    progress,
+)
 from spanwatch_host.cli.reading_options import RecordingsArgument, read_options
 from spanwatch_host.evaluation.verdicts import HEADER
 from spanwatch_host.recordings import ReadOptions, open_recordings
@@ -66,28 +75,52 @@ def score(
 @option_groups(reading=read_options)
 def evaluate(
     context: typer.Context,
-    model: BundleArgument,
-    healthy: Annotated[
-        list[Path],
-        typer.Option(
-            help="Healthy recordings that the build never saw. Repeat it, or quote a glob."
-        ),
-    ],
-    damaged: Annotated[
-        list[Path], typer.Option(help="Recordings of the damaged structure, likewise.")
-    ],
+    model: Annotated[Path, typer.Argument(help="A bundle (.swm), or a Keras model.")],
     reading: ReadOptions,
+    inputs: Annotated[
+        Path | None,
+        typer.Argument(
+            help="For a Keras model: the .npy that prune takes. Its last fifth is used."
+        ),
+    ] = None,
+    healthy: Annotated[
+        list[Path] | None,
+        typer.Option(
+            help="Healthy recordings, or a .npy of inputs, that the model never saw. Repeat it, or quote a glob."
+        ),
+    ] = None,
+    damaged: Annotated[
+        list[Path] | None, typer.Option(help="Recordings of the damaged structure, likewise.")
+    ] = None,
+    anomalous: own_models.AnomalousOption = None,
+    pruned: Annotated[
+        list[Path] | None,
+        typer.Option(help="For a Keras model: a smaller one to set beside it. May be repeated."),
+    ] = None,
+    seed: SeedOption = 0,
     report: ReportOption = None,
     engine: EngineOption = "auto",
     as_json: JsonFlag = False,
 ) -> None:
-    """Measure how well a model tells damaged recordings from healthy ones."""
+    """Measure how well a model tells damaged recordings, or a Keras model anomalous inputs, from healthy ones."""
     from spanwatch_host.evaluation import metrics
 
-    if context.args:
+    loose = [*([inputs] if inputs else []), *map(Path, context.args)]
+    if own_models.holds_keras_model(model):
+        from spanwatch_host.evaluation.own_model import evaluate_own, open_trial
+
+        files = own_models.name_files(model, loose or healthy or [], healthy, damaged, anomalous)
+        outputs = own_models.Outputs(files, None, report, as_json)
+        trial = open_trial(files, np.random.default_rng(seed), progress)
+        outputs.show(evaluate_own(trial, pruned or []))
+        return
+    if loose:
         raise InputError(
-            f"{context.args[0]} follows no option. Put quotes round a glob: --healthy 'june/*.csv'."
+            f"{loose[0]} follows no option. Put quotes round a glob: --healthy 'june/*.csv'."
         )
+    own_models.refuse_for_recordings(anomalous=anomalous, pruned=pruned)
+    if not (healthy and damaged):
+        raise InputError("Name recordings to test on, with both --healthy and --damaged.")
     if report:
         check_output(report, [".html", ".htm"], begins=HTML)
     loaded = spanwatch.load(model)

@@ -1,5 +1,6 @@
 """The workbench: study, tune, compare, front and fleet build."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,6 +9,7 @@ import typer
 
 from spanwatch_host.building.plan import FeatureChoice, Plan
 from spanwatch_host.cli import model_options as groups
+from spanwatch_host.cli import own_models
 from spanwatch_host.cli.destinations import check_output
 from spanwatch_host.cli.model_options import BUILD_GROUPS, Decision
 from spanwatch_host.cli.option_groups import option_groups
@@ -129,18 +131,26 @@ def tune(
 @option_groups(**BUILD_GROUPS, pruning=groups.pruning_options)
 def compare(
     baseline: Annotated[
-        list[Path], typer.Argument(help="Healthy recordings to train on.", show_default=False)
-    ],
-    healthy: Annotated[
-        list[Path], typer.Option(help="Other healthy recordings, to test on. May be repeated.")
-    ],
-    damaged: Annotated[
-        list[Path], typer.Option(help="Recordings of the damaged structure. May be repeated.")
+        list[Path],
+        typer.Argument(
+            help="Healthy recordings to train on; or a Keras model, then a .npy of its inputs.",
+            show_default=False,
+        ),
     ],
     reading: ReadOptions,
     choice: FeatureChoice,
     training: Training,
     pruning: Pruning,
+    healthy: Annotated[
+        list[Path] | None,
+        typer.Option(help="Other healthy recordings, to test on. May be repeated."),
+    ] = None,
+    damaged: Annotated[
+        list[Path] | None,
+        typer.Option(help="Recordings of the damaged structure. May be repeated."),
+    ] = None,
+    anomalous: own_models.AnomalousOption = None,
+    report: own_models.ReportOption = None,
     out: Annotated[Path | None, typer.Option(help="A CSV to write.")] = None,
     methods: Annotated[
         str | None, typer.Option(help="Comma-separated, such as ga,l1,pca; by default all.")
@@ -154,11 +164,30 @@ def compare(
 ) -> None:
     """Set the ways of pruning side by side at one --size, with PCA and Mahalanobis detectors as controls."""
     from spanwatch_host.workbench import comparison
+    from spanwatch_host.workbench.methods import verdicts
 
     if pruning.layer or pruning.max_bytes:
         raise InputError(
             "compare cuts every method to one --size. Leave out --layer and --max-bytes."
         )
+    names = [name.strip() for name in methods.split(",")] if methods else None
+    rng = np.random.default_rng(seed)
+    if own_models.holds_keras_model(baseline[0]):
+        from spanwatch_host.evaluation.own_model import open_trial
+        from spanwatch_host.workbench.own_models import compare_own
+
+        if (choice, training) != (FeatureChoice(), Training()):
+            raise InputError(
+                f"{baseline[0]} is compared as it is. Leave out the options for features and training."
+            )
+        files = own_models.name_files(baseline[0], baseline[1:], healthy, damaged, anomalous)
+        outputs = own_models.Outputs(files, out, report, as_json)
+        trial = open_trial(files, rng, progress)
+        outputs.show(compare_own(trial, pruning, rng, names, paper_generations, progress))
+        return
+    own_models.refuse_for_recordings(anomalous=anomalous, report=report)
+    if not (healthy and damaged):
+        raise InputError("Name recordings to test on, with both --healthy and --damaged.")
     sets = [open_recordings(places, reading) for places in (baseline, healthy, damaged)]
     if out:
         check_output(
@@ -172,26 +201,33 @@ def compare(
         sets[1],
         sets[2],
         Plan(features=choice, decision_s=decision, training=training, pruning=pruning),
-        np.random.default_rng(seed),
-        methods=[name.strip() for name in methods.split(",")] if methods else None,
+        rng,
+        methods=names,
         paper_generations=paper_generations,
         progress=progress,
     )
     if out:
         write_records(out, rows)
     if as_json:
-        print_json({"methods": rows, "verdicts": comparison.verdicts(rows)})
+        print_json({"methods": rows, "verdicts": verdicts(rows)})
     else:
         _print(rows, as_json=False)
-        print("", *comparison.verdicts(rows), sep="\n")
+        print("", *verdicts(rows), sep="\n")
 
 
 @app.command()
 @option_groups(reading=read_options)
 def front(
-    model: Annotated[Path, typer.Argument(help="A bundle (.swm), as train writes one.")],
-    healthy: RecordingsArgument,
+    model: Annotated[
+        Path, typer.Argument(help="A bundle (.swm), as train writes one, or a Keras model.")
+    ],
+    healthy: Annotated[
+        list[Path],
+        typer.Argument(help="Healthy recordings or, for a Keras model, a .npy of its inputs."),
+    ],
     reading: ReadOptions,
+    anomalous: own_models.AnomalousOption = None,
+    report: own_models.ReportOption = None,
     out: Annotated[Path | None, typer.Option(help="A CSV to write.")] = None,
     generations: Annotated[
         int | None, typer.Option(min=1, help="Of NSGA-II.", show_default="25")
@@ -199,7 +235,7 @@ def front(
     seed: SeedOption = 0,
     as_json: JsonFlag = False,
 ) -> None:
-    """Show the least loss that pruning reaches at each size, before fine-tuning. --max-bytes picks from it."""
+    """Show what pruning reaches at each size, before fine-tuning: the loss and, for a Keras model, the AUC."""
     from spanwatch_host.building.preparation import prepare_like
     from spanwatch_host.networks.export import to_tflite
     from spanwatch_host.networks.pruning.front import find_front
@@ -207,8 +243,18 @@ def front(
     from spanwatch_host.recordings.streams import for_model
     from spanwatch_shared.bundle import load_bundle
 
-    bundle = load_bundle(model)
     rng = np.random.default_rng(seed)
+    evolution = Evolution(generations=generations)
+    if own_models.holds_keras_model(model):
+        from spanwatch_host.evaluation.own_model import open_trial
+        from spanwatch_host.workbench.own_models import front_of_own
+
+        files = own_models.name_files(model, healthy, anomalous=anomalous)
+        outputs = own_models.Outputs(files, out, report, as_json)
+        outputs.show(front_of_own(open_trial(files, rng, progress), evolution, rng, progress))
+        return
+    own_models.refuse_for_recordings(anomalous=anomalous, report=report)
+    bundle = load_bundle(model)
     recordings = for_model(open_recordings(healthy, reading), bundle, mapped=bool(reading.channels))
     if out:
         check_output(out, [".csv"], [recording.name for recording in recordings], begins=b"widths,")
@@ -222,9 +268,7 @@ def front(
             "loss": point.loss,
             "method": point.method,
         }
-        for point in find_front(
-            from_stored(bundle.network), inputs, Evolution(generations=generations), rng, progress
-        )
+        for point in find_front(from_stored(bundle.network), inputs, evolution, rng, progress)
     ]
     if out:
         write_records(out, rows)
@@ -278,7 +322,7 @@ def build_fleet(
         )
 
 
-def _print(rows: list[dict[str, Any]], as_json: bool) -> None:
+def _print(rows: Sequence[Mapping[str, Any]], as_json: bool) -> None:
     if as_json:
         print_json(rows)
     else:
