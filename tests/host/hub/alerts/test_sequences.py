@@ -112,3 +112,13 @@ def test_an_alarm_whose_start_is_learnt_late_grows_from_its_own_score(world):
     world.handle("acknowledge", "mast", "damage")
     world.change("mast", score=3.6)
     assert statuses(world) == {"damage": "new"}
+
+
+@pytest.mark.parametrize("minutes, kind", [(19, "no_verdict"), (26, "unmeasured")])
+def test_a_node_whose_reports_are_lost_has_an_alert_though_its_changes_of_state_arrive(
+    world, minutes, kind
+):
+    for minute in range(1, 27):
+        is_watching = minute <= minutes and minute % 2 == 0
+        world.change("north", score=1.4 if is_watching else 0.5, loses=Kind.REPORTS)
+    assert statuses(world) == {kind: "new"}

@@ -9,8 +9,8 @@ from tests.host.hub.alerts.oracle import DAMAGE, TARGETS, Oracle
 START = 1_800_000_000.0
 RECENT_S = 300.0
 """A healthy node has given a verdict within this time."""
-LONG_S = 1200.0
-"""What has not measured for this long is not healthy, and has an alert."""
+LONG_S = 1200.0 + RECENT_S
+"""What has not measured for this long is not healthy, and has an alert: twenty minutes up to the node's last verdict."""
 HANDOVER_S = 600.0
 """When a silent node is heard again but gives no verdict, one alert ends, and the next follows within this time."""
 BLIND_KINDS = {"silent", "no_verdict", "sensor_fault", "unmeasured"}
