@@ -11,7 +11,6 @@ from spanwatch_host.networks.graph import Graph
 from spanwatch_host.networks.graph.units import UnitGroups, unit_groups
 from spanwatch_host.networks.pruning.effort import Effort, plan_effort
 from spanwatch_host.networks.pruning.evolution import Search
-from spanwatch_host.networks.pruning.fitness import fitness
 from spanwatch_host.networks.pruning.principal import Principal
 from spanwatch_host.networks.pruning.refit import Refitter, focused
 from spanwatch_host.networks.pruning.settings import DEFAULT_SIZE, Evolution, Method, Pruning
@@ -73,7 +72,7 @@ def prune_all_layers(
         if search.converged or not search.step():
             break
         if generation % 10 == 0:
-            progress(f"  generation {generation}: loss {search.losses[0]:.4g}")
+            progress(f"  generation {generation}: fitness {search.losses[0]:.4g}")
 
     whole = (
         plain
@@ -86,7 +85,7 @@ def prune_all_layers(
     def judged(finalist: _Finalist) -> Pruned:
         method, refitter, genome = finalist
         smaller = refitter.refit(groups.split(genome))
-        return Pruned(smaller, method, fitness(smaller, effort.validation))
+        return Pruned(smaller, method, effort.fitness(smaller))
 
     best = min(in_parallel(judged, finalists), key=lambda each: each.loss)
     for principal in principal_networks(graph, effort, [int(even.min())]):
@@ -112,7 +111,7 @@ def principal_networks(graph: Graph, effort: Effort, widths: Sequence[int]) -> l
 
     def passing(width: int) -> Pruned:
         smaller = principal.through(width, effort.judges)
-        return Pruned(smaller, "principal-components", fitness(smaller, effort.validation))
+        return Pruned(smaller, "principal-components", effort.fitness(smaller))
 
     return in_parallel(passing, widths)
 
@@ -122,13 +121,13 @@ class Start:
     graph: Graph
     quick: Refitter
     """Refits to few enough rows for a search."""
-    judges: Floats
+    effort: Effort
     orders: list[Ints]
     """Each group's genes, best first."""
     widths: Ints
 
     def loss(self, masks: Sequence[Mask]) -> float:
-        return fitness(self.quick.refit(masks), self.judges)
+        return self.effort.quick_fitness(self.quick.refit(masks))
 
 
 def best_start(
@@ -148,11 +147,11 @@ def best_start(
         )
         if graph.is_dense:
             return [
-                Start(version, quick, effort.judges, quick.orders(by_reconstruction=True), even)
+                Start(version, quick, effort, quick.orders(by_reconstruction=True), even)
             ]
         shapes = (budget.widths(groups.widths.astype(float) ** power) for power in (0, 0.5, 1))
         return [
-            Start(version, quick, effort.judges, orders or quick.orders(), widths)
+            Start(version, quick, effort, orders or quick.orders(), widths)
             for widths in shapes
         ]
 

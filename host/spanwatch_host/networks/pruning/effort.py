@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import Generator
 
 from spanwatch_host.networks.graph import Graph
 from spanwatch_host.networks.layers.weighted import WeightedLayer
+from spanwatch_host.networks.pruning.fitness import DetectionRows, fitness
 from spanwatch_host.networks.pruning.refit import MOST_SAMPLES
 from spanwatch_host.networks.pruning.settings import ALL_LAYER_GENERATIONS, Evolution
 from spanwatch_host.networks.training.fit import Rows
@@ -38,15 +39,34 @@ class Effort:
     search_samples: int = _SEARCH_SAMPLES
     generations: int = ALL_LAYER_GENERATIONS
     finalists: int = _FINALISTS
+    anomalous: Floats | None = None
+    """Rows to tell from the held-out ones, in random order. Without them, the search aims at loss."""
 
     @property
     def judges(self) -> Floats:
         """The held-out rows that the search sees."""
         return self.validation[: self.search_rows]
 
+    def quick_fitness(self, candidate: Graph) -> float:
+        """Judge a candidate on the rows that the search sees."""
+        anomalous = None if self.anomalous is None else self.anomalous[: self.search_rows]
+        return fitness(candidate, self.judges, anomalous)
+
+    def fitness(self, candidate: Graph) -> float:
+        """Judge a finalist on all the held-out rows."""
+        return fitness(candidate, self.validation, self.anomalous)
+
 
 def plan_effort(whole: Graph, typical: Graph, rows: Rows, rng: Generator) -> Effort:
     """`typical` is the network at about the size that is sought."""
+    effort = _affordable_effort(whole, typical, rows, rng)
+    if not isinstance(rows, DetectionRows):
+        return effort
+    most = max(len(effort.validation), effort.search_rows)
+    return replace(effort, anomalous=rows.anomalous[rng.permutation(len(rows.anomalous))[:most]])
+
+
+def _affordable_effort(whole: Graph, typical: Graph, rows: Rows, rng: Generator) -> Effort:
     row = rows.training[0]
 
     def drawn(refitted: int, judged: int) -> tuple[Floats, Floats]:

@@ -18,7 +18,6 @@ from spanwatch_host.networks.pruning.all_layers import (
 )
 from spanwatch_host.networks.pruning.effort import plan_effort
 from spanwatch_host.networks.pruning.evolution import Search
-from spanwatch_host.networks.pruning.fitness import fitness
 from spanwatch_host.networks.pruning.refit import Refitter
 from spanwatch_host.networks.pruning.settings import Evolution
 from spanwatch_host.networks.training.fit import Rows
@@ -103,7 +102,7 @@ def find_front(
         if chosen := [masks for masks in survivors if nearest(masks[0].sum()) == place]:
             refitted = in_parallel(Refitter(start.graph, effort.inputs).refit, chosen)
             found += in_parallel(
-                lambda each: Pruned(each, "ga", fitness(each, effort.validation)), refitted
+                lambda each: Pruned(each, "ga", effort.fitness(each)), refitted
             )
     front: list[Pruned] = []
     for point in sorted(found, key=lambda point: (point.network.parameter_count, point.loss)):
