@@ -159,6 +159,19 @@ def test_greedy_elimination_matches_refitting_every_choice(panel, monkeypatch):
     assert list(rank_neurons(values, targets)) == removed[::-1]
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("offset", [0, -2, -4, -100])
+@pytest.mark.parametrize("seed", range(4))
+def test_greedy_elimination_ranks_each_neuron_once_and_dead_ones_last(seed, offset):
+    random = np.random.default_rng(seed)
+    sums = random.normal(size=(160, 1)) @ random.normal(size=(1, 300)) + random.normal(size=300)
+    values = np.maximum(sums + offset, 0).astype("f4")
+    order = rank_neurons(values, random.normal(size=(160, 20)).astype("f4"))
+    assert sorted(order) == list(range(300))
+    is_alive = values.any(axis=0)
+    assert is_alive[order[: is_alive.sum()]].all()
+
+
 @pytest.mark.parametrize("size", [0.15, 0.5])
 def test_the_default_search_keeps_its_budget_and_beats_greedy_refit(size):
     inputs, budget = rows().validation, Budget(trained(), size)

@@ -36,7 +36,9 @@ def solve_layer(layer: DenseLayer, values: Floats, targets: Floats) -> DenseLaye
 def rank_neurons(activations: Floats, targets: Floats) -> Ints:
     """Greedy elimination: neurons from the last that it would remove to the first, each removal refitted."""
     centred = activations - _mean(activations)
-    inverse = np.linalg.inv(_with_ridge(centred.T @ centred, _RIDGE)[0])
+    # Where many neurons are dead or alike, float32's rounding outweighs the ridge, and pivots turn negative.
+    precise = centred.astype(np.float64)
+    inverse = np.linalg.inv(_with_ridge(precise.T @ precise, _RIDGE)[0])
     weights = inverse @ (centred.T @ targets)
     products = weights @ weights.T
     alive = np.ones(len(inverse), dtype=bool)
@@ -47,7 +49,8 @@ def rank_neurons(activations: Floats, targets: Floats) -> Ints:
         gains = np.diag(products).copy()
         pivots = np.diag(inverse).copy()
         for step in range(len(shares)):
-            weakest = int(np.where(alive, gains / np.maximum(pivots, 1e-300), np.inf).argmin())
+            remaining = np.flatnonzero(alive)
+            weakest = int(remaining[(gains[remaining] / pivots[remaining]).argmin()])
             column = inverse[weakest] - shares[:step, weakest] @ columns[:step]
             product = (
                 products[weakest]
