@@ -14,7 +14,12 @@ from spanwatch._reading import read
 from spanwatch_host.building.pipeline import build, prune_bundle
 from spanwatch_host.building.plan import Plan
 from spanwatch_host.networks.pruning.own_models import prune_model
-from spanwatch_host.networks.pruning.settings import Pruning, fine_tuning_for
+from spanwatch_host.networks.pruning.settings import (
+    Aim,
+    Pruning,
+    fine_tuning_for,
+    refuse_for_bundle,
+)
 from spanwatch_host.recordings.streams import for_model
 from spanwatch_host.running.progress import Progress, silent
 from spanwatch_shared.bundle.rule import Frost
@@ -98,6 +103,8 @@ def prune(
     model: FilePath,
     healthy: Signal,
     *,
+    anomalous: NDArray[Any] | FilePath | None = None,
+    aim: Aim | None = None,
     size: float | None = None,
     max_bytes: int | None = None,
     fine_tune: int | None = None,
@@ -112,6 +119,8 @@ def prune(
     model: "keras.Model",
     healthy: NDArray[Any] | FilePath,
     *,
+    anomalous: NDArray[Any] | FilePath | None = None,
+    aim: Aim | None = None,
     size: float | None = None,
     max_bytes: int | None = None,
     fine_tune: int | None = None,
@@ -124,6 +133,8 @@ def prune(
     model: "Model | keras.Model | FilePath",
     healthy: Signal,
     *,
+    anomalous: NDArray[Any] | FilePath | None = None,
+    aim: Aim | None = None,
     size: float | None = None,
     max_bytes: int | None = None,
     fine_tune: int | None = None,
@@ -137,7 +148,11 @@ def prune(
         model: A `Model` or a Keras autoencoder, or the path of either.
         healthy: For a `Model`, the recordings that trained it, as `read` takes them. For Keras, an array or `.npy` file
             of 20 or more inputs along its first axis, scaled as the model expects.
-        size: The share of the parameters to keep; 0.08 by default.
+        anomalous: For Keras, 20 or more inputs that the model should detect. By default some are made up.
+        aim: For Keras, what the search goes by: `"separation"` of anomalous from healthy inputs, which is the
+            default, or `"loss"`.
+        size: The share of the parameters to keep; 0.08 by default, which for Keras is doubled until the result
+            detects as well as the model that was given.
         max_bytes: In place of `size`, the largest TFLite file to allow.
         fine_tune: The most epochs of training afterwards.
         seed: The same seed and inputs give the same model.
@@ -146,7 +161,10 @@ def prune(
 
     Returns:
         For a `Model` or a `.swm` file, a `Model` with new limits. Otherwise a Keras model, whose attribute `pruning`
-        has the widths, parameters and loss before and after.
+        has the widths, parameters, loss, AUC and threshold before and after.
+
+    Warns:
+        UserWarning: The pruned Keras model is a clearly worse detector, or no smaller one holds.
 
     Raises:
         InputError: The model cannot be opened or pruned, the data does not fit it, or the size cannot be reached.
@@ -166,12 +184,15 @@ def prune(
         return prune_model(
             model,
             cast("NDArray[Any] | FilePath", healthy),
+            anomalous=anomalous,
+            aim=aim,
             size=size,
             max_bytes=max_bytes,
             fine_tune=fine_tune,
             seed=seed,
             progress=progress,
         )
+    refuse_for_bundle(anomalous, aim)
     settings = Pruning(size=size, max_bytes=max_bytes, fine_tuning=fine_tuning_for(fine_tune))
     recordings = for_model(
         read(healthy, **reading), model.bundle, mapped=bool(reading.get("channels"))

@@ -28,6 +28,11 @@ class OwnModel:
     """As Keras counts them, with the normalisation that the graph has folded in."""
     loss: float
 
+    @property
+    def reconstructs(self) -> bool:
+        """Tell whether it gives its inputs back better than a constant would."""
+        return bool(self.loss <= self.graph.targets(self.rows.validation).var())
+
 
 def open_own_model(model: Any, inputs: Any, progress: Progress) -> OwnModel:
     """`model` is a Keras model or its path, and `inputs` an array or the path of a `.npy` file."""
@@ -45,11 +50,18 @@ def open_own_model(model: Any, inputs: Any, progress: Progress) -> OwnModel:
         raise InputError(
             f"The model's output overflows on {source}. Scale the inputs as they were for its training."
         )
-    if loss > graph.targets(rows.validation).var():
+    own = OwnModel(graph, rows, total, loss)
+    if not own.reconstructs:
         progress(
             f"The model reconstructs {source} no better than a constant would. Are they scaled as it expects?"
         )
-    return OwnModel(graph, rows, total, loss)
+    return own
+
+
+def anomalous_inputs(own: OwnModel, inputs: Any) -> Floats:
+    """Read inputs that the model should detect, from an array or a `.npy` file."""
+    table, source = _read_inputs(inputs, "`anomalous`")
+    return _shaped_for(own.graph, table, source)
 
 
 @one_thread()
@@ -57,9 +69,9 @@ def held_out_loss(graph: Graph, rows: Rows) -> float:
     return graph.loss(rows.validation, in_parallel)
 
 
-def _read_inputs(inputs: Any) -> tuple[Floats, str]:
+def _read_inputs(inputs: Any, argument: str = "`inputs`") -> tuple[Floats, str]:
     is_file = isinstance(inputs, str | os.PathLike)
-    source = str(inputs) if is_file else "`inputs`"
+    source = str(inputs) if is_file else argument
     try:
         table = open_npy(Path(inputs)) if is_file else np.asarray(inputs)
     except ValueError as error:

@@ -7,14 +7,19 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 from sklearn.metrics import roc_auc_score
+from sklearn.utils.extmath import randomized_svd
 
 from spanwatch_host.networks.graph import Graph
 from spanwatch_shared.arrays import Floats
 
 FALSE_ALARM_RATE = 0.01
 """The share of healthy inputs that may lie over the threshold."""
-_STRENGTHS = (0.2, 2.0)
+_STRENGTHS = (0.1, 1.0)
 """The RMS of a made-up change, in standard deviations of the healthy inputs: from hard to see, to plain."""
+_PATTERNS = 4
+_STRETCHES = (0.02, 0.2)
+_SHORTEST_STRETCHED = 32
+"""Fewer values than this are more likely separate features than a series, and most stretches would move none."""
 
 
 @dataclass(frozen=True)
@@ -70,30 +75,47 @@ def made_up_anomalies(healthy: Floats, rng: Generator) -> Floats:
     deviations = series - series.mean(axis=0)
     spread = math.sqrt(np.mean(np.square(deviations), dtype=np.float64)) or 1.0
     anomalous = series.astype(np.float32)
-    for first, change in enumerate(_CHANGES[: len(healthy)]):
-        turn = slice(first, None, len(_CHANGES))
-        added = change(deviations[turn], rng)
+    kinds = len(_ADDITIONS) + (length >= _SHORTEST_STRETCHED)
+    for first, addition in enumerate(_ADDITIONS[: len(healthy)]):
+        turn = slice(first, None, kinds)
+        added = addition(deviations[turn], rng)
         rms = np.sqrt(np.mean(np.square(added), axis=(1, 2), keepdims=True))
         strengths = np.exp(rng.uniform(*np.log(_STRENGTHS), size=rms.shape))
         anomalous[turn] += added * (spread * strengths / np.where(rms > 0, rms, 1))
+    if kinds > len(_ADDITIONS):
+        turn = slice(len(_ADDITIONS), None, kinds)
+        anomalous[turn] = _stretched(series[turn], rng)
     return anomalous.reshape(healthy.shape)
 
 
-# Each change takes deviations from the mean input, of shape (inputs, length, channels), and returns what to add.
+def _stretched(series: Floats, rng: Generator) -> Floats:
+    """Stretch inputs along their length, which moves the frequencies of a waveform or the peaks of a spectrum.
+
+    Values are moved and never blended, because a blend is smoother than its parts, and so easier to reconstruct.
+    """
+    count, length, _ = series.shape
+    changes = np.exp(rng.uniform(*np.log(_STRETCHES), size=(count, 1)))
+    ratios = 1 + changes * rng.choice([-1, 1], (count, 1))
+    places = np.rint(np.arange(length) * ratios).astype(int)
+    mirrored = np.minimum(places, 2 * length - 1 - places)
+    return np.take_along_axis(series, mirrored[..., None], axis=1)
+
+
+# Each addition takes deviations from the mean input, of shape (inputs, length, channels), and returns what to add.
 
 
 def _louder(deviations: Floats, rng: Generator) -> Floats:
-    """Make more of what is there, by another gain in each channel. A network that reconstructs too well misses it."""
+    """Make more of what is there, by another gain in each channel."""
     count, _, channels = deviations.shape
     return deviations * rng.random((count, 1, channels))
 
 
-def _stretched(deviations: Floats, rng: Generator) -> Floats:
-    """Stretch the input along its length, which moves the frequencies of a waveform or the peaks of a spectrum."""
-    count, length, _ = deviations.shape
-    ratios = 1 + rng.uniform(0.02, 0.2, (count, 1)) * rng.choice([-1, 1], (count, 1))
-    places = np.rint(np.arange(length) * ratios).astype(int) % length
-    return np.take_along_axis(deviations, places[..., None], axis=1) - deviations
+def _resonance(deviations: Floats, rng: Generator) -> Floats:
+    """Strengthen the patterns that the inputs share, and not their noise. A network of least loss passes these on."""
+    flat = deviations.reshape(len(deviations), -1).astype(np.float64)
+    axes = randomized_svd(flat, min(_PATTERNS, *flat.shape), random_state=0)[2]
+    gains = rng.random((len(flat), len(axes)))
+    return np.asarray((flat @ axes.T * gains) @ axes).reshape(deviations.shape)
 
 
 def _bump(deviations: Floats, rng: Generator) -> Floats:
@@ -118,9 +140,9 @@ def _noise(deviations: Floats, rng: Generator) -> Floats:
     return np.asarray(rng.normal(size=deviations.shape) * deviations.std(axis=0))
 
 
-_CHANGES: tuple[Callable[[Floats, Generator], Floats], ...] = (
+_ADDITIONS: tuple[Callable[[Floats, Generator], Floats], ...] = (
     _louder,
-    _stretched,
+    _resonance,
     _bump,
     _tone,
     _noise,

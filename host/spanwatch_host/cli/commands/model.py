@@ -17,6 +17,7 @@ from spanwatch_host.cli.output import JsonFlag, SeedOption, print_facts, print_j
 from spanwatch_host.cli.reading_options import RecordingsArgument, read_options
 from spanwatch_host.cli.site_options import HubOption, connect
 from spanwatch_host.networks.pruning import Pruning
+from spanwatch_host.networks.pruning.settings import Aim, refuse_for_bundle
 from spanwatch_host.networks.training.fit import Training
 from spanwatch_host.recordings import ReadOptions, Recording, open_recordings
 from spanwatch_shared.errors import InputError
@@ -116,6 +117,20 @@ def prune(
     out: Annotated[Path, typer.Option(help="The smaller model, of the same kind.")],
     reading: ReadOptions,
     pruning: Pruning,
+    anomalous: Annotated[
+        Path | None,
+        typer.Option(
+            help="For a Keras model: a .npy of inputs that it should detect.",
+            show_default="made up from the healthy ones",
+        ),
+    ] = None,
+    aim: Annotated[
+        Aim | None,
+        typer.Option(
+            help="For a Keras model: what the search goes by.",
+            show_default="separation; loss with --layer",
+        ),
+    ] = None,
     seed: SeedOption = 0,
     as_json: JsonFlag = False,
 ) -> None:
@@ -127,15 +142,20 @@ def prune(
         from spanwatch_host.networks.pruning.own_models import prune_keras
 
         check_output(out, [".keras"], [model])
-        smaller = prune_keras(model, _only_inputs(healthy), pruning, rng, progress)
+        inputs = _only_inputs(healthy)
+        smaller = prune_keras(model, inputs, pruning, rng, progress, anomalous=anomalous, aim=aim)
         save_keras(smaller, out)
-        _print_figures(asdict(smaller.pruning), as_json)
+        figures = asdict(smaller.pruning)
+        if not as_json:
+            figures = {name: value for name, value in figures.items() if value is not None}
+        _print_figures(figures, as_json)
         return
 
     from spanwatch_host.building.pipeline import prune_bundle
     from spanwatch_host.recordings.streams import for_model
     from spanwatch_shared.bundle import load_bundle
 
+    refuse_for_bundle(anomalous, aim)
     check_output(out, [".swm"], [model])
     bundle = load_bundle(model)
     recordings = for_model(open_recordings(healthy, reading), bundle, mapped=bool(reading.channels))

@@ -146,13 +146,10 @@ def best_start(
             passes=1,
         )
         if graph.is_dense:
-            return [
-                Start(version, quick, effort, quick.orders(by_reconstruction=True), even)
-            ]
+            return [Start(version, quick, effort, quick.orders(by_reconstruction=True), even)]
         shapes = (budget.widths(groups.widths.astype(float) ** power) for power in (0, 0.5, 1))
         return [
-            Start(version, quick, effort, orders or quick.orders(), widths)
-            for widths in shapes
+            Start(version, quick, effort, orders or quick.orders(), widths) for widths in shapes
         ]
 
     tried = [

@@ -101,9 +101,7 @@ def find_front(
     for place, start in enumerate(starts):
         if chosen := [masks for masks in survivors if nearest(masks[0].sum()) == place]:
             refitted = in_parallel(Refitter(start.graph, effort.inputs).refit, chosen)
-            found += in_parallel(
-                lambda each: Pruned(each, "ga", effort.fitness(each)), refitted
-            )
+            found += in_parallel(lambda each: Pruned(each, "ga", effort.fitness(each)), refitted)
     front: list[Pruned] = []
     for point in sorted(found, key=lambda point: (point.network.parameter_count, point.loss)):
         if not front or point.loss < front[-1].loss:

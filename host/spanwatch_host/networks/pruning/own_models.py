@@ -1,18 +1,30 @@
 """Pruning a user's own Keras autoencoder."""
 
+import math
 import os
+import warnings
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from spanwatch_host.networks.graph import Graph
-from spanwatch_host.networks.own_inputs import held_out_loss, open_own_model
+from spanwatch_host.networks.own_inputs import (
+    OwnModel,
+    anomalous_inputs,
+    held_out_loss,
+    open_own_model,
+)
 from spanwatch_host.networks.pruning import Pruning, prune_and_fine_tune
-from spanwatch_host.networks.pruning.settings import DEFAULT_SIZE, Method, fine_tuning_for
+from spanwatch_host.networks.pruning.all_layers import Pruned
+from spanwatch_host.networks.pruning.detector import holds, least_size, plan_trial, prune_to_detect
+from spanwatch_host.networks.pruning.settings import DEFAULT_SIZE, Aim, Method, fine_tuning_for
+from spanwatch_host.networks.separation import Separation
 from spanwatch_host.running.progress import Progress, silent
+from spanwatch_shared.arrays import Floats
+from spanwatch_shared.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -30,12 +42,33 @@ class PruningSummary:
     method: Method
     unpruned_layers: list[str]
     """The name and class of each layer that kept its width because Spanwatch does not know it."""
+    aim: Aim
+    anomalies: Literal["given", "made-up"]
+    """What the AUC was measured on. On made-up anomalies it compares two models, and promises nothing of real ones."""
+    base_auc: float
+    auc: float
+    base_threshold: float
+    threshold: float
+    """The mean squared error that 1% of the held-out healthy inputs exceed."""
+    size_that_holds: float | None
+    """If the result is a clearly worse detector, the first larger size that was found not to be."""
+    warning: str | None
+    """Set if the result is a clearly worse detector, or if no smaller model holds."""
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    pruned: Pruned
+    separation: Separation
+    size: float | None
 
 
 def prune_model(
     model: Any,
     inputs: ArrayLike | str | os.PathLike[str],
     *,
+    anomalous: ArrayLike | str | os.PathLike[str] | None = None,
+    aim: Aim | None = None,
     size: float | None = None,
     max_bytes: int | None = None,
     fine_tune: int | None = None,
@@ -46,41 +79,144 @@ def prune_model(
 
     `model` is a Keras model, or the path of a `.keras` or `.h5` file. `inputs` is an array or a `.npy` file of healthy
     inputs, scaled as the model expects; its last fifth is held out. Give `size`, the share of the parameters to keep
-    (by default 0.08), or `max_bytes`, a limit on the float32 TFLite file. `fine_tune` is the most epochs afterwards.
+    (by default the first of 0.08, 0.16 and so on that detects as well), or `max_bytes`, a limit on the float32 TFLite
+    file. `fine_tune` is the most epochs afterwards. `anomalous` holds inputs to detect; without it, some are made up.
 
     The result's attribute `pruning` is a `PruningSummary` of what was done. It is not saved with the model.
+    Its `warning`, if it has one, is also given as a `UserWarning`.
     """
     settings = Pruning(size=size, max_bytes=max_bytes, fine_tuning=fine_tuning_for(fine_tune))
-    return prune_keras(model, inputs, settings, np.random.default_rng(seed), progress)
-
-
-def prune_keras(
-    model: Any, inputs: Any, settings: Pruning, rng: Generator, progress: Progress = silent
-) -> Any:
-    """`prune_model`, with every setting of the search."""
-    own = open_own_model(model, inputs, progress)
-    from spanwatch_host.networks.training.keras_models import to_keras
-
-    graph = own.graph
-    rows = own.rows
-    total = own.parameter_count
-    for name in graph.unknown_layers:
-        progress(f"Layer {name} is not one that Spanwatch prunes, so it keeps its width.")
-    if settings.max_bytes is None and settings.layer is None:
-        share = DEFAULT_SIZE if settings.size is None else settings.size
-        settings = replace(settings, size=min(1, share * (total / graph.parameter_count)))
-    pruned = prune_and_fine_tune(graph, rows, settings, rng, progress)
-    smaller = to_keras(pruned.network)
-    smaller.pruning = PruningSummary(
-        *_figures(graph, total, own.loss),
-        *_figures(
-            pruned.network, pruned.network.parameter_count, held_out_loss(pruned.network, rows)
-        ),
-        method=pruned.method,
-        unpruned_layers=graph.unknown_layers,
-    )
+    rng = np.random.default_rng(seed)
+    smaller = prune_keras(model, inputs, settings, rng, progress, anomalous=anomalous, aim=aim)
+    if smaller.pruning.warning:
+        warnings.warn(smaller.pruning.warning, stacklevel=3)
     return smaller
 
 
+def prune_keras(
+    model: Any,
+    inputs: Any,
+    settings: Pruning,
+    rng: Generator,
+    progress: Progress = silent,
+    *,
+    anomalous: Any = None,
+    aim: Aim | None = None,
+) -> Any:
+    """`prune_model`, with every setting of the search."""
+    if aim not in (None, "separation", "loss"):
+        raise InputError(f"`aim` is {aim!r}. Use separation or loss.")
+    if aim == "separation" and settings.layer is not None:
+        raise InputError("The paper's method aims at loss. Leave out `layer` or `aim`.")
+    own = open_own_model(model, inputs, progress)
+    given = None if anomalous is None else anomalous_inputs(own, anomalous)
+    from spanwatch_host.networks.training.keras_models import to_keras
+
+    for name in own.graph.unknown_layers:
+        progress(f"Layer {name} is not one that Spanwatch prunes, so it keeps its width.")
+    network, summary = prune_own_model(own, settings, rng, progress, anomalous=given, aim=aim)
+    smaller = to_keras(network)
+    smaller.pruning = summary
+    return smaller
+
+
+def prune_own_model(
+    own: OwnModel,
+    settings: Pruning,
+    rng: Generator,
+    progress: Progress = silent,
+    *,
+    anomalous: Floats | None = None,
+    aim: Aim | None = None,
+) -> tuple[Graph, PruningSummary]:
+    """Prune a model, test it as a detector and, if it is clearly worse, look for a size that holds."""
+    if aim is None:
+        is_detector = own.reconstructs or anomalous is not None
+        aim = "separation" if is_detector and settings.layer is None else "loss"
+    seed = rng.integers(2**63)
+    trial = plan_trial(own.rows, anomalous, rng)
+    before = trial.test(own.graph)
+    # A size is a share of the parameters as Keras counts them, and the graph may have folded some away.
+    folded = own.parameter_count / own.graph.parameter_count
+
+    def attempt(size: float | None) -> _Attempt:
+        sized = settings
+        if size is not None:
+            sized = replace(settings, size=min(1, size * folded), max_bytes=None)
+        # Each size starts from one seed, so that asking for a size that was offered gives the model that was tested.
+        fresh = np.random.default_rng(seed)
+        if aim == "loss":
+            pruned = prune_and_fine_tune(own.graph, own.rows, sized, fresh, progress)
+        else:
+            pruned = prune_to_detect(own.graph, trial.rows, sized, fresh, progress)
+        return _Attempt(pruned, trial.test(pruned.network), size)
+
+    is_size_free = settings.size is None and settings.max_bytes is None and settings.layer is None
+    if is_size_free:
+        least = least_size(own.graph, own.rows.training[0]) / folded
+        asked = attempt(max(DEFAULT_SIZE, _rounded_up(least)))
+    else:
+        asked = attempt(settings.size)
+    holding = asked
+    while aim == "separation" and not holds(before, holding.separation):
+        size = holding.size or holding.pruned.network.parameter_count / own.parameter_count
+        progress(
+            f"Size {size:.2g} takes the AUC from {before.auc:.3f} to {holding.separation.auc:.3f}"
+        )
+        holding = attempt(min(1.0, _rounded_up(2 * size)))
+    result = holding if is_size_free else asked
+    offered = None if result is holding else holding.size
+    network = result.pruned.network
+    anomalies: Literal["given", "made-up"] = "made-up" if anomalous is None else "given"
+    return network, PruningSummary(
+        *_figures(own.graph, own.parameter_count, own.loss),
+        *_figures(network, network.parameter_count, held_out_loss(network, own.rows)),
+        method=result.pruned.method,
+        unpruned_layers=own.graph.unknown_layers,
+        aim=aim,
+        anomalies=anomalies,
+        base_auc=round(before.auc, 4),
+        auc=round(result.separation.auc, 4),
+        base_threshold=_rounded(before.threshold),
+        threshold=_rounded(result.separation.threshold),
+        size_that_holds=offered,
+        warning=_warning(before, asked, holding, anomalies, is_size_free),
+    )
+
+
+def _warning(
+    before: Separation, asked: _Attempt, holding: _Attempt, anomalies: str, is_size_free: bool
+) -> str | None:
+    if holds(before, asked.separation):
+        return None
+    drop = f"the AUC on the {anomalies} anomalies falls from {before.auc:.3f} to {asked.separation.auc:.3f}"
+    is_whole = holding.pruned.method == "none"
+    if is_size_free and is_whole:
+        return (
+            f"The model was not pruned, because each smaller size was a worse detector: at size {asked.size:g}, "
+            f"{drop}. Give a size to prune it all the same."
+        )
+    if holding is asked:
+        advice = (
+            "It was pruned for loss. Prune all layers for separation to find a size that holds."
+        )
+    elif is_size_free:
+        return None
+    elif is_whole:
+        advice = "Of the sizes that were tried, only the whole model holds."
+    else:
+        advice = f"Size {holding.size:g} holds, with an AUC of {holding.separation.auc:.3f}."
+    return f"The pruned model is a worse detector: {drop}. {advice}"
+
+
+def _rounded_up(size: float) -> float:
+    """Round a size up to one that is easy to type."""
+    return math.ceil(round(size * 1000, 6)) / 1000
+
+
 def _figures(graph: Graph, parameters: int, loss: float) -> tuple[list[int], int, float, float]:
-    return list(graph.widths), parameters, round(4 * parameters / 2**20, 6), float(f"{loss:.5g}")
+    return list(graph.widths), parameters, round(4 * parameters / 2**20, 6), _rounded(loss)
+
+
+def _rounded(error: float) -> float:
+    return float(f"{error:.5g}")

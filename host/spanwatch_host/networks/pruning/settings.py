@@ -7,6 +7,7 @@ from spanwatch_host.networks.training.fit import Training
 from spanwatch_shared.errors import InputError
 
 Method: TypeAlias = Literal["none", "ga", "paper-ga", "greedy", "principal-components"]
+Aim: TypeAlias = Literal["separation", "loss"]
 
 DEFAULT_SIZE = 0.08
 PAPER_GENERATIONS = 1200
@@ -88,3 +89,12 @@ def fine_tuning_for(epochs: int | None) -> Training:
         raise InputError(f"`fine_tune` is a number of epochs, from 0 up; it is {epochs}.")
     default = Pruning().fine_tuning
     return default if epochs is None else replace(default, epochs=epochs, most_work=None)
+
+
+def refuse_for_bundle(anomalous: object, aim: Aim | None) -> None:
+    """Refuse the settings that only a Keras model takes."""
+    if anomalous is not None or aim not in (None, "loss"):
+        raise InputError(
+            "A bundle is pruned for loss, on healthy signal alone. Leave out `anomalous` and `aim`, "
+            "and test the result on damaged recordings with `evaluate`."
+        )

@@ -1,0 +1,85 @@
+"""Pruning an autoencoder as a detector: the search, the fine-tuning and the size all go by held-out separation."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.random import Generator
+
+from spanwatch_host.networks.graph import Graph
+from spanwatch_host.networks.graph.units import UnitGroups
+from spanwatch_host.networks.pruning import Pruning, search
+from spanwatch_host.networks.pruning.all_layers import Pruned
+from spanwatch_host.networks.pruning.fitness import DetectionRows, fitness
+from spanwatch_host.networks.separation import Separation, made_up_anomalies, measure_separation
+from spanwatch_host.networks.training.fit import Rows, fit
+from spanwatch_host.running.progress import Progress
+from spanwatch_host.running.threads import one_thread
+from spanwatch_shared.arrays import Floats
+
+CLEARLY_WORSE_AUC = 0.01
+"""A detector that has lost more AUC than this no longer holds."""
+_CHOOSING_SHARE = 0.2
+_MADE_UP_COUNT = 1000
+_MADE_UP_VALUES = 1_000_000
+"""Large inputs get fewer made-up anomalies, so that judging a network stays quick."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The rows that pruning sees, and those that test its result. No row is in both."""
+
+    rows: DetectionRows
+    healthy: Floats
+    anomalous: Floats
+
+    @one_thread()
+    def test(self, network: Graph) -> Separation:
+        return measure_separation(network, self.healthy, self.anomalous)
+
+
+def plan_trial(rows: Rows, anomalous: Floats | None, rng: Generator) -> Trial:
+    """Keep the validation rows and half of the anomalous ones for the test. With no anomalous rows, make some up."""
+    fitted, choosing = np.split(rows.training, [round(len(rows.training) * (1 - _CHOOSING_SHARE))])
+    if anomalous is None:
+        seen = _made_up(choosing, rng)
+        unseen = _made_up(rows.validation, rng)
+    else:
+        # A file often holds one kind of anomaly after another, and each half needs every kind.
+        seen, unseen = np.array_split(rng.permutation(anomalous), 2)
+    return Trial(DetectionRows(fitted, choosing, seen), rows.validation, unseen)
+
+
+def holds(before: Separation, after: Separation) -> bool:
+    return after.auc >= before.auc - CLEARLY_WORSE_AUC
+
+
+def prune_to_detect(
+    graph: Graph, rows: DetectionRows, settings: Pruning, rng: Generator, progress: Progress
+) -> Pruned:
+    """Search by separation. Fine-tuning aims at loss, so its result is kept only if it separates no worse."""
+    pruned = search(graph, rows, settings, rng, progress)
+    if pruned.method == "none" or not settings.fine_tuning.epochs:
+        return pruned
+    progress("Fine-tuning")
+    tuned = fit(pruned.network, rows, settings.fine_tuning, rng, progress)
+    with one_thread():
+        best = min(
+            (tuned, pruned.network), key=lambda each: fitness(each, rows.validation, rows.anomalous)
+        )
+    if best is not tuned:
+        progress("  it detects better without fine-tuning, which is undone")
+    return replace(pruned, network=best)
+
+
+def least_size(graph: Graph, row: Floats) -> float:
+    """Return the share of the parameters that leaves one unit in each layer."""
+    groups = UnitGroups(graph, row)
+    return groups.parameter_count(np.ones_like(groups.widths)) / graph.parameter_count
+
+
+def _made_up(healthy: Floats, rng: Generator) -> Floats:
+    """Change every healthy row equally often, so that the two sets differ by the changes alone."""
+    count = min(_MADE_UP_COUNT, _MADE_UP_VALUES // healthy[0].size)
+    return made_up_anomalies(
+        rng.permutation(np.repeat(healthy, max(1, count // len(healthy)), axis=0)), rng
+    )
