@@ -90,7 +90,7 @@ class Trial:
             ]
         threshold = (
             f"Each threshold is the mean squared error that at most {FALSE_ALARM_RATE:.0%} "
-            "of these healthy inputs exceed."
+            "of these healthy inputs exceed. Found is the share of the anomalies over it."
         )
         if len(self.healthy) * FALSE_ALARM_RATE < 1:
             threshold += (

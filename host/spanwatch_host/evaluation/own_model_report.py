@@ -13,6 +13,8 @@ from spanwatch_host.reporting.figures import COLOURS, GREY, as_label
 from spanwatch_host.reporting.sections import Section, Table
 
 _BINS = 40
+_DETECTION_COLUMNS = ("Network", "Size", "AUC", "Threshold", "Found", "Loss")
+_COST_COLUMNS = ("Network", "Widths", "Parameters", "TFLite KB", "Multiplications", "Latency µs")
 _SYMBOLS = ("circle", "diamond")
 
 
@@ -28,27 +30,30 @@ def figures_table(networks: Sequence[Judged]) -> Table:
 def render_findings(findings: Findings) -> str:
     """Render the page."""
     networks = findings.networks
+    table = figures_table(networks)
     sections = [
         Section("Result", " ".join(findings.verdicts)),
-        Section("Figures", " ".join(findings.notes), figures_table(networks)),
+        Section("Detection", " ".join(findings.notes), _only(table, _DETECTION_COLUMNS)),
     ]
     costs = (
         "Multiplications and latency are for one input. Latency was measured with LiteRT on one thread of this "
         f"computer ({platform.machine()}), on the float32 file. A board will differ."
     )
+    sections.append(Section("Cost", costs, _only(table, _COST_COLUMNS)))
     if len(networks) > 1:
         lines = (
             f"The solid line is the base model's AUC, and the dotted one is {HELD_AUC} under it."
         )
-        sections.append(
-            Section("Detection against cost", f"{lines} {costs}", figure=_costs(networks))
-        )
-    else:
-        sections.append(Section("Cost", costs))
+        sections.insert(1, Section("Detection against cost", lines, figure=_costs(networks)))
     shown = [networks[0], findings.chosen] if findings.chosen else networks[:1]
     text = "An input's score is its mean squared error. Inputs to the right of the dashed threshold are flagged."
     sections.append(Section("Scores", text, figure=_scores(shown)))
     return render_page(findings.title, sections)
+
+
+def _only(table: Table, header: Sequence[str]) -> Table:
+    places = [table.header.index(name) for name in header]
+    return Table(header, [[row[place] for place in places] for row in table.rows])
 
 
 def _cells(figures: NetworkFigures) -> list[str]:
@@ -136,7 +141,7 @@ def _scores(networks: Sequence[Judged]) -> Figure:
             )
         line = {"color": "black", "dash": "dash", "width": 1.5}
         figure.add_vline(judged.figures.threshold, line=line, opacity=1, row=row, col=1)
-    figure.update_xaxes(type="log", dtick="D2", minorloglabels="complete")
+    figure.update_xaxes(type="log", minorloglabels="complete")
     figure.update_xaxes(title="Score", row=len(networks), col=1)
     figure.update_yaxes(title="Share of inputs", tickformat=".0%")
     return figure.update_layout(height=100 + 200 * len(networks))
