@@ -61,6 +61,7 @@ nav:
   - Forecast and research:
       - forecast.md
       - pruning.md
+      - microcontrollers.md
       - workbench.md
   - Reference:
       - reference/commands.md

@@ -12,6 +12,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from spanwatch._exporting import export
     from spanwatch._fitting import fit, prune
     from spanwatch._model import Model, load
     from spanwatch._modes import Modes, identify_modes
@@ -24,6 +25,7 @@ __all__ = [
     "Model",
     "Modes",
     "Recordings",
+    "export",
     "fit",
     "forecast",
     "identify_modes",
@@ -37,6 +39,7 @@ _HOMES = {
     "Model": "spanwatch._model:Model",
     "Modes": "spanwatch._modes:Modes",
     "Recordings": "spanwatch._reading:Recordings",
+    "export": "spanwatch._exporting:export",
     "fit": "spanwatch._fitting:fit",
     "forecast": "spanwatch_host.forecast.answers.one_step:forecast_condition",
     "identify_modes": "spanwatch._modes:identify_modes",

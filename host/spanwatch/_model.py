@@ -266,7 +266,7 @@ class Model:
         """Write the network alone. It takes normalised rows of features, and not samples.
 
         Args:
-            path: Its ending chooses the format: `.tflite`, `.onnx` or `.keras`.
+            path: Its ending chooses the format: `.tflite`, `.onnx` or `.keras`; for an integer model, `.h` too.
 
         Raises:
             InputError: The ending is none of these.

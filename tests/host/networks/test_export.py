@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter
 
+import spanwatch
 from spanwatch_host.networks.export import export_model, float_export, load_model
 from spanwatch_host.networks.export.checks import require_same_as_keras
 from spanwatch_host.networks.graph.tracing import from_keras
@@ -107,3 +108,18 @@ def test_a_layer_without_weights_may_not_give_millions_of_values(tmp_path):
     path = declaring(tmp_path, L.UpSampling1D(1), '"size": 1', '"size": 2000000')
     with pytest.raises(InputError, match="gives 32,000,000 values for one input"):
         load_model(path)
+
+
+class Halve(keras.Layer):
+    def call(self, values):
+        return values / 2
+
+
+def test_the_advice_for_a_layer_of_ones_own_leads_to_a_file(tmp_path):
+    model = sequence(L.Dense(3), Halve(), L.Dense(2))
+    model.save(tmp_path / "own.keras")
+    with pytest.raises(InputError, match=r"spanwatch\.export\(model, 'NAME\.tflite'\)"):
+        spanwatch.export(tmp_path / "own.keras", tmp_path / "m.tflite")
+    spanwatch.export(model, tmp_path / "m.tflite")
+    found = on_litert_as_one_batch(tmp_path / "m.tflite", WINDOWS)
+    np.testing.assert_allclose(found, model(WINDOWS), atol=1e-5)

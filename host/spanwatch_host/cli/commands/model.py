@@ -23,6 +23,7 @@ from spanwatch_host.recordings import ReadOptions, Recording, open_recordings
 from spanwatch_shared.errors import InputError
 
 if TYPE_CHECKING:
+    from spanwatch_host.networks.export.limits import Limits
     from spanwatch_shared.bundle import Bundle
 
 app = typer.Typer()
@@ -167,7 +168,7 @@ def prune(
 def export(
     model: Model,
     out: Annotated[
-        Path, typer.Option(help="A .tflite, .onnx or .keras file; with --qat, .tflite or .swm.")
+        Path, typer.Option(help="A .tflite, .onnx or .keras file; with --qat, .tflite, .h or .swm.")
     ],
     reading: ReadOptions,
     healthy: Annotated[
@@ -179,31 +180,46 @@ def export(
     qat: Annotated[
         bool, typer.Option("--qat", help="8-bit integers throughout, as for TFLite Micro.")
     ] = False,
+    max_bytes: Annotated[
+        int | None,
+        typer.Option(
+            help="The largest file, or model inside a .h or .swm. With --qat, it is pruned to fit."
+        ),
+    ] = None,
+    max_ram: Annotated[
+        int | None, typer.Option(help="The same for TFLite Micro's arena, in bytes.")
+    ] = None,
     seed: SeedOption = 0,
     as_json: JsonFlag = False,
 ) -> None:
-    """Write a model's network as TFLite, ONNX or Keras, with float32 in and out."""
+    """Write a model's network as TFLite, ONNX, Keras or a C header, with float32 in and out."""
     from spanwatch_host.networks.export import SUFFIXES, export_model, is_keras_file
+    from spanwatch_host.networks.export.header import FIRST_WORDS, HEADER_SUFFIX
+    from spanwatch_host.networks.export.limits import Limits
 
-    if qat != bool(healthy):
+    limits = Limits(max_bytes=max_bytes, max_ram=max_ram)
+    is_header = out.suffix.lower() == HEADER_SUFFIX
+    # A bundle that already works in integers needs no signal for its header.
+    if qat != bool(healthy) and (healthy or not is_header):
         raise InputError(
             "--qat and healthy signal go together: export M.swm HEALTHY... --qat --out Q.swm"
         )
     suffixes = list(SUFFIXES)
     if qat:
-        suffixes = [".tflite"] if is_keras_file(model) else [".tflite", ".swm"]
-    check_output(out, suffixes, [model])
+        suffixes = [".tflite", HEADER_SUFFIX]
+        if not is_keras_file(model):
+            suffixes.append(".swm")
+    check_output(out, suffixes, [model], begins=FIRST_WORDS if is_header else b"")
     if healthy and is_keras_file(model):
         from spanwatch_host.networks.export.integers import export_integers
 
-        _print_figures(
-            export_integers(model, _only_inputs(healthy), out, seed=seed, progress=progress),
-            as_json,
-        )
+        inputs = _only_inputs(healthy)
+        figures = export_integers(model, inputs, out, limits=limits, seed=seed, progress=progress)
+        _print_figures(figures, as_json)
     elif healthy:
-        _export_quantised(model, healthy, out, reading, seed, as_json)
+        _export_quantised(model, healthy, out, reading, limits, seed, as_json)
     else:
-        size = export_model(model, out)
+        size = export_model(model, out, limits=limits, progress=progress)
         if as_json:
             print_json({"bytes": size})
     progress(f"Wrote {out}, {out.stat().st_size / 1000:.1f} KB")
@@ -229,24 +245,22 @@ def _print_figures(figures: dict[str, Any], as_json: bool) -> None:
 
 
 def _export_quantised(
-    model: Path, healthy: list[Path], out: Path, reading: ReadOptions, seed: int, as_json: bool
+    model: Path,
+    healthy: list[Path],
+    out: Path,
+    reading: ReadOptions,
+    limits: "Limits",
+    seed: int,
+    as_json: bool,
 ) -> None:
-    from spanwatch_host.building import quantised
-    from spanwatch_host.networks.export import export_model
+    from spanwatch_host.building.exporting import export_quantised, in_words
     from spanwatch_host.recordings.streams import for_model
-    from spanwatch_shared.bundle import load_bundle, save_bundle
+    from spanwatch_shared.bundle import load_bundle
 
     bundle = load_bundle(model)
     recordings = for_model(open_recordings(healthy, reading), bundle, mapped=bool(reading.channels))
-    result, figures = quantised.quantise(bundle, recordings, np.random.default_rng(seed), progress)
-    if out.suffix.lower() == ".swm":
-        save_bundle(result, out)
-    else:
-        export_model(result, out)
-        progress(
-            "This file holds the network alone. For a node, write a .swm, which has the new threshold too."
-        )
-    print_json(figures) if as_json else print_facts(quantised.in_words(figures))
+    figures = export_quantised(bundle, recordings, out, limits=limits, seed=seed, progress=progress)
+    print_json(figures) if as_json else print_facts(in_words(figures))
 
 
 def _build(recordings: list[Recording], out: Path, plan: Plan, seed: int, as_json: bool) -> None:

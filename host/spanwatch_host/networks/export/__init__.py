@@ -1,4 +1,4 @@
-"""A network as a TFLite, ONNX or Keras file. Each takes and gives float32."""
+"""A network as a TFLite, ONNX or Keras file, or a C header. Each takes and gives float32."""
 
 import os
 from pathlib import Path
@@ -6,15 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from spanwatch_host.networks.export.limits import NO_LIMITS, Limits
 from spanwatch_host.networks.graph import Graph
 from spanwatch_host.networks.stored import from_stored
 from spanwatch_host.networks.training.fit import KERAS_SUFFIXES
+from spanwatch_host.running.progress import Progress, silent
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.atomic import atomic_path, write_atomically
 from spanwatch_shared.bundle import Bundle, load_bundle
 from spanwatch_shared.errors import InputError
 
-SUFFIXES = (".tflite", ".onnx", ".keras")
+SUFFIXES = (".tflite", ".onnx", ".keras", ".h")
 
 
 def is_keras_file(path: Path) -> bool:
@@ -32,32 +34,65 @@ def load_model(path: Path) -> Bundle | Graph:
     return from_keras(model)
 
 
-def export_model(model: Any, path: str | os.PathLike[str]) -> int:
-    """Write a `.tflite`, `.onnx` or `.keras` file, and return its size in bytes.
+def export_model(
+    model: Any,
+    path: str | os.PathLike[str],
+    *,
+    limits: Limits = NO_LIMITS,
+    progress: Progress = silent,
+) -> int:
+    """Write a `.tflite`, `.onnx` or `.keras` file, or an integer bundle's C header, and return its size in bytes.
 
     `model` is a bundle, a Keras model, or the path of either. A bundle gives the very files that it was calibrated
     with. A Keras model gives float32 weights, and the file is written only if it computes what Keras does.
     """
     path = Path(path)
     if (suffix := path.suffix.lower()) not in SUFFIXES:
-        raise InputError(f"{path} should end in .tflite, .onnx or .keras.")
+        raise InputError(f"{path} should end in .tflite, .onnx, .keras or .h.")
     if isinstance(model, str | os.PathLike):
         model = load_model(Path(model))
     elif not isinstance(model, Bundle | Graph):
         from spanwatch_host.networks.graph.tracing import from_keras
 
         model = from_keras(model)
-    if suffix == ".keras":
+    if suffix == ".h" or limits.max_ram:
+        _require_for_micro(model, suffix)
+    if suffix == ".h":
+        from spanwatch_host.networks.export.header import Scoring, write_header
+
+        limits.require(model.tflite)
+        write_header(model.tflite, Scoring.of_bundle(model), path)
+    elif suffix == ".keras":
         from spanwatch_host.networks.training.keras_models import to_keras
 
-        save_keras(
-            to_keras(from_stored(model.network) if isinstance(model, Bundle) else model), path
-        )
-    elif isinstance(model, Bundle):
-        write_atomically(path, model.tflite if suffix == ".tflite" else model.onnx)
+        network = from_stored(model.network) if isinstance(model, Bundle) else model
+        with atomic_path(path) as draft:
+            to_keras(network).save(draft)
+            limits.require(draft.read_bytes())
     else:
-        write_atomically(path, checked_export(model, suffix))
+        content = _runtime_file(model, suffix, progress)
+        limits.require(content)
+        write_atomically(path, content)
     return path.stat().st_size
+
+
+def _require_for_micro(model: Bundle | Graph, suffix: str) -> None:
+    from spanwatch_host.networks.export.flatbuffer import is_integer
+
+    if not (isinstance(model, Bundle) and is_integer(model.tflite) and suffix in (".h", ".tflite")):
+        raise InputError(
+            "A C header and `max_ram` are for TFLite Micro, which needs an integer model as .h or .tflite. "
+            "Give healthy data to make one: export MODEL HEALTHY --qat --out FILE.h"
+        )
+
+
+def _runtime_file(model: Bundle | Graph, suffix: str, progress: Progress) -> bytes:
+    if isinstance(model, Bundle):
+        return model.tflite if suffix == ".tflite" else model.onnx
+    for node in model.nodes:
+        if suffix == ".tflite" and not node.layer.takes_any_batch_in_tflite:
+            progress(f"Because of layer {node.name!r}, this file takes one input at a time.")
+    return checked_export(model, suffix)
 
 
 def float_export(network: Graph, suffix: str) -> bytes:

@@ -1,4 +1,4 @@
-"""Changes to a TFLite file that its converter has no setting for."""
+"""What a TFLite file holds, and changes to it that its converter has no setting for."""
 
 from typing import Any
 
@@ -36,12 +36,36 @@ def without_float_steps(tflite: bytes) -> bytes:
             elu.inputs = before.inputs
             elu.outputs = after.outputs
             graph.operators[place : place + 3] = [elu]
-    for operator in graph.operators[:-1]:
-        if any(graph.tensors[index].type != schema.TensorType.INT8 for index in operator.outputs):
-            raise SpanwatchError(
-                "TensorFlow's converter left a step in float32. Export this model without `qat`."
-            )
-    return _unnamed(model)
+    result = _unnamed(model)
+    if not is_integer(result):
+        raise SpanwatchError(
+            "TensorFlow's converter left a step in float32. Export this model without `qat`."
+        )
+    return result
+
+
+def is_integer(tflite: bytes) -> bool:
+    """Tell whether every step gives 8-bit integers, but for the last, which converts them."""
+    graph = _read(tflite).subgraphs[0]
+    outputs = [index for operator in graph.operators[:-1] for index in operator.outputs]
+    return {graph.tensors[index].type for index in outputs} == {schema.TensorType.INT8}
+
+
+def operator_names(tflite: bytes) -> list[str]:
+    """List the built-in operators that the model calls."""
+    model = _read(tflite)
+    used = {
+        model.operatorCodes[operator.opcodeIndex].builtinCode
+        for graph in model.subgraphs
+        for operator in graph.operators
+    }
+    return sorted(name for name, code in vars(_OPERATOR).items() if name.isupper() and code in used)
+
+
+def input_shape(tflite: bytes) -> list[int]:
+    """Return the shape of one input."""
+    graph = _read(tflite).subgraphs[0]
+    return [int(size) for size in graph.tensors[graph.inputs[0]].shape[1:]]
 
 
 def _read(tflite: bytes) -> Any:
