@@ -10,10 +10,11 @@ from numpy.random import Generator
 from spanwatch_host.evaluation import costs
 from spanwatch_host.networks.export import to_tflite
 from spanwatch_host.networks.graph import Graph
-from spanwatch_host.networks.own_inputs import OwnModel, _read_inputs, _shaped_for, open_own_model
+from spanwatch_host.networks.own_inputs import OwnModel, anomalous_inputs, open_own_model
+from spanwatch_host.networks.pruning.detector import CLEARLY_WORSE_AUC, plan_trial
+from spanwatch_host.networks.pruning.fitness import DetectionRows
 from spanwatch_host.networks.separation import (
     FALSE_ALARM_RATE,
-    made_up_anomalies,
     reconstruction_errors,
     separation_of,
 )
@@ -23,8 +24,6 @@ from spanwatch_shared.arrays import Floats
 from spanwatch_shared.errors import InputError
 
 BASE = "base"
-HELD_AUC = 0.02
-"""A smaller network holds if it loses no more AUC than this."""
 
 
 @dataclass(frozen=True)
@@ -65,11 +64,13 @@ class Judged:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Trial:
+class OwnTrial:
     """A model, and the inputs that it and every smaller network are judged on."""
 
     files: OwnFiles
     own: OwnModel
+    rows: DetectionRows
+    """What a search may see."""
     healthy: Floats
     anomalous: Floats
 
@@ -82,7 +83,7 @@ class Trial:
             f"Tested on {len(self.healthy):,} healthy inputs ({source}) and {len(self.anomalous):,}"
         )
         if files.anomalous:
-            notes = [f"{tested} anomalous ones ({files.anomalous.name})."]
+            notes = [f"{tested} anomalous ones (from {files.anomalous.name})."]
         else:
             notes = [
                 f"{tested} made-up anomalies, as no real ones were given.",
@@ -98,7 +99,7 @@ class Trial:
             )
         return [*notes, threshold]
 
-    def flattened(self) -> "Trial":
+    def flattened(self) -> "OwnTrial":
         """Return the trial for a network that takes, as flat rows, what the model reconstructs."""
 
         def flat(inputs: Floats) -> Floats:
@@ -145,19 +146,28 @@ class Findings:
     notes: Sequence[str]
 
 
-def open_trial(files: OwnFiles, rng: Generator, progress: Progress = silent) -> Trial:
-    """Open a model and its inputs. Without anomalous ones, make some up from the healthy ones that are tested on."""
+def open_trial(
+    files: OwnFiles, rng: Generator, progress: Progress = silent, *, is_searched: bool = True
+) -> OwnTrial:
+    """Open a model, and split its inputs as `prune` does with this seed.
+
+    Half of the anomalous inputs are left for a search, unless none `is_searched` with them.
+    """
     own = open_own_model(files.model, files.inputs, progress)
+    rows = own.rows
+    if files.healthy:
+        # Other healthy inputs are read and checked just as anomalous ones are.
+        rows = replace(rows, validation=anomalous_inputs(own, files.healthy))
+    given = anomalous_inputs(own, files.anomalous) if files.anomalous else None
+    rng.integers(2**63)  # `prune` draws its search's seed first.
+    split = plan_trial(rows, given, rng)
+    anomalous = split.anomalous if is_searched or given is None else given
+    return OwnTrial(
+        files=files, own=own, rows=split.rows, healthy=split.healthy, anomalous=anomalous
+    )
 
-    def read(path: Path) -> Floats:
-        return _shaped_for(own.graph, *_read_inputs(path))
 
-    healthy = read(files.healthy) if files.healthy else own.rows.validation
-    anomalous = read(files.anomalous) if files.anomalous else made_up_anomalies(healthy, rng)
-    return Trial(files=files, own=own, healthy=healthy, anomalous=anomalous)
-
-
-def evaluate_own(trial: Trial, pruned: Sequence[Path] = ()) -> Findings:
+def evaluate_own(trial: OwnTrial, pruned: Sequence[Path] = ()) -> Findings:
     """Judge a model, and the smaller ones in these files."""
     base = trial.judge_base()
     smaller = []
@@ -186,7 +196,7 @@ def evaluate_own(trial: Trial, pruned: Sequence[Path] = ()) -> Findings:
 
 
 def holds(base: NetworkFigures, smaller: NetworkFigures) -> bool:
-    return smaller.auc >= base.auc - HELD_AUC
+    return smaller.auc >= base.auc - CLEARLY_WORSE_AUC
 
 
 def before_and_after(base: NetworkFigures, smaller: NetworkFigures) -> str:

@@ -7,7 +7,8 @@ import numpy as np
 from plotly.graph_objects import Figure
 from plotly.subplots import make_subplots
 
-from spanwatch_host.evaluation.own_model import HELD_AUC, Findings, Judged, NetworkFigures
+from spanwatch_host.evaluation.own_model import Findings, Judged, NetworkFigures
+from spanwatch_host.networks.pruning.detector import CLEARLY_WORSE_AUC
 from spanwatch_host.reporting.documents import render_page
 from spanwatch_host.reporting.figures import COLOURS, GREY, as_label
 from spanwatch_host.reporting.sections import Section, Table
@@ -41,9 +42,7 @@ def render_findings(findings: Findings) -> str:
     )
     sections.append(Section("Cost", costs, _only(table, _COST_COLUMNS)))
     if len(networks) > 1:
-        lines = (
-            f"The solid line is the base model's AUC, and the dotted one is {HELD_AUC} under it."
-        )
+        lines = f"The solid line is the base model's AUC, and the dotted one is {CLEARLY_WORSE_AUC} under it."
         sections.insert(1, Section("Detection against cost", lines, figure=_costs(networks)))
     shown = [networks[0], findings.chosen] if findings.chosen else networks[:1]
     text = "An input's score is its mean squared error. Inputs to the right of the dashed threshold are flagged."
@@ -104,7 +103,7 @@ def _costs(networks: Sequence[Judged]) -> Figure:
         figure.update_xaxes(
             title=title, type="log", dtick="D2", minorloglabels="complete", row=1, col=column
         )
-    for auc, dash in ((base_auc, "solid"), (base_auc - HELD_AUC, "dot")):
+    for auc, dash in ((base_auc, "solid"), (base_auc - CLEARLY_WORSE_AUC, "dot")):
         figure.add_hline(auc, line={"color": GREY, "dash": dash, "width": 1}, opacity=1)
     figure.update_yaxes(title="AUC", row=1, col=1)
     return figure.update_layout(

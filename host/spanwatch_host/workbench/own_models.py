@@ -8,15 +8,15 @@ from numpy.random import Generator
 
 from spanwatch_host.evaluation.costs import nonzero_parameters
 from spanwatch_host.evaluation.own_model import (
-    HELD_AUC,
     Findings,
     Judged,
-    Trial,
+    OwnTrial,
     before_and_after,
     holds,
 )
 from spanwatch_host.networks.pruning import Evolution, Pruning
 from spanwatch_host.networks.pruning.all_layers import Pruned
+from spanwatch_host.networks.pruning.detector import CLEARLY_WORSE_AUC
 from spanwatch_host.networks.pruning.front import find_front
 from spanwatch_host.networks.pruning.settings import DEFAULT_SIZE
 from spanwatch_host.running.progress import Progress, silent
@@ -29,10 +29,10 @@ _WIDEST_COVARIANCE = 2048
 
 
 def front_of_own(
-    trial: Trial, settings: Evolution, rng: Generator, progress: Progress = silent
+    trial: OwnTrial, settings: Evolution, rng: Generator, progress: Progress = silent
 ) -> Findings:
     """Judge the model at sizes from the smallest up, refitted and not fine-tuned."""
-    front = find_front(trial.own.graph, trial.own.rows, settings, rng, progress)
+    front = find_front(trial.own.graph, trial.rows, settings, rng, progress)
     points = _evenly_spread(front)
     progress(f"Measuring {len(points)} sizes")
     base = trial.judge_base()
@@ -40,12 +40,13 @@ def front_of_own(
     smallest = next((each for each in sizes if holds(base.figures, each.figures)), None)
     if smallest:
         verdicts = [
-            f"The smallest network within {HELD_AUC} of the model's AUC has {smallest.figures.parameters:,} parameters.",
+            f"The smallest network within {CLEARLY_WORSE_AUC} of the model's AUC "
+            f"has {smallest.figures.parameters:,} parameters.",
             before_and_after(base.figures, smallest.figures),
         ]
     else:
         verdicts = [
-            f"No smaller network is within {HELD_AUC} of the model's AUC, {base.figures.auc:.3f}."
+            f"No smaller network is within {CLEARLY_WORSE_AUC} of the model's AUC, {base.figures.auc:.3f}."
         ]
     return Findings(
         title=f"{trial.files.model.name} at each size",
@@ -57,7 +58,7 @@ def front_of_own(
 
 
 def compare_own(
-    trial: Trial,
+    trial: OwnTrial,
     pruning: Pruning,
     rng: Generator,
     methods: Sequence[str] | None = None,
@@ -71,10 +72,13 @@ def compare_own(
     # The size is a share of Keras's count, from which the graph has folded normalisation away.
     pruning = replace(pruning, size=min(1, share * own.parameter_count / own.graph.parameter_count))
     flat = trial.flattened()
-    notes = trial.notes
+    notes = [
+        *trial.notes,
+        "ga chooses its neurons with other anomalies of the same kind, and its rivals do not.",
+    ]
     base = trial.judge_base()
     rivals = []
-    for made in run_methods(own.graph, own.rows, pruning, rng, methods, paper_generations):
+    for made in run_methods(own.graph, trial.rows, pruning, rng, methods, paper_generations):
         judge = flat.judge if made.method in CONTROLS else trial.judge
         parameters = nonzero_parameters(made.network) if made.method == "magnitude" else None
         rivals.append(judge(made.method, made.network, parameters))
@@ -104,8 +108,8 @@ def _evenly_spread(front: Sequence[Pruned]) -> list[Pruned]:
     return [front[place] for place in np.unique(nearest)]
 
 
-def _judge_mahalanobis(flat: Trial) -> Judged:
-    training = flat.own.graph.targets(flat.own.rows.training)
+def _judge_mahalanobis(flat: OwnTrial) -> Judged:
+    training = flat.own.graph.targets(flat.rows.training)
     judged = flat.judge("mahalanobis", mahalanobis(training.reshape(len(training), -1)))
     return replace(judged, figures=replace(judged.figures, loss=None))
 

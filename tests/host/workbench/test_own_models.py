@@ -88,6 +88,16 @@ def test_compare_judges_methods_and_controls_on_the_same_anomalies(folder):
     assert min(networks[name]["auc"] for name in ("base", "ga", "pca", "mahalanobis")) > 0.9
 
 
+def test_evaluate_tests_on_the_inputs_that_prune_kept_aside(folder, tmp_path):
+    files = [folder / "mine.h5", folder / "good.npy", "--anomalous", folder / "bad.npy", "--json"]
+    smaller = tmp_path / "small.keras"
+    pruned = json.loads(run("prune", *files, "--size", 0.3, "--fine-tune", 0, "--out", smaller))
+    found = json.loads(run("evaluate", *files, "--pruned", smaller))
+    assert pruned["auc"] < 0.99
+    for name in ("base_auc", "auc", "threshold"):
+        assert found[name] == pytest.approx(pruned[name], rel=2e-4)
+
+
 def test_a_keras_model_needs_its_inputs(folder):
     with pytest.raises(InputError, match=r"one \.npy of its healthy inputs"):
         run("evaluate", folder / "mine.h5")

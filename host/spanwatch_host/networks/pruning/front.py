@@ -1,4 +1,4 @@
-"""NSGA-II over the masks of all layers: the whole front of size against loss, in one run."""
+"""NSGA-II over the masks of all layers: the whole front of size against fitness, in one run."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -38,7 +38,7 @@ def find_front(
     *,
     most_parameters: int | None = None,
 ) -> list[Pruned]:
-    """Networks from the smallest up, refitted and not fine-tuned, each with a lower loss than all before it."""
+    """Find networks from the smallest up, refitted and not fine-tuned, each fitter than all before it."""
     total = graph.parameter_count
     groups = UnitGroups(graph, rows.training[0])
     least = (groups.parameter_count(np.ones_like(groups.widths)) + 1) / total
