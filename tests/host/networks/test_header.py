@@ -124,6 +124,32 @@ def test_a_model_that_scales_its_input_is_scored_on_the_scaled_values(tmp_path):
     assert found == pytest.approx(np.mean((0.1 * WINDOWS[0]) ** 2), rel=1e-3)
 
 
+@pytest.mark.parametrize(
+    "layers",
+    [
+        lambda: [L.MaxPooling1D(), L.UpSampling1D()],
+        lambda: [L.GlobalMaxPooling1D(), L.RepeatVector(16)],
+        lambda: [L.Reshape((4, 4, 2)), L.MaxPooling2D((4, 2)), L.UpSampling2D((4, 2))],
+    ],
+    ids=["series", "vector", "image"],
+)
+def test_layers_that_repeat_values_run_on_tflite_micro(layers):
+    model = keras.Sequential([keras.Input((16, 2)), *layers(), L.Dense(2)])
+    model = with_random_weights(model, np.random.default_rng(0))
+    tflite = by_ranges(from_keras(model), WINDOWS)
+    expected = np.asarray(model(WINDOWS))
+    difference = on_micro(tflite, WINDOWS, arena_bytes(tflite)) - expected
+    assert np.linalg.norm(difference) < 0.05 * np.linalg.norm(expected)
+
+
+def test_an_operator_that_tflite_micro_lacks_is_named(tmp_path):
+    tiled = L.Lambda(lambda values: keras.ops.tile(values, (1, 1, 2)))
+    model = keras.Sequential([keras.Input((16, 2)), L.Dense(1), tiled])
+    with pytest.raises(sw.InputError, match=r"TFLite Micro cannot run this model.*'TILE'"):
+        sw.export(model, tmp_path / "fan.h", WINDOWS)
+    assert not list(tmp_path.iterdir())
+
+
 def integer_bundle():
     bundle = small_bundle()
     return replace(bundle, tflite=by_ranges(from_stored(bundle.network), bundle.self_test.inputs))

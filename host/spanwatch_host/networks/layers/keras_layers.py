@@ -60,6 +60,11 @@ class UnitwiseLayer(_RunByKeras):
     def as_activation(self) -> tuple[str, float] | None:
         return keras_activation(self.original)
 
+    def to_keras_for_tflite(self, name: str) -> Any:
+        from spanwatch_host.networks.layers.repeating_tflite import as_resize
+
+        return as_resize(self.original, name) or self.to_keras(name)
+
     def run(self, *inputs: Floats) -> Floats:
         from spanwatch_host.networks.training.backend import tf
 
