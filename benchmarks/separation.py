@@ -1,6 +1,6 @@
 """What pruning does to a detector: default `prune` on a real fan, and the search against its rivals on Z24.
 
-No real anomaly is shown to the pruning, unless the row says so.
+No real anomaly is shown to the pruning, but for 100 of them under the method `shown`.
 """
 
 import argparse
@@ -43,7 +43,7 @@ def log_spectra(windows):
     return np.log(np.abs(np.fft.rfft(tapered, axis=1))[:, 1:] + 1e-4)
 
 
-def fan_case(healthy, anomalous, training, seed):
+def fan_case(healthy, anomalous, training, seed, methods):
     """Train on 70% of the healthy windows, and test on the rest. Return the AUC and size of each way to prune."""
     rng = np.random.default_rng(seed)
     given, unseen = np.split(rng.permutation(healthy), [int(0.7 * len(healthy))])
@@ -58,8 +58,10 @@ def fan_case(healthy, anomalous, training, seed):
     base = train(rows, training, rng)
     own = OwnModel(base, rows, base.parameter_count, base.loss(rows.validation))
     networks = {"base": base}
-    ways = {"loss": {"aim": "loss"}, "default": {}, "100 anomalies shown": {"anomalous": shown}}
+    ways = {"loss": {"aim": "loss"}, "default": {}, "shown": {"anomalous": shown}}
     for name, more in ways.items():
+        if name not in methods:
+            continue
         networks[name] = prune_own_model(own, Pruning(), np.random.default_rng(seed), **more)[0]
     return {
         name: (
@@ -70,7 +72,7 @@ def fan_case(healthy, anomalous, training, seed):
     }
 
 
-def fan(folder, seeds):
+def fan(folder, seeds, methods):
     speeds = {
         speed: [fan_windows(folder, speed, weights) for weights in (0, 1)] for speed in SPEEDS
     }
@@ -80,7 +82,7 @@ def fan(folder, seeds):
         for inputs, features in (("waveform", np.asarray), ("spectrum", log_spectra)):
             for network, training in FAN_NETWORKS.items():
                 for seed in seeds:
-                    cases.append(fan_case(*map(features, windows), training, seed))
+                    cases.append(fan_case(*map(features, windows), training, seed, methods))
                     found = "; ".join(
                         f"{name} {auc:.3f} at {size:.0%}" for name, (auc, size) in cases[-1].items()
                     )
@@ -129,6 +131,9 @@ def bridge(folder, seeds):
                 }
             for name, network in networks.items():
                 found.setdefault(name, []).append(measure_separation(network, healthy, damaged).auc)
+        print(
+            trial.name, {name: round(values[-1], 3) for name, values in found.items()}, flush=True
+        )
     for name, values in found.items():
         print(f"{name:28}{np.mean(values):.3f}  ({', '.join(f'{value:.3f}' for value in values)})")
 
@@ -141,8 +146,14 @@ def main():
         help="datasets/ceiling-fan of ShawnHymel/tinyml-example-anomaly-detection, or Z24's folder",
     )
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
+    parser.add_argument(
+        "--methods", nargs="+", default=["loss", "default", "shown"], help="for the fan"
+    )
     options = parser.parse_args()
-    (fan if options.part == "fan" else bridge)(options.folder, options.seeds)
+    if options.part == "fan":
+        fan(options.folder, options.seeds, options.methods)
+    else:
+        bridge(options.folder, options.seeds)
     print(f"{time.process_time():.0f} s of CPU")
 
 

@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.utils.extmath import randomized_svd
 
 from spanwatch_host.networks.graph import Graph
-from spanwatch_shared.arrays import Floats
+from spanwatch_shared.arrays import Floats, Ints
 
 FALSE_ALARM_RATE = 0.01
 """The share of healthy inputs that may lie over the threshold."""
@@ -61,7 +61,7 @@ def reconstruction_errors(graph: Graph, inputs: Floats) -> Floats:
             flat = difference.reshape(len(part), -1)
             errors.append(np.einsum("ij,ij->i", flat, flat) / flat.shape[1])
     largest = float(np.finfo(np.float32).max)
-    return np.nan_to_num(np.concatenate(errors), nan=largest, posinf=largest)
+    return np.asarray(np.nan_to_num(np.concatenate(errors), nan=largest, posinf=largest))
 
 
 def made_up_anomalies(healthy: Floats, rng: Generator) -> Floats:
@@ -70,22 +70,36 @@ def made_up_anomalies(healthy: Floats, rng: Generator) -> Floats:
     The result has the shape of `healthy`, whose first axis counts the inputs. The kinds of change take turns, and
     their strengths vary widely, so that neither a poor detector nor a good one finds all of them or none.
     """
-    length = next((size for size in healthy.shape[1:] if size > 1), 1)
-    series = healthy.reshape(len(healthy), length, -1)
+    series = healthy.reshape(len(healthy), _length(healthy), -1)
     deviations = series - series.mean(axis=0)
     spread = math.sqrt(np.mean(np.square(deviations), dtype=np.float64)) or 1.0
     anomalous = series.astype(np.float32)
-    kinds = len(_ADDITIONS) + (length >= _SHORTEST_STRETCHED)
-    for first, addition in enumerate(_ADDITIONS[: len(healthy)]):
-        turn = slice(first, None, kinds)
+    kinds = made_up_kinds(healthy)
+    for kind, addition in enumerate(_ADDITIONS[: len(healthy)]):
+        turn = kinds == kind
         added = addition(deviations[turn], rng)
         rms = np.sqrt(np.mean(np.square(added), axis=(1, 2), keepdims=True))
-        strengths = np.exp(rng.uniform(*np.log(_STRENGTHS), size=rms.shape))
+        strengths = _log_uniform(_STRENGTHS, rms.shape, rng)
         anomalous[turn] += added * (spread * strengths / np.where(rms > 0, rms, 1))
-    if kinds > len(_ADDITIONS):
-        turn = slice(len(_ADDITIONS), None, kinds)
+    if (turn := kinds == len(_ADDITIONS)).any():
         anomalous[turn] = _stretched(series[turn], rng)
     return anomalous.reshape(healthy.shape)
+
+
+def made_up_kinds(inputs: Floats) -> Ints:
+    """Number the kind of change that `made_up_anomalies` gives each of these inputs."""
+    can_stretch = _length(inputs) >= _SHORTEST_STRETCHED
+    count = len(_ADDITIONS) + 1 if can_stretch else len(_ADDITIONS)
+    return np.arange(len(inputs)) % count
+
+
+def _log_uniform(limits: tuple[float, float], shape: tuple[int, ...], rng: Generator) -> Floats:
+    low, high = limits
+    return np.exp(rng.uniform(math.log(low), math.log(high), shape))
+
+
+def _length(inputs: Floats) -> int:
+    return int(next((size for size in inputs.shape[1:] if size > 1), 1))
 
 
 def _stretched(series: Floats, rng: Generator) -> Floats:
@@ -94,7 +108,7 @@ def _stretched(series: Floats, rng: Generator) -> Floats:
     Values are moved and never blended, because a blend is smoother than its parts, and so easier to reconstruct.
     """
     count, length, _ = series.shape
-    changes = np.exp(rng.uniform(*np.log(_STRETCHES), size=(count, 1)))
+    changes = _log_uniform(_STRETCHES, (count, 1), rng)
     ratios = 1 + changes * rng.choice([-1, 1], (count, 1))
     places = np.rint(np.arange(length) * ratios).astype(int)
     mirrored = np.minimum(places, 2 * length - 1 - places)
@@ -122,7 +136,7 @@ def _bump(deviations: Floats, rng: Generator) -> Floats:
     """Raise or lower one part: a knock in a waveform, a new peak in a spectrum, or one feature out of its range."""
     count, length, channels = deviations.shape
     centres = rng.integers(length, size=(count, 1, 1))
-    widths = length * np.exp(rng.uniform(np.log(0.01), np.log(0.3), (count, 1, 1)))
+    widths = length * _log_uniform((0.01, 0.3), (count, 1, 1), rng)
     shape = np.exp(-np.square((np.arange(length)[:, None] - centres) / widths))
     return np.asarray(shape * rng.normal(size=(count, 1, channels)))
 

@@ -14,8 +14,9 @@ from spanwatch_host.networks.graph.units import unit_groups
 from spanwatch_host.networks.pruning import Evolution, Pruning, search
 from spanwatch_host.networks.pruning.all_layers import Budget, greedy_refit
 from spanwatch_host.networks.pruning.criteria import Criterion, keep_by
+from spanwatch_host.networks.pruning.detector import best_detector
 from spanwatch_host.networks.pruning.effort import plan_effort
-from spanwatch_host.networks.pruning.fitness import DetectionRows, fitness
+from spanwatch_host.networks.pruning.fitness import DetectionRows
 from spanwatch_host.networks.pruning.masks import only, rebuild
 from spanwatch_host.networks.pruning.one_layer import search_layer
 from spanwatch_host.networks.pruning.refit import Refitter
@@ -95,8 +96,7 @@ def run_methods(
         network, tuning_s = timed_fit(cut, rows, pruning.fine_tuning, rng)
         if isinstance(rows, DetectionRows):
             # As in `prune`, fine-tuning is undone where it makes a worse detector.
-            judge = partial(fitness, held_out=rows.validation, anomalous=rows.anomalous)
-            network = min(network, cut, key=judge)
+            network = best_detector(base, rows, network, cut)
         return Candidate(method=method, network=network, cut=cut, cpu_s=cut_s + tuning_s)
 
     wanted = {*methods, "ga"} if "scratch" in methods else set(methods)

@@ -6,6 +6,7 @@ from spanwatch_host.networks.layers.dense import DenseLayer
 from spanwatch_host.networks.own_inputs import OwnModel
 from spanwatch_host.networks.pruning import Evolution, Pruning
 from spanwatch_host.networks.pruning.detector import plan_trial
+from spanwatch_host.networks.pruning.fitness import Anomalies, fitness
 from spanwatch_host.networks.pruning.own_models import prune_model, prune_own_model
 from spanwatch_host.networks.separation import measure_separation
 from spanwatch_host.networks.training.fit import Rows, Training
@@ -68,6 +69,21 @@ def test_a_model_with_nothing_to_spare_comes_back_whole_and_says_so():
     _, summary = prune(width=6)
     assert summary.parameters == summary.base_parameters
     assert "was not pruned" in summary.warning
+
+
+def test_fitness_is_the_aucs_distance_from_one_plus_the_most_that_a_kind_has_lost():
+    healthy = inputs(100, 1)
+    kinds = [inputs(50, 2, fault=1), 1.5 * inputs(50, 3)]
+    anomalous = np.concatenate(kinds)
+    whole = autoencoder()
+    narrow = autoencoder(width=4)
+    lost = [
+        measure_separation(whole, healthy, each).auc - measure_separation(narrow, healthy, each).auc
+        for each in kinds
+    ]
+    expected = 1 - measure_separation(narrow, healthy, anomalous).auc + max(lost)
+    anomalies = Anomalies(whole, healthy, anomalous, np.repeat([7, 2], 50))
+    assert fitness(narrow, healthy, anomalies) == pytest.approx(expected, abs=2e-4)
 
 
 def test_the_rows_that_test_a_result_are_not_those_that_chose_it():

@@ -9,8 +9,13 @@ from spanwatch_host.networks.graph import Graph
 from spanwatch_host.networks.graph.units import UnitGroups
 from spanwatch_host.networks.pruning import Pruning, search
 from spanwatch_host.networks.pruning.all_layers import Pruned
-from spanwatch_host.networks.pruning.fitness import DetectionRows, fitness
-from spanwatch_host.networks.separation import Separation, made_up_anomalies, measure_separation
+from spanwatch_host.networks.pruning.fitness import Anomalies, DetectionRows, fitness
+from spanwatch_host.networks.separation import (
+    Separation,
+    made_up_anomalies,
+    made_up_kinds,
+    measure_separation,
+)
 from spanwatch_host.networks.training.fit import Rows, fit
 from spanwatch_host.running.progress import Progress
 from spanwatch_host.running.threads import one_thread
@@ -42,11 +47,13 @@ def plan_trial(rows: Rows, anomalous: Floats | None, rng: Generator) -> Trial:
     fitted, choosing = np.split(rows.training, [round(len(rows.training) * (1 - _CHOOSING_SHARE))])
     if anomalous is None:
         seen = _made_up(choosing, rng)
+        kinds = made_up_kinds(seen)
         unseen = _made_up(rows.validation, rng)
     else:
         # A file often holds one kind of anomaly after another, and each half needs every kind.
         seen, unseen = np.array_split(rng.permutation(anomalous), 2)
-    return Trial(DetectionRows(fitted, choosing, seen), rows.validation, unseen)
+        kinds = np.zeros(len(seen), dtype=int)
+    return Trial(DetectionRows(fitted, choosing, seen, kinds), rows.validation, unseen)
 
 
 def holds(before: Separation, after: Separation) -> bool:
@@ -62,13 +69,17 @@ def prune_to_detect(
         return pruned
     progress("Fine-tuning")
     tuned = fit(pruned.network, rows, settings.fine_tuning, rng, progress)
-    with one_thread():
-        best = min(
-            (tuned, pruned.network), key=lambda each: fitness(each, rows.validation, rows.anomalous)
-        )
+    best = best_detector(graph, rows, tuned, pruned.network)
     if best is not tuned:
         progress("  it detects better without fine-tuning, which is undone")
     return replace(pruned, network=best)
+
+
+@one_thread()
+def best_detector(whole: Graph, rows: DetectionRows, *pruned: Graph) -> Graph:
+    """Return the pruned version of a network that has the best fitness. Of equals, the first."""
+    anomalies = Anomalies(whole, rows.validation, rows.anomalous, rows.kinds)
+    return min(pruned, key=lambda each: fitness(each, rows.validation, anomalies))
 
 
 def least_size(graph: Graph, row: Floats) -> float:

@@ -9,7 +9,7 @@ from numpy.random import Generator
 
 from spanwatch_host.networks.graph import Graph
 from spanwatch_host.networks.layers.weighted import WeightedLayer
-from spanwatch_host.networks.pruning.fitness import DetectionRows, fitness
+from spanwatch_host.networks.pruning.fitness import Anomalies, DetectionRows, fitness
 from spanwatch_host.networks.pruning.refit import MOST_SAMPLES
 from spanwatch_host.networks.pruning.settings import ALL_LAYER_GENERATIONS, Evolution
 from spanwatch_host.networks.training.fit import Rows
@@ -39,8 +39,10 @@ class Effort:
     search_samples: int = _SEARCH_SAMPLES
     generations: int = ALL_LAYER_GENERATIONS
     finalists: int = _FINALISTS
-    anomalous: Floats | None = None
-    """Rows to tell from the held-out ones, in random order. Without them, the search aims at loss."""
+    anomalies: Anomalies | None = None
+    """To tell from the held-out rows. Without them, the search aims at loss."""
+    search_anomalies: Anomalies | None = None
+    """Those of them that the search sees."""
 
     @property
     def judges(self) -> Floats:
@@ -49,12 +51,11 @@ class Effort:
 
     def quick_fitness(self, candidate: Graph) -> float:
         """Judge a candidate on the rows that the search sees."""
-        anomalous = None if self.anomalous is None else self.anomalous[: self.search_rows]
-        return fitness(candidate, self.judges, anomalous)
+        return fitness(candidate, self.judges, self.search_anomalies)
 
     def fitness(self, candidate: Graph) -> float:
         """Judge a finalist on all the held-out rows."""
-        return fitness(candidate, self.validation, self.anomalous)
+        return fitness(candidate, self.validation, self.anomalies)
 
 
 def plan_effort(whole: Graph, typical: Graph, rows: Rows, rng: Generator) -> Effort:
@@ -62,8 +63,15 @@ def plan_effort(whole: Graph, typical: Graph, rows: Rows, rng: Generator) -> Eff
     effort = _affordable_effort(whole, typical, rows, rng)
     if not isinstance(rows, DetectionRows):
         return effort
-    most = max(len(effort.validation), effort.search_rows)
-    return replace(effort, anomalous=rows.anomalous[rng.permutation(len(rows.anomalous))[:most]])
+    order = rng.permutation(len(rows.anomalous))
+
+    def against(held_out: Floats) -> Anomalies:
+        drawn = order[: max(len(held_out), effort.search_rows)]
+        return Anomalies(whole, held_out, rows.anomalous[drawn], rows.kinds[drawn])
+
+    return replace(
+        effort, anomalies=against(effort.validation), search_anomalies=against(effort.judges)
+    )
 
 
 def _affordable_effort(whole: Graph, typical: Graph, rows: Rows, rng: Generator) -> Effort:
