@@ -261,6 +261,12 @@ def test_help_and_score_load_no_heavy_library(folder):
     )
 
 
+def test_a_bundles_own_file_is_exported_without_the_converters(folder):
+    converters = ["tensorflow", "keras", "flatbuffers", "ai_edge_litert", "tflite_micro"]
+    done = run_without(converters, "export", "m.swm", "--out", "own.tflite", cwd=folder)
+    assert done.returncode == 0, done.stderr
+
+
 @pytest.mark.parametrize("module, extra", [("keras", "host"), ("typer", "hub")])
 def test_a_missing_extra_is_named(folder, module, extra):
     done = run_without([module], "export", "m.swm", "--out", "m.keras", cwd=folder)

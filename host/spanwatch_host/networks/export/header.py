@@ -10,7 +10,6 @@ from typing import Self
 import jinja2
 import numpy as np
 
-from spanwatch_host.networks.export.flatbuffer import input_shape, operator_names
 from spanwatch_host.networks.export.micro import ALIGNMENT, arena_bytes
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.atomic import write_atomically
@@ -80,6 +79,8 @@ class HeaderFigures:
 
 def write_header(tflite: bytes, scoring: Scoring, path: Path) -> HeaderFigures:
     """Write the header. Its C names begin with the file's name, so that a program can hold several models."""
+    from spanwatch_host.networks.export.flatbuffer import input_shape, operator_names
+
     figures = HeaderFigures(arena_bytes(tflite), operator_names(tflite))
     environment = jinja2.Environment(
         autoescape=False,
