@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from numpy.random import Generator
 
+from spanwatch_host.building.denoising import better_detector
 from spanwatch_host.building.detects.trials import with_detects
 from spanwatch_host.building.own_network import require_useful_weights
 from spanwatch_host.building.plan import Plan, plan_of
@@ -12,7 +13,7 @@ from spanwatch_host.building.preparation import Prepared, prepare, prepare_like
 from spanwatch_host.building.reconstruction import largest_disagreement
 from spanwatch_host.networks.export import checked_export, float_export, on_int8_grid, to_tflite
 from spanwatch_host.networks.graph import Graph
-from spanwatch_host.networks.pruning import Pruning, prune_and_fine_tune
+from spanwatch_host.networks.pruning import Pruning, fine_tune, search, share_in_words
 from spanwatch_host.networks.stored import from_stored, to_stored
 from spanwatch_host.networks.training.fit import fit, new_network
 from spanwatch_host.recordings import Recording
@@ -71,10 +72,10 @@ def _pruned_bundle(
     """Prune for int8 weights first. If float32 ones prove necessary and break `max_bytes`, prune again."""
 
     def attempt(int8: bool) -> Bundle:
-        pruned = prune_and_fine_tune(base, prepared.rows, pruning, rng, progress, int8=int8)
-        note = {} if pruned.method == "none" else {"pruning_method": pruned.method}
+        network, method = smaller_network(prepared, base, pruning, rng, progress, int8=int8)
+        note = {} if method == "none" else {"pruning_method": method}
         return make_bundle(
-            replace(prepared, origin=prepared.origin | note), pruned.network, base, progress
+            replace(prepared, origin=prepared.origin | note), network, base, progress
         )
 
     bundle = attempt(int8=True)
@@ -82,6 +83,26 @@ def _pruned_bundle(
         return bundle
     progress("Its scores need float32 weights, which do not fit; choosing again")
     return attempt(int8=False)
+
+
+def smaller_network(
+    prepared: Prepared,
+    base: Graph,
+    pruning: Pruning,
+    rng: Generator,
+    progress: Progress = silent,
+    *,
+    int8: bool = True,
+) -> tuple[Graph, str]:
+    """Prune a network, and name the method. Unless a size was asked for, a linear detector may take its place."""
+    pruned = search(base, prepared.rows, pruning, rng, progress, int8=int8)
+    is_free = all(aim is None for aim in (pruning.size, pruning.max_bytes, pruning.layer))
+    if is_free and (found := better_detector(pruned.network, prepared, rng)):
+        # Fine-tuning would teach it to copy single rows again, and it is already the best fit of its width.
+        progress(f"  kept a linear network of {share_in_words(found.network, base)}")
+        return found.network, found.method
+    pruned = fine_tune(pruned, base, prepared.rows, pruning, rng, progress)
+    return pruned.network, pruned.method
 
 
 @one_thread()

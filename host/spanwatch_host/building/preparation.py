@@ -61,6 +61,11 @@ class Prepared:
     held_out: list[Measurement]
     origin: dict[str, Any]
 
+    @property
+    def overlap(self) -> float:
+        """How many windows in a row share some signal."""
+        return sum(len(each.window.minutes) for each in self.held_out) / len(self.held_out)
+
     def inputs(self, measurement: Measurement) -> Floats:
         return network_inputs(measurement, self.features, self.normaliser)
 
@@ -81,7 +86,6 @@ class Prepared:
         return reconstruction.residuals(measured, self.features, self.normaliser, engine)
 
     def calibrate(self, training: Sequence[Residual], held_out: Sequence[Residual]) -> ErrorModel:
-        overlap = sum(len(each.window.minutes) for each in self.held_out) / len(self.held_out)
         whole_days = self.healthy.held_out_by == "days"
         return reconstruction.calibrate(
             self.features,
@@ -89,7 +93,7 @@ class Prepared:
             self.baseline,
             training,
             held_out,
-            overlap=overlap,
+            overlap=self.overlap,
             whole_days=whole_days,
         )
 

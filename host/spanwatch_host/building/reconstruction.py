@@ -25,6 +25,8 @@ _NEW_DAY = 2.0
 """A day's traffic is its own. The limit is this much wider again for a baseline of one day, and less for more."""
 _LEAST_CHANGE = 0.1
 """Of the log spectrum, about 0.4 dB. Regular hits repeat so well that far less would stand out, and mean nothing."""
+_COHERENCE_WEIGHT = 0.25
+"""Coherence follows where the traffic runs, so its scatter within a few days understates that between days."""
 _UNUSUAL_WAVEFORMS = 0.05
 
 
@@ -79,6 +81,19 @@ def residuals(
     ]
 
 
+def error_weights(
+    features: SpectrumFeatures, baseline: Baseline, healthy: Floats, separate_windows: float
+) -> Floats:
+    """Weigh each input in the error, from the mean residuals of healthy windows, of shape (windows, inputs)."""
+    variances = healthy.var(axis=0)
+    # Each input counts against its own healthy scatter, which is trusted as far as there are windows to show it.
+    weights = 1 / (variances + (0.1 + 4 / separate_windows) * (variances.mean() or 1))
+    loaded = points_in(baseline.loads_hz, features)[features.band][::2]
+    weights = weights.reshape(-1, len(loaded)) * ~loaded
+    weights[features.channel_count :] *= _COHERENCE_WEIGHT
+    return np.asarray(weights.ravel(), dtype=np.float32)
+
+
 def calibrate(
     features: Features,
     normaliser: Normaliser,
@@ -93,13 +108,9 @@ def calibrate(
     model = ErrorModel(np.ones(features.input_count, dtype=np.float32), 1.0, 1.0, 1.0, None)
     widening = 1.0
     if isinstance(features, SpectrumFeatures):
-        variances = np.var([each.values for each in training], axis=0)
-        # Each input counts against its own healthy scatter, which is trusted as far as there are windows to show it.
-        weights = 1 / (variances + (0.1 + 4 * overlap / len(training)) * (variances.mean() or 1))
-        loaded = points_in(baseline.loads_hz, features)[features.band][::2]
-        model = replace(
-            model, weights=(weights.reshape(-1, len(loaded)) * ~loaded).ravel().astype(np.float32)
-        )
+        values = np.array([each.values for each in training])
+        weights = error_weights(features, baseline, values, len(training) / overlap)
+        model = replace(model, weights=weights)
         widening += _NEW_DAY / math.sqrt(baseline.frequencies.days)
     else:
         errors = np.concatenate([each.values for each in held_out])

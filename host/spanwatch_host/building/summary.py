@@ -17,6 +17,8 @@ _PRUNING_IN_WORDS = {
     "ga": "by the genetic algorithm, in all layers",
     "paper-ga": "by the genetic algorithm, in one layer",
     "greedy": "by greedy elimination, which the genetic algorithm did not beat",
+    "denoising": "a linear network that undoes made-up changes replaced the pruned one, which detected them no better",
+    "day-components": "principal components of made-up days replaced the pruned network, which detected no better",
     "principal-components": "principal components replaced the genetic algorithm's network, as their loss was lower",
 }
 

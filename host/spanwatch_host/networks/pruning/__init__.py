@@ -13,7 +13,7 @@ from spanwatch_host.running.progress import Progress, silent
 if TYPE_CHECKING:
     from spanwatch_host.networks.pruning.all_layers import Pruned
 
-__all__ = ["Evolution", "Pruning", "prune_and_fine_tune", "search"]
+__all__ = ["Evolution", "Pruning", "fine_tune", "prune_and_fine_tune", "search", "share_in_words"]
 
 
 def prune_and_fine_tune(
@@ -26,13 +26,22 @@ def prune_and_fine_tune(
     int8: bool = False,
 ) -> "Pruned":
     pruned = search(network, rows, settings, rng, progress, int8=int8)
-    shape = "-".join(map(str, pruned.network.widths[1:-1]))
-    progress(
-        f"  kept {shape}, {pruned.network.parameter_count / network.parameter_count:.1%} of the parameters"
-    )
+    return fine_tune(pruned, network, rows, settings, rng, progress)
+
+
+def fine_tune(
+    pruned: "Pruned", base: Graph, rows: Rows, settings: Pruning, rng: Generator, progress: Progress
+) -> "Pruned":
+    """Say what the search kept of `base`, and train that further."""
+    progress(f"  kept {share_in_words(pruned.network, base)}")
     if settings.fine_tuning.epochs:
         progress("Fine-tuning")
     return replace(pruned, network=fit(pruned.network, rows, settings.fine_tuning, rng, progress))
+
+
+def share_in_words(smaller: Graph, base: Graph) -> str:
+    shape = "-".join(map(str, smaller.widths[1:-1]))
+    return f"{shape}, {smaller.parameter_count / base.parameter_count:.1%} of the parameters"
 
 
 def search(
