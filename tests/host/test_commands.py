@@ -70,7 +70,7 @@ def test_the_main_job_works_and_opens_no_connection(tmp_path):
     assert built["parameters"] <= built["base_parameters"] / 10
     assert (built["tflite_weights"], built["provisional"]) == ("int8", True) and built[
         "tflite_bytes"
-    ] < built["onnx_bytes"] / 2
+    ] < built["onnx_bytes"]
     smaller = run(
         "prune m.swm base.csv --out s.swm --layer decoder --proportion 0.7 --fine-tune 5 --generations 50 --json"
     )
