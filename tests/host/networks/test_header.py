@@ -15,6 +15,7 @@ from spanwatch_host.networks.stored import from_stored
 from spanwatch_host.networks.training.backend import keras
 from spanwatch_host.simulation import Scene, simulate
 from spanwatch_shared.detector.residuals import SpectrumResidual
+from spanwatch_shared.signal.features import WaveformFeatures
 from tests.commands import spanwatch
 from tests.keras_models import L, with_random_weights
 from tests.models import small_bundle
@@ -181,6 +182,15 @@ def test_a_bundles_header_scores_a_window_as_the_bundle_does(tmp_path):
     )
     expected = bundle.normaliser.apply(np.zeros_like(bundle.normaliser.mean))
     np.testing.assert_allclose(np.frombuffer(normalised, "f4"), expected[0], rtol=1e-5)
+
+
+@pytest.mark.parametrize(("is_own", "expected"), [(False, "64 100 1 0"), (True, "64 100 3 1")])
+def test_a_header_tells_how_samples_become_an_input(is_own, expected, tmp_path):
+    features = WaveformFeatures(64, 100.0, 3, joins_channels=is_own, keeps_mean=is_own)
+    header = tmp_path / "fan.h"
+    export_model(replace(integer_bundle(), features=features), header)
+    statement = 'printf("%d %g %d %d", FAN_WINDOW, (double)FAN_RATE_HZ, FAN_INPUT_CHANNELS, FAN_KEEPS_MEAN);'
+    assert printed_by(header, statement).decode() == expected
 
 
 def test_a_bundle_is_pruned_until_its_integer_file_fits(tmp_path):

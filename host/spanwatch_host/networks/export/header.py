@@ -14,7 +14,7 @@ from spanwatch_host.networks.export.micro import ALIGNMENT, arena_bytes
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.atomic import write_atomically
 from spanwatch_shared.bundle import Bundle
-from spanwatch_shared.signal.features import SpectrumFeatures
+from spanwatch_shared.signal.features import SpectrumFeatures, WaveformFeatures
 
 HEADER_SUFFIX = ".h"
 FIRST_WORDS = rb"/\* Written by Spanwatch"
@@ -45,6 +45,8 @@ class Scoring:
     """What firmware does to features before the network sees them."""
     channel_scaling: Scaling | None = None
     """The same for waveforms, with one mean and scale for each channel."""
+    waveforms: WaveformFeatures | None = None
+    """How samples become an input. It is given with `channel_scaling`."""
     target_scaling: Scaling | None = None
     """What the network does to its input itself, if it reconstructs the scaled values."""
     window_weights: Floats | None = None
@@ -67,7 +69,10 @@ class Scoring:
                 names=names,
             )
         return cls(
-            threshold=errors.window_error or 0, channel_scaling=Scaling(mean, scale), names=names
+            threshold=errors.window_error or 0,
+            channel_scaling=Scaling(mean, scale),
+            waveforms=bundle.features,
+            names=names,
         )
 
 
