@@ -214,7 +214,9 @@ def export(
         from spanwatch_host.networks.export.integers import export_integers
 
         inputs = _only_inputs(healthy)
-        figures = export_integers(model, inputs, out, limits=limits, seed=seed, progress=progress)
+        figures = export_integers(
+            model, inputs, out, limits=limits, seed=seed, progress=progress, warn=progress
+        )
         _print_figures(figures, as_json)
     elif healthy:
         _export_quantised(model, healthy, out, reading, limits, seed, as_json)

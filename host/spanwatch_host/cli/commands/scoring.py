@@ -111,7 +111,7 @@ def evaluate(
 
         files = own_models.name_files(model, loose or healthy or [], healthy, damaged, anomalous)
         outputs = own_models.Outputs(files, None, report, as_json)
-        is_searched = bool(pruned and not healthy)
+        is_searched = bool(pruned)
         trial = open_trial(files, np.random.default_rng(seed), progress, is_searched=is_searched)
         outputs.show(evaluate_own(trial, pruned or []))
         return

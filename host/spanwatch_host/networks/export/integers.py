@@ -1,6 +1,7 @@
 """TFLite files that work in 8-bit integers throughout, as TFLite Micro and older runtimes need."""
 
 import os
+import warnings
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from spanwatch_host.networks.export.micro import require_micro
 from spanwatch_host.networks.graph import Graph
 from spanwatch_host.networks.own_inputs import open_own_model
 from spanwatch_host.networks.pruning import Pruning, prune_and_fine_tune
+from spanwatch_host.networks.pruning.detector import plan_trial, prune_to_detect
 from spanwatch_host.networks.separation import made_up_anomalies, measure_separation, separation_of
 from spanwatch_host.networks.training.fit import Rows, Training
 from spanwatch_host.networks.training.optimization import train_quantised
@@ -114,6 +116,7 @@ def export_integers(
     limits: Limits = NO_LIMITS,
     seed: int = 0,
     progress: Progress = silent,
+    warn: Progress = warnings.warn,
 ) -> dict[str, Any]:
     """Write a Keras model's integer file or header, pruned if the limits need it.
 
@@ -128,7 +131,10 @@ def export_integers(
     def make(size: float | None) -> tuple[Graph, bytes]:
         rng = np.random.default_rng(seed)
         network = own.graph
-        if size is not None:
+        if size is not None and own.reconstructs:
+            rows = plan_trial(own.rows, None, rng).rows
+            network = prune_to_detect(network, rows, Pruning(size=size), rng, progress).network
+        elif size is not None:
             pruned = prune_and_fine_tune(network, own.rows, Pruning(size=size), rng, progress)
             network = pruned.network
         return to_integers(network, own.rows, rng, progress)
@@ -140,7 +146,7 @@ def export_integers(
     before = measure_separation(own.graph, healthy, anomalous)
     after = separation_of(errors, _errors(network, tflite, anomalous))
     if after.auc < before.auc - _CLEAR_LOSS_OF_AUC:
-        progress(
+        warn(
             f"This file is a worse detector than the model: its AUC on made-up anomalies is {after.auc:.2f}, "
             f"down from {before.auc:.2f}."
         )

@@ -122,6 +122,8 @@ def train_quantised(
 
     converter = tf.lite.TFLiteConverter.from_keras_model(model)
     converter.optimizations = [tf.lite.Optimize.DEFAULT]
+    # A layer was trained with one scale, and one for each unit would only add bytes.
+    converter._experimental_disable_per_channel_quantization_for_dense_layers = True
     # The biases have learnt to suit the rounded weights, so those are the ones that float engines must use.
     kernels = [
         np.rint(each / (step := np.abs(each).max() / 127 or 1)) * step
