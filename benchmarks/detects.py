@@ -15,11 +15,10 @@ from scipy.signal import iirpeak, lfilter
 
 from benchmarks import z24
 from spanwatch_host.building.detects.trials import with_detects
-from spanwatch_host.building.pipeline import make_bundle
+from spanwatch_host.building.pipeline import make_bundle, smaller_network
 from spanwatch_host.building.plan import Plan
 from spanwatch_host.building.preparation import prepare
 from spanwatch_host.evaluation.scores import score
-from spanwatch_host.networks.pruning import prune_and_fine_tune
 from spanwatch_host.networks.training.fit import fit, new_network
 from spanwatch_host.recordings import from_array
 from tests.models import QUICK
@@ -84,11 +83,7 @@ def built(recordings, plan):
         plan.training,
         rng,
     )
-    network = (
-        prune_and_fine_tune(base, prepared.rows, plan.pruning, rng).network
-        if plan.pruning
-        else base
-    )
+    network = smaller_network(prepared, base, plan.pruning, rng)[0] if plan.pruning else base
     bundle = make_bundle(prepared, network, base)
     started = time.process_time()
     bundle = with_detects(bundle, prepared)

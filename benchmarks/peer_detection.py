@@ -18,11 +18,10 @@ from pyod.models.ocsvm import OCSVM
 from pyod.models.pca import PCA
 
 from benchmarks import z24
-from spanwatch_host.building.pipeline import make_bundle
+from spanwatch_host.building.pipeline import make_bundle, smaller_network
 from spanwatch_host.building.plan import Plan
 from spanwatch_host.building.preparation import prepare
 from spanwatch_host.evaluation.metrics import auc
-from spanwatch_host.networks.pruning import prune_and_fine_tune
 from spanwatch_host.networks.training.fit import train
 from spanwatch_shared.bundle.engines import open_engine
 from spanwatch_shared.detector.assessment import window_score
@@ -43,9 +42,7 @@ def measure(trial, plan):
     rng = np.random.default_rng(0)
     prepared = prepare(trial.training, plan, rng)
     base = train(prepared.rows, plan.training, rng)
-    bundle = make_bundle(
-        prepared, prune_and_fine_tune(base, prepared.rows, plan.pruning, rng).network, base
-    )
+    bundle = make_bundle(prepared, smaller_network(prepared, base, plan.pruning, rng)[0], base)
     engine, healthy = open_engine(bundle), prepared.healthy
     sides = [prepared.measure(each, overlapping=True) for each in (trial.healthy, trial.damaged)]
     tests, count = [reading for side in sides for reading in side], len(sides[0])
