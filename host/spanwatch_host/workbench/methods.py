@@ -128,12 +128,12 @@ def run_methods(
 
 
 def verdicts(rows: Sequence[Mapping[str, Any]]) -> list[str]:
-    """Name each rival or control that beats what `build` would choose."""
+    """Name each rival or control that beats what pruning to this size would choose."""
     by_name = {row["method"]: row for row in rows}
     if not (ours := by_name.get(PRINCIPAL, by_name.get("ga"))):
         return []
     found = []
-    default = f"{ours['method']}, the default,"
+    chosen = f"{ours['method']}, the search's choice,"
     for row in rows:
         wins = []
         if round(row["auc"], 4) > round(ours["auc"], 4):
@@ -142,9 +142,9 @@ def verdicts(rows: Sequence[Mapping[str, Any]]) -> list[str]:
             wins.append(f"loss ({row['loss']:.4f} against {ours['loss']:.4f})")
         if wins and row["method"] != "base":
             kind = "The control " if row["method"] in CONTROLS else ""
-            found.append(f"{kind}{row['method']} beats {default} on {' and '.join(wins)}.")
+            found.append(f"{kind}{row['method']} beats {chosen} on {' and '.join(wins)}.")
     if not found:
-        found.append(f"Nothing here beats {default} on loss or AUC.")
+        found.append(f"Nothing here beats {chosen} on loss or AUC.")
     if PRINCIPAL in by_name:
         found.insert(0, "Here principal components replace the genetic algorithm's network.")
     return found

@@ -118,7 +118,8 @@ def decode_bundle(data: bytes, name: str) -> Bundle:
             raise
         raise InputError(
             f"{name} is a Keras model, and a bundle (.swm) is needed here. Make one from it: "
-            f"spanwatch build HEALTHY --features waveform --network {name} --out MODEL.swm"
+            f"spanwatch train HEALTHY --features waveform --network {name} --out MODEL.swm "
+            "(add --epochs 0 to keep its weights)"
         ) from error
     try:
         problem = _inconsistency(bundle)

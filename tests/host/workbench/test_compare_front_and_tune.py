@@ -156,7 +156,7 @@ def test_a_control_that_wins_is_named():
         {"method": name, "auc": auc, "loss": 0.5} for name, auc in (("ga", 0.9), ("pca", 0.95))
     )
     assert verdicts([ours, control]) == [
-        "The control pca beats ga, the default, on AUC (0.9500 against 0.9000)."
+        "The control pca beats ga, the search's choice, on AUC (0.9500 against 0.9000)."
     ]
     assert verdicts([ours, control | {"auc": 0.9}])[0].startswith("Nothing")
 

@@ -94,7 +94,7 @@ def within_limits(
 
     count = total
     if excess := rough_excess(total):
-        progress(f"The whole model takes about {excess.words}")
+        progress(f"By estimate, the whole model takes {excess.words}")
         if excess := rough_excess(least):
             raise refusal(excess)
         fitting = _largest(least, total, fits=lambda each: not rough_excess(each))
