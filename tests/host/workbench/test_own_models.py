@@ -56,10 +56,13 @@ def test_evaluate_agrees_with_keras_and_names_a_worse_detector(folder, monkeypat
     found = json.loads(run("evaluate", "mine.h5", *sets, "--pruned", "poor.keras", "--json"))
     inputs = np.concatenate([np.load("good.npy"), np.load("bad.npy")])
     for name, prefix in (("mine.h5", "base_"), ("poor.keras", "")):
+        [alone] = json.loads(run("evaluate", name, *sets, "--json"))["networks"]
         outputs = keras.saving.load_model(name, compile=False)(inputs).numpy()
         errors = np.mean((outputs - inputs) ** 2, axis=(1, 2))
         expected = roc_auc_score(np.arange(700) >= 600, errors)
-        assert found[f"{prefix}auc"] == pytest.approx(expected, abs=1e-3)
+        assert alone["auc"] == pytest.approx(expected, abs=1e-3)
+        # Beside a pruned model, the half of the anomalies that a search may have seen is left out.
+        assert found[f"{prefix}auc"] == pytest.approx(expected, abs=0.05)
         assert np.mean(errors[:600] > found[f"{prefix}threshold"]) == pytest.approx(0.01, abs=0.003)
     assert "poor.keras is a worse detector" in found["verdicts"][0]
     assert [each["multiplications"] for each in found["networks"]] == [2 * 24 * 8, 2 * 24]

@@ -25,7 +25,7 @@ from spanwatch_host.hub.web.api import jobs as jobs_api
 from spanwatch_host.hub.web.api import structures as structures_api
 from spanwatch_host.hub.web.api.access import Gate
 from spanwatch_host.hub.web.api.exchange import as_json
-from spanwatch_host.hub.web.pages import alert_page, node_page, pages
+from spanwatch_host.hub.web.pages import alert_page, node_page, node_plot, pages
 from spanwatch_host.hub.web.pages import forecast_pages as forecasts_pages
 from spanwatch_host.hub.web.report import routes as reports
 from spanwatch_shared.errors import InputError, SpanwatchError
@@ -44,6 +44,7 @@ ROUTERS = [
     commissioning_api.router,
     pages.router,
     node_page.router,
+    node_plot.router,
     alert_page.router,
     forecasts_pages.router,
 ]

@@ -11,7 +11,7 @@ from spanwatch_host.hub.services.commissioning import steps
 from spanwatch_host.hub.services.running_hub import Hub, Services
 from spanwatch_host.hub.store import entries, raw_signal, reports
 from spanwatch_host.hub.web.api.nodes import KnownNode
-from spanwatch_host.hub.web.pages import node_facts, node_plot
+from spanwatch_host.hub.web.pages import node_facts
 from spanwatch_host.hub.web.pages.paging import Page, paged
 from spanwatch_host.hub.web.rendering import render
 from spanwatch_shared.protocol.captures import Cause
@@ -21,7 +21,6 @@ LATEST = 20
 """How much of a log the page shows."""
 
 router = APIRouter(include_in_schema=False)
-router.include_router(node_plot.router)
 
 
 @dataclass(frozen=True)
