@@ -1,16 +1,24 @@
-"""Made-up changes: what a piece of healthy signal would have been, had the structure's frequencies been lower.
+"""Made-up changes: what a piece of healthy signal would have been, had the structure's modes been different.
 
 Samples have shape (samples, channels). A change keeps their number, their mean, and the places of any that were lost.
 """
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+from numpy.random import Generator
 from scipy import fft
 from scipy.ndimage import uniform_filter1d
 from scipy.signal import lfilter
 
 from spanwatch_shared.arrays import Floats
+
+# The standard deviations of made-up damage. Those of power are in its natural logarithm.
+_DROP = 0.04
+PEAK_POWER = 0.5
+SHAPE_POWER = 0.5
 
 _WIDENING = 1.5
 """A peak is taken to be this much wider than its damping says, so that none of it stays behind if that is too low."""
@@ -20,6 +28,16 @@ _FLOOR_REACH = 0.3
 """The floor under a mode is sought within this share of its frequency."""
 _FITTED_HALF_WIDTHS = 4
 _LEAST_BINS = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModeChange:
+    drop: float = 0.0
+    """Of its frequency, as a ratio: 0.02 is 2%."""
+    damping_ratio: float = 1.0
+    """Its new damping over its old."""
+    gains: Floats | float = 1.0
+    """What its shape is multiplied by, at each channel."""
 
 
 class Change(Protocol):
@@ -79,15 +97,43 @@ class OneMode:
         self._pole = 2 * np.pi * (pole_hz + 1j * frequency_hz) / rate_hz
 
     def lowered(self, drop: float) -> Floats:
+        return self._samples + self.difference(ModeChange(drop=drop))
+
+    def difference(self, change: ModeChange) -> Floats:
+        """Give what a change adds to the samples."""
+        pole = (1 - change.drop) * complex(change.damping_ratio * self._pole.real, self._pole.imag)
         # A zero cancels the mode's pole, and a new pole rings in its place, driven by the same forces.
-        moved = lfilter(
-            [1, -np.exp(self._pole)], [1, -np.exp((1 - drop) * self._pole)], self._response
-        )
-        return self._samples + self._at_channels(moved - self._response)
+        moved = lfilter([1, -np.exp(self._pole)], [1, -np.exp(pole)], self._response)
+        return change.gains * self._at_channels(moved) - self._at_channels(self._response)
 
     def _at_channels(self, analytic: Floats) -> Floats:
         parts = np.column_stack([analytic.real, analytic.imag])
         return np.asarray(parts @ np.array([self._shape.real, -self._shape.imag]))
+
+
+def draw_drops(shape: tuple[int, ...], rng: Generator) -> Floats:
+    """Draw drops of frequency, of which half are none."""
+    drops = np.abs(rng.normal(scale=_DROP, size=shape))
+    return np.asarray(drops * (rng.random(shape) < 0.5))
+
+
+def draw_damage(mode_count: int, channel_count: int, rng: Generator) -> list[ModeChange]:
+    """Lower half of the modes, and give each another damping and shape."""
+    # A peak's power falls as the square of its damping, and rises as the square of its shape.
+    return [
+        ModeChange(
+            drop=drop,
+            damping_ratio=rng.lognormal(sigma=PEAK_POWER / 2),
+            gains=rng.lognormal(sigma=SHAPE_POWER / 2, size=channel_count),
+        )
+        for drop in draw_drops((mode_count,), rng)
+    ]
+
+
+def damaged(samples: Floats, modes: Sequence[OneMode], damage: Sequence[ModeChange]) -> Floats:
+    """Give the samples after a change to each of their modes."""
+    differences = (mode.difference(change) for mode, change in zip(modes, damage, strict=True))
+    return sum(differences, samples)
 
 
 def _fitted_pole_hz(power: Floats, offsets_hz: Floats, half_width_hz: float) -> complex:

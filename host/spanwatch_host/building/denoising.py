@@ -12,6 +12,7 @@ from numpy.random import Generator
 from scipy.linalg import eigh, solve
 from scipy.ndimage import uniform_filter1d
 
+from spanwatch_host.building.held_out_signal import effects_of_damage
 from spanwatch_host.building.preparation import Prepared
 from spanwatch_host.building.reconstruction import error_weights
 from spanwatch_host.building.row_changes import RowChanges
@@ -102,9 +103,14 @@ def linear_networks(
 
 
 class HeldOutTest:
-    """Held-out windows on made-up days, with made-up changes and without, scored as the detector scores them."""
+    """Held-out windows on made-up days, with the effects of made-up damage and without.
 
-    def __init__(self, prepared: Prepared, changes: RowChanges, rng: Generator) -> None:
+    They are scored as the detector scores them. No network was trained on these effects, which come from the signal.
+    """
+
+    def __init__(
+        self, prepared: Prepared, changes: RowChanges, effects: Floats, rng: Generator
+    ) -> None:
         def inputs(windows: Sequence[Measurement]) -> list[Floats]:
             return list(map(prepared.inputs, windows[:: 1 + len(windows) // _JUDGED_WINDOWS]))
 
@@ -114,7 +120,7 @@ class HeldOutTest:
         self._means = np.array([rows.mean(axis=0) for rows in self._held_out])
         self._drawn = rng.integers(len(self._means), size=_TRIALS)
         self._healthy = changes.on_another_day(self._means[self._drawn], rng)
-        self._changed = changes.changed(self._healthy, rng)
+        self._changed = self._healthy + effects[rng.integers(len(effects), size=_TRIALS)]
 
     def auc(self, network: Graph) -> float:
         """Give the chance that a changed window scores higher than a healthy one."""
@@ -140,6 +146,12 @@ class HeldOutTest:
         return separation_of(healthy, changed).auc
 
 
+def has_linear_rivals(network: Graph, prepared: Prepared) -> bool:
+    """Tell whether `better_detector` has anything to set beside a network of this kind."""
+    is_wide_enough = prepared.features.input_count > WIDTHS[0]
+    return network.is_plain_dense and is_wide_enough and row_changes(prepared) is not None
+
+
 @one_thread()
 def better_detector(pruned: Graph, prepared: Prepared, rng: Generator) -> Candidate | None:
     """Find the simplest linear network that separates about as well as any, unless `pruned` is clearly better.
@@ -147,13 +159,16 @@ def better_detector(pruned: Graph, prepared: Prepared, rng: Generator) -> Candid
     It has the layers of `pruned`, and no more parameters.
     """
     changes = row_changes(prepared)
+    if changes is None or not has_linear_rivals(pruned, prepared):
+        return None
     widths = [width for width in WIDTHS if width < prepared.features.input_count]
-    if changes is None or not widths or not pruned.is_plain_dense:
+    effects = effects_of_damage(prepared, rng)
+    if not len(effects):
         return None
     denoising = make_examples(running_means(prepared), changes, rng)
     copying = Examples(denoising.wanted, denoising.wanted)
     rows = prepared.rows.training[:: 1 + len(prepared.rows.training) // _EXAMPLES]
-    test = HeldOutTest(prepared, changes, rng)
+    test = HeldOutTest(prepared, changes, effects, rng)
     candidates = [
         Candidate(network, method, test.auc(network))
         for method, examples in (("day-components", copying), ("denoising", denoising))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from numpy.random import Generator
 
-from spanwatch_host.building.denoising import better_detector
+from spanwatch_host.building.denoising import better_detector, has_linear_rivals
 from spanwatch_host.building.detects.trials import with_detects
 from spanwatch_host.building.own_network import require_useful_weights
 from spanwatch_host.building.plan import Plan, plan_of
@@ -95,12 +95,16 @@ def smaller_network(
     int8: bool = True,
 ) -> tuple[Graph, str]:
     """Prune a network, and name the method. Unless a size was asked for, a linear detector may take its place."""
-    pruned = search(base, prepared.rows, pruning, rng, progress, int8=int8)
     is_free = all(aim is None for aim in (pruning.size, pruning.max_bytes, pruning.layer))
-    if is_free and (found := better_detector(pruned.network, prepared, rng)):
-        # Fine-tuning would teach it to copy single rows again, and it is already the best fit of its width.
-        progress(f"  kept a linear network of {share_in_words(found.network, base)}")
-        return found.network, found.method
+    if is_free and has_linear_rivals(base, prepared):
+        # Later generations gain too little to turn this choice, so they are run only for a network that is kept.
+        brief = replace(pruning, evolution=replace(pruning.evolution, generations=1))
+        rival = search(base, prepared.rows, brief, rng, progress, int8=int8).network
+        if found := better_detector(rival, prepared, rng):
+            # Fine-tuning would teach it to copy single rows again, and it is already the best fit of its width.
+            progress(f"  kept a linear network of {share_in_words(found.network, base)}")
+            return found.network, found.method
+    pruned = search(base, prepared.rows, pruning, rng, progress, int8=int8)
     pruned = fine_tune(pruned, base, prepared.rows, pruning, rng, progress)
     return pruned.network, pruned.method
 

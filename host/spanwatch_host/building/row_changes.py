@@ -1,8 +1,9 @@
-"""Made-up changes and made-up days, applied to the network's inputs. `changes` makes its own in the signal itself."""
+"""Made-up days, and the changes of `changes`, applied straight to the network's inputs: quick enough to train on."""
 
 import numpy as np
 from numpy.random import Generator
 
+from spanwatch_host.building.changes import PEAK_POWER, SHAPE_POWER, draw_drops
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.bundle.schema import Normaliser
 from spanwatch_shared.signal.features import SpectrumFeatures
@@ -17,9 +18,6 @@ _LOAD_TERMS = 6
 # Standard deviations. Those of power are in its natural logarithm.
 _DAY_LOAD = 0.3
 _DAY_MODE_POWER = 0.4
-_DROP = 0.04
-_PEAK_POWER = 0.5
-_SHAPE_POWER = 0.5
 _SHAPE_COHERENCE = 0.15
 
 
@@ -52,15 +50,13 @@ class RowChanges:
     def changed(self, inputs: Floats, rng: Generator) -> Floats:
         """Give the same traffic another structure: half the modes lower, and each with another damping and shape."""
         count = len(inputs)
-        drops = np.abs(rng.normal(scale=_DROP, size=(count, len(self._near))))
-        drops *= rng.random(drops.shape) < 0.5
-        inputs = self.lowered(inputs, drops)
+        inputs = self.lowered(inputs, draw_drops((count, len(self._near)), rng))
 
         added = np.zeros((count, *self._mean.shape))
         power = added[:, : self._channels]
         coherence = added[:, self._channels :]
-        power += _mixed(self._peaks, _PEAK_POWER, (count, 1), rng)
-        power += _mixed(self._near, _SHAPE_POWER, power.shape[:2], rng)
+        power += _mixed(self._peaks, PEAK_POWER, (count, 1), rng)
+        power += _mixed(self._near, SHAPE_POWER, power.shape[:2], rng)
         coherence += _mixed(self._near, _SHAPE_COHERENCE, coherence.shape[:2], rng)
         return self._with_added(inputs, added)
 

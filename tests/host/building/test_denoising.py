@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 from sklearn.decomposition import PCA
 
 from spanwatch_host.building import denoising
+from spanwatch_host.building.changes import ModeChange, OneMode, damaged
 from spanwatch_host.building.pipeline import smaller_network
 from spanwatch_host.building.plan import Plan
 from spanwatch_host.building.preparation import prepare
@@ -39,6 +41,18 @@ def test_a_made_up_drop_resembles_that_of_a_simulated_structure(prepared):
     changes = denoising.row_changes(prepared)
     made_up = changes.lowered(healthy, np.array([[0, 0.03, 0, 0]])) - healthy
     assert np.corrcoef(real, made_up)[0, 1] > 0.7
+
+
+def test_a_made_up_damping_and_shape_change_one_mode_alone(rng):
+    """A resonator's variance is inversely as its damping, and as the square of its shape."""
+    pole = np.exp(2 * np.pi * 5 * (-0.02 + 1j) / 100)
+    mode = lfilter([1], np.poly([pole, pole.conjugate()]).real, rng.normal(size=200_000))
+    tone = np.sin(2 * np.pi * 0.2 * np.arange(len(mode)))[:, None]
+    samples = np.outer(mode, [1.0, 0.5]) + tone
+    change = ModeChange(damping_ratio=2.0, gains=np.array([1.0, 3.0]))
+    changed = damaged(samples, [OneMode(samples, 100, 5.0, 0.02)], [change])
+    ratios = (changed - tone).var(axis=0) / (samples - tone).var(axis=0)
+    assert ratios == pytest.approx([0.5, 4.5], rel=0.2)
 
 
 def test_with_no_changes_the_linear_network_is_principal_components(prepared, rng):

@@ -2,93 +2,25 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from datetime import UTC, datetime
 
 import numpy as np
 
-from spanwatch_host.building.changes import AllModes, Change, OneMode
+from spanwatch_host.building.changes import AllModes, Change
 from spanwatch_host.building.detects.search import MARGIN, Search
-from spanwatch_host.recordings import Recording
-from spanwatch_host.recordings.finding import between
-from spanwatch_host.recordings.streams import raw_minutes
-from spanwatch_shared.arrays import Floats
+from spanwatch_host.building.held_out_signal import HealthySignal
 from spanwatch_shared.blocks import Block
 from spanwatch_shared.bundle import Bundle
 from spanwatch_shared.bundle.detects import LeastDrop
 from spanwatch_shared.bundle.engines import Engine
 from spanwatch_shared.detector import Detector
 from spanwatch_shared.detector.indicators import ALARM_SCORE, WATCH_SCORE
-from spanwatch_shared.detector.measurement import Measurement
 from spanwatch_shared.detector.reports import Report, State
-from spanwatch_shared.signal.minutes import MINUTE_S, RawMinute
+from spanwatch_shared.signal.minutes import MINUTE_S
 
-_USUAL_DAMPING = 0.02
-"""For a mode of an older bundle, which has none."""
 _CHANCE_ERRORS = 4.0
 """A measured drop that is more standard errors than this from the true one shows a bias of the tracker."""
 _MOST_REPORTS = 40
 """An alarm that has not come after so many is taken not to come."""
-
-
-@dataclass(frozen=True)
-class Piece:
-    """Unbroken signal."""
-
-    block: Block
-    pause_s: float
-    """How long nothing is recorded after it."""
-
-
-def read_pieces(recordings: Sequence[Recording], windows: Sequence[Measurement]) -> list[Piece]:
-    """Read the signal of these windows again. Of dated recordings, only those that hold it are opened."""
-    minutes = [minute for each in windows for minute in each.window.minutes]
-    times = [minute.time for minute in minutes if minute.time is not None]
-    is_dated = len(times) == len(minutes) and all(each.start is not None for each in recordings)
-    ends_s = np.array(times if is_dated else [minute.end_s for minute in minutes])
-    if is_dated:
-        since, until = (
-            datetime.fromtimestamp(each, UTC) for each in (ends_s.min() - MINUTE_S, ends_s.max())
-        )
-        starts = [each.start or 0.0 for each in recordings]
-        first = max((start for start in starts if start <= since.timestamp()), default=min(starts))
-        recordings = between(
-            [each for each in recordings if (each.start or 0.0) >= first], since, until
-        )
-    runs: list[list[RawMinute]] = []
-    for _, raw in raw_minutes(recordings):
-        end_s = raw.time if is_dated and raw.time is not None else raw.end_s
-        if np.abs(ends_s - end_s).min() <= MINUTE_S / 2 and raw.samples.size:
-            if not runs or raw.first or raw.end_s - runs[-1][-1].end_s > 1.5 * MINUTE_S:
-                runs.append([])
-            runs[-1].append(raw)
-        if end_s >= ends_s.max():
-            break
-    pauses_s = [
-        max(_start_s(later[0]) - run[-1].end_s, 0.0) for run, later in itertools.pairwise(runs)
-    ]
-    pauses_s.append(float(np.median(pauses_s or [0.0])))
-    return [Piece(_joined(run), pause_s) for run, pause_s in zip(runs, pauses_s, strict=True)]
-
-
-def _start_s(raw: RawMinute) -> float:
-    return float(raw.end_s - raw.samples.shape[1] / raw.rate_hz)
-
-
-def _joined(run: Sequence[RawMinute]) -> Block:
-    first = run[0]
-    samples = np.concatenate([raw.samples for raw in run], axis=1).T
-    time = None if first.time is None else first.time - (first.end_s - _start_s(first))
-    return Block(samples, first.rate_hz, time, temperature_c=run[len(run) // 2].temperature_c)
-
-
-@dataclass(frozen=True)
-class HealthySignal:
-    pieces: Sequence[Piece]
-    frequencies_hz: Floats
-    """Where each mode stands in them."""
-    usual_hz: Floats
-    """Where it usually stands at their temperature."""
 
 
 class SignalTrials:
@@ -101,7 +33,10 @@ class SignalTrials:
         self._engine = engine
         self._signal = signal
         self._mode = mode
-        self._changes = [self._change(piece.block) for piece in signal.pieces]
+        self._changes: list[Change] = [
+            AllModes(piece.block.samples) if mode is None else signal.one_mode(piece, mode)
+            for piece in signal.pieces
+        ]
         self._measured: dict[float, float] = {}
         self._first_score_s = bundle.decision_s
 
@@ -145,14 +80,6 @@ class SignalTrials:
         ]
         chance = min(_CHANCE_ERRORS * float(error), drop / 4)
         return drop + min(max(self._measured[tried] - tried, -chance), chance)
-
-    def _change(self, block: Block) -> Change:
-        if self._mode is None:
-            return AllModes(block.samples)
-        damping = self._bundle.baseline.modes[self._mode].damping or _USUAL_DAMPING
-        return OneMode(
-            block.samples, block.rate_hz, float(self._signal.frequencies_hz[self._mode]), damping
-        )
 
     def _score(self, drop: float) -> float:
         scored = [report for report in self._reports(drop, rounds=1) if report.score is not None]

@@ -1,28 +1,23 @@
 """Tests a new model: lowers the frequencies of its held-out signal, and finds the least drops that it detects."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from spanwatch_host.building.detects import series_trials
 from spanwatch_host.building.detects.search import GREATEST_DROP
-from spanwatch_host.building.detects.signal_trials import HealthySignal, SignalTrials, read_pieces
+from spanwatch_host.building.detects.signal_trials import SignalTrials
+from spanwatch_host.building.held_out_signal import held_out_signal
 from spanwatch_host.building.preparation import Prepared
 from spanwatch_host.running.progress import Progress, silent
 from spanwatch_host.running.threads import one_thread
-from spanwatch_shared.arrays import Floats
 from spanwatch_shared.bundle import Bundle, decode_bundle
 from spanwatch_shared.bundle.detects import Detects, LeastDrop, Sensitivity
 from spanwatch_shared.bundle.engines import open_engine
 from spanwatch_shared.detector.indicators import WATCH_SCORE
-from spanwatch_shared.detector.indicators.frequencies import median
-from spanwatch_shared.detector.measurement import Measurement
 from spanwatch_shared.detector.reports import Report
 from spanwatch_shared.errors import InputError
 
-_WINDOWS = 4
-"""In each trial of the whole detector."""
 _FIRST_GUESS = 0.03
 _LEAST_FOLLOWED_SHARE = 0.5
 """Where the tracker measures less of a drop than this, trials on frequencies alone say nothing of the detector."""
@@ -37,16 +32,11 @@ def with_detects(bundle: Bundle, prepared: Prepared, progress: Progress = silent
 
 
 def _measure(bundle: Bundle, prepared: Prepared) -> Detects:
-    windows = _typical(prepared.held_out)
+    signal = held_out_signal(prepared)
     engine = open_engine(bundle)
     modes_hz = np.array([mode.frequency_hz for mode in bundle.baseline.modes])
-    typical = series_trials.as_track(windows, bundle)
-    frequencies_hz = modes_hz * np.exp(np.nan_to_num(median(typical.ratios.T)))
+    typical = series_trials.as_track(signal.windows, bundle)
     measured = [*prepared.training, *prepared.held_out]
-    offsets = np.nan_to_num(median(_changes(windows).T) - median(_changes(measured).T))
-    signal = HealthySignal(
-        read_pieces(prepared.recordings, windows), frequencies_hz, frequencies_hz / np.exp(offsets)
-    )
     track = series_trials.as_track(measured, bundle)
     runs = (
         series_trials.runs_of_days(track)
@@ -80,28 +70,6 @@ def _measure(bundle: Bundle, prepared: Prepared) -> Detects:
             f"held-out healthy signal. {_cause(trials.healthy_report())}"
         )
     return Detects(found[0], found[1:])
-
-
-def _typical(held_out: Sequence[Measurement]) -> Sequence[Measurement]:
-    """Find the few consecutive windows that are fullest, and whose frequencies lie nearest to the usual ones."""
-    changes = _changes(held_out)
-    distances = np.abs(changes - median(changes.T))
-    distances = np.nan_to_num(distances, nan=_FIRST_GUESS).sum(axis=1) / max(changes.shape[1], 1)
-    distances += _FIRST_GUESS * np.array([1 - each.window.coverage for each in held_out])
-    count = min(_WINDOWS, len(held_out))
-    totals = np.convolve(distances, np.ones(count), "valid")
-    # Windows that share no signal may be days apart, and a step between them would be taken for a change.
-    starts_s = np.array([each.window.minutes[0].end_s for each in held_out])
-    ends_s = np.array([each.window.minutes[-1].end_s for each in held_out])
-    joined = np.append(starts_s[1:] <= ends_s[:-1], False)
-    breaks = np.array([(~joined[first : first + count - 1]).sum() for first in range(len(totals))])
-    first = int(np.lexsort((totals, breaks))[0])
-    return held_out[first : first + min(count, 1 + int(joined[first:].argmin()))]
-
-
-def _changes(measured: Sequence[Measurement]) -> Floats:
-    """Give each mode's log ratio to its expected frequency, shape (windows, modes)."""
-    return np.array([each.comparison.changes[0] for each in measured])
 
 
 def _in_signal(measured: LeastDrop, followed_share: float) -> LeastDrop:
