@@ -17,6 +17,7 @@ from spanwatch_shared.errors import InputError
 
 if TYPE_CHECKING:
     import keras
+    from numpy.typing import NDArray
 
 
 def export(
@@ -24,6 +25,7 @@ def export(
     path: FilePath,
     healthy: "Signal | None" = None,
     *,
+    anomalous: "NDArray[Any] | FilePath | None" = None,
     max_bytes: int | None = None,
     max_ram: int | None = None,
     seed: int = 0,
@@ -37,6 +39,8 @@ def export(
         path: Its ending chooses the format: `.tflite`, `.onnx` or `.keras`. An integer model may be a `.tflite` file,
             a C header (`.h`) or, from a `Model`, a bundle (`.swm`).
         healthy: Healthy signal or, for a Keras model, an array or `.npy` file of its inputs.
+        anomalous: For a Keras model with `healthy`, 20 or more inputs that it should detect. By default some are
+            made up.
         max_bytes: The largest file to write; for a header or a bundle, the TFLite model in it. Given `healthy`, a
             larger network is pruned to fit.
         max_ram: The same for TFLite Micro's arena, in bytes.
@@ -58,11 +62,17 @@ def export(
         model = load(model)
     if reading and (healthy is None or not isinstance(model, Model)):
         raise InputError(f"`{next(iter(reading))}` is for the healthy signal of a `Model`.")
+    if anomalous is not None and (healthy is None or isinstance(model, Model)):
+        raise InputError(
+            "`anomalous` is for a Keras model with `healthy` inputs. For a `Model`, give it to `prune` first."
+        )
     if healthy is None:
         network = model.bundle if isinstance(model, Model) else model
         return {"bytes": export_model(network, path, limits=limits, progress=progress)}
     if not isinstance(model, Model):
-        return export_integers(model, healthy, path, limits=limits, seed=seed, progress=progress)
+        return export_integers(
+            model, healthy, path, anomalous=anomalous, limits=limits, seed=seed, progress=progress
+        )
     signal = read(healthy, **reading)
     recordings = for_model(signal, model.bundle, mapped=bool(reading.get("channels")))
     return export_quantised(

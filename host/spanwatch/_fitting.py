@@ -1,6 +1,7 @@
 """`fit` and `prune`."""
 
 import os
+import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Unpack, cast, overload
@@ -11,14 +12,14 @@ from numpy.typing import NDArray
 from spanwatch._arguments import FilePath, ReadingOptions, Signal
 from spanwatch._model import Model, load
 from spanwatch._reading import read
-from spanwatch_host.building.pipeline import build, prune_bundle
+from spanwatch_host.building.pipeline import build
 from spanwatch_host.building.plan import Plan
+from spanwatch_host.building.repruning import prune_bundle
 from spanwatch_host.networks.pruning.own_models import prune_model
 from spanwatch_host.networks.pruning.settings import (
     Aim,
     Pruning,
     fine_tuning_for,
-    refuse_for_bundle,
 )
 from spanwatch_host.recordings.streams import for_model
 from spanwatch_host.running.progress import Progress, silent
@@ -89,6 +90,8 @@ def prune(
     model: Model,
     healthy: Signal,
     *,
+    anomalous: "Signal | None" = None,
+    aim: Aim | None = None,
     size: float | None = None,
     max_bytes: int | None = None,
     fine_tune: int | None = None,
@@ -103,7 +106,7 @@ def prune(
     model: FilePath,
     healthy: Signal,
     *,
-    anomalous: NDArray[Any] | FilePath | None = None,
+    anomalous: "Signal | None" = None,
     aim: Aim | None = None,
     size: float | None = None,
     max_bytes: int | None = None,
@@ -133,7 +136,7 @@ def prune(
     model: "Model | keras.Model | FilePath",
     healthy: Signal,
     *,
-    anomalous: NDArray[Any] | FilePath | None = None,
+    anomalous: "Signal | None" = None,
     aim: Aim | None = None,
     size: float | None = None,
     max_bytes: int | None = None,
@@ -148,10 +151,11 @@ def prune(
         model: A `Model` or a Keras autoencoder, or the path of either.
         healthy: For a `Model`, the recordings that trained it, as `read` takes them. For Keras, an array or `.npy` file
             of 20 or more inputs along its first axis, scaled as the model expects.
-        anomalous: For Keras, 20 or more inputs that the model should detect. By default some are made up.
-        aim: For Keras, what the search goes by: `"separation"` of anomalous from healthy inputs, which is the
-            default, or `"loss"`.
-        size: The share of the parameters to keep; 0.08 by default, which for Keras is doubled until the result
+        anomalous: What the model should detect: recordings or, for Keras, 20 or more inputs. By default some are
+            made up.
+        aim: What the size and, for Keras, the search go by: `"separation"` of anomalous from healthy inputs, which
+            is the default, or `"loss"`.
+        size: The share of the parameters to keep; 0.08 by default, which is doubled until the result
             detects as well as the model that was given.
         max_bytes: In place of `size`, the largest TFLite file to allow.
         fine_tune: The most epochs of training afterwards.
@@ -164,7 +168,7 @@ def prune(
         has the widths, parameters, loss, AUC and threshold before and after.
 
     Warns:
-        UserWarning: The pruned Keras model is a clearly worse detector, or no smaller one holds.
+        UserWarning: The pruned model is a clearly worse detector, or no smaller one holds.
 
     Raises:
         InputError: The model cannot be opened or pruned, the data does not fit it, or the size cannot be reached.
@@ -184,7 +188,7 @@ def prune(
         return prune_model(
             model,
             cast("NDArray[Any] | FilePath", healthy),
-            anomalous=anomalous,
+            anomalous=cast("NDArray[Any] | FilePath | None", anomalous),
             aim=aim,
             size=size,
             max_bytes=max_bytes,
@@ -192,12 +196,21 @@ def prune(
             seed=seed,
             progress=progress,
         )
-    refuse_for_bundle(anomalous, aim)
     settings = Pruning(size=size, max_bytes=max_bytes, fine_tuning=fine_tuning_for(fine_tune))
-    recordings = for_model(
-        read(healthy, **reading), model.bundle, mapped=bool(reading.get("channels"))
+    mapped = bool(reading.get("channels"))
+    recordings = for_model(read(healthy, **reading), model.bundle, mapped=mapped)
+    damaged = None
+    if anomalous is not None:
+        # The times that select the healthy signal would leave out what was recorded after it.
+        reading.pop("since", None)
+        reading.pop("until", None)
+        damaged = for_model(read(anomalous, **reading), model.bundle, mapped=mapped)
+    smaller, check = prune_bundle(
+        model.bundle, recordings, settings, rng, progress, anomalous=damaged, aim=aim
     )
-    return Model(prune_bundle(model.bundle, recordings, settings, rng, progress))
+    if check.warning:
+        warnings.warn(check.warning, stacklevel=2)
+    return Model(smaller)
 
 
 def _given(**settings: Any) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from spanwatch_host.building import quantised
-from spanwatch_host.building.pipeline import prune_bundle
+from spanwatch_host.building.repruning import prune_bundle
 from spanwatch_host.networks.export.header import Scoring
 from spanwatch_host.networks.export.integers import require_integer_form, write_integer_file
 from spanwatch_host.networks.export.limits import NO_LIMITS, Limits, within_limits
@@ -35,10 +35,12 @@ def export_quantised(
     def make(size: float | None) -> tuple[tuple[Bundle, dict[str, Any]], bytes]:
         rng = np.random.default_rng(seed)
         smaller = bundle
+        warning = None
         if size is not None:
-            smaller = prune_bundle(bundle, recordings, Pruning(size=size), rng, progress)
+            smaller, check = prune_bundle(bundle, recordings, Pruning(size=size), rng, progress)
+            warning = check.warning
         result, figures = quantised.quantise(smaller, recordings, rng, progress)
-        return (result, figures), result.tflite
+        return (result, figures | {"warning": warning}), result.tflite
 
     examples = bundle.self_test.inputs
     (result, figures), tflite = within_limits(network, examples, limits, make, progress)
@@ -57,4 +59,6 @@ def in_words(figures: dict[str, Any]) -> list[tuple[str, str]]:
     if "arena_bytes" in figures:
         lines.append(("Arena", f"{figures['arena_bytes']:,} bytes"))
         lines.append(("Operators", ", ".join(figures["operators"])))
+    if figures["warning"]:
+        lines.append(("Warning", figures["warning"]))
     return lines

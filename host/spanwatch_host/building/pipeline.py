@@ -1,6 +1,6 @@
 """The main job: train, prune, fine-tune, export, calibrate and test."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from numpy.random import Generator
@@ -8,16 +8,15 @@ from numpy.random import Generator
 from spanwatch_host.building.denoising import better_detector, has_linear_rivals
 from spanwatch_host.building.detects.trials import with_detects
 from spanwatch_host.building.own_network import require_useful_weights
-from spanwatch_host.building.plan import Plan, plan_of
-from spanwatch_host.building.preparation import Prepared, prepare, prepare_like
+from spanwatch_host.building.plan import Plan
+from spanwatch_host.building.preparation import Prepared, prepare
 from spanwatch_host.building.reconstruction import largest_disagreement
 from spanwatch_host.networks.export import checked_export, float_export, on_int8_grid, to_tflite
 from spanwatch_host.networks.graph import Graph
 from spanwatch_host.networks.pruning import Pruning, fine_tune, search, share_in_words
-from spanwatch_host.networks.stored import from_stored, to_stored
+from spanwatch_host.networks.stored import to_stored
 from spanwatch_host.networks.training.fit import fit, new_network
 from spanwatch_host.recordings import Recording
-from spanwatch_host.recordings.streams import for_model
 from spanwatch_host.running.libraries import require
 from spanwatch_host.running.progress import Progress, silent
 from spanwatch_host.running.threads import one_thread
@@ -52,34 +51,33 @@ def build(
     return with_detects(bundle, prepared, progress)
 
 
-def prune_bundle(
-    bundle: Bundle,
-    recordings: Sequence[Recording],
-    pruning: Pruning,
-    rng: Generator,
-    progress: Progress = silent,
-) -> Bundle:
-    """A smaller bundle, calibrated and tested anew."""
-    prepared = prepare_like(for_model(recordings, bundle), bundle, rng, progress)
-    prepared.origin["plan"] = replace(plan_of(bundle), pruning=pruning).record
-    smaller = _pruned_bundle(prepared, from_stored(bundle.network), pruning, rng, progress)
-    return with_detects(smaller, prepared, progress)
-
-
 def _pruned_bundle(
     prepared: Prepared, base: Graph, pruning: Pruning, rng: Generator, progress: Progress
 ) -> Bundle:
-    """Prune for int8 weights first. If float32 ones prove necessary and break `max_bytes`, prune again."""
+    def shrink(int8: bool) -> tuple[Graph, str]:
+        return smaller_network(prepared, base, pruning, rng, progress, int8=int8)
+
+    return bundle_within_bytes(prepared, base, shrink, pruning.max_bytes, progress)
+
+
+def bundle_within_bytes(
+    prepared: Prepared,
+    base: Graph,
+    shrink: Callable[[bool], tuple[Graph, str]],
+    max_bytes: int | None,
+    progress: Progress,
+) -> Bundle:
+    """Shrink for int8 weights first. If float32 ones prove necessary and break `max_bytes`, shrink again."""
 
     def attempt(int8: bool) -> Bundle:
-        network, method = smaller_network(prepared, base, pruning, rng, progress, int8=int8)
+        network, method = shrink(int8)
         note = {} if method == "none" else {"pruning_method": method}
         return make_bundle(
             replace(prepared, origin=prepared.origin | note), network, base, progress
         )
 
     bundle = attempt(int8=True)
-    if pruning.max_bytes is None or len(bundle.tflite) <= pruning.max_bytes:
+    if max_bytes is None or len(bundle.tflite) <= max_bytes:
         return bundle
     progress("Its scores need float32 weights, which do not fit; choosing again")
     return attempt(int8=False)

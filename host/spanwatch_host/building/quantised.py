@@ -11,6 +11,7 @@ from spanwatch_host.building.detects import statement
 from spanwatch_host.building.detects.trials import with_detects
 from spanwatch_host.building.pipeline import make_bundle
 from spanwatch_host.building.preparation import prepare_like
+from spanwatch_host.building.repruning import is_fitted_to_days
 from spanwatch_host.building.summary import summarise
 from spanwatch_host.networks.export.integers import to_integers
 from spanwatch_host.networks.stored import from_stored
@@ -29,7 +30,9 @@ def quantise(
     """The new bundle, calibrated through its integer file, and figures on the held-out healthy windows."""
     prepared = prepare_like(for_model(recordings, bundle), bundle, rng, progress)
     base = from_stored(bundle.network)
-    network, tflite = to_integers(base, prepared.rows, rng, progress)
+    network, tflite = to_integers(
+        base, prepared.rows, rng, progress, copies_rows=not is_fitted_to_days(bundle)
+    )
     result = make_bundle(prepared, network, base, progress, integer_tflite=tflite)
     before = summarise(bundle)
     kept = {

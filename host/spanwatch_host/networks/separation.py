@@ -79,7 +79,7 @@ def made_up_anomalies(healthy: Floats, rng: Generator) -> Floats:
         turn = kinds == kind
         added = addition(deviations[turn], rng)
         rms = np.sqrt(np.mean(np.square(added), axis=(1, 2), keepdims=True))
-        strengths = _log_uniform(_STRENGTHS, rms.shape, rng)
+        strengths = made_up_strengths(rms.shape, rng)
         anomalous[turn] += added * (spread * strengths / np.where(rms > 0, rms, 1))
     if (turn := kinds == len(_ADDITIONS)).any():
         anomalous[turn] = _stretched(series[turn], rng)
@@ -91,6 +91,11 @@ def made_up_kinds(inputs: Floats) -> Ints:
     can_stretch = _length(inputs) >= _SHORTEST_STRETCHED
     count = len(_ADDITIONS) + 1 if can_stretch else len(_ADDITIONS)
     return np.arange(len(inputs)) % count
+
+
+def made_up_strengths(shape: tuple[int, ...], rng: Generator) -> Floats:
+    """Draw the strengths of changes, from a tenth to one."""
+    return _log_uniform(_STRENGTHS, shape, rng)
 
 
 def _log_uniform(limits: tuple[float, float], shape: tuple[int, ...], rng: Generator) -> Floats:

@@ -32,11 +32,12 @@ def front_of_own(
     trial: OwnTrial, settings: Evolution, rng: Generator, progress: Progress = silent
 ) -> Findings:
     """Judge the model at sizes from the smallest up, refitted and not fine-tuned."""
+    whole = trial.own.graph.parameter_count
     front = find_front(trial.own.graph, trial.rows, settings, rng, progress)
-    points = _evenly_spread(front)
+    points = [each for each in _evenly_spread(front) if each.network.parameter_count < whole]
     progress(f"Measuring {len(points)} sizes")
     base = trial.judge_base()
-    sizes = [trial.judge(point.method, point.network) for point in points]
+    sizes = _unbeaten([trial.judge(point.method, point.network) for point in points])
     smallest = next((each for each in sizes if holds(base.figures, each.figures)), None)
     if smallest:
         verdicts = [
@@ -51,7 +52,7 @@ def front_of_own(
     return Findings(
         title=f"{trial.files.model.name} at each size",
         networks=[base, *sizes],
-        chosen=smallest or max(sizes, key=lambda each: each.figures.auc),
+        chosen=smallest or max(sizes, key=lambda each: each.figures.auc, default=None),
         verdicts=verdicts,
         notes=[*trial.notes, "These networks are not fine-tuned, so prune's figures will differ."],
     )
@@ -106,6 +107,15 @@ def _evenly_spread(front: Sequence[Pruned]) -> list[Pruned]:
     aims = np.linspace(logs[0], logs[-1], _MOST_SIZES)
     nearest = np.abs(logs - aims[:, None]).argmin(axis=1)
     return [front[place] for place in np.unique(nearest)]
+
+
+def _unbeaten(sizes: Sequence[Judged]) -> list[Judged]:
+    """Keep each network that has a higher AUC than every smaller one. They come from the smallest up."""
+    kept: list[Judged] = []
+    for each in sizes:
+        if not kept or each.figures.auc > kept[-1].figures.auc:
+            kept.append(each)
+    return kept
 
 
 def _judge_mahalanobis(flat: OwnTrial) -> Judged:

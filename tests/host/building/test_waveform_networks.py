@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from spanwatch_host.building.pipeline import build, prune_bundle
+from spanwatch_host.building.pipeline import build
 from spanwatch_host.building.plan import FeatureChoice, Plan, plan_of
+from spanwatch_host.building.repruning import prune_bundle
 from spanwatch_host.building.summary import in_words, summarise
 from spanwatch_host.networks.export import export_model
 from spanwatch_host.networks.pruning import Evolution, Pruning
@@ -60,7 +61,7 @@ def test_a_bundle_gives_back_its_keras_model(network, tmp_path):
 
 
 def test_a_bundle_can_be_pruned_again():
-    smaller = prune_bundle(bundle := waveform_bundle("conv"), healthy(), BRIEF, rng())
+    smaller, _ = prune_bundle(bundle := waveform_bundle("conv"), healthy(), BRIEF, rng())
     assert smaller.network.parameter_count <= bundle.network.parameter_count / 2
 
 

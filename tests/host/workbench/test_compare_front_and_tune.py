@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter
 
-from spanwatch_host.building.pipeline import make_bundle, prune_bundle
+from spanwatch_host.building.pipeline import make_bundle
 from spanwatch_host.building.plan import Plan
 from spanwatch_host.building.preparation import prepare_like
 from spanwatch_host.building.quantised import quantise
+from spanwatch_host.building.repruning import prune_bundle
 from spanwatch_host.cli.model_options import training_options
 from spanwatch_host.networks.pruning import Evolution, Pruning, search
 from spanwatch_host.networks.pruning.criteria import keep_by
@@ -111,7 +112,7 @@ def test_the_front_trades_size_for_loss_and_matches_a_search_at_one_size(rows):
 
 def test_max_bytes_limits_the_real_file():
     recordings = [simulate(Scene(), 30, seed=100)]
-    bundle = prune_bundle(small_bundle(), recordings, replace(BRIEF, max_bytes=24_000), rng())
+    bundle, _ = prune_bundle(small_bundle(), recordings, replace(BRIEF, max_bytes=24_000), rng())
     assert 0.7 * 24_000 < len(bundle.tflite) <= 24_000
     with pytest.raises(InputError, match="smallest model takes"):
         prune_bundle(small_bundle(), recordings, replace(BRIEF, max_bytes=1000), rng())

@@ -10,6 +10,7 @@ from sklearn.covariance import LedoitWolf
 from sklearn.metrics import roc_auc_score
 from typer.testing import CliRunner
 
+import spanwatch as sw
 from spanwatch_host.cli.app import make_app
 from spanwatch_host.cli.own_models import holds_keras_model
 from spanwatch_host.evaluation.costs import multiplications
@@ -76,6 +77,9 @@ def test_front_finds_the_size_that_holds_and_says_that_anomalies_are_made_up(fol
     three = next(row for row in rows if row["widths"] == "3")
     assert {row["anomalies"] for row in rows} == {"made-up"}
     assert float(three["auc"]) > float(rows[1]["auc"]) + 0.1
+    aucs = [float(row["auc"]) for row in rows[1:]]
+    assert aucs == sorted(aucs)
+    assert max(int(row["parameters"]) for row in rows[1:]) < int(rows[0]["parameters"])
     for text in (said, (tmp_path / "front.html").read_text()):
         assert "made-up anomalies" in text
         assert f"has {three['parameters']} parameters" in text
@@ -89,6 +93,21 @@ def test_compare_judges_methods_and_controls_on_the_same_anomalies(folder):
     assert found["anomalies"] == "given"
     assert max(networks[name]["size"] for name in ("ga", "pca")) <= 0.5
     assert min(networks[name]["auc"] for name in ("base", "ga", "pca", "mahalanobis")) > 0.9
+
+
+def test_export_names_the_size_that_holds_when_a_limit_costs_detection(tmp_path):
+    rng = np.random.default_rng(0)
+    axes = np.linalg.qr(rng.normal(size=(24, 24)))[0]
+    inputs = rng.normal(size=(700, 12)) @ axes[:12] + 0.05 * rng.normal(size=(700, 24))
+    inputs[600:] += 0.5 * axes[-1]
+    good, bad = np.split(inputs.reshape(-1, 8, 3), [600])
+    model = projection(axes[:14])
+    whole = sw.export(model, tmp_path / "m.tflite", good, anomalous=bad)
+    limit = whole["bytes"] - 200
+    with pytest.warns(UserWarning, match="given anomalies falls.* holds.* takes .* bytes"):
+        small = sw.export(model, tmp_path / "m.tflite", good, anomalous=bad, max_bytes=limit)
+    assert small["bytes"] <= limit
+    assert small["size_that_holds"] > small["parameters"] / whole["parameters"]
 
 
 def test_evaluate_tests_on_the_inputs_that_prune_kept_aside(folder, tmp_path):

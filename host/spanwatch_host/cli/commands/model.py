@@ -1,6 +1,6 @@
 """Making a model: build, train, prune, export."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -14,15 +14,17 @@ from spanwatch_host.cli.destinations import check_output
 from spanwatch_host.cli.model_options import BUILD_GROUPS, Decision
 from spanwatch_host.cli.option_groups import option_groups
 from spanwatch_host.cli.output import JsonFlag, SeedOption, print_facts, print_json, progress
+from spanwatch_host.cli.own_models import AnomalousOption
 from spanwatch_host.cli.reading_options import RecordingsArgument, read_options
 from spanwatch_host.cli.site_options import HubOption, connect
 from spanwatch_host.networks.pruning import Pruning
-from spanwatch_host.networks.pruning.settings import Aim, refuse_for_bundle
+from spanwatch_host.networks.pruning.settings import Aim
 from spanwatch_host.networks.training.fit import Training
 from spanwatch_host.recordings import ReadOptions, Recording, open_recordings
 from spanwatch_shared.errors import InputError
 
 if TYPE_CHECKING:
+    from spanwatch_host.building.repruning import DetectorCheck
     from spanwatch_host.networks.export.limits import Limits
     from spanwatch_shared.bundle import Bundle
 
@@ -119,16 +121,16 @@ def prune(
     reading: ReadOptions,
     pruning: Pruning,
     anomalous: Annotated[
-        Path | None,
+        list[Path] | None,
         typer.Option(
-            help="For a Keras model: a .npy of inputs that it should detect.",
+            help="Recordings that it should detect; may be repeated. For a Keras model, one .npy.",
             show_default="made up from the healthy ones",
         ),
     ] = None,
     aim: Annotated[
         Aim | None,
         typer.Option(
-            help="For a Keras model: what the search goes by.",
+            help="What the size and, for a Keras model, the search go by.",
             show_default="separation; loss with --layer",
         ),
     ] = None,
@@ -144,23 +146,29 @@ def prune(
 
         check_output(out, [".keras"], [model])
         inputs = _only_inputs(healthy)
-        smaller = prune_keras(model, inputs, pruning, rng, progress, anomalous=anomalous, aim=aim)
+        faults = _only_inputs(anomalous) if anomalous else None
+        smaller = prune_keras(model, inputs, pruning, rng, progress, anomalous=faults, aim=aim)
         save_keras(smaller, out)
         figures = asdict(smaller.pruning)
-        if not as_json:
-            figures = {name: value for name, value in figures.items() if value is not None}
         _print_figures(figures, as_json)
         return
 
-    from spanwatch_host.building.pipeline import prune_bundle
+    from spanwatch_host.building.repruning import prune_bundle
     from spanwatch_host.recordings.streams import for_model
     from spanwatch_shared.bundle import load_bundle
 
-    refuse_for_bundle(anomalous, aim)
     check_output(out, [".swm"], [model])
     bundle = load_bundle(model)
     recordings = for_model(open_recordings(healthy, reading), bundle, mapped=bool(reading.channels))
-    _save(prune_bundle(bundle, recordings, pruning, rng, progress), out, as_json)
+    damaged = None
+    if anomalous:
+        # The times that select the healthy signal would leave out what was recorded after it.
+        found = open_recordings(anomalous, replace(reading, since=None, until=None))
+        damaged = for_model(found, bundle, mapped=bool(reading.channels))
+    result, check = prune_bundle(
+        bundle, recordings, pruning, rng, progress, anomalous=damaged, aim=aim
+    )
+    _save(result, out, as_json, check)
 
 
 @app.command()
@@ -189,6 +197,7 @@ def export(
     max_ram: Annotated[
         int | None, typer.Option(help="The same for TFLite Micro's arena, in bytes.")
     ] = None,
+    anomalous: AnomalousOption = None,
     seed: SeedOption = 0,
     as_json: JsonFlag = False,
 ) -> None:
@@ -204,6 +213,10 @@ def export(
         raise InputError(
             "--qat and healthy signal go together: export M.swm HEALTHY... --qat --out Q.swm"
         )
+    if anomalous and not (healthy and is_keras_file(model)):
+        raise InputError(
+            "Here --anomalous is for a Keras model with --qat. For a bundle, give it to prune first."
+        )
     suffixes = list(SUFFIXES)
     if qat:
         suffixes = [".tflite", HEADER_SUFFIX]
@@ -215,7 +228,14 @@ def export(
 
         inputs = _only_inputs(healthy)
         figures = export_integers(
-            model, inputs, out, limits=limits, seed=seed, progress=progress, warn=progress
+            model,
+            inputs,
+            out,
+            anomalous=anomalous,
+            limits=limits,
+            seed=seed,
+            progress=progress,
+            warn=progress,
         )
         _print_figures(figures, as_json)
     elif healthy:
@@ -224,7 +244,10 @@ def export(
         size = export_model(model, out, limits=limits, progress=progress)
         if as_json:
             print_json({"bytes": size})
-    progress(f"Wrote {out}, {out.stat().st_size / 1000:.1f} KB")
+    written = f"Wrote {out}, {out.stat().st_size / 1000:.1f} KB"
+    if is_header:
+        written += " of C source; the model in it, which goes into flash, is smaller"
+    progress(written)
 
 
 def _only_inputs(paths: list[Path]) -> Path:
@@ -236,14 +259,20 @@ def _only_inputs(paths: list[Path]) -> Path:
 
 
 def _print_figures(figures: dict[str, Any], as_json: bool) -> None:
-    print_json(figures) if as_json else print_facts(
-        (
-            name.replace("_", " "),
-            ", ".join(map(str, value)) if isinstance(value, list) else str(value),
-        )
+    if as_json:
+        print_json(figures)
+        return
+    print_facts(
+        ("model bytes" if name == "bytes" else name.replace("_", " "), _shown(value))
         for name, value in figures.items()
-        if value != []
+        if value not in ([], None)
     )
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(str, value))
+    return f"{value:.5g}" if isinstance(value, float) else str(value)
 
 
 def _export_quantised(
@@ -270,10 +299,14 @@ def _build(recordings: list[Recording], out: Path, plan: Plan, seed: int, as_jso
     _save(spanwatch.fit(recordings, plan=plan, seed=seed, progress=progress).bundle, out, as_json)
 
 
-def _save(bundle: "Bundle", out: Path, as_json: bool) -> None:
+def _save(bundle: "Bundle", out: Path, as_json: bool, check: "DetectorCheck | None" = None) -> None:
     from spanwatch_host.building.summary import in_words, summarise
     from spanwatch_shared.bundle import save_bundle
 
     save_bundle(bundle, out)
     progress(f"Wrote {out}")
-    print_json(summarise(bundle)) if as_json else print_facts(in_words(summarise(bundle)))
+    figures = summarise(bundle)
+    if as_json:
+        print_json(figures | (asdict(check) if check else {}))
+    else:
+        print_facts([*in_words(figures), *(check.in_words() if check else [])])

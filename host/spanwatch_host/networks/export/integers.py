@@ -18,12 +18,13 @@ from spanwatch_host.networks.export.header import (
     write_header,
 )
 from spanwatch_host.networks.export.limits import NO_LIMITS, Limits, within_limits
-from spanwatch_host.networks.export.micro import require_micro
+from spanwatch_host.networks.export.micro import arena_bytes, require_micro
 from spanwatch_host.networks.graph import Graph
-from spanwatch_host.networks.own_inputs import open_own_model
+from spanwatch_host.networks.own_inputs import anomalous_inputs, open_own_model
 from spanwatch_host.networks.pruning import Pruning, prune_and_fine_tune
 from spanwatch_host.networks.pruning.detector import plan_trial, prune_to_detect
-from spanwatch_host.networks.separation import made_up_anomalies, measure_separation, separation_of
+from spanwatch_host.networks.pruning.holding import AnomalyOrigin, Attempt, Aucs, guard
+from spanwatch_host.networks.separation import Separation, separation_of
 from spanwatch_host.networks.training.fit import Rows, Training
 from spanwatch_host.networks.training.optimization import train_quantised
 from spanwatch_host.running.progress import Progress, silent
@@ -36,7 +37,6 @@ SETTLING = Training(epochs=10, patience=3, learning_rate=2e-5)
 """The weights are already trained; at the usual rate they would wander further than rounding moves them."""
 _RANGE_ROWS = 2000
 _BALANCING_PASSES = 10
-_CLEAR_LOSS_OF_AUC = 0.02
 _FAR = 1000
 """At so many times the largest input, a scaling's offset costs its slope no precision."""
 INTEGER_SUFFIXES = (".tflite", HEADER_SUFFIX)
@@ -53,16 +53,30 @@ class IntegerFigures:
     float_auc: float
     auc: float
     threshold: float
+    anomalies: AnomalyOrigin
+    size_that_holds: float | None
+    """If the limits cost detection, a share of the parameters whose integer file detects as well as the model."""
 
 
 def to_integers(
-    network: Graph, rows: Rows, rng: Generator, progress: Progress = silent
+    network: Graph,
+    rows: Rows,
+    rng: Generator,
+    progress: Progress = silent,
+    *,
+    copies_rows: bool = True,
 ) -> tuple[Graph, bytes]:
-    """The network with the weights that it now has, and its file. Only plain dense layers can be trained for it."""
+    """The network with the weights that it now has, and its file. Only plain dense layers can be trained for it.
+
+    Unless its aim is that it `copies_rows`, it is trained to give the outputs that it gives now.
+    """
     _require_not_recurrent(network)
     if network.is_plain_dense:
         progress("Training with quantisation")
-        trained, tflite = train_quantised(_balanced(network), rows, SETTLING, rng)
+        wanted = None
+        if not copies_rows:
+            wanted = Rows(network.forward(rows.training), network.forward(rows.validation))
+        trained, tflite = train_quantised(_balanced(network), rows, SETTLING, rng, wanted=wanted)
         return network.with_dense_layers(trained.dense_layers), without_float_steps(tflite)
     progress("Measuring each layer's range")
     typical = rows.training[rng.permutation(len(rows.training))[:_RANGE_ROWS]]
@@ -113,6 +127,7 @@ def export_integers(
     inputs: Any,
     path: str | os.PathLike[str],
     *,
+    anomalous: Any = None,
     limits: Limits = NO_LIMITS,
     seed: int = 0,
     progress: Progress = silent,
@@ -120,36 +135,58 @@ def export_integers(
 ) -> dict[str, Any]:
     """Write a Keras model's integer file or header, pruned if the limits need it.
 
-    The figures are measured on the last fifth of the inputs, and on made-up anomalies of those.
+    The figures are measured on the last fifth of the inputs, and on half of the `anomalous` ones, or on made-up ones.
     """
     path = Path(path)
     if path.suffix.lower() not in INTEGER_SUFFIXES:
         raise InputError(f"{path} should end in {' or '.join(INTEGER_SUFFIXES)}.")
     own = open_own_model(model, inputs, progress)
     require_integer_form(own.graph, path)
+    given = None if anomalous is None else anomalous_inputs(own, anomalous)
+    is_detector = own.reconstructs or given is not None
+    trial = plan_trial(own.rows, given, np.random.default_rng(seed))
 
     def make(size: float | None) -> tuple[Graph, bytes]:
         rng = np.random.default_rng(seed)
         network = own.graph
-        if size is not None and own.reconstructs:
-            rows = plan_trial(own.rows, None, rng).rows
-            network = prune_to_detect(network, rows, Pruning(size=size), rng, progress).network
+        if size is not None and is_detector:
+            network = prune_to_detect(
+                network, trial.rows, Pruning(size=size), rng, progress
+            ).network
         elif size is not None:
             pruned = prune_and_fine_tune(network, own.rows, Pruning(size=size), rng, progress)
             network = pruned.network
         return to_integers(network, own.rows, rng, progress)
 
-    network, tflite = within_limits(own.graph, own.rows.training, limits, make, progress)
-    healthy = own.rows.validation
-    anomalous = made_up_anomalies(healthy, np.random.default_rng(seed))
-    errors = _errors(network, tflite, healthy)
-    before = measure_separation(own.graph, healthy, anomalous)
-    after = separation_of(errors, _errors(network, tflite, anomalous))
-    if after.auc < before.auc - _CLEAR_LOSS_OF_AUC:
-        warn(
-            f"This file is a worse detector than the model: its AUC on made-up anomalies is {after.auc:.2f}, "
-            f"down from {before.auc:.2f}."
+    def test(network: Graph, tflite: bytes) -> Separation:
+        return separation_of(
+            _errors(network, tflite, trial.healthy), _errors(network, tflite, trial.anomalous)
         )
+
+    def tested(network: Graph, tflite: bytes, size: float) -> Attempt[bytes]:
+        # The limits choose the size, so one AUC serves.
+        auc = test(network, tflite).auc
+        cost = f"Its integer model takes {len(tflite):,} bytes"
+        if limits.max_ram:
+            cost += f" and an arena of {arena_bytes(tflite):,}"
+        return Attempt(tflite, size, Aucs(auc, auc), f"{cost}.")
+
+    network, tflite = within_limits(own.graph, own.rows.training, limits, make, progress)
+    healthy = trial.healthy
+    errors = _errors(network, tflite, healthy)
+    before = trial.test(own.graph)
+    after = test(network, tflite)
+    anomalies: AnomalyOrigin = "made-up" if given is None else "given"
+    kept = network.parameter_count / own.graph.parameter_count
+    verdict = guard(
+        Aucs(before.auc, before.auc),
+        tested(network, tflite, kept),
+        lambda size: tested(*make(None if size == 1 else size), size),
+        anomalies,
+        progress,
+    )
+    if verdict.warning:
+        warn(verdict.warning)
     scoring = Scoring(
         threshold=after.threshold,
         target_scaling=_target_scaling(network, healthy),
@@ -164,6 +201,8 @@ def export_integers(
         float_auc=round(before.auc, 4),
         auc=round(after.auc, 4),
         threshold=after.threshold,
+        anomalies=anomalies,
+        size_that_holds=verdict.size_that_holds,
     )
     return asdict(figures) | (asdict(header) if header else {})
 

@@ -45,10 +45,10 @@ class Limits:
     def excess(self, model: bytes) -> Excess | None:
         """Return the first limit that the model breaks, if there is one."""
         if self.max_bytes and len(model) > self.max_bytes:
-            words = f"{len(model):,} bytes, and `max_bytes` is {self.max_bytes:,}"
+            words = f"{len(model):,} bytes, and the limit is {self.max_bytes:,}"
             return Excess(len(model) / self.max_bytes, words)
         if self.max_ram and (arena := arena_bytes(model)) > self.max_ram:
-            words = f"an arena of {arena:,} bytes, and `max_ram` is {self.max_ram:,}"
+            words = f"an arena of {arena:,} bytes, and the limit is {self.max_ram:,}"
             return Excess(arena / self.max_ram, words)
         return None
 

@@ -36,6 +36,12 @@ class Trial:
     rows: DetectionRows
     healthy: Floats
     anomalous: Floats
+    sizing: Floats
+    """The anomalous rows that choose a size: those that the search sees if they were given, or else new ones."""
+
+    @one_thread()
+    def test_size(self, network: Graph) -> Separation:
+        return measure_separation(network, self.rows.validation, self.sizing)
 
     @one_thread()
     def test(self, network: Graph) -> Separation:
@@ -49,15 +55,13 @@ def plan_trial(rows: Rows, anomalous: Floats | None, rng: Generator) -> Trial:
         seen = _made_up(choosing, rng)
         kinds = made_up_kinds(seen)
         unseen = _made_up(rows.validation, rng)
+        sizing = _made_up(choosing, rng.spawn(1)[0])
     else:
         # A file often holds one kind of anomaly after another, and each half needs every kind.
         seen, unseen = np.array_split(rng.permutation(anomalous), 2)
         kinds = np.zeros(len(seen), dtype=int)
-    return Trial(DetectionRows(fitted, choosing, seen, kinds), rows.validation, unseen)
-
-
-def holds(before: Separation, after: Separation) -> bool:
-    return after.auc >= before.auc - CLEARLY_WORSE_AUC
+        sizing = seen
+    return Trial(DetectionRows(fitted, choosing, seen, kinds), rows.validation, unseen, sizing)
 
 
 def prune_to_detect(

@@ -1,10 +1,9 @@
 """Pruning a user's own Keras autoencoder."""
 
-import math
 import os
 import warnings
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
@@ -19,12 +18,17 @@ from spanwatch_host.networks.own_inputs import (
 )
 from spanwatch_host.networks.pruning import Pruning, prune_and_fine_tune
 from spanwatch_host.networks.pruning.all_layers import Pruned
-from spanwatch_host.networks.pruning.detector import holds, least_size, plan_trial, prune_to_detect
-from spanwatch_host.networks.pruning.settings import DEFAULT_SIZE, Aim, Method, fine_tuning_for
-from spanwatch_host.networks.separation import Separation
+from spanwatch_host.networks.pruning.detector import least_size, plan_trial, prune_to_detect
+from spanwatch_host.networks.pruning.holding import AnomalyOrigin, Attempt, Aucs, guard, rounded_up
+from spanwatch_host.networks.pruning.settings import (
+    DEFAULT_SIZE,
+    Aim,
+    Method,
+    fine_tuning_for,
+    require_aim,
+)
 from spanwatch_host.running.progress import Progress, silent
 from spanwatch_shared.arrays import Floats
-from spanwatch_shared.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,7 @@ class PruningSummary:
     unpruned_layers: list[str]
     """The name and class of each layer that kept its width because Spanwatch does not know it."""
     aim: Aim
-    anomalies: Literal["given", "made-up"]
+    anomalies: AnomalyOrigin
     """What the AUC was measured on. On made-up anomalies it compares two models, and promises nothing of real ones."""
     base_auc: float
     auc: float
@@ -54,13 +58,6 @@ class PruningSummary:
     """If the result is a clearly worse detector, the first larger size that was found not to be."""
     warning: str | None
     """Set if the result is a clearly worse detector, or if no smaller model holds."""
-
-
-@dataclass(frozen=True)
-class _Attempt:
-    pruned: Pruned
-    separation: Separation
-    size: float | None
 
 
 def prune_model(
@@ -104,10 +101,7 @@ def prune_keras(
     aim: Aim | None = None,
 ) -> Any:
     """`prune_model`, with every setting of the search."""
-    if aim not in (None, "separation", "loss"):
-        raise InputError(f"`aim` is {aim!r}. Use separation or loss.")
-    if aim == "separation" and settings.layer is not None:
-        raise InputError("The paper's method aims at loss. Leave out `layer` or `aim`.")
+    require_aim(aim, settings)
     own = open_own_model(model, inputs, progress)
     given = None if anomalous is None else anomalous_inputs(own, anomalous)
     from spanwatch_host.networks.training.keras_models import to_keras
@@ -139,7 +133,10 @@ def prune_own_model(
     # A size is a share of the parameters as Keras counts them, and the graph may have folded some away.
     folded = own.parameter_count / own.graph.parameter_count
 
-    def attempt(size: float | None) -> _Attempt:
+    def aucs(network: Graph) -> Aucs:
+        return Aucs(trial.test_size(network).auc, trial.test(network).auc)
+
+    def attempt(size: float | None) -> Attempt[Pruned]:
         sized = settings
         if size is not None:
             sized = replace(settings, size=min(1, size * folded), max_bytes=None)
@@ -149,69 +146,40 @@ def prune_own_model(
             pruned = prune_and_fine_tune(own.graph, own.rows, sized, fresh, progress)
         else:
             pruned = prune_to_detect(own.graph, trial.rows, sized, fresh, progress)
-        return _Attempt(pruned, trial.test(pruned.network), size)
+        kept = pruned.network.parameter_count / own.parameter_count
+        return Attempt(pruned, size or kept, aucs(pruned.network))
 
     is_size_free = settings.size is None and settings.max_bytes is None and settings.layer is None
     if is_size_free:
         least = least_size(own.graph, own.rows.training[0]) / folded
-        asked = attempt(max(DEFAULT_SIZE, _rounded_up(least)))
+        asked = attempt(max(DEFAULT_SIZE, rounded_up(least)))
     else:
         asked = attempt(settings.size)
-    holding = asked
-    while aim == "separation" and not holds(before, holding.separation):
-        size = holding.size or holding.pruned.network.parameter_count / own.parameter_count
-        progress(
-            f"Size {size:.2g} takes the AUC from {before.auc:.3f} to {holding.separation.auc:.3f}"
-        )
-        holding = attempt(min(1.0, _rounded_up(2 * size)))
-    result = holding if is_size_free else asked
-    offered = None if result is holding else holding.size
-    network = result.pruned.network
-    anomalies: Literal["given", "made-up"] = "made-up" if anomalous is None else "given"
+    anomalies: AnomalyOrigin = "made-up" if anomalous is None else "given"
+    verdict = guard(
+        aucs(own.graph),
+        asked,
+        attempt if aim == "separation" else None,
+        anomalies,
+        progress,
+        is_size_free=is_size_free,
+    )
+    network = verdict.result.made.network
+    after = trial.test(network)
     return network, PruningSummary(
         *_figures(own.graph, own.parameter_count, own.loss),
         *_figures(network, network.parameter_count, held_out_loss(network, own.rows)),
-        method=result.pruned.method,
+        method=verdict.result.made.method,
         unpruned_layers=own.graph.unknown_layers,
         aim=aim,
         anomalies=anomalies,
         base_auc=round(before.auc, 4),
-        auc=round(result.separation.auc, 4),
+        auc=round(after.auc, 4),
         base_threshold=_rounded(before.threshold),
-        threshold=_rounded(result.separation.threshold),
-        size_that_holds=offered,
-        warning=_warning(before, asked, holding, anomalies, is_size_free),
+        threshold=_rounded(after.threshold),
+        size_that_holds=verdict.size_that_holds,
+        warning=verdict.warning,
     )
-
-
-def _warning(
-    before: Separation, asked: _Attempt, holding: _Attempt, anomalies: str, is_size_free: bool
-) -> str | None:
-    if holds(before, asked.separation):
-        return None
-    drop = f"the AUC on the {anomalies} anomalies falls from {before.auc:.3f} to {asked.separation.auc:.3f}"
-    is_whole = holding.pruned.method == "none"
-    if is_size_free and is_whole:
-        return (
-            f"The model was not pruned, because each smaller size was a worse detector: at size {asked.size:g}, "
-            f"{drop}. Give a size to prune it all the same."
-        )
-    if holding is asked:
-        advice = (
-            "It was pruned for loss. Prune all layers for separation to find a size that holds."
-        )
-    elif is_size_free:
-        return None
-    elif is_whole:
-        advice = "Of the sizes that were tried, only the whole model holds."
-    else:
-        advice = f"Size {holding.size:g} holds, with an AUC of {holding.separation.auc:.3f}."
-    return f"The pruned model is a worse detector: {drop}. {advice}"
-
-
-def _rounded_up(size: float) -> float:
-    """Round a size up to one that is easy to type."""
-    return math.ceil(round(size * 1000, 6)) / 1000
 
 
 def _figures(graph: Graph, parameters: int, loss: float) -> tuple[list[int], int, float, float]:

@@ -91,10 +91,9 @@ def fine_tuning_for(epochs: int | None) -> Training:
     return default if epochs is None else replace(default, epochs=epochs, most_work=None)
 
 
-def refuse_for_bundle(anomalous: object, aim: Aim | None) -> None:
-    """Refuse the settings that only a Keras model takes."""
-    if anomalous is not None or aim not in (None, "loss"):
-        raise InputError(
-            "A bundle is pruned for loss, on healthy signal alone. Leave out `anomalous` and `aim`, "
-            "and test the result on damaged recordings with `evaluate`."
-        )
+def require_aim(aim: Aim | None, settings: Pruning) -> None:
+    """Refuse an aim that is unknown, or that does not go with these settings."""
+    if aim not in (None, "separation", "loss"):
+        raise InputError(f"`aim` is {aim!r}. Use separation or loss.")
+    if aim == "separation" and settings.layer is not None:
+        raise InputError("The paper's method aims at loss. Leave out `layer` or `aim`.")

@@ -86,7 +86,7 @@ class _Integers(tfmot.quantization.keras.QuantizeConfig):  # type: ignore[misc]
 
 
 def train_quantised(
-    network: Network, rows: Rows, settings: Training, seed: int
+    network: Network, rows: Rows, settings: Training, seed: int, wanted: Rows | None
 ) -> tuple[Network, bytes]:
     keras.utils.set_random_seed(seed)
     parts = []
@@ -111,7 +111,7 @@ def train_quantised(
                 variable.assign(
                     min(each.min(), 0) if variable.name.endswith("_min:0") else max(each.max(), 0)
                 )
-    _fit(model, rows, settings, [], 0)
+    _fit(model, rows, settings, [], 0, wanted)
 
     def variables(name: str) -> list[Any]:
         return [
@@ -162,18 +162,24 @@ def _with_weights(network: Network, kernels: list[Any], biases: list[Any]) -> Ne
 
 
 def _fit(
-    model: Any, rows: Rows, settings: Training, callbacks: list[Any], first_kept_epoch: int
+    model: Any,
+    rows: Rows,
+    settings: Training,
+    callbacks: list[Any],
+    first_kept_epoch: int,
+    wanted: Rows | None = None,
 ) -> None:
+    wanted = wanted or rows
     stop = keras.callbacks.EarlyStopping(
         patience=settings.patience, restore_best_weights=True, start_from_epoch=first_kept_epoch
     )
     model.compile(keras.optimizers.Adam(settings.learning_rate), "mse")
     model.fit(
         rows.training,
-        rows.training,
+        wanted.training,
         batch_size=settings.batch_size,
         epochs=settings.epochs,
-        validation_data=(rows.validation, rows.validation),
+        validation_data=(rows.validation, wanted.validation),
         validation_batch_size=4096,
         callbacks=[*callbacks, stop],
         verbose=0,

@@ -48,9 +48,12 @@ def prune_by_magnitude(
 
 
 def train_quantised(
-    network: Graph, rows: Rows, settings: Training, rng: Generator
+    network: Graph, rows: Rows, settings: Training, rng: Generator, *, wanted: Rows | None = None
 ) -> tuple[Graph, bytes]:
-    """Quantisation-aware training: the new weights, and a TFLite file in which every layer works in 8-bit integers."""
+    """Quantisation-aware training: the new weights, and a TFLite file in which every layer works in 8-bit integers.
+
+    `wanted` holds the outputs to train towards; by default, the rows themselves.
+    """
     for layer in network.dense_layers:
         if layer.activation not in INTEGER_ACTIVATIONS or (
             layer.activation == "elu" and layer.alpha != 1
@@ -59,7 +62,9 @@ def train_quantised(
                 f"This model's {layer.activation} has no integer form. These have: {', '.join(INTEGER_ACTIVATIONS)}."
             )
     seed = int(rng.integers(2**31))
-    trained, tflite = _apart("train_quantised", to_stored_dense(network), rows, settings, seed)
+    trained, tflite = _apart(
+        "train_quantised", to_stored_dense(network), rows, settings, seed, wanted
+    )
     return from_stored(trained), tflite
 
 

@@ -1,0 +1,102 @@
+"""The guard against a worse detector: the size that holds, and the words for a result that does not."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Generic, Literal, TypeAlias, TypeVar
+
+from spanwatch_host.networks.pruning.detector import CLEARLY_WORSE_AUC
+from spanwatch_host.running.progress import Progress
+
+_Made = TypeVar("_Made")
+AnomalyOrigin: TypeAlias = Literal["given", "made-up"]
+
+
+@dataclass(frozen=True)
+class Aucs:
+    """A detector's AUC on two sets of anomalies, so that the figure which is reported has not chosen the size."""
+
+    choosing: float
+    reported: float
+
+
+@dataclass(frozen=True)
+class Attempt(Generic[_Made]):
+    made: _Made
+    size: float
+    """The share of the parameters that was asked for or, if none was, that was kept."""
+    aucs: Aucs
+    cost: str = ""
+    """A sentence on what a device needs for it."""
+
+
+@dataclass(frozen=True)
+class Verdict(Generic[_Made]):
+    result: Attempt[_Made]
+    size_that_holds: float | None = None
+    """If the result is a clearly worse detector, the first larger size that was found not to be."""
+    warning: str | None = None
+
+
+def guard(
+    before: Aucs,
+    asked: Attempt[_Made],
+    attempt: Callable[[float], Attempt[_Made]] | None,
+    anomalies: AnomalyOrigin,
+    progress: Progress,
+    *,
+    is_size_free: bool = False,
+) -> Verdict[_Made]:
+    """Double a free size until it holds. If the result tests clearly worse, say so and name a size that does not.
+
+    `attempt` prunes to a size, and gives the whole model for 1. It is None where the aim is loss: no size is then sought.
+    """
+
+    def holds(each: Attempt[_Made], auc: Callable[[Aucs], float]) -> bool:
+        return auc(each.aucs) >= auc(before) - CLEARLY_WORSE_AUC
+
+    def grown(each: Attempt[_Made], auc: Callable[[Aucs], float]) -> Attempt[_Made]:
+        while attempt and each.size < 1 and not holds(each, auc):
+            progress(
+                f"Size {each.size:.2g} takes the AUC from {auc(before):.3f} to {auc(each.aucs):.3f}"
+            )
+            each = attempt(min(1.0, rounded_up(2 * each.size)))
+        return each
+
+    def drop(each: Attempt[_Made], auc: Callable[[Aucs], float]) -> str:
+        return f"the AUC on the {anomalies} anomalies falls from {auc(before):.3f} to {auc(each.aucs):.3f}"
+
+    choosing = attrgetter("choosing")
+    reported = attrgetter("reported")
+    result = grown(asked, choosing) if is_size_free else asked
+    if result is not asked and result.size == 1:
+        return Verdict(
+            result,
+            warning="The model was not pruned, because each smaller size was a worse detector: "
+            f"at size {asked.size:g}, {drop(asked, choosing)}. Give a size to prune it all the same.",
+        )
+    if holds(result, reported):
+        return Verdict(result)
+
+    worse = f"The result is a worse detector: {drop(result, reported)}."
+    if attempt is None:
+        advice = (
+            "It was pruned for loss. Prune all layers for separation to find a size that holds."
+        )
+        return Verdict(result, warning=f"{worse} {advice}")
+    holding = grown(result, reported)
+    if not holds(holding, reported):
+        return Verdict(
+            result, warning=f"{worse} No size holds in this form, not even the whole model."
+        )
+    if holding.size == 1:
+        advice = "Of the sizes that were tried, only the whole model holds."
+    else:
+        advice = f"Size {holding.size:g} holds, with an AUC of {holding.aucs.reported:.3f}."
+    return Verdict(result, holding.size, f"{worse} {advice} {holding.cost}".rstrip())
+
+
+def rounded_up(size: float) -> float:
+    """Round a size up to one that is easy to type."""
+    return math.ceil(round(size * 1000, 6)) / 1000
