@@ -152,7 +152,7 @@ def prune(
         healthy: For a `Model`, the recordings that trained it, as `read` takes them. For Keras, an array or `.npy` file
             of 20 or more inputs along its first axis, scaled as the model expects.
         anomalous: What the model should detect: recordings or, for Keras, 20 or more inputs. By default some are
-            made up.
+            made up. A `Model` is tested on made-up ones in either case.
         aim: What the size and, for Keras, the search go by: `"separation"` of anomalous from healthy inputs, which
             is the default, or `"loss"`.
         size: The share of the parameters to keep; 0.08 by default, which is doubled until the result

@@ -93,8 +93,7 @@ def smaller_network(
     int8: bool = True,
 ) -> tuple[Graph, str]:
     """Prune a network, and name the method. Unless a size was asked for, a linear detector may take its place."""
-    is_free = all(aim is None for aim in (pruning.size, pruning.max_bytes, pruning.layer))
-    if is_free and has_linear_rivals(base, prepared):
+    if pruning.is_size_free and has_linear_rivals(base, prepared):
         # Later generations gain too little to turn this choice, so they are run only for a network that is kept.
         brief = replace(pruning, evolution=replace(pruning.evolution, generations=1))
         rival = search(base, prepared.rows, brief, rng, progress, int8=int8).network

@@ -18,7 +18,14 @@ from spanwatch_host.networks.export import to_tflite
 from spanwatch_host.networks.graph import Graph
 from spanwatch_host.networks.pruning import Pruning, search, share_in_words
 from spanwatch_host.networks.pruning.detector import least_size, plan_trial
-from spanwatch_host.networks.pruning.holding import AnomalyOrigin, Attempt, Aucs, guard, rounded_up
+from spanwatch_host.networks.pruning.holding import (
+    AnomalyOrigin,
+    Attempt,
+    Aucs,
+    AucsByOrigin,
+    guard,
+    rounded_up,
+)
 from spanwatch_host.networks.pruning.settings import DEFAULT_SIZE, Aim, require_aim
 from spanwatch_host.networks.separation import made_up_strengths, separation_of
 from spanwatch_host.networks.stored import from_stored
@@ -65,15 +72,16 @@ def prune_bundle(
     anomalous: Sequence[Recording] | None = None,
     aim: Aim | None = None,
 ) -> tuple[Bundle, DetectorCheck]:
-    """Make a smaller bundle, calibrated anew, and test it on `anomalous` recordings or on made-up changes."""
+    """Make a smaller bundle, calibrated anew, and test it on made-up changes and on any `anomalous` recordings."""
     require_aim(aim, pruning)
     prepared = prepare_like(for_model(recordings, bundle), bundle, rng, progress)
     base = from_stored(bundle.network)
-    (testing_rng,) = rng.spawn(1)
-    if anomalous is None:
-        test = _test_on_made_up(prepared, testing_rng)
-    else:
-        test = _test_on_given(prepared, for_model(anomalous, bundle), testing_rng)
+    made_up_rng, given_rng = rng.spawn(2)
+    tests: dict[AnomalyOrigin, Callable[[Bundle], Aucs]] = {}
+    if anomalous is not None:
+        tests["given"] = _test_on_given(prepared, for_model(anomalous, bundle), given_rng)
+    # Recorded damage may be so plain that one neuron finds it, and that network would miss a small change.
+    tests["made-up"] = _test_on_made_up(prepared, made_up_rng)
     changes = denoising.row_changes(prepared) if is_fitted_to_days(bundle) else None
 
     def pruned(settings: Pruning) -> Bundle:
@@ -93,11 +101,14 @@ def prune_bundle(
         planned = replace(prepared, origin=prepared.origin | {"plan": plan})
         return bundle_within_bytes(planned, base, shrink, settings.max_bytes, progress)
 
+    def test(made: Bundle) -> AucsByOrigin:
+        return {origin: each(made) for origin, each in tests.items()}
+
     def attempt(size: float) -> Attempt[Bundle]:
         made = bundle if size == 1 else pruned(replace(pruning, size=size, max_bytes=None))
         return Attempt(made, size, test(made))
 
-    is_size_free = all(each is None for each in (pruning.size, pruning.max_bytes, pruning.layer))
+    is_size_free = pruning.is_size_free
     least = min(1, rounded_up(least_size(base, prepared.rows.training[0])))
     if is_size_free and (changes or least > DEFAULT_SIZE):
         asked = attempt(max(DEFAULT_SIZE, least))
@@ -113,15 +124,14 @@ def prune_bundle(
         before,
         asked,
         attempt if seeks_size else None,
-        anomalies,
         progress,
         is_size_free=is_size_free,
     )
     result = verdict.result.made
     check = DetectorCheck(
         anomalies=anomalies,
-        base_auc=round(before.reported, 4),
-        auc=round(verdict.result.aucs.reported, 4),
+        base_auc=round(before[anomalies].reported, 4),
+        auc=round(verdict.result.aucs[anomalies].reported, 4),
         size_that_holds=verdict.size_that_holds,
         warning=verdict.warning,
     )

@@ -46,14 +46,16 @@ def test_a_size_that_detects_worse_is_kept_and_the_default_holds(prepared, bundl
     assert default.auc >= default.base_auc - 0.01 > warned.auc
 
 
-def test_given_recordings_test_the_result(prepared, bundle):
+def test_plain_damage_does_not_hide_the_loss_of_small_changes(prepared, bundle):
     def check(minutes):
         damaged = [recorded(Structure().times(0.9, 0.9, 0.9, 0.9).samples(minutes, 2))]
-        settings = Pruning(size=0.8)
+        settings = Pruning(size=0.1)
         return prune_bundle(bundle, prepared.recordings, settings, rng(), anomalous=damaged)[1]
 
     found = check(12)
-    assert (found.anomalies, found.auc, found.warning) == ("given", 1, None)
+    assert (found.anomalies, found.auc) == ("given", 1)
+    assert "made-up anomalies falls" in found.warning
+    assert found.size_that_holds > 0.1
     with pytest.raises(InputError, match="longer recordings"):
         check(1)
 

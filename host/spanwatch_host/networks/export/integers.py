@@ -143,6 +143,7 @@ def export_integers(
     own = open_own_model(model, inputs, progress)
     require_integer_form(own.graph, path)
     given = None if anomalous is None else anomalous_inputs(own, anomalous)
+    anomalies: AnomalyOrigin = "made-up" if given is None else "given"
     is_detector = own.reconstructs or given is not None
     trial = plan_trial(own.rows, given, np.random.default_rng(seed))
 
@@ -169,20 +170,18 @@ def export_integers(
         cost = f"Its integer model takes {len(tflite):,} bytes"
         if limits.max_ram:
             cost += f" and an arena of {arena_bytes(tflite):,}"
-        return Attempt(tflite, size, Aucs(auc, auc), f"{cost}.")
+        return Attempt(tflite, size, {anomalies: Aucs(auc, auc)}, f"{cost}.")
 
     network, tflite = within_limits(own.graph, own.rows.training, limits, make, progress)
     healthy = trial.healthy
     errors = _errors(network, tflite, healthy)
     before = trial.test(own.graph)
     after = test(network, tflite)
-    anomalies: AnomalyOrigin = "made-up" if given is None else "given"
     kept = network.parameter_count / own.graph.parameter_count
     verdict = guard(
-        Aucs(before.auc, before.auc),
+        {anomalies: Aucs(before.auc, before.auc)},
         tested(network, tflite, kept),
         lambda size: tested(*make(None if size == 1 else size), size),
-        anomalies,
         progress,
     )
     if verdict.warning:

@@ -1,7 +1,7 @@
 """The guard against a worse detector: the size that holds, and the words for a result that does not."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Generic, Literal, TypeAlias, TypeVar
@@ -21,12 +21,16 @@ class Aucs:
     reported: float
 
 
+AucsByOrigin: TypeAlias = Mapping[AnomalyOrigin, Aucs]
+"""A size holds only if it does so on each set of anomalies."""
+
+
 @dataclass(frozen=True)
 class Attempt(Generic[_Made]):
     made: _Made
     size: float
     """The share of the parameters that was asked for or, if none was, that was kept."""
-    aucs: Aucs
+    aucs: AucsByOrigin
     cost: str = ""
     """A sentence on what a device needs for it."""
 
@@ -40,10 +44,9 @@ class Verdict(Generic[_Made]):
 
 
 def guard(
-    before: Aucs,
+    before: AucsByOrigin,
     asked: Attempt[_Made],
     attempt: Callable[[float], Attempt[_Made]] | None,
-    anomalies: AnomalyOrigin,
     progress: Progress,
     *,
     is_size_free: bool = False,
@@ -53,19 +56,19 @@ def guard(
     `attempt` prunes to a size, and gives the whole model for 1. It is None where the aim is loss: no size is then sought.
     """
 
-    def holds(each: Attempt[_Made], auc: Callable[[Aucs], float]) -> bool:
-        return auc(each.aucs) >= auc(before) - CLEARLY_WORSE_AUC
+    def loss(each: Attempt[_Made], auc: Callable[[Aucs], float]) -> str | None:
+        """Describe the first test on which an attempt is clearly worse, if there is one."""
+        for origin, base in before.items():
+            now = auc(each.aucs[origin])
+            if now < auc(base) - CLEARLY_WORSE_AUC:
+                return f"the AUC on the {origin} anomalies falls from {auc(base):.3f} to {now:.3f}"
+        return None
 
     def grown(each: Attempt[_Made], auc: Callable[[Aucs], float]) -> Attempt[_Made]:
-        while attempt and each.size < 1 and not holds(each, auc):
-            progress(
-                f"Size {each.size:.2g} takes the AUC from {auc(before):.3f} to {auc(each.aucs):.3f}"
-            )
+        while attempt and each.size < 1 and (lost := loss(each, auc)):
+            progress(f"At size {each.size:.2g}, {lost}")
             each = attempt(min(1.0, rounded_up(2 * each.size)))
         return each
-
-    def drop(each: Attempt[_Made], auc: Callable[[Aucs], float]) -> str:
-        return f"the AUC on the {anomalies} anomalies falls from {auc(before):.3f} to {auc(each.aucs):.3f}"
 
     choosing = attrgetter("choosing")
     reported = attrgetter("reported")
@@ -74,26 +77,28 @@ def guard(
         return Verdict(
             result,
             warning="The model was not pruned, because each smaller size was a worse detector: "
-            f"at size {asked.size:g}, {drop(asked, choosing)}. Give a size to prune it all the same.",
+            f"at size {asked.size:g}, {loss(asked, choosing)}. Give a size to prune it all the same.",
         )
-    if holds(result, reported):
+    lost = loss(result, reported)
+    if lost is None:
         return Verdict(result)
 
-    worse = f"The result is a worse detector: {drop(result, reported)}."
+    worse = f"The result is a worse detector: {lost}."
     if attempt is None:
         advice = (
             "It was pruned for loss. Prune all layers for separation to find a size that holds."
         )
         return Verdict(result, warning=f"{worse} {advice}")
     holding = grown(result, reported)
-    if not holds(holding, reported):
+    if loss(holding, reported):
         return Verdict(
             result, warning=f"{worse} No size holds in this form, not even the whole model."
         )
     if holding.size == 1:
         advice = "Of the sizes that were tried, only the whole model holds."
     else:
-        advice = f"Size {holding.size:g} holds, with an AUC of {holding.aucs.reported:.3f}."
+        least = min(each.reported for each in holding.aucs.values())
+        advice = f"Size {holding.size:g} holds, with an AUC of {least:.3f}."
     return Verdict(result, holding.size, f"{worse} {advice} {holding.cost}".rstrip())
 
 

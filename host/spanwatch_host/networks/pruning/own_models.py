@@ -19,7 +19,14 @@ from spanwatch_host.networks.own_inputs import (
 from spanwatch_host.networks.pruning import Pruning, prune_and_fine_tune
 from spanwatch_host.networks.pruning.all_layers import Pruned
 from spanwatch_host.networks.pruning.detector import least_size, plan_trial, prune_to_detect
-from spanwatch_host.networks.pruning.holding import AnomalyOrigin, Attempt, Aucs, guard, rounded_up
+from spanwatch_host.networks.pruning.holding import (
+    AnomalyOrigin,
+    Attempt,
+    Aucs,
+    AucsByOrigin,
+    guard,
+    rounded_up,
+)
 from spanwatch_host.networks.pruning.settings import (
     DEFAULT_SIZE,
     Aim,
@@ -133,8 +140,10 @@ def prune_own_model(
     # A size is a share of the parameters as Keras counts them, and the graph may have folded some away.
     folded = own.parameter_count / own.graph.parameter_count
 
-    def aucs(network: Graph) -> Aucs:
-        return Aucs(trial.test_size(network).auc, trial.test(network).auc)
+    anomalies: AnomalyOrigin = "made-up" if anomalous is None else "given"
+
+    def aucs(network: Graph) -> AucsByOrigin:
+        return {anomalies: Aucs(trial.test_size(network).auc, trial.test(network).auc)}
 
     def attempt(size: float | None) -> Attempt[Pruned]:
         sized = settings
@@ -149,20 +158,17 @@ def prune_own_model(
         kept = pruned.network.parameter_count / own.parameter_count
         return Attempt(pruned, size or kept, aucs(pruned.network))
 
-    is_size_free = settings.size is None and settings.max_bytes is None and settings.layer is None
-    if is_size_free:
+    if settings.is_size_free:
         least = least_size(own.graph, own.rows.training[0]) / folded
         asked = attempt(max(DEFAULT_SIZE, rounded_up(least)))
     else:
         asked = attempt(settings.size)
-    anomalies: AnomalyOrigin = "made-up" if anomalous is None else "given"
     verdict = guard(
         aucs(own.graph),
         asked,
         attempt if aim == "separation" else None,
-        anomalies,
         progress,
-        is_size_free=is_size_free,
+        is_size_free=settings.is_size_free,
     )
     network = verdict.result.made.network
     after = trial.test(network)

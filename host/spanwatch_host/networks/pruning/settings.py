@@ -68,6 +68,11 @@ class Pruning:
         )
     )
 
+    @property
+    def is_size_free(self) -> bool:
+        """Tell whether nothing was asked for that sets the size."""
+        return self.size is None and self.max_bytes is None and self.layer is None
+
     def __post_init__(self) -> None:
         aims = sum(aim is not None for aim in (self.size, self.max_bytes, self.layer))
         if (self.layer is None) != (self.proportion is None) or aims > 1:
