@@ -1,6 +1,7 @@
 """`export`."""
 
 import os
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -51,6 +52,9 @@ def export(
     Returns:
         The figures that `spanwatch export --json` prints.
 
+    Warns:
+        UserWarning: The file is a clearly worse detector than the model.
+
     Raises:
         InputError: The model has no file of this format, or none within the limits.
 
@@ -75,6 +79,9 @@ def export(
         )
     signal = read(healthy, **reading)
     recordings = for_model(signal, model.bundle, mapped=bool(reading.get("channels")))
-    return export_quantised(
+    figures = export_quantised(
         model.bundle, recordings, Path(path), limits=limits, seed=seed, progress=progress
     )
+    if figures["warning"]:
+        warnings.warn(figures["warning"], stacklevel=2)
+    return figures
