@@ -97,8 +97,11 @@ def guard(
     if holding.size == 1:
         advice = "Of the sizes that were tried, only the whole model holds."
     else:
-        least = min(each.reported for each in holding.aucs.values())
-        advice = f"Size {holding.size:g} holds, with an AUC of {least:.3f}."
+        aucs = " and ".join(
+            f"{each.reported:.3f} on the {origin} anomalies"
+            for origin, each in holding.aucs.items()
+        )
+        advice = f"Size {holding.size:g} holds, with an AUC of {aucs}."
     return Verdict(result, holding.size, f"{worse} {advice} {holding.cost}".rstrip())
 
 
