@@ -8,7 +8,7 @@ import numpy as np
 
 from spanwatch_edge.config import Config
 from spanwatch_edge.monitoring.history import HeldPiece, History, hold
-from spanwatch_edge.monitoring.shocks import Shock, Trigger
+from spanwatch_shared.detector.shocks import Shock, Trigger
 from spanwatch_edge.uplink.sender import Uplink
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.blocks import Block

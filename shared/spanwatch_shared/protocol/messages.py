@@ -148,6 +148,8 @@ class Status:
     time: float = 0.0
     uptime_s: float = 0.0
     """With `run`: the node's two clocks as it sent this."""
+    file_interval_s: float | None = None
+    """Of a node that follows a logger: the usual time from one arrival of files to the next. None for a live sensor."""
 
     def __post_init__(self) -> None:
         _check_counts(self.flash_counter, self.backlog)

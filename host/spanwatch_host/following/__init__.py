@@ -1,0 +1,1 @@
+"""A folder of a logger's files, run as a node."""
