@@ -25,7 +25,7 @@ def fit_frequencies(
     `values` are logarithms of frequency, shape (observations, series), with NaN where one is missing, as in
     `temperatures_c` and `times`. With under half of the temperatures, none is used.
     """
-    model = _fit_curves(values, temperatures_c, errors, days_covered(times), rule)
+    model = fit_curves(values, temperatures_c, errors, days_covered(times), rule)
     is_dated = bool(np.isfinite(times).all())
     order = np.argsort(times, kind="stable")
     series = Series(
@@ -41,7 +41,7 @@ def fit_frequencies(
     return model
 
 
-def _fit_curves(
+def fit_curves(
     values: Floats, temperatures_c: Floats, errors: Floats, days: float, rule: Rule
 ) -> FrequencyModel:
     """Fit curves that may bend sharply near freezing and only gently elsewhere."""

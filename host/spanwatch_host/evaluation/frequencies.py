@@ -1,18 +1,23 @@
 """A plain table of natural frequencies, judged as the detector judges its modes."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
 from spanwatch_host.building.temperature import confusion_errors, fit_frequencies, standard_errors
-from spanwatch_host.recordings.columns import ColumnRole, find_roles, to_celsius
+from spanwatch_host.recordings.columns import ColumnRole, find_roles, is_time_heading, to_celsius
+from spanwatch_host.recordings.contents import Contents
 from spanwatch_host.recordings.formats import read_contents
+from spanwatch_host.recordings.frames import frame_contents
 from spanwatch_host.recordings.options import ReadOptions
 from spanwatch_host.recordings.timing import date_scale
 from spanwatch_host.reporting.csv_files import significant, utc_seconds, write_columns
-from spanwatch_shared.arrays import Floats, Ints, Mask
+from spanwatch_shared.arrays import Floats, Mask
 from spanwatch_shared.bundle.frequency_model import FrequencyModel
 from spanwatch_shared.bundle.rule import Rule
 from spanwatch_shared.detector.explanation import explain_range, explain_verdict
@@ -22,13 +27,20 @@ from spanwatch_shared.detector.reports import State
 from spanwatch_shared.detector.temperature import expect
 from spanwatch_shared.errors import InputError
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+TableSource: TypeAlias = "Path | pd.DataFrame"
+
+NUMBERED_MODE = re.compile(r"mode\d+_hz", re.IGNORECASE)
+"""The heading of a mode's frequency, as `history` and `score` write it."""
+_NO_FREQUENCY = re.compile(r"damping|tension|(?<![a-z])mac(?![a-z])|^score$", re.IGNORECASE)
 LEAST_ROWS = 3
 MAX_MODES = 100
 MAX_CELLS = 20_000_000
-_BATCH_ROWS = 20_000
 _WRITTEN_ROWS = 2000
 _DIGITS = 5
-_UNDATED_STEP_S = 3600.0
+UNDATED_STEP_S = 3600.0
 _LASTING_S = 3 * 3600.0
 _SLIP_S = 12 * 3600.0
 """Automatic modal identification can take another peak for a mode for hours on end."""
@@ -41,6 +53,8 @@ class FrequencyTable:
     """Shape (rows, modes), with NaN where a mode was not found."""
     temperatures_c: Floats
     times: Floats
+    others: Mapping[str, Floats] = field(default_factory=dict)
+    """Its other columns of numbers, such as damping, by heading."""
 
 
 @dataclass(frozen=True)
@@ -53,14 +67,24 @@ class Judgement:
     expected_hz: Floats
 
 
-def read_frequencies(path: Path, names: list[str] | None, options: ReadOptions) -> FrequencyTable:
+def read_frequencies(
+    source: TableSource, names: list[str] | None, options: ReadOptions
+) -> FrequencyTable:
     """Read the named columns or else all that hold frequencies. A blank, or a value of 0 or less, is no frequency."""
-    contents = read_contents(path, options)
-    table = _load(contents.chunks(), path)
+    path = str(source) if isinstance(source, Path) else "the DataFrame"
+    contents = (
+        read_contents(source, options)
+        if isinstance(source, Path)
+        else _contents_of_frame(source, options, path)
+    )
+    table = _load(contents.chunks(), path, keeps_blanks=not isinstance(source, Path))
     roles = find_roles(contents.columns, table[:2000])
     headings = [column.name or "" for column in contents.columns]
     usable = [
-        place for place, role in enumerate(roles) if role in (ColumnRole.SIGNAL, ColumnRole.OTHER)
+        place
+        for place, role in enumerate(roles)
+        if role in (ColumnRole.SIGNAL, ColumnRole.OTHER)
+        and not _NO_FREQUENCY.search(headings[place])
     ]
     folded = [heading.casefold() for heading in headings]
     if missing := [name for name in names or () if name.casefold() not in folded]:
@@ -75,7 +99,8 @@ def read_frequencies(path: Path, names: list[str] | None, options: ReadOptions) 
         headings.index(name) if name in headings else folded.index(name.casefold())
         for name in names or ()
     ]
-    places = named or hertz or positive
+    numbered = [place for place, heading in enumerate(headings) if NUMBERED_MODE.fullmatch(heading)]
+    places = named or numbered or hertz or positive
     if not places:
         raise InputError(f"{path} has no column of frequencies. Name them with `modes`.")
     if len(places) > MAX_MODES:
@@ -84,14 +109,41 @@ def read_frequencies(path: Path, names: list[str] | None, options: ReadOptions) 
         )
     unknown = np.full(len(table), np.nan)
     heat = roles.index(ColumnRole.TEMPERATURE) if ColumnRole.TEMPERATURE in roles else None
-    times = table[:, roles.index(ColumnRole.TIME)] if ColumnRole.TIME in roles else unknown
+    clock = roles.index(ColumnRole.TIME) if ColumnRole.TIME in roles else None
     return FrequencyTable(
         names
         or [headings[place] or f"mode{number}" for number, place in enumerate(places, start=1)],
         np.where(table[:, places] > 0, table[:, places], np.nan),
         unknown if heat is None else to_celsius(table[:, heat], contents.columns[heat].unit),
-        _unix_times(times),
+        unknown if clock is None else _unix_times(table[:, clock]),
+        {
+            heading: table[:, place]
+            for place, heading in enumerate(headings)
+            if heading and place not in (*places, heat, clock)
+        },
     )
+
+
+def _contents_of_frame(frame: "pd.DataFrame", options: ReadOptions, name: str) -> Contents:
+    """Read a DataFrame as a file is read. Its index counts only if it holds times."""
+    import pandas as pd
+
+    if frame.empty:
+        raise InputError(f"There are no rows in {name}.")
+    if isinstance(frame.index, pd.PeriodIndex):
+        frame = frame.to_timestamp()
+    is_timed = isinstance(frame.index, pd.DatetimeIndex) or any(
+        is_time_heading(str(level)) and level not in frame.columns for level in frame.index.names
+    )
+    frame = frame.reset_index(drop=not is_timed, allow_duplicates=True)
+    frame = frame.loc[:, ~frame.columns.duplicated()]
+    for heading in frame.select_dtypes(["object", "string"]).columns:
+        with suppress(ValueError, TypeError):  # Then it is other text, or dates in a local form.
+            if is_time_heading(str(heading)):
+                frame[heading] = pd.to_datetime(frame[heading], format="ISO8601", utc=True)
+            else:
+                frame[heading] = pd.to_numeric(frame[heading])
+    return frame_contents(frame, options, name)
 
 
 def judge_frequencies(
@@ -107,7 +159,7 @@ def judge_frequencies(
     expected_hz = np.where(has_frequency[:, None], usual_hz * np.exp(centres), np.nan)
 
     is_dated = _is_dated(table, has_frequency, "table")
-    times = table.times if is_dated else _UNDATED_STEP_S * np.arange(len(ratios))
+    times = table.times if is_dated else UNDATED_STEP_S * np.arange(len(ratios))
     order = np.argsort(times, kind="stable")
     rows = order[has_frequency[order]]
     verdicts = judge_series(
@@ -212,12 +264,8 @@ def write_judgement(table: FrequencyTable, judgement: Judgement, path: Path) -> 
     write_columns(path, header, (columns(slice(start, start + _WRITTEN_ROWS)) for start in starts))
 
 
-def _in_batches(rows: Ints) -> list[Ints]:
-    return np.array_split(rows, len(rows) // _BATCH_ROWS + 1)
-
-
-def _load(chunks: Iterable[Floats], path: Path) -> Floats:
-    """Without the rows that hold nothing, such as one of dashes for units."""
+def _load(chunks: Iterable[Floats], path: str, *, keeps_blanks: bool) -> Floats:
+    """Join the chunks. A file's rows that hold nothing, such as one of dashes for units, are no rows."""
     parts = []
     cells = 0
     for chunk in chunks:
@@ -225,7 +273,7 @@ def _load(chunks: Iterable[Floats], path: Path) -> Floats:
             raise InputError(
                 f"{path} has over {MAX_CELLS:,} cells, the limit for a table of frequencies. Split it."
             )
-        parts.append(chunk[np.isfinite(chunk).any(axis=1)])
+        parts.append(chunk if keeps_blanks else chunk[np.isfinite(chunk).any(axis=1)])
     if not sum(map(len, parts)):
         raise InputError(f"{path} has no rows of numbers.")
     return np.concatenate(parts)

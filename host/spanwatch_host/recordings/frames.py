@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from spanwatch_host.recordings.contents import Contents
 from spanwatch_host.recordings.finding import as_asked
 from spanwatch_host.recordings.formats.calendar import with_calendar_joined
 from spanwatch_host.recordings.opening import recording_of
@@ -21,13 +22,23 @@ def from_frame(
     name: str = "the DataFrame",
 ) -> Recording:
     """Its index and columns are read as a file's are: times, headings such as `z (g)`, and `attrs` as properties."""
+    options = options or ReadOptions()
+    if len(frame) < 2:
+        raise InputError(f"There is no signal in {name}: it has fewer than two rows.")
+    contents = frame_contents(frame, options, name)
+    return as_asked([recording_of(contents, options, name)], options)[0]
+
+
+def frame_contents(
+    frame: "pd.DataFrame | pd.Series[Any]", options: ReadOptions, name: str
+) -> Contents:
+    """Read a DataFrame that has at least one row, as `read_contents` reads a file."""
     import pandas as pd
     import pyarrow as pa
 
     from spanwatch_host.recordings.formats.notes import Notes
     from spanwatch_host.recordings.formats.records import HEAD_ROWS, from_batches
 
-    options = options or ReadOptions()
     plain = frame.to_frame() if isinstance(frame, pd.Series) else frame.copy(deep=False)
     plain.columns = pd.Index(
         [
@@ -36,8 +47,6 @@ def from_frame(
         ]
     )
     plain.attrs = {}
-    if len(plain) < 2:
-        raise InputError(f"There is no signal in {name}: it has fewer than two rows.")
     try:
         table = pa.Table.from_pandas(plain, nthreads=1).combine_chunks()
     except (ValueError, TypeError, NotImplementedError) as error:
@@ -53,5 +62,4 @@ def from_frame(
         [table.slice(0, min(HEAD_ROWS, len(table) - 1)), table.slice(len(table) - 1)]
     )
     notes = Notes({str(key): value for key, value in frame.attrs.items()})
-    contents = with_calendar_joined(from_batches(name, head, batches, notes, options))
-    return as_asked([recording_of(contents, options, name)], options)[0]
+    return with_calendar_joined(from_batches(name, head, batches, notes, options))

@@ -24,7 +24,6 @@ from spanwatch_host.cli.reading_options import RecordingsArgument, read_options
 from spanwatch_host.evaluation.verdicts import HEADER
 from spanwatch_host.recordings import ReadOptions, open_recordings
 from spanwatch_host.recordings.streams import for_model
-from spanwatch_shared.bundle.rule import Rule
 from spanwatch_shared.errors import InputError
 
 app = typer.Typer()
@@ -155,26 +154,28 @@ def frequencies(
         bool | None, typer.Option("--day-first/--month-first", help="How to read 01/02/2024.")
     ] = None,
     frost: FrostOption = None,
+    report: ReportOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Judge a table of natural frequencies as a node judges its modes.
 
     A score of 1 is the limit for watch, and 2 for alarm.
     """
-    from spanwatch_host.evaluation.frequencies import (
-        judge_frequencies,
-        read_frequencies,
-        write_judgement,
-    )
+    from spanwatch_host.evaluation.frequencies import write_judgement
+    from spanwatch_host.evaluation.judged_tables import judge_tables, write_report
 
     check_output(out, inputs=[table, healthy], begins=b"row,time,score,")
-    names = [name.strip() for name in modes.split(",")] if modes else None
-    baseline = read_frequencies(healthy, names, ReadOptions(day_first=day_first))
-    rows = read_frequencies(table, names or baseline.names, ReadOptions(day_first=day_first))
-    judgement = judge_frequencies(baseline, rows, Rule().with_frost(frost or "auto"))
-    write_judgement(rows, judgement, out)
-    progress(f"Wrote {out}, for {', '.join(rows.names)}")
-    states = Counter(filter(None, judgement.states))
+    if report:
+        check_output(report, [".html", ".htm"], begins=HTML)
+    judged = judge_tables(table, healthy, modes, frost=frost or "auto", day_first=day_first)
+    for note in judged.paired.notes:
+        progress(note)
+    write_judgement(judged.paired.table, judged.judgement, out)
+    progress(f"Wrote {out}, for {', '.join(judged.paired.table.names)}")
+    if report:
+        write_report(judged, report, f"Natural frequencies in {table.name}")
+        progress(f"Wrote {report}")
+    states = Counter(filter(None, judged.judgement.states))
     print_json(states) if as_json else print_facts(
         (state, f"{count:,} rows") for state, count in states.most_common()
     )
