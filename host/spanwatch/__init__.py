@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from spanwatch._exporting import export
     from spanwatch._fitting import fit, prune
+    from spanwatch._frequencies import judge_frequencies
     from spanwatch._model import Model, load
     from spanwatch._modes import Modes, identify_modes
     from spanwatch._reading import Recordings, read
@@ -29,6 +30,7 @@ __all__ = [
     "fit",
     "forecast",
     "identify_modes",
+    "judge_frequencies",
     "load",
     "prune",
     "read",
@@ -43,6 +45,7 @@ _HOMES = {
     "fit": "spanwatch._fitting:fit",
     "forecast": "spanwatch_host.forecast.answers.one_step:forecast_condition",
     "identify_modes": "spanwatch._modes:identify_modes",
+    "judge_frequencies": "spanwatch._frequencies:judge_frequencies",
     "load": "spanwatch._model:load",
     "prune": "spanwatch._fitting:prune",
     "read": "spanwatch._reading:read",

@@ -217,10 +217,8 @@ def _steps(modes: Sequence[_Mode], timeline: _Timeline) -> list[Section]:
         )
     sections = [Section("Lasting steps", " ".join(sentences), lasting)]
     if frost := listed(may_be_frost=True):
-        text = (
-            "With no temperature for these dates, they cannot be told from ice that came or went."
-        )
-        sections.append(Section("Changes that frost could explain", text, frost))
+        text = "With no temperature for these dates, they cannot be told from frost or a season."
+        sections.append(Section("Changes that the weather could explain", text, frost))
     return sections
 
 

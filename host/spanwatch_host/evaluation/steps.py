@@ -11,7 +11,7 @@ from itertools import pairwise
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, ndtri, stdtrit
+from scipy.special import chdtri, ndtri
 
 from spanwatch_host.building.temperature import fit_curves
 from spanwatch_shared.arrays import Floats, Ints
@@ -28,6 +28,7 @@ LEAST_DAYS = 6 * WEEK_DAYS
 _RULE = Rule()
 _SIGMAS = 5.0
 """Ten years of 24 modes hold some 12,000 weeks, and chance should make a step of none."""
+_CONFIDENCE = 0.8
 _SPREAD_SHARE = 0.8
 """The spread is taken from this quantile: high enough to feel the weather's tails, and under any other steps."""
 _LEAST_KEPT = 0.6
@@ -246,7 +247,6 @@ def _limit(numbers: Floats, values: Floats, edges: Sequence[int], width: int, la
     medians = [pd.Series(values[each]).rolling(width).median().to_numpy() for each in stretches]
     middles = [pd.Series(numbers[each]).rolling(width).median().to_numpy() for each in stretches]
     spacing = float(np.median(np.diff(numbers)))
-    limits = []
     tried = lag
     while stretches and tried >= width * spacing / 2:
         differences = np.concatenate(
@@ -258,12 +258,11 @@ def _limit(numbers: Floats, values: Floats, edges: Sequence[int], width: int, la
         independent = len(differences) * spacing / tried
         if independent >= 2:
             sigma = np.quantile(differences, _SPREAD_SHARE) / ndtri((1 + _SPREAD_SHARE) / 2)
-            # Student's factor allows for a spread that is known from few pairs.
-            factor = stdtrit(2 * independent, ndtr(_SIGMAS / 2)) * 2
-            limits.append(float(factor * sigma * lag / tried))
-            break
+            # A spread that is known from few pairs is widened to its upper confidence limit.
+            widening = np.sqrt(independent / chdtri(independent, _CONFIDENCE))
+            return float(_SIGMAS * widening * sigma * lag / tried)
         tried /= 1.5
-    return min(limits, default=np.inf)
+    return np.inf
 
 
 def _differences(middles: Floats, medians: Floats, lag: float, tolerance: float) -> Floats:
@@ -273,25 +272,24 @@ def _differences(middles: Floats, medians: Floats, lag: float, tolerance: float)
 
 
 def _with_frost_marked(steps: list[Step], days: _Days, *, is_dated: bool) -> list[Step]:
-    """Mark what ice could do where no thermometer shows it: a rise that is undone within a winter.
+    """Mark what the weather could do where no thermometer shows it: a higher level that comes and goes in one winter.
 
     The record may also start or end frozen, which only the dates of a northern winter can suggest.
     """
-    longest_s = _LONGEST_FROST_DAYS * DAY_S
+    times_s = days.numbers * DAY_S
+    weekly = pd.Series(days.logs).rolling(WEEK_DAYS, center=True).median().to_numpy()
 
     def may_be_frost(step: Step) -> bool:
         is_rise = step.change > 0
-        direction = 1 if is_rise else -1
-        for other in steps:
-            apart_s = direction * (other.first_after_s - step.first_after_s)
-            is_opposite = 0.5 < -other.change / step.change < 2
-            if is_opposite and 0 < apart_s < longest_s:
-                return True
-        edge_s = days.numbers[-1 if is_rise else 0] * DAY_S
-        is_near_edge = abs(edge_s - step.first_after_s) < longest_s
-        return bool(
-            is_dated and is_near_edge and _is_winter(edge_s) and _is_winter(step.first_after_s)
-        )
+        place = int(np.searchsorted(times_s, step.first_after_s))
+        lower = days.logs[place - WEEK_DAYS : place] if is_rise else days.logs[place:][:WEEK_DAYS]
+        apart_s = times_s - step.first_after_s if is_rise else step.last_before_s - times_s
+        is_in_reach = (apart_s >= 0) & (apart_s < _LONGEST_FROST_DAYS * DAY_S)
+        if (weekly[is_in_reach] < np.median(lower) + (1 - _LEAST_KEPT) * abs(step.change)).any():
+            return True
+        edge = -1 if is_rise else 0
+        is_winter = is_dated and _is_winter(times_s[edge]) and _is_winter(times_s[place - 1])
+        return bool(is_in_reach[edge] and is_winter)
 
     return [replace(step, may_be_frost=may_be_frost(step)) for step in steps]
 

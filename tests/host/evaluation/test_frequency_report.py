@@ -1,0 +1,121 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.signal import lfilter
+
+import spanwatch as sw
+from spanwatch_host.evaluation.frequency_report import write_history_report
+from spanwatch_host.evaluation.steps import DAY_S, analyse_mode
+
+START = pd.Timestamp("2024-06-01", tz="UTC")
+
+
+def simulated(days, seed=0, modes_hz=(4.0,), mean_c=10.0):
+    """Make a table as `history` does, with seasons, weather, ice that lags the air, and a slow wander."""
+    rng = np.random.default_rng(seed)
+    hours = np.arange(24 * days)
+
+    def wander(memory_h):
+        kept = 1 - 1 / memory_h
+        return lfilter([np.sqrt(1 - kept**2)], [1, -kept], rng.normal(size=len(hours)))
+
+    celsius = mean_c + 11 * np.cos(2 * np.pi * (hours / 24 - 45) / 365) + 3.5 * wander(100)
+    celsius += 3 * np.sin(2 * np.pi * hours / 24)
+    ice = lfilter([1 / 24], [1, 1 / 24 - 1], np.clip(-celsius / 4, 0, 1))
+    table = {"time": START + pd.to_timedelta(hours, "h"), "temperature_c": celsius}
+    for number, hertz in enumerate(modes_hz, start=1):
+        logs = -0.0012 * celsius + 0.1 * ice + 0.0007 * wander(200) + 0.003 * wander(1)
+        table[f"mode{number}_hz"] = hertz * np.exp(logs)
+        table[f"mode{number}_damping"] = rng.uniform(0.01, 0.02, len(hours))
+        table[f"mode{number}_mac"] = rng.uniform(0.9, 1, len(hours))
+    return pd.DataFrame(table)
+
+
+def analysed(table):
+    times_s = table["time"].to_numpy("datetime64[s]").astype(float)
+    columns = table[["mode1_hz", "temperature_c"]].to_numpy().T
+    return analyse_mode(times_s, *columns, is_dated=True)
+
+
+def lasting(table):
+    return [
+        (round((step.first_after_s - START.timestamp()) / DAY_S), np.expm1(step.change))
+        for step in analysed(table).steps
+        if not step.may_be_frost
+    ]
+
+
+@pytest.mark.parametrize("has_temperature", [True, False])
+@pytest.mark.parametrize("gap", [(0, 0), (60, 200), (300, 420)])
+def test_seasons_frost_and_gaps_make_no_step(gap, has_temperature):
+    table = simulated(800, seed=gap[0]).drop(range(24 * gap[0], 24 * gap[1]))
+    if not has_temperature:
+        table["temperature_c"] = np.nan
+    assert lasting(table) == []
+
+
+def test_a_step_that_comes_with_the_warm_season_is_not_compensated_away():
+    table = simulated(300, mean_c=20).iloc[24 * 40 :].copy()
+    table.loc[24 * 140 :, "mode1_hz"] *= 0.98
+    [(day, change)] = lasting(table)
+    assert day == pytest.approx(140, abs=1)
+    assert change == pytest.approx(-0.02, abs=0.003)
+    compensated = analysed(table).compensated_hz
+    ratio = np.median(compensated[24 * 100 :]) / np.median(compensated[: 24 * 100])
+    assert ratio == pytest.approx(0.98, abs=0.003)
+
+
+def test_a_step_is_found_after_the_thermometer_has_failed():
+    table = simulated(500, mean_c=20)
+    table.loc[24 * 350 :, "temperature_c"] = np.nan
+    table.loc[24 * 420 :, "mode1_hz"] *= 0.95
+    assert [day for day, _ in lasting(table)] == [420]
+
+
+def test_the_report_lists_a_step_and_keeps_a_dip_of_one_hour(tmp_path):
+    table = simulated(400).assign(tension_kn=900.0, tension_std_kn=5.0, mode2_hz=np.nan)
+    table.loc[24 * 365 :, "mode1_hz"] *= 0.97
+    table.loc[1000, "mode1_hz"] = 3.21987
+    write_history_report(table, tmp_path / "r.html", "<B-12>")
+    page = (tmp_path / "r.html").read_text()
+    for text in ("&lt;B-12&gt;", "about 2025-06-01", "3.21987", "Damping", "Tension, kN"):
+        assert text in page
+    assert "Never found: mode2_hz" in page
+
+
+@pytest.mark.parametrize("rows", [1, 2000])
+def test_the_report_needs_no_dates_or_temperature(tmp_path, rows):
+    write_history_report(simulated(90)[["mode1_hz"]][:rows], tmp_path / "r.html", "B")
+    page = (tmp_path / "r.html").read_text()
+    assert "no dates" in page
+    assert "Nothing is compensated" in page
+
+
+def test_judged_rows_keep_their_order_index_and_blanks():
+    table = simulated(40, modes_hz=(4, 9, 15))
+    later = table[24 * 30 :].copy()
+    later.loc[24 * 35 :, ["mode1_hz", "mode2_hz", "mode3_hz"]] *= 0.9
+    later.loc[24 * 31] = np.nan
+    later = later.sample(frac=1, random_state=0)
+    judged = sw.judge_frequencies(later, healthy=table[: 24 * 30].set_index("time"))
+    pd.testing.assert_frame_equal(judged[later.columns], later)
+    assert list(judged.state[[24 * 31, 24 * 33, 24 * 38]]) == ["", "healthy", "alarm"]
+
+
+def test_modes_that_another_run_numbered_differently_are_paired_and_told(tmp_path):
+    simulated(30, modes_hz=(4, 15)).to_csv(tmp_path / "healthy.csv", index=False)
+    simulated(5, seed=1, modes_hz=(2.5, 4, 15)).to_csv(tmp_path / "later.csv", index=False)
+    with pytest.warns(UserWarning, match="judged"):
+        judged = sw.judge_frequencies(
+            tmp_path / "later.csv", healthy=tmp_path / "healthy.csv", report=tmp_path / "r.html"
+        )
+    assert not judged.state.isin(["watch", "alarm"]).any()
+    assert [note[:8] for note in judged.attrs["notes"]] == ["mode2_hz", "mode3_hz", "mode1_hz"]
+    assert "is not judged" in (tmp_path / "r.html").read_text()
+
+
+def test_a_mode_that_has_dropped_far_is_still_judged():
+    later = simulated(5, seed=1, modes_hz=(4, 7.2, 15))
+    with pytest.warns(UserWarning, match="by its number alone"):
+        judged = sw.judge_frequencies(later, healthy=simulated(30, modes_hz=(4, 9, 15)))
+    assert judged.state.iloc[-1] == "alarm"
