@@ -21,7 +21,8 @@ broker = {broker}
 {account}site_key = "signing.pub"
 state = "state"
 
-# Take the # off one sensor's lines, and run `spanwatch-node check --config node.toml`.
+# For a logger's folder of files, change nothing, and run `spanwatch follow FOLDER --config node.toml`.
+# For a sensor, take the # off its lines, and run `spanwatch-node check --config node.toml`.
 
 # adxl355 = "/dev/spidev0.0"
 

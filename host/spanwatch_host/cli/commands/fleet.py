@@ -115,6 +115,8 @@ def enroll(
     print(
         f"Copy {folder} to the node, name its sensor in node.toml, and run: spanwatch-node check --config node.toml"
     )
+    config = shlex.quote(str(folder / "node.toml"))
+    print(f"Or, for a logger's folder of files, run: spanwatch follow FOLDER --config {config}")
     _reload_broker(site_at(site))
 
 
@@ -148,6 +150,7 @@ def nodes(site: SiteOption, hub: HubOption = None, json: JsonFlag = False) -> No
             "state",
             "score",
             "open alerts",
+            "judged",
             "heard",
             "model",
             "engine",
@@ -220,7 +223,7 @@ def _outcome(flash: "Flash") -> str:
     if not flash.state.pending:
         return flash.reason or f"{_model(flash)} is running."
     if not flash.online:
-        return "Offline; it gets the flash when it returns."
+        return "Offline, or between runs of cron; it gets the flash when it returns."
     if flash.state == "waiting":
         return "Waiting for its turn."
     if flash.sent_bytes >= flash.order.size:
@@ -240,6 +243,7 @@ def _node_row(node: dict[str, Any]) -> list[object]:
         node["state"].replace("_", " "),
         "" if node["score"] is None else f"{node['score']:.2f}",
         f"{node['open_alerts']}, ALARM" if node["in_alarm"] else node["open_alerts"] or "",
+        ago(node["verdict_time"]),
         ago(node["last_seen"]),
         *(status.get(name) for name in ("model_id", "engine", "backlog", "clock")),
     ]

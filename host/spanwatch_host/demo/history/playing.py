@@ -105,7 +105,7 @@ class Player:
             # An episode is unbroken only if the hub has taken in each of its reports.
             self._writer.store(connection, _report_batches(outbox, range(start, last)), made)
         self._writer.store(connection, _batches(outbox, last), made)
-        nodes.store_statuses(connection, {node: status_at(outbox, last)})
+        nodes.store_statuses(connection, {node: status_at(outbox, last)}, made)
 
 
 def entry_at(outbox: Outbox, row: int, seq: int, body: object) -> Entry[object]:

@@ -6,11 +6,13 @@ from typing import Any
 
 import msgspec
 
+from spanwatch_host.hub.domain.loggers import Logger, explain_stopped_files
 from spanwatch_host.reporting.local_time import in_local
 from spanwatch_host.reporting.wording import STATES, kind_in_words
 from spanwatch_shared.detector.reports import State
 
 SILENT_AFTER_S = 180.0
+"""For a live sensor. A node that follows a logger has this beyond the wait for its files."""
 UNMEASURED_AFTER_S = 1200.0
 """Of reports without a measure that has a limit."""
 _CONCERN = list(STATES)
@@ -38,6 +40,13 @@ class NodeContact:
     warming_since: float | None
     missing_measures: tuple[tuple[str, float], ...] = ()
     """Those that have a limit and have stopped arriving, each with the time at which it last did."""
+    logger: Logger | None = None
+    """None for a live sensor."""
+
+    @property
+    def allowance_s(self) -> float:
+        """Give the time for which it may bring no verdict."""
+        return SILENT_AFTER_S + (self.logger.wait_s if self.logger else 0.0)
 
     @property
     def missing_in_words(self) -> str:
@@ -47,7 +56,23 @@ class NodeContact:
         )
 
     def is_current(self, now: float) -> bool:
-        return (self.verdict_time or 0) > now - SILENT_AFTER_S
+        """Say whether its newest verdict still counts."""
+        if self.verdict_time is None:
+            return False
+        since = self.logger.waiting_since if self.logger else self.verdict_time
+        return since > now - self.allowance_s
+
+    def is_catching_up(self, now: float) -> bool:
+        """Say whether it is working through files that are too old for their verdicts to count."""
+        if self.logger is None or self.is_current(now):
+            return False
+        return self.logger.is_in_burst(self.logger.newest_received, now)
+
+    def have_files_stopped(self, now: float) -> bool:
+        """Say whether its logger's files are overdue, be the node connected or not."""
+        if self.logger is None or self.is_catching_up(now):
+            return False
+        return self.logger.waiting_since <= now - self.allowance_s
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +80,7 @@ class Node:
     id: str
     structure: str
     online: bool
+    """Whether it is heard or, if it follows a logger, whether the files come as usual."""
     state: str
     """The detector's, while its verdict is recent. Otherwise `silent`, `no_verdict`, `warming_up` or `revoked`."""
     score: float | None
@@ -70,6 +96,9 @@ class Node:
     flash_counter: int
     position_m: float | None
     span: str
+    verdict_age_s: float | None
+    file_interval_s: float | None
+    """How often its logger's files come. None for a live sensor."""
     status: dict[str, Any]
     """The fields of its last `Status`; none if it has sent none."""
 
@@ -106,7 +135,8 @@ def shown_state(contact: NodeContact, now: float, *, is_online: bool, is_revoked
     if not is_online:
         return "revoked" if is_revoked else "silent"
     if contact.state is None or not contact.is_current(now):
-        return "warming_up" if (contact.heard_since or 0) > now - SILENT_AFTER_S else "no_verdict"
+        is_starting = contact.logger or (contact.heard_since or 0) > now - contact.allowance_s
+        return "warming_up" if is_starting else "no_verdict"
     return (
         "no_verdict"
         if contact.state == State.HEALTHY and contact.missing_measures
@@ -114,9 +144,15 @@ def shown_state(contact: NodeContact, now: float, *, is_online: bool, is_revoked
     )
 
 
-def explain_state(contact: NodeContact, state: str, reason: str, alarm: NodeVerdict | None) -> str:
+def explain_state(
+    contact: NodeContact, state: str, reason: str, alarm: NodeVerdict | None, now: float
+) -> str:
     """Say why a node is in its state. `reason` is that of its newest verdict, and `alarm` the one that stands."""
     said = reason if state == contact.state and state != State.HEALTHY else ""
+    if contact.logger and state == "silent":
+        said = explain_stopped_files(contact.logger, contact.last_seen)
+    elif state == "warming_up" and contact.is_catching_up(now):
+        said = f"It is reading the logger's earlier files, and has reached {in_local(contact.verdict_time)}."
     if alarm and state not in ("alarm", "revoked"):
         return (
             f"Its last verdict, at {in_local(alarm.time)}, was alarm. {alarm.reason} {said}".strip()

@@ -100,12 +100,32 @@ def open_kinds(connection: Connection) -> set[tuple[str, str]]:
 
 
 def save(connection: Connection, alert: StoredAlert) -> int:
-    row = asdict(alert) | {"message": storable(alert.message)}
-    if (number := row.pop("id")) is None:
+    row = _as_row(alert)
+    if (number := alert.id) is None:
         number = connection.execute(insert(alerts).returning(alerts.c.id), row).scalar_one()
     else:
         connection.execute(update(alerts).where(alerts.c.id == number), row)
     return int(number)
+
+
+def add_closed(connection: Connection, alert: StoredAlert, closing: Handling, closed: float) -> int:
+    """Store an alert that never was open, beside any open one of its kind."""
+    row = _as_row(alert) | {"closed": closed}
+    number: int = connection.execute(insert(alerts).returning(alerts.c.id), row).scalar_one()
+    apply(connection, [number], Action.CLOSE, closing, closed)
+    return number
+
+
+def revise_untold(connection: Connection, alert: StoredAlert) -> None:
+    """Store an alert anew, unless it has ever been news."""
+    is_untold = (alerts.c.id == alert.id) & (alerts.c.notice == 0)
+    connection.execute(update(alerts).where(is_untold), _as_row(alert))
+
+
+def _as_row(alert: StoredAlert) -> dict[str, Any]:
+    row = asdict(alert) | {"message": storable(alert.message)}
+    del row["id"]
+    return row
 
 
 def share(connection: Connection, alert: StoredAlert, node: str) -> bool:

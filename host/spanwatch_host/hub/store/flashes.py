@@ -6,7 +6,7 @@ import msgspec
 from sqlalchemy import ColumnElement, Connection, bindparam, func, insert, select, update
 
 from spanwatch_host.hub.store.database import storable
-from spanwatch_host.hub.store.nodes import is_online
+from spanwatch_host.hub.store.nodes import is_connected
 from spanwatch_host.hub.store.schema import flashes, nodes, rollouts
 from spanwatch_host.site.flashes import Flash, FlashState
 from spanwatch_shared.errors import InputError
@@ -117,7 +117,7 @@ def of_unfinished_rollouts(connection: Connection, now: float) -> list[Flash]:
 
 def _list(connection: Connection, which: ColumnElement[bool], now: float) -> list[Flash]:
     query = (
-        select(flashes, rollouts.c.created, is_online(now).label("online"))
+        select(flashes, rollouts.c.created, is_connected(now).label("online"))
         .join(nodes)
         .join(rollouts)
         .where(which)

@@ -4,9 +4,10 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 import msgspec
-from sqlalchemy import ColumnElement, Connection, bindparam, case, func, select, update
+from sqlalchemy import ColumnElement, Connection, Double, bindparam, case, func, select, update
 
 from spanwatch_host.hub.domain.alerts.episodes import Place
+from spanwatch_host.hub.domain.loggers import Logger, bounded_interval
 from spanwatch_host.hub.domain.nodes import (
     SILENT_AFTER_S,
     UNMEASURED_AFTER_S,
@@ -28,6 +29,11 @@ from spanwatch_shared.detector.reports import State
 from spanwatch_shared.protocol.messages import Status
 from spanwatch_shared.protocol.topics import HUB
 
+_STATUS_EVERY_S = 600.0
+"""Between its logger's files, a node that stays connected is heard only so often."""
+LOGGER_COLUMNS = nodes.c[
+    "file_interval_s", "followed_since", "verdict_time", "verdict_received", "has_left"
+]
 _GRAVEST_ALERT = (
     select(alerts.c.id)
     .where(alerts.c.node == nodes.c.id, alerts.c.closed.is_(None))
@@ -40,22 +46,34 @@ _NEWEST_VERDICT = select(*nodes.c["era", "run_number", "run", "seq", "state"]).w
     nodes.c.id == bindparam("of")
 )
 _CONTACTS = select(
-    *nodes.c["id", "last_seen", "heard_since", "state", "verdict_time", "warming_since"]
+    *nodes.c["id", "last_seen", "heard_since", "state", "warming_since"], *LOGGER_COLUMNS
 ).where(~nodes.c.revoked, nodes.c.id != HUB)
+_LOGGER = select(*LOGGER_COLUMNS).where(nodes.c.id == bindparam("of"))
+_STORE_DETAILS = (
+    update(nodes)
+    .where(nodes.c.id == bindparam("node"))
+    .values(
+        followed_since=func.coalesce(nodes.c.followed_since, bindparam("following", type_=Double))
+    )
+)
+# In a burst, an alert can bring the newest verdict before the reports that lead up to it.
+_MEASURE_DUE = nodes.c.verdict_time - UNMEASURED_AFTER_S - func.coalesce(nodes.c.file_interval_s, 0)
 _MISSING = (
     select(*limits.c["node", "measure", "measured"])
     .join(nodes)
-    .where(limits.c.measured < nodes.c.verdict_time - UNMEASURED_AFTER_S)
+    .where(limits.c.measured < _MEASURE_DUE)
     .order_by(limits.c.measure)
 )
 _GRAVEST = alerts.alias("gravest")
 
 
-def is_online(now: float) -> ColumnElement[bool]:
+def is_connected(now: float) -> ColumnElement[bool]:
+    """Make the test of whether a message would reach a node now."""
+    quiet_s = case((nodes.c.file_interval_s.is_(None), 0.0), else_=_STATUS_EVERY_S)
     return (
         nodes.c.online
         & ~nodes.c.revoked
-        & (func.coalesce(nodes.c.last_seen, 0) > now - SILENT_AFTER_S)
+        & (func.coalesce(nodes.c.last_seen, 0) + quiet_s > now - SILENT_AFTER_S)
     )
 
 
@@ -77,7 +95,7 @@ def mark_heard(connection: Connection, names: Collection[str], now: float) -> No
         connection.execute(adding.on_conflict_do_update(index_elements=["id"], set_=heard), rows)
 
 
-def store_statuses(connection: Connection, statuses: Mapping[str, Status]) -> None:
+def store_statuses(connection: Connection, statuses: Mapping[str, Status], now: float) -> None:
     """A last will has no details, and leaves the ones before it."""
     if not statuses:
         return
@@ -93,12 +111,15 @@ def store_statuses(connection: Connection, statuses: Mapping[str, Status]) -> No
             "node": name,
             "status": msgspec.json.encode(status).decode(),
             "flash_counter": status.flash_counter,
+            "file_interval_s": bounded_interval(status.file_interval_s),
+            "following": now if bounded_interval(status.file_interval_s) else None,
+            "has_left": not status.online,
         }
         for name, status in statuses.items()
         if status.version
     ]
     if details:
-        connection.execute(update(nodes).where(nodes.c.id == bindparam("node")), details)
+        connection.execute(_STORE_DETAILS, details)
 
 
 def store_members(connection: Connection, members: Mapping[str, Member]) -> None:
@@ -153,6 +174,23 @@ def newest_verdict(connection: Connection, node: str) -> tuple[Place, State | No
     return tuple(place), State(state) if state else None
 
 
+def logger_of(connection: Connection, node: str) -> Logger | None:
+    return as_logger(connection.execute(_LOGGER, {"of": node}).one())
+
+
+def as_logger(row: Any) -> Logger | None:
+    """Read a row that has `LOGGER_COLUMNS`. A live sensor has no logger."""
+    if row.file_interval_s is None:
+        return None
+    return Logger(
+        interval_s=row.file_interval_s,
+        followed_since=row.followed_since,
+        newest_time=row.verdict_time,
+        newest_received=row.verdict_received,
+        has_left=row.has_left,
+    )
+
+
 def contacts(connection: Connection) -> list[NodeContact]:
     """List every node that is in service."""
     missing = _missing_measures(connection)
@@ -167,7 +205,9 @@ def list_nodes(
     still_open = select(OPEN_BY_NODE.c.node, func.count().label("open_alerts"), alarms)
     highest = select(flashes.c.node, func.max(flashes.c.counter).label("site_counter"))
     refused = select(refusals.c.node, func.sum(refusals.c.messages).label("refused"))
-    query = select(nodes, is_online(now).label("heard"), _GRAVEST.c.kind, _GRAVEST.c.last_occurred)
+    query = select(
+        nodes, is_connected(now).label("connected"), _GRAVEST.c.kind, _GRAVEST.c.last_occurred
+    )
     query = (
         query.select_from(nodes)
         .outerjoin(_GRAVEST, _GRAVEST.c.id == _GRAVEST_ALERT)
@@ -209,20 +249,24 @@ def _contact(row: Any, missing: Mapping[str, list[tuple[str, float]]]) -> NodeCo
         row.verdict_time,
         row.warming_since,
         absent,
+        as_logger(row),
     )
 
 
 def _describe(row: Any, contact: NodeContact, now: float) -> Node:
-    is_current = row.heard and contact.is_current(now)
-    state = shown_state(contact, now, is_online=row.heard, is_revoked=row.revoked)
+    is_online = bool(row.connected)
+    if contact.logger:
+        is_online = not (row.revoked or contact.have_files_stopped(now))
+    is_current = is_online and contact.is_current(now)
+    state = shown_state(contact, now, is_online=is_online, is_revoked=row.revoked)
     alarm = msgspec.json.decode(row.alarm, type=NodeVerdict) if row.alarm else None
-    why = explain_state(contact, state, row.reason if is_current else "", alarm)
+    why = explain_state(contact, state, row.reason if is_current else "", alarm, now)
     if row.kind and not (alarm and state not in ("alarm", "revoked")):
         why = f"{why} {explain_open_alert(state, row.kind, row.last_occurred, is_alarm=bool(row.open_alarms))}".strip()
     return Node(
         id=row.id,
         structure=row.structure,
-        online=bool(row.heard),
+        online=is_online,
         state=state,
         score=row.score if is_current else None,
         why=states_in_words(storable(why, 400)),
@@ -237,5 +281,7 @@ def _describe(row: Any, contact: NodeContact, now: float) -> Node:
         flash_counter=max(row.flash_counter, row.site_counter or 0),
         position_m=row.position_m,
         span=row.span,
+        verdict_age_s=row.verdict_time and round(max(now - row.verdict_time, 0.0), 1),
+        file_interval_s=row.file_interval_s,
         status=msgspec.json.decode(row.status),
     )

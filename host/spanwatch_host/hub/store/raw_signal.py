@@ -14,11 +14,14 @@ from sqlalchemy import Connection, Engine, Integer, bindparam, cast, func, selec
 from spanwatch_host.hub.store.database import upsert
 from spanwatch_host.hub.store.packing import pack_piece, unpack_piece
 from spanwatch_host.hub.store.schema import history, pieces
+from spanwatch_shared.calendar_units import DAY_S
 from spanwatch_shared.protocol.captures import STEPS_ACROSS, Cause, Piece
 
 UNORDERED_BYTES_AT_ONCE = 200_000_000
 UNORDERED_BYTES_PER_DAY = 100_000_000
 """Of one node's raw signal that no open order asks for: above a full outbox, and a day of the widest waveforms."""
+ARCHIVE_BYTES_PER_DAY = 10_000_000
+"""Beyond that, for each day that an old signal's dates move on: years of a logger's files come within hours."""
 _NUMBERS = 2**32
 """A capture's id is its run's times this, plus its number in the run."""
 _IS_ORDER = (
@@ -42,6 +45,17 @@ class _SignalBudget:
     used_bytes: float = 0.0
     checked: float = 0.0
     told: float = 0.0
+    dated_until: float | None = None
+
+    def regain(self, now: float, signal_time: float) -> None:
+        """Give back what the passing of time allows: on the hub's clock, and in the dates of an old signal."""
+        regained = max(0.0, now - self.checked) * UNORDERED_BYTES_PER_DAY / DAY_S
+        self.checked = now
+        if signal_time < now - DAY_S:
+            before = signal_time if self.dated_until is None else self.dated_until
+            self.dated_until = max(before, signal_time)
+            regained += (self.dated_until - before) * ARCHIVE_BYTES_PER_DAY / DAY_S
+        self.used_bytes = max(0.0, self.used_bytes - regained)
 
 
 _ALLOWANCES: WeakKeyDictionary[Engine, defaultdict[str, _SignalBudget]] = WeakKeyDictionary()
@@ -58,9 +72,7 @@ def store_piece(
     node = row["node"]
     now = row["received"]
     allowance = _ALLOWANCES.setdefault(connection.engine, defaultdict(_SignalBudget))[node]
-    regained = max(0.0, now - allowance.checked) * UNORDERED_BYTES_PER_DAY / 86400
-    allowance.used_bytes = max(0.0, allowance.used_bytes - regained)
-    allowance.checked = now
+    allowance.regain(now, row["time"])
     order = {"order": piece.order, "of": node} if 0 < piece.order < 2**31 else None
     ordered = order and connection.scalar(_WANTED_MINUTES, order)
     if not ordered and allowance.used_bytes >= UNORDERED_BYTES_AT_ONCE:

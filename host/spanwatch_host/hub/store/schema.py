@@ -75,6 +75,11 @@ nodes = Table(
     # Where it is along its structure.
     Column("position_m", Double),
     _required("span", Text, server_default=""),
+    # Of a node that follows a logger, as in `Logger`. The interval is null for a live sensor.
+    Column("file_interval_s", Double),
+    Column("followed_since", Double),
+    Column("verdict_received", Double),
+    _required("has_left", Boolean, server_default=false()),
 )
 
 # Each model that a node has reported with, as a `NodeModel`. Its lists are JSON.

@@ -11,6 +11,7 @@ from spanwatch_host.hub.domain.structures.records import Finding, Member, Obstac
 from spanwatch_host.hub.domain.structures.tracking import RatioTracker
 from spanwatch_host.hub.store.database import storable, upsert
 from spanwatch_host.hub.store.history import relearnt_since
+from spanwatch_host.hub.store.nodes import LOGGER_COLUMNS, as_logger
 from spanwatch_host.hub.store.schema import alerts, nodes, structures
 from spanwatch_shared.detector.indicators import ALARM_SCORE, WATCH_SCORE
 from spanwatch_shared.detector.memory import Cause, Memory
@@ -20,26 +21,25 @@ def members(connection: Connection) -> dict[str, list[Member]]:
     """List, by structure, the nodes that are not revoked."""
     relearnt = relearnt_since(connection)
     query = (
-        select(*nodes.c["id", "structure", "span", "position_m", "enrolled", "verdict_time"])
+        select(*nodes.c["id", "structure", "span", "position_m", "enrolled"], *LOGGER_COLUMNS)
         .add_columns(nodes.c.alarm.is_not(None).label("in_alarm"))
         .where(nodes.c.structure != "", ~nodes.c.revoked)
         .order_by(nodes.c.structure, nodes.c.id)
     )
     found: dict[str, list[Member]] = {}
-    for name, structure, span, position_m, enrolled, verdict_time, in_alarm in connection.execute(
-        query
-    ):
+    for row in connection.execute(query):
         member = Member(
-            name,
-            structure,
-            span,
-            position_m,
-            enrolled,
-            verdict_time or 0,
-            in_alarm,
-            relearnt.get(name, 0),
+            row.id,
+            row.structure,
+            row.span,
+            row.position_m,
+            row.enrolled,
+            row.verdict_time or 0,
+            row.in_alarm,
+            relearnt.get(row.id, 0),
+            as_logger(row),
         )
-        found.setdefault(structure, []).append(member)
+        found.setdefault(row.structure, []).append(member)
     return found
 
 

@@ -26,7 +26,7 @@ _ADVANCE = (
     .values(
         {
             name: bindparam(f"at_{name}")
-            for name in (*_PLACE, "state", "score", "reason", "verdict_time")
+            for name in (*_PLACE, "state", "score", "reason", "verdict_time", "verdict_received")
         }
     )
     .values(
@@ -45,7 +45,9 @@ _ADVANCE = (
 )
 
 
-def newest_of(node: str, run: KnownRun, verdicts: Mapping[int, NodeVerdict]) -> dict[str, Any]:
+def newest_of(
+    node: str, run: KnownRun, verdicts: Mapping[int, NodeVerdict], now: float
+) -> dict[str, Any]:
     """What `advance` takes, from the verdicts of one batch by their `seq`."""
     order = sorted(verdicts, reverse=True)
     newest = verdicts[order[0]]
@@ -60,6 +62,7 @@ def newest_of(node: str, run: KnownRun, verdicts: Mapping[int, NodeVerdict]) -> 
         "at_score": newest.score,
         "at_reason": newest.reason and storable(newest.reason),
         "at_verdict_time": newest.time,
+        "at_verdict_received": now,
         "is_decisive": decisive is not None,
         "at_alarm": msgspec.json.encode(decisive).decode()
         if decisive and decisive.state is State.ALARM

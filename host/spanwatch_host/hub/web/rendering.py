@@ -38,6 +38,7 @@ templates.globals |= {
 templates.filters |= {
     "ago": wording.ago,
     "duration": wording.duration,
+    "signal_length": wording.signal_length,
     "local": local_time.in_local,
     "day": local_time.day_of,
     "as_end": local_time.as_end,

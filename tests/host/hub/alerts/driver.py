@@ -65,7 +65,7 @@ class HubDriver:
 
     def note_statuses(self, statuses, now):
         with self._database.writing() as connection:
-            nodes.store_statuses(connection, statuses)
+            nodes.store_statuses(connection, statuses, now)
             for node, status in statuses.items():
                 self._writer.note_status(connection, node, status, now)
 

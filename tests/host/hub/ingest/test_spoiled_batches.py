@@ -121,7 +121,7 @@ def test_a_good_status_and_fetch_are_taken():
 @example(encode(STATUS))
 def test_a_spoiled_status_is_refused_or_stored(database, payload):
     if (status := taken(read_message, Status, payload)) and status.version:
-        write(database, nodes.store_statuses, {"pier": status})
+        write(database, nodes.store_statuses, {"pier": status}, NOW)
         write(database, EntryWriter().note_status, "pier", status, NOW)
         assert msgspec.convert(write(database, nodes.list_nodes, NOW)[0].status, Status) == status
 

@@ -187,3 +187,11 @@ def test_unordered_signal_is_bounded_and_told_while_ordered_signal_is_kept(datab
         assert connection.execute(select(alerts.c.kind, alerts.c.times_raised)).all() == [
             ("raw_signal", 1)
         ]
+
+
+def test_an_archives_signal_is_bounded_by_its_own_days(database, monkeypatch):
+    monkeypatch.setattr(raw_signal, "UNORDERED_BYTES_AT_ONCE", 2000)
+    monkeypatch.setattr(raw_signal, "ARCHIVE_BYTES_PER_DAY", 2000)
+    for days_ago in (900, 899, 898, 900):
+        send(database, range(4), start=NOW - days_ago * 86400)
+    assert held_minutes(database) == [4, 1, 4, 4]

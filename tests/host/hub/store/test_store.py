@@ -167,14 +167,14 @@ def test_an_unheard_node_is_never_healthy(database):
         {"new": Member("B1", ""), "old": Member("B1", "", revoked=True)},
     )
     store(database, a_run(), [an_entry(1, a_report(), time=NOW)])
-    write(database, nodes.store_statuses, {"pier": Status(True, "0.1.0", engine="numpy")})
+    write(database, nodes.store_statuses, {"pier": Status(True, "0.1.0", engine="numpy")}, NOW)
 
     def states(now):
         return [(node.id, node.state) for node in write(database, nodes.list_nodes, now)]
 
     assert states(NOW) == [("new", "silent"), ("pier", "healthy"), ("old", "revoked")]
     assert ("pier", "silent") in states(NOW + 200)
-    write(database, nodes.store_statuses, {"pier": Status(False)})
+    write(database, nodes.store_statuses, {"pier": Status(False)}, NOW)
     assert ("pier", "silent") in states(NOW)
     assert write(database, nodes.list_nodes, NOW, "pier")[0].status["engine"] == "numpy"
 

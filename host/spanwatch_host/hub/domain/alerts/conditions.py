@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from spanwatch_host.hub.domain.loggers import explain_stopped_files
 from spanwatch_host.hub.domain.nodes import SILENT_AFTER_S, NodeContact
 from spanwatch_host.reporting.local_time import in_local
 from spanwatch_shared.detector.reports import REPORT_S, State
@@ -12,6 +13,10 @@ WARMING_FOR_S = 3 * 3600.0
 """Longer than the longest window that a model can have."""
 ENDED = ""
 """A condition gives this once it has ended, and while it holds, the words for it."""
+_NEVER_WARM = (
+    "The logger's files come, but have given no verdict since {since}. "
+    "They may be shorter than the model's window, with gaps between them."
+)
 
 
 @dataclass(frozen=True)
@@ -20,14 +25,18 @@ class Moment:
     is_listening: bool
     """Whether the hub has been up for long enough that nodes could have found it."""
     is_any_overdue: bool
-    """Whether some node's silence, which has no alert yet, has lasted for `ALERT_AFTER_S`."""
+    """Whether some live sensor's silence, which has no alert yet, has lasted for `ALERT_AFTER_S`."""
 
 
 def silent(node: NodeContact, at: Moment) -> str | None:
-    """A node that was never heard is not yet installed."""
+    """A node that is not heard, or whose logger's files have stopped. One never heard is not yet installed."""
     if node.last_seen is None:
         return None
-    if node.last_seen >= at.now - SILENT_AFTER_S:
+    if node.logger:
+        if node.have_files_stopped(at.now):
+            return explain_stopped_files(node.logger, node.last_seen) if at.is_listening else None
+        return None if node.is_catching_up(at.now) else ENDED
+    if node.last_seen >= at.now - node.allowance_s:
         return ENDED
     if not (at.is_listening and at.is_any_overdue):
         return None
@@ -36,8 +45,13 @@ def silent(node: NodeContact, at: Moment) -> str | None:
 
 def no_verdict(node: NodeContact, at: Moment) -> str | None:
     """A node that is heard, if only for seconds at a time, and judges nothing."""
-    is_stuck = node.warming_since is not None and node.warming_since < at.now - WARMING_FOR_S
-    if not is_stuck and (node.verdict_time or 0) > at.now - SILENT_AFTER_S:
+    judged_until = (node.verdict_time or 0) if node.logger else at.now
+    is_stuck = node.warming_since is not None and node.warming_since < judged_until - WARMING_FOR_S
+    if node.logger:
+        if not node.is_current(at.now):
+            return None  # Its files have stopped, which is a silence, or they are old ones.
+        return _NEVER_WARM.format(since=in_local(node.warming_since)) if is_stuck else ENDED
+    if not is_stuck and node.is_current(at.now):
         return ENDED
     if node.last_seen is None or node.last_seen < at.now - ALERT_AFTER_S or not at.is_listening:
         return None

@@ -39,6 +39,12 @@ def opened_by(episode: Episode, now: float) -> StoredAlert:
     return _told(alert, episode, episode.message)
 
 
+def filed_in_past(episode: Episode) -> StoredAlert:
+    """Make the alert of an episode that was over long before the hub learnt of it. It carries no notice."""
+    alert = opened_by(episode, episode.started)
+    return replace(alert, notice=0, alarm_notice=0, id=episode.alert)
+
+
 def raised_again(
     alert: StoredAlert, episode: Episode, now: float, *, is_further_node: bool
 ) -> StoredAlert:

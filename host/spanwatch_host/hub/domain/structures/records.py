@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from enum import Enum
 
+from spanwatch_host.hub.domain.loggers import LONGEST_DELAY_S, Logger
 from spanwatch_host.hub.domain.nodes import Node
 
 
@@ -69,6 +70,12 @@ class Member:
     in_alarm: bool
     relearnt: float
     """The time from which its amplitudes are to be learnt afresh, or 0."""
+    logger: Logger | None = None
+
+    @property
+    def lag_s(self) -> float:
+        """Give the most by which its reports are behind a live sensor's, while its files come as usual."""
+        return self.logger.wait_s + LONGEST_DELAY_S if self.logger else 0.0
 
 
 @dataclass(frozen=True)

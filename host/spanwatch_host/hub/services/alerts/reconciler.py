@@ -1,6 +1,7 @@
 """The one place where alerts are opened, raised again and ended. It may run at any time, twice, or after a restore."""
 
 import math
+from collections.abc import Collection
 
 from sqlalchemy import Connection
 
@@ -9,14 +10,21 @@ from spanwatch_host.hub.domain.alerts.catalogue import CATALOGUE, SILENT, AlertK
 from spanwatch_host.hub.domain.alerts.conditions import Moment
 from spanwatch_host.hub.domain.alerts.episodes import Episode, Observation
 from spanwatch_host.hub.domain.alerts.records import Action, Handling, StoredAlert
+from spanwatch_host.hub.domain.nodes import NodeContact
 from spanwatch_host.hub.services.alerts import facts
 from spanwatch_host.hub.store import alerts, episodes, maintenance, nodes
+from spanwatch_host.reporting.local_time import in_local
 from spanwatch_host.reporting.wording import AUTOMATIC
+
+_FROM_THE_PAST = (
+    "It was over before the logger's files were read, at {read}, so nobody was notified."
+)
 
 
 def reconcile(connection: Connection, now: float, hub_started: float = -math.inf) -> None:
     """Bring every alert into line with the stored facts and the time."""
-    _follow_conditions(connection, now, hub_started)
+    contacts = nodes.contacts(connection)
+    _follow_conditions(connection, contacts, now, hub_started)
     outlasting = maintenance.take_ended(connection, now)
     covered = alerts.open_kinds(connection)
     for episode in episodes.standing(connection):
@@ -28,16 +36,26 @@ def reconcile(connection: Connection, now: float, hub_started: float = -math.inf
             episode.told_magnitude = None
             episode.is_due = True
             episodes.save(connection, episode)
-    reconcile_due(connection, now)
+    caught_up = {each.id for each in contacts if _is_caught_up(each, now, hub_started)}
+    reconcile_due(connection, now, caught_up)
 
 
-def reconcile_due(connection: Connection, now: float) -> None:
-    """Do only what new facts call for: count each episode that has begun, grown or ended into its alert."""
+def reconcile_due(connection: Connection, now: float, caught_up: Collection[str] = ()) -> None:
+    """Do only what new facts call for: count each episode that has begun, grown or ended into its alert.
+
+    An episode from a logger's past is news only if it still stands once its node has `caught_up` with the files.
+    """
     for episode in episodes.due(connection):
         kind = kind_named(episode.kind)
         is_over = bool(kind.ending) and episode.ended is not None and not episode.is_moment
+        logger = nodes.logger_of(connection, episode.node)
+        is_past = logger is not None and logger.is_past(episode.last_time)
         if is_over:
             _end(connection, kind, episode, now)
+        elif is_past and episode.ended is not None:
+            _file_in_past(connection, episode, now)
+        elif is_past and episode.node not in caught_up:
+            continue
         elif not news.is_quieted(kind, episode, maintenance.periods(connection, episode.node), now):
             _tell(connection, kind, episode, now)
         elif episode.ended is None:
@@ -46,13 +64,32 @@ def reconcile_due(connection: Connection, now: float) -> None:
         episodes.save(connection, episode)
 
 
-def _follow_conditions(connection: Connection, now: float, hub_started: float) -> None:
+def _is_caught_up(node: NodeContact, now: float, hub_started: float) -> bool:
+    """Say whether a node has sent all that its logger has recorded so far."""
+    last_heard = max(node.last_seen or 0, hub_started)
+    return node.logger is not None and not node.logger.is_in_burst(last_heard, now)
+
+
+def _file_in_past(connection: Connection, episode: Episode, now: float) -> None:
+    """Give an episode an alert of its own dates, which is closed and of which nobody is told."""
+    alert = news.filed_in_past(episode)
+    if episode.alert is None:
+        closing = Handling(AUTOMATIC, _FROM_THE_PAST.format(read=in_local(now)))
+        episode.alert = alerts.add_closed(connection, alert, closing, episode.ended or now)
+    else:
+        alerts.revise_untold(connection, alert)
+    episode.note_told(episode.magnitude)
+
+
+def _follow_conditions(
+    connection: Connection, contacts: list[NodeContact], now: float, hub_started: float
+) -> None:
     standing = {(episode.node, episode.kind) for episode in episodes.standing(connection)}
-    contacts = nodes.contacts(connection)
     overdue = now - conditions.ALERT_AFTER_S
     is_any_overdue = any(
         (each.last_seen or now) < overdue and (each.id, SILENT.name) not in standing
         for each in contacts
+        if not each.logger
     )
     moment = Moment(now, hub_started <= overdue, is_any_overdue)
     for kind in CATALOGUE.values():

@@ -218,13 +218,16 @@ class Ingest:
                 taken.live_statuses.append((node, status))
                 self.dispatcher.remind(node)
                 self._ordered.pop(node, None)
+                if status.file_interval_s:  # Under cron it is about to leave again.
+                    self._orders_due = 0.0
+                    self.dispatcher.changed.set()
 
     def _commit(self, taken: _Round) -> None:
         with self._database.writing() as connection:
             now = time.time()
             news = taken.heard - self._lately_heard
             nodes.mark_heard(connection, news, now)
-            nodes.store_statuses(connection, taken.statuses)
+            nodes.store_statuses(connection, taken.statuses, now)
             for node, status in taken.live_statuses:
                 self._writer.note_status(connection, node, status, now)
             self._writer.store(connection, taken.batches, now)

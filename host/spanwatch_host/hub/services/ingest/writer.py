@@ -154,7 +154,7 @@ class EntryWriter:
         if findings:
             self._note_episodes(taken, node, run, findings)
         if verdict_by_seq:
-            taken.newest_verdicts.append(verdicts.newest_of(node, run, verdict_by_seq))
+            taken.newest_verdicts.append(verdicts.newest_of(node, run, verdict_by_seq, taken.now))
 
     def _add_report(self, taken: _Transaction, row: dict[str, Any], dated: DatedReport) -> None:
         """Queue a report's row, to be inserted with all the others of the transaction."""

@@ -36,20 +36,35 @@ class StructureJudge:
             emptied = (structures.judged(connection) | self._judged.keys()) - groups.keys()
         for structure in [*groups, *emptied]:
             members = groups.get(structure, [])
-            end = _common_end([each.verdict_time for each in members if each.verdict_time])
-            news = [(vars(each) | {"verdict_time": each.verdict_time >= end}) for each in members]
+            end = _common_end(members)
+            if any(_is_arriving(each, end, now) for each in members):
+                continue
+            news = [
+                (replace(each, verdict_time=0, logger=None), each.verdict_time >= end)
+                for each in members
+            ]
             last_end, last_news = self._judged.get(structure, (0.0, None))
-            if news != last_news or abs(end - last_end) >= STEP_S:
-                self._judged[structure] = end, news
+            if news == last_news and abs(end - last_end) < STEP_S:
+                continue
+            self._judged[structure] = end, news
+            for step_end in self._steps(structure, members, end):
                 try:
-                    self._judge(structure, members, end, now)
+                    self._judge(structure, members, step_end, now)
                 except Exception:
-                    self._judged[structure] = (
-                        end - STEP_S * 0.9,
-                        news,
-                    )  # Again soon, and after all the others.
+                    # Again soon, and after all the others.
+                    self._judged[structure] = end - STEP_S * 0.9, news
                     raise
                 yield structure
+
+    def _steps(self, structure: str, members: Sequence[Member], end: float) -> list[float]:
+        """List the times to judge at. Every step of a logger's burst is judged, as if it had come live."""
+        lag_s = max((each.lag_s for each in members), default=0.0)
+        if not (lag_s and end):
+            return [end]
+        with self._database.reading() as connection:
+            judged_until = structures.finding(connection, structure).time
+        count = int(min(end - judged_until, lag_s + 2 * STEP_S) // STEP_S)
+        return [end - back * STEP_S for back in reversed(range(max(count, 1)))]
 
     def _judge(self, structure: str, members: Sequence[Member], end: float, now: float) -> None:
         with self._database.reading() as connection:
@@ -75,10 +90,26 @@ class StructureJudge:
             )
 
 
-def _common_end(times: Sequence[float]) -> float:
-    """Find the latest time that two nodes have reached, less what others lag by. One that is far behind is left out."""
-    second = sorted([0.0, 0.0, *times])[-2]
-    return min((time for time in times if time >= second - STEP_S), default=0.0) if second else 0.0
+def _common_end(members: Sequence[Member]) -> float:
+    """Find the latest time that two nodes have reached, less what others lag by.
+
+    A logger's next files are waited for. A node that is further behind is left out.
+    """
+    judging = [each for each in members if each.verdict_time]
+    if len(judging) < 2:
+        return 0.0
+    second = sorted(each.verdict_time for each in judging)[-2]
+    return min(
+        each.verdict_time for each in judging if each.verdict_time >= second - STEP_S - each.lag_s
+    )
+
+
+def _is_arriving(member: Member, end: float, now: float) -> bool:
+    """Say whether the burst that reaches `end` is still coming in. Its alerts overtake its reports."""
+    logger = member.logger
+    if logger is None or member.verdict_time != end:
+        return False
+    return logger.is_in_burst(logger.newest_received, now)
 
 
 def _find(

@@ -9,7 +9,7 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from spanwatch_host.hub.domain.nodes import SILENT_AFTER_S, Node
+from spanwatch_host.hub.domain.nodes import Node
 from spanwatch_host.hub.domain.structures import verdict
 from spanwatch_host.hub.services.running_hub import Services
 from spanwatch_host.hub.store import alerts, modes, nodes, structures
@@ -38,6 +38,7 @@ class _Collector(Collector):
         hub = self._hub
         with hub.database.reading() as connection:
             fleet = nodes.list_nodes(connection, time.time())
+            contacts = nodes.contacts(connection)
             waiting = alerts.tally(connection, time.time())
             refusals = nodes.list_refusals(connection)
             numbers = modes.of_fleet(connection)
@@ -62,6 +63,7 @@ class _Collector(Collector):
         for name, field, meaning in (
             ("node_score", "score", "1 is the threshold. A silent node has none."),
             ("node_last_seen_seconds", "last_seen", "Unix time."),
+            ("node_verdict_age_seconds", "verdict_age_s", "Since the signal that was last judged."),
         ):
             values = {
                 (node.id, node.structure): value
@@ -69,7 +71,8 @@ class _Collector(Collector):
                 if (value := getattr(node, field)) is not None
             }
             yield _gauge(name, meaning, ["node", "structure"], values)
-        yield from _measures(hub, fleet, numbers)
+        current = {each.id for each in contacts if each.is_current(time.time())}
+        yield from _measures(hub, [node for node in fleet if node.id in current], numbers)
         alarms = {(each.id,): each.state == "alarm" for each in verdicts}
         yield _gauge(
             "structure_alarm", "1 if the structure's verdict is alarm.", ["structure"], alarms
@@ -94,12 +97,11 @@ class _Collector(Collector):
 def _measures(
     hub: Services, fleet: list[Node], numbers: dict[tuple[str, str], tuple[int | None, ...]]
 ) -> Iterator[Metric]:
-    """From each node's latest report, while that is current."""
+    """From each node's latest report. Give only the nodes whose verdict still counts."""
     latest = hub.ingest.latest
-    oldest = time.time() - SILENT_AFTER_S
     values: dict[str, dict[tuple[str, ...], float]] = {name: {} for name in _MEASURES}
     for node in fleet:
-        if node.id not in latest or latest[node.id][0] < oldest:
+        if node.id not in latest:
             continue
         _, entry, report = latest[node.id]
         measured: dict[str, Iterable[tuple[object, float | None]]] = {
