@@ -8,11 +8,11 @@ import numpy as np
 
 from spanwatch_edge.config import Config
 from spanwatch_edge.monitoring.history import HeldPiece, History, hold
-from spanwatch_shared.detector.shocks import Shock, Trigger
 from spanwatch_edge.uplink.sender import Uplink
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.blocks import Block
 from spanwatch_shared.bundle import Bundle
+from spanwatch_shared.detector.shocks import Shock, Trigger
 from spanwatch_shared.protocol.captures import (
     PIECE_VALUES,
     Cause,

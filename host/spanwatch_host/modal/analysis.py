@@ -5,9 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from spanwatch_host.modal.cable import NoTension, Tension, find_tension
+from spanwatch_host.modal.cable_options import Cable
 from spanwatch_host.modal.comparison import ModeComparison, compare_modes
 from spanwatch_host.modal.mode_sets import ModeSet, find_mode_set
 from spanwatch_host.modal.positions import Positions, SensorPosition, sensors_at
+from spanwatch_host.modal.sources import Source, follow_sources
 from spanwatch_host.recordings import Recording
 from spanwatch_host.recordings.streams import with_channels
 from spanwatch_host.running.threads import one_thread
@@ -16,11 +19,62 @@ from spanwatch_shared.signal.channels import MAX_CHANNELS
 
 
 @dataclass(frozen=True)
+class CableAnalysis:
+    cable: Cable
+    present: Tension | NoTension
+    healthy: Tension | NoTension | None
+
+    @property
+    def change(self) -> float | None:
+        """Of the tension from the healthy one, as a share of it."""
+        if isinstance(self.present, Tension) and isinstance(self.healthy, Tension):
+            return self.present.kn / self.healthy.kn - 1
+        return None
+
+    @property
+    def figures(self) -> dict[str, Any]:
+        """What `--json` prints as `cable`. The keys are the same whether or not there is a tension."""
+        found = self.present if isinstance(self.present, Tension) else None
+        stiffness = found and found.bending_stiffness_kn_m2
+        figures = {
+            "length_m": self.cable.length_m,
+            "mass_kg_m": self.cable.mass_kg_m,
+            "ends": self.cable.ends.value,
+            "tension_kn": found and _digits(found.kn, 5),
+            "tension_std_kn": found and _digits(found.std_kn, 2),
+            "pinned_kn": found and _digits(found.pinned_kn, 5),
+            "clamped_kn": found and _digits(found.clamped_kn, 5),
+            "bending_stiffness_kn_m2": _digits(stiffness, 2) if stiffness else None,
+            "is_past_steel": found and found.is_past_steel,
+            "reason": self.present.reason if isinstance(self.present, NoTension) else None,
+        }
+        if self.healthy is None:
+            return figures
+        healthy = self.healthy if isinstance(self.healthy, Tension) else None
+        return figures | {
+            "healthy_tension_kn": healthy and _digits(healthy.kn, 5),
+            "tension_change": None if self.change is None else _digits(self.change, 3),
+        }
+
+    def of_mode(self, place: int) -> dict[str, Any]:
+        """Give a mode's number in the cable's series, and where the series has it."""
+        if isinstance(self.present, NoTension):
+            return {"cable_mode": None, "series_hz": None}
+        return {
+            "cable_mode": int(self.present.numbers[place]) or None,
+            "series_hz": _digits(self.present.series_hz[place]),
+        }
+
+
+@dataclass(frozen=True)
 class ModalAnalysis:
     channels: tuple[str, ...]
     sensors: list[SensorPosition] | None
     present: ModeSet
     comparison: ModeComparison | None
+    sources: list[Source]
+    healthy_sources: list[Source]
+    tension: CableAnalysis | None
 
     @property
     def most_changed(self) -> list[str]:
@@ -33,7 +87,7 @@ class ModalAnalysis:
     def figures(self) -> dict[str, Any]:
         """What `--json` prints. A `_std` is a standard error, and None is what could not be measured."""
         loads = self.present.identification.loads
-        figures = {
+        figures: dict[str, Any] = {
             "channels": list(self.channels),
             "minutes": round(self.present.seconds / 60, 1),
             "modes": [self._mode(place) for place in range(len(self.present.frequencies_hz))],
@@ -42,6 +96,8 @@ class ModalAnalysis:
                 for load in loads
             ],
         }
+        if self.tension:
+            figures["cable"] = self.tension.figures
         if (compared := self.comparison) is None:
             return figures
         location = compared.location
@@ -59,11 +115,14 @@ class ModalAnalysis:
     @property
     def table(self) -> list[list[Any]]:
         """A header and a row for each mode, with a column for each channel's part in its shape."""
+        figures = self.figures
         rows = []
-        for number, mode in enumerate(self.figures["modes"], start=1):
+        for number, mode in enumerate(figures["modes"], start=1):
             row = {"mode": number} | {
                 name: value for name, value in mode.items() if not isinstance(value, list)
             }
+            if self.tension:
+                row |= {name: figures["cable"][name] for name in ("tension_kn", "tension_std_kn")}
             shapes = [
                 (f"{prefix}_{channel}", value)
                 for prefix, name in (("shape", "shape"), ("std", "shape_std"))
@@ -83,6 +142,8 @@ class ModalAnalysis:
             "shape": [_digits(value) for value in mode.shape],
             "shape_std": [_digits(error, 2) for error in scatter.shapes[place]],
         }
+        if self.tension:
+            figures |= self.tension.of_mode(place)
         if (compared := self.comparison) is None:
             return figures
         change = compared.changes.get(place)
@@ -103,6 +164,7 @@ def analyse_modes(
     recordings: Sequence[Recording],
     against: Sequence[Recording] = (),
     positions: Positions | None = None,
+    cable: Cable | None = None,
 ) -> ModalAnalysis:
     """The modes of one structure's recordings, on the first one's channels, and their change from healthy ones."""
     channels = recordings[0].channels
@@ -111,8 +173,8 @@ def analyse_modes(
             f"{recordings[0].name} has {len(channels)} channels. Choose up to {MAX_CHANNELS} with `channels`."
         )
     sensors = None if positions is None else sensors_at(positions, channels)
-    recordings = with_channels(recordings, channels)
-    against = with_channels(against, channels)
+    sources, recordings = follow_sources(with_channels(recordings, channels))
+    healthy_sources, against = follow_sources(with_channels(against, channels))
     with one_thread():
         present = find_mode_set(recordings)
         try:
@@ -121,7 +183,15 @@ def analyse_modes(
             )
         except InputError as error:
             raise InputError(f"In `against`: {error}") from error
-    return ModalAnalysis(channels, sensors, present, comparison)
+        tension = None
+        if cable:
+            healthy = _tension(comparison.healthy, cable) if comparison else None
+            tension = CableAnalysis(cable, _tension(present, cable), healthy)
+    return ModalAnalysis(channels, sensors, present, comparison, sources, healthy_sources, tension)
+
+
+def _tension(modes: ModeSet, cable: Cable) -> Tension | NoTension:
+    return find_tension(modes.frequencies_hz, modes.scatter.frequencies_hz, cable)
 
 
 def _digits(value: float, count: int = 6) -> float | None:

@@ -8,6 +8,7 @@ import numpy as np
 from spanwatch_host.modal.analysis import ModalAnalysis
 from spanwatch_host.modal.positions import AXES, SensorPosition
 from spanwatch_host.reporting.csv_files import write_rows
+from spanwatch_host.reporting.signing import Signing
 from spanwatch_shared.atomic import atomic_path
 from spanwatch_shared.errors import InputError
 
@@ -19,7 +20,7 @@ _TRANSLATIONS = 2
 _DISPLACEMENT = 8
 
 
-def write_modes(analysis: ModalAnalysis, path: Path) -> None:
+def write_modes(analysis: ModalAnalysis, path: Path, signing: Signing) -> None:
     if (suffix := path.suffix.lower()) not in (*TABLES, ".html", ".htm"):
         raise InputError(f"{path} should end in {', '.join(TABLES)} or .html.")
     if suffix == ".csv":
@@ -31,7 +32,7 @@ def write_modes(analysis: ModalAnalysis, path: Path) -> None:
         else:
             from spanwatch_host.modal.modal_report import render_modes
 
-            draft.write_text(render_modes(analysis), encoding="utf-8")
+            draft.write_text(render_modes(analysis, signing), encoding="utf-8")
 
 
 def _write_uff(analysis: ModalAnalysis, path: Path) -> None:

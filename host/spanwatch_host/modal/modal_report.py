@@ -1,267 +1,137 @@
-"""A modal analysis as one HTML file: spectra, stabilisation diagram, shapes, MAC matrix and the likely place."""
+"""A modal analysis as one HTML file to print and sign."""
 
-import html
-import math
+from datetime import UTC, datetime
+from importlib.metadata import version
 
 import numpy as np
-from plotly.graph_objects import Figure, Heatmap
-from plotly.subplots import make_subplots
 
-from spanwatch_host.modal import sentences
+from spanwatch_host.modal import modal_figures, sentences
 from spanwatch_host.modal.analysis import ModalAnalysis
-from spanwatch_host.modal.comparison import ModeComparison
-from spanwatch_host.modal.covariances import PADDED_S
-from spanwatch_host.modal.identification import distances
-from spanwatch_host.modal.matching import mac
-from spanwatch_host.modal.mode_sets import ModeSet
-from spanwatch_host.modal.octaves import HIGHEST_SHARE
-from spanwatch_host.reporting.documents import render_page
-from spanwatch_host.reporting.figures import COLOURS
+from spanwatch_host.modal.cable import Tension
+from spanwatch_host.modal.scatter import PARTS
+from spanwatch_host.modal.sources import describe_sources, sources_section
+from spanwatch_host.reporting.documents import Document, render_document
 from spanwatch_host.reporting.sections import Section, Table
-from spanwatch_shared.arrays import Floats
-from spanwatch_shared.signal.units import DECIBELS
+from spanwatch_host.reporting.signing import Signing
+from spanwatch_host.reporting.wording import counted
 
-_POINTS = 700
-_COLUMNS = 3
-_HEALTHY = "#999999"
+_BLANK = "\N{NO-BREAK SPACE}"
+"""Leaves a line to fill in by hand."""
+_IDENTIFICATION = (
+    "Output-only modal analysis by covariance-driven stochastic subspace identification (SSI-COV), octave by octave, "
+    "with no setting chosen by hand. Each minute is scaled to unit variance. A mode is a cluster of poles that is "
+    "stable over the model orders, makes a peak in the spectrum, and does not behave like a machine or a walker. "
+    f"Standard errors come from the jackknife, over {PARTS} parts of the signal. "
+    "A mode that was not excited, or that has a node at every sensor, is not found."
+)
+_COMPARISON = (
+    "Modes are matched with the healthy ones by frequency and shape. The change that all frequencies share, as from "
+    "temperature, is taken out. The likely place is the sensor where modal flexibility has risen most. "
+    "A change is not proof of damage."
+)
+_TENSION = (
+    "The modes are numbered and fitted as those of a taut cable with bending stiffness, with an allowance for sag in "
+    "the odd modes. The tension is the mean along the cable. If the ends are unknown, it is midway between that of "
+    "pinned and of clamped ends, and its standard error covers both. Length and mass are taken as given: 1% more "
+    "length is 2% more tension, and 1% more mass is 1%. Dampers and cross-ties are not modelled."
+)
 
 
-def render_modes(analysis: ModalAnalysis) -> str:
+def render_modes(analysis: ModalAnalysis, signing: Signing) -> str:
+    """Render the report, whose first sheet has the findings and a place to sign."""
     compared = analysis.comparison
-    sections = [
-        Section(
-            "Modes", "What follows ± is a standard error.", Table(*sentences.mode_table(analysis))
-        ),
-        Section("Findings", table=Table(("", ""), sentences.findings(analysis))),
-    ]
+    title = signing.name or "Unnamed structure"
+    kind = "Modal report, against the healthy structure" if compared else "Modal report"
+    issued = f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
+    verdict, summary = _findings(analysis)
+    document = Document(
+        kind=kind,
+        title=title,
+        footer=f"{title[:70]}, modal report of {issued}",
+        facts=[
+            ("Recordings", describe_sources(analysis.sources)),
+            ("Healthy", describe_sources(analysis.healthy_sources) if compared else ""),
+            ("Channels", ", ".join(analysis.channels)),
+            ("Method", f"SSI-COV, by Spanwatch {version('spanwatch')}"),
+            ("Issued by", signing.issuer or _BLANK),
+            ("Issued", issued),
+        ],
+        verdict=verdict,
+        is_alarm=bool(compared and compared.changed),
+        summary=summary,
+        engineer=signing.engineer,
+        comments=signing.comments,
+        sections=[*_results(analysis), *_evidence(analysis), *_basis(analysis)],
+    )
+    return render_document(document)
+
+
+def _findings(analysis: ModalAnalysis) -> tuple[str, list[str]]:
+    """Split the findings into what the reader asked for, and the rest."""
+    names = sentences.mode_names(analysis)
+    found = f"{counted(len(names), 'mode')} found, " + (
+        f"from {names[0]} to {names[-1]}." if len(names) > 1 else f"at {names[0]}."
+    )
+    asked: list[str] = []
+    rest = []
+    for name, text in sentences.findings(analysis):
+        if name == "Changed":
+            asked.insert(0, f"Have the modes changed? {text}")
+        elif name == "Tension":
+            asked.append(f"{name}: {text.removesuffix('.')}.")
+        elif name not in ("Signal", "Healthy signal"):
+            rest.append(f"{name}: {text.removesuffix('.')}.")
+    return (" ".join(asked), [found, *rest]) if asked else (found, rest)
+
+
+def _results(analysis: ModalAnalysis) -> list[Section]:
+    table = Table(*sentences.mode_table(analysis))
+    sections = [Section("Modes", "What follows ± is a standard error.", table)]
+    compared = analysis.comparison
     if compared and np.isfinite(compared.location.rises).any():
         text = "Flexibility rises most near a loss of stiffness. Bars reach two standard errors."
-        sections.append(Section("Where it changed", text, figure=_rises(analysis, compared)))
-    sections += [
+        figure = modal_figures.draw_rises(analysis, compared)
+        sections.append(Section("Where it changed", text, figure=figure))
+    if analysis.tension and isinstance(analysis.tension.present, Tension):
+        text = "A string's modes would lie level. Bending stiffness lifts the higher ones, and sag the first."
+        figure = modal_figures.draw_series(analysis.tension.present)
+        sections.append(Section("The cable's series", text, figure=figure))
+    return sections
+
+
+def _evidence(analysis: ModalAnalysis) -> list[Section]:
+    sections = [
         Section(
             "Spectra",
             "Every minute counts alike, however loud. Dotted lines are modes.",
-            figure=_spectra(analysis),
+            figure=modal_figures.draw_spectra(analysis),
         ),
         Section(
             "Stabilisation diagram",
-            "The poles of models of rising order, octave by octave. A mode stays in place from order to order, "
-            "makes a peak in the spectrum, and does not behave like a machine or a walker.",
-            figure=_stabilisation(analysis.present),
+            "The poles of models of rising order, octave by octave. A mode stays in place from order to order.",
+            figure=modal_figures.draw_stabilisation(analysis.present),
         ),
     ]
-    if len(analysis.channels) > 1:
-        alike = "1 is the same shape. A high value for two different modes means that these sensors cannot tell them apart."
-        sections += [
-            Section(
-                "Shapes",
-                "The largest value of each is 1. Bars reach two standard errors.",
-                figure=_shapes(analysis),
-            ),
-            Section("MAC matrix", alike, figure=_mac_matrix(analysis)),
-        ]
-    return render_page("Modes against the healthy structure" if compared else "Modes", sections)
+    if len(analysis.channels) == 1:
+        return sections
+    first, *more = modal_figures.draw_shapes(analysis)
+    scale = "The largest value of each is 1. Bars reach two standard errors."
+    alike = "1 is the same shape. A high value for two different modes means that these sensors cannot tell them apart."
+    return [
+        *sections,
+        Section("Shapes", scale, figure=first),
+        *(Section("Shapes, continued", figure=figure) for figure in more),
+        Section("MAC matrix", alike, figure=modal_figures.draw_mac_matrix(analysis)),
+    ]
 
 
-def _spectra(analysis: ModalAnalysis) -> Figure:
-    figure = Figure()
-    edges = _edges(analysis.present)
-    for name, levels in zip(analysis.channels, _levels(analysis.present, edges), strict=True):
-        figure.add_scatter(
-            x=_centres_hz(edges), y=levels, name=html.escape(name), line={"width": 1}
-        )
+def _basis(analysis: ModalAnalysis) -> list[Section]:
+    sections = [Section("Method", _IDENTIFICATION)]
     if analysis.comparison:
-        edges = edges[edges < len(analysis.comparison.healthy.spectra.frequencies_hz)]
-        for place, levels in enumerate(_levels(analysis.comparison.healthy, edges)):
-            look = {
-                "line": {"width": 1, "color": _HEALTHY},
-                "opacity": 0.5,
-                "showlegend": not place,
-                "zorder": -1,
-            }
-            figure.add_scatter(
-                x=_centres_hz(edges), y=levels, name="healthy", legendgroup="healthy", **look
-            )
-    return _along_frequency(figure, analysis.present).update_yaxes(
-        title="Power (dB from the highest)"
-    )
-
-
-def _edges(modes: ModeSet) -> Floats:
-    """Of narrow bands from half the lowest peak to twice the highest, in bins."""
-    peaks_hz = [*modes.frequencies_hz, *(load.frequency_hz for load in modes.identification.loads)]
-    ends_hz = min(peaks_hz) / 2, min(2 * max(peaks_hz), HIGHEST_SHARE * modes.spectra.rate_hz)
-    return np.unique(np.rint(np.geomspace(*ends_hz, _POINTS) * PADDED_S))
-
-
-def _centres_hz(edges: Floats) -> Floats:
-    return np.asarray((edges[:-1] + edges[1:] - 1) / 2 / PADDED_S)
-
-
-def _levels(modes: ModeSet, edges: Floats) -> Floats:
-    power = np.add.reduceat(modes.spectra.power, edges.astype(int), axis=1)[:, :-1] / np.diff(edges)
-    return np.asarray(DECIBELS * np.log(power / power.max() + 1e-30), dtype=np.float32)
-
-
-def _along_frequency(figure: Figure, modes: ModeSet) -> Figure:
-    line = {"dash": "dot", "width": 1, "color": "black"}
-    marks = [
-        {
-            "type": "line",
-            "x0": hertz,
-            "x1": hertz,
-            "yref": "paper",
-            "y0": 0,
-            "y1": 1,
-            "line": line,
-            "opacity": 0.6,
-        }
-        for hertz in modes.frequencies_hz
-    ]
-    ends = np.log10(_edges(modes)[[0, -1]] / PADDED_S)
-    ticks_hz = np.outer(10.0 ** np.arange(-2, 5), [1, 1.5, 2, 3, 4, 5, 7]).ravel()
-    figure.update_xaxes(
-        title="Frequency (Hz)", type="log", range=ends, tickvals=ticks_hz, tickformat="~g"
-    )
-    return figure.update_layout(shapes=marks)
-
-
-def _stabilisation(modes: ModeSet) -> Figure:
-    figure = Figure()
-    found = modes.identification.poles
-    apart = [
-        distances(modes.frequencies_hz, modes.damping, modes.shapes / modes.spectra.scales, each)
-        for each in found
-    ]
-    of_mode = np.concatenate([each.min(axis=0) < 1 for each in apart])
-    hertz, orders, damping = np.concatenate(
-        [[each.frequencies_hz, each.orders, each.damping] for each in found], axis=1
-    )
-    hover = "%{x:.3f} Hz, damping %{customdata:.2%}, order %{y}<extra></extra>"
-    for name, which, marker in (
-        ("other poles", ~of_mode, {"color": _HEALTHY, "symbol": "x-thin-open", "size": 4}),
-        ("poles of a mode", of_mode, {"color": COLOURS[0], "size": 6}),
-    ):
-        look = {"name": name, "mode": "markers", "marker": marker, "hovertemplate": hover}
-        figure.add_scatter(x=hertz[which], y=orders[which], customdata=damping[which], **look)
-    edges = _edges(modes)
-    line = {"width": 1, "color": COLOURS[1]}
-    figure.add_scatter(
-        x=_centres_hz(edges),
-        y=_levels(modes, edges).max(axis=0),
-        yaxis="y2",
-        name="spectrum",
-        line=line,
-    )
-    figure.update_layout(
-        yaxis={"title": "Model order"}, yaxis2={"overlaying": "y", "visible": False}
-    )
-    return _along_frequency(figure, modes)
-
-
-def _lines(analysis: ModalAnalysis) -> dict[str, list[int]]:
-    """The channels that one line joins, in order along the structure."""
-    if not analysis.sensors:
-        return {"now": list(range(len(analysis.channels)))}
-    lines: dict[str, list[int]] = {}
-    offset = len({(sensor.y_m, sensor.z_m) for sensor in analysis.sensors}) > 1
-    for place, sensor in sorted(enumerate(analysis.sensors), key=lambda each: each[1].x_m):
-        name = f"along {sensor.direction}"
-        if offset:
-            name += f", y = {sensor.y_m:g} m, z = {sensor.z_m:g} m"
-        lines.setdefault(name, []).append(place)
-    return lines
-
-
-def _along(analysis: ModalAnalysis, figure: Figure) -> Floats:
-    """Where each channel stands on the figure's horizontal axes."""
-    if analysis.sensors:
-        return np.array([sensor.x_m for sensor in analysis.sensors])
-    names = [html.escape(name) for name in analysis.channels]
-    figure.update_xaxes(tickvals=list(range(len(names))), ticktext=names)
-    return np.arange(len(names), dtype=float)
-
-
-def _shapes(analysis: ModalAnalysis) -> Figure:
-    present = analysis.present
-    compared = analysis.comparison
-    titles = sentences.mode_names(analysis)
-    rows = math.ceil(len(titles) / _COLUMNS)
-    figure = make_subplots(rows, _COLUMNS, subplot_titles=titles, vertical_spacing=0.36 / rows)
-    along = _along(analysis, figure)
-    names = np.array([html.escape(name) for name in analysis.channels])
-    for mode, (shape, errors) in enumerate(
-        zip(present.shapes, present.scatter.shapes, strict=True)
-    ):
-        cell = {"row": mode // _COLUMNS + 1, "col": mode % _COLUMNS + 1}
-        for number, (name, places) in enumerate(_lines(analysis).items()):
-            if compared and (change := compared.changes.get(mode)):
-                healthy = compared.healthy.shapes[change.healthy]
-                healthy = healthy * (healthy @ shape) / (healthy @ healthy)
-                look = {
-                    "line": {"color": _HEALTHY, "dash": "dash"},
-                    "showlegend": not number and mode == min(compared.changes),
-                }
-                figure.add_scatter(
-                    x=along[places],
-                    y=healthy[places],
-                    name="healthy",
-                    legendgroup="healthy",
-                    mode="lines",
-                    **look,
-                    **cell,
-                )
-            look = {
-                "line": {"color": COLOURS[number % len(COLOURS)]},
-                "showlegend": not mode,
-                "text": names[places],
-            }
-            look |= {
-                "error_y": {"array": 2 * errors[places], "thickness": 1},
-                "name": name,
-                "legendgroup": name,
-            }
-            figure.add_scatter(
-                x=along[places], y=shape[places], mode="lines+markers", **look, **cell
-            )
-    figure.update_xaxes(ticksuffix=" m" if analysis.sensors else "").update_yaxes(
-        range=[-1.2, 1.2], zeroline=True, zerolinecolor="#ccc"
-    )
-    return figure.update_layout(
-        height=90 + 220 * rows, showlegend=bool(compared) or len(_lines(analysis)) > 1
-    )
-
-
-def _mac_matrix(analysis: ModalAnalysis) -> Figure:
-    present = analysis.present
-    other = analysis.comparison.healthy if analysis.comparison else present
-    values = mac(present.shapes, other.shapes).round(3)
-    figure = Figure(Heatmap(z=values, zmin=0, zmax=1, colorscale="Blues", texttemplate="%{z:.2f}"))
-    for update, modes, title in (
-        (figure.update_xaxes, other, "Healthy mode (Hz)" if analysis.comparison else "Mode (Hz)"),
-        (figure.update_yaxes, present, "Mode (Hz)"),
-    ):
-        ticks = [f"{hertz:.4g}" for hertz in modes.frequencies_hz]
-        update(title=title, tickvals=list(range(len(ticks))), ticktext=ticks)
-    return figure.update_yaxes(autorange="reversed").update_layout(height=160 + 35 * len(values))
-
-
-def _rises(analysis: ModalAnalysis, compared: ModeComparison) -> Figure:
-    figure = Figure()
-    location = compared.location
-    figure.add_scatter(
-        x=_along(analysis, figure),
-        y=100 * location.rises,
-        error_y={"array": 200 * location.errors, "thickness": 1},
-        mode="markers+text" if analysis.sensors else "markers",
-        text=[" " + html.escape(name) for name in analysis.channels],
-        textposition="middle right",
-        marker={
-            "size": 10,
-            "color": [COLOURS[place == location.sensor] for place in range(len(analysis.channels))],
-        },
-    )
-    figure.update_xaxes(title="Along the structure (m)" if analysis.sensors else "Channel")
-    return figure.update_yaxes(
-        title="Rise in flexibility (%)", zeroline=True, zerolinecolor="#ccc"
-    ).update_layout(height=340)
+        sections.append(Section("Method of comparison", _COMPARISON))
+    if analysis.tension:
+        sections.append(Section("Method for the tension", _TENSION))
+    sections.append(sources_section("Recordings", analysis.sources))
+    if analysis.healthy_sources:
+        sections.append(sources_section("Healthy recordings", analysis.healthy_sources))
+    return sections

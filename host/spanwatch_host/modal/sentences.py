@@ -1,10 +1,13 @@
 """A modal analysis in words, for the terminal and the report."""
 
+import math
 from typing import Any
 
-from spanwatch_host.modal.analysis import ModalAnalysis
+from spanwatch_host.modal.analysis import CableAnalysis, ModalAnalysis
+from spanwatch_host.modal.cable import NoTension, Tension
+from spanwatch_host.modal.cable_options import Ends
 from spanwatch_host.modal.comparison import ModeComparison
-from spanwatch_host.reporting.wording import percent_change
+from spanwatch_host.reporting.wording import counted, percent_change
 
 _FEW_DAYS = 4
 
@@ -12,10 +15,15 @@ _FEW_DAYS = 4
 def mode_table(analysis: ModalAnalysis) -> tuple[list[str], list[list[str]]]:
     """A header, and a row for each mode. What follows ± is a standard error."""
     header = ["Mode", "Frequency (Hz)", "Damping (%)"]
+    is_numbered = analysis.tension and isinstance(analysis.tension.present, Tension)
+    if is_numbered:
+        header += ["Cable's mode", "Off the series (%)"]
     rows = []
     for number, mode in enumerate(analysis.figures["modes"], start=1):
         frequency = _with_error(mode["frequency_hz"], mode["frequency_std_hz"], 3)
         row = [str(number), frequency, _with_error(mode["damping"], mode["damping_std"], 2, 100)]
+        if is_numbered:
+            row += _in_series(mode)
         rows.append(row + _change(mode) if analysis.comparison else row)
     if analysis.comparison:
         header += ["Healthy (Hz)", "Change (%)", "MAC"]
@@ -44,6 +52,8 @@ def findings(analysis: ModalAnalysis) -> list[tuple[str, str]]:
         ("Not a mode", f"{load.frequency_hz:.3g} Hz: {load.kind}")
         for load in present.identification.loads
     ]
+    if analysis.tension:
+        lines += _of_cable(analysis.tension)
     if compared is None:
         return lines
     lines.append(("Healthy signal", f"{compared.healthy.seconds / 60:,.1f} minutes"))
@@ -60,6 +70,50 @@ def findings(analysis: ModalAnalysis) -> list[tuple[str, str]]:
             ("Caution", "Healthy days differ too, by more than so few of them can show. Give more.")
         )
     return lines
+
+
+def _of_cable(analysis: CableAnalysis) -> list[tuple[str, str]]:
+    cable = analysis.cable
+    found = analysis.present
+    lines = [
+        ("Cable", f"{cable.length_m:g} m, {cable.mass_kg_m:g} kg/m, ends {cable.ends}"),
+        ("Tension", _tension(found)),
+    ]
+    if isinstance(found, Tension):
+        if found.is_past_steel:
+            lines.append(("Caution", "No steel cable bears this. Check the length and the sensor."))
+        if cable.ends is Ends.UNKNOWN:
+            clamped = _kilonewtons(found.clamped_kn, found)
+            pinned = _kilonewtons(found.pinned_kn, found)
+            text = f"{clamped} kN if clamped, {pinned} kN if pinned. The modes cannot tell which."
+            lines.append(("Ends", text))
+        if stiffness := found.bending_stiffness_kn_m2:
+            lines.append(("Bending stiffness", f"About {float(f'{stiffness:.2g}'):,g} kN m²"))
+    if analysis.healthy:
+        lines.append(("Healthy tension", _tension(analysis.healthy)))
+    if analysis.change is not None:
+        lines.append(("Change of tension", percent_change(analysis.change, 1)))
+    return lines
+
+
+def _tension(found: Tension | NoTension) -> str:
+    if isinstance(found, NoTension):
+        return f"Cannot tell. {found.reason}"
+    modes = counted(int((found.numbers > 0).sum()), "mode")
+    return f"{_kilonewtons(found.kn, found)} ± {_kilonewtons(found.std_kn, found)} kN, from {modes}"
+
+
+def _kilonewtons(value: float, found: Tension) -> str:
+    """Write whole kilonewtons, or as many decimals as the standard error needs."""
+    decimals = max(0, 1 - math.floor(math.log10(found.std_kn)))
+    return f"{value:,.{decimals}f}"
+
+
+def _in_series(mode: dict[str, Any]) -> list[str]:
+    if mode["cable_mode"] is None:
+        return ["none", ""]
+    off = mode["frequency_hz"] / mode["series_hz"] - 1
+    return [str(mode["cable_mode"]), f"{100 * off:+z.2f}"]
 
 
 def _common_change(compared: ModeComparison) -> str:

@@ -7,11 +7,14 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from spanwatch_host.cli.cable_options import cable_options
 from spanwatch_host.cli.destinations import HTML, check_output
 from spanwatch_host.cli.option_groups import option_groups
 from spanwatch_host.cli.output import JsonFlag, print_facts, print_json, print_table, progress
 from spanwatch_host.cli.reading_options import read_options
+from spanwatch_host.modal.cable_options import Cable
 from spanwatch_host.recordings import ReadOptions, open_recordings
+from spanwatch_host.reporting.signing import Signing
 from spanwatch_shared.spreadsheet import printable
 
 app = typer.Typer()
@@ -28,13 +31,28 @@ class _ManyAgainst(TyperCommand):
         return super().parse_args(ctx, words)
 
 
+def _signing(text: str) -> Any:
+    return typer.Option(help=text, rich_help_panel="The report")
+
+
+def _signing_options(
+    name: Annotated[str, _signing("The structure's name.")] = "",
+    issuer: Annotated[str, _signing("The office that issues it.")] = "",
+    engineer: Annotated[str, _signing("Who is to sign it.")] = "",
+    comments: Annotated[str, _signing("The engineer's comments.")] = "",
+) -> Signing:
+    return Signing(name, issuer, engineer, comments)
+
+
 @app.command(cls=_ManyAgainst)
-@option_groups(reading=read_options)
+@option_groups(reading=read_options, cable=cable_options, signing=_signing_options)
 def modes(
     recordings: Annotated[
         list[Path], typer.Argument(help="Files, folders or globs, with the same sensors.")
     ],
     reading: ReadOptions,
+    cable: Cable | None,
+    signing: Signing,
     against: Annotated[
         list[Path] | None,
         typer.Option(metavar="HEALTHY...", help="Recordings of the healthy structure."),
@@ -50,11 +68,11 @@ def modes(
         typer.Option(help="A .csv, .uff or .unv file to write. Repeat it for more."),
     ] = None,
     report: Annotated[
-        Path | None, typer.Option(help="A self-contained HTML report to write.")
+        Path | None, typer.Option(help="An HTML report to write, to print and sign.")
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Identify frequencies, damping and shapes. With --against, also each mode's change and the likely place."""
+    """Identify frequencies, damping, shapes and a cable's tension. With --against, also the changes and the likely place."""
     from spanwatch_host.modal import export, sentences
     from spanwatch_host.modal.analysis import analyse_modes
 
@@ -66,9 +84,9 @@ def modes(
         check_output(
             path, export.TABLES, [each.name for each in (*present, *healthy)], begins=export.BEGINS
         )
-    analysis = analyse_modes(present, healthy, _metres(positions) if positions else None)
+    analysis = analyse_modes(present, healthy, _metres(positions) if positions else None, cable)
     for path in filter(None, [*(out or ()), report]):
-        export.write_modes(analysis, path)
+        export.write_modes(analysis, path, signing)
         progress(f"Wrote {path}")
     if as_json:
         print_json(analysis.figures)
