@@ -8,7 +8,7 @@ from spanwatch_host.hub.domain.limits import OwnLimit
 from spanwatch_host.hub.services.alerts import handling
 from spanwatch_host.hub.services.alerts.reconciler import reconcile
 from spanwatch_host.hub.services.structures.judging import StructureJudge
-from spanwatch_host.hub.store import alerts, deliveries, flashes, nodes, structures
+from spanwatch_host.hub.store import alerts, deliveries, flashes, history, nodes, structures
 from spanwatch_host.hub.store.alerts import AlertFilter
 from spanwatch_host.site.folder import Member
 from spanwatch_shared.calendar_units import DAY_S
@@ -159,6 +159,20 @@ def test_an_alarm_and_a_limit_that_came_and_went_within_one_file_are_told(databa
     follower.report(ALARMED, NOW - 20 * HOUR_S, NOW, tilt_deg=0.9)
     follower.report(CALM, NOW - 60, NOW, tilt_deg=0.1)
     assert sorted(follower.told(NOW + 1)) == ["damage", "tilt_limit"]
+
+
+@on_sqlite
+@pytest.mark.parametrize(("afterwards", "told"), [(CALM, []), (ALARMED, ["damage"])])
+def test_files_of_finished_works_raise_only_an_alarm_that_outlasts_them(database, afterwards, told):
+    follower = Follower(database, DAY_S)
+    follower.report(CALM, NOW, NOW)
+    works = history.HistoryEntry("maintenance", "Site 1", until=NOW + 8 * HOUR_S)
+    write(database, history.add_to_history, "pier", works, NOW)
+    follower.report(ALARMED, NOW + HOUR_S, NOW + DAY_S)
+    assert not follower.told(NOW + DAY_S)
+    follower.report(afterwards, NOW + 2 * HOUR_S, NOW + DAY_S)
+    follower.report(afterwards, NOW + DAY_S, NOW + DAY_S)
+    assert follower.told(NOW + DAY_S) == told
 
 
 def test_an_archives_alarms_and_shocks_are_in_the_past_and_notify_nobody(database):

@@ -41,6 +41,11 @@ class Logger:
             return self.followed_since
         return min(self.newest_received or self.newest_time, self.newest_time + LONGEST_DELAY_S)
 
+    def known_until(self, now: float) -> float:
+        """Give the time that its files have reached or, if they are overdue, the present."""
+        is_overdue = now > self.waiting_since + self.wait_s
+        return now if is_overdue else self.newest_time or now
+
     def is_past(self, time: float) -> bool:
         return time < self.followed_since - PAST_BEFORE_S
 

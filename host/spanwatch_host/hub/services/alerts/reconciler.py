@@ -10,6 +10,7 @@ from spanwatch_host.hub.domain.alerts.catalogue import CATALOGUE, SILENT, AlertK
 from spanwatch_host.hub.domain.alerts.conditions import Moment
 from spanwatch_host.hub.domain.alerts.episodes import Episode, Observation
 from spanwatch_host.hub.domain.alerts.records import Action, Handling, StoredAlert
+from spanwatch_host.hub.domain.loggers import Logger
 from spanwatch_host.hub.domain.nodes import NodeContact
 from spanwatch_host.hub.services.alerts import facts
 from spanwatch_host.hub.store import alerts, episodes, maintenance, nodes
@@ -56,12 +57,22 @@ def reconcile_due(connection: Connection, now: float, caught_up: Collection[str]
             _file_in_past(connection, episode, now)
         elif is_past and episode.node not in caught_up:
             continue
-        elif not news.is_quieted(kind, episode, maintenance.periods(connection, episode.node), now):
+        elif not _is_quieted(connection, kind, episode, logger, now):
             _tell(connection, kind, episode, now)
         elif episode.ended is None:
             continue  # It is told if it outlasts the maintenance.
         episode.is_due = False
         episodes.save(connection, episode)
+
+
+def _is_quieted(
+    connection: Connection, kind: AlertKind, episode: Episode, logger: Logger | None, now: float
+) -> bool:
+    """Say whether maintenance covers an episode. A logger's files of the works may come after their end."""
+    moment = now
+    if logger:
+        moment = episode.ended or max(episode.last_time, logger.known_until(now))
+    return news.is_quieted(kind, episode, maintenance.periods(connection, episode.node), moment)
 
 
 def _is_caught_up(node: NodeContact, now: float, hub_started: float) -> bool:
