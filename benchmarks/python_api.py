@@ -18,9 +18,9 @@ from spanwatch_host.building.preparation import prepare
 from spanwatch_host.evaluation.metrics import evaluate
 from spanwatch_host.evaluation.scores import score
 from spanwatch_host.recordings import ReadOptions, from_array, open_recordings
+from spanwatch_host.running.runner import Workers
 from spanwatch_host.workbench import comparison, tuning
 from spanwatch_host.workbench.fleet import build_fleet
-from spanwatch_host.workbench.runner import Workers
 from spanwatch_host.workbench.sources import in_folders
 from spanwatch_host.workbench.studies.design import load_study
 from spanwatch_host.workbench.studies.running import run_study

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from spanwatch_host.workbench.runner import Workers
+from spanwatch_host.running.runner import Workers
 from spanwatch_host.workbench.studies.design import load_study
 from spanwatch_host.workbench.studies.running import run_study
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from spanwatch._exporting import export
     from spanwatch._fitting import fit, prune
     from spanwatch._frequencies import judge_frequencies
+    from spanwatch._history import history
     from spanwatch._model import Model, load
     from spanwatch._modes import Modes, identify_modes
     from spanwatch._reading import Recordings, read
@@ -29,6 +30,7 @@ __all__ = [
     "export",
     "fit",
     "forecast",
+    "history",
     "identify_modes",
     "judge_frequencies",
     "load",
@@ -44,6 +46,7 @@ _HOMES = {
     "export": "spanwatch._exporting:export",
     "fit": "spanwatch._fitting:fit",
     "forecast": "spanwatch_host.forecast.answers.one_step:forecast_condition",
+    "history": "spanwatch._history:history",
     "identify_modes": "spanwatch._modes:identify_modes",
     "judge_frequencies": "spanwatch._frequencies:judge_frequencies",
     "load": "spanwatch._model:load",

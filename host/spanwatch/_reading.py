@@ -1,7 +1,7 @@
 """`read`: whatever a user has, as recordings."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
 from datetime import datetime
 from numbers import Real
@@ -135,21 +135,8 @@ def read(
         >>> sw.read("june/*.csv", channels="x,y,z")
         >>> sw.read(np.load("deck.npy"), rate_hz=100, unit="g", start="2026-06-01 12:00")
     """
-    known = {field.name for field in fields(ReadOptions)}
-    if unknown := options.keys() - known:
-        raise InputError(
-            f"There is no option `{min(unknown)}`. Those for reading are {', '.join(sorted(known))}."
-        )
-    if not isinstance(rate_hz, Real | None):
-        raise InputError(f"`rate_hz` is {rate_hz!r}; it must be a number.")
-    if not isinstance(options.get("temperature"), str | os.PathLike | None):
-        raise InputError(
-            "`temperature` is the path of a table. In a DataFrame, give a column such as `temperature_c`."
-        )
-    # ReadOptions turns each option's text into the type of its field.
-    as_given: dict[str, Any] = {**options, "channels": channels}
-    asked = ReadOptions(rate_hz=rate_hz, unit=unit, **as_given)
-    sources = _as_list(source)
+    asked = read_options({**options, "rate_hz": rate_hz, "unit": unit, "channels": channels})
+    sources = as_list(source)
     if not sources:
         raise InputError("No recording was given: the list is empty.")
     if start is not None and not (len(sources) == 1 and isinstance(sources[0], np.ndarray)):
@@ -165,7 +152,25 @@ def read(
     return recordings
 
 
-def _as_list(source: Any) -> list[Any]:
+def read_options(options: Mapping[str, Any]) -> ReadOptions:
+    """Check the keyword arguments that say how to read."""
+    known = {field.name for field in fields(ReadOptions)}
+    if unknown := options.keys() - known:
+        raise InputError(
+            f"There is no option `{min(unknown)}`. Those for reading are {', '.join(sorted(known))}."
+        )
+    if not isinstance(rate_hz := options.get("rate_hz"), Real | None):
+        raise InputError(f"`rate_hz` is {rate_hz!r}; it must be a number.")
+    if not isinstance(options.get("temperature"), str | os.PathLike | None):
+        raise InputError(
+            "`temperature` is the path of a table. In a DataFrame, give a column such as `temperature_c`."
+        )
+    # ReadOptions turns each option's text into the type of its field.
+    return ReadOptions(**options)
+
+
+def as_list(source: Any) -> list[Any]:
+    """List one source, or several."""
     is_several = (
         isinstance(source, Iterable)
         and not isinstance(source, str | bytes | dict)

@@ -11,6 +11,7 @@ COMMANDS = {
     "recordings": ["simulate", "convert"],
     "inspect": ["inspect"],
     "modes": ["modes"],
+    "history": ["history"],
     "model": ["build", "train", "prune", "export"],
     "scoring": ["score", "evaluate", "frequencies"],
     "hub": ["hub", "sign-in", "report", "backup", "restore"],

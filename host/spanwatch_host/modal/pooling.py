@@ -12,6 +12,7 @@ from spanwatch_host.running.threads import read_ahead
 from spanwatch_shared.arrays import Ints
 from spanwatch_shared.detector.explanation import explain_faults
 from spanwatch_shared.errors import InputError
+from spanwatch_shared.signal.minutes import RawMinute
 from spanwatch_shared.signal.quality import ABSURD, Fault
 
 
@@ -24,15 +25,21 @@ def pool(recordings: Sequence[Recording]) -> tuple[CrossSpectra, list[float]]:
     for _, minute in read_ahead(raw_minutes(recordings)):
         runs_s += [0.0] * minute.first
         runs_s[-1] += minute.samples.shape[1] / minute.rate_hz
-        missing = (np.abs(minute.samples) < ABSURD).mean(axis=1) < 0.5
-        flat = (minute.samples == minute.samples[:, :1]).all(axis=1)
-        if missing.any() or flat.any():
-            faults = np.select([missing, flat], [Fault.MISSING, Fault.FLAT])
+        if (found := channel_faults(minute)).any():
+            faults = found
         else:
             spectra.add(minute)
     if faults is not None and not spectra.seconds:
         raise unusable(faults[None], recordings[0].channels)
     return spectra, runs_s
+
+
+def channel_faults(minute: RawMinute) -> Ints:
+    """Give the `Fault` that keeps each channel of a minute out of the spectra, or 0."""
+    usable = np.count_nonzero(np.abs(minute.samples) < ABSURD, axis=1)
+    missing = usable < minute.samples.shape[1] / 2
+    flat = (minute.samples == minute.samples[:, :1]).all(axis=1)
+    return np.where(missing, int(Fault.MISSING), np.where(flat, int(Fault.FLAT), 0))
 
 
 def require_modes(spectra: CrossSpectra) -> Identification:

@@ -44,7 +44,7 @@ def open_recordings(
     """
     options = options or ReadOptions()
     places = [Path(each) for each in ([places] if isinstance(places, str | Path) else places)]
-    paths, named = _list_files(places, options, passed_over)
+    paths, named = list_files(places, options, passed_over)
     files = []
     unread = []
     for path, *others in by_recording(paths):
@@ -64,7 +64,7 @@ def open_recordings(
     return as_asked(recordings, options)
 
 
-def _list_files(
+def list_files(
     places: Sequence[Path], options: ReadOptions, passed_over: PassedOver
 ) -> tuple[list[Path], set[Path]]:
     """List the files to open, those in zips and workbooks included, and the ones among them that the user named."""

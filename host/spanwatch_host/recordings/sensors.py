@@ -26,7 +26,7 @@ from spanwatch_shared.errors import InputError
 from spanwatch_shared.signal.channels import MissingChannelError, find_columns
 from spanwatch_shared.signal.units import COUNTS
 
-_OVERLAP = 0.25
+LEAST_OVERLAP = 0.25
 """Of the shorter file. One sensor's files may overlap a little at their ends."""
 
 
@@ -105,7 +105,7 @@ def _overlap(first: SensorFile, second: SensorFile) -> bool:
     return (
         format_of(first.path) == format_of(second.path)
         and abs(first.recording.rate_hz / second.recording.rate_hz - 1) <= RATE_TOLERANCE
-        and shared_s > _OVERLAP * min(first.duration_s, second.duration_s)
+        and shared_s > LEAST_OVERLAP * min(first.duration_s, second.duration_s)
     )
 
 

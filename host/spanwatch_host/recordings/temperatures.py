@@ -1,6 +1,6 @@
 """Temperatures from a file of their own, laid over recordings by time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,9 +19,8 @@ _REACH_S = 3 * 3600
 """A temperature is unknown further than this from any reading."""
 
 
-def with_temperatures(
-    recordings: Sequence[Recording], path: Path, options: ReadOptions
-) -> list[Recording]:
+def read_temperatures(path: Path, options: ReadOptions) -> Callable[[float], float | None]:
+    """Read a table into a function that gives the temperature in °C at a Unix time, if it is known."""
     times, celsius = _read(path, options)
 
     def at(time: float) -> float | None:
@@ -32,6 +31,14 @@ def with_temperatures(
             if np.abs(times[near] - time).min() <= _REACH_S
             else None
         )
+
+    return at
+
+
+def with_temperatures(
+    recordings: Sequence[Recording], path: Path, options: ReadOptions
+) -> list[Recording]:
+    at = read_temperatures(path, options)
 
     def overlay(recording: Recording) -> Recording:
         def blocks() -> Iterator[Block]:

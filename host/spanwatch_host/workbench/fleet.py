@@ -14,8 +14,8 @@ from spanwatch_host.building.plan import Plan
 from spanwatch_host.recordings import ReadOptions
 from spanwatch_host.reporting.csv_files import write_records
 from spanwatch_host.running.progress import Progress, silent
+from spanwatch_host.running.runner import Failure, Runner, Workers, attempt
 from spanwatch_host.workbench.ledger import Ledger, digest, shape_name, stamp
-from spanwatch_host.workbench.runner import Failure, Runner, Workers, attempt
 from spanwatch_host.workbench.sources import NodeRecordings
 from spanwatch_shared.atomic import write_atomically
 from spanwatch_shared.protocol.topics import check_name

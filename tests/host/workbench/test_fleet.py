@@ -16,9 +16,9 @@ from spanwatch_host.building.plan import Plan
 from spanwatch_host.networks.pruning import Evolution, Pruning
 from spanwatch_host.networks.training.fit import Training
 from spanwatch_host.recordings import ReadOptions
+from spanwatch_host.running.runner import Failure, Runner, Workers
 from spanwatch_host.site.flashing import match_bundles
 from spanwatch_host.workbench.fleet import build_fleet
-from spanwatch_host.workbench.runner import Failure, Runner, Workers
 from spanwatch_host.workbench.sources import at_hub, in_folders
 from spanwatch_host.workbench.studies.design import load_study
 from spanwatch_host.workbench.studies.running import run_study

@@ -7,7 +7,7 @@ import pytest
 from sklearn.metrics import f1_score, roc_auc_score, roc_curve
 
 from spanwatch_host.networks.training.fit import train
-from spanwatch_host.workbench.runner import Workers
+from spanwatch_host.running.runner import Workers
 from spanwatch_host.workbench.studies.design import load_study, shipped_names
 from spanwatch_host.workbench.studies.experiments import read_material, source_of
 from spanwatch_host.workbench.studies.running import run_study

@@ -20,8 +20,8 @@ from spanwatch_host.networks.pruning import Evolution, Pruning
 from spanwatch_host.networks.training.fit import Training
 from spanwatch_host.recordings import ReadOptions, open_recordings
 from spanwatch_host.reporting.csv_files import write_records
+from spanwatch_host.running.runner import Workers
 from spanwatch_host.workbench.ledger import shape_name, shown
-from spanwatch_host.workbench.runner import Workers
 from spanwatch_shared.errors import InputError, SpanwatchError
 
 app = typer.Typer()

@@ -9,8 +9,8 @@ from typing import Any
 
 from spanwatch_host.reporting.csv_files import write_records
 from spanwatch_host.running.progress import Progress, silent
+from spanwatch_host.running.runner import Failure, Runner, Workers
 from spanwatch_host.workbench.ledger import Ledger, digest, stamp
-from spanwatch_host.workbench.runner import Failure, Runner, Workers
 from spanwatch_host.workbench.studies.design import Base, Cell, Study
 from spanwatch_host.workbench.studies.experiments import run_cell, source_of, train_base
 from spanwatch_host.workbench.studies.study_report import render_report
