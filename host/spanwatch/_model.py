@@ -99,7 +99,8 @@ class Model:
 
         Returns:
             A row for each minute, with the columns of `spanwatch score`. A `score` of 1 is the limit for `watch`, and 2
-            for `alarm`. Levels are in m/s², and frequencies in Hz. `attrs["verdicts"]` has a verdict for each day or file.
+            for `alarm`. Levels are in m/s², and frequencies in Hz. `attrs["verdicts"]` has a verdict for each day or file,
+            and `attrs["shocks"]` the time, peak and channel of the strongest shock in each minute that has any.
 
         Raises:
             InputError: The recordings cannot be read, or lack the model's channels or rate.
@@ -125,6 +126,7 @@ class Model:
             }
         )
         table.attrs["verdicts"] = verdicts.records
+        table.attrs["shocks"] = list(map(vars, verdicts.shocks))
         return table
 
     def write_scores(
@@ -148,7 +150,8 @@ class Model:
             **reading: The options of `read`, such as `rate_hz`, `unit` and `channels`.
 
         Returns:
-            The verdicts. Their `records` list one for each day or file, and `states` counts the minutes in each state.
+            The verdicts. Their `records` list one for each day or file, `states` counts the minutes in each state,
+            and `shocks` lists the shocks.
 
         Raises:
             InputError: The recordings cannot be read, or lack the model's channels or rate; or `path` is one of them.

@@ -12,7 +12,7 @@ from spanwatch_edge.uplink.sender import Uplink
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.blocks import Block
 from spanwatch_shared.bundle import Bundle
-from spanwatch_shared.detector.shocks import Shock, Trigger
+from spanwatch_shared.detector.shocks import GROWN, Shock, Trigger, describe_shock
 from spanwatch_shared.protocol.captures import (
     PIECE_VALUES,
     Cause,
@@ -34,8 +34,6 @@ AFTER_SHOCK_S = 20.0
 BURST = 6
 PER_DAY = 24
 """Waveforms of shocks, and apart from them of alarms: this many at once, and no more than this in the long run."""
-_GROWN = 1.01
-"""Less growth would not show in a message."""
 _MOST_CAPTURE_VALUES = 250_000
 _MOST_ALARM_VALUES = 900_000
 """A day's alarms and shocks then stay within what the hub allows a node."""
@@ -202,9 +200,9 @@ class Recorder:
 
     def _tell(self, shock: Shock) -> None:
         channel = self._uplink.facts.channels[shock.channel]
-        message = f"A shock reached {shock.peak:.3g} m/s² on channel {channel}."
+        message = describe_shock(shock.peak, channel)
         if not shock.is_new:
-            if shock.peak <= _GROWN * self._told_peak:
+            if shock.peak <= GROWN * self._told_peak:
                 return
             self._told_peak = shock.peak
         elif not self._allowances[Cause.EVENT].take(self._elapsed_s):

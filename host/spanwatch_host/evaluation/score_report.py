@@ -7,7 +7,7 @@ import pandas as pd
 from plotly.graph_objects import Figure
 
 from spanwatch_host.building.summary import in_words, summarise
-from spanwatch_host.evaluation.verdicts import HEADER, Verdicts
+from spanwatch_host.evaluation.verdicts import HEADER, SHOCK_HEADER, Verdicts
 from spanwatch_host.reporting.documents import render_page
 from spanwatch_host.reporting.figures import COLOURS, PlainFigure
 from spanwatch_host.reporting.history import (
@@ -32,7 +32,9 @@ def render_scores(bundle: Bundle, scores_file: Path, verdicts: Verdicts) -> str:
         f"mode{number}_hz": mode.frequency_hz
         for number, mode in enumerate(bundle.baseline.modes, start=1)
     }
-    table = pd.read_csv(scores_file, usecols=["time", "score", "state", "temperature_c", *modes])
+    table = pd.read_csv(
+        scores_file, usecols=["time", "score", "state", "temperature_c", "shock_m_s2", *modes]
+    )
     dated = bool(table["time"].notna().all())
     table.index = pd.to_datetime(table["time"], format="ISO8601") if dated else table.index + 1
     # Of each run of minutes, the one with the highest score stands for the rest.
@@ -46,6 +48,10 @@ def render_scores(bundle: Bundle, scores_file: Path, verdicts: Verdicts) -> str:
         Section("Verdicts", table=Table(HEADER, verdicts.rows)),
         Section("Score", limits, figure=_scores(highest).update_xaxes(title=along)),
     ]
+    if verdicts.shocks:
+        listed = Table(SHOCK_HEADER, verdicts.shock_rows)
+        figure = _shocks(table).update_xaxes(title=along)
+        sections.insert(1, Section("Shocks", verdicts.shock_summary, listed, figure))
     if modes:
         text = "The lowest and the highest at each time, in Hz."
         sections.append(Section("Frequencies", text, figure=_frequencies(table, modes, along)))
@@ -78,6 +84,15 @@ def _scores(table: pd.DataFrame) -> Figure:
     return figure.update_yaxes(
         title="Score", range=[0, 1.1 * np.nanmax([2.2, table["score"].max()])]
     )
+
+
+def _shocks(table: pd.DataFrame) -> Figure:
+    peaks = table["shock_m_s2"].dropna().nlargest(_MOST_POINTS)
+    marker = {"color": COLOURS[1], "symbol": "star", "size": 10}
+    figure = Figure().add_scatter(x=peaks.index, y=peaks, mode="markers", marker=marker)
+    figure.update_xaxes(autorangeoptions_include=[table.index.min(), table.index.max()])
+    figure.update_yaxes(title="Peak, m/s²", range=[0, 1.2 * peaks.max()])
+    return figure.update_layout(height=240)
 
 
 def _frequencies(table: pd.DataFrame, modes: dict[str, float], along: str) -> PlainFigure:

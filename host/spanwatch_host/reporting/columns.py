@@ -50,6 +50,10 @@ FIELDS = (
     Field("ppv_mm_s", is_plotted=True),
     Field("ppv_hz"),
     Field("amplitudes_um_s2", "mode", "mode{}_um_s2"),
+    Field("shocks"),
+    Field("shock_m_s2"),
+    Field("shock_channel"),
+    Field("shock_age_s"),
 )
 """In the order in which `score` writes them."""
 PER_CHANNEL = tuple(field for field in FIELDS if field.per == "channel")

@@ -19,6 +19,9 @@ def assess(measurement: Measurement, bundle: Bundle, engine: Engine) -> WindowFa
     turns = turns_deg(measurement, baseline.shapes, bundle.rule)
     findings = sensor_health.findings(measurement, bundle, turns)
     is_as_mounted = not {"moved", "tilt", "noise_floor"} & set(findings)
+    if any(minute.is_shaken for minute in measurement.window.minutes):
+        # A shock turns the shapes while it is in the window. If it moved the sensor too, that shows afterwards.
+        findings = [finding for finding in findings if finding != "moved"]
     lively = baseline.least_contrast >= baseline.least_contrast.max() / 2
     inputs = network_inputs(measurement, bundle.features, bundle.normaliser)
     return WindowFacts(

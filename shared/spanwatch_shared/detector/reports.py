@@ -76,6 +76,13 @@ class Report:
     """The mean, the lowest and the highest of each of the source's other measurements, in its own unit."""
     over_limit: list[str] = field(default_factory=list)
     """Every indicator that is over its limit for `watch`."""
+    shocks: int = 0
+    """How many began in this minute."""
+    shock_m_s2: float | None = None
+    """The peak of the strongest, or of one from the minute before that has grown since."""
+    shock_channel: str = ""
+    shock_age_s: float | None = None
+    """How long before the end of this minute the strongest began. None if it began in the minute before."""
 
 
 def describe(minute: Minute) -> Report:

@@ -1,12 +1,14 @@
 """Impacts and earthquakes: shaking that stands out from the last half minute, and from all of the baseline's
 traffic."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.bundle import Bundle
+from spanwatch_shared.detector.reports import Report
+from spanwatch_shared.signal.minutes import RawMinute
 from spanwatch_shared.signal.quality import ABSURD
 from spanwatch_shared.signal.units import GRAVITY
 
@@ -24,6 +26,8 @@ HOLD_S = 30.0
 """After a trigger, all shaking for this long is one shock."""
 PEAK_S = 1.0
 """A shock that has grown is told again once it has had no higher peak for this long."""
+GROWN = 1.01
+"""Less growth would not show in a message."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,11 @@ class Shock:
     peak: float
     is_new: bool = True
     """Otherwise it is the shock that was last told, which has since grown."""
+
+
+def describe_shock(peak: float, channel: str) -> str:
+    """Word a shock, for alerts and reports alike."""
+    return f"A shock reached {peak:.3g} m/s² on channel {channel}."
 
 
 class Trigger:
@@ -59,8 +68,13 @@ class Trigger:
         )
         while start < total:
             # Gravity and a slow tilt are the middle of the recent signal.
-            glance = np.sort(signal[:, max(0, start - long) : max(start, long) : short], axis=1)
-            rest = glance[np.arange(len(glance)), np.isfinite(glance).sum(axis=1) // 2][:, None]
+            rest = _middle(signal[:, max(0, start - long) : max(start, long) : short])
+            if np.isnan(rest).any():  # All of that was lost.
+                rest = np.where(np.isnan(rest), _middle(signal[:, start:]), rest)
+            highest = np.fmax.reduce(signal[:, start:], axis=1) - rest[:, 0]
+            lowest = np.fmin.reduce(signal[:, start:], axis=1) - rest[:, 0]
+            if not (np.maximum(highest, -lowest) > self._gates).any():  # As nearly always.
+                break
             swing = np.abs(signal[:, start:] - rest)
             over = (swing > self._gates[:, None]) & (swing < ABSURD)
             if not over.any():
@@ -102,6 +116,49 @@ class Trigger:
         swing = np.where(swing < ABSURD, swing, 0)
         channel, at = np.unravel_index(swing.argmax(), swing.shape)
         return int(channel), int(at), float(swing[channel, at])
+
+
+class MinuteShocks:
+    """Runs the trigger on whole minutes, which are the same however the signal came, and notes its shocks in reports."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        self._bundle = bundle
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self._trigger = Trigger(self._bundle, len(self._bundle.channels), None)
+        self._before: Floats = np.empty((len(self._bundle.channels), 0))
+        self._told_peak = 0.0
+
+    def add_to(self, report: Report, minute: RawMinute) -> Report:
+        """Complete the next minute's report. A shock that grows into it is told again, but not counted again."""
+        if minute.first:
+            self._start_afresh()
+        signal = np.concatenate([self._before, minute.samples], axis=1)
+        self._before = signal[:, -round((LONG_S + 4 * SHORT_S) * minute.rate_hz) :]
+        told = []
+        for shock in self._trigger.check(signal, minute.samples.shape[1], minute.rate_hz):
+            if shock.is_new or shock.peak > GROWN * self._told_peak:
+                self._told_peak = shock.peak
+                told.append(shock)
+        if not told:
+            return report
+        strongest = max(told, key=lambda shock: shock.peak)
+        return replace(
+            report,
+            shocks=sum(shock.is_new for shock in told),
+            shock_m_s2=float(f"{strongest.peak:.3g}"),
+            shock_channel=self._bundle.channels[strongest.channel],
+            shock_age_s=round(strongest.before_end / minute.rate_hz, 2)
+            if strongest.is_new
+            else None,
+        )
+
+
+def _middle(signal: Floats) -> Floats:
+    """Take each channel's median, as a column, passing over what was lost."""
+    ordered = np.sort(signal, axis=1)
+    return np.asarray(ordered[np.arange(len(ordered)), np.isfinite(ordered).sum(axis=1) // 2, None])
 
 
 def _mean_square(values: Floats) -> float:

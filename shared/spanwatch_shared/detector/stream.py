@@ -11,6 +11,7 @@ from spanwatch_shared.detector.explanation import explain_faults
 from spanwatch_shared.detector.judge import Judge, faulty
 from spanwatch_shared.detector.memory import Memory
 from spanwatch_shared.detector.reports import Report, State, describe, with_measurements
+from spanwatch_shared.detector.shocks import MinuteShocks, describe_shock
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.signal.amplitudes import CrossFader
 from spanwatch_shared.signal.extraction import Extractor, Minute
@@ -34,6 +35,8 @@ class Preprocessor:
         self._cutter = MinuteCutter()
         self._fader = CrossFader(bundle.highest_hz) if bundle and bundle.baseline.modes else None
         self._integrator = Integrator() if bundle is None or bundle.sensor.calibrated else None
+        self._shocks = MinuteShocks(bundle) if bundle else None
+        self._had_shock = False
 
     def feed(self, block: Block) -> Iterator[tuple[Minute, Report]]:
         if self._extractor is None:
@@ -53,11 +56,18 @@ class Preprocessor:
 
     def finish(self) -> Iterator[tuple[Minute, Report]]:
         """As `pause`, but nothing follows that the seconds after the last whole minute could add to."""
-        return (self._extract(raw) for raw in self._cutter.pause(0) if raw.first)
+        return (each for each in self.pause(0) if each[0].reported)
 
     def _extract(self, raw: RawMinute) -> tuple[Minute, Report]:
         assert self._extractor
         minute = self._extractor.extract(raw)
+        report = describe(minute)
+        if self._shocks:
+            report = self._shocks.add_to(report, raw)
+        has_shock = report.shock_m_s2 is not None
+        if has_shock or (self._had_shock and not raw.first):  # It rings on into the next minute.
+            minute = replace(minute, is_shaken=True, reported=minute.reported or has_shock)
+        self._had_shock = has_shock
         spectrum = self._fader.spectrum(raw, minute.mean) if self._fader else None
         if minute.good_share == 1:  # A spike would add to every mode's amplitude.
             minute = replace(minute, spectrum=spectrum)
@@ -66,7 +76,7 @@ class Preprocessor:
             if self._integrator and minute.reported
             else None
         )
-        return minute, with_measurements(describe(minute), raw, velocity)
+        return minute, with_measurements(report, raw, velocity)
 
 
 class Detector:
@@ -113,7 +123,11 @@ class Detector:
     def _judge_minute(self, minute: Minute, report: Report) -> Report:
         if self._judge is None:
             return _without_model(minute, report)
-        return self._judge.judge(minute, report, self.start_time)
+        report = self._judge.judge(minute, report, self.start_time)
+        if report.shock_m_s2 is None:
+            return report
+        shock = describe_shock(report.shock_m_s2, report.shock_channel)
+        return replace(report, reason=f"{report.reason} {shock}".strip())
 
 
 def _without_model(minute: Minute, report: Report) -> Report:

@@ -32,7 +32,7 @@ class Minute(BandMinute):
     rate_hz: float
     temperature_c: float | None
     reported: bool
-    """False for the few seconds between the last whole minute and a pause, which are used but get no report."""
+    """False for the few seconds between the last whole minute and a pause, which get no report unless they hold a shock."""
     first: bool
     """Whether it is the first since the stream began or paused."""
     mean: Floats
@@ -51,6 +51,8 @@ class Minute(BandMinute):
     """For the modes' amplitudes, which only a report needs."""
     bands: Mapping[SpectrumFeatures, BandMinute] = field(default_factory=dict)
     """The other bands, as far as the sample rate reaches."""
+    is_shaken: bool = False
+    """Whether a shock, or its ringing, is in it."""
 
     @property
     def good_share(self) -> float:

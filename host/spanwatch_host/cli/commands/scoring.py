@@ -21,7 +21,7 @@ from spanwatch_host.cli.output import (
     progress,
 )
 from spanwatch_host.cli.reading_options import RecordingsArgument, read_options
-from spanwatch_host.evaluation.verdicts import HEADER
+from spanwatch_host.evaluation.verdicts import HEADER, SHOCK_HEADER
 from spanwatch_host.recordings import ReadOptions, open_recordings
 from spanwatch_host.recordings.streams import for_model
 from spanwatch_shared.errors import InputError
@@ -49,7 +49,7 @@ def score(
     engine: EngineOption = "auto",
     as_json: JsonFlag = False,
 ) -> None:
-    """Score recordings minute by minute, with a verdict for each day or file.
+    """Score recordings minute by minute, with a verdict for each day or file, and list any shocks.
 
     A score of 1 is the limit for watch, and 2 for alarm.
     """
@@ -63,11 +63,21 @@ def score(
     progress(f"Wrote {out} and {report}" if report else f"Wrote {out}")
     states = verdicts.states
     if as_json:
-        print_json({"reports": states.total(), "states": states, "verdicts": verdicts.records})
+        print_json(
+            {
+                "reports": states.total(),
+                "states": states,
+                "verdicts": verdicts.records,
+                "shocks": list(map(vars, verdicts.shocks)),
+            }
+        )
     else:
         print_facts((state, f"{count:,} min") for state, count in states.most_common())
         print()
         print_table(HEADER, verdicts.rows)
+        if verdicts.shocks:
+            print(f"\n{verdicts.shock_summary}")
+            print_table(SHOCK_HEADER, verdicts.shock_rows)
 
 
 @app.command(context_settings={"allow_extra_args": True})
