@@ -55,6 +55,10 @@ class _Timeline:
     is_dated: bool
     bins: int
 
+    @property
+    def first_s(self) -> float:
+        return float(np.nanmin(self.times_s))
+
     def name(self, time_s: float, form: str = "%Y-%m-%d") -> str:
         if self.is_dated:
             return datetime.fromtimestamp(time_s, UTC).strftime(form)
@@ -234,8 +238,8 @@ def _percent(step: Step) -> str:
 
 
 def _overview(table: FrequencyTable, modes: Sequence[_Mode], timeline: _Timeline) -> Section:
-    first = timeline.name(np.nanmin(timeline.times_s))
-    last = timeline.name(np.nanmax(timeline.times_s))
+    first = timeline.name(timeline.first_s)
+    last = timeline.name(float(np.nanmax(timeline.times_s)))
     sentences = [
         f"{len(table.times):,} rows, from {first} to {last}.",
         "Plots over time show the lowest and the highest value at each place, so no dip is hidden.",
@@ -285,7 +289,7 @@ def _mode_sections(mode: _Mode, table: FrequencyTable, timeline: _Timeline) -> l
     sections = [Section(mode.title, figure=timeline.plot(series, mode.steps))]
     if history.curve:
         starts_s = [step.first_after_s for step in mode.steps]
-        names = [f"From {timeline.name(at)}" for at in [np.nanmin(timeline.times_s), *starts_s]]
+        names = [f"From {timeline.name(at)}" for at in [timeline.first_s, *starts_s]]
         stretches = np.searchsorted(starts_s, timeline.times_s, side="right")
         figure = plot_against_temperature(
             table.temperatures_c, mode.frequencies_hz, history, stretches, names, timeline.bins

@@ -157,7 +157,7 @@ class MinuteShocks:
 
 def _middle(signal: Floats) -> Floats:
     """Take each channel's median, as a column, passing over what was lost."""
-    ordered = np.sort(signal, axis=1)
+    ordered = np.sort(np.where(np.abs(signal) < ABSURD, signal, np.nan), axis=1)
     return np.asarray(ordered[np.arange(len(ordered)), np.isfinite(ordered).sum(axis=1) // 2, None])
 
 
