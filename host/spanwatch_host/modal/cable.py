@@ -45,7 +45,7 @@ class Tension:
     bending_stiffness_kn_m2: float | None
     """None if the modes do not show it to within a quarter."""
     is_past_steel: bool
-    """Whether no steel cable of this mass could bear it."""
+    """Whether no steel cable of this mass bears it in service."""
     numbers: Ints
     """In the cable's series. 0 is no mode of the cable."""
     frequencies_hz: Floats

@@ -25,8 +25,8 @@ from spanwatch_host.modal.cable_series import (
 from spanwatch_shared.arrays import Floats, Ints
 
 FEWEST_MODES = 3
-STRESSES_PA = (50e6, 1860e6)
-"""In a steel cable, from a slack hanger's to the strongest strand's as it breaks."""
+STRESSES_PA = (50e6, 1500e6)
+"""In a steel cable, from a slack hanger's to the most that a tendon of strand is stressed to."""
 _HIGHEST_ANCHOR = 30
 _MOST_ANCHORS = 24
 _SEED_STEP = 12
@@ -38,6 +38,10 @@ _LOG_RANGE = math.log(300)
 """Of the first frequencies that cables have: 0.1 to 30 Hz."""
 _NODES = {HIGHEST_NUMBER + 1: 0.8, 2: 0.1, 3: 0.06, 4: 0.04}
 """A sensor at 1/k of the length misses every kth mode. These are the chances of each k; the first misses none."""
+_PAST_STEEL = 0.02
+"""Of unusual cables, few seem stressed past steel: those of carbon fibre, and those given a wrong length."""
+_ONLY_MULTIPLES = 0.05
+"""No place for a sensor hides every mode but each kth, so that is so much rarer than other gaps of its size."""
 _ONE_MORE_HIDDEN = 0.7
 _ONE_MORE_MODE = 0.9
 _ONE_MORE_INTRUDER = 0.75
@@ -173,8 +177,11 @@ def steel_stress_pa(string_hz: float, cable: Cable) -> float:
 
 def _log_chance_of_string(string_hz: float, cable: Cable) -> float:
     least, most = STRESSES_PA
+    stress_pa = steel_stress_pa(string_hz, cable)
     density = UNUSUAL / _LOG_RANGE
-    if least < steel_stress_pa(string_hz, cable) < most:
+    if stress_pa > most:
+        density *= _PAST_STEEL
+    elif stress_pa > least:
         density += (1 - UNUSUAL) / math.log(math.sqrt(most / least))
     return math.log(density)
 
@@ -188,6 +195,9 @@ def _slots(found: Ints) -> dict[int, int]:
 def _log_chance_of_finding(found: Ints) -> float:
     """Weigh finding just these modes of a cable. Most between the first and the last are found, as a rule."""
     hidden = _log_chance_of_count(int(found.min()) - 1, _ONE_MORE_HIDDEN)
+    step = np.gcd.reduce(found)
+    if step > 1 and (np.diff(found) == step).all():
+        hidden += math.log(_ONLY_MULTIPLES)
     by_node = [
         math.log(_NODES[node])
         + _log_chance_of_count(slots - FEWEST_MODES, _ONE_MORE_MODE)

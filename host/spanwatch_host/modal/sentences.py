@@ -81,7 +81,7 @@ def _of_cable(analysis: CableAnalysis) -> list[tuple[str, str]]:
     ]
     if isinstance(found, Tension):
         if found.is_past_steel:
-            lines.append(("Caution", "No steel cable bears this. Check the length and the sensor."))
+            lines.append(("Caution", "Too much for steel. Check the length; or only every second mode shows."))
         if cable.ends is Ends.UNKNOWN:
             clamped = _kilonewtons(found.clamped_kn, found)
             pinned = _kilonewtons(found.pinned_kn, found)

@@ -66,7 +66,7 @@ def test_sag_lifts_the_first_mode_but_not_the_tension():
 
 @pytest.mark.parametrize("cable", [STAY, SHORT])
 @pytest.mark.parametrize(
-    "numbers", [(3, 4, 5, 6), (3, 5, 7, 9, 11), (1, 2, 4, 5, 7, 8), (7, 8, 9, 11, 12, 13, 14)]
+    "numbers", [(1, 2, 3), (3, 4, 5, 6), (3, 5, 7, 9, 11), (1, 2, 4, 5, 7, 8), (7, 8, 9, 11, 12, 13, 14)]
 )
 def test_modes_keep_their_numbers_when_others_are_missing(cable, numbers):
     assert tuple(tension(pinned_hz(cable, numbers), cable).numbers) == numbers
@@ -102,8 +102,13 @@ def test_two_cables_in_one_signal_give_no_tension():
     assert isinstance(tension(hertz), NoTension)
 
 
+def test_even_modes_alone_are_not_taken_for_four_times_the_tension():
+    cable = replace(STAY, tension_kn=4500)
+    assert "ambiguous" in tension(pinned_hz(cable, [4, 6, 8, 10, 12])).reason
+
+
 def test_a_length_that_no_steel_allows_is_marked():
-    hertz = pinned_hz(STAY, range(1, 11))
+    hertz = pinned_hz(STAY, range(1, 13))
     assert not tension(hertz).is_past_steel
     assert tension(hertz, replace(STAY, length_m=328)).is_past_steel
 
