@@ -3,7 +3,7 @@
 import logging
 import os
 from pathlib import Path
-from typing import Unpack
+from typing import Literal, Unpack
 
 import pandas as pd
 
@@ -12,6 +12,8 @@ from spanwatch._reading import as_list, read, read_options
 from spanwatch_host.history.archive import HistoryPlan
 from spanwatch_host.history.cache import fingerprint
 from spanwatch_host.history.table import history_of_files, history_of_recordings
+from spanwatch_host.history.tension import with_tension
+from spanwatch_host.modal.cable_options import describe_cable
 from spanwatch_host.running.runner import Workers
 
 log = logging.getLogger(__name__)
@@ -24,6 +26,9 @@ def history(
     workers: int | None = None,
     scheduler: str | None = None,
     cache: FilePath | bool = True,
+    cable_length_m: float | None = None,
+    cable_mass_kg_m: float | None = None,
+    cable_ends: Literal["unknown", "pinned", "clamped"] = "unknown",
     **reading: Unpack[ReadingOptions],
 ) -> pd.DataFrame:
     """Identify the modes of each period of an archive, and give each mode one number throughout.
@@ -35,6 +40,9 @@ def history(
         scheduler: The address of a Dask scheduler whose workers see the files at the same paths.
         cache: The folder in which finished work is kept, so that a second call does only the new files. True is
             `~/.cache/spanwatch`, or `spanwatch` in `XDG_CACHE_HOME`. False keeps nothing.
+        cable_length_m: A cable's free length. With its mass, this adds `tension_kn` and `tension_std_kn`.
+        cable_mass_kg_m: Its mass per metre.
+        cable_ends: As in `identify_modes`.
         **reading: The options of `read`.
 
     Returns:
@@ -50,6 +58,7 @@ def history(
         >>> table = sw.history("archive/", every_minutes=60)
         >>> table.plot.scatter("temperature_c", "mode1_hz")
     """
+    cable = describe_cable(cable_length_m, cable_mass_kg_m, cable_ends)
     sources = as_list(data)
     places = [Path(each) for each in sources if isinstance(each, str | os.PathLike)]
     plan = HistoryPlan(
@@ -62,6 +71,7 @@ def history(
         made = history_of_files(places, plan, log.info)
     else:
         made = history_of_recordings(read(sources, **reading), plan.every_s)
+    made = with_tension(made, cable)
     for note in made.notes:
         log.warning("%s", note)
     made.table.attrs["notes"] = made.notes

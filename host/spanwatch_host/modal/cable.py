@@ -23,6 +23,9 @@ from spanwatch_host.modal.cable_series import (
 )
 from spanwatch_shared.arrays import Floats, Ints
 
+PAST_STEEL = (
+    "The tension is too high for steel. Check the length, and that the first mode is not lower."
+)
 _FIXITIES = {Ends.PINNED: 0.0, Ends.UNKNOWN: 0.5, Ends.CLAMPED: 1.0}
 _OVER_NO_CABLE = math.log(10)
 _OVER_RIVALS = math.log(100)

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from spanwatch_host.modal.analysis import CableAnalysis, ModalAnalysis
-from spanwatch_host.modal.cable import NoTension, Tension
+from spanwatch_host.modal.cable import PAST_STEEL, NoTension, Tension
 from spanwatch_host.modal.cable_options import Ends
 from spanwatch_host.modal.comparison import ModeComparison
 from spanwatch_host.reporting.wording import counted, percent_change
@@ -81,7 +81,7 @@ def _of_cable(analysis: CableAnalysis) -> list[tuple[str, str]]:
     ]
     if isinstance(found, Tension):
         if found.is_past_steel:
-            lines.append(("Caution", "Too much for steel. Check the length; or only every second mode shows."))
+            lines.append(("Caution", PAST_STEEL))
         if cable.ends is Ends.UNKNOWN:
             clamped = _kilonewtons(found.clamped_kn, found)
             pinned = _kilonewtons(found.pinned_kn, found)

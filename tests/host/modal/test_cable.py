@@ -66,7 +66,8 @@ def test_sag_lifts_the_first_mode_but_not_the_tension():
 
 @pytest.mark.parametrize("cable", [STAY, SHORT])
 @pytest.mark.parametrize(
-    "numbers", [(1, 2, 3), (3, 4, 5, 6), (3, 5, 7, 9, 11), (1, 2, 4, 5, 7, 8), (7, 8, 9, 11, 12, 13, 14)]
+    "numbers",
+    [(1, 2, 3), (3, 4, 5, 6), (3, 5, 7, 9, 11), (1, 2, 4, 5, 7, 8), (7, 8, 9, 11, 12, 13, 14)],
 )
 def test_modes_keep_their_numbers_when_others_are_missing(cable, numbers):
     assert tuple(tension(pinned_hz(cable, numbers), cable).numbers) == numbers

@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from spanwatch_host.cli.cable_options import cable_options
 from spanwatch_host.cli.destinations import HTML, check_output
 from spanwatch_host.cli.option_groups import option_groups
 from spanwatch_host.cli.output import print_table, progress
 from spanwatch_host.cli.reading_options import RecordingsArgument, read_options
+from spanwatch_host.modal.cable_options import Cable
 from spanwatch_host.recordings import ReadOptions
 from spanwatch_shared.spreadsheet import printable
 
@@ -19,10 +21,11 @@ app = typer.Typer()
 
 
 @app.command()
-@option_groups(reading=read_options)
+@option_groups(reading=read_options, cable=cable_options)
 def history(
     recordings: RecordingsArgument,
     reading: ReadOptions,
+    cable: Cable | None,
     out: Annotated[Path, typer.Option(help="The CSV table to write.", show_default=False)],
     every: Annotated[
         float, typer.Option(metavar="MINUTES", help="The length of a period, which gives one row.")
@@ -45,6 +48,7 @@ def history(
     """Follow each mode's frequency, damping and shape through an archive. A second run does only the new files."""
     from spanwatch_host.history.archive import HistoryPlan
     from spanwatch_host.history.table import BEGINS, history_of_files, write_history
+    from spanwatch_host.history.tension import with_tension
     from spanwatch_host.running.runner import Workers
 
     check_output(out, [".csv"], begins=BEGINS)
@@ -57,7 +61,7 @@ def history(
         cache=(cache or out.parent) / f".{out.name}.cache",
         leave_out=(out, report) if report else (out,),
     )
-    made = history_of_files(recordings, plan, progress)
+    made = with_tension(history_of_files(recordings, plan, progress), cable)
     for note in made.notes:
         progress(printable(note))
     write_history(made.table, out)
@@ -69,6 +73,10 @@ def history(
         write_history_report(made.table, report, out.stem)
         progress(f"Wrote {report}")
     _print_modes(made.table)
+    if cable and (known := made.table.dropna(subset="tension_kn")).size:
+        kn = known["tension_kn"]
+        latest = f"{kn.iloc[-1]:,.5g} ± {known['tension_std_kn'].iloc[-1]:,.3g} kN"
+        print(f"\nTension: {kn.min():,.5g} to {kn.max():,.5g} kN, and last {latest}.")
 
 
 def _print_modes(table: "pd.DataFrame") -> None:
