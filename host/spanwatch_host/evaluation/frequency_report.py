@@ -43,6 +43,8 @@ _MOST_BINS = 900
 """About one for each pixel."""
 _LEAST_BINS = 250
 _BINS_OF_ALL_MODES = 6000
+_ROWS_FOR_A_MEDIAN = 12
+_GREY_STYLE = 6
 _MOST_PERIODS = 50
 _BESIDE_FREQUENCY = {"damping": ("Damping, %", 100.0), "mac": ("MAC", 1.0)}
 """The ending of each column, the title of its panel, and the factor to that panel's unit."""
@@ -91,6 +93,14 @@ class _Timeline:
             Panel(title, [Line(title, lows[:, at], highs[:, at])])
             for at, title in enumerate(series)
         ]
+        if len(places) > _ROWS_FOR_A_MEDIAN * self.bins and np.ptp(places):
+            bins = places // (np.ptp(places) / self.bins)
+            medians = pd.DataFrame(values[has_time]).groupby(bins).transform("median").to_numpy()
+            _, middle, _ = bin_extremes(places, medians, self.bins)
+            panels = [
+                replace(panel, lines=[*panel.lines, Line("Median", line, line, style=_GREY_STYLE)])
+                for panel, line in zip(panels, middle.T, strict=True)
+            ]
         axis = Axis("Time (UTC)", middles, 0.0) if self.is_dated else Axis("Row", middles)
         return axis, panels
 
@@ -122,7 +132,7 @@ def render_frequencies(
     judgement: Judgement | None = None,
     notes: Sequence[str] = (),
 ) -> str:
-    """Render the report. With a `judgement` of the table's rows, it opens with the verdicts and their `notes`."""
+    """Render the report. With a `judgement` of the table's last rows, it opens with the verdicts and their `notes`."""
     is_dated = bool(np.isfinite(table.times).any())
     times_s = table.times if is_dated else UNDATED_STEP_S * np.arange(len(table.times))
     bins = int(np.clip(_BINS_OF_ALL_MODES // len(table.names), _LEAST_BINS, _MOST_BINS))
@@ -144,6 +154,7 @@ def render_frequencies(
 
 
 def _verdicts(judgement: Judgement, notes: Sequence[str], timeline: _Timeline) -> list[Section]:
+    timeline = replace(timeline, times_s=timeline.times_s[-len(judgement.scores) :])
     rows = pd.DataFrame(
         {
             "time_s": timeline.times_s,
@@ -201,7 +212,7 @@ def _steps(modes: Sequence[_Mode], timeline: _Timeline) -> list[Section]:
         ]
         return Table(("when", "mode", "change of frequency"), rows) if rows else None
 
-    short = [mode.title for mode in modes if mode.history.days_searched < LEAST_DAYS]
+    short = [mode.title for mode in modes if math.isinf(mode.history.least_step)]
     lasting = listed(may_be_frost=False)
     sentences = []
     if len(short) < len(modes):
@@ -242,7 +253,8 @@ def _overview(table: FrequencyTable, modes: Sequence[_Mode], timeline: _Timeline
     last = timeline.name(float(np.nanmax(timeline.times_s)))
     sentences = [
         f"{len(table.times):,} rows, from {first} to {last}.",
-        "Plots over time show the lowest and the highest value at each place, so no dip is hidden.",
+        "Plots over time show the lowest and the highest value at each place, so no dip is hidden. "
+        "On a long record, a grey line gives the median.",
     ]
     if not timeline.is_dated:
         sentences.append("The rows have no dates, and are taken to be an hour apart.")
@@ -257,10 +269,18 @@ def _overview(table: FrequencyTable, modes: Sequence[_Mode], timeline: _Timeline
             _scatter(mode.frequencies_hz),
             _scatter(mode.history.compensated_hz) if mode.history.curve else "",
             f"{mode.history.days_searched:,}",
+            f"{mode.history.least_step:.1%}" if math.isfinite(mode.history.least_step) else "",
         ]
         for mode in modes
     ]
-    header = ("mode", "rows found", "standard deviation", "compensated", "days searched for steps")
+    header = (
+        "mode",
+        "rows found",
+        "standard deviation",
+        "compensated",
+        "days searched for steps",
+        "least step that shows",
+    )
     figure = None
     if np.isfinite(table.temperatures_c).any():
         figure = timeline.plot({"Temperature, °C": table.temperatures_c})

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from spanwatch_host.evaluation.frequencies import (
     NUMBERED_MODE,
     FrequencyTable,
@@ -14,6 +16,7 @@ from spanwatch_host.evaluation.frequencies import (
 )
 from spanwatch_host.evaluation.mode_pairs import Paired, pair_modes
 from spanwatch_host.recordings import ReadOptions
+from spanwatch_shared.arrays import Floats
 from spanwatch_shared.atomic import write_atomically
 from spanwatch_shared.bundle.rule import Frost, Rule
 
@@ -50,5 +53,31 @@ def write_report(judged: JudgedTable, path: Path, title: str) -> None:
     """Write the verdicts and each mode's history as one HTML file."""
     from spanwatch_host.evaluation.frequency_report import render_frequencies
 
-    page = render_frequencies(judged.table, title, judged.judgement, judged.paired.notes)
-    write_atomically(path, page)
+    record = _whole_record(judged.paired.healthy, judged.table)
+    notes = list(judged.paired.notes)
+    if added := len(record.times) - len(judged.table.times):
+        notes.append(
+            f"The steps and plots that follow include {added:,} rows of the healthy table."
+        )
+    write_atomically(path, render_frequencies(record, title, judged.judgement, notes))
+
+
+def _whole_record(healthy: FrequencyTable, table: FrequencyTable) -> FrequencyTable:
+    """Put the healthy rows first, if both are dated. They show what is usual, and a step may lie between the two."""
+    if np.isnan(table.times).all():
+        return table
+    added = np.isfinite(healthy.times) & ~np.isin(healthy.times, table.times)
+    columns = dict(zip(healthy.names, healthy.frequencies_hz.T, strict=True)) | dict(healthy.others)
+
+    def joined(name: str, values: Floats) -> Floats:
+        earlier = columns.get(name, np.full(len(added), np.nan))
+        return np.concatenate([earlier[added], values])
+
+    modes = zip(table.names, table.frequencies_hz.T, strict=True)
+    return FrequencyTable(
+        table.names,
+        np.column_stack([joined(name, hertz) for name, hertz in modes]),
+        np.concatenate([healthy.temperatures_c[added], table.temperatures_c]),
+        np.concatenate([healthy.times[added], table.times]),
+        {name: joined(name, values) for name, values in table.others.items()},
+    )

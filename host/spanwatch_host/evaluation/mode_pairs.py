@@ -86,10 +86,23 @@ def pair_modes(healthy: FrequencyTable, table: FrequencyTable, *, by_name: bool)
     frequencies_hz = np.full((len(table.times), len(names)), np.nan)
     frequencies_hz[:, list(pairs)] = table.frequencies_hz[:, list(pairs.values())]
     return Paired(
-        replace(healthy, names=names),
+        replace(healthy, names=names, others=_renamed_others(healthy, names)),
         replace(table, names=names, frequencies_hz=frequencies_hz),
         notes,
     )
+
+
+def _renamed_others(healthy: FrequencyTable, names: list[str]) -> dict[str, Floats]:
+    """Let each mode's damping and MAC follow it to its new name."""
+    stems = {
+        old.removesuffix("_hz"): new.removesuffix("_hz")
+        for old, new in zip(healthy.names, names, strict=True)
+    }
+    renamed = {}
+    for heading, values in healthy.others.items():
+        stem, joint, ending = heading.rpartition("_")
+        renamed[stems.get(stem, stem) + joint + ending] = values
+    return renamed
 
 
 def _described(name: str, hertz: float) -> str:

@@ -91,8 +91,8 @@ def _shocks(table: pd.DataFrame) -> Figure:
     marker = {"color": COLOURS[1], "symbol": "star", "size": 10}
     figure = Figure().add_scatter(x=peaks.index, y=peaks, mode="markers", marker=marker)
     figure.update_xaxes(autorangeoptions_include=[table.index.min(), table.index.max()])
-    figure.update_yaxes(title="Peak, m/s²", range=[0, 1.2 * peaks.max()])
-    return figure.update_layout(height=240)
+    figure.update_yaxes(title="Peak in each minute, m/s²", range=[0, 1.2 * peaks.max()])
+    return figure.update_layout(height=280)
 
 
 def _frequencies(table: pd.DataFrame, modes: dict[str, float], along: str) -> PlainFigure:

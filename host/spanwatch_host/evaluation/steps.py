@@ -53,6 +53,8 @@ class Step:
 class ModeHistory:
     steps: list[Step]
     days_searched: int
+    least_step: float
+    """The smallest sudden change that would be found away from gaps and frost. Infinite if none was sought."""
     curve: FrequencyModel | None
     """The logarithm of the frequency against temperature, before the first step. None without a temperature."""
     compensated_hz: Floats
@@ -85,7 +87,9 @@ def analyse_mode(
     plain = _daily(times_s, logs, np.zeros(len(logs)))
     if 2 * has_both.sum() <= np.isfinite(logs).sum():
         steps = _with_frost_marked(_find_steps(plain), plain, is_dated=is_dated)
-        return ModeHistory(steps, len(plain.numbers), None, frequencies_hz, np.nan)
+        return ModeHistory(
+            steps, len(plain.numbers), _least_step(plain, steps), None, frequencies_hz, np.nan
+        )
 
     measured = _daily(times_s, logs, temperatures_c)
     thawed = _without_frost(measured)
@@ -106,12 +110,24 @@ def analyse_mode(
     reference_c = float(np.round(np.nanmedian(temperatures_c)))
     effect = on_curve(curve, temperatures_c) - on_curve(curve, np.array([reference_c]))
     searched = len(thawed.numbers) + len(unmeasured)
-    return ModeHistory(steps, searched, curve, np.exp(logs - effect), reference_c)
+    return ModeHistory(
+        steps, searched, _least_step(thawed, steps), curve, np.exp(logs - effect), reference_c
+    )
 
 
 def on_curve(curve: FrequencyModel, temperatures_c: Floats) -> Floats:
     """Give the logarithm of the frequency that a mode's curve expects at each temperature."""
     return np.asarray(np.interp(temperatures_c, curve.knots_c, curve.centres[0]))
+
+
+def _least_step(days: _Days, steps: Sequence[Step]) -> float:
+    if len(days.numbers) < LEAST_DAYS:
+        return np.inf
+    places = np.searchsorted(days.numbers * DAY_S, [step.first_after_s for step in steps]).tolist()
+    edges = [0, *places, len(days.numbers)]
+    lag = WEEK_DAYS * float(np.median(np.diff(days.numbers)))
+    limit = _limit(days.numbers, _residuals(days, places), edges, WEEK_DAYS, lag)
+    return max(limit, _RULE.slow.least_change)
 
 
 def _overlap(step: Step, other: Step) -> bool:
@@ -241,12 +257,14 @@ def _measure(numbers: Floats, values: Floats, place: int, others: Sequence[int])
 def _limit(numbers: Floats, values: Floats, edges: Sequence[int], width: int, lag: float) -> float:
     """Say how far two medians of `width` days, `lag` days apart, can differ with no step between them.
 
-    Where the record has too few such pairs, as beside a long gap, the limit of a shorter lag grows in proportion.
+    It is never more than the limit of a shorter lag, grown in proportion. That serves where the record has few such
+    pairs, as beside a long gap.
     """
     stretches = [slice(start, stop) for start, stop in pairwise(edges) if stop - start > width]
     medians = [pd.Series(values[each]).rolling(width).median().to_numpy() for each in stretches]
     middles = [pd.Series(numbers[each]).rolling(width).median().to_numpy() for each in stretches]
     spacing = float(np.median(np.diff(numbers)))
+    limit = np.inf
     tried = lag
     while stretches and tried >= width * spacing / 2:
         differences = np.concatenate(
@@ -260,9 +278,9 @@ def _limit(numbers: Floats, values: Floats, edges: Sequence[int], width: int, la
             sigma = np.quantile(differences, _SPREAD_SHARE) / ndtri((1 + _SPREAD_SHARE) / 2)
             # A spread that is known from few pairs is widened to its upper confidence limit.
             widening = np.sqrt(independent / chdtri(independent, _CONFIDENCE))
-            return float(_SIGMAS * widening * sigma * lag / tried)
+            limit = min(limit, float(_SIGMAS * widening * sigma * lag / tried))
         tried /= 1.5
-    return np.inf
+    return limit
 
 
 def _differences(middles: Floats, medians: Floats, lag: float, tolerance: float) -> Floats:

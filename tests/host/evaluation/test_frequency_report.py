@@ -119,3 +119,12 @@ def test_a_mode_that_has_dropped_far_is_still_judged():
     with pytest.warns(UserWarning, match="by its number alone"):
         judged = sw.judge_frequencies(later, healthy=simulated(30, modes_hz=(4, 9, 15)))
     assert judged.state.iloc[-1] == "alarm"
+
+
+def test_the_verdicts_report_finds_a_step_between_the_two_tables(tmp_path):
+    table = simulated(100, mean_c=20)
+    table.loc[24 * 80 :, "mode1_hz"] *= 0.95
+    sw.judge_frequencies(table[24 * 80 :], healthy=table[: 24 * 80], report=tmp_path / "r.html")
+    page = (tmp_path / "r.html").read_text()
+    assert "about 2024-08-20" in page
+    assert "<td>alarm</td>" in page
