@@ -14,11 +14,16 @@ _LEAST_SHARE = 0.1
 _LEAST_COUNT = 3
 _STRETCH_PERIODS = 500
 """A mode gets a number if it is found in this share of some stretch of so many periods, and so many times."""
+_USUAL_SHARE = 0.4
+_RUN_PERIODS = 8
+"""A mode that is found less often than this, and never so many times running, is numbered after the others."""
 _REFERENCE_PERIODS = 168
 """A mode's first periods give its place in the order, and the shape that its MAC refers to."""
 _SAME_PLACE = 0.025
 _LONGEST_STEP = 0.2
 """Two tracks can be one mode if they lie this close, or this close where one takes over from the other for good."""
+_SAME_PEAK = 0.01
+"""Tracks this close are one mode whatever their shapes: beside a stronger mode, a shape is poorly identified."""
 _HANDOVER_PERIODS = 12
 _MOST_TOGETHER = 0.05
 """The share of the rarer track's periods that may hold both, as when a mode moves within a period."""
@@ -78,7 +83,12 @@ def number_modes(periods: Sequence[Period], times_h: Floats) -> NumberedModes:
     )
     labels = np.concatenate(tracks.labels)
     modes = _join_tracks(labels, peaks)
-    modes.sort(key=lambda members: np.median(peaks.places[members[:_REFERENCE_PERIODS]]))
+    modes.sort(
+        key=lambda members: (
+            _is_occasional(members, peaks),
+            np.median(peaks.places[members[:_REFERENCE_PERIODS]]),
+        )
+    )
 
     # The last entry is for the rival -1, which is none.
     number_of_track = np.full(labels.max(initial=0) + 2, -1)
@@ -126,7 +136,7 @@ def _join_tracks(labels: Ints, peaks: _AllPeaks) -> list[Ints]:
     for members in sorted(modes, key=len, reverse=True):
         if not _join_one(members, joined, peaks):
             joined.append(members)
-    return [each for each in joined if _is_frequent(peaks.turns[each], turn_count)]
+    return [each for each in joined if _best_share(each, peaks, _STRETCH_PERIODS) >= _LEAST_SHARE]
 
 
 def _join_one(track: Ints, modes: list[Ints], peaks: _AllPeaks) -> bool:
@@ -160,7 +170,7 @@ def _gap(track: Ints, mode: Ints, peaks: _AllPeaks) -> float:
     is_alike = math.isnan(mac) or mac > _LEAST_MAC
     # A step in frequency is a change of the structure, and one in shape is also that of a sensor that was turned.
     takes_over = _takes_over(peaks.turns[track], peaks.turns[mode], waits)
-    if gap < _SAME_PLACE and (is_alike or takes_over):
+    if gap < _SAME_PEAK or (gap < _SAME_PLACE and (is_alike or takes_over)):
         return gap if is_alike else gap + _SAME_PLACE
     return gap if gap < _LONGEST_STEP and is_alike and takes_over else math.inf
 
@@ -176,7 +186,15 @@ def _takes_over(track: Ints, mode: Ints, waits: Ints) -> bool:
     )
 
 
-def _is_frequent(turns: Ints, turn_count: int) -> bool:
-    stretch = min(_STRETCH_PERIODS, turn_count)
+def _is_occasional(members: Ints, peaks: _AllPeaks) -> bool:
+    """Tell whether a mode is too seldom found to push the others' numbers up."""
+    is_usual = _best_share(members, peaks, _STRETCH_PERIODS) >= _USUAL_SHARE
+    return not is_usual and _best_share(members, peaks, _RUN_PERIODS) < 1
+
+
+def _best_share(members: Ints, peaks: _AllPeaks, stretch: int) -> float:
+    """Give the greatest share of so many consecutive periods in which a mode is found."""
+    stretch = min(stretch, int(peaks.turns[-1]) + 1)
+    turns = peaks.turns[members]
     counts = np.searchsorted(turns, turns + stretch) - np.arange(len(turns))
-    return bool(counts.max() >= _LEAST_SHARE * stretch)
+    return float(counts.max() / stretch)

@@ -151,7 +151,7 @@ class _PeriodSums:
             channels = layout.channels
             modes = tuple(
                 FoundMode(mode.frequency_hz, mode.damping, tuple(mode.shape.tolist()))
-                for mode in identify(spectra).modes
+                for mode in identify(spectra, every_octave=False).modes
             )
         celsius = self._degree_seconds / self._thermometer_s if self._thermometer_s else None
         return Period(number, self._first_s, self._last.end, celsius, channels, modes)

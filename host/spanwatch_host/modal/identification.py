@@ -10,7 +10,7 @@ from spanwatch_host.modal.covariances import PADDED_S, CrossSpectra
 from spanwatch_host.modal.loads import LEAST_DAMPING, Load, LoadKind, find_loads
 from spanwatch_host.modal.matching import mac
 from spanwatch_host.modal.octaves import FIRST_LAG, Octave, find_summits, octaves
-from spanwatch_host.modal.peaks import Peak
+from spanwatch_host.modal.peaks import Peak, response_in
 from spanwatch_host.modal.subspace import Poles, find_poles
 from spanwatch_shared.arrays import Complexes, Floats, Ints
 
@@ -69,13 +69,17 @@ class _OctaveFit:
     """Its own, and those of the higher octaves."""
 
 
-def identify(spectra: CrossSpectra) -> Identification:
-    """Find the modes in the spectra, and the loads that make the other peaks."""
+def identify(spectra: CrossSpectra, *, every_octave: bool = True) -> Identification:
+    """Find the modes in the spectra, and the loads that make the other peaks.
+
+    Without `every_octave`, those too faint to hold either are not fitted. Only a stabilisation diagram misses them.
+    """
     fits = []
     loads: list[Load] = []
     for octave in octaves(spectra) if spectra.seconds else ():
-        fits.append(_resolve(spectra, octave, loads))
-        loads = fits[-1].loads
+        if every_octave or not _is_too_faint(spectra, octave):
+            fits.append(_resolve(spectra, octave, loads))
+            loads = fits[-1].loads
     peaks = [peak for fit in fits for peak in fit.peaks if not _under(peak.frequency_hz, loads)]
     loads.sort(key=lambda load: load.frequency_hz)
     return Identification(
@@ -84,6 +88,15 @@ def identify(spectra: CrossSpectra) -> Identification:
         [fit.poles for fit in fits],
         [fit.octave for fit in fits],
     )
+
+
+def _is_too_faint(spectra: CrossSpectra, octave: Octave) -> bool:
+    """Tell whether no pole of the octave could have the response that `_stands_out` asks for, however broad it is."""
+    low_hz, high_hz = octave.band_hz
+    reach = 4 * _MOST_DAMPING
+    first = max(int(low_hz * (1 - reach) * PADDED_S) - 3, 0)
+    stop = int(high_hz * (1 + reach) * PADDED_S) + 5
+    return response_in(spectra, slice(first, stop)) <= _LEAST_RESPONSE
 
 
 def _resolve(spectra: CrossSpectra, octave: Octave, loads: Sequence[Load]) -> _OctaveFit:

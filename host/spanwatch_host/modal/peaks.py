@@ -80,10 +80,8 @@ class Peak:
     @property
     def response(self) -> float:
         """Its share of the whole signal's variance, on the channel where that is largest."""
-        power = self.spectra.power
         reach = round(2 * self._pole_bins)
-        near = power[:, max(self._bin - reach, 0) : self._bin + reach + 1].sum(axis=1)
-        return float(np.max(near / (power[:, round(LOWEST_HZ * PADDED_S) :].sum(axis=1) + 1e-300)))
+        return response_in(self.spectra, slice(max(self._bin - reach, 0), self._bin + reach + 1))
 
     @property
     def comb(self) -> float:
@@ -160,6 +158,12 @@ class Peak:
     def _top(self) -> int:
         first = self._bin - round(self._pole_bins)
         return first + int(self.spectrum[first : self._bin + round(self._pole_bins) + 1].argmax())
+
+
+def response_in(spectra: CrossSpectra, bins: slice) -> float:
+    """Give some bins' share of the whole signal's variance, on the channel where that is largest."""
+    whole = spectra.power[:, round(LOWEST_HZ * PADDED_S) :].sum(axis=1)
+    return float(np.max(spectra.power[:, bins].sum(axis=1) / (whole + 1e-300)))
 
 
 def _coherence(envelopes: Complexes, lag: int) -> float:
