@@ -32,7 +32,7 @@ from spanwatch_host.reading.times import utc_seconds
 from spanwatch_host.recordings import ReadOptions
 from spanwatch_host.recordings.finding import list_files
 from spanwatch_host.recordings.formats import by_recording
-from spanwatch_host.running.pool import run_locally
+from spanwatch_host.running.pool import LocalPool
 from spanwatch_host.running.progress import Progress, silent
 from spanwatch_host.running.runner import Failure, Runner, Workers
 from spanwatch_shared.errors import InputError, SpanwatchError
@@ -41,6 +41,9 @@ _Result = TypeVar("_Result")
 _FORMAT = 1
 """Raise it when a period's result would differ. The version of Spanwatch is part of the cache's key as well."""
 _FILES_IN_A_JOB = 32
+_FEW_FILES = 64
+_FEW_HOURS = 12
+"""Opening so many files, or identifying so many periods of up to an hour, takes less time than starting workers."""
 _PROGRESS_S = 10.0
 
 
@@ -81,17 +84,18 @@ def identify_archive(
     places: Sequence[Path], plan: HistoryPlan, progress: Progress = silent
 ) -> IdentifiedArchive:
     """Identify the modes of each period in these files, folders and globs."""
-    with closing(WorkCache(plan.cache)) as cache, closing(Runner(plan.workers, 1)) as cluster:
-        return _Run(plan, cache, cluster, progress).identify(places)
+    runner = Runner(plan.workers, 1) if plan.workers.scheduler else LocalPool(plan.workers.count)
+    with closing(WorkCache(plan.cache)) as cache, closing(runner):
+        return _Run(plan, cache, runner, progress).identify(places)
 
 
 class _Run:
     def __init__(
-        self, plan: HistoryPlan, cache: WorkCache, cluster: Runner, progress: Progress
+        self, plan: HistoryPlan, cache: WorkCache, runner: Runner | LocalPool, progress: Progress
     ) -> None:
         self._plan = plan
         self._cache = cache
-        self._cluster = cluster
+        self._runner = runner
         self._progress = progress
         self._found = IdentifiedArchive()
         # The dates and the table of temperatures apply to finished periods, so they may change from run to run.
@@ -156,7 +160,7 @@ class _Run:
         new = [file for file in files if file not in heads]
         batches = [new[at : at + _FILES_IN_A_JOB] for at in range(0, len(new), _FILES_IN_A_JOB)]
         jobs = [partial(read_heads, batch, self._options) for batch in batches]
-        for place, opened in self._run(jobs, "Opening the files"):
+        for place, opened in self._run(jobs, "Opening the files", is_brief=len(new) <= _FEW_FILES):
             fresh = dict(zip(batches[place], opened, strict=True))
             heads |= fresh
             self._cache.put(
@@ -194,7 +198,8 @@ class _Run:
         batches = in_jobs(tasks)
         jobs = [partial(run_job, batch, self._options, self._plan.every_s) for batch in batches]
         results = {}
-        for place, done in self._run(jobs, "Identifying the modes"):
+        hours = sum(task.expected for task in tasks) * max(self._plan.every_s / 3600, 1)
+        for place, done in self._run(jobs, "Identifying the modes", is_brief=hours <= _FEW_HOURS):
             pairs = list(zip(batches[place], done, strict=True))
             results |= {task.place: result for task, result in pairs}
             self._cache.put({self._slot(task): result for task, result in pairs if result.is_whole})
@@ -204,14 +209,12 @@ class _Run:
         return fingerprint(self._settings, self._plan.every_s, task.place)
 
     def _run(
-        self, jobs: Sequence[Callable[[], _Result]], doing: str
+        self, jobs: Sequence[Callable[[], _Result]], doing: str, *, is_brief: bool
     ) -> Iterator[tuple[int, _Result]]:
         """Give each job's place and result. A job that fails is raised once all the others are done and kept."""
         named = {str(place): job for place, job in enumerate(jobs)}
-        workers = self._plan.workers
-        results = (
-            self._cluster.run(named) if workers.scheduler else run_locally(named, workers.count)
-        )
+        stays_here = is_brief and self._plan.workers == Workers()
+        results = (LocalPool(1) if stays_here else self._runner).run(named)
         failure = None
         told_at = time.monotonic()
         for count, (name, result) in enumerate(results, start=1):

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
 from spanwatch_host.history.archive import HistoryPlan, IdentifiedArchive, identify_archive
-from spanwatch_host.history.numbering import number_modes
 from spanwatch_host.history.periods import LEAST_S, Period, cut_into_periods, identify_periods
 from spanwatch_host.recordings import Recording
 from spanwatch_host.recordings.temperatures import read_temperatures
@@ -18,6 +17,9 @@ from spanwatch_host.running.progress import Progress, silent
 from spanwatch_host.running.threads import one_thread
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 BEGINS = rb"time,temperature_c,mode1_hz,"
 """How the table's file starts."""
@@ -29,7 +31,7 @@ _TEMPERATURES_IN_A_PERIOD = 6
 
 @dataclass(frozen=True)
 class History:
-    table: pd.DataFrame
+    table: "pd.DataFrame"
     notes: list[str]
     """A sentence on each file that was not used in full, and on each set of channels that is not the usual one."""
     reused: int
@@ -77,8 +79,10 @@ def history_of_recordings(recordings: Sequence[Recording], every_s: float) -> Hi
     return _tabulate(found, every_s)
 
 
-def write_history(table: pd.DataFrame, path: Path) -> None:
+def write_history(table: "pd.DataFrame", path: Path) -> None:
     """Write the table as CSV, with times in UTC."""
+    import pandas as pd
+
     seconds = (table["time"] - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy()
     columns = [
         significant(column.to_numpy(), _DIGITS) if column.dtype.kind == "f" else column.tolist()
@@ -88,6 +92,11 @@ def write_history(table: pd.DataFrame, path: Path) -> None:
 
 
 def _tabulate(found: IdentifiedArchive, every_s: float) -> History:
+    # Loaded only now that the workers have gone, these add nothing to the greatest use of memory.
+    import pandas as pd
+
+    from spanwatch_host.history.numbering import number_modes
+
     periods = found.periods
     if not periods:
         reason = f" {found.notes[0]}" if found.notes else ""

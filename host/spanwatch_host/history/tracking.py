@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from spanwatch_shared.arrays import Floats, Ints
+from spanwatch_shared.arrays import Floats, Ints, Mask
 
 SURE = 2.0
 """A reading of a period is in doubt if another comes within this score of it: odds of 7 to 1."""
@@ -32,6 +32,7 @@ _FIRST_UNLIKE = 0.05
 """The scale of 1 - MAC between a mode's shapes in two periods."""
 _SHAPE_COST = 2.0
 """Different modes often look alike to a few sensors, so a like shape earns this much less than chance would say."""
+_WORST_IF_MIXED = -1.5
 _DAMPING_SPREAD = 0.5
 """Of its logarithm."""
 _MEMORY = 30
@@ -51,6 +52,12 @@ class Peaks:
     log_damping: Floats
     shapes: Floats
     """Shape (peaks, the archive's channels), with NaN for a channel that did not work."""
+
+    @property
+    def is_mixed(self) -> Mask:
+        """Tell which peaks lie within a half-width of another. Any blend of two such shapes fits the signal."""
+        gaps = np.abs(self.log_hz - self.log_hz[:, None])
+        return np.asarray((gaps < np.exp(self.log_damping)).sum(axis=0) > 1)
 
 
 @dataclass
@@ -166,6 +173,7 @@ class _Tracker:
         tracks = self._open
         scale = np.maximum(2 * tracks["unlike"], _LEAST_UNLIKE)[:, None]
         by_shape = np.log(2 / scale) - 3 * np.log1p(unlike / scale) - _SHAPE_COST
+        by_shape = np.where(peaks.is_mixed, np.maximum(by_shape, _WORST_IF_MIXED), by_shape)
         off = (peaks.log_damping - tracks["log_damping"][:, None]) / _DAMPING_SPREAD
         by_damping = 0.5 - 1.5 * np.log1p(off**2 / 2)
         by_presence = np.log(np.maximum(tracks["presence"], _FIRST_PRESENCE))[:, None]
@@ -238,6 +246,7 @@ class _Tracker:
             found["scatter_variance"] * (1 + share / 2 * (surprise - 1)), _LEAST_SCATTER**2
         )
         found["log_damping"] += share * (peaks.log_damping[columns] - found["log_damping"])
+        share = np.where(peaks.is_mixed[columns], share**2, share)
         found["unlike"] += share * np.where(np.isnan(unlike), 0, unlike - found["unlike"])
         found["shape"] = _blend(found["shape"], peaks.shapes[columns], share)
         self._open[rows] = found

@@ -24,6 +24,8 @@ _MOST_CROSS_VALUES = 10_000_000
 """Many channels at a high rate are cut off at the frequency that this allows: 200 Hz for 64 channels."""
 _BATCH_VALUES = 500_000
 _FLATNESS_BANDS = 32
+_FEW_CHANNELS = 5
+"""So many are all references, and are multiplied faster one by one than as matrices."""
 
 
 class CrossSpectra:
@@ -181,6 +183,11 @@ class CrossSpectra:
 
     def _products(self, transforms: list[Complexes], partners: list[Complexes]) -> Complexes:
         """Summed over the minutes: each channel of one, by each reference of its partner."""
+        if len(transforms[0]) <= _FEW_CHANNELS:
+            total = np.zeros((len(transforms[0]), *partners[0].shape), transforms[0].dtype)
+            for transform, partner in zip(transforms, partners, strict=True):
+                total += transform[:, None] * partner.conj()
+            return np.ascontiguousarray(total.transpose(2, 0, 1))
         references = np.transpose([each[self.references].conj() for each in partners], (2, 0, 1))
         return np.asarray(
             np.ascontiguousarray(np.transpose(transforms, (2, 1, 0)))

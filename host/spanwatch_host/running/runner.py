@@ -18,7 +18,7 @@ _WORKER_BYTES = 3 * 2**30
 _CONNECT_S = 10
 _JOBS_A_THREAD = 8
 _ONE_AT_A_TIME = threading.Lock()
-_THREAD_LIMITS = (
+THREAD_LIMITS = (
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
     "TF_NUM_INTRAOP_THREADS",
@@ -162,7 +162,7 @@ class Runner:
             scheduler_kwargs={"dashboard": False},
             memory_limit=0,
             silence_logs=logging.CRITICAL,
-            env={name: os.environ.get(name, "1") for name in _THREAD_LIMITS},
+            env={name: os.environ.get(name, "1") for name in THREAD_LIMITS},
         )
         return self._stack.enter_context(
             Client(self._stack.enter_context(cluster), set_as_default=False)
