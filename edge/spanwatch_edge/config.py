@@ -133,17 +133,33 @@ def load_config(flags: argparse.Namespace, *, whole: bool = True) -> Config:
     written = _read(flags.config) if flags.config else {}
     if given.keys() & _SOURCES:
         written = {name: value for name, value in written.items() if name not in _SOURCES}
+    config = _typed(written | given, flags.config)
+    if whole:
+        _validate_name(config)
+        _validate_source(config, flags.config)
+    _validate_values(config)
+    return config
+
+
+def load_config_without_sensor(path: Path) -> Config:
+    """Read the config of a node that gets its signal from files."""
+    config = _typed(_read(path), path)
+    _validate_name(config)
+    for name in (*_SOURCES, "temperature_file"):
+        if getattr(config, name):
+            raise InputError(f"{path} sets `{name}`, but this node reads files. Delete that line.")
+    _validate_values(config)
+    return config
+
+
+def _typed(values: dict[str, Any], path: Path | None) -> Config:
     try:
-        config = dacite.from_dict(Config, written | given)
+        return dacite.from_dict(Config, values)
     except dacite.WrongTypeError as error:
         meaning = _KEYS[str(error.field_path)].metadata["help"]
         raise InputError(
-            f"{flags.config}: `{error.field_path}` cannot be {error.value!r}. It is: {meaning}."
+            f"{path}: `{error.field_path}` cannot be {error.value!r}. It is: {meaning}."
         ) from error
-    if whole:
-        _validate_node(config, flags.config)
-    _validate_values(config)
-    return config
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -172,11 +188,14 @@ def _read(path: Path) -> dict[str, Any]:
     return values
 
 
-def _validate_node(config: Config, path: Path | None) -> None:
+def _validate_name(config: Config) -> None:
     if not config.id:
         raise InputError("The node needs a name. Set `id` in the config, or pass --id.")
     check_name(config.id, "node's id")
     check_name(config.site, "site's name")
+
+
+def _validate_source(config: Config, path: Path | None) -> None:
     if config.keep_dates and not config.replay:
         raise InputError("`keep_dates` is for a `replay`. Leave it out.")
     sources = [name for name in _SOURCES if getattr(config, name)]

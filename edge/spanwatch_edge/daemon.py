@@ -25,15 +25,7 @@ log = logging.getLogger(__name__)
 
 def run_node(config: Config) -> None:
     """Until SIGTERM or SIGINT, or until the hub has all of a replay. For the main thread."""
-    stops: list[BaseException | None] = []  # A list, because a signal handler must take no lock.
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: stops.append(None))
-    watchdog = Watchdog()
-
-    def stopped() -> bool:
-        watchdog.feed()  # Each turn feeds it, with a dead sensor or broker too: a restart would fix neither.
-        return bool(stops)
-
+    supervisor = Supervisor()
     heap.keep_small()
     with closing(open_source(config)) as source, holding(config.state_folder):
         models = ModelStore(config, source.layout)
@@ -43,11 +35,26 @@ def run_node(config: Config) -> None:
         kept, alerts = read_memory(config.state_folder, alarmed=uplink.facts.alarmed)
         monitor = Monitor(config, source, model, uplink, kept)
         del model  # A flash must be able to free it.
-        updater = Updater(config, source.layout, models, uplink, monitor.switch)
+        updater = Updater(config, models, uplink, monitor.switch)
         for alert in (*models.alerts, *alerts):
             uplink.say(alert)
-        sender = _start("uplink", uplink.serve, stops.append)
-        _start("updater", updater.serve, stops.append)
+        supervisor.run(config, monitor, updater, uplink)
+
+
+class Supervisor:
+    """Runs a node's threads, and stops them. It hears SIGTERM and SIGINT from when it is made, on the main thread."""
+
+    def __init__(self) -> None:
+        # A list, because a signal handler must take no lock.
+        self._stops: list[BaseException | None] = []
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: self._stops.append(None))
+        self._watchdog = Watchdog()
+
+    def run(self, config: Config, monitor: Monitor, updater: Updater, uplink: Uplink) -> None:
+        """Monitor until a signal comes, a thread fails, or the source ends and the uplink has finished."""
+        sender = _start("uplink", uplink.serve, self._stops.append)
+        _start("updater", updater.serve, self._stops.append)
         facts = uplink.facts
         running = (
             f"model {facts.model_id} on {facts.engine}"
@@ -55,19 +62,23 @@ def run_node(config: Config) -> None:
             else "no model, waiting for a flash"
         )
         log.info("Node %s is running, with %s.", config.id, running)
-        watchdog.ready()
+        self._watchdog.ready()
         try:
-            monitor.run(stopped)
-            if not stops:
-                log.info("The replay has ended; waiting until the hub has all of it.")
+            monitor.run(self._stopped)
+            if not self._stops:
                 uplink.finish()
-            while sender.is_alive() and not stopped():
+            while sender.is_alive() and not self._stopped():
                 sender.join(0.1)
         finally:
             uplink.stop()
             sender.join()
-    for error in filter(None, stops):
-        raise SpanwatchError(f"The node stopped on an internal error: {error!r}") from error
+        for error in filter(None, self._stops):
+            raise SpanwatchError(f"The node stopped on an internal error: {error!r}") from error
+
+    def _stopped(self) -> bool:
+        # Each turn feeds it, with a dead sensor or broker too: a restart would fix neither.
+        self._watchdog.feed()
+        return bool(self._stops)
 
 
 @contextmanager

@@ -26,6 +26,8 @@ class Block:
     temperature_c: float | None = None
     others: Mapping[str, Floats] = field(default_factory=dict)
     """The source's other measurements, such as `strain (µm/m)`: a value for each sample, in the source's own unit."""
+    pause_s: float | None = None
+    """For a node: how long nothing was recorded before it, where its source knows that the signal broke off."""
 
     def part(self, start: int, stop: int) -> "Block":
         """The samples from `start` up to `stop`, with their time and their other measurements."""
@@ -34,5 +36,6 @@ class Block:
             samples=self.samples[start:stop],
             time=None if self.time is None else self.time + start / self.rate_hz,
             lost=0 if start else self.lost,
+            pause_s=None if start else self.pause_s,
             others={name: values[start:stop] for name, values in self.others.items()},
         )

@@ -112,7 +112,7 @@ def test_spoiled_chunks_give_the_signed_bytes_or_a_refusal(payloads):
                 uplink.handlers[Kind.CHUNK](payload)
 
     uplink = SimpleNamespace(handlers={}, publish=answer)
-    taker = updater.Updater(Config(), None, SimpleNamespace(record=FlashRecord()), uplink, None)
+    taker = updater.Updater(Config(), SimpleNamespace(record=FlashRecord()), uplink, None)
     with pytest.MonkeyPatch.context() as patch:
         for name, value in (("FETCH_PACE_S", 0), ("FETCH_AGAIN_S", 0), ("MOST_FETCHES", 4)):
             patch.setattr(updater, name, value)

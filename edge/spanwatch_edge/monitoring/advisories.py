@@ -75,7 +75,9 @@ class Advisor:
         if self._reports <= _SETTLED:
             self._settled_hz = report.rate_hz
         drifted = abs(report.rate_hz / self._settled_hz - 1) > CLOCK_DRIFT
-        if drifted or abs(report.rate_hz / self._nominal_hz - 1) > CLOCK_ERROR:
+        if self._nominal_hz and (
+            drifted or abs(report.rate_hz / self._nominal_hz - 1) > CLOCK_ERROR
+        ):
             report = replace(report, sensor_health=[*report.sensor_health, "clock"])
 
         found = {"sample_clock" if name == "clock" else name for name in report.sensor_health}

@@ -26,23 +26,30 @@ class MonitorMemory:
         return zlib.compress(json.dumps(self, default=vars).encode(), level=1)
 
 
+def decode_memory(content: bytes) -> tuple[MonitorMemory, list[Alert]]:
+    """Read what `encode` gave, or else give a new memory and an alert."""
+    try:
+        fields = json.loads(zlib.decompress(content))
+        if fields["version"] > _VERSION:
+            raise ValueError("it is of a later release")
+        return dacite.from_dict(MonitorMemory, fields), []
+    except (zlib.error, ValueError, dacite.DaciteError):
+        message = f"{MEMORY_FILE} could not be read, so the detector has started afresh. Check the SD card."
+        return MonitorMemory(), [Alert("disk", Severity.WARNING, message)]
+
+
 def read_memory(folder: Path, *, alarmed: bool = False) -> tuple[MonitorMemory, list[Alert]]:
     """Read a state folder's memory, with an alert if it is damaged or a later release's.
 
     `alarmed` is the word of the node's state. Such an alarm stands whatever became of the memory.
     """
-    alerts = []
     try:
-        content = json.loads(zlib.decompress((folder / MEMORY_FILE).read_bytes()))
-        if content["version"] > _VERSION:
-            raise ValueError("it is of a later release")
-        memory = dacite.from_dict(MonitorMemory, content)
+        memory, alerts = decode_memory((folder / MEMORY_FILE).read_bytes())
     except FileNotFoundError:
         memory = MonitorMemory()
-    except (OSError, zlib.error, ValueError, dacite.DaciteError):
-        memory = MonitorMemory()
-        message = f"{MEMORY_FILE} could not be read, so the detector has started afresh. Check the SD card."
-        alerts.append(Alert("disk", Severity.WARNING, message))
+        alerts = []
+    except OSError:
+        memory, alerts = decode_memory(b"")
     if alarmed and not memory.detector.alarmed:
         memory.detector.causes.extend(
             [Cause(name, case.mode) for name, case in memory.detector.cases.items()]

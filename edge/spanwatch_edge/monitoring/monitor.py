@@ -3,7 +3,7 @@
 import queue
 import time
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from spanwatch_edge import clock, heap
 from spanwatch_edge.config import Config
@@ -16,7 +16,7 @@ from spanwatch_edge.uplink.sender import NodeFacts, Uplink
 from spanwatch_shared.blocks import Block
 from spanwatch_shared.detector import Detector
 from spanwatch_shared.detector.memory import Memory
-from spanwatch_shared.detector.reports import State
+from spanwatch_shared.detector.reports import Report, State
 from spanwatch_shared.protocol.messages import (
     ENDS_ALARM,
     STATE_ALERTS,
@@ -28,6 +28,19 @@ from spanwatch_shared.protocol.topics import Kind
 
 _KEEP_CALM_MINUTES = 3
 """While no case for an alarm is growing, the SD card is spared the minutes between."""
+
+
+@dataclass(frozen=True)
+class Progress:
+    """All that a monitor has made of its signal, down to the unfinished minute. Its parts are the living ones."""
+
+    detector: Detector
+    recorder: Recorder
+    advisor: Advisor
+    elapsed_s: float
+    started_s: float
+    in_alarm: bool
+    facts: NodeFacts
 
 
 class Monitor:
@@ -69,13 +82,40 @@ class Monitor:
         self._recorder.flush()
         self._keep_memory()
 
-    def _keep_memory(self) -> None:
-        self._unkept_minutes = 0
+    @property
+    def memory(self) -> MonitorMemory:
         advisor = self._advisor
-        kept = MonitorMemory(
+        return MonitorMemory(
             self._detector.memory, dict(advisor.lasted_minutes), advisor.untold_minutes
         )
-        self._uplink.keep_memory(kept.encode())
+
+    @property
+    def progress(self) -> Progress:
+        return Progress(
+            self._detector,
+            self._recorder,
+            self._advisor,
+            self._elapsed_s,
+            self._started_s,
+            self._in_alarm,
+            self._uplink.facts,
+        )
+
+    def resume(self, progress: Progress) -> None:
+        """Go on where a monitor with the same model stopped, for a source that goes on from the next sample."""
+        self._detector = progress.detector
+        self._recorder = progress.recorder
+        self._recorder.listen()
+        self._advisor = progress.advisor
+        self._elapsed_s = progress.elapsed_s
+        self._started_s = progress.started_s
+        self._in_alarm = progress.in_alarm
+        self._uplink.facts = replace(progress.facts, engine=self._uplink.facts.engine)
+        self._uplink.doubtful_minutes = progress.advisor.doubtful_minutes
+
+    def _keep_memory(self) -> None:
+        self._unkept_minutes = 0
+        self._uplink.keep_memory(self.memory)
 
     def _follow_clock(self) -> None:
         """Date a stream that carries no time. Until the clock is set, it may be earlier than the last run's."""
@@ -114,12 +154,19 @@ class Monitor:
             self._enter(State.SENSOR_FAULT, fault, None)
         if len(block.samples) == 0 and not block.lost:
             return
+        if block.pause_s is not None:
+            self._tell(self._detector.pause(block.pause_s), fault)
+            self._recorder.flush()
+            self._elapsed_s += block.pause_s
         self._elapsed_s += (len(block.samples) + block.lost) / block.rate_hz
         block = replace(block, samples=block.samples[:, self._columns])
         end = None if block.time is None else block.time + len(block.samples) / block.rate_hz
         self._uplink.replayed_time = end
         self._recorder.feed(block)
-        reports = self._detector.feed(block)
+        self._tell(self._detector.feed(block), fault)
+
+    def _tell(self, reports: list[Report], fault: str) -> None:
+        end = self._uplink.replayed_time
         for report in reports:
             self._uplink.replayed_time = report.time
             if fault:

@@ -97,7 +97,11 @@ class Recorder:
         ) = 0.0
         self._offered = self._order = RecordOrder(0, 0)
         self._block = Block(np.empty((0, 0)), 1.0)
-        uplink.handlers[Kind.ORDER] = self._on_order
+        self.listen()
+
+    def listen(self) -> None:
+        """Have the hub's orders come to this recorder."""
+        self._uplink.handlers[Kind.ORDER] = self._on_order
 
     def adopt(self, bundle: Bundle | None, channel_count: int) -> None:
         self._trigger = Trigger(bundle, channel_count, self._config.peak_limit)
@@ -105,7 +109,7 @@ class Recorder:
 
     def feed(self, block: Block) -> None:
         """The same columns that the detector gets."""
-        self._elapsed_s += (len(block.samples) + block.lost) / block.rate_hz
+        self._elapsed_s += (len(block.samples) + block.lost) / block.rate_hz + (block.pause_s or 0)
         self._keep(block)
         for shock in self._trigger.check(
             self._signal[:, : self._filled], len(block.samples), block.rate_hz

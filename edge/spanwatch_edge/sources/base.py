@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 from spanwatch_shared.blocks import Block
+from spanwatch_shared.bundle import Bundle
 
 
 @dataclass(frozen=True)
@@ -13,9 +14,13 @@ class Layout:
     channels: list[str] | None
     count: int
     rate_hz: float
-    """Nominal."""
+    """Nominal. Zero for a source that has no rate of its own, as a folder of files has none."""
     others: tuple[str, ...] = ()
     """The source's other measurements, such as `strain (µm/m)`."""
+
+    def columns_for(self, bundle: Bundle) -> list[int]:
+        """List the columns that feed this model. Raises `InputError` if the source does not suit it."""
+        return bundle.columns_for(self.channels, self.count, self.rate_hz, self.name)
 
     def with_others_apart(self, block: Block) -> Block:
         """From a block whose samples have the other measurements as their last columns."""

@@ -59,7 +59,7 @@ def prepare(
             f"The model was built for node {bundle.node}, not {config.id}. Build one from this node's signal, "
             "or flash it with --force."
         )
-    columns = bundle.columns_for(layout.channels, layout.count, layout.rate_hz, layout.name)
+    columns = layout.columns_for(bundle)
     engine = config.engine
     if dry_run or engine != "numpy":
         engine = _surviving_engine(bundle, engine, layout.rate_hz if dry_run else None)
@@ -87,7 +87,7 @@ def _try_engine(encoded: bytes, name: str, rate_hz: float | None) -> str:
     """Given a rate, the model must carry the whole pipeline for one window, beyond passing its self-test."""
     bundle = decode_bundle(encoded, "The bundle")
     engine = open_engine(bundle, name)
-    if rate_hz is not None:
+    if rate_hz:
         detector = Detector(bundle, engine)
         rng = np.random.default_rng(0)
         for _ in range(int(bundle.decision_s / REPORT_S) + 2):
@@ -108,7 +108,7 @@ class ModelStore:
                 f"There is no engine {config.engine!r}. Use auto, {', '.join(ENGINE_NAMES)}."
             )
         self._config = config
-        self._layout = layout
+        self.layout = layout
         self._folder = config.state_folder / "models"
         self.record, self.alerts = recall(FlashRecord, self._folder / "flash.json")
 
@@ -118,7 +118,7 @@ class ModelStore:
             return self.configured()
         try:
             return prepare(
-                load_bundle(self._path(self.record.active)), self._config, self._layout, force=True
+                load_bundle(self._path(self.record.active)), self._config, self.layout, force=True
             )
         except (InputError, OSError) as error:
             # The configured model is not a stand-in: it was replaced for a reason, and might raise a false alarm.
@@ -131,7 +131,7 @@ class ModelStore:
     def configured(self) -> LoadedModel | None:
         if self._config.model is None:
             return None
-        return prepare(load_bundle(self._config.model), self._config, self._layout, force=False)
+        return prepare(load_bundle(self._config.model), self._config, self.layout, force=False)
 
     def keep(self, sha256: str, data: bytes) -> None:
         write_atomically(self._path(sha256), data)

@@ -11,7 +11,6 @@ from dataclasses import replace
 from functools import partial
 
 from spanwatch_edge.config import Config
-from spanwatch_edge.sources.base import Layout
 from spanwatch_edge.updates.apart import run_apart
 from spanwatch_edge.updates.models import FlashRecord, LoadedModel, ModelStore, prepare
 from spanwatch_edge.uplink.sender import Uplink
@@ -35,13 +34,13 @@ class Updater:
     def __init__(
         self,
         config: Config,
-        layout: Layout,
         models: ModelStore,
         uplink: Uplink,
         switch: Callable[[LoadedModel | None], None],
     ) -> None:
         self._config = config
-        self._layout = layout
+        self.is_busy = False
+        """Whether it is taking a flash."""
         self._models = models
         self._uplink = uplink
         self._switch = switch
@@ -57,8 +56,10 @@ class Updater:
             order = self._next or self._inbox.get()
             self._next = None
             if isinstance(order, FlashOrder):
+                self.is_busy = True
                 with suppress(_WithdrawnError):
                     self._answer(self.take(order))
+                self.is_busy = False
 
     def take(self, order: FlashOrder) -> FlashResult:
         try:
@@ -146,9 +147,8 @@ class Updater:
     def _open(self, data: bytes | None, force: bool) -> LoadedModel | None:
         if data is None:
             return self._models.configured()
-        return prepare(
-            decode_bundle(data, "The bundle"), self._config, self._layout, force=force, dry_run=True
-        )
+        bundle = decode_bundle(data, "The bundle")
+        return prepare(bundle, self._config, self._models.layout, force=force, dry_run=True)
 
 
 def _authenticate(order: FlashOrder, config: Config) -> str:

@@ -13,7 +13,7 @@ from functools import partial
 
 from spanwatch_edge import __version__, clock, heap
 from spanwatch_edge.config import Config
-from spanwatch_edge.monitoring.memory import MEMORY_FILE
+from spanwatch_edge.monitoring.memory import MEMORY_FILE, MonitorMemory
 from spanwatch_edge.state import StateStore
 from spanwatch_edge.uplink.delivery import Delivery
 from spanwatch_edge.uplink.outbox import Outbox
@@ -64,6 +64,7 @@ class Uplink:
             Kind.HELLO: self._on_hello,
         }
         self.flash_counter = 0
+        self.file_interval_s: float | None = None
         self.replayed_time: float | None = None
         """Where a replay that keeps its dates has got to. It dates what is posted."""
         self._config = config
@@ -99,18 +100,31 @@ class Uplink:
 
     def post(self, kind: Kind, body: object, subject: str = "") -> None:
         """Have `body` delivered to the hub, however long that takes."""
+        self.enqueue([self.seal(kind, body, subject)])
+
+    def seal(self, kind: Kind, body: object, subject: str) -> OutboxEntry:
+        """Date and number a message. The hub stores it once, however often it is then enqueued."""
         moment = clock.now()
         if self.replayed_time is not None:
             moment = replace(moment, time=self.replayed_time, quality=ClockQuality.RETIMED)
-        self._jobs.put(partial(self._seal, kind, body, subject, moment, self.facts))
+        facts = self.facts
+        seq = next(self._sequence)
+        channels = facts.channels if kind in BULK else []
+        when = round(moment.time, 3), round(moment.uptime_s, 3)
+        entry = Entry(seq, *when, moment.quality, body, facts.model_id, channels)
+        return OutboxEntry(kind.value, subject, self._encoded_run, seq, to_json(entry))
+
+    def enqueue(self, entries: list[OutboxEntry], then: Callable[[], None] | None = None) -> None:
+        """Have sealed messages put in the outbox. The uplink's thread calls `then` once they are."""
+        self._jobs.put(partial(self._gather, entries, then))
 
     def say(self, alert: Alert) -> None:
         log.log(logging.INFO if alert.severity is Severity.INFO else logging.WARNING, alert.message)
         self.post(Kind.ALERTS, alert, f"{alert.kind} {alert.state}")
 
-    def keep_memory(self, content: bytes) -> None:
+    def keep_memory(self, memory: MonitorMemory) -> None:
         """Have the monitor's memory written, once the reports that it has counted are in the outbox."""
-        self._jobs.put(partial(setattr, self, "_unkept_memory", content))
+        self._jobs.put(partial(setattr, self, "_unkept_memory", memory.encode()))
 
     def publish(self, kind: Kind, payload: bytes) -> None:
         self._link.publish(
@@ -120,6 +134,14 @@ class Uplink:
     @property
     def swamped(self) -> bool:
         return self._jobs.qsize() > _MOST_WAITING
+
+    @property
+    def connected(self) -> bool:
+        return self._link.connected
+
+    @property
+    def backlog(self) -> int:
+        return len(self._outbox)
 
     @property
     def crowded(self) -> bool:
@@ -132,6 +154,7 @@ class Uplink:
 
     def finish(self) -> None:
         """Make `serve` return once the hub has everything."""
+        log.info("The replay has ended; waiting until the hub has all of it.")
         self._jobs.put(partial(setattr, self, "_finishing", True))
 
     def stop(self) -> None:
@@ -165,18 +188,13 @@ class Uplink:
     def _is_empty(self) -> bool:
         return not self._unwritten and len(self._outbox) == 0 and self._jobs.empty()
 
-    def _seal(
-        self, kind: Kind, body: object, subject: str, moment: clock.Moment, facts: NodeFacts
-    ) -> None:
-        seq = next(self._sequence)
-        channels = facts.channels if kind in BULK else []
-        when = round(moment.time, 3), round(moment.uptime_s, 3)
-        entry = Entry(seq, *when, moment.quality, body, facts.model_id, channels)
-        self._unwritten.append(
-            OutboxEntry(kind.value, subject, self._encoded_run, seq, to_json(entry))
-        )
-        if kind not in BULK:
+    def _gather(self, entries: list[OutboxEntry], then: Callable[[], None] | None) -> None:
+        self._unwritten += entries
+        if then or any(entry.kind not in BULK for entry in entries):
             self._write_due = 0.0
+        if then:
+            self._write()
+            then()
 
     def _write(self) -> None:
         if self._unwritten and (
@@ -213,6 +231,7 @@ class Uplink:
             self.flash_counter,
             quality,
             has_backlog,
+            self.file_interval_s,
         )
         if news != self._announced or time.monotonic() >= self._status_due:
             self._announced = news
@@ -240,6 +259,7 @@ class Uplink:
             run=self._run,
             time=round(moment.time, 3),
             uptime_s=round(moment.uptime_s, 3),
+            file_interval_s=self.file_interval_s,
         )
 
     def _on_message(self, name: str, payload: bytes, _retained: bool) -> None:

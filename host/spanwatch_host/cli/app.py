@@ -16,6 +16,7 @@ COMMANDS = {
     "scoring": ["score", "evaluate", "frequencies"],
     "hub": ["hub", "sign-in", "report", "backup", "restore"],
     "fleet": ["enroll", "revoke", "nodes", "flash", "site"],
+    "follow": ["follow"],
     "alerts": ["alerts"],
     "accounts": ["account"],
     "orders": ["record", "maintenance"],

@@ -16,7 +16,7 @@ from spanwatch_host.recordings.formats import MODULES, by_recording, files_in, i
 from spanwatch_host.recordings.formats.packed import holder_of
 from spanwatch_host.recordings.options import ReadOptions
 from spanwatch_host.recordings.recording import Recording
-from spanwatch_host.recordings.sensors import joined, open_sensor_file
+from spanwatch_host.recordings.sensors import SensorFile, joined, open_sensor_file
 from spanwatch_shared.blocks import Block
 from spanwatch_shared.errors import InputError
 
@@ -43,6 +43,16 @@ def open_recordings(
     Files of different sensors that overlap in time are one recording.
     """
     options = options or ReadOptions()
+    recordings = joined(open_files(places, options, passed_over), options, passed_over)
+    if all(recording.start is not None for recording in recordings):
+        recordings.sort(key=lambda recording: recording.start or 0)
+    return as_asked(recordings, options)
+
+
+def open_files(
+    places: Iterable[str | Path] | str | Path, options: ReadOptions, passed_over: PassedOver
+) -> list[SensorFile]:
+    """Open each file by itself, those in zips and workbooks included."""
     places = [Path(each) for each in ([places] if isinstance(places, str | Path) else places)]
     paths, named = list_files(places, options, passed_over)
     files = []
@@ -58,10 +68,7 @@ def open_recordings(
         raise unread[0][1] if unread else _nothing_in(", ".join(map(str, places)))
     for path, reason in unread:
         passed_over(path, str(reason).split(". ")[0].removesuffix(".") + ".")
-    recordings = joined(files, options, passed_over)
-    if all(recording.start is not None for recording in recordings):
-        recordings.sort(key=lambda recording: recording.start or 0)
-    return as_asked(recordings, options)
+    return files
 
 
 def list_files(
@@ -75,7 +82,7 @@ def list_files(
         if path.resolve() in side_files:
             continue
         try:
-            members = files_in(path) if not is_from_folder or _is_wanted(path) else None
+            members = files_in(path) if not is_from_folder or is_wanted(path) else None
         except InputError as error:
             if not is_from_folder:
                 raise
@@ -83,11 +90,11 @@ def list_files(
             continue
         files = [path]
         if members is not None:
-            files = sorted(_visible(members, path), key=_natural_order)
+            files = sorted(_visible(members, path), key=natural_order)
         elif not is_from_folder:
             named.add(path)
         for file in files:
-            if file in named or _is_wanted(file):
+            if file in named or is_wanted(file):
                 paths.append(file)
             elif file.suffix.lower() in (".zip", *WORKBOOKS):
                 passed_over(file, f"{file} is packed twice: unpack the outer file.")
@@ -108,7 +115,7 @@ def as_asked(recordings: Sequence[Recording], options: ReadOptions) -> list[Reco
 def find_files(places: Iterable[str | Path]) -> list[Path]:
     """The files on disk that `open_recordings` would open."""
     found = _search(map(Path, places))
-    return [path for path, searched in found.items() if not searched or _is_wanted(path)]
+    return [path for path, searched in found.items() if not searched or is_wanted(path)]
 
 
 def _search(places: Iterable[Path]) -> dict[Path, bool]:
@@ -132,9 +139,9 @@ def _search(places: Iterable[Path]) -> dict[Path, bool]:
                 if place.exists()
                 else InputError(f"There is no file {place}.")
             )
-        if not any(not searched or _is_wanted(path) for path, searched in files.items()):
+        if not any(not searched or is_wanted(path) for path, searched in files.items()):
             raise _nothing_in(f"{place}, with {next(iter(files)).name},")
-        for file in sorted(files, key=_natural_order):
+        for file in sorted(files, key=natural_order):
             found.setdefault(file.resolve(), (file, files[file]))
     return dict(found.values())
 
@@ -143,7 +150,7 @@ def _nothing_in(place: str) -> InputError:
     return NoAccelerationError(f"{place} holds no recording ({', '.join(MODULES)}, .xlsx).")
 
 
-def _is_wanted(path: Path) -> bool:
+def is_wanted(path: Path) -> bool:
     return is_recording(path) and not _NOTES.match(path.name)
 
 
@@ -162,7 +169,7 @@ def between(
                 f"{recording.name} has no date, so it cannot be chosen by one. Put its start in its name: "
                 "2026-05-01T1200."
             )
-        part = _trim(recording, first, last)
+        part = trim(recording, first, last)
         if recording.start < last and (block := next(part.blocks(), None)):
             kept.append(replace(part, start=block.time))
     if not kept:
@@ -170,7 +177,7 @@ def between(
     return kept
 
 
-def _trim(recording: Recording, first: float, last: float) -> Recording:
+def trim(recording: Recording, first: float, last: float) -> Recording:
     def blocks() -> Iterator[Block]:
         begun = False
         for block in recording.blocks():
@@ -190,11 +197,14 @@ def _trim(recording: Recording, first: float, last: float) -> Recording:
 
 def _visible(paths: Iterable[Path], folder: Path) -> Iterator[Path]:
     for path in paths:
-        if not any(
-            part.startswith((".", "~$", "__MACOSX")) for part in path.relative_to(folder).parts
-        ):
+        if not any(map(is_hidden, path.relative_to(folder).parts)):
             yield path
 
 
-def _natural_order(path: Path) -> list[str]:
+def is_hidden(name: str) -> bool:
+    """Tell whether a search passes over a file or folder of this name without a word."""
+    return name.startswith((".", "~$", "__MACOSX"))
+
+
+def natural_order(path: Path) -> list[str]:
     return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", str(path))]

@@ -13,6 +13,8 @@ from spanwatch_shared.signal.minutes import MINUTE_S, MinuteCutter, RawMinute
 
 JOIN_S = 1.0
 """A file that starts within this of the last one's end goes on from it."""
+MOST_OVERLAP_S = MINUTE_S / 2
+"""A logger's clock may be set back by this much between two files."""
 
 
 @dataclass(frozen=True)
@@ -27,13 +29,25 @@ class Segment:
     """How long nothing was recorded before it. None if it goes straight on, and infinite if dates do not tell."""
 
 
-def in_sequence(recordings: Sequence[Recording]) -> Iterator[Segment]:
-    """Dated recordings are one sensor's history, in time order, so two that overlap are refused."""
+@dataclass(frozen=True)
+class SignalEnd:
+    """Where the signal so far has ended."""
+
+    name: str
+    time: float | None
+    rate_hz: float
+
+
+def in_sequence(
+    recordings: Sequence[Recording], after: SignalEnd | None = None
+) -> Iterator[Segment]:
+    """Dated recordings are one sensor's history, in time order, so two that overlap are refused.
+
+    They go on from `after`, for a caller that gets them a few at a time.
+    """
     if all(each.start is not None for each in recordings):
         recordings = sorted(recordings, key=lambda each: each.start or 0)
-    last: Recording | None = None
-    end: float | None = None
-    rate_hz = 0.0
+    last = after or SignalEnd("", None, 0.0)
     for recording in recordings:
         offset_s = 0.0
         for number, block in enumerate(recording.blocks()):
@@ -41,20 +55,21 @@ def in_sequence(recordings: Sequence[Recording]) -> Iterator[Segment]:
             offset_s += gap_s
             joined = gap_s < MINUTE_S
             if number == 0:
-                gap_s = math.inf if end is None or block.time is None else block.time - end
-                if last and gap_s < -MINUTE_S / 2 and recording.node is None:
+                gap_s = (
+                    math.inf if last.time is None or block.time is None else block.time - last.time
+                )
+                if gap_s < -MOST_OVERLAP_S and recording.node is None:
                     raise InputError(
                         f"{recording.name} starts {-gap_s:,.0f} s before {last.name} ends, so they are not one "
                         "sensor's recordings. Give each sensor's files by themselves, and each file once."
                     )
-                joined = abs(gap_s) <= JOIN_S and abs(block.rate_hz / rate_hz - 1) <= 0.001
+                joined = abs(gap_s) <= JOIN_S and abs(block.rate_hz / last.rate_hz - 1) <= 0.001
             block = replace(block, lost=max(0, round(gap_s * block.rate_hz)) if joined else 0)
             yield Segment(recording, block, offset_s, None if joined else max(gap_s, 0.0))
-            last = recording
-            rate_hz = block.rate_hz
             duration_s = len(block.samples) / block.rate_hz
             offset_s += duration_s
             end = None if block.time is None else block.time + duration_s
+            last = SignalEnd(recording.name, end, block.rate_hz)
 
 
 def raw_minutes(recordings: Sequence[Recording]) -> Iterator[tuple[Recording, RawMinute]]:

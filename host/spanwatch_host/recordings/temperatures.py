@@ -36,7 +36,7 @@ def read_temperatures(path: Path, options: ReadOptions) -> Callable[[float], flo
 
 
 def with_temperatures(
-    recordings: Sequence[Recording], path: Path, options: ReadOptions
+    recordings: Sequence[Recording], path: Path, options: ReadOptions, *, must_match: bool = True
 ) -> list[Recording]:
     at = read_temperatures(path, options)
 
@@ -55,7 +55,7 @@ def with_temperatures(
             raise InputError(
                 f"{recording.name} has no date, so the temperatures in {path} cannot be matched to it."
             )
-    if all(at(recording.start or 0) is None for recording in recordings):
+    if must_match and all(at(recording.start or 0) is None for recording in recordings):
         raise InputError(
             f"{path} has no temperature within three hours of the start of any recording."
         )
