@@ -113,7 +113,7 @@ def read_frequencies(
     return FrequencyTable(
         names
         or [headings[place] or f"mode{number}" for number, place in enumerate(places, start=1)],
-        np.where(table[:, places] > 0, table[:, places], np.nan),
+        np.where((table[:, places] > 0) & (table[:, places] < np.inf), table[:, places], np.nan),
         unknown if heat is None else to_celsius(table[:, heat], contents.columns[heat].unit),
         unknown if clock is None else _unix_times(table[:, clock]),
         {

@@ -11,6 +11,7 @@ from itertools import pairwise
 
 import numpy as np
 import pandas as pd
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import chdtri, ndtri
 
 from spanwatch_host.building.temperature import fit_curves
@@ -33,6 +34,8 @@ _SPREAD_SHARE = 0.8
 """The spread is taken from this quantile: high enough to feel the weather's tails, and under any other steps."""
 _LEAST_KEPT = 0.6
 """A step lasts if the months on either side differ by this share of it."""
+_LEAST_SHARE = 0.6
+"""Without a temperature, the lowest days, up to this share, are taken to be free of frost."""
 _THAW_DAYS = 3
 _LONGEST_FROST_DAYS = 200
 _FROST_MONTHS = (11, 12, 1, 2, 3, 4)
@@ -67,6 +70,18 @@ class _Days:
     numbers: Floats
     logs: Floats
     temperatures_c: Floats
+    """All 0 if there is none."""
+
+    @property
+    def has_temperature(self) -> bool:
+        return bool(self.temperatures_c.any())
+
+
+@dataclass(frozen=True)
+class _Medians:
+    middles: Floats
+    """Their days' numbers."""
+    levels: Floats
 
 
 @dataclass(frozen=True)
@@ -124,10 +139,11 @@ def _least_step(days: _Days, steps: Sequence[Step]) -> float:
     if len(days.numbers) < LEAST_DAYS:
         return np.inf
     places = np.searchsorted(days.numbers * DAY_S, [step.first_after_s for step in steps]).tolist()
-    edges = [0, *places, len(days.numbers)]
+    edges = sorted({0, *places, len(days.numbers)})
     lag = WEEK_DAYS * float(np.median(np.diff(days.numbers)))
-    limit = _limit(days.numbers, _residuals(days, places), edges, WEEK_DAYS, lag)
-    return max(limit, _RULE.slow.least_change)
+    share = 1.0 if days.has_temperature else _LEAST_SHARE
+    medians = _medians(days, _residuals(days, places), edges, WEEK_DAYS, share)
+    return _limit(days, medians, WEEK_DAYS, lag)
 
 
 def _overlap(step: Step, other: Step) -> bool:
@@ -164,7 +180,7 @@ def _fit_beside_steps(logs: Floats, temperatures_c: Floats, stretches: Ints) -> 
 
 def _residuals(days: _Days, places: Sequence[int]) -> Floats:
     """Take temperature out of the days, given steps at these places."""
-    if not days.temperatures_c.any():
+    if not days.has_temperature:
         return days.logs
     stretches = np.searchsorted(sorted(places), np.arange(len(days.logs)), side="right")
     curve = _fit_beside_steps(days.logs, days.temperatures_c, stretches)
@@ -178,7 +194,7 @@ def _find_steps(days: _Days) -> list[Step]:
     places: list[int] = []
     while len(places) < _MOST_STEPS:
         jumps = [
-            _measure(days.numbers, _residuals(days, [*places, place]), place, places)
+            _measure(days, _residuals(days, [*places, place]), place, places)
             for place in _candidates(days.numbers, _residuals(days, places), places)
         ]
         best = max(jumps, key=lambda jump: jump.score, default=None)
@@ -188,7 +204,7 @@ def _find_steps(days: _Days) -> list[Step]:
     while places:
         values = _residuals(days, places)
         jumps = [
-            _measure(days.numbers, values, place, [each for each in places if each != place])
+            _measure(days, values, place, [each for each in places if each != place])
             for place in places
         ]
         weakest = min(jumps, key=lambda jump: jump.score)
@@ -234,7 +250,7 @@ def _best_split(values: Floats, near: int) -> int:
     return int(np.clip(start + 1 + misfit.argmin(), WEEK_DAYS, len(values) - WEEK_DAYS))
 
 
-def _measure(numbers: Floats, values: Floats, place: int, others: Sequence[int]) -> _Jump:
+def _measure(days: _Days, values: Floats, place: int, others: Sequence[int]) -> _Jump:
     """Score a jump over weeks and over months, and keep the clearer. Neither reaches past another step."""
     edges = sorted([0, place, *others, len(values)])
     start = edges[edges.index(place) - 1]
@@ -244,9 +260,16 @@ def _measure(numbers: Floats, values: Floats, place: int, others: Sequence[int])
         before = slice(max(start, place - width), place)
         after = slice(place, min(stop, place + width))
         change = float(np.median(values[after]) - np.median(values[before]))
-        lag = float(np.median(numbers[after]) - np.median(numbers[before]))
+        lag = float(np.median(days.numbers[after]) - np.median(days.numbers[before]))
         shortest = min(width, place - start, stop - place)
-        limit = max(_limit(numbers, values, edges, shortest, lag), _RULE.slow.least_change)
+        share = 1.0
+        if not days.has_temperature:
+            # Frost only raises a frequency, so its swings say nothing of a step below their level.
+            side, stretch = (
+                (after, values[place:stop]) if change > 0 else (before, values[start:place])
+            )
+            share = max(_LEAST_SHARE, float(np.mean(stretch <= values[side].max())))
+        limit = _limit(days, _medians(days, values, edges, shortest, share), shortest, lag)
         jumps.append(_Jump(place, change, abs(change) / limit))
     weekly, monthly = jumps
     if monthly.change * weekly.change < _LEAST_KEPT * weekly.change**2:
@@ -254,39 +277,48 @@ def _measure(numbers: Floats, values: Floats, place: int, others: Sequence[int])
     return max(jumps, key=lambda jump: jump.score)
 
 
-def _limit(numbers: Floats, values: Floats, edges: Sequence[int], width: int, lag: float) -> float:
+def _limit(days: _Days, stretches: Sequence[_Medians], width: int, lag: float) -> float:
     """Say how far two medians of `width` days, `lag` days apart, can differ with no step between them.
 
     It is never more than the limit of a shorter lag, grown in proportion. That serves where the record has few such
-    pairs, as beside a long gap.
+    pairs, as beside a long gap. With temperature taken out, the longest lag that it has grows as a random walk does.
     """
-    stretches = [slice(start, stop) for start, stop in pairwise(edges) if stop - start > width]
-    medians = [pd.Series(values[each]).rolling(width).median().to_numpy() for each in stretches]
-    middles = [pd.Series(numbers[each]).rolling(width).median().to_numpy() for each in stretches]
-    spacing = float(np.median(np.diff(numbers)))
-    limit = np.inf
+    spacing = float(np.median(np.diff(days.numbers)))
+    limits = []
     tried = lag
-    while stretches and tried >= width * spacing / 2:
+    while tried >= width * spacing / 2:
         differences = np.concatenate(
-            [
-                _differences(middle[width - 1 :], median[width - 1 :], tried, width * spacing / 2)
-                for middle, median in zip(middles, medians, strict=True)
-            ]
+            [_differences(each, tried, width * spacing / 2) for each in stretches]
         )
         independent = len(differences) * spacing / tried
         if independent >= 2:
             sigma = np.quantile(differences, _SPREAD_SHARE) / ndtri((1 + _SPREAD_SHARE) / 2)
             # A spread that is known from few pairs is widened to its upper confidence limit.
             widening = np.sqrt(independent / chdtri(independent, _CONFIDENCE))
-            limit = min(limit, float(_SIGMAS * widening * sigma * lag / tried))
+            power = 0.5 if days.has_temperature and not limits else 1.0
+            limits.append(float(_SIGMAS * widening * sigma * (lag / tried) ** power))
         tried /= 1.5
-    return limit
+    return max(min(limits, default=np.inf), _RULE.slow.least_change)
 
 
-def _differences(middles: Floats, medians: Floats, lag: float, tolerance: float) -> Floats:
+def _medians(
+    days: _Days, values: Floats, edges: Sequence[int], width: int, share: float
+) -> list[_Medians]:
+    """Take running medians in each stretch between steps, and keep the lowest `share` of them."""
+    stretches = []
+    for start, stop in pairwise(edges):
+        part = np.stack([days.numbers[start:stop], values[start:stop]])
+        middles, levels = np.median(sliding_window_view(part, min(width, stop - start), 1), axis=2)
+        is_kept = levels <= np.quantile(levels, share)
+        stretches.append(_Medians(middles[is_kept], levels[is_kept]))
+    return stretches
+
+
+def _differences(medians: _Medians, lag: float, tolerance: float) -> Floats:
+    middles = medians.middles
     later = np.minimum(np.searchsorted(middles, middles + lag), len(middles) - 1)
     is_pair = np.abs(middles[later] - middles - lag) <= min(tolerance, lag / 4)
-    return np.asarray(np.abs(medians[later] - medians)[is_pair])
+    return np.asarray(np.abs(medians.levels[later] - medians.levels)[is_pair])
 
 
 def _with_frost_marked(steps: list[Step], days: _Days, *, is_dated: bool) -> list[Step]:
