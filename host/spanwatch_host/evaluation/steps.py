@@ -37,7 +37,8 @@ _LEAST_KEPT = 0.6
 _LEAST_SHARE = 0.6
 """Without a temperature, the lowest days, up to this share, are taken to be free of frost."""
 _THAW_DAYS = 3
-_LONGEST_FROST_DAYS = 200
+_LONGEST_FROST_DAYS = 270
+"""The longest winter, and still short of the next one."""
 _FROST_MONTHS = (11, 12, 1, 2, 3, 4)
 _MOST_STEPS = 20
 
@@ -284,7 +285,7 @@ def _limit(days: _Days, stretches: Sequence[_Medians], width: int, lag: float) -
     pairs, as beside a long gap. With temperature taken out, the longest lag that it has grows as a random walk does.
     """
     spacing = float(np.median(np.diff(days.numbers)))
-    limits = []
+    limits: list[float] = []
     tried = lag
     while tried >= width * spacing / 2:
         differences = np.concatenate(
