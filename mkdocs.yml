@@ -46,6 +46,7 @@ nav:
       - build.md
       - score.md
       - Find the modes: modes.md
+      - cables.md
       - weather.md
       - api.md
   - Monitor a structure:

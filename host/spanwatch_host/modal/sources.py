@@ -56,7 +56,7 @@ def describe_sources(sources: Sequence[Source]) -> str:
 
 
 def sources_section(title: str, sources: Sequence[Source]) -> Section:
-    """List the recordings in order of time, on one sheet at most."""
+    """List the recordings in order of time. Where there are many, a row stands for a run of them."""
     ordered = sorted(sources, key=lambda each: each.start or 0)
     folder = _shared_folder([each.name for each in ordered])
     size = math.ceil(len(ordered) / _MOST_ROWS)

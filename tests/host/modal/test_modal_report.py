@@ -36,7 +36,7 @@ def test_the_report_names_the_structure_the_files_their_times_and_who_signs(tmp_
         assert text in page
 
 
-def test_thousands_of_files_are_all_counted_on_one_sheet():
+def test_thousands_of_files_are_all_counted_in_thirty_rows():
     sources = [
         Source(f"/logger/{n:04}.csv", 100, JUNE + 600 * n, JUNE + 600 * (n + 1), 600)
         for n in reversed(range(6000))
