@@ -278,8 +278,8 @@ def _overview(table: FrequencyTable, modes: Sequence[_Mode], timeline: _Timeline
         "rows found",
         "standard deviation",
         "compensated",
-        "days searched for steps",
-        "least step that shows",
+        "days searched",
+        "least step to show",
     )
     figure = None
     if np.isfinite(table.temperatures_c).any():

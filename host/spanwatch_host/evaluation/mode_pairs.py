@@ -13,6 +13,8 @@ from spanwatch_shared.errors import InputError
 _REACH = 0.06
 """How far a mode may lie from its healthy self, once the change of all modes together is taken out."""
 _COMMON_CHANGES = np.linspace(-0.2, 0.2, 81)
+_RENUMBERING_COST = 0.005
+"""Close modes keep their numbers where a swap fits no better, as when one has dropped past the other."""
 _COMMON_COST = 0.25
 """Of two ways to pair the modes that fit equally well, the one that needs less change is taken."""
 
@@ -31,13 +33,13 @@ def pair_modes(healthy: FrequencyTable, table: FrequencyTable, *, by_name: bool)
     """Pair numbered modes by their frequencies, and any others, or all if `by_name`, by their names."""
     healthy_hz = median(healthy.frequencies_hz.T)
     table_hz = median(table.frequencies_hz.T)
-    pairs = _pair_by_frequency(healthy_hz, table_hz)
     folded = [name.casefold() for name in table.names]
     namesakes = {
         place: folded.index(name.casefold())
         for place, name in enumerate(healthy.names)
         if name.casefold() in folded
     }
+    pairs = _pair_by_frequency(healthy_hz, table_hz, namesakes)
     renumbered = {old: new for old, new in pairs.items() if namesakes.get(old) != new}
 
     def old_mode(place: int) -> str:
@@ -109,15 +111,20 @@ def _described(name: str, hertz: float) -> str:
     return f"{name} ({hertz:#.3g} Hz)" if np.isfinite(hertz) else f"{name} (empty)"
 
 
-def _pair_by_frequency(healthy_hz: Floats, table_hz: Floats) -> dict[int, int]:
+def _pair_by_frequency(
+    healthy_hz: Floats, table_hz: Floats, namesakes: dict[int, int]
+) -> dict[int, int]:
     """Give each healthy mode's place in the table, allowing for a change of all frequencies together."""
     changes = np.log(table_hz / healthy_hz[:, None])
+    renumbering = np.full(changes.shape, _RENUMBERING_COST)
+    renumbering[list(namesakes), list(namesakes.values())] = 0
     best: dict[int, int] = {}
     least_cost = np.inf
     for common in _COMMON_CHANGES:
         distances = np.fmin(np.abs(changes - common), _REACH)
-        old, new = linear_sum_assignment(distances)
-        cost = distances[old, new].sum() + _COMMON_COST * abs(common)
+        costs = distances + renumbering * (distances < _REACH)
+        old, new = linear_sum_assignment(costs)
+        cost = costs[old, new].sum() + _COMMON_COST * abs(common)
         if cost < least_cost:
             least_cost = cost
             is_near = distances[old, new] < _REACH

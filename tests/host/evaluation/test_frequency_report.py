@@ -128,3 +128,10 @@ def test_the_verdicts_report_finds_a_step_between_the_two_tables(tmp_path):
     page = (tmp_path / "r.html").read_text()
     assert "about 2024-08-20" in page
     assert "<td>alarm</td>" in page
+
+
+@pytest.mark.parametrize("modes_hz", [(4, 9, 8.7, 15), (3.7, 8.3, 8.45, 13.8)])
+def test_close_modes_keep_their_numbers_when_they_drop(modes_hz):
+    healthy = simulated(5, modes_hz=(4, 9, 9.15, 15))
+    later = simulated(5, seed=1, modes_hz=modes_hz)
+    assert sw.judge_frequencies(later, healthy=healthy).attrs["notes"] == []
