@@ -47,6 +47,7 @@ nav:
       - score.md
       - Find the modes: modes.md
       - cables.md
+      - history.md
       - weather.md
       - api.md
   - Monitor a structure:
@@ -72,6 +73,7 @@ nav:
       - reference/models.md
       - reference/detector.md
       - reference/modes.md
+      - reference/history.md
       - reference/node.md
       - reference/sensors.md
       - reference/hub.md

@@ -22,6 +22,7 @@ SELF_CONTAINED = [
     "tutorial.md",
     "score.md",
     "forecast.md",
+    "history.md",
     "pruning.md",
     "recordings.md",
     "workbench.md",

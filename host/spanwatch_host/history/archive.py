@@ -155,8 +155,8 @@ class _Run:
         slots = {file: fingerprint(self._settings, str(file.paths[0])) for file in files}
         heads: dict[StoredFile, FileHead | Failure] = {}
         for file, slot in slots.items():
-            if (head := self._cache.get(slot, FileHead)) and head.stamp == file.stamp:
-                heads[file] = head
+            if (kept := self._cache.get(slot, FileHead)) and kept.stamp == file.stamp:
+                heads[file] = kept
         new = [file for file in files if file not in heads]
         batches = [new[at : at + _FILES_IN_A_JOB] for at in range(0, len(new), _FILES_IN_A_JOB)]
         jobs = [partial(read_heads, batch, self._options) for batch in batches]
@@ -197,7 +197,7 @@ class _Run:
     def _do(self, tasks: Sequence[Task]) -> dict[str, TaskResult]:
         batches = in_jobs(tasks)
         jobs = [partial(run_job, batch, self._options, self._plan.every_s) for batch in batches]
-        results = {}
+        results: dict[str, TaskResult] = {}
         hours = sum(task.expected for task in tasks) * max(self._plan.every_s / 3600, 1)
         for place, done in self._run(jobs, "Identifying the modes", is_brief=hours <= _FEW_HOURS):
             pairs = list(zip(batches[place], done, strict=True))

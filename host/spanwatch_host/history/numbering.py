@@ -58,8 +58,8 @@ class _AllPeaks:
         shapes = self.shapes[members]
         is_usual = np.isfinite(shapes).mean(axis=0) >= 0.5
         usual = np.full(shapes.shape[1], np.nan)
-        if is_usual.any():
-            known = np.nan_to_num(shapes[:, is_usual])
+        known = shapes[np.isfinite(shapes[:, is_usual]).all(axis=1)][:, is_usual]
+        if known.size:
             known /= np.linalg.norm(known, axis=1, keepdims=True) + 1e-300
             usual[is_usual] = np.linalg.eigh(known.T @ known)[1][:, -1]
         return usual
@@ -129,7 +129,10 @@ def _join_tracks(labels: Ints, peaks: _AllPeaks) -> list[Ints]:
     least_count = min(_LEAST_COUNT, math.ceil(turn_count / 2))
     modes: list[Ints] = []
     for track in tracks:
-        if not _join_one(track, modes, peaks) and len(track) >= least_count:
+        if _join_one(track, modes, peaks) or len(track) < least_count:
+            continue
+        # Chance peaks make thousands of sparse tracks, and each one that is kept is compared with all later ones.
+        if _best_share(track, peaks, _STRETCH_PERIODS) >= _LEAST_SHARE / 3:
             modes.append(track)
     # A track that came later may have bridged two that came before it.
     joined: list[Ints] = []
@@ -154,6 +157,11 @@ def _join_one(track: Ints, modes: list[Ints], peaks: _AllPeaks) -> bool:
 def _gap(track: Ints, mode: Ints, peaks: _AllPeaks) -> float:
     """Measure how far apart two tracks lie where they meet in time. It is infinite if they cannot be one mode."""
     after = np.searchsorted(mode, track)
+    if (
+        abs(peaks.places[mode[min(after[0], len(mode) - 1)]] - peaks.places[track[0]])
+        > 2 * _LONGEST_STEP
+    ):
+        return math.inf
     sides = mode[np.clip([after - 1, after], 0, len(mode) - 1)]
     waits = np.abs(peaks.turns[sides] - peaks.turns[track])
     nearest = sides[waits.argmin(axis=0), np.arange(len(track))]
@@ -163,22 +171,23 @@ def _gap(track: Ints, mode: Ints, peaks: _AllPeaks) -> float:
     if gaps.min() > _LONGEST_STEP or np.sum(waits == 0) > _MOST_TOGETHER * len(track):
         return math.inf
     gap = float(np.median(gaps))
+    # A step in frequency is a change of the structure, and one in shape is also that of a sensor that was turned.
+    takes_over = _takes_over(track, mode, waits, peaks)
+    if gap > (_LONGEST_STEP if takes_over else _SAME_PLACE):
+        return math.inf
     at = int(after[meeting[0]])
     near_mode = mode[max(at - _HANDOVER_PERIODS, 0) : at + _HANDOVER_PERIODS]
     near_track = track[np.argsort(waits, kind="stable")[:_HANDOVER_PERIODS]]
     mac = shared_mac(peaks.usual_shape(near_track)[None], peaks.usual_shape(near_mode)[None]).item()
-    is_alike = math.isnan(mac) or mac > _LEAST_MAC
-    # A step in frequency is a change of the structure, and one in shape is also that of a sensor that was turned.
-    takes_over = _takes_over(peaks.turns[track], peaks.turns[mode], waits)
-    if gap < _SAME_PEAK or (gap < _SAME_PLACE and (is_alike or takes_over)):
-        return gap if is_alike else gap + _SAME_PLACE
-    return gap if gap < _LONGEST_STEP and is_alike and takes_over else math.inf
+    if math.isnan(mac) or mac > _LEAST_MAC:
+        return gap
+    return gap + _SAME_PLACE if gap < (_SAME_PLACE if takes_over else _SAME_PEAK) else math.inf
 
 
-def _takes_over(track: Ints, mode: Ints, waits: Ints) -> bool:
+def _takes_over(track: Ints, mode: Ints, waits: Ints, peaks: _AllPeaks) -> bool:
     """Tell whether a track is found steadily from when a mode stops, or until it starts, and not by turns with it."""
-    span = track[-1] - track[0] + 1
-    within = np.searchsorted(mode, track[-1], side="right") - np.searchsorted(mode, track[0])
+    span = peaks.turns[track[-1]] - peaks.turns[track[0]] + 1
+    within = np.searchsorted(mode, track[-1]) - np.searchsorted(mode, track[0])
     return bool(
         len(track) >= max(_LEAST_COUNT, span / 4)
         and within <= _MOST_TOGETHER * len(track)

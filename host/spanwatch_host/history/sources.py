@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -60,7 +61,7 @@ def stored_file(paths: Sequence[Path]) -> StoredFile:
 def read_heads(files: Sequence[StoredFile], options: ReadOptions) -> list[FileHead | Failure]:
     """Open each file as far as its first rows. One that cannot be opened does not stop the others."""
     with logged_warnings():
-        return [attempt(lambda file=file: _read_head(file, options)) for file in files]  # type: ignore[misc]
+        return [attempt(partial(_read_head, file, options)) for file in files]
 
 
 def _read_head(file: StoredFile, options: ReadOptions) -> FileHead:

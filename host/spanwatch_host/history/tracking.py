@@ -37,9 +37,13 @@ _DAMPING_SPREAD = 0.5
 """Of its logarithm."""
 _MEMORY = 30
 """The periods over which a track averages its scatter, shape, damping and presence."""
-_FIRST_PRESENCE = 0.2
+_FIRST_PRESENCE = 0.1
+_MOST_PRESENCE = 0.9
+"""The share of periods in which a track is expected: when it is new, and at most."""
+_MOST_LEVELS = 40
 _ESTABLISHED = 5
-_PATIENCE = 50
+_LONGEST_DOUBT_H = 12.0
+_PATIENCE = 12
 """A track is closed when it has been absent for so many periods for each one in which it was found."""
 
 
@@ -156,8 +160,11 @@ class _Tracker:
         labels[columns] = tracks["label"][rows]
         rivals[columns] = np.where(rival_rows < 0, -1, tracks["label"][rival_rows])
 
-        # A track that took a doubtful peak for its own would be drawn to the other mode.
+        # A track that learnt from a doubtful peak would be drawn to the other mode. But while it learns nothing it
+        # grows vaguer, so once each of the two has a peak, it may not wait for long.
         is_clear = (rival_rows < 0) | (tracks["count"][rival_rows] < _ESTABLISHED)
+        is_overdue = peaks.time_h - tracks["time_h"][rows] > _LONGEST_DOUBT_H
+        is_clear |= is_overdue & np.isin(rival_rows, rows)
         if is_clear.any():
             clear_rows = rows[is_clear]
             clear_columns = columns[is_clear]
@@ -176,17 +183,17 @@ class _Tracker:
         by_shape = np.where(peaks.is_mixed, np.maximum(by_shape, _WORST_IF_MIXED), by_shape)
         off = (peaks.log_damping - tracks["log_damping"][:, None]) / _DAMPING_SPREAD
         by_damping = 0.5 - 1.5 * np.log1p(off**2 / 2)
-        by_presence = np.log(np.maximum(tracks["presence"], _FIRST_PRESENCE))[:, None]
+        presence = np.clip(tracks["presence"], _FIRST_PRESENCE, _MOST_PRESENCE)[:, None]
+        by_presence = np.log(presence / (1 - presence))
         return np.asarray(np.where(np.isnan(by_shape), 0, by_shape) + by_damping + by_presence)
 
     def _likely_levels(self, peaks: Peaks, likeness: Floats) -> tuple[Floats, Floats]:
         """List the levels at which some peak would lie on a track, and score each for its move since the last."""
         expected, _ = self._predict(np.array([self.level]), peaks.time_h)
-        moves = (peaks.log_hz - expected[0][:, None])[likeness > -SURE]
-        step = _LEAST_SCATTER
-        moves = (
-            np.unique(np.rint(np.append(moves[np.abs(moves) < _FURTHEST_MOVE], 0) / step)) * step
-        )
+        moves = (peaks.log_hz - expected[0][:, None]).ravel()
+        moves = moves[np.argsort(-likeness.ravel(), kind="stable")]
+        moves = moves[np.abs(moves) < _FURTHEST_MOVE][:_MOST_LEVELS]
+        moves = np.unique(np.rint(np.append(moves, 0) / _LEAST_SCATTER)) * _LEAST_SCATTER
         usual = min(_HOURLY_MOVE * max(peaks.time_h - self._time_h, 1) ** 0.3, _SEASON_MOVE)
         return self.level + moves, -np.log1p((moves / usual) ** 2)
 
