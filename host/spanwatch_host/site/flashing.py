@@ -58,7 +58,7 @@ def match_bundles(
 
 def flash(site: Site, hub: HubClient, plan: Mapping[str, Path], *, force: bool = False) -> int:
     """Start a rollout of `plan`; its number."""
-    key = _signing_key(site)
+    key = signing_key(site)
     counters = _counters(hub, list(plan))
     targets = {}
     for path in set(plan.values()):
@@ -70,7 +70,7 @@ def flash(site: Site, hub: HubClient, plan: Mapping[str, Path], *, force: bool =
 
 def roll_back(site: Site, hub: HubClient, nodes: Sequence[str]) -> int:
     """Start a rollout that gives each node the model that it had before its last flash; its number."""
-    key = _signing_key(site)
+    key = signing_key(site)
     counters = _counters(hub, nodes)
     return _start(site, hub, key, {node: _previous(site, hub, node) for node in nodes}, counters)
 
@@ -100,7 +100,13 @@ def follow(
         time.sleep(0.1 + len(seen) / 1000)
 
 
-def _signing_key(site: Site) -> bytes:
+def flashes_of(hub: HubClient, node: str) -> list[Flash]:
+    """List a node's flashes, oldest first."""
+    return _flashes(hub.get(f"/api/nodes/{node}/flashes"))
+
+
+def signing_key(site: Site) -> bytes:
+    """Read the key that signs flashes, or say where it is."""
     site.settings()
     if not site.signing_key.exists():
         raise InputError(
@@ -130,7 +136,7 @@ def _counters(hub: HubClient, nodes: Sequence[str]) -> dict[str, int]:
 def _previous(site: Site, hub: HubClient, node: str) -> _Bundle:
     done = [
         each.order
-        for each in _flashes(hub.get(f"/api/nodes/{node}/flashes"))
+        for each in flashes_of(hub, node)
         if each.state is FlashState.DONE
     ]
     if not done:
