@@ -22,6 +22,7 @@ COMMANDS = {
     "orders": ["record", "maintenance"],
     "structures": ["structure", "limit"],
     "download": ["download"],
+    "archive": ["load"],
     "baseline": ["baseline"],
     "notify": ["notify"],
     "forecast": ["forecast"],
