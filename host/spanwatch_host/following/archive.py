@@ -11,6 +11,7 @@ from spanwatch_edge.config import Config, load_config_without_sensor
 from spanwatch_host.building.pipeline import build
 from spanwatch_host.building.plan import Plan
 from spanwatch_host.building.summary import in_words, summarise
+from spanwatch_host.following.ledger import LEDGER_FILE
 from spanwatch_host.following.node import follow
 from spanwatch_host.recordings import ReadOptions, open_recordings
 from spanwatch_host.running.progress import Progress, silent
@@ -51,18 +52,21 @@ def load_archive(
     """
     config = load_config_without_sensor(config_file)
     if not folder.is_dir():
-        raise InputError(f"There is no folder {folder}. Give the one that holds the logger's files.")
+        raise InputError(
+            f"There is no folder {folder}. Give the one that holds the logger's files."
+        )
+    is_flashed = _is_flashed(hub, config.id)
+    _require_no_other_past(hub, config, is_flashed=is_flashed)
     model = None
-    if _is_flashed(hub, config.id):
+    if is_flashed:
         progress(f"{config.id} has been flashed already, and keeps that model.")
     else:
-        _require_no_past(hub, config.id)
         flashing.signing_key(site)  # Before the build, which takes minutes.
         if isinstance(baseline, HealthyYears):
             baseline = _build(folder, config, options, baseline, progress)
         model = baseline
         flashing.flash(site, hub, flashing.match_bundles([model], [config.id]))
-    progress(f"Judging the files in {folder}")
+    progress(f"Judging the files in {folder}. The node's page shows how far it has got.")
     follow(str(folder), config_file, options, model=model, once=True, reword=reword)
     last = flashing.flashes_of(hub, config.id)[-1]
     if last.state is not FlashState.DONE:
@@ -78,12 +82,20 @@ def _is_flashed(hub: HubClient, node: str) -> bool:
     return any(state.pending or state is FlashState.DONE for state in states)
 
 
-def _require_no_past(hub: HubClient, node: str) -> None:
-    known = hub.get(f"/api/nodes/{node}")
-    if known["verdict_time"] is not None and not known["status"].get("model_id"):
+def _require_no_other_past(hub: HubClient, config: Config, *, is_flashed: bool) -> None:
+    """Refuse a node whose reports this would double, or whose files have been used up without a model."""
+    known = hub.get(f"/api/nodes/{config.id}")
+    if known["verdict_time"] is None:
+        return
+    if not (is_flashed or known["status"].get("model_id")):
         raise InputError(
-            f"{node} has already reported without a model, and files are judged only once. "
+            f"{config.id} has already reported without a model, and files are judged only once. "
             "Enrol a node of another name, and load the archive before that follows anything."
+        )
+    if not (config.state_folder / LEDGER_FILE).exists():
+        raise InputError(
+            f"The hub has reports of {config.id}, and {config.state_folder} does not say of which files, "
+            "so they could be stored twice. Bring the node's state folder here, or enrol a node of another name."
         )
 
 

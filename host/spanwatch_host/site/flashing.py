@@ -134,11 +134,7 @@ def _counters(hub: HubClient, nodes: Sequence[str]) -> dict[str, int]:
 
 
 def _previous(site: Site, hub: HubClient, node: str) -> _Bundle:
-    done = [
-        each.order
-        for each in flashes_of(hub, node)
-        if each.state is FlashState.DONE
-    ]
+    done = [each.order for each in flashes_of(hub, node) if each.state is FlashState.DONE]
     if not done:
         raise InputError(f"{node} has never taken a flash, so there is nothing to roll back.")
     order = next((order for order in reversed(done) if order.sha256 != done[-1].sha256), None)

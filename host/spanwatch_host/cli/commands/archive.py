@@ -66,6 +66,8 @@ def load(
             "Give either --healthy-until DATE, up to which the structure was sound, or --model."
         )
     logging.basicConfig(level=logging.WARNING, format="%(message)s", force=True)
+    # The log has no dates, so an old alarm would read as new there. The hub has them all.
+    logging.getLogger("spanwatch_edge.uplink.sender").setLevel(logging.ERROR)
     with connect(site, hub) as client:
         node = load_archive(
             folder,
