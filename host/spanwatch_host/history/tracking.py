@@ -17,6 +17,8 @@ SURE = 2.0
 _FIRST_SCATTER = 0.008
 _LEAST_SCATTER = 0.003
 """Of a frequency about its prediction, as a ratio. Each track learns its own, between periods."""
+_SAME_FREQUENCY = 2 * _LEAST_SCATTER
+"""Two modes this close get the right frequency, within its scatter, whichever peak each one takes."""
 _SENSITIVITY_SPREAD = 0.3
 _UNEVEN = 0.15
 """The share of a common move by which one mode may depart from its usual part in it."""
@@ -158,7 +160,10 @@ class _Tracker:
             differs = other[favourites, columns] > other[rows, columns] + SURE
             rival_rows = np.where(differs, favourites, rival_rows)
         labels[columns] = tracks["label"][rows]
-        rivals[columns] = np.where(rival_rows < 0, -1, tracks["label"][rival_rows])
+        taken_log_hz = np.full(len(tracks), np.nan)
+        taken_log_hz[rows] = peaks.log_hz[columns]
+        is_tie = np.abs(taken_log_hz[rival_rows] - taken_log_hz[rows]) < _SAME_FREQUENCY
+        rivals[columns] = np.where((rival_rows < 0) | is_tie, -1, tracks["label"][rival_rows])
 
         # A track that learnt from a doubtful peak would be drawn to the other mode. But while it learns nothing it
         # grows vaguer, so once each of the two has a peak, it may not wait for long.
