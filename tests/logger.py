@@ -38,7 +38,9 @@ def put(path, content, *, is_old=False):
 
 def scored(bundle, places, options=None):
     recordings = for_model(open_recordings(places, options), bundle)
-    return [each.report for each in score_in_order(bundle, recordings, open_engine(bundle, "numpy"))]
+    return [
+        each.report for each in score_in_order(bundle, recordings, open_engine(bundle, "numpy"))
+    ]
 
 
 def enrolled(rig, name):
@@ -50,3 +52,36 @@ def enrolled(rig, name):
 
 def start_following(rig, folder, config, *flags, **options):
     return rig.own(Process(SPANWATCH, "follow", folder, "--config", config, *flags, **options))
+
+
+_NUMBERS = ("score", "novelty", "stretch", "good_share", "ppv_mm_s", "temperature_c")
+
+
+def as_scored(reports):
+    """What `on_hub` should give."""
+    return [
+        (
+            each.time,
+            each.state,
+            each.reason,
+            *(getattr(each, name) for name in _NUMBERS),
+            *tuple(each.frequencies_hz),
+        )
+        for each in reports
+    ]
+
+
+def on_hub(rig, name):
+    def number(text):
+        return float(text) if text else None
+
+    return [
+        (
+            datetime.fromisoformat(row["time"]).timestamp(),
+            row["state"],
+            row["reason"],
+            *tuple(number(row[name]) for name in _NUMBERS),
+            *tuple(map(number, row["frequencies_hz"].split(";") if row["frequencies_hz"] else ())),
+        )
+        for row in rig.reports(name)
+    ]

@@ -2,12 +2,14 @@
 
 import hashlib
 import math
+import sqlite3
 import time
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from spanwatch_edge.clock import spell
 from spanwatch_host.following.folders import Folder, Stamp
 from spanwatch_host.following.ledger import Change, Ledger, LedgerRow, Outcome
 from spanwatch_host.following.notices import Notice, Notices
@@ -50,7 +52,8 @@ class _Pending:
     due: float
     has_moved: bool = False
     """Whether it has changed while it was watched."""
-    has_failed: bool = False
+    failure: OSError | None = None
+    """What last kept it from being read."""
 
 
 class Arrivals:
@@ -59,6 +62,8 @@ class Arrivals:
     ) -> None:
         self.last_found_at = -math.inf
         """When a recording last appeared, on the monotonic clock."""
+        self.listed_time = 0.0
+        """When the folder was last listed, as Unix time."""
         self.admits_new = True
         self._folder = folder
         self._ledger = ledger
@@ -85,7 +90,8 @@ class Arrivals:
         return any(
             is_wanted(self._folder.root / name)
             and (limit is None or natural_order(Path(name)) < limit)
-            and not (only_still and (pending.has_moved or pending.has_failed))
+            and not isinstance(pending.failure, PermissionError)
+            and not (only_still and (pending.has_moved or pending.failure))
             for name, pending in self._pending.items()
         )
 
@@ -109,6 +115,7 @@ class Arrivals:
             self._note_outage(error)
             return
         now = time.monotonic()
+        self.listed_time = time.time()
         self._reached_at = now
         self._has_told_outage = False
         self._poll_due = now + max(POLL_S, (now - started) / _POLL_SHARE * self._is_calm(stamps))
@@ -126,14 +133,7 @@ class Arrivals:
         try:
             row = self._survey(name, pending)
         except OSError as error:
-            if not (pending.has_failed or isinstance(error, FileNotFoundError)):
-                reason = error.strerror or error
-                message = (
-                    f"{self._folder.root / name} cannot be read ({reason}). It will be tried again."
-                )
-                self._notices.add(Notice.UNREADABLE, message)
-            pending.has_failed = True
-            pending.due = time.monotonic() + PATIENCE_S
+            self._note_failure(name, pending, error)
             return None
         self._folder.release(name, is_needed_again=row is None or row.outcome is Outcome.WAITING)
         if row is not None:
@@ -142,6 +142,22 @@ class Arrivals:
             self._newest.append(name)
             self._ledger.put(row)
         return row
+
+    def retry(self, row: LedgerRow, error: OSError) -> None:
+        """Take back a file that was out of reach when its turn came."""
+        self._ledger.forget(row.name)
+        del self._known[row.name]
+        now = time.monotonic()
+        self._pending[row.name] = _Pending(row.stamp, now, now)
+        self._note_failure(row.name, self._pending[row.name], error)
+
+    def _note_failure(self, name: str, pending: _Pending, error: OSError) -> None:
+        if pending.failure is None:
+            path = self._folder.root / name
+            message = f"{path} cannot be read ({error.strerror or error}). It is tried again while it is there."
+            self._notices.add(Notice.UNREADABLE, message)
+        pending.failure = error
+        pending.due = time.monotonic() + PATIENCE_S
 
     def is_changing(self, name: str) -> bool:
         return name in self._pending
@@ -167,7 +183,7 @@ class Arrivals:
         now = time.monotonic()
         self._poll_due = now + SETTLE_S
         for pending in self._pending.values():
-            pending.has_failed = True
+            pending.failure = error
         if now - self._reached_at > PATIENCE_S and not self._has_told_outage:
             self._has_told_outage = True
             self._notices.add(Notice.FOLDER, f"{message} Its files will be judged when it is back.")
@@ -190,9 +206,12 @@ class Arrivals:
             return replace(earlier, stamp=stamp)
         passed_over: list[str] = []
         try:
-            start, end = self._time_of(path, passed_over)
-        except (InputError, ImportError) as error:
-            if self._waits(pending):
+            with blaming(path):
+                start, end = self._time_of(path, passed_over)
+        except InputError as error:
+            if isinstance(error.__cause__, ModuleNotFoundError):
+                self._ledger.set_part("setting", b"")  # The next run tries it again.
+            elif self._waits(pending):
                 return None
             self._notices.add(Notice.UNREADABLE, f"A file was not judged. {error}")
             return replace(unread, digest=digest)
@@ -207,7 +226,9 @@ class Arrivals:
         if change is Change.NONE:
             is_regular = math.isclose(end - start, habits.duration_s, rel_tol=1 - _SHORT)
             self._habits = Habits(end - start, is_regular, ends_its_lines)
-            self._ledger.keep(self._habits)
+        elif change is Change.GROWN:  # The next file will be given time to get as long.
+            self._habits = Habits(max(end - start, habits.duration_s), True, ends_its_lines)
+        self._ledger.keep(self._habits)
         return LedgerRow(name, stamp, Outcome.WAITING, digest, start, end, time.time(), change)
 
     def _time_of(self, path: Path, passed_over: list[str]) -> tuple[float, float]:
@@ -218,13 +239,10 @@ class Arrivals:
                     f"{file.path} has no date, so it has no place among the others. "
                     "Put its start in its name: 2026-05-01T1200."
                 )
-            if file.start > time.time() + _MOST_AHEAD_S:
-                raise InputError(
-                    f"{file.path} starts in the future, at {spell(file.start)}. Set the logger's clock."
-                )
-        return min(file.start for file in files), max(
-            file.start + file.duration_s for file in files
-        )
+            check_date(str(file.path), file.start)
+        start = min(file.start for file in files)
+        end = max(file.start + file.duration_s for file in files)
+        return start, end
 
     def _waits(self, pending: _Pending) -> bool:
         """Give a file that looks unfinished the rest of its time, if it has any left."""
@@ -232,6 +250,30 @@ class Arrivals:
         still_s = max(now - pending.changed_at, time.time() - pending.stamp.modified)
         pending.due = now + PATIENCE_S - still_s
         return still_s < PATIENCE_S
+
+
+def check_date(name: str, moment: float) -> None:
+    if moment < 0:
+        raise InputError(f"{name} is dated before 1970. Set the logger's clock.")
+    if (ahead_s := moment - time.time()) > _MOST_AHEAD_S:
+        raise InputError(
+            f"{name} is dated {ahead_s / DAY_S:,.0f} days ahead. Set the logger's clock."
+        )
+
+
+@contextmanager
+def blaming(name: object) -> Iterator[None]:
+    """Make any failure of a reader the file's own, since a restart would meet that file again."""
+    try:
+        yield
+    except (InputError, OSError, sqlite3.Error):
+        raise
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"{name} needs the library {error.name}. Install it, and restart."
+        ) from error
+    except Exception as error:
+        raise InputError(f"{name} could not be read ({error!r}).") from error
 
 
 def _change(earlier: LedgerRow | None, path: Path) -> Change:

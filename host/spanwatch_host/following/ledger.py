@@ -115,6 +115,9 @@ class Ledger:
             *(Outcome.WAITING, Outcome.UNFIT, first, last, limit),
         )
 
+    def forget(self, name: str) -> None:
+        self._db.execute("DELETE FROM files WHERE name = ?", (os.fsencode(name),))
+
     def forget_refusals(self) -> None:
         """Have the files that could not be used taken as new."""
         self._db.execute(

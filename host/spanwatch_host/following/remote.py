@@ -37,22 +37,17 @@ class RemoteFolder:
         self._copies: dict[str, Stamp] = {}
         self._kept_bytes = 0
         shutil.rmtree(copies, ignore_errors=True)
-        # Their logs hold tracebacks of what is told here, and at the lowest level the headers of requests.
-        for library in ("paramiko", "botocore", "aiobotocore", "s3fs", "fsspec"):
-            logging.getLogger(library).setLevel(logging.CRITICAL)
+        logging.getLogger("paramiko").setLevel(logging.CRITICAL)  # It repeats errors as tracebacks.
 
     def scan(self, watched: Collection[str]) -> dict[str, Stamp]:
         with self._connected() as filesystem:
             found = filesystem.find(self._path or "/", detail=True, on_error="raise")
-            if not found:
-                filesystem.ls(self._path.partition("/")[0] or self._path or "/")
         stamps = {}
         for path, facts in found.items():
             name = path.removeprefix(self._path).removeprefix("/")
             # A key may hold `..` or `//`, and must not lead out of the folder of copies.
             if all(part and not is_hidden(part) for part in name.replace("\\", "/").split("/")):
-                modified = facts.get("mtime") or facts["LastModified"]
-                stamps[name] = Stamp(facts["size"], modified.timestamp())
+                stamps[name] = Stamp(facts["size"], facts["mtime"].timestamp())
         return stamps
 
     def fetch(self, name: str, stamp: Stamp) -> Path:
@@ -85,7 +80,9 @@ class RemoteFolder:
                 with suppress(Exception):
                     self._filesystem.client.close()
             self._filesystem = None
-            kind = FileNotFoundError if isinstance(error, FileNotFoundError) else OSError
+            kind = (
+                type(error) if isinstance(error, FileNotFoundError | PermissionError) else OSError
+            )
             raise kind(_without_secrets(str(error) or type(error).__name__)) from None
 
 
@@ -109,13 +106,26 @@ def _checked(address: str) -> SplitResult:
 
 
 def _s3() -> Any:
-    from s3fs import S3FileSystem
+    from fsspec.implementations.arrow import ArrowFSWrapper
+    from pyarrow.fs import FileSelector, S3FileSystem
 
-    return S3FileSystem(
-        use_listings_cache=False,
-        skip_instance_cache=True,
-        config_kwargs={"connect_timeout": _TIMEOUT_S, "read_timeout": _TIMEOUT_S},
+    class ListedAtOnce(ArrowFSWrapper):  # type: ignore[misc]
+        """fsspec's own makes a request for each subfolder."""
+
+        def find(self, path: str, **_: Any) -> dict[str, Any]:
+            found = self.fs.get_file_info(FileSelector(path, recursive=True))
+            return {
+                each.path: {"size": each.size, "mtime": each.mtime}
+                for each in found
+                if each.is_file
+            }
+
+    client = S3FileSystem(
+        endpoint_override=os.environ.get("AWS_ENDPOINT_URL"),
+        connect_timeout=_TIMEOUT_S,
+        request_timeout=_TIMEOUT_S,
     )
+    return ListedAtOnce(client, skip_instance_cache=True)
 
 
 def _sftp(address: SplitResult) -> Any:

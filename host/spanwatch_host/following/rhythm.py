@@ -6,8 +6,6 @@ from statistics import median_high, median_low
 _KEPT = 9
 _BURST_S = 60.0
 """Files that come within this of the first of them are one arrival."""
-_ENOUGH = 3
-"""Intervals, for their median not to be that of an outage or of a first copy."""
 
 
 @dataclass
@@ -41,11 +39,10 @@ class Rhythm:
     @property
     def interval_s(self) -> float | None:
         """The usual time from one arrival to the next, or between runs if that is longer. None before any file."""
-        if len(self.arrivals_s) >= _ENOUGH:
-            interval_s = median_high(self.arrivals_s)
-        else:
-            interval_s = max(self.duration_s, median_low(self.starts_s or [0.0]))
-        return round(max(interval_s, median_high(self.runs_s or [0.0])), 1) or None
+        # Files that come faster than they are recorded are a backlog, which says nothing of the next one.
+        recorded_s = median_low(self.starts_s) if self.starts_s else 0.0
+        waits_s = [median_high(each) for each in (self.arrivals_s, self.runs_s) if each]
+        return round(max(self.duration_s, recorded_s, *waits_s), 1) or None
 
 
 def _note(intervals_s: list[float], last: float | None, time: float, least_s: float) -> float:

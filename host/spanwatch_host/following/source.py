@@ -22,7 +22,7 @@ from spanwatch_host.following.journal import JournalledUplink
 from spanwatch_host.following.ledger import Ledger, Outcome
 from spanwatch_host.following.notices import Notices
 from spanwatch_host.following.snapshots import Snapshots
-from spanwatch_host.following.turns import Turns
+from spanwatch_host.following.turns import Hold, Turns
 from spanwatch_host.recordings import ReadOptions
 from spanwatch_shared.blocks import Block
 
@@ -40,8 +40,9 @@ _BLOCK_S = 10.0
 """A shock is dated, and a recording begins, to within a block."""
 _COMMIT_EVERY_S = 1.0
 _IDLE_S = 0.05
-_MOST_BACKLOG = 20_000
-"""With so many messages undelivered the files wait, since a full outbox would thin their reports."""
+_MOST_BACKLOG = 1000
+_MOST_BACKLOG_OFFLINE = 20_000
+"""With so many messages undelivered the files wait, since a full outbox would thin reports and stop recordings."""
 _NOTHING = Block(np.empty((0, 0)), 1.0)
 
 
@@ -120,6 +121,8 @@ class FolderSource:
             self.uplink.facts = replace(self.uplink.facts, alarmed=kept.detector.alarmed)
         else:  # A sensor's node may have had this folder.
             kept, alerts = read_memory(self._config.state_folder, alarmed=self.uplink.facts.alarmed)
+        # Until a memory is committed it rests on `node.json`, which runs ahead of the checkpoint.
+        self._has_progressed = not content
         monitor = Monitor(self._config, self, model, self.uplink, kept)
         self._snapshots = Snapshots(self._config, self.uplink, model)
         if snapshot := self._ledger.part("snapshot"):
@@ -156,9 +159,10 @@ class FolderSource:
         if self._arrivals.is_surveying:
             row = self._arrivals.survey_one()
             if row and row.outcome is Outcome.WAITING:
-                self._turns.rhythm.note_arrival(time.time())
+                self._turns.rhythm.note_arrival(self._arrivals.listed_time)
             return True
-        if self._is_listening() or self.uplink.backlog > _MOST_BACKLOG:
+        most_backlog = _MOST_BACKLOG if self.uplink.connected else _MOST_BACKLOG_OFFLINE
+        if self._is_listening() or self.uplink.backlog > most_backlog:
             return False
         self._date_by_signal()
         if (blocks := self._turns.take()) is None:
@@ -212,8 +216,8 @@ class FolderSource:
         now = time.monotonic()
         backlog = self.uplink.backlog
         is_working = not self._has_listened or self._arrivals.is_expecting(only_still=True)
-        if self._turns.is_holding and not self._arrivals.is_expecting():
-            is_working = True
+        is_working |= self._turns.hold is Hold.BRIEF
+        is_working |= self.updater.is_busy and now - self._started_at < FLASH_S
         if is_working or backlog != self._last_backlog or not self.uplink.is_settled:
             self._last_backlog = backlog
             self._delivered_at = now

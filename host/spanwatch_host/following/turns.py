@@ -2,18 +2,19 @@
 
 import math
 import time
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from enum import Enum
 from pathlib import Path
 
 import numpy as np
 
 from spanwatch_edge.clock import spell
-from spanwatch_edge.sources.base import Layout
-from spanwatch_host.following.arrivals import PATIENCE_S, Arrivals
+from spanwatch_host.following.arrivals import PATIENCE_S, Arrivals, blaming, check_date
 from spanwatch_host.following.folders import Folder
 from spanwatch_host.following.ledger import Change, Ledger, LedgerRow, Outcome
 from spanwatch_host.following.notices import Notice, Notices
+from spanwatch_host.following.position import FileLayout, Position
 from spanwatch_host.following.rhythm import Rhythm
 from spanwatch_host.reading.times import utc_seconds
 from spanwatch_host.recordings import ReadOptions, Recording
@@ -35,7 +36,7 @@ from spanwatch_shared.bundle import Bundle
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.signal.channels import MAX_CHANNELS
 
-CALM_S = 6.0
+CALM_S = 5.0
 """After a gap, the next file waits until none has appeared for this long: the missing one may be among them."""
 LONGEST_HOLD_S = 600.0
 """The longest that a file waits for another that is still being written."""
@@ -43,45 +44,11 @@ _OWN_SHARE = 0.75
 """A file that starts within this share of another may belong with it."""
 
 
-@dataclass(frozen=True)
-class FileLayout(Layout):
-    """The latest recording's. Its `count` is 0 before there is one."""
+class Hold(Enum):
+    """Why the next file is not judged yet."""
 
-    is_mapped: bool = False
-    recorded_hz: float = 0.0
-
-    def columns_for(self, bundle: Bundle) -> list[int]:
-        """Check that the model suits the files. `Turns` gives the model's channels alone, in its order."""
-        if self.count:
-            names = self.channels or [str(column) for column in range(self.count)]
-            sample = Recording(
-                name=self.name,
-                rate_hz=self.recorded_hz,
-                unit="",
-                channels=tuple(names),
-                named=self.channels is not None,
-                blocks=lambda: iter(()),
-            )
-            for_model([sample], bundle, mapped=self.is_mapped)
-        return list(range(len(bundle.channels)))
-
-
-@dataclass
-class Position:
-    """How far the signal has been judged."""
-
-    end: SignalEnd | None = None
-    start: float = 0.0
-    sample_count: int = 0
-    """With `start`: of the last recording, so that it goes on from the next sample if it grows."""
-    pause_s: float = 0.0
-    """The pause before that recording, which a logger that rests between files will make again."""
-    file_count: int = 0
-    layout: FileLayout = field(default_factory=lambda: FileLayout("The folder", None, 0, 0.0))
-
-    @property
-    def time(self) -> float:
-        return -math.inf if self.end is None or self.end.time is None else self.end.time
+    BRIEF = "another may be about to appear"
+    WRITING = "another is being written"
 
 
 @dataclass(frozen=True)
@@ -103,20 +70,20 @@ class Turns:
         self.position = ledger.recall(Position)
         self.rhythm = ledger.recall(Rhythm)
         self.bundle: Bundle | None = None
-        self.is_holding = False
-        """Whether the next file waits for another."""
+        self.hold: Hold | None = None
         self._folder = folder
         self._ledger = ledger
         self._arrivals = arrivals
         self._options = options
         self._notices = notices
         self._outcomes: dict[str, Outcome] = {}
+        self._failures: dict[str, OSError] = {}
 
     def take(self) -> Iterator[Block] | None:
         """Give the blocks of the files whose turn it is, if there are any. The ledger follows as they are read."""
         rows = self._next_rows()
-        self.is_holding = bool(rows) and self._must_wait(rows)
-        return self._blocks(rows) if rows and not self.is_holding else None
+        self.hold = self._hold(rows) if rows else None
+        return self._blocks(rows) if rows and not self.hold else None
 
     def _next_rows(self) -> list[LedgerRow]:
         """List the earliest file that waits, with all that may be other channels of the same recording."""
@@ -130,65 +97,78 @@ class Turns:
                 return rows
             rows = found
 
-    def _must_wait(self, rows: Sequence[LedgerRow]) -> bool:
+    def _hold(self, rows: Sequence[LedgerRow]) -> Hold | None:
         arrivals = self._arrivals
         position = self.position
         first = rows[0]
         waited_s = abs(time.time() - max(row.seen for row in rows))
         if waited_s > LONGEST_HOLD_S:
-            return False
+            return None
         if any(arrivals.is_changing(row.name) for row in rows):
-            return True
+            return Hold.WRITING
         if first.end <= position.time + JOIN_S:
-            return False
-        if len(rows) < position.file_count:
-            return waited_s < PATIENCE_S or arrivals.is_expecting()
+            return None
+        if len(rows) < position.file_count:  # A channel's file is missing.
+            if waited_s < PATIENCE_S:
+                return Hold.BRIEF
+            return Hold.WRITING if arrivals.is_expecting() else None
         if first.start - position.time <= position.pause_s + MOST_OVERLAP_S:
-            return False
-        is_calm = time.monotonic() - arrivals.last_found_at >= CALM_S
-        is_first = position.end is None
-        return not is_calm or arrivals.is_expecting(before=None if is_first else first.name)
+            return None
+        if time.monotonic() - arrivals.last_found_at < CALM_S:
+            return Hold.BRIEF
+        return Hold.WRITING if arrivals.is_expecting(before=first.name) else None
 
     def _blocks(self, rows: Sequence[LedgerRow]) -> Iterator[Block]:
         self._outcomes = {}
+        self._failures = {}
         for row in rows:
             self._tell_change(row)
         for candidate in self._candidates(rows):
             try:
-                yield from self._read(candidate)
+                with blaming(candidate.recording.name):
+                    yield from self._read(candidate)
             except (InputError, OSError) as error:
                 self._refuse(candidate.rows, Outcome.UNREAD, error)
         for row in rows:
+            self._folder.release(row.name)
+            if row.name in self._failures:
+                self._arrivals.retry(row, self._failures[row.name])
+                continue
             unused = Outcome.JUDGED if row.change else Outcome.LEFT_OUT
             outcome = self._outcomes.get(row.name, unused)
             self._ledger.put(replace(row, outcome=outcome, change=Change.NONE))
-            self._folder.release(row.name)
 
     def _candidates(self, rows: Sequence[LedgerRow]) -> list[_Candidate]:
         """Open the files, and join them as `score` does. Those that make no sense together are tried alone."""
         files: dict[SensorFile, LedgerRow] = {}
         for row in sorted(rows, key=lambda row: len(row.name)):
             try:
-                path = self._folder.fetch(row.name, row.stamp)
-                for file in open_files(path, self._options, lambda *_: None):
-                    if original := next((each for each in files if _is_same(each, file)), None):
-                        message = f"{file.path} repeats {original.path}, and was not judged again."
-                        self._notices.add(Notice.REPEATED, message)
-                    else:
-                        files[file] = row
+                with blaming(self._folder.root / row.name):
+                    files |= dict.fromkeys(self._open(row, files), row)
             except (InputError, OSError) as error:
                 self._refuse([row], Outcome.UNREAD, error)
         try:
-            return self._joined(files)
-        except InputError as error:
+            with blaming(self._folder.root / rows[0].name):
+                return self._joined(files)
+        except (InputError, OSError) as error:
             failure = error
         candidates = []
         for file, row in files.items():
             try:
-                candidates += self._joined({file: row})
-            except InputError:
+                with blaming(file.path):
+                    candidates += self._joined({file: row})
+            except (InputError, OSError):
                 self._refuse([row], Outcome.UNFIT, failure)
         return sorted(candidates, key=lambda each: each.recording.start or 0)
+
+    def _open(self, row: LedgerRow, others: Collection[SensorFile]) -> Iterator[SensorFile]:
+        """Open what a file holds, but for copies of `others`, which `score` would take for another sensor's."""
+        path = self._folder.fetch(row.name, row.stamp)
+        for file in open_files(path, self._options, lambda *_: None):
+            if original := next((each for each in others if _is_same(each, file)), None):
+                self._tell_copy(file.path, f"{file.path} is a copy of {original.path}.")
+            else:
+                yield file
 
     def _joined(self, files: dict[SensorFile, LedgerRow]) -> list[_Candidate]:
         paths = [self._folder.root / row.name for row in dict.fromkeys(files.values())]
@@ -242,6 +222,7 @@ class Turns:
             for segment in in_sequence([recording], position.end):
                 block = segment.block
                 assert block.time is not None
+                check_date(whole.name, block.time)
                 pause_s = None if segment.pause_s == math.inf else segment.pause_s
                 if first is None:
                     first = block.time
@@ -293,6 +274,9 @@ class Turns:
         return trim(recording, first, last)
 
     def _refuse(self, rows: Sequence[LedgerRow], outcome: Outcome, error: Exception) -> None:
+        if isinstance(error, OSError):
+            self._failures |= {row.name: error for row in rows}
+            return
         has_begun = any(self._outcomes.get(row.name) is Outcome.JUDGED for row in rows)
         opening = "A file was judged only in part." if has_begun else "A file was not judged."
         self._notices.add(Notice.UNREADABLE, f"{opening} {error}")
