@@ -53,6 +53,7 @@ nav:
   - Monitor a structure:
       - hub.md
       - node.md
+      - follow.md
       - sensors.md
       - deploy.md
       - deploy-node.md

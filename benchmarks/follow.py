@@ -10,6 +10,7 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 from benchmarks import z24
 from spanwatch_host.following.arrivals import Arrivals
@@ -65,14 +66,7 @@ def with_kills(rig, data):
             name, samples = files[place]
             put(folder / name, table(samples, z24.CHANNELS), is_old=True)
         node = start_following(rig, folder, config, "--model", model)
-        log = config.parent / "state/ledger.db-wal"
-        wait_for(lambda node=node: "Connected" in node.log)
-        # The ledger is next written when the files have settled, and their turns begin.
-        time.sleep(2.9)
-        written = log.stat().st_mtime_ns
-        wait_for(lambda log=log, written=written: log.stat().st_mtime_ns > written, every_s=0.002)
-        time.sleep(rng.uniform(0, 1.5))
-        node.kill()
+        _kill_at_work(node, cpu_s=rng.uniform(0.1, 1.8))
         counts.append(len(rig.reports("z24")))
     assert start_following(rig, folder, config, "--model", model, "--once").wait() == 0
 
@@ -92,6 +86,18 @@ def with_kills(rig, data):
         f"  alarms in score: {len(onsets)}; on the hub: {len(told)}; same times: {told == onsets}"
     )
     print("  the hub's alerts:", [(a["kind"], a["times_raised"]) for a in rig.alerts("z24")])
+
+
+def _kill_at_work(node, cpu_s):
+    """Kill it after so much work, whatever it waits for first, or once it has surely done all."""
+    wait_for(lambda: "Connected" in node.log)
+    process = psutil.Process(node.child.pid)
+    most_s = sum(process.cpu_times()[:2]) + cpu_s
+    deadline = time.monotonic() + 9
+    wait_for(
+        lambda: sum(process.cpu_times()[:2]) > most_s or time.monotonic() > deadline, every_s=0.01
+    )
+    node.kill()
 
 
 def many_files(rig):

@@ -72,16 +72,14 @@ def as_scored(reports):
 
 
 def on_hub(rig, name):
-    def number(text):
-        return float(text) if text else None
-
-    return [
-        (
+    def facts(row):
+        hertz = row["frequencies_hz"].split(";") if row["frequencies_hz"] else []
+        numbers = [float(text) if text else None for text in (*map(row.get, _NUMBERS), *hertz)]
+        return (
             datetime.fromisoformat(row["time"]).timestamp(),
             row["state"],
             row["reason"],
-            *tuple(number(row[name]) for name in _NUMBERS),
-            *tuple(map(number, row["frequencies_hz"].split(";") if row["frequencies_hz"] else ())),
+            *numbers,
         )
-        for row in rig.reports(name)
-    ]
+
+    return list(map(facts, rig.reports(name)))

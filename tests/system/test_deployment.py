@@ -16,7 +16,7 @@ from tests.services import Process, find_program, free_port, wait_for
 DEPLOY = CHECKOUT / "deploy"
 
 
-@pytest.mark.parametrize("name", ["node", "hub", "mosquitto"])
+@pytest.mark.parametrize("name", ["node", "follow", "hub", "mosquitto"])
 def test_systemd_accepts_a_unit_and_finds_it_confined(tmp_path, name):
     analyze, unit = (
         find_program("systemd-analyze", "systemd"),

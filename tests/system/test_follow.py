@@ -2,7 +2,7 @@
 
 import sys
 
-from tests.commands import spanwatch
+from tests.commands import SPANWATCH, spanwatch
 from tests.logger import START, as_scored, dated, enrolled, on_hub, put, scored, table
 from tests.models import CHANNELS, small_bundle
 from tests.services import Process, wait_for
@@ -37,7 +37,7 @@ def test_a_folder_is_recorded_flashed_and_judged_by_cron(rig, span):
         return rig.own(Process(*program, "follow", folder, "--config", config, "--once"))
 
     put(folder / dated(START), table(span.healthy[:18_000], CHANNELS))
-    spanwatch("record", "pier", "--minutes", 2, "--site", rig.site.folder)
+    spanwatch("record", "--node", "pier", "--minutes", 2, "--site", rig.site.folder)
     assert once().wait() == 0
     assert rig.node("pier")["status"]["file_interval_s"] == 180
     [capture] = rig.api.get("/api/nodes/pier/captures")
@@ -45,10 +45,9 @@ def test_a_folder_is_recorded_flashed_and_judged_by_cron(rig, span):
     assert capture["seconds"] >= 120
 
     damaged = put(folder / dated(START + 180), table(span.damaged, CHANNELS))
-    flashing = rig.own(
-        Process(sys.executable, "-m", "spanwatch_host.cli", "flash", span.model, "pier", "--site", rig.site.folder)
-    )
-    wait_for(lambda: rig.api.get("/api/flashes"))
+    words = ("flash", span.model, "--node", "pier", "--site", rig.site.folder)
+    flashing = rig.own(Process(SPANWATCH, *words))
+    wait_for(lambda: rig.api.get("/api/nodes/pier/flashes"))
     assert once(_DIE_AFTER_THE_COMMIT).wait() == 9
     assert once().wait() == 0
     assert flashing.wait() == 0, flashing.log

@@ -24,9 +24,8 @@ SETTLE_S = 3.0
 """A file is opened once it has stayed as it is for this long."""
 PATIENCE_S = 30.0
 """One that then looks unfinished has until it has stayed so for this long."""
-POLL_S = 0.5
-_POLL_SHARE = 0.2
-"""The most of the time that listing may take."""
+_REST = 4
+"""A poll is followed by a pause of so many times its length, unless a file falls due sooner."""
 _SHORT = 0.95
 """A recording that is shorter than this share of the logger's usual one looks unfinished."""
 _MOST_AHEAD_S = DAY_S
@@ -118,13 +117,15 @@ class Arrivals:
         self.listed_time = time.time()
         self._reached_at = now
         self._has_told_outage = False
-        self._poll_due = now + max(POLL_S, (now - started) / _POLL_SHARE * self._is_calm(stamps))
+        self._poll_due = now + max(self._folder.poll_s, (now - started) * _REST)
         self._pending = {name: each for name, each in self._pending.items() if name in stamps}
         for name, stamp in stamps.items():
             if stamp != self._known.get(name) or name in self._pending:
                 self._note(name, stamp, now)
         ripe = [name for name, each in self._pending.items() if each.due <= started]
         self._ripe.extend(sorted(ripe))
+        dues = (each.due for each in self._pending.values() if each.due > started)
+        self._poll_due = min(self._poll_due, min(dues, default=math.inf))
 
     def survey_one(self) -> LedgerRow | None:
         """Open the next file that has settled, and give its row, unless it must wait longer."""
@@ -161,10 +162,6 @@ class Arrivals:
 
     def is_changing(self, name: str) -> bool:
         return name in self._pending
-
-    def _is_calm(self, stamps: dict[str, Stamp]) -> bool:
-        """A slow listing is not repeated at once, unless a file waits for it."""
-        return all(stamp == self._known.get(name) for name, stamp in stamps.items())
 
     def _note(self, name: str, stamp: Stamp, now: float) -> None:
         pending = self._pending.get(name)

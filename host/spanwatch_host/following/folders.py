@@ -31,6 +31,8 @@ class Folder(Protocol):
     """How messages name it. It holds no secret."""
     root: Path
     """Where `fetch` gives its files."""
+    poll_s: float
+    """The least time between polls while nothing is new."""
 
     def scan(self, watched: Collection[str]) -> dict[str, Stamp]:
         """List at least the new files and those of `watched` that exist. Others may be listed too."""
@@ -63,6 +65,8 @@ class _Listing:
 
 class LocalFolder:
     """Lists again only the subfolders whose date has changed."""
+
+    poll_s = 0.5
 
     def __init__(self, root: Path, state: Path) -> None:
         if not root.is_dir():

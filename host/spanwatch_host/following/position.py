@@ -37,7 +37,7 @@ class Position:
     """How far the signal has been judged."""
 
     end: SignalEnd | None = None
-    start: float = 0.0
+    start: float | None = None
     sample_count: int = 0
     """With `start`: of the last recording, so that it goes on from the next sample if it grows."""
     pause_s: float = 0.0

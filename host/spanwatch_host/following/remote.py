@@ -26,6 +26,8 @@ _MOST_KEPT_BYTES = 500_000_000
 
 
 class RemoteFolder:
+    poll_s = 4.0  # S3 charges for each listing.
+
     def __init__(self, address: str, copies: Path) -> None:
         self._address = _checked(address)
         self.label = address.rstrip("/")

@@ -78,6 +78,7 @@ class Turns:
         self._notices = notices
         self._outcomes: dict[str, Outcome] = {}
         self._failures: dict[str, OSError] = {}
+        self._judged_from: float | None = None
 
     def take(self) -> Iterator[Block] | None:
         """Give the blocks of the files whose turn it is, if there are any. The ledger follows as they are read."""
@@ -124,11 +125,15 @@ class Turns:
         for row in rows:
             self._tell_change(row)
         for candidate in self._candidates(rows):
+            self._judged_from = None
             try:
                 with blaming(candidate.recording.name):
                     yield from self._read(candidate)
             except (InputError, OSError) as error:
                 self._refuse(candidate.rows, Outcome.UNREAD, error)
+            if self._judged_from is not None:
+                self._ledger.note_judged(self._judged_from, self.position.time)
+                self.rhythm.note_recording(self._judged_from, self.position.time)
         for row in rows:
             self._folder.release(row.name)
             if row.name in self._failures:
@@ -207,7 +212,7 @@ class Turns:
         position = self.position
         whole = candidate.recording
         start = whole.start or 0
-        goes_on = position.end is not None and abs(start - position.start) <= JOIN_S
+        goes_on = position.start is not None and abs(start - position.start) <= JOIN_S
         recording = self._as_asked(self._fitted(whole))
         is_overlapping = position.time - start > min(MOST_OVERLAP_S, candidate.duration_s / 2)
         if goes_on:
@@ -217,37 +222,28 @@ class Turns:
         if goes_on or is_overlapping:
             self._tell_overlap(candidate)
 
-        first: float | None = None
-        try:
-            for segment in in_sequence([recording], position.end):
-                block = segment.block
-                assert block.time is not None
-                check_date(whole.name, block.time)
-                pause_s = None if segment.pause_s == math.inf else segment.pause_s
-                if first is None:
-                    first = block.time
-                    self._begin(candidate, recording, is_whole=not (goes_on or is_overlapping))
-                    position.pause_s = pause_s or 0.0
-                end = block.time + len(block.samples) / block.rate_hz
-                position.end = SignalEnd(Path(whole.name).name, end, block.rate_hz)
-                position.sample_count += len(block.samples)
-                yield replace(block, pause_s=pause_s)
-        finally:
-            if first is not None:
-                self._ledger.note_judged(first, position.time)
-                self.rhythm.note_recording(first, position.time)
-            if first is not None and is_overlapping and not goes_on:
-                position.start = 0.0  # Its samples were not counted from its start.
+        for number, segment in enumerate(in_sequence([recording], position.end)):
+            block = segment.block
+            assert block.time is not None
+            check_date(whole.name, block.time)
+            pause_s = None if segment.pause_s == math.inf else segment.pause_s
+            if number == 0:
+                self._judged_from = block.time
+                self._note_channels(whole, recording)
+                self._outcomes |= {row.name: Outcome.JUDGED for row in candidate.rows}
+                position.pause_s = pause_s or 0.0
+                if not goes_on:
+                    position.start = None if is_overlapping else start
+                    position.sample_count = 0
+                    position.file_count = len(candidate.rows)
+            end = block.time + len(block.samples) / block.rate_hz
+            position.end = SignalEnd(Path(whole.name).name, end, block.rate_hz)
+            position.sample_count += len(block.samples)
+            yield replace(block, pause_s=pause_s)
 
-    def _begin(self, candidate: _Candidate, fitted: Recording, *, is_whole: bool) -> None:
-        position = self.position
-        whole = candidate.recording
-        if is_whole:
-            position.start = whole.start or 0
-            position.sample_count = 0
-            position.file_count = len(candidate.rows)
+    def _note_channels(self, whole: Recording, fitted: Recording) -> None:
         channels = whole.channels if self.bundle else fitted.channels
-        position.layout = FileLayout(
+        self.position.layout = FileLayout(
             "The logger's latest file",
             list(channels) if whole.named else None,
             len(channels),
@@ -255,7 +251,6 @@ class Turns:
             is_mapped=bool(self._options.channels),
             recorded_hz=whole.rate_hz,
         )
-        self._outcomes |= {row.name: Outcome.JUDGED for row in candidate.rows}
 
     def _as_asked(self, recording: Recording) -> Recording:
         options = self._options
@@ -322,6 +317,8 @@ class Turns:
 def _is_same(first: SensorFile, second: SensorFile) -> bool:
     """Tell whether two files begin with the same moving signal at the same time, whatever their names."""
     if first.start != second.start or first.station != second.station:
+        return False
+    if first.recording.channels != second.recording.channels:
         return False
     ours, theirs = (next(each.recording.blocks()).samples for each in (first, second))
     is_moving = bool((ours != ours[0]).any())

@@ -33,6 +33,7 @@ class Follower:
         config = self.config if has_model else replace(self.config, model=None)
         with closing(Ledger(config.state)) as ledger:
             folder = open_folder(self.place, config.state)
+            folder.poll_s = 0
             made = source.FolderSource(
                 folder, config, ReadOptions(**options), ledger, Notices(folder), once=False
             )
@@ -56,7 +57,9 @@ class Follower:
 
     def told(self):
         """The alerts about files, by kind."""
-        return {each["kind"]: each["message"] for each in self.sent("alerts") if "file" in each["kind"]}
+        return {
+            each["kind"]: each["message"] for each in self.sent("alerts") if "file" in each["kind"]
+        }
 
     def agrees_with_score(self, places=None, **options):
         reports = scored(small_bundle(), places or self.folder, ReadOptions(**options))
@@ -69,12 +72,13 @@ class Follower:
 @pytest.fixture
 def follower(tmp_path, monkeypatch):
     for module, names in (
-        (arrivals, "SETTLE_S POLL_S"),
+        (arrivals, "SETTLE_S _REST"),
         (turns, "CALM_S"),
         (source, "CONNECT_S _IDLE_S _COMMIT_EVERY_S"),
     ):
         for name in names.split():
             monkeypatch.setattr(module, name, 0)
-    monkeypatch.setattr(arrivals, "_POLL_SHARE", float("inf"))
-    monkeypatch.setattr(models, "load_bundle", lambda _: small_bundle())  # Its tables are made once.
+    monkeypatch.setattr(
+        models, "load_bundle", lambda _: small_bundle()
+    )  # Its tables are made once.
     return Follower(tmp_path)

@@ -1,6 +1,5 @@
 import gzip
 import os
-import time
 from contextlib import closing
 from functools import cache
 from zipfile import ZipFile
@@ -28,7 +27,9 @@ def content(number, channels=CHANNELS):
 
 def log(follower, *numbers, late_s=0):
     paths = [follower.folder / dated(START + FILE_S * each + late_s) for each in numbers]
-    return [put(path, content(each), is_old=True) for path, each in zip(paths, numbers, strict=True)]
+    return [
+        put(path, content(each), is_old=True) for path, each in zip(paths, numbers, strict=True)
+    ]
 
 
 def test_reports_are_those_of_score_through_kills_pauses_and_deleted_files(follower, tmp_path):
@@ -90,7 +91,9 @@ def test_a_file_that_grows_after_it_was_judged_goes_on_from_the_next_sample(foll
 
 
 def test_late_repeated_and_rewritten_files_are_told_and_not_counted(follower, tmp_path):
-    kept = [put(tmp_path / "kept" / path.name, path.read_bytes()) for path in log(follower, 0, 2, 3)]
+    kept = [
+        put(tmp_path / "kept" / path.name, path.read_bytes()) for path in log(follower, 0, 2, 3)
+    ]
     put(follower.folder / dated(START, "backup"), content(0))
     follower.run()
     assert "backup" in follower.told()["repeated_file"]
