@@ -24,6 +24,10 @@ class Notice(Enum):
     GROWN = ("grown_file", Severity.INFO)
     OTHER = ("other_file", Severity.INFO)
 
+    def __init__(self, kind: str, severity: Severity) -> None:
+        self.kind = kind
+        self.severity = severity
+
 
 class Notices:
     def __init__(self, folder: Folder, reword: Callable[[str], str] = str) -> None:
@@ -37,7 +41,7 @@ class Notices:
         message = message.replace(str(self._folder.root), self._folder.label)
         message = self._reword(message) if "`" in message else message
         message = message.encode(errors="replace").decode()[:_MOST_CHARACTERS]
-        log.log(logging.INFO if notice.value[1] is Severity.INFO else logging.WARNING, message)
+        log.log(logging.INFO if notice.severity is Severity.INFO else logging.WARNING, message)
         self._first.setdefault(notice, message)
         self._counts[notice] += 1
 
@@ -46,7 +50,6 @@ class Notices:
         for notice, message in self._first.items():
             if more := self._counts[notice] - 1:
                 message += f" The node's log tells of {more:,} more."
-            alert = Alert(*notice.value, message)
-            uplink.post(Kind.ALERTS, alert, alert.kind)
+            uplink.post(Kind.ALERTS, Alert(notice.kind, notice.severity, message), notice.kind)
         self._first.clear()
         self._counts.clear()

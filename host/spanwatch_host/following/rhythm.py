@@ -6,6 +6,8 @@ from statistics import median_high, median_low
 _KEPT = 9
 _BURST_S = 60.0
 """Files that come within this of the first of them are one arrival."""
+_UNKNOWN_S = 3600.0
+"""Before its first file, a logger is given as long as an hourly one needs."""
 
 
 @dataclass
@@ -37,12 +39,12 @@ class Rhythm:
         self.duration_s = end - start
 
     @property
-    def interval_s(self) -> float | None:
-        """The usual time from one arrival to the next, or between runs if that is longer. None before any file."""
+    def interval_s(self) -> float:
+        """The usual time from one arrival to the next, or between runs if that is longer."""
         # Files that come faster than they are recorded are a backlog, which says nothing of the next one.
         recorded_s = median_low(self.starts_s) if self.starts_s else 0.0
         waits_s = [median_high(each) for each in (self.arrivals_s, self.runs_s) if each]
-        return round(max(self.duration_s, recorded_s, *waits_s), 1) or None
+        return round(max(self.duration_s or _UNKNOWN_S, recorded_s, *waits_s), 1)
 
 
 def _note(intervals_s: list[float], last: float | None, time: float, least_s: float) -> float:

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from spanwatch_edge import __version__
+from spanwatch_edge.clock import spell
 from spanwatch_edge.config import Config
 from spanwatch_edge.monitoring.memory import decode_memory, read_memory
 from spanwatch_edge.monitoring.monitor import Monitor
@@ -75,6 +76,7 @@ class FolderSource:
         self._switches: queue.SimpleQueue[LoadedModel | None] = queue.SimpleQueue()
         self._has_progressed = False
         self._commit_due = 0.0
+        self._logged_time = self._turns.position.time
         self._connected_at: float | None = None
         self._has_listened = False
         self._last_backlog = -1
@@ -207,8 +209,11 @@ class FolderSource:
             self._ledger.set_part("snapshot", self._snapshots.write(self.monitor.progress))
         if self._ledger.has_changes:
             self._ledger.keep(self._turns.rhythm)
-        self.uplink.commit()
         self.uplink.file_interval_s = self._turns.rhythm.interval_s
+        self.uplink.commit()
+        if (reached := self._turns.position.time) > self._logged_time:
+            self._logged_time = reached
+            log.info("The signal up to %s has been judged.", spell(reached))
         self._commit_due = time.monotonic() + _COMMIT_EVERY_S
 
     def _is_done(self) -> bool:

@@ -208,7 +208,7 @@ def test_the_interval_is_that_of_ten_minute_files_unless_they_come_more_slowly(
     arrivals_s, runs_s, expected_s
 ):
     rhythm = Rhythm()
-    assert rhythm.interval_s is None
+    assert rhythm.interval_s == 3600
     rhythm.note_recording(START, START + 600)
     for seconds in arrivals_s:
         rhythm.note_arrival(START + seconds)
