@@ -1,15 +1,18 @@
 """A cable's tension in each period of its history."""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
 from spanwatch_host.history.table import History
 from spanwatch_host.modal.cable import PAST_STEEL, NoTension, find_tension
 from spanwatch_host.modal.cable_options import Cable
 from spanwatch_host.running.threads import one_thread
 from spanwatch_shared.arrays import Floats
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def with_tension(history: History, cable: Cable | None) -> History:
@@ -28,7 +31,7 @@ def with_tension(history: History, cable: Cable | None) -> History:
     return replace(history, table=table, notes=notes)
 
 
-def _at_one_tension(hertz: pd.DataFrame) -> Floats:
+def _at_one_tension(hertz: "pd.DataFrame") -> Floats:
     """Give each mode's usual frequency, once what all the modes of a row share is taken out by least squares.
 
     Plain medians would make no series if one mode showed mostly before a loss of tension, and another after it.
