@@ -17,10 +17,12 @@ from spanwatch_host.history.sources import (
     Source,
     StoredFile,
     dated_sources,
+    rate_notes,
     read_heads,
     stored_file,
 )
 from spanwatch_host.history.tasks import (
+    ENDLESS,
     Task,
     TaskResult,
     dated_tasks,
@@ -108,7 +110,9 @@ class _Run:
         )
 
     def identify(self, places: Sequence[Path]) -> IdentifiedArchive:
-        tasks = self._plan_tasks(self._heads(self._files(places)))
+        heads = self._heads(self._files(places))
+        self._found.notes += rate_notes(heads)
+        tasks = self._plan_tasks(heads)
         wanted = self._wanted_periods()
         tasks = [task for task in tasks if task.first < wanted.stop and task.stop > wanted.start]
         kept = [self._cache.get(self._slot(task), TaskResult) for task in tasks]
@@ -176,7 +180,7 @@ class _Run:
         dated = {file: head for file, head in heads.items() if head.start is not None}
         undated = [file for file in heads if file not in dated]
         if not dated:
-            require_no_dates(self._plan.reading, str(undated[0].paths[0]))
+            _refuse_dates(self._plan.reading, str(undated[0].paths[0]))
             sources = [Source((file,), None, heads[file].duration_s) for file in undated]
             return undated_tasks(sources, self._plan.every_s)
         self._found.notes += [
@@ -190,7 +194,7 @@ class _Run:
         reading = self._plan.reading
         first, stop = (
             unbounded if moment is None else math.ceil(utc_seconds(moment) / self._plan.every_s)
-            for moment, unbounded in ((reading.since, -(2**62)), (reading.until, 2**62))
+            for moment, unbounded in ((reading.since, -ENDLESS), (reading.until, ENDLESS))
         )
         return range(first, stop)
 
@@ -229,7 +233,7 @@ class _Run:
             raise SpanwatchError(f"{doing} failed ({failure.reason}). What is done is kept.")
 
 
-def require_no_dates(reading: ReadOptions, name: str) -> None:
+def _refuse_dates(reading: ReadOptions, name: str) -> None:
     """Refuse the options that need dates, for a recording that has none."""
     if reading.since or reading.until or reading.temperature:
         raise InputError(

@@ -1,7 +1,7 @@
 """What an archive holds: each file's start and length, and which files must be read together."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -91,6 +91,19 @@ def dated_sources(heads: dict[StoredFile, FileHead]) -> list[Source]:
     return [
         Source(tuple(group), start, end - start)
         for group, start, end in zip(groups, starts, ends, strict=True)
+    ]
+
+
+def rate_notes(heads: Mapping[StoredFile, FileHead]) -> list[str]:
+    """Tell of each sample rate that is not that of most files."""
+    by_rate: dict[str, list[StoredFile]] = {}
+    for file, head in heads.items():
+        by_rate.setdefault(f"{float(f'{head.rate_hz:.3g}'):g} Hz", []).append(file)
+    usual = max(by_rate, key=lambda rate: len(by_rate[rate]))
+    return [
+        f"In {len(files):,} of the files (first: {files[0].paths[0]}) the rate is {rate}, and not {usual}."
+        for rate, files in by_rate.items()
+        if rate != usual
     ]
 
 

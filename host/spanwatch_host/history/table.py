@@ -33,7 +33,7 @@ _TEMPERATURES_IN_A_PERIOD = 6
 class History:
     table: "pd.DataFrame"
     notes: list[str]
-    """A sentence on each file that was not used in full, and on each set of channels that is not the usual one."""
+    """A sentence on each file that was not used in full, and on each rate or set of channels that is not the usual one."""
     reused: int
     """How many of the rows come from an earlier run's work."""
 

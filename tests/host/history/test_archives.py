@@ -140,8 +140,9 @@ def test_rate_channel_order_and_a_dead_channel_change_no_number(tmp_path):
     assert minutes_of(made.table) == [0, 10, 20, 30, 100_000]
     check_modes(made.table)
     assert (made.table["mode2_mac"][:4] > 0.99).all()
-    [note] = made.notes
-    assert "the working channels are y, and not y, z" in note
+    rate_note, channel_note = made.notes
+    assert "T0025.csv) the rate is 40 Hz, and not 20 Hz" in rate_note
+    assert "the working channels are y, and not y, z" in channel_note
 
 
 def test_the_files_of_two_sensors_are_read_side_by_side(tmp_path):
@@ -195,3 +196,10 @@ def test_the_command_writes_among_the_recordings_a_table_that_frequencies_reads(
     table = pd.read_csv(out, parse_dates=["time"])
     pd.testing.assert_frame_equal(table, expected, rtol=1e-5, check_dtype=False)
     assert list(sw.judge_frequencies(out, healthy=out)["state"]) == ["healthy"] * 4
+
+
+def test_a_long_file_in_parts_gives_the_table_of_one_pass(tmp_path, monkeypatch):
+    save(tmp_path, 3, signal(45))
+    whole = run(tmp_path).table
+    monkeypatch.setattr("spanwatch_host.history.tasks._LONG_FILE_PERIODS", 1)
+    pd.testing.assert_frame_equal(run(tmp_path).table, whole, check_exact=True)

@@ -70,7 +70,7 @@ def history(
     if report:
         from spanwatch_host.evaluation.frequency_report import write_history_report
 
-        write_history_report(made.table, report, out.stem)
+        write_history_report(made.table, report, f"The modes in {out.name}")
         progress(f"Wrote {report}")
     _print_modes(made.table)
     if cable and (known := made.table.dropna(subset="tension_kn")).size:
