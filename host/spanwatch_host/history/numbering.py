@@ -14,7 +14,7 @@ _LEAST_SHARE = 0.1
 _LEAST_COUNT = 3
 _STRETCH_PERIODS = 500
 """A mode gets a number if it is found in this share of some stretch of so many periods, and so many times."""
-_USUAL_SHARE = 0.4
+_USUAL_SHARE = 0.5
 _RUN_PERIODS = 8
 """A mode that is found less often than this, and never so many times running, is numbered after the others."""
 _REFERENCE_PERIODS = 168
