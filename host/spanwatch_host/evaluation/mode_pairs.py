@@ -6,12 +6,16 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from spanwatch_host.evaluation.frequencies import NUMBERED_MODE, FrequencyTable
-from spanwatch_shared.arrays import Floats
+from spanwatch_shared.arrays import Floats, Mask
 from spanwatch_shared.detector.indicators.frequencies import median
 from spanwatch_shared.errors import InputError
 
 _REACH = 0.06
 """How far a mode may lie from its healthy self, once the change of all modes together is taken out."""
+_FAR_REACH = 0.25
+"""How far a mode that has changed by itself is sought, in log frequency."""
+_USUAL_SHARE = 0.5
+"""A mode that is found less often than this, against the one found most, may well be missing from another run."""
 _COMMON_CHANGES = np.linspace(-0.2, 0.2, 81)
 _RENUMBERING_COST = 0.005
 """Close modes keep their numbers where a swap fits no better, as when one has dropped past the other."""
@@ -58,14 +62,13 @@ def pair_modes(healthy: FrequencyTable, table: FrequencyTable, *, by_name: bool)
         notes = [
             f"{new_mode(new)} is judged against {old_mode(old)}." for old, new in renumbered.items()
         ]
-        if not renumbered:
-            # The rest kept their numbers, so this may be the very mode that has changed.
-            notes += [
-                f"{new_mode(new)} is judged against {old_mode(old)} by its number alone. Check that they are one mode."
-                for old, new in namesakes.items()
-                if old not in pairs and np.isfinite(healthy_hz[old] + table_hz[new])
-            ]
-            pairs = namesakes
+        changed = _pair_the_rest(healthy, table, pairs, {} if renumbered else namesakes)
+        notes += [
+            f"{new_mode(new)} is judged against {old_mode(old)}, though they lie far apart. Check that they are one mode."
+            for old, new in changed.items()
+            if np.isfinite(healthy_hz[old] + table_hz[new])
+        ]
+        pairs |= changed
     if not pairs:
         raise InputError(
             f"The healthy table has {', '.join(healthy.names)}, and the other {', '.join(table.names)}: "
@@ -92,6 +95,32 @@ def pair_modes(healthy: FrequencyTable, table: FrequencyTable, *, by_name: bool)
         replace(table, names=names, frequencies_hz=frequencies_hz),
         notes,
     )
+
+
+def _pair_the_rest(
+    healthy: FrequencyTable, table: FrequencyTable, pairs: dict[int, int], namesakes: dict[int, int]
+) -> dict[int, int]:
+    """Pair modes that are left over, since one may be the very mode that has changed.
+
+    That takes two signs out of three: they are namesakes, they lie within reach, and both are usually found.
+    """
+    changes = np.log(median(table.frequencies_hz.T) / median(healthy.frequencies_hz.T)[:, None])
+    # An empty column contradicts no frequency.
+    distances = np.nan_to_num(np.abs(changes))
+    signs = (distances < _FAR_REACH).astype(int)
+    signs += _is_usual(healthy)[:, None] & _is_usual(table)
+    signs[list(namesakes), list(namesakes.values())] += 1
+    signs[list(pairs)] = 0
+    signs[:, list(pairs.values())] = 0
+    gains = np.where(signs >= 2, signs + 1 / (1 + distances), 0)
+    old, new = linear_sum_assignment(gains, maximize=True)
+    is_pair = gains[old, new] > 0
+    return dict(zip(old[is_pair].tolist(), new[is_pair].tolist(), strict=True))
+
+
+def _is_usual(table: FrequencyTable) -> Mask:
+    counts = np.isfinite(table.frequencies_hz).sum(axis=0)
+    return np.asarray(counts > _USUAL_SHARE * counts.max())
 
 
 def _renamed_others(healthy: FrequencyTable, names: list[str]) -> dict[str, Floats]:
