@@ -10,6 +10,7 @@ from spanwatch._arguments import FilePath
 from spanwatch_host.evaluation.frequencies import FrequencyTable
 from spanwatch_host.evaluation.judged_tables import judge_tables, write_report
 from spanwatch_shared.bundle.rule import Frost
+from spanwatch_shared.errors import InputError
 
 
 def judge_frequencies(
@@ -39,12 +40,15 @@ def judge_frequencies(
         file, the times and the columns of numbers are kept. `attrs["notes"]` repeats the warnings.
 
     Raises:
-        InputError: A table cannot be read, they share no mode, or only one has a temperature.
+        InputError: A table cannot be read, they share no mode, only one has a temperature, or `report` is no
+            HTML file.
 
     Examples:
         >>> judged = sw.judge_frequencies(this_year, healthy=last_year)
         >>> judged[judged.state == "alarm"]
     """
+    if report and Path(report).suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{report} should end in .html or .htm.")
     source = table if isinstance(table, pd.DataFrame) else Path(table)
     baseline = healthy if isinstance(healthy, pd.DataFrame) else Path(healthy)
     judged = judge_tables(source, baseline, modes, frost=frost, day_first=day_first)

@@ -1,6 +1,7 @@
 """A table of frequencies as one HTML file: each mode over time and against temperature, with its lasting steps."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -48,6 +49,7 @@ _GREY_STYLE = 6
 _MOST_PERIODS = 50
 _BESIDE_FREQUENCY = {"damping": ("Damping, %", 100.0), "mac": ("MAC", 1.0)}
 """The ending of each column, the title of its panel, and the factor to that panel's unit."""
+_LEAST_RANGES = {"MAC": (0.8, 1.0)}
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,11 @@ class _Timeline:
         places = self.places(self.times_s[has_time])
         middles, lows, highs = bin_extremes(places, values[has_time], self.bins)
         panels = [
-            Panel(title, [Line(title, lows[:, at], highs[:, at])])
+            Panel(
+                title,
+                [Line(title, lows[:, at], highs[:, at])],
+                least_range=_LEAST_RANGES.get(title, ()),
+            )
             for at, title in enumerate(series)
         ]
         if len(places) > _ROWS_FOR_A_MEDIAN * self.bins and np.ptp(places):
@@ -113,7 +119,7 @@ class _Mode:
 
     @property
     def title(self) -> str:
-        name = self.name.removesuffix("_hz").replace("mode", "Mode ", 1)
+        name = re.sub(r"^mode(?=\d)", "Mode ", self.name.removesuffix("_hz"))
         return f"{name}, {np.nanmedian(self.frequencies_hz):#.3g} Hz"
 
     @property
@@ -146,7 +152,7 @@ def render_frequencies(
     ]
     sections = _verdicts(judgement, notes, timeline) if judgement else []
     sections += [*_steps(modes, timeline), _overview(table, modes, timeline)]
-    if "tension_kn" in table.others:
+    if np.isfinite(table.others.get("tension_kn", np.nan)).any():
         sections.append(_tension(table, timeline))
     for mode in modes:
         sections += _mode_sections(mode, table, timeline)

@@ -59,6 +59,11 @@ def write_report(judged: JudgedTable, path: Path, title: str) -> None:
         notes.append(
             f"The steps and plots that follow include {added:,} rows of the healthy table."
         )
+        if any(heading.endswith("_mac") for heading in judged.paired.healthy.others):
+            notes.append(
+                "Each run of `history` takes its MAC against its own first periods, "
+                "so a change of shape between two runs does not show."
+            )
     write_atomically(path, render_frequencies(record, title, judged.judgement, notes))
 
 

@@ -84,6 +84,8 @@ class Panel:
     """If given, the panel runs from 0 to this."""
     share: float = 1.0
     """Its height against the others'."""
+    least_range: Sequence[float] = ()
+    """Values that its axis always reaches, so that a change of no account does not fill the panel."""
 
 
 @dataclass(frozen=True)
@@ -178,6 +180,8 @@ def _frame(axis: Axis, height_px: int) -> dict[str, Any]:
 
 def _y_axis(panel: Panel, bottom: float, top: float) -> dict[str, Any]:
     y_axis = {"domain": [bottom, top], "fixedrange": True, "nticks": 4, "tickfont": {"size": 10}}
+    if panel.least_range:
+        y_axis["autorangeoptions"] = {"include": list(panel.least_range)}
     return y_axis if panel.top is None else y_axis | {"range": [0, panel.top]}
 
 

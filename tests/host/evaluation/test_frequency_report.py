@@ -114,11 +114,39 @@ def test_modes_that_another_run_numbered_differently_are_paired_and_told(tmp_pat
     assert "is not judged" in (tmp_path / "r.html").read_text()
 
 
-def test_a_mode_that_has_dropped_far_is_still_judged():
-    later = simulated(5, seed=1, modes_hz=(4, 7.2, 15))
-    with pytest.warns(UserWarning, match="by its number alone"):
+@pytest.mark.parametrize("modes_hz", [(4, 7.2, 15), (4, 6, 15), (2.5, 4, 7.9, 15)])
+def test_a_mode_that_has_dropped_far_is_still_judged(modes_hz):
+    later = simulated(5, seed=1, modes_hz=modes_hz)
+    with pytest.warns(UserWarning, match="judged"):
         judged = sw.judge_frequencies(later, healthy=simulated(30, modes_hz=(4, 9, 15)))
     assert judged.state.iloc[-1] == "alarm"
+    assert any("far apart" in note for note in judged.attrs["notes"])
+
+
+def test_two_occasional_modes_that_share_only_a_number_raise_no_alarm():
+    healthy = simulated(30, modes_hz=(4, 9, 15, 22))
+    later = simulated(5, seed=1, modes_hz=(4, 9, 15, 12))
+    for table in (healthy, later):
+        table.loc[table.index % 5 > 1, "mode4_hz"] = np.nan
+    with pytest.warns(UserWarning, match="healthy table"):
+        judged = sw.judge_frequencies(later, healthy=healthy)
+    assert not judged.state.isin(["watch", "alarm"]).any()
+
+
+def test_the_report_never_replaces_a_table(tmp_path):
+    path = tmp_path / "modes.csv"
+    simulated(2).to_csv(path, index=False)
+    with pytest.raises(sw.InputError, match="should end in"):
+        sw.judge_frequencies(path, healthy=path, report=path)
+    assert path.read_text().startswith("time,")
+
+
+def test_the_report_keeps_a_steady_mac_flat_and_plots_no_empty_tension(tmp_path):
+    table = simulated(2).assign(mode1_mac=0.999999, tension_kn=np.nan)
+    write_history_report(table, tmp_path / "r.html", "B")
+    page = (tmp_path / "r.html").read_text()
+    assert '"include":[0.8,1.0]' in page.replace(" ", "")
+    assert "Tension, kN" not in page
 
 
 def test_the_verdicts_report_finds_a_step_between_the_two_tables(tmp_path):

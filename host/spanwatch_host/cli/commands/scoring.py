@@ -25,6 +25,7 @@ from spanwatch_host.evaluation.verdicts import HEADER, SHOCK_HEADER
 from spanwatch_host.recordings import ReadOptions, open_recordings
 from spanwatch_host.recordings.streams import for_model
 from spanwatch_shared.errors import InputError
+from spanwatch_shared.spreadsheet import printable
 
 app = typer.Typer()
 
@@ -179,7 +180,7 @@ def frequencies(
         check_output(report, [".html", ".htm"], begins=HTML)
     judged = judge_tables(table, healthy, modes, frost=frost or "auto", day_first=day_first)
     for note in judged.paired.notes:
-        progress(note)
+        progress(printable(note))
     write_judgement(judged.paired.table, judged.judgement, out)
     progress(f"Wrote {out}, for {', '.join(judged.paired.table.names)}")
     if report:
