@@ -86,6 +86,9 @@ def read_frequencies(
         if role in (ColumnRole.SIGNAL, ColumnRole.OTHER)
         and not _NO_FREQUENCY.search(headings[place])
     ]
+    is_unheaded = not any(headings[place] for place in usable)
+    if names and is_unheaded and names == _default_names(len(names)):
+        names = None  # They were made up for another table with no headings.
     folded = [heading.casefold() for heading in headings]
     if missing := [name for name in names or () if name.casefold() not in folded]:
         raise InputError(f"{path} has no column {missing[0]}; it has {', '.join(headings)}.")
@@ -110,9 +113,9 @@ def read_frequencies(
     unknown = np.full(len(table), np.nan)
     heat = roles.index(ColumnRole.TEMPERATURE) if ColumnRole.TEMPERATURE in roles else None
     clock = roles.index(ColumnRole.TIME) if ColumnRole.TIME in roles else None
+    defaults = zip(places, _default_names(len(places)), strict=True)
     return FrequencyTable(
-        names
-        or [headings[place] or f"mode{number}" for number, place in enumerate(places, start=1)],
+        names or [headings[place] or default for place, default in defaults],
         np.where((table[:, places] > 0) & (table[:, places] < np.inf), table[:, places], np.nan),
         unknown if heat is None else to_celsius(table[:, heat], contents.columns[heat].unit),
         unknown if clock is None else _unix_times(table[:, clock]),
@@ -122,6 +125,10 @@ def read_frequencies(
             if heading and place not in (*places, heat, clock)
         },
     )
+
+
+def _default_names(count: int) -> list[str]:
+    return [f"mode{number}" for number in range(1, count + 1)]
 
 
 def _contents_of_frame(frame: "pd.DataFrame", options: ReadOptions, name: str) -> Contents:

@@ -49,7 +49,7 @@ _GREY_STYLE = 6
 _MOST_PERIODS = 50
 _BESIDE_FREQUENCY = {"damping": ("Damping, %", 100.0), "mac": ("MAC", 1.0)}
 """The ending of each column, the title of its panel, and the factor to that panel's unit."""
-_LEAST_RANGES = {"MAC": (0.8, 1.0)}
+_LEAST_RANGES = {"MAC": (0.8, 1.02)}
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ def with_tension(history: History, cable: Cable | None) -> History:
     """Add `tension_kn` and `tension_std_kn`, if there is a cable. Its modes are numbered once, for all the rows."""
     if cable is None:
         return history
-    hertz = history.table.filter(regex=r"^mode\d+_hz$")
+    hertz = history.table.filter(regex=r"^mode\d+_hz$").dropna(axis="columns", how="all")
     with one_thread():
         found = find_tension(_at_one_tension(hertz), np.zeros(hertz.shape[1]), cable)
     if isinstance(found, NoTension):

@@ -133,6 +133,11 @@ def test_two_occasional_modes_that_share_only_a_number_raise_no_alarm():
     assert not judged.state.isin(["watch", "alarm"]).any()
 
 
+def test_tables_with_no_headings_are_paired_by_position():
+    healthy = pd.DataFrame(simulated(5, modes_hz=(4, 9)).filter(like="_hz").to_numpy())
+    assert sw.judge_frequencies(0.85 * healthy, healthy=healthy).state.iloc[-1] == "alarm"
+
+
 def test_the_report_never_replaces_a_table(tmp_path):
     path = tmp_path / "modes.csv"
     simulated(2).to_csv(path, index=False)
@@ -145,7 +150,7 @@ def test_the_report_keeps_a_steady_mac_flat_and_plots_no_empty_tension(tmp_path)
     table = simulated(2).assign(mode1_mac=0.999999, tension_kn=np.nan)
     write_history_report(table, tmp_path / "r.html", "B")
     page = (tmp_path / "r.html").read_text()
-    assert '"include":[0.8,1.0]' in page.replace(" ", "")
+    assert '"include":[0.8,1.02]' in page.replace(" ", "")
     assert "Tension, kN" not in page
 
 

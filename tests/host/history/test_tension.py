@@ -50,3 +50,11 @@ def test_a_deck_has_empty_columns_and_a_note():
     made = with_tension(history_of([[3.86, 4.9, 9.76, 10.3]] * 3), Cable(100, 60))
     assert made.table["tension_kn"].isna().all()
     assert "no cable's" in made.notes[0]
+
+
+def test_a_mode_that_was_always_in_doubt_does_not_cost_the_tension():
+    table = pd.DataFrame({f"mode{number}_hz": [1.1 * number] * 3 for number in range(1, 9)})
+    history = History(table.assign(mode3_hz=np.nan), [], 0)
+    string_kn = 50 * (2 * 100 * 1.1) ** 2 / 1000
+    found = with_tension(history, Cable(100, 50)).table
+    np.testing.assert_allclose(found["tension_kn"], string_kn, rtol=0.02)
