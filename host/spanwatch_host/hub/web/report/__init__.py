@@ -1,7 +1,6 @@
 """A structure's report for a period: one HTML file, laid out for A4 and for an engineer to sign."""
 
 import time
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from sqlalchemy import Connection
@@ -10,22 +9,14 @@ from spanwatch_host.hub.web.report import sections, summary, whole_structure
 from spanwatch_host.hub.web.report.findings import Period, gather
 from spanwatch_host.reporting.documents import Document, render_document
 from spanwatch_host.reporting.local_time import in_local, zone_name
+from spanwatch_host.reporting.signing import Signing
 from spanwatch_host.site.folder import Site
 from spanwatch_shared.errors import InputError
 
 if TYPE_CHECKING:
     from spanwatch_host.hub.services.forecasts.views import Bridge
 
-__all__ = ["Period", "Signing", "structure_report"]
-
-
-@dataclass(frozen=True)
-class Signing:
-    name: str = ""
-    """The bridge's. By default it is the one in the inspections."""
-    issuer: str = ""
-    engineer: str = ""
-    comments: str = ""
+__all__ = ["Period", "structure_report"]
 
 
 def structure_report(

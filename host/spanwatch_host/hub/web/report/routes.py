@@ -10,6 +10,7 @@ from spanwatch_host.hub.services.running_hub import Hub
 from spanwatch_host.hub.web.api.exchange import attachment
 from spanwatch_host.hub.web.api.forecasts import AskedBridge
 from spanwatch_host.reporting.local_time import day_of
+from spanwatch_host.reporting.signing import Signing
 from spanwatch_shared.errors import InputError
 
 Day = Annotated[
@@ -33,7 +34,7 @@ def download_report(
     comments: Annotated[str, Query(max_length=5000)] = "",
 ) -> Response:
     """A structure's report, as one HTML file. By default it covers the last 30 days."""
-    from spanwatch_host.hub.web.report import Period, Signing, structure_report
+    from spanwatch_host.hub.web.report import Period, structure_report
 
     today = day_of(time.time())
     end = end or today
