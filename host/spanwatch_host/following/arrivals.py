@@ -53,6 +53,7 @@ class _Pending:
     """Whether it has changed while it was watched."""
     failure: OSError | None = None
     """What last kept it from being read."""
+    is_told_unreadable: bool = False
 
 
 class Arrivals:
@@ -153,7 +154,8 @@ class Arrivals:
         self._note_failure(row.name, self._pending[row.name], error)
 
     def _note_failure(self, name: str, pending: _Pending, error: OSError) -> None:
-        if pending.failure is None:
+        if not pending.is_told_unreadable:
+            pending.is_told_unreadable = True
             path = self._folder.root / name
             message = f"{path} cannot be read ({error.strerror or error}). It is tried again while it is there."
             self._notices.add(Notice.UNREADABLE, message)

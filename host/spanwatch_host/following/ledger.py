@@ -73,11 +73,16 @@ class Ledger:
     def __init__(self, folder: Path) -> None:
         path = folder / LEDGER_FILE
         self._db = sqlite3.connect(path)
-        for setting in ("locking_mode = EXCLUSIVE", "journal_mode = WAL", "synchronous = FULL"):
-            self._db.execute(f"PRAGMA {setting}")
+        self._db.execute("PRAGMA locking_mode = EXCLUSIVE")
         [found] = self._db.execute("PRAGMA user_version").fetchone()
         if found > FORMAT:
-            raise NewerFormatError(f"{path} has format {found}; this Spanwatch reads {FORMAT}.")
+            self._db.close()
+            raise NewerFormatError(
+                f"{path} has format {found}; this Spanwatch reads {FORMAT}. Upgrade Spanwatch. "
+                "Do not delete the file, or the logger's files would be judged twice."
+            )
+        for setting in ("journal_mode = WAL", "synchronous = FULL"):
+            self._db.execute(f"PRAGMA {setting}")
         if not found:
             self._db.executescript(_SCHEMA)
 

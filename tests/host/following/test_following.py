@@ -8,8 +8,11 @@ import numpy as np
 import pytest
 
 from spanwatch_host.following import arrivals, folders, snapshots, turns
-from spanwatch_host.following.ledger import Ledger
+from spanwatch_host.following.ledger import LEDGER_FILE, Ledger
+from spanwatch_host.following.notices import Notices
 from spanwatch_host.following.rhythm import Rhythm
+from spanwatch_host.recordings import ReadOptions
+from spanwatch_shared.protocol.messages import NewerFormatError
 from tests.logger import START, dated, put, table
 from tests.models import CHANNELS, signal
 
@@ -175,9 +178,31 @@ def test_without_a_model_it_reports_loudness_and_how_long_files_are(follower):
 
 def test_a_ledger_of_a_later_release_is_refused(follower):
     with closing(Ledger(follower.config.state)) as ledger:
+        assert ledger._db.execute("PRAGMA user_version").fetchone() == (1,)
         ledger._db.execute("PRAGMA user_version = 99")
-    with pytest.raises(Exception, match="has format 99"):
+    path = follower.config.state / LEDGER_FILE
+    before = path.read_bytes()
+    with pytest.raises(NewerFormatError, match=r"has format 99.*Upgrade"):
         follower.run()
+    assert path.read_bytes() == before
+
+
+def test_a_file_that_is_unreadable_after_an_outage_is_told(follower, monkeypatch, caplog):
+    def refuse(*_):
+        raise PermissionError("Permission denied")
+
+    [path] = log(follower, 0)
+    folder = folders.LocalFolder(follower.folder, follower.config.state)
+    with closing(Ledger(follower.config.state)) as ledger:
+        watch = arrivals.Arrivals(folder, ledger, ReadOptions(), Notices(folder))
+        watch.poll()
+        with monkeypatch.context() as outage:
+            outage.setattr(folder, "scan", refuse)
+            watch.poll()
+        monkeypatch.setattr(folder, "fetch", refuse)
+        watch.poll()
+        watch.survey_one()
+    assert f"{path} cannot be read" in caplog.text
 
 
 def test_a_poll_finds_new_files_in_subfolders_without_looking_at_old_ones(tmp_path, monkeypatch):
