@@ -65,6 +65,7 @@ class Uplink:
         }
         self.flash_counter = 0
         self.file_interval_s: float | None = None
+        self.is_behind = False
         self.replayed_time: float | None = None
         """Where a replay that keeps its dates has got to. It dates what is posted."""
         self._config = config
@@ -232,6 +233,7 @@ class Uplink:
             quality,
             has_backlog,
             self.file_interval_s,
+            self.is_behind,
         )
         if news != self._announced or time.monotonic() >= self._status_due:
             self._announced = news
@@ -260,6 +262,7 @@ class Uplink:
             time=round(moment.time, 3),
             uptime_s=round(moment.uptime_s, 3),
             file_interval_s=self.file_interval_s,
+            is_behind=self.is_behind,
         )
 
     def _on_message(self, name: str, payload: bytes, _retained: bool) -> None:

@@ -12,7 +12,7 @@ from spanwatch_host.building.pipeline import build
 from spanwatch_host.building.plan import Plan
 from spanwatch_host.building.summary import in_words, summarise
 from spanwatch_host.following.ledger import LEDGER_FILE
-from spanwatch_host.following.node import follow
+from spanwatch_host.following.node import follow, with_config
 from spanwatch_host.recordings import ReadOptions, open_recordings
 from spanwatch_host.running.progress import Progress, silent
 from spanwatch_host.site import flashing
@@ -57,17 +57,21 @@ def load_archive(
         )
     is_flashed = _is_flashed(hub, config.id)
     _require_no_other_past(hub, config, is_flashed=is_flashed)
-    model = None
+    model = config.state_folder / MODEL_FILE if isinstance(baseline, HealthyYears) else baseline
     if is_flashed:
         progress(f"{config.id} has been flashed already, and keeps that model.")
     else:
         flashing.signing_key(site)  # Before the build, which takes minutes.
         if isinstance(baseline, HealthyYears):
-            baseline = _build(folder, config, options, baseline, progress)
-        model = baseline
+            _build(folder, config, options, baseline, model, progress)
         flashing.flash(site, hub, flashing.match_bundles([model], [config.id]))
     progress(f"Judging the files in {folder}. The node's page shows how far it has got.")
-    follow(str(folder), config_file, options, model=model, once=True, reword=reword)
+    # Files are judged only once, so they need a model even if the flash is slow to arrive.
+    stand_in = model if model.exists() else None
+    if not follow(str(folder), config_file, options, model=stand_in, once=True, reword=reword):
+        raise SpanwatchError(
+            f"The load of {config.id} was stopped before its last file. Run this again to go on."
+        )
     last = flashing.flashes_of(hub, config.id)[-1]
     if last.state is not FlashState.DONE:
         raise SpanwatchError(
@@ -100,20 +104,17 @@ def _require_no_other_past(hub: HubClient, config: Config, *, is_flashed: bool) 
 
 
 def _build(
-    folder: Path, config: Config, options: ReadOptions, healthy: HealthyYears, progress: Progress
-) -> Path:
-    reading = replace(
-        options,
-        rate_hz=options.rate_hz or config.rate,
-        unit=options.unit or config.unit,
-        channels=options.channels or (tuple(config.channels) if config.channels else None),
-        until=healthy.until,
-    )
+    folder: Path,
+    config: Config,
+    options: ReadOptions,
+    healthy: HealthyYears,
+    path: Path,
+    progress: Progress,
+) -> None:
+    reading = replace(with_config(options, config), until=healthy.until)
     recordings = [replace(each, node=config.id) for each in open_recordings(folder, reading)]
     bundle = build(recordings, healthy.plan, np.random.default_rng(healthy.seed), progress)
     for name, text in in_words(summarise(bundle)):
         progress(f"{name}: {text}")
-    path = config.state_folder / MODEL_FILE
     path.parent.mkdir(parents=True, exist_ok=True)
     save_bundle(bundle, path)
-    return path

@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from spanwatch_edge.config import load_config_without_sensor
+from spanwatch_edge.config import Config, load_config_without_sensor
 from spanwatch_edge.daemon import Supervisor, holding
 from spanwatch_host.following.folders import open_folder
 from spanwatch_host.following.ledger import LEDGER_FILE, Ledger
@@ -25,20 +25,15 @@ def follow(
     model: Path | None = None,
     once: bool = False,
     reword: Callable[[str], str] = str,
-) -> None:
+) -> bool:
     """Judge a folder's files as they come, until SIGTERM or SIGINT, or `once`. For the main thread.
 
-    The config's `rate`, `unit` and `channels` stand in for options that are not given.
+    Return whether `once` made its whole pass.
     """
     supervisor = Supervisor()
     config = load_config_without_sensor(config_file)
     config = replace(config, model=model or config.model)
-    options = replace(
-        options,
-        rate_hz=options.rate_hz or config.rate,
-        unit=options.unit or config.unit,
-        channels=options.channels or (tuple(config.channels) if config.channels else None),
-    )
+    options = with_config(options, config)
     state = config.state_folder
     try:
         with holding(state), closing(Ledger(state)) as ledger, one_thread():
@@ -55,3 +50,14 @@ def follow(
         raise SpanwatchError(
             f"The hub has not stored all of the reports. They wait in {state} for the next run."
         )
+    return source.has_ended
+
+
+def with_config(options: ReadOptions, config: Config) -> ReadOptions:
+    """Let the config's `rate`, `unit` and `channels` stand in for options that are not given."""
+    return replace(
+        options,
+        rate_hz=options.rate_hz or config.rate,
+        unit=options.unit or config.unit,
+        channels=options.channels or (tuple(config.channels) if config.channels else None),
+    )

@@ -26,6 +26,7 @@ from spanwatch_host.following.snapshots import Snapshots
 from spanwatch_host.following.turns import Hold, Turns
 from spanwatch_host.recordings import ReadOptions
 from spanwatch_shared.blocks import Block
+from spanwatch_shared.calendar_units import DAY_S
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +40,8 @@ DELIVER_S = 20.0
 """`--once` gives up on a hub that has stored nothing for this long."""
 _BLOCK_S = 10.0
 """A shock is dated, and a recording begins, to within a block."""
+_BEHIND_S = DAY_S
+"""Signal as old as this may be of an archive, whose alarms the hub holds back until it has the rest."""
 _COMMIT_EVERY_S = 1.0
 _IDLE_S = 0.05
 _MOST_BACKLOG = 1000
@@ -63,6 +66,8 @@ class FolderSource:
         *,
         once: bool,
     ) -> None:
+        self.has_ended = False
+        """Whether `once` has made its whole pass, and was not stopped."""
         self.has_undelivered = False
         """Whether `once` has ended without the hub's answer."""
         self._config = config
@@ -94,6 +99,7 @@ class FolderSource:
         self._turns.rhythm.note_run(time.time(), once=once)
         ledger.keep(self._turns.rhythm)
         self.uplink.file_interval_s = self._turns.rhythm.interval_s
+        self.uplink.is_behind = True
         self._started_at = time.monotonic()
 
     def read(self) -> Block | None:
@@ -107,7 +113,10 @@ class FolderSource:
         if self._start_work():
             return _NOTHING
         self._commit()
+        if self.uplink.is_behind and self._has_sent_all():
+            self.uplink.is_behind = False
         if self._once and self._is_done():
+            self.has_ended = True
             self.has_undelivered = self.uplink.backlog > 0
             return None
         time.sleep(_IDLE_S)
@@ -169,6 +178,8 @@ class FolderSource:
         self._date_by_signal()
         if (blocks := self._turns.take()) is None:
             return False
+        if self._turns.position.time < time.time() - _BEHIND_S:
+            self.uplink.is_behind = True
         self._blocks = self._in_short_blocks(blocks)
         self._has_progressed = True
         return True
@@ -215,6 +226,12 @@ class FolderSource:
             self._logged_time = reached
             log.info("The signal up to %s has been judged.", spell(reached))
         self._commit_due = time.monotonic() + _COMMIT_EVERY_S
+
+    def _has_sent_all(self) -> bool:
+        """Tell whether the hub has the reports of every file that is whole."""
+        if self._ledger.earliest_waiting() or self._arrivals.is_expecting(only_still=True):
+            return False
+        return self.uplink.is_settled and not self.uplink.backlog
 
     def _is_done(self) -> bool:
         """Tell whether one pass is over. A file that is still being written is left for the next."""

@@ -150,6 +150,8 @@ class Status:
     """With `run`: the node's two clocks as it sent this."""
     file_interval_s: float | None = None
     """Of a node that follows a logger: the usual time from one arrival of files to the next. None for a live sensor."""
+    is_behind: bool = False
+    """Whether such a node may have old files still to judge, or their reports still to send."""
 
     def __post_init__(self) -> None:
         _check_counts(self.flash_counter, self.backlog)

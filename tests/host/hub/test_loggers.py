@@ -203,6 +203,33 @@ def test_an_alarm_that_stands_at_the_end_of_an_archive_is_told(database, last_fi
 
 
 @on_sqlite
+@pytest.mark.parametrize("stop", [Follower.leave, Follower.die])
+@pytest.mark.parametrize(("rest", "count"), [(CALM, 0), (ALARMED, 1)])
+def test_a_load_that_is_stopped_holds_an_old_alarm_until_the_rest_has_come(
+    database, stop, rest, count
+):
+    follower = Follower(database)
+    follower.status = replace(follower.status, is_behind=True)
+    follower.report(ALARMED, YEARS_AGO, NOW)
+    stop(follower, NOW + 1)
+    assert follower.told(NOW + 600) == ["silent"]
+    follower.report(rest, YEARS_AGO + HOUR_S, NOW + 700)
+    follower.status = replace(follower.status, is_behind=False)
+    follower.leave(NOW + 701)
+    assert follower.told(NOW + 702).count("damage") == count
+
+
+@on_sqlite
+def test_an_old_alarm_that_ended_today_is_told_though_its_end_overtakes_its_reports(database):
+    follower = Follower(database)
+    begun = Alert("damage", Severity.ALARM, "A change.", state=State.ALARM, score=3.0)
+    ended = Alert("state", Severity.INFO, "Healthy.", state=State.HEALTHY, score=0.4)
+    follower.send([begun], YEARS_AGO, NOW, Kind.ALERTS)
+    follower.send([ended], NOW - HOUR_S, NOW, Kind.ALERTS)
+    assert follower.told(NOW + 1) == ["damage"]
+
+
+@on_sqlite
 def test_what_happened_while_a_followed_logger_was_cut_off_is_news(database):
     follower = Follower(database)
     follower.report(CALM, NOW, NOW)

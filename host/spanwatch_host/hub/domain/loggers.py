@@ -28,6 +28,8 @@ class Logger:
     newest_received: float | None
     has_left: bool
     """Whether the node has stopped in good order, as it does at the end of `--once`."""
+    is_behind: bool
+    """Whether the node last said that it has old files, or reports of them, still to send."""
 
     @property
     def wait_s(self) -> float:

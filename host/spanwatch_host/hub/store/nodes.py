@@ -32,7 +32,7 @@ from spanwatch_shared.protocol.topics import HUB
 _STATUS_EVERY_S = 600.0
 """Between its logger's files, a node that stays connected is heard only so often."""
 LOGGER_COLUMNS = nodes.c[
-    "file_interval_s", "followed_since", "verdict_time", "verdict_received", "has_left"
+    "file_interval_s", "followed_since", "verdict_time", "verdict_received", "has_left", "is_behind"
 ]
 _GRAVEST_ALERT = (
     select(alerts.c.id)
@@ -114,6 +114,7 @@ def store_statuses(connection: Connection, statuses: Mapping[str, Status], now: 
             "file_interval_s": bounded_interval(status.file_interval_s),
             "following": now if bounded_interval(status.file_interval_s) else None,
             "has_left": not status.online,
+            "is_behind": status.is_behind,
         }
         for name, status in statuses.items()
         if status.version
@@ -188,6 +189,7 @@ def as_logger(row: Any) -> Logger | None:
         newest_time=row.verdict_time,
         newest_received=row.verdict_received,
         has_left=row.has_left,
+        is_behind=row.is_behind,
     )
 
 

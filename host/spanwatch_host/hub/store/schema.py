@@ -80,6 +80,7 @@ nodes = Table(
     Column("followed_since", Double),
     Column("verdict_received", Double),
     _required("has_left", Boolean, server_default=false()),
+    _required("is_behind", Boolean, server_default=false()),
 )
 
 # Each model that a node has reported with, as a `NodeModel`. Its lists are JSON.

@@ -50,7 +50,8 @@ def reconcile_due(connection: Connection, now: float, caught_up: Collection[str]
         kind = kind_named(episode.kind)
         is_over = bool(kind.ending) and episode.ended is not None and not episode.is_moment
         logger = nodes.logger_of(connection, episode.node)
-        is_past = logger is not None and logger.is_past(episode.last_time)
+        # The alert that ends it may overtake its reports, so `last_time` can be far too early.
+        is_past = logger is not None and logger.is_past(episode.ended or episode.last_time)
         if is_over:
             _end(connection, kind, episode, now)
         elif is_past and episode.ended is not None:
@@ -77,8 +78,10 @@ def _is_quieted(
 
 def _is_caught_up(node: NodeContact, now: float, hub_started: float) -> bool:
     """Say whether a node has sent all that its logger has recorded so far."""
+    if node.logger is None or node.logger.is_behind:
+        return False
     last_heard = max(node.last_seen or 0, hub_started)
-    return node.logger is not None and not node.logger.is_in_burst(last_heard, now)
+    return not node.logger.is_in_burst(last_heard, now)
 
 
 def _file_in_past(connection: Connection, episode: Episode, now: float) -> None:

@@ -10,4 +10,5 @@ down_revision = "9"
 def upgrade() -> None:
     for name in ("file_interval_s", "followed_since", "verdict_received"):
         op.add_column("nodes", Column(name, Double))
-    op.add_column("nodes", Column("has_left", Boolean, nullable=False, server_default=false()))
+    for name in ("has_left", "is_behind"):
+        op.add_column("nodes", Column(name, Boolean, nullable=False, server_default=false()))
