@@ -82,6 +82,14 @@ def fit_curves(
     return FrequencyModel(knots_c, centres, below, above, errors, days)
 
 
+def compensated(values: Floats, temperatures_c: Floats, rule: Rule) -> Floats:
+    """Take from each series what temperature explains, so that a warm afternoon is not taken for scatter."""
+    curves = fit_curves(values, temperatures_c, np.zeros(values.shape[1]), 1, rule)
+    if curves.range_c is None:
+        return values
+    return np.asarray(values - knot_weights(temperatures_c, curves.knots_c) @ curves.centres.T)
+
+
 def standard_errors(steps: Floats) -> Floats:
     """Of one measurement of each series, from the steps between independent ones, shape (steps, series).
 

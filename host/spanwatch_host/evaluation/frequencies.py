@@ -9,7 +9,12 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from spanwatch_host.building.temperature import confusion_errors, fit_frequencies, standard_errors
+from spanwatch_host.building.temperature import (
+    compensated,
+    confusion_errors,
+    fit_frequencies,
+    standard_errors,
+)
 from spanwatch_host.recordings.columns import ColumnRole, find_roles, is_time_heading, to_celsius
 from spanwatch_host.recordings.contents import Contents
 from spanwatch_host.recordings.formats import read_contents
@@ -226,15 +231,14 @@ def _fit(healthy: FrequencyTable, rule: Rule) -> tuple[Floats, FrequencyModel]:
     series = np.column_stack([median(logs - usual), logs - usual])
 
     limits = rule.frequency
-    errors = standard_errors(np.diff(series, axis=0))
+    temperatures_c = healthy.temperatures_c[rows]
+    errors = standard_errors(np.diff(compensated(series, temperatures_c, rule), axis=0))
     # A few rows do not show how far the next can stray.
     errors = np.maximum(errors, 2 * limits.common_drop / np.append(count, counts))
     # A mode that is seldom found is faint, and what is taken for it is often another peak.
     rarity = limits.pattern * (counts.max() / counts - 1) / limits.sigmas
     errors[1:] = np.max([errors[1:], rarity, confusion_errors(np.exp(usual), rule)], axis=0)
-    return np.exp(usual), fit_frequencies(
-        series, healthy.temperatures_c[rows], healthy.times[rows], errors, rule
-    )
+    return np.exp(usual), fit_frequencies(series, temperatures_c, healthy.times[rows], errors, rule)
 
 
 def _holds_frequencies(values: Floats) -> bool:

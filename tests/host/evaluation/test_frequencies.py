@@ -51,3 +51,19 @@ def test_a_table_past_the_limit_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(frequencies, "MAX_CELLS", 5)
     with pytest.raises(InputError, match="over 5 cells"):
         read(tmp_path, CLEAN)
+
+
+def test_swings_of_temperature_between_rows_do_not_hide_a_drop():
+    rng = np.random.default_rng(0)
+    hours = 6.0 * np.arange(120)
+    celsius = 14 + 5 * np.sin(2 * np.pi * hours / 24 + 1) + rng.normal(size=120)
+    hertz = np.outer(1 - 0.002 * celsius, [2.9, 6.1, 10.3]) * rng.normal(1, 0.001, (120, 3))
+    hertz[90:] *= 0.96
+    times = NEW_YEAR + 3600 * (hours + 24 * 240)
+    healthy, later = (
+        frequencies.FrequencyTable(["f1", "f2", "f3"], hertz[rows], celsius[rows], times[rows])
+        for rows in (slice(60), slice(60, None))
+    )
+    states = judge_frequencies(healthy, later).states
+    assert set(states[:30]) == {"healthy"}
+    assert set(states[35:]) == {"alarm"}
