@@ -53,3 +53,20 @@ def test_a_folder_is_recorded_flashed_and_judged_by_cron(rig, span):
     assert flashing.wait() == 0, flashing.log
     assert on_hub(rig, "pier")[3:] == as_scored(scored(small_bundle(), damaged))
     assert len(rig.events("pier", "damage")) == 1
+
+
+def test_a_run_that_names_no_model_uses_the_one_given_before(rig, span):
+    rig.start_hub(embedded=True)
+    config = enrolled(rig, "pier")
+    folder = rig.folder / "logger"
+    folder.mkdir()
+    program = (
+        sys.executable,
+        "-c",
+        _PROGRAM.format("import spanwatch_host.following.source as s; s.LISTEN_S = 0"),
+    )
+    words = ("follow", folder, "--config", config, "--once")
+    assert rig.own(Process(*program, *words, "--model", span.model)).wait() == 0
+    damaged = put(folder / dated(START), table(span.damaged, CHANNELS))
+    assert rig.own(Process(*program, *words)).wait() == 0
+    assert on_hub(rig, "pier") == as_scored(scored(small_bundle(), damaged))

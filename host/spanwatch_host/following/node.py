@@ -14,7 +14,11 @@ from spanwatch_host.following.notices import Notices
 from spanwatch_host.following.source import FolderSource
 from spanwatch_host.recordings import ReadOptions
 from spanwatch_host.running.threads import one_thread
+from spanwatch_shared.atomic import write_atomically
+from spanwatch_shared.bundle import load_bundle
 from spanwatch_shared.errors import SpanwatchError
+
+_KEPT_MODEL = "given.swm"
 
 
 def follow(
@@ -32,11 +36,11 @@ def follow(
     """
     supervisor = Supervisor()
     config = load_config_without_sensor(config_file)
-    config = replace(config, model=model or config.model)
     options = with_config(options, config)
     state = config.state_folder
     try:
         with holding(state), closing(Ledger(state)) as ledger, one_thread():
+            config = replace(config, model=_lasting_model(model, config))
             folder = open_folder(place, state)
             notices = Notices(folder, reword)
             source = FolderSource(folder, config, options, ledger, notices, once=once)
@@ -51,6 +55,15 @@ def follow(
             f"The hub has not stored all of the reports. They wait in {state} for the next run."
         )
     return source.has_ended
+
+
+def _lasting_model(given: Path | None, config: Config) -> Path | None:
+    """Keep a model that is given for the runs that name none. They would use up files, which are judged only once."""
+    kept = config.state_folder / _KEPT_MODEL
+    if given is None:
+        return config.model or (kept if kept.exists() else None)
+    write_atomically(kept, load_bundle(given).encoded)
+    return given
 
 
 def with_config(options: ReadOptions, config: Config) -> ReadOptions:
