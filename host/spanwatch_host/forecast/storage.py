@@ -16,7 +16,7 @@ from spanwatch_shared.atomic import write_atomically
 from spanwatch_shared.errors import InputError
 
 FORMAT = "spanwatch-forecast"
-VERSION = 2
+VERSION = 3
 MAX_BYTES = 32 << 20
 
 

@@ -274,7 +274,7 @@ def test_too_few_inspections_are_refused():
 
 def test_a_model_file_is_json_and_forecasts_as_its_model_did(model, inventory, tmp_path):
     api.save_model(model, tmp_path / "m.swf")
-    assert json.loads((tmp_path / "m.swf").read_text())["version"] == 2
+    assert json.loads((tmp_path / "m.swf").read_text())["version"] == 3
     again = predict(api.load_model(tmp_path / "m.swf"), inventory, Question(2030))
     pd.testing.assert_frame_equal(again, predict(model, inventory, Question(2030)))
 
@@ -284,7 +284,7 @@ def test_a_model_file_is_json_and_forecasts_as_its_model_did(model, inventory, t
     [
         (lambda content: content[:5000], "not a whole forecast model"),
         (lambda content: b"\x80\x04K\x01.", "not a whole forecast model"),
-        (lambda content: content.replace(b'"version":2', b'"version":3'), "format version 3"),
+        (lambda content: content.replace(b'"version":3', b'"version":4'), "format version 4"),
         (lambda content: content.replace(b'"values":[', b'"values":[1,', 1), "damaged"),
         (lambda content: content.replace(b'"stride"', b'"step"'), "damaged"),
     ],

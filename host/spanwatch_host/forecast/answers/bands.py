@@ -10,6 +10,10 @@ from spanwatch_host.forecast.models.spread import DRAWN_LEVELS
 from spanwatch_host.forecast.models.transitions import whole_interval
 from spanwatch_shared.arrays import Floats, Ints, Mask
 
+TAIL = 0.1
+"""The share of outcomes beyond each end of the interval."""
+_VISIBLE_STEP = 1e-3
+"""In condition: enough to show in a rounded rating."""
 _DRAWS = len(DRAWN_LEVELS)
 _CACHED_CELLS = 4000
 
@@ -35,6 +39,20 @@ class Band:
             self.draws,
             self.cells[keep],
         )
+
+    def agreeing(self, poor: float, steps: float | None) -> "Band":
+        """Put each end of the interval on the side of `poor` that the chance gives it, unless the mean is beyond.
+
+        An end may stray across, as it is rounded to a whole rating or read from a few draws; the chance is exact.
+        `steps` is the scale's span if it has whole ratings.
+        """
+        best_poor = poor - 0.5 / steps if steps else poor
+        worst_sound = poor + (0.5 / steps if steps else _VISIBLE_STEP)
+        low, high = (
+            np.where(self.chance > level, np.minimum(end, best_poor), np.maximum(end, worst_sound))
+            for end, level in ((self.low, TAIL), (self.high, 1 - TAIL))
+        )
+        return replace(self, low=np.clip(low, 0, self.mean), high=np.clip(high, self.mean, 1))
 
     def no_better_than(self, other: "Band") -> "Band":
         """And never better than the year before."""

@@ -7,18 +7,18 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from spanwatch_host.forecast.answers.bands import Band, lowest, with_scatter
+from spanwatch_host.forecast.answers.bands import TAIL, Band, lowest, with_scatter
 from spanwatch_host.forecast.answers.question import IDLE_REPAIR, SCENARIOS, Question, next_year
 from spanwatch_host.forecast.inventory.inspections import COMPONENTS, PARTS, Inspections
+from spanwatch_host.forecast.models.course import Course
 from spanwatch_host.forecast.models.history import REPAIR_RISE, carried_on, history_of, latest
-from spanwatch_host.forecast.models.model import ComponentModel, Course, ForecastModel
+from spanwatch_host.forecast.models.model import ComponentModel, ForecastModel, poor_condition
 from spanwatch_host.running.threads import in_parallel
 from spanwatch_shared.arrays import Floats, Ints, Mask
 
 BATCH = 20_000
 """Structures at a time, which bounds memory."""
 _WORTH_THREADS = 2000
-_TAIL = 0.1
 _FOREIGN_TAIL = 0.05
 """The share of past errors outside each end of the interval. Another owner's inspectors and upkeep stray further."""
 
@@ -199,7 +199,9 @@ def _whole(
         if IDLE_REPAIR in notes:
             notes[IDLE_REPAIR] = idle
         band = lowest(parts, len(structure), model.together)
-        band = with_scatter(band, parts, model.together, steps, tail) if scatter else band
+        if scatter:
+            band = with_scatter(band, parts, model.together, steps, tail)
+            band = band.agreeing(curves.poor, steps)
         if scenario == "do_nothing":
             band = band.no_better_than(bands["as_before"])
         elif scenario == "repair":
@@ -256,17 +258,16 @@ class _Start:
             new = {"condition": self.part.new, "age": 0.0, "fallen": 0.0, "work": 0.0}
             new |= dict.fromkeys(("trend", "others", "weakest"), np.nan)
             self.rows.loc[self.replaced, list(new)] = list(new.values())
-        self.tail = np.where(self.rows["foreign"], _FOREIGN_TAIL, _TAIL)
+        self.tail = np.where(self.rows["foreign"], _FOREIGN_TAIL, TAIL)
         self.years = question.until - self.rated
         self.wanted = _wanted(inspected, question, years)
         self.ahead = np.minimum(
             np.arange(years + 1) + (inspected - self.rated)[:, None], self.years[:, None]
         )
         """The years from each rating to each column."""
-        scale = model.scale
-        self.poor = float(scale.condition(question.poor_on(scale))) + 1e-6
-        if model.whole_numbers:  # Whatever would be written down as a poor rating is poor.
-            self.poor = (np.floor(self.poor * scale.span) + 0.5) / scale.span
+        self.poor = poor_condition(
+            model.scale, question.poor_on(model.scale), whole=model.whole_numbers
+        )
         self._path = self.part.as_before.path(self.rows, self.years, self.part.by_rating)
         if (
             self.part.do_nothing.deterioration
@@ -339,23 +340,15 @@ class _Start:
         self, course: Course, path: Floats, start: Floats, ahead: Ints, *, least_years: int = 0
     ) -> Band:
         mean = np.take_along_axis(path, ahead, axis=1)
-        spread = course.transitions or course.spread
-        assert spread
-        found = spread.about(mean, start, np.maximum(ahead, least_years), self.tail, self.poor)
+        found = course.about(mean, start, np.maximum(ahead, least_years), self.tail, self.poor)
         low = found.low
         high = found.high
-        if self.model.whole_numbers:
-            steps = self.model.scale.span
+        steps = self.model.scale.span if self.model.whole_numbers else None
+        if steps:
             low = np.round(low * steps) / steps
             high = np.round(high * steps) / steps
-        return Band(
-            mean,
-            np.clip(low, 0, mean),
-            np.clip(high, mean, 1),
-            found.chance,
-            found.draws,
-            found.cells,
-        )
+        band = Band(mean, low, high, found.chance, found.draws, found.cells)
+        return band.agreeing(self.poor, steps)
 
     def _doubts(self) -> dict[str, Mask]:
         everywhere = np.ones(len(self.rows), dtype=bool)

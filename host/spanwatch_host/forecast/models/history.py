@@ -32,6 +32,9 @@ class Pairs:
     start: Ints
     end: Ints
 
+    def where(self, keep: Ints) -> "Pairs":
+        return Pairs(self.start[keep], self.end[keep])
+
 
 def history_of(inspections: Inspections, component: str) -> pd.DataFrame:
     """A row for each rating of the component, with nothing in it from a later inspection.

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from spanwatch_host.forecast.models.calibration import Calibration, reweighted
 from spanwatch_host.forecast.models.history import horizons_vary
 from spanwatch_shared.arrays import Floats, Ints
 
@@ -67,18 +68,39 @@ class Spread:
             self.quantiles[:, known - 1] * (ahead / known)[:, None] ** self.power
         ).reshape(-1, len(LEVELS))
 
-    def about(self, mean: Floats, start: Floats, ahead: Ints, tail: Floats, poor: float) -> Scatter:
+    def about(
+        self,
+        mean: Floats,
+        start: Floats,
+        ahead: Ints,
+        tail: Floats,
+        poor: float,
+        calibration: Calibration | None,
+    ) -> Scatter:
         """`tail` is each structure's share of outcomes outside each end of its interval."""
         years = int(ahead.max())
         table = self.over(years)
         cells = np.searchsorted(self.edges, start)[:, None] * (years + 1) + ahead
-        outside = np.searchsorted(LEVELS, tail - 1e-6)[:, None]
         draws = table @ np.array(
             [np.interp(DRAWN_LEVELS, LEVELS, unit) for unit in np.eye(len(LEVELS))]
         )
-        low = mean + table[cells, outside]
-        high = mean + table[cells, -1 - outside]
-        return Scatter(low, high, _chance_within(table, cells, poor - mean), draws, cells)
+        chance = _chance_within(table, cells, poor - mean)
+        levels = [tail[:, None], 1 - tail[:, None]]
+        if calibration:
+            was = _chance_within(table, cells, calibration.poor - mean)
+            now = calibration.chance(was)
+            chance = reweighted(chance, was, now)
+            levels = [reweighted(level, now, was) for level in levels]
+        low, high = (mean + _quantile(table, cells, level) for level in levels)
+        return Scatter(low, high, chance, draws, cells)
+
+
+def _quantile(table: Floats, cells: Ints, level: Floats) -> Floats:
+    """Read the error at a level in each cell of a table of quantiles."""
+    place = np.interp(level, LEVELS, np.arange(len(LEVELS))) + cells * len(LEVELS)
+    below = np.minimum(place.astype(int), table.size - 2)
+    errors = table.ravel()
+    return np.asarray(errors[below] + (place - below) * np.diff(errors)[below])
 
 
 def _chance_within(table: Floats, cells: Ints, error: Floats) -> Floats:

@@ -9,6 +9,7 @@ from itertools import accumulate
 
 import numpy as np
 
+from spanwatch_host.forecast.models.calibration import Calibration, reweighted
 from spanwatch_host.forecast.models.spread import DRAWN_LEVELS, Scatter
 from spanwatch_shared.arrays import Floats, Ints
 
@@ -35,7 +36,15 @@ class Transitions:
         np.add.at(counts, (years, before, after), weight / weight.mean())
         return cls(counts.round(3), yearly_transitions(counts).round(7))
 
-    def about(self, mean: Floats, start: Floats, ahead: Ints, tail: Floats, poor: float) -> Scatter:
+    def about(
+        self,
+        mean: Floats,
+        start: Floats,
+        ahead: Ints,
+        tail: Floats,
+        poor: float,
+        calibration: Calibration | None,
+    ) -> Scatter:
         steps = len(self.yearly) - 1
         ratings = np.arange(steps + 1)
         years = int(ahead.max()) + 1
@@ -47,6 +56,9 @@ class Transitions:
         shares = shares.reshape(-1, steps + 1)
         means = shares @ ratings / steps
         below = shares.cumsum(axis=1)
+        if calibration:
+            was = below[:, int(calibration.poor * steps), None]
+            below = reweighted(below, was, calibration.chance(was))
         # Laid end to end, the means of each rating's and year's tilts are one rising curve.
         first = (kind[:, None] * years + ahead) * len(_TILTS)
         place = np.arange(len(means))

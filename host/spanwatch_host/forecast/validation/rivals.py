@@ -8,8 +8,8 @@ import pandas as pd
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 from spanwatch_host.forecast.models.change import Inputs
+from spanwatch_host.forecast.models.fitting import MAX_PAIRS
 from spanwatch_host.forecast.models.history import MAX_HORIZON, pairs_of
-from spanwatch_host.forecast.models.model import MAX_PAIRS
 from spanwatch_host.forecast.models.transitions import powers, yearly_transitions
 from spanwatch_shared.arrays import Floats, Ints
 
