@@ -365,7 +365,16 @@ def test_an_snbi_submittal_joins_the_years_of_the_older_layout(tmp_path):
         "material",
         "form",
     ]
-    wanted = ["MD", "033", "MILL RUN", "2 MI S OF ELY", 39.505, -76.75, "steel", "continuous"]
+    wanted = [
+        "MD",
+        "Prince George's County",
+        "MILL RUN",
+        "2 MI S OF ELY",
+        39.505,
+        -76.75,
+        "steel",
+        "continuous",
+    ]
     assert table[same][:2].to_numpy().tolist() == [wanted] * 2
     assert table.loc[1, ["name", "traffic", "spans", "maintained"]].tolist() == ["MD 7", 5400, 3, 1]
     assert table.loc[1, ["length_m", "width_m"]].tolist() == pytest.approx([30.48, 12.192])

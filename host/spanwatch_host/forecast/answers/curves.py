@@ -67,11 +67,8 @@ def curves_of(
     model: ForecastModel, inspections: Inspections, question: Question
 ) -> Iterator[Curves]:
     """All at once: give it one of `Inspections.batches` at a time."""
-    wanted = [
-        name
-        for name in inspections.components
-        if not question.components or name in question.components
-    ]
+    asked = question.components or inspections.components
+    wanted = [name for name in COMPONENTS if name in asked]
     starts = _starts(
         model, inspections, question, inspections.components if "overall" in wanted else wanted
     )

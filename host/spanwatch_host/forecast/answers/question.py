@@ -23,7 +23,7 @@ class Question:
     until: int
     scenarios: Sequence[str] = SCENARIOS
     components: Sequence[str] | None = None
-    """By default, all that are rated."""
+    """By default, all that are rated. `overall`, where it is not, is the lowest of the others."""
     threshold: float | None = None
     """Ratings this bad or worse are poor. By default the scale's own."""
     repair_year: int | None = None
@@ -66,7 +66,7 @@ class Question:
             )
         if not len(inspections) or not self.scenarios:
             raise InputError("a forecast needs at least one inspection and one scenario.")
-        if absent := set(self.components or ()) - set(inspections.components):
+        if absent := set(self.components or ()) - {"overall", *inspections.components}:
             raise InputError(
                 f"these inspections rate {', '.join(inspections.components)}, but not {min(absent)}."
             )

@@ -8,70 +8,34 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
+from spanwatch_host.forecast.inventory import merging
+from spanwatch_host.forecast.inventory.accounts import FileAccount
+from spanwatch_host.forecast.inventory.fields import (
+    CATEGORIES,
+    COLUMNS,
+    COMPONENTS,
+    KEY,
+    MEASURES,
+    PARTS,
+    TEXTS,
+    WHEREABOUTS,
+    WORKS,
+)
+from spanwatch_host.forecast.inventory.identity import states_in
 from spanwatch_host.forecast.inventory.joining import with_common_ids
 from spanwatch_host.forecast.inventory.scale import Scale
 from spanwatch_shared.arrays import Floats, Ints, Mask
 from spanwatch_shared.errors import InputError
 
-COMPONENTS = ("overall", "deck", "superstructure", "substructure", "culvert")
-PARTS = COMPONENTS[1:]
-MEASURES = ("length_m", "width_m", "span_m", "spans", "lanes", "traffic")
-CATEGORIES = ("category", "region", "material", "design", "form")
+__all__ = [
+    "CATEGORIES", "COLUMNS", "COMPONENTS", "KEY", "MAX_INSPECTIONS", "MEASURES", "PARTS", "WHEREABOUTS", "WORKS",
+    "Inspections",
+]  # fmt: skip
+
 MAX_INSPECTIONS = 10_000_000
 """In one file. Reading takes about 600 bytes of memory for each."""
-KEY = ["jurisdiction", "id"]
-WHEREABOUTS = ("name", "crosses", "place", "county", "latitude", "longitude")
-"""What tells a reader which structure a row is about."""
-WORKS = ("maintained", "repaired", "rebuilt")
-"""Whether work came before the inspection; and the years of major work and of a replacement, which may follow it."""
-TEXTS = (*KEY, "former_id", *WHEREABOUTS[:4], *CATEGORIES)
-COLUMNS = (
-    *KEY,
-    "former_id",
-    *WHEREABOUTS,
-    "year",
-    *COMPONENTS,
-    "built",
-    *WORKS,
-    *MEASURES,
-    *CATEGORIES,
-)
-_ROWS_NAMED = 10
 _USUAL_SIZES = {"length_m": 40.0, "width_m": 10.0}
 """Where the inspections give none at all."""
-
-
-@dataclass(frozen=True)
-class FileAccount:
-    """What was read from one file. `dropped` and `filled` count by reason."""
-
-    file: str
-    format: str
-    rows: int
-    inspections: int
-    columns: dict[str, str]
-    dropped: dict[str, int]
-    filled: dict[str, int]
-    passed_over: list[str]
-    """The headings of the columns that were not used."""
-    dropped_rows: dict[str, list[int]]
-    """By reason, the numbers of the first thousand rows, as a spreadsheet shows them."""
-
-    def lines(self) -> list[str]:
-        lines = [
-            f"{self.file}: {self.format}; {self.rows:,} rows gave {self.inspections:,} inspections"
-        ]
-        lines.append(
-            f"  used {', '.join(f'{field} ← {heading}' for field, heading in self.columns.items())}"
-        )
-        if self.passed_over:
-            lines.append(f"  passed over {', '.join(self.passed_over)}")
-        for reason, count in self.dropped.items():
-            rows = self.dropped_rows.get(reason, [])
-            more = ", …" if len(rows) > _ROWS_NAMED else ""
-            named = f": row {', '.join(map(str, rows[:_ROWS_NAMED]))}{more}"
-            lines.append(f"  dropped {count:,} {reason}{named if rows else ''}")
-        return lines + [f"  filled {count:,} {reason}" for reason, count in self.filled.items()]
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +56,7 @@ class Inspections:
         """From rows with `id`, `year`, a rating and any other of `COLUMNS`.
 
         Of rows that share a structure and year, the last value given for each field counts: last in the table,
-        or in `order`, a permutation of its rows.
+        or in `order`, a permutation of its rows. A description that a row lacks is that of the inspection before.
         """
         if not {"id", "year"} <= set(table) or table[["id", "year"]].isna().to_numpy().any():
             raise InputError("every inspection needs an id and a year.")
@@ -105,17 +69,8 @@ class Inspections:
             raise InputError(f"some ratings are outside the scale {scale}.")
         order = np.arange(len(rows)) if order is None else order
         order = order[(np.isfinite(condition).sum(axis=1) > 0)[order]]
-        keys = [rows["year"].to_numpy(), *(rows[name].cat.codes.to_numpy() for name in KEY[::-1])]
-        rows = rows.take(order[np.lexsort([key[order] for key in keys])]).reset_index(drop=True)
-        count = len(rows)
-        starts = _starts(rows, by_year=True)
-        if not starts.all():
-            group = np.cumsum(starts)
-            last = np.append(starts[1:], True)
-            repeated = ~(starts & last)
-            rows.loc[repeated] = rows[repeated].groupby(group[repeated]).ffill()
-            rows = rows.loc[last].reset_index(drop=True)
-        return cls(rows, scale, merged=count - len(rows))
+        merged = merging.one_for_each_year(merging.in_order(rows, order), scale)
+        return cls(merging.carried_forward(merged), scale, merged=len(order) - len(merged))
 
     def joined(self, newer: "Inspections") -> "Inspections":
         """Both together. Where they share a structure and year, what `newer` gives counts."""
@@ -131,13 +86,21 @@ class Inspections:
             both, sources=self.sources + newer.sources, mapping={**self.mapping, **newer.mapping}
         )
 
+    def matched_to(self, known: "Inspections") -> "Inspections":
+        """Give each structure that has no jurisdiction that of the only one among `known` with its id."""
+        places = states_in(known.newest, self.table).fillna(
+            self.table["jurisdiction"].astype("str")
+        )
+        matched = self.from_table(self.table.assign(jurisdiction=places), self.scale)
+        return replace(self, table=matched.table)
+
     def __len__(self) -> int:
         return len(self.table)
 
     @cached_property
     def structure(self) -> Ints:
         """Each row's structure, numbered from 0."""
-        return np.cumsum(_starts(self.table, by_year=False)) - 1
+        return np.cumsum(merging.starts_of(self.table, by_year=False)) - 1
 
     @cached_property
     def last_rows(self) -> Ints:
@@ -167,11 +130,19 @@ class Inspections:
     def usual(self, measure: str) -> Floats:
         """Each structure's size or traffic, or its deck `area`. An unknown one is the median."""
         if measure == "area":
-            return self.usual("length_m") * self.usual("width_m")
+            stated = self.newest["area_m2"].to_numpy()
+            measured = self.usual("length_m") * self.usual("width_m")
+            return np.where(np.isnan(stated), measured, stated)
         values = self.newest[measure]
         return values.fillna(
             values.median() if values.notna().any() else _USUAL_SIZES[measure]
         ).to_numpy()
+
+    @cached_property
+    def size_is_guessed(self) -> Mask:
+        """The structures whose `usual` deck area rests on a length or width that no inspection gave."""
+        lacks_side = self.newest[["length_m", "width_m"]].isna().any(axis=1)
+        return (lacks_side & self.newest["area_m2"].isna()).to_numpy()
 
     @cached_property
     def ratings(self) -> Floats:
@@ -235,9 +206,9 @@ class Inspections:
             "files": [vars(source) for source in self.sources],
         }
 
-    def account(self) -> list[str]:
-        """What was used, passed over, dropped and filled, as lines of text."""
-        lines = [line for source in self.sources for line in source.lines()]
+    def account(self, *, every_row: bool = False) -> list[str]:
+        """What was used, passed over, dropped, merged, doubted and filled, as lines of text."""
+        lines = [line for source in self.sources for line in source.lines(every_row=every_row)]
         if self.merged:
             lines.append(f"Merged {self.merged:,} rows that repeat a structure and year")
         lines.append(
@@ -256,13 +227,3 @@ def _categorical(column: "pd.Series[str]", blank: str | None) -> pd.Categorical:
         texts.codes[codes] if blank is not None else np.where(codes < 0, -1, texts.codes[codes])
     )
     return pd.Categorical.from_codes(chosen, dtype=texts.dtype)
-
-
-def _starts(rows: pd.DataFrame, *, by_year: bool) -> Mask:
-    """Which sorted rows differ from the row before in their structure, or also in their year."""
-    keys = [rows[name].cat.codes.to_numpy() for name in KEY] + (
-        [rows["year"].to_numpy()] if by_year else []
-    )
-    starts = np.ones(len(rows), dtype=bool)
-    starts[1:] = np.any([key[1:] != key[:-1] for key in keys], axis=0)
-    return starts

@@ -10,8 +10,10 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from spanwatch_host.forecast.inventory.inspections import COMPONENTS, FileAccount, Inspections
+from spanwatch_host.forecast.inventory.accounts import FileAccount
+from spanwatch_host.forecast.inventory.inspections import COMPONENTS, Inspections
 from spanwatch_host.forecast.inventory.joining import with_common_ids
+from spanwatch_host.forecast.inventory.reading import repeats
 from spanwatch_host.forecast.inventory.reading.cleaning import Cleaning
 from spanwatch_host.forecast.inventory.reading.columns import (
     FIELDS,
@@ -58,13 +60,17 @@ def read_inspections(
         )
     scale = _common_scale(files, scale, usual_scale)
     sources = tuple(_finished(file, scale) for file in files)
+    for number, file in enumerate(files):
+        file.table["file"] = number
     files.sort(key=lambda file: file.table["date"].max())
     edition = np.repeat(np.arange(len(files)), [len(file.table) for file in files])
+    repeats.share_states([file.table for file in files])
     rows = files.pop(0).table
     while files:
         rows = pd.concat(
             with_common_ids(rows, files[0].table, files.pop(0).name), ignore_index=True
         )
+    sources = repeats.accounted_for(rows, sources)
     # Where rows repeat a structure and year the last counts: the later date, the newer file, then the worse rating.
     worst = np.fmin.reduce(scale.condition(rows[list(COMPONENTS)].to_numpy(float)), axis=1)
     inspections = Inspections.from_table(
@@ -188,4 +194,5 @@ def _finished(file: Cleaning, scale: Scale) -> FileAccount:
         filled={reason: count for reason, count in file.filled.items() if count > 0},
         passed_over=columns.passed_over,
         dropped_rows=file.dropped_rows,
+        doubted_rows=file.doubted_rows,
     )

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from spanwatch_host.forecast.inventory.inspections import CATEGORIES, COMPONENTS, MEASURES
+from spanwatch_host.forecast.inventory.identity import told_apart
+from spanwatch_host.forecast.inventory.inspections import CATEGORIES, COMPONENTS, KEY, MEASURES
 from spanwatch_host.forecast.inventory.reading import nbi, snbi, values
 from spanwatch_host.forecast.inventory.reading.columns import (
     FEDERAL,
@@ -16,6 +17,7 @@ from spanwatch_host.forecast.inventory.reading.columns import (
     SNBI_FORMAT,
     plain,
 )
+from spanwatch_host.forecast.inventory.reading.counties import with_county_names
 from spanwatch_host.forecast.inventory.reading.sheets import Sheet, check_rows
 from spanwatch_host.forecast.inventory.scale import INDEX, NBI, Scale
 from spanwatch_shared.arrays import Floats, Mask
@@ -24,7 +26,6 @@ from spanwatch_shared.errors import InputError
 _STATED_SCALES = dict.fromkeys(FEDERAL, NBI) | {ONTARIO: INDEX}
 FIRST_YEAR = 1900
 _MOST_WITHOUT_ID = 0.05
-_ROWS_KEPT = 1000
 _LONGEST_CYCLE_YEARS = 10
 _METRES_PER_FOOT = 0.3048
 _UNKNOWN_SIZES = (999.9, 9999, 9999.9, 99999, 99999.9, 999999)
@@ -43,6 +44,7 @@ class Cleaning:
     rows: int = field(init=False)
     dropped: Counter[str] = field(default_factory=Counter)
     dropped_rows: dict[str, list[int]] = field(default_factory=dict)
+    doubted_rows: dict[str, list[int]] = field(default_factory=dict)
     filled: Counter[str] = field(default_factory=Counter)
     stated_scale: Scale | None = field(init=False)
 
@@ -52,7 +54,10 @@ class Cleaning:
         self.sheet = replace(self.sheet, cells=self.sheet.cells.reset_index(drop=True))
         self.table = pd.DataFrame({"id": values.texts(self._cells("id"))})
         self._read_description()
+        self._read_sizes()
+        self._read_snbi_events()
         self._read_whereabouts()
+        self.table = with_county_names(self.table)
         self._read_ratings()
         self._leave_out_empty_rows()
         self.rows = len(self.table)
@@ -87,6 +92,9 @@ class Cleaning:
             )
             raise InputError(f"{self.name} holds no usable inspection ({reasons or 'no rows'}).")
         self.table["year"] = self.table["date"].astype(int)
+        self.table["row"] = self._numbers[self.table.index]
+        self.table = self.table.reset_index(drop=True)
+        self.table["id"] = told_apart(self.table, is_one_file=True)
         self._date_the_description()
 
     @property
@@ -109,7 +117,8 @@ class Cleaning:
             self._drop(is_under, "records of a route under the structure")
         if "whole" in self.table:
             is_whole = self.table["whole"]
-            has_whole = is_whole.groupby(self.table["id"]).transform("any").fillna(False)
+            structure = [self.table[name] for name in KEY if name in self.table]
+            has_whole = is_whole.groupby(structure, dropna=False).transform("any")
             self._drop(
                 has_whole.to_numpy(bool) & ~is_whole.to_numpy(),
                 "inspections of one part, beside a routine one",
@@ -132,7 +141,7 @@ class Cleaning:
                 table["jurisdiction"] = places
             else:
                 del columns.places["jurisdiction"]
-        for name in has & {"built", "repaired", "minor_repair"}:
+        for name in has & {"built", "repaired", "minor_repair", "revised"}:
             table[name] = np.floor(
                 values.dates(self._cells(name), short_years=not self._is_inventory)
             )
@@ -155,30 +164,53 @@ class Cleaning:
             table["maintained"] = values.flags(self._cells("maintained"))
         if "record_type" in has and columns.format == NBI_FORMAT:
             table["route"] = values.numbers(self._cells("record_type"), decimal)
-        for name in has & set(MEASURES):
-            sizes = (values.longest_spans if name == "span_m" else values.numbers)(
-                self._cells(name), decimal
-            )
-            if name.endswith("_m"):
-                self._count(
-                    unknown := np.isin(sizes, _UNKNOWN_SIZES),
-                    f"sizes of all nines in {name}, taken as unknown",
-                )
-                sizes = np.where(unknown, np.nan, sizes)
-            table[name] = np.where(sizes > 0, sizes, np.nan) * (
-                _METRES_PER_FOOT if columns.in_feet(name) else 1
-            )
         for name in has & set(CATEGORIES):
             table[name] = values.labels(
                 self._cells(name),
                 lambda cell: None if cell in values.BLANKS - {"n"} else cell.rstrip("."),
             )
-        if "inspection_type" in has:
-            table["whole"] = values.labels(self._cells("inspection_type"), str).isin(
-                snbi.WHOLE_INSPECTIONS
-            )
         if self._is_inventory:
             self._spell_out_codes()
+
+    def _read_sizes(self) -> None:
+        table = self.table
+        columns = self.sheet.columns
+        for name in columns.places.keys() & {*MEASURES, "approach_width_m", "area_m2"}:
+            parse = values.longest_spans if name == "span_m" else values.numbers
+            sizes = parse(self._cells(name), self.sheet.decimal)
+            if name.endswith("_m"):
+                unknown = np.isin(sizes, _UNKNOWN_SIZES)
+                self._count(unknown, f"sizes of all nines in {name}, taken as unknown")
+                sizes = np.where(unknown, np.nan, sizes)
+            if columns.in_feet(name):
+                sizes = sizes * _METRES_PER_FOOT ** (2 if name == "area_m2" else 1)
+            table[name] = np.where(sizes > 0, sizes, np.nan)
+        if "approach_width_m" in table:
+            # A culvert under fill has no deck width. FHWA takes that of the road (23 CFR 490.411).
+            road = table.pop("approach_width_m")
+            width = table.reindex(columns=["width_m"])["width_m"]
+            table["width_m"] = width.fillna(road)
+            self.filled["blanks in width_m with the approach roadway's"] = int(
+                (width.isna() & road.notna()).sum()
+            )
+
+    def _read_snbi_events(self) -> None:
+        """Tell repairs from other work, and whole inspections from those of one part."""
+        table = self.table
+        has = self.sheet.columns.places.keys()
+        if "work" in has and "repaired" in has:
+            kind = values.labels(self._cells("work"), snbi.repair)
+            # A table has a row for each work.
+            inspection = [table[name] for name in (*KEY, "date") if name in table]
+            years = table["repaired"]
+            for name, wanted in (("repaired", "major"), ("minor_repair", "minor")):
+                of_kind = years.where(kind == wanted)
+                table[name] = of_kind.groupby(inspection, dropna=False).transform("max")
+        if "inspection_type" in has and "date" in table:
+            types = values.labels(self._cells("inspection_type"), str)
+            table["whole"] = types.isin(list(filter(snbi.is_whole, types.dropna().unique())))
+            own_year = np.floor(table["date"]).where(types.notna() & ~table["whole"])
+            table["revised"] = np.fmax(own_year, table.get("revised", np.nan))
 
     def _read_whereabouts(self) -> None:
         table = self.table
@@ -325,6 +357,9 @@ class Cleaning:
             self.filled["missing or impossible inspection dates with the file's median"] = int(
                 wrong.sum()
             )
+            if wrong.any():
+                reason = "rows whose inspection date is missing or impossible"
+                self.doubted_rows[reason] = self._numbers[dates.index[wrong]].tolist()
             self.table["date"] = dates.mask(wrong, dates.median())
 
     def _date_the_description(self) -> None:
@@ -342,7 +377,8 @@ class Cleaning:
                 replaced & (table["built"] <= values.this_day())
             )
             table.loc[
-                replaced, [name for name in ("built", *MEASURES, *CATEGORIES) if name in table]
+                replaced,
+                [name for name in ("built", "area_m2", *MEASURES, *CATEGORIES) if name in table],
             ] = np.nan
             self.filled["ages from like structures: rated before the year built"] = int(
                 replaced.sum()
@@ -354,7 +390,9 @@ class Cleaning:
             if name in table:
                 unknown = table[name].isna() & (~replaced if "built" in table else True)
                 how = "the average" if name in MEASURES else "the usual mix"
-                self.filled[f"blanks in {name} with {how}"] = int(unknown.sum())
+                self.filled[f"blanks in {name} with an earlier value, or else {how}"] = int(
+                    unknown.sum()
+                )
 
     def _count(self, unusable: Mask, reason: str) -> None:
         """`unusable` has a row for each of the table's, and may have a column for each rating."""
@@ -363,9 +401,7 @@ class Cleaning:
             rows = self._numbers[
                 self.table.index.to_numpy()[unusable.reshape(len(unusable), -1).any(axis=1)]
             ]
-            self.dropped_rows[reason] = sorted(
-                {*self.dropped_rows.get(reason, []), *rows[:_ROWS_KEPT].tolist()}
-            )
+            self.dropped_rows[reason] = sorted({*self.dropped_rows.get(reason, []), *rows.tolist()})
 
     def _drop(self, unusable: Mask, reason: str) -> None:
         self._count(unusable, reason)

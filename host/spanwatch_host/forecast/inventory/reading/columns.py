@@ -48,6 +48,8 @@ _HEADINGS = {
     "maintained": "maintained maintenanceperformed maintenancecondition maintenance",
     "length_m": "length lengthm structurelenmt structurelength bridgelength decklength deckculvertslength",
     "width_m": "width widthm deckwidthmt deckwidth deckwidthouttoout bridgewidth widthtotal",
+    "approach_width_m": "approachwidth approachwidthm apprwidthmt approachroadwaywidth",
+    "area_m2": "aream2 deckarea deckaream2 deckareasqm deckareasqft deckareasq deckareaft2",
     "span_m": "span spanm maxspan maxspanlenmt lengthofmaximumspan spanlength spandetails",
     "spans": "spans mainunitspans numberofspans numberofspansinmainunit numberofspancells ofspans",
     "lanes": "lanes trafficlaneson numberoflanes lanesonstructure lanesonthestructure",
@@ -84,7 +86,8 @@ _ITEM_8 = re.compile(r"\s*structure.?number.?008\s*", re.IGNORECASE)
 _INFOBRIDGE_ITEM_8 = re.compile(r"8\W+structure\W+number")
 _KEY_SNBI_ITEMS = frozenset(["BID01", "BC01", "BC02", "BC03", "BC04", "BIE02"])
 _YEAR_HEADING = re.compile(r"(?:(?:bci|rating)[ _]?)?((?:19|20)\d\d)(?:\.0)?")
-_FEET = re.compile(r"(?<![a-z])(ft|feet)(?![a-z])")
+_FEET = re.compile(r"(?<![a-z])(ft|feet|sqft|sf)(?![a-z])")
+_AREA_UNIT = re.compile(r"m2|m²|sq|sf|ft|feet|metre|meter|b\W?g\W?15")
 
 
 @dataclass(frozen=True)
@@ -118,6 +121,12 @@ class FieldColumns:
 
     def in_feet(self, field: str) -> bool:
         heading = self.heading(field)
+        if (
+            field == "area_m2"
+            and "length_m" in self.places
+            and not _AREA_UNIT.search(heading.lower())
+        ):
+            return self.in_feet("length_m")
         stated = self.format == SNBI_FORMAT and snbi.item(heading).startswith("BG")
         return stated or bool(_FEET.search(heading.lower()))
 
@@ -162,6 +171,10 @@ def find_columns(header: Sequence[str], mapping: Mapping[str, str]) -> FieldColu
     years = {}
     if kind == NBI_FORMAT:
         places.pop("maintained", None)  # Item 21 names who maintains the bridge.
+        if (
+            "area_m2" not in named
+        ):  # FHWA's is length × width, in a unit that the file does not give.
+            places.pop("area_m2", None)
     elif kind in (ONTARIO, YEAR_COLUMNS):
         years = _year_columns(header)
         for field in ("year", "age", *COMPONENTS):

@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from spanwatch_host.forecast import ForecastModel, Funding, Inspections, Scale, load_model
+from spanwatch_host.forecast.inventory.reading.counties import with_county_names
 from spanwatch_host.hub.services.forecasts.jobs import Files, Planning
 from spanwatch_shared.atomic import atomic_path
 from spanwatch_shared.errors import InputError
@@ -62,5 +63,5 @@ def load_inspections(path: Path) -> Inspections:
         raise InputError(
             f"{path} is damaged or missing. Import the inspections again, with `replace`."
         ) from error
-    read = Inspections.from_table(table, Scale(*facts["scale"]))
+    read = Inspections.from_table(with_county_names(table), Scale(*facts["scale"]))
     return Inspections(read.table, read.scale, mapping=facts["columns"])
