@@ -1,8 +1,9 @@
 """`spanwatch inspections` and `link`: forecasts on the hub."""
 
 import time
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 from urllib.parse import quote
 
 import typer
@@ -31,6 +32,8 @@ app = typer.Typer()
 group = typer.Typer(help="Give the hub inspection records to forecast from.", no_args_is_help=True)
 app.add_typer(group, name="inspections")
 
+_NAMED = 10
+
 Wait = Annotated[bool, typer.Option(help="Wait for the fit to finish.")]
 
 
@@ -47,6 +50,12 @@ def import_files(
     preview: Annotated[
         bool, typer.Option("--preview", help="Say what would be read, and change nothing.")
     ] = False,
+    match: Annotated[
+        bool | None,
+        typer.Option(
+            help="Whether rows without a state are of the hub's structures with their ids."
+        ),
+    ] = None,
     seed: SeedOption = 0,
     wait: Wait = True,
 ) -> None:
@@ -61,12 +70,13 @@ def import_files(
             "scale": scale,
             "replace": replace,
             "preview": preview,
+            "match": match,
             "seed": seed,
         }
         found = client.post("/api/inspections/imports", request, timeout_s=None)
         if "problem" in found:
             raise InputError(found["problem"])
-        progress("\n".join(found["account"]))
+        progress("\n".join([*found["account"], *_consequences(found, preview)]))
         if preview:
             print(
                 f"Nothing was imported. {found['new_structures']:,} of these structures would be new to the hub."
@@ -103,7 +113,10 @@ def remove(
     """Undo an import, and fit the forecasts again on the rest."""
     with connect(site, hub) as client:
         client.post(f"/api/inspections/imports/{quote(import_id, safe='')}/remove", None)
-        _await_fit(client, wait)
+        try:
+            _await_fit(client, wait)
+        except InputError as error:
+            print(f"The import is removed. {error}")
 
 
 @group.command()
@@ -143,6 +156,23 @@ def link(
             progress(
                 f"The hub's inspections have no {structure}, so its alarms flag no forecast.{hint}"
             )
+
+
+def _consequences(found: dict[str, Any], preview: bool) -> Iterator[str]:
+    """Say what an import does to the hub's inspections. A preview names every structure."""
+    if count := found.get("matchable"):
+        outcome = (
+            "--match joins them to those"
+            if found["matched"]
+            else "Without --match they count as new"
+        )
+        yield f"{count:,} structures have no state, but the id of one on the hub. {outcome}."
+    for record in found.get("removes", []):
+        yield f"{'Would remove' if preview else 'Removed'} the import of {record}"
+    for effect in found.get("effects", []):
+        names = effect["names"]
+        shown = names if preview or len(names) <= _NAMED else [*names[:_NAMED], "…"]
+        yield f"{effect['what']} ({len(names):,}): {', '.join(shown)}"
 
 
 def _await_fit(client: "HubClient", wait: bool) -> None:

@@ -19,6 +19,8 @@ from spanwatch_shared.atomic import atomic_path, write_atomically
 from spanwatch_shared.errors import InputError
 
 MAX_FILE_BYTES = 1 << 30
+READER = 1
+"""Raised whenever files come to be read better, so that sending one again is worth a new import."""
 _UPLOAD_KEPT_S = 86400
 _UNLISTED = "earlier"
 """The id of what a release before 0.3 had joined into one file."""
@@ -37,11 +39,20 @@ class ImportRequest:
     preview: StrictBool = False
     """Say what would be read, and change nothing."""
     seed: Annotated[StrictInt, Field(ge=0, lt=2**32)] = 0
+    match: StrictBool | None = None
+    """Whether rows without a state are of the hub's structures with their ids. Needed where most ids are the hub's."""
+    confirms: str | None = None
+    """The `confirms` of a preview. The import is then refused unless it does just what that showed."""
 
     @property
     def id(self) -> str:
         """The same files, read in the same way, are the same import however often they are sent."""
         return digest([sorted(set(self.uploads)), self.columns or {}, self.scale or None])[:8]
+
+    def confirmation(self, records: "list[ImportRecord]") -> str:
+        """Name this import together with the hub's imports, which it joins or replaces."""
+        others = [(record.id, record.time) for record in records]
+        return digest([self.id, self.replace, bool(self.match), others])
 
 
 class ImportRecord(msgspec.Struct):
@@ -50,6 +61,12 @@ class ImportRecord(msgspec.Struct):
     files: list[str]
     account: list[str]
     """What was read, ending with a line that sums it up."""
+    matched: bool = False
+    """Whether its rows without a state were given that of the hub's structures."""
+    reader: int = 0
+
+    def __str__(self) -> str:
+        return f"{', '.join(self.files) or self.id} ({self.account[-1]})"
 
 
 class ImportStore:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-_ANSWER_FORMAT = 2
+_ANSWER_FORMAT = 3
 
 
 class Import(msgspec.Struct, tag=True):
@@ -18,6 +18,16 @@ class Import(msgspec.Struct, tag=True):
     scale: str | None
     earlier: list[str]
     preview: bool
+    match: bool | None = None
+    replaced: list[str] = []
+    """The imports that it is to remove."""
+
+
+class Effect(msgspec.Struct):
+    """One thing that an import does or doubts, and all the structures or inspections that it concerns."""
+
+    what: str
+    names: list[str]
 
 
 class Fit(msgspec.Struct, tag=True):

@@ -5,13 +5,19 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from spanwatch_host.hub.services.forecasts.imports import ImportRecord, ImportRequest, ImportStore
+from spanwatch_host.hub.services.forecasts.imports import (
+    READER,
+    ImportRecord,
+    ImportRequest,
+    ImportStore,
+)
 from spanwatch_host.hub.services.forecasts.jobs import (
     Asked,
     Files,
@@ -68,29 +74,42 @@ class ForecastService:
         """Says what was read. Unless it is a preview, a fit follows."""
         with self._turn():
             records = self.imports.records()
-            same = [record for record in records if record.id == request.id]
-            earlier = (
-                [] if request.replace else [record for record in records if record.id != request.id]
-            )
-            if same and earlier + same == records and not request.preview:
-                self.imports.discard(request.uploads)
-                return {
-                    "id": request.id,
-                    "account": [*same[0].account, "These files were already imported."],
-                }
+            others = [record for record in records if record.id != request.id]
+            earlier = [] if request.replace else others
+            removed = others if request.replace else []
+            if not request.preview:
+                if records[:-1] == earlier and records and _repeats(request, records[-1]):
+                    self.imports.discard(request.uploads)
+                    account = [*records[-1].account, "These files were already imported."]
+                    return {"id": request.id, "account": account}
+                if request.confirms not in (None, request.confirmation(records)):
+                    raise InputError(
+                        "This is not the import that was previewed, or the hub's imports have changed since. "
+                        "Nothing was imported. Preview it again."
+                    )
             paths = self.imports.uploaded(request.uploads)
             reading = Import(
-                request.id, list(map(str, paths)), request.columns or {}, request.scale, [each.id for each in earlier],
-                request.preview,
-            )  # fmt: skip
+                id=request.id,
+                files=list(map(str, paths)),
+                columns=request.columns or {},
+                scale=request.scale,
+                earlier=[record.id for record in earlier],
+                preview=request.preview,
+                match=request.match,
+                replaced=[record.id for record in removed],
+            )
             found = self._in_own_process(reading)
-            if not request.preview:
-                record = ImportRecord(
-                    request.id, time.time(), [path.name for path in paths], found["account"]
-                )
-                self._change_imports([*earlier, record], request.seed)
-                self.imports.discard(request.uploads)
-            return {"id": request.id, **found}
+            found |= {"id": request.id, "removes": list(map(str, removed))}
+            if request.preview:
+                matching = replace(request, match=found.get("matched"))
+                return found | {"confirms": matching.confirmation(records)}
+            names = [path.name for path in paths]
+            record = ImportRecord(
+                request.id, time.time(), names, found["account"], found["matched"], READER
+            )
+            self._change_imports([*earlier, record], request.seed)
+            self.imports.discard(request.uploads)
+            return found
 
     def remove_import(self, import_id: str) -> None:
         with self._turn():
@@ -208,6 +227,12 @@ class ForecastService:
             f"{__package__}.worker", Work(str(self.files.folder), request)
         )
         return answer
+
+
+def _repeats(request: ImportRequest, record: ImportRecord) -> bool:
+    """Tell whether the request would only store again what the record stands for."""
+    is_read_alike = record.reader == READER and request.match in (None, record.matched)
+    return record.id == request.id and is_read_alike
 
 
 @lru_cache(maxsize=8)

@@ -12,6 +12,7 @@ from plotly.graph_objects import Figure
 from spanwatch_host import forecast
 from spanwatch_host.forecast.answers.question import IDLE_REPAIR
 from spanwatch_host.forecast.inventory.inspections import KEY, WHEREABOUTS
+from spanwatch_host.forecast.inventory.merging import lowest_part
 from spanwatch_host.forecast.presenting.bridge_phrases import whereabouts
 from spanwatch_host.forecast.presenting.forecast_report import budgets_table
 from spanwatch_host.forecast.presenting.plots import budgets_figure, curve_figure
@@ -26,7 +27,7 @@ class Bridge:
     past: pd.DataFrame
     curves: pd.DataFrame
     components: list[str]
-    """Those that the last inspection rated. `curves` may hold only one."""
+    """The whole, and those that the last inspection rated. `curves` may hold only one."""
     scale: forecast.Scale
     question: forecast.Question
     _drawn: dict[str, str] = field(default_factory=dict)
@@ -74,16 +75,22 @@ class Bridge:
 def bridge(
     inventory: Inventory, structure: str, jurisdiction: str | None, question: forecast.Question
 ) -> Bridge:
-    """For a component that the last inspection lacks, or an empty name, it is `overall` or else the lowest rated."""
+    """Forecast one structure. A component that it lacks, or an empty name, stands for the whole, as it is ranked."""
     chosen = inventory.inspections.select([structure], jurisdiction)
-    current = [name for name in chosen.components if chosen.newest[name].notna().any()]
-    if question.components and question.components[0] not in current:
-        lowest = current[
-            int(chosen.scale.condition(chosen.newest[current].to_numpy(float)[0]).argmin())
-        ]
-        question = replace(question, components=["overall" if "overall" in current else lowest])
+    past = chosen.table
+    rated = list(chosen.components)
+    if len(rated) > 1:
+        past = past.assign(
+            overall=past["overall"].mask(past["overall"].isna(), lowest_part(past, chosen.scale))
+        )
+        rated = list(dict.fromkeys(["overall", *rated]))
+    current = [name for name in rated if pd.notna(past[name].iloc[-1])]
+    if not question.components:
+        question = replace(question, components=rated)
+    elif question.components[0] not in current:
+        question = replace(question, components=current[:1])
     curves = forecast.what_if(inventory.model, chosen, structure, question)
-    return Bridge(chosen.table, curves, current, chosen.scale, question)
+    return Bridge(past, curves, current, chosen.scale, question)
 
 
 def flagged_first(

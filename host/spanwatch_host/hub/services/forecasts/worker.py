@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
 from pathlib import Path
@@ -12,6 +13,7 @@ import pandas as pd
 from spanwatch_host import forecast
 from spanwatch_host.forecast.inventory.inspections import KEY
 from spanwatch_host.forecast.inventory.reading import describe_columns
+from spanwatch_host.hub.services.forecasts import preview
 from spanwatch_host.hub.services.forecasts.inventory import (
     Inventory,
     funding_of,
@@ -67,18 +69,29 @@ def _import(files: Files, job: Import) -> dict[str, object]:
             remembered=remembered,
             usual_scale=known.scale if known else None,
         )
+        matchable = preview.matchable(read, known)
+        matched = _is_to_match(job, matchable, read.structures)
+        if known and matched:
+            read = read.matched_to(known)
         joined = known.joined(read) if known else read
     except InputError as error:
         if job.preview:
             return columns | {"problem": str(error)}
         raise
+    effects = preview.effects(read, known, joined)
+    if job.replaced:
+        with suppress(InputError):  # Replacing is also the cure for imports that are damaged.
+            effects += preview.losses(_joined(files, job.replaced), read)
     if not job.preview:
         save_inspections(read, files.imported(job.id))
     sample = read.table.iloc[:: 1 + len(read) // _SAMPLE_ROWS][
         [*KEY, "name", "year", *read.components, "built"]
     ]
     return columns | {
-        "account": read.account(),
+        "account": read.account(every_row=job.preview),
+        "effects": msgspec.to_builtins(effects),
+        "matchable": matchable,
+        "matched": matched,
         "read": read.summary(),
         "sample": forecast.records(sample.loc[:, (sample.notna() & (sample != "")).any()]),
         "new_structures": joined.structures - (known.structures if known else 0),
@@ -87,16 +100,39 @@ def _import(files: Files, job: Import) -> dict[str, object]:
     }
 
 
+def _is_to_match(job: Import, matchable: int, structures: int) -> bool:
+    """Do as asked. Where nothing was and most ids are the hub's, a preview matches and an import is refused."""
+    if job.match is not None:
+        return job.match
+    is_likely = matchable > structures / 2
+    if is_likely and not job.preview:
+        raise InputError(
+            f"{matchable:,} of these {structures:,} structures have no state, but the id of one on the hub, so they "
+            "would count twice. Say `match=True` if they are the hub's, or `match=False` if they are others."
+        )
+    return is_likely
+
+
+def _forget_forecast(files: Files) -> None:
+    for path in (files.model, files.inspections):
+        path.unlink(missing_ok=True)
+    shutil.rmtree(files.answers, ignore_errors=True)
+
+
 def _fit(files: Files, job: Fit) -> None:
     """All is made aside, the usual ranking too, so that the old forecast answers until the new one can."""
     if not job.imports:
-        for path in (files.model, files.inspections):
-            path.unlink(missing_ok=True)
+        _forget_forecast(files)
         return
     for left in files.folder.glob(".fit-*"):
         shutil.rmtree(left, ignore_errors=True)
     inspections = _joined(files, job.imports)
-    inventory = Inventory(inspections, forecast.fit(inspections, seed=job.seed))
+    try:
+        inventory = Inventory(inspections, forecast.fit(inspections, seed=job.seed))
+    except InputError as error:
+        # The old forecast rests on inspections that the hub no longer has.
+        _forget_forecast(files)
+        raise InputError(f"{error} The hub has no forecast until more are imported.") from error
     with tempfile.TemporaryDirectory(dir=files.folder, prefix=".fit-") as folder:
         draft = Files(Path(folder))
         save_inspections(inspections, draft.inspections)

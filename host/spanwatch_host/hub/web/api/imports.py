@@ -43,10 +43,17 @@ async def import_inspections(
     column: Annotated[list[str] | None, Query(description="FIELD=HEADING")] = None,
     scale: Annotated[str | None, Query(description="WORST:BEST")] = None,
     replace: Annotated[bool, Query(description="Remove every other import.")] = False,
+    match: Annotated[
+        bool | None, Query(description="Whether rows without a state are of the hub's structures.")
+    ] = None,
 ) -> Response:
     """Upload and import one file. Where it and the hub have a structure and year, the file counts."""
     asked = ImportRequest(
-        [await _upload(request, hub, name)], parse_mapping(column or []), scale, replace
+        [await _upload(request, hub, name)],
+        parse_mapping(column or []),
+        scale,
+        replace,
+        match=match,
     )
     return as_json(await run_in_threadpool(hub.forecasts.take_import, asked))
 

@@ -8,6 +8,8 @@ const part = (id) => document.getElementById(id);
 const number = (count) => count.toLocaleString("en");
 let uploads = [];
 let columns = {};
+let match = null; // Until it is chosen, the hub proposes.
+let previewed = {};
 
 function element(tag, children = [], properties = {}) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -18,7 +20,8 @@ function element(tag, children = [], properties = {}) {
 function request(preview) {
   const { scale, year, replace } = form.elements;
   const json = { uploads, columns: { ...columns, ...(year.value && { year: year.value }) }, scale: scale.value, replace: replace.checked, preview };
-  return ask("/api/inspections/imports", { method: "POST", json });
+  const chosen = preview ? { match } : { match: previewed.matched, confirms: previewed.confirms };
+  return ask("/api/inspections/imports", { method: "POST", json: { ...json, ...chosen } });
 }
 
 // The hub's messages name Python's arguments.
@@ -44,18 +47,29 @@ function showColumns({ headings, fields, problem }) {
   part("mapping").open ||= Boolean(problem?.includes("`columns`"));
 }
 
+const folded = (title, text) => element("details", [element("summary", title), text]);
+
+function rowsOf(title, rows) {
+  return rows.length > 12 ? folded(title, `Rows ${rows.join(", ")}`) : element("div", `${title}: row ${rows.join(", ")}`);
+}
+
+function showEffects({ effects, removes, matchable, matched }) {
+  part("matching").hidden = !matchable;
+  part("matching").querySelector("span").textContent = `Match ${number(matchable)} structures that have no state to the hub's with the same id`;
+  form.elements.match.checked = matched;
+  const removals = removes.map((record) => element("p", `◆ This removes the import of ${record}.`, { className: "banner" }));
+  const named = effects.map(({ what, names }) => folded(`${what}: ${number(names.length)}`, names.join(", ")));
+  part("effects").replaceChildren(...removals, ...named);
+}
+
 function showPreview({ account, read, sample, new_structures: added }) {
   part("totals").textContent = `${account.at(-1)}. ${number(added)} of these structures are new to the hub.`;
   const row = (tag, cells) => element("tr", cells.map((cell) => element(tag, String(cell ?? "–"))));
   const body = sample.map((each) => row("td", Object.values(each)));
   part("sample").replaceChildren(element("thead", row("th", Object.keys(sample[0]))), element("tbody", body));
   const files = read.files.map((file) => {
-    const folded = (title, text) => element("details", [element("summary", title), text]);
-    const dropped = Object.entries(file.dropped).map(([reason, count]) => {
-      const rows = file.dropped_rows[reason] ?? [];
-      const title = `Dropped ${number(count)} ${reason}`;
-      return rows.length > 12 ? folded(title, `Rows ${rows.join(", ")}`) : element("div", `${title}: row ${rows.join(", ")}`);
-    });
+    const dropped = Object.entries(file.dropped).map(([reason, count]) => rowsOf(`Dropped ${number(count)} ${reason}`, file.dropped_rows[reason] ?? []));
+    const noted = (verb, byReason) => Object.entries(byReason).map(([reason, rows]) => rowsOf(`${verb} ${number(rows.length)} ${reason}`, rows));
     const unused = file.passed_over;
     return element("li", [
       element("b", `${file.file}: ${file.format}; ${number(file.rows)} rows gave ${number(file.inspections)} inspections`),
@@ -63,6 +77,8 @@ function showPreview({ account, read, sample, new_structures: added }) {
       ...(unused.length > 12 ? [folded(`Columns passed over: ${unused.length}`, unused.join(", "))] : []),
       ...(unused.length && unused.length <= 12 ? [element("div", `Passed over ${unused.join(", ")}`)] : []),
       ...dropped,
+      ...noted("Merged", file.merged_rows),
+      ...noted("Doubted", file.doubted_rows),
     ]);
   });
   part("files").replaceChildren(...files);
@@ -72,6 +88,8 @@ async function preview(changed, say) {
   form.querySelector("button").disabled = part("preview").hidden = true;
   if (changed.name === "files") {
     const sent = [];
+    match = null;
+    part("matching").hidden = true;
     [uploads, columns, part("mapping").hidden] = [[], {}, true];
     for (const file of [...changed.files]) {
       say(`Sending ${file.name}…`);
@@ -85,7 +103,9 @@ async function preview(changed, say) {
   const found = await request(true);
   showColumns(found);
   if (found.problem) return `▲ ${forThisPage(found.problem)}`;
+  previewed = found;
   showPreview(found);
+  showEffects(found);
   form.querySelector("button").disabled = part("preview").hidden = false;
 }
 
@@ -95,7 +115,7 @@ async function commit(say) {
   const { account } = await request(false);
   form.reset();
   uploads = [];
-  part("preview").hidden = part("mapping").hidden = true;
+  part("preview").hidden = part("mapping").hidden = part("matching").hidden = true;
   await refresh();
   return `Imported. ${account.at(-1)}`;
 }
@@ -116,6 +136,7 @@ async function remove(button) {
 let queue = Promise.resolve();
 form?.addEventListener("change", ({ target }) => {
   // At once, since a preview that is under way draws the choices again.
+  if (target.name === "match") match = target.checked;
   if (target.dataset.field && target.value) columns[target.dataset.field] = target.value;
   else delete columns[target.dataset.field];
   queue = queue.then(() => reporting(form, (say) => preview(target, say)));
