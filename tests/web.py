@@ -66,12 +66,14 @@ class MailServer(_Server):
     """`mails` gathers each recipient and message. It refuses the addresses in `refused`, and counts that.
 
     Given a `password`, it takes mail only from the user `hub` with it. With `starttls`, TLS begins on request.
+    One that `hangs_up` offers two ways to sign in, and ends the connection when the first fails.
     """
 
-    def __init__(self, tls_of, refused=(), password=None, starttls=False):
+    def __init__(self, tls_of, refused=(), password=None, starttls=False, hangs_up=False):
         super().__init__(None if starttls else tls_of)
         self.mails, self.refused, self.refusals = [], set(refused), 0
         self.password = password
+        self.hangs_up = hangs_up
         self.later_tls = _context(tls_of) if starttls else None
 
     def __enter__(self):
@@ -85,10 +87,13 @@ class MailServer(_Server):
                     verb = line.split()[0].decode().lower()
                     if answer := getattr(self, f"on_{verb}", lambda _: b"250 OK")(line):
                         self.wfile.write(answer + b"\r\n")
+                    if verb == "auth" and server.hangs_up and not self.is_known:
+                        return
 
             def on_ehlo(self, _):
                 is_secure = isinstance(self.connection, ssl.SSLSocket)
-                return b"250-localhost\r\n250 " + (b"AUTH PLAIN" if is_secure else b"STARTTLS")
+                ways = b"AUTH PLAIN LOGIN" if server.hangs_up else b"AUTH PLAIN"
+                return b"250-localhost\r\n250 " + (ways if is_secure else b"STARTTLS")
 
             def on_starttls(self, _):
                 self.wfile.write(b"220 Go on\r\n")

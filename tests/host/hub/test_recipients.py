@@ -82,14 +82,21 @@ def test_mail_with_a_password_reaches_each_good_address_once(office, mode):
     )
 
 
-def test_a_wrong_mail_password_is_named_and_not_shown(office):
-    with MailServer(office.site, password="right-horse") as mail:
+@pytest.mark.parametrize(
+    ("user", "hangs_up", "said"),
+    [
+        ("hub:wrong-horse@", False, "refused the user name or the password"),
+        ("hub:wrong-horse@", True, "refused the user name or the password"),
+        ("hub:wr%C3%B6ng-horse@", False, "password can hold only ASCII"),
+    ],
+)
+def test_a_wrong_mail_password_is_named_and_not_shown(office, user, hangs_up, said):
+    with MailServer(office.site, password="right-horse", hangs_up=hangs_up) as mail:
         targets.add(
-            office.site,
-            f"mailtos://hub:wrong-horse@localhost:{mail.port}?mode=ssl&{MAIL}duty@example.org",
+            office.site, f"mailtos://{user}localhost:{mail.port}?mode=ssl&{MAIL}duty@example.org"
         )
         [result] = targets.try_all(office.site)
-    assert "refused the user name or the password" in result.problem
+    assert said in result.problem
     assert "horse" not in result.problem
 
 

@@ -5,6 +5,7 @@ import logging
 import smtplib
 import ssl
 import sys
+import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -27,11 +28,6 @@ _ADDRESS_LISTS = {
 }
 """Where a plugin keeps its recipients, if not in `targets` alone."""
 _COPIES = ("cc", "bcc")
-_CAUSES = {
-    smtplib.SMTPAuthenticationError: "The mail server refused the user name or the password.",
-    ssl.SSLCertVerificationError: "The server's certificate is not trusted, or is for another name.",
-}
-"""Apprise calls these a connection error."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +66,7 @@ class Recipient:
             logged = (
                 " ".join(each.message for each in result.logs())[:300] or "It was not delivered."
             )
-        reason = next((_CAUSES[type(error)] for error in errors if type(error) in _CAUSES), logged)
+        reason = next(filter(None, map(_cause, errors)), logged)
         return Failure(reason, is_refusal=not any(isinstance(error, OSError) for error in errors))
 
 
@@ -111,6 +107,25 @@ def client(url: str) -> "Apprise":
         app_id="Spanwatch", app_desc="Spanwatch", image_url_mask="", image_url_logo=""
     )
     return Apprise(url, asset=asset)
+
+
+def _cause(error: BaseException | None) -> str:
+    """Name a failure that Apprise calls a connection error. Give nothing for any other."""
+    calls = traceback.walk_tb(error.__traceback__) if error else ()
+    is_in_sign_in = any(frame.f_code is smtplib.SMTP.login.__code__ for frame, _ in calls)
+    match error:
+        case ssl.SSLCertVerificationError():
+            return "The server's certificate is not trusted, or is for another name."
+        case smtplib.SMTPAuthenticationError():
+            return "The mail server refused the user name or the password."
+        case smtplib.SMTPServerDisconnected() if is_in_sign_in:
+            # Many hang up on a wrong password, and smtplib then forgets their refusal.
+            return "The mail server hung up at sign-in, so it has probably refused the user name or the password."
+        case smtplib.SMTPNotSupportedError() if is_in_sign_in:
+            return "The mail server takes no password on this connection. Use mailtos://, or another port."
+        case UnicodeError() if is_in_sign_in:
+            return "The mail user name and password can hold only ASCII characters."
+    return ""
 
 
 def _addresses(plugin: Any) -> list[_Address]:
