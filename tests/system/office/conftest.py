@@ -11,13 +11,17 @@ PASSWORD = "gusset plate rivet"
 ROLES = {"Ana": "engineer", "Ben": "administrator", "Vic": "viewer"}
 
 
+def open_office(rig):
+    rig.start_broker().start_hub("--time-zone", "Asia/Kolkata")
+    for name, role in ROLES.items():
+        rig.api.post("/api/accounts", {"name": name, "role": role, "password": PASSWORD})
+    rig.password = PASSWORD
+
+
 @pytest.fixture(scope="module")
 def running_site(tmp_path_factory):
     with Rig(tmp_path_factory.mktemp("site")) as rig:
-        rig.start_broker().start_hub("--time-zone", "Asia/Kolkata")
-        for name, role in ROLES.items():
-            rig.api.post("/api/accounts", {"name": name, "role": role, "password": PASSWORD})
-        rig.password = PASSWORD
+        open_office(rig)
         yield rig
 
 

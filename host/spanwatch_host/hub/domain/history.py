@@ -32,6 +32,14 @@ class HistoryRecord:
     def is_build(self) -> bool:
         return self.action in ("extend", "replace")
 
+    def seconds_to_go(self, now: float) -> float:
+        """Estimate how long a recording has yet to run. A replay sends signal faster than the clock."""
+        pace = self.minutes_per_hour / 60
+        elapsed_s = max(now - self.time, 1.0)
+        if self.received_s > elapsed_s:
+            pace = self.received_s / elapsed_s
+        return max(60 * self.minutes - self.received_s, 0) / pace
+
     @property
     def is_recording(self) -> bool:
         return self.action == "record" and not self.settled and self.received_s < 60 * self.minutes

@@ -1,6 +1,6 @@
 """Alerts, and the log of what people did about them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, TypeVar
 
@@ -12,7 +12,6 @@ from sqlalchemy import (
     case,
     func,
     insert,
-    or_,
     select,
     union_all,
     update,
@@ -28,7 +27,6 @@ from spanwatch_host.hub.domain.alerts.records import (
 )
 from spanwatch_host.hub.store.database import storable, upsert
 from spanwatch_host.hub.store.schema import alert_log, alerts, nodes, sharing
-from spanwatch_host.reporting.wording import RENAMED_KINDS
 
 MESSAGE = case(
     (alerts.c.context == "", alerts.c.message), else_=alerts.c.message + " " + alerts.c.context
@@ -56,15 +54,13 @@ _OPEN_ON_STRUCTURE = (
     )
     .order_by(alerts.c.id)
 )
-_KIND_IN_WORDS = case(
-    RENAMED_KINDS, value=alerts.c.kind, else_=func.replace(alerts.c.kind, "_", " ")
-)
 _OPEN_OF_KIND = select(*_STORED).where(
     alerts.c.node == bindparam("of"),
     alerts.c.kind == bindparam("its_kind"),
     alerts.c.closed.is_(None),
 )
 _LOGGED = (*alert_log.c, alerts.c.node, alerts.c.kind, nodes.c.structure)
+_ABOUT = (alerts.c.node, nodes.c.structure, alerts.c.kind, MESSAGE)
 _Query = TypeVar("_Query", bound=Select[*tuple[Any, ...]])
 
 
@@ -75,7 +71,6 @@ class AlertFilter:
     closed: bool = False
     node: str | None = None
     structure: str | None = None
-    q: str = ""
 
 
 OPEN = AlertFilter()
@@ -177,18 +172,21 @@ def list_alerts(
     offset: int = 0,
 ) -> list[ListedAlert]:
     """Open alerts, alarms first, then those that nobody has taken up, then the newest. Closed ones follow."""
-    query = _chosen(_listing(now), choice)
-    is_open = alerts.c.closed.is_(None)
-    order = (
-        ~is_open,
-        ~is_open | (alerts.c.severity != "alarm"),
-        _status(now) != "new",
-        alerts.c.id.desc(),
+    query = _in_order(_chosen(_listing(now), choice), now).limit(limit).offset(offset)
+    return [ListedAlert(**row) for row in connection.execute(query).mappings()]
+
+
+def scan_alerts(connection: Connection, now: float, choice: AlertFilter) -> Iterable[Sequence[Any]]:
+    """Read no more of each alert than a search needs, in the order of `list_alerts`."""
+    query = _listing(now).with_only_columns(
+        alerts.c.id,
+        *_ABOUT,
+        alerts.c.severity,
+        _status(now),
+        *alert_log.c["person", "account", "until", "time"],
+        alerts.c.occurred,
     )
-    return [
-        ListedAlert(**row)
-        for row in connection.execute(query.order_by(*order).limit(limit).offset(offset)).mappings()
-    ]
+    return connection.execute(_in_order(_chosen(query, choice), now))
 
 
 def count_alerts(connection: Connection, choice: AlertFilter) -> int:
@@ -205,6 +203,21 @@ def list_log(
         .limit(limit)
         .offset(offset)
     )
+    return [LogEntry(**row) for row in connection.execute(query).mappings()]
+
+
+def scan_log(connection: Connection, choice: AlertFilter) -> Iterable[Sequence[Any]]:
+    """Read no more of each entry than a search needs, newest first."""
+    query = select(
+        alert_log.c.id,
+        *_ABOUT,
+        *alert_log.c["action", "person", "account", "reason", "until", "time"],
+    )
+    return connection.execute(_chosen_log(query, choice).order_by(alert_log.c.id.desc()))
+
+
+def log_by_id(connection: Connection, ids: Collection[int]) -> list[LogEntry]:
+    query = _chosen_log(select(*_LOGGED), OPEN).where(alert_log.c.id.in_(ids))
     return [LogEntry(**row) for row in connection.execute(query).mappings()]
 
 
@@ -276,16 +289,20 @@ def _listing(now: float) -> Select[*tuple[Any, ...]]:
 
 def _chosen_log(query: _Query, choice: AlertFilter) -> _Query:
     query = query.select_from(alert_log).join(alerts)
-    return _chosen(
-        query,
-        replace(choice, closed=True),
-        alert_log.c.person,
-        alert_log.c.reason,
-        alert_log.c.action,
+    return _chosen(query, replace(choice, closed=True))
+
+
+def _in_order(query: _Query, now: float) -> _Query:
+    is_open = alerts.c.closed.is_(None)
+    return query.order_by(
+        ~is_open,
+        ~is_open | (alerts.c.severity != "alarm"),
+        _status(now) != "new",
+        alerts.c.id.desc(),
     )
 
 
-def _chosen(query: _Query, choice: AlertFilter, *also_searched: ColumnElement[str]) -> _Query:
+def _chosen(query: _Query, choice: AlertFilter) -> _Query:
     query = query.join(nodes, nodes.c.id == alerts.c.node)
     if not choice.closed:
         query = query.where(alerts.c.closed.is_(None))
@@ -294,14 +311,4 @@ def _chosen(query: _Query, choice: AlertFilter, *also_searched: ColumnElement[st
         query = query.where((alerts.c.node == storable(choice.node)) | alerts.c.id.in_(shared))
     if choice.structure is not None:
         query = query.where(nodes.c.structure == storable(choice.structure))
-    if words := storable(choice.q, 200).strip():
-        texts = (
-            nodes.c.structure,
-            alerts.c.node,
-            alerts.c.kind,
-            _KIND_IN_WORDS,
-            MESSAGE,
-            *also_searched,
-        )
-        query = query.where(or_(*(text.icontains(words, autoescape=True) for text in texts)))
     return query

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, bindparam, func, select
 
 from spanwatch_host.hub.store.database import INSERTS, execute_many, storable, upsert
 from spanwatch_host.hub.store.hours import HOUR_S, mark_stale
@@ -14,6 +14,26 @@ from spanwatch_host.hub.store.schema import node_alerts, reports, runs
 from spanwatch_shared.protocol.messages import Alert, ClockQuality, Entry
 
 _ADD_REPORTS = {name: insert(reports).on_conflict_do_nothing() for name, insert in INSERTS.items()}
+_OF_NODE = node_alerts.c.node == bindparam("of")
+_LAST_IN_ANOTHER_STATE = (
+    select(node_alerts.c.time)
+    .where(_OF_NODE, node_alerts.c.state != bindparam("its_state"))
+    .order_by(node_alerts.c.time.desc())
+    .limit(1)
+    .correlate(None)
+    .scalar_subquery()
+)
+_STATE_SINCE = select(func.min(node_alerts.c.time)).where(
+    _OF_NODE,
+    node_alerts.c.state == bindparam("its_state"),
+    node_alerts.c.time >= func.coalesce(_LAST_IN_ANOTHER_STATE, 0),
+)
+
+
+def state_since(connection: Connection, node: str, state: str) -> float | None:
+    """Find when a node said that it had entered this state. None if it has named another since."""
+    since: float | None = connection.scalar(_STATE_SINCE, {"of": node, "its_state": state})
+    return since
 
 
 def count_alerts(connection: Connection, node: str) -> int:

@@ -91,6 +91,12 @@ def baseline_of(connection: Connection, node: str) -> Baseline:
     return _in_force(connection, _of_baselines(connection, history.c.node == node), [node])[node]
 
 
+def last_replaced(connection: Connection, node: str) -> float:
+    """Find when a replacement of a node's baseline was last built. It is 0 if none was."""
+    is_replacement = (history.c.node == node) & (history.c.action == "replace")
+    return connection.scalar(select(func.max(history.c.time)).where(is_replacement)) or 0.0
+
+
 def relearnt_since(connection: Connection) -> dict[str, float]:
     """Find, by node, the time from which amplitudes are to be learnt afresh. A node with no such time is left out.
 

@@ -43,6 +43,11 @@ def members(connection: Connection) -> dict[str, list[Member]]:
     return found
 
 
+def nodes_in_service(connection: Connection, structure: str) -> list[str]:
+    query = select(nodes.c.id).where(nodes.c.structure == structure, ~nodes.c.revoked)
+    return list(connection.scalars(query.order_by(nodes.c.id)))
+
+
 def judged(connection: Connection) -> set[str]:
     """Name the structures that have ever been judged."""
     return set(connection.scalars(select(structures.c.id)))

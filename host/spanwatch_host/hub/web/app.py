@@ -12,8 +12,8 @@ from starlette.middleware.gzip import GZipMiddleware
 from starlette.requests import ClientDisconnect
 from starlette.staticfiles import StaticFiles
 
+from spanwatch_host.hub.domain.edits import ChangedMeanwhileError
 from spanwatch_host.hub.domain.sizes import TooLargeError
-from spanwatch_host.hub.services.alerts.handling import ChangedMeanwhileError
 from spanwatch_host.hub.services.people.attempts import TooManyAttemptsError
 from spanwatch_host.hub.services.running_hub import Services
 from spanwatch_host.hub.web import rendering

@@ -4,6 +4,7 @@ from sqlalchemy.exc import DBAPIError
 from spanwatch_host.hub.domain.alerts.records import Action, Handling, PendingNotification
 from spanwatch_host.hub.services.alerts import handling
 from spanwatch_host.hub.services.alerts.reconciler import reconcile
+from spanwatch_host.hub.services.alerts.search import AlertSearch, find_alerts
 from spanwatch_host.hub.services.notifications.message import compose
 from spanwatch_host.hub.store import alerts, deliveries, history, nodes
 from spanwatch_host.hub.store.alerts import AlertFilter
@@ -107,7 +108,8 @@ def test_a_dead_uplink_is_one_short_message_that_hides_no_alarm(database):
         counts.append(write(database, alerts.count_alerts, AlertFilter()))
     assert set(counts) == {0, 798}
     assert [
-        write(database, alerts.count_alerts, AlertFilter(q=q)) for q in ("Silence", "node-79", "%")
+        write(database, find_alerts, NOW, AlertSearch(q=q)).total
+        for q in ("Silence", "node-79", "%")
     ] == [798, 11, 0]
     raised(database, ALARM, NOW + HOUR - 1)
     title, body, _ = compose(told(database, NOW + HOUR - 1), "default", "https://hub", 1000)

@@ -7,6 +7,7 @@ from sqlalchemy import Connection
 
 from spanwatch_host.hub.domain.alerts.catalogue import RATIOS_SIDE, kind_named
 from spanwatch_host.hub.domain.alerts.records import Action, Handling, ListedAlert
+from spanwatch_host.hub.domain.edits import ChangedMeanwhileError
 from spanwatch_host.hub.domain.limits import OwnLimit
 from spanwatch_host.hub.services.alerts.reconciler import reconcile_due
 from spanwatch_host.hub.store import alerts, episodes, limits, nodes
@@ -19,10 +20,6 @@ from spanwatch_shared.errors import InputError
 MAX_SHELVED_DAYS = 366
 MAX_AT_ONCE = 10_000
 _SPELLED_OUT = 3
-
-
-class ChangedMeanwhileError(InputError):
-    pass
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,10 @@ from spanwatch_host.hub.domain.nodes import Node
 from spanwatch_host.hub.services import models
 from spanwatch_host.hub.services.commissioning.builds import Builds
 from spanwatch_host.hub.services.jobs.records import Job, JobState
-from spanwatch_host.hub.store import flashes, history, raw_signal
+from spanwatch_host.hub.store import flashes, history, maintenance, raw_signal, structures
 from spanwatch_host.site.flashes import Flash, FlashState
 from spanwatch_host.site.folder import Site
+from spanwatch_shared.calendar_units import DAY_S
 from spanwatch_shared.protocol.captures import Cause
 
 ENOUGH_MINUTES = 20
@@ -31,6 +32,12 @@ class Step(StrEnum):
     BUILD = "build"
     FLASH = "flash"
     EXTEND = "extend"
+
+
+@dataclass(frozen=True)
+class HeldSignal:
+    minutes: float = 0.0
+    days: int = 0
 
 
 @dataclass(frozen=True)
@@ -76,6 +83,14 @@ class Standing:
         return None if self.built else proposal(self.history, self.baseline)
 
     @property
+    def replaced_since(self) -> float:
+        """Give the start of the replacement that awaits its flash, or else of that in force. It is 0 without one."""
+        proposed = proposal(self.history, self.baseline)
+        if proposed and proposed.action == "replace":
+            return proposed.since or proposed.time
+        return self.baseline.healthy_since
+
+    @property
     def was_built_here(self) -> bool:
         """From signal that the hub holds, and not from files."""
         return any(each.model_id == self.model_id for each in self.history if each.is_build)
@@ -84,12 +99,16 @@ class Standing:
     def step(self) -> Step | None:
         """None once it is monitoring on a mature baseline, or is revoked."""
         node = self.node
-        if not node.online:
-            return None if node.state == "revoked" else Step.CONNECT
+        if node.state == "revoked":
+            return None
         if self.is_building:
             return Step.BUILD
         if self.is_flashing or self.built or self.built_elsewhere:
             return Step.FLASH
+        if not node.online:
+            # A build needs only what the hub holds, and a replay ends by itself.
+            can_build = not self.model_id and self.signal_minutes >= ENOUGH_MINUTES
+            return Step.BUILD if can_build else Step.CONNECT
         if node.verdict_time is None or node.state in ("sensor_fault", "no_verdict"):
             return Step.CHECK
         if not self.model_id:
@@ -110,23 +129,34 @@ def standing_of(
     flashed = flashes.of_node(connection, name, now)
     baseline = history.baseline_of(connection, name)
     is_mature = model is not None and not model["provisional"]
-    captures = (
-        []
-        if is_mature
-        else raw_signal.list_captures(connection, name, (Cause.RECORD, Cause.SAMPLE))
-    )
-    healthy = [
-        each for each in captures if not each["alarmed"] and each["end"] > baseline.healthy_since
-    ]
-    days = {
-        day
-        for each in healthy
-        for day in range(int(each["time"] // 86400), int(each["end"] // 86400) + 1)
-    }
-    minutes = sum(each["seconds"] for each in healthy) / 60
+    held = HeldSignal() if is_mature else held_signal(connection, name, baseline)
     built = _unflashed(builds.file_of(name), flashed, node.model_id)
     job = _open_job(builds.job_of(name), records, baseline)
-    return Standing(node, model, records, baseline, flashed, job, built, minutes, len(days))
+    return Standing(node, model, records, baseline, flashed, job, built, held.minutes, held.days)
+
+
+def held_signal(connection: Connection, node: str, baseline: Baseline) -> HeldSignal:
+    """Measure the signal that a build would take for this baseline, which is none from maintenance or an alarm."""
+    works = maintenance.periods(connection, node)
+    seconds = 0.0
+    days: set[int] = set()
+    for capture in raw_signal.list_captures(connection, node, (Cause.RECORD, Cause.SAMPLE)):
+        if capture["alarmed"] and capture["time"] > baseline.vouched_until:
+            continue
+        start = max(capture["time"], baseline.healthy_since)
+        end = capture["clock_end"]
+        in_works_s = sum(max(min(end, until) - max(start, since), 0) for since, until in works)
+        clear_s = end - start - in_works_s
+        if clear_s > 0:
+            seconds += capture["seconds"] * (clear_s / (end - capture["time"]))
+            days.update(range(int(start // DAY_S), int(capture["end"] // DAY_S) + 1))
+    return HeldSignal(seconds / 60, len(days))
+
+
+def other_nodes(connection: Connection, node: Node) -> dict[str, float]:
+    """Find the other nodes in service on its structure, each with when its baseline was last replaced, or 0."""
+    names = structures.nodes_in_service(connection, node.structure) if node.structure else []
+    return {name: history.last_replaced(connection, name) for name in names if name != node.id}
 
 
 def _open_job(job: Job | None, records: Sequence[HistoryRecord], baseline: Baseline) -> Job | None:

@@ -5,21 +5,18 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from plotly.graph_objects import Figure
 
 from spanwatch_host import forecast
 from spanwatch_host.forecast.answers.question import IDLE_REPAIR
-from spanwatch_host.forecast.inventory.inspections import KEY, WHEREABOUTS
 from spanwatch_host.forecast.inventory.merging import lowest_part
 from spanwatch_host.forecast.presenting.bridge_phrases import whereabouts
 from spanwatch_host.forecast.presenting.forecast_report import budgets_table
 from spanwatch_host.forecast.presenting.plots import budgets_figure, curve_figure
 from spanwatch_host.hub.services.forecasts.inventory import Inventory, funding_of
 from spanwatch_host.hub.services.forecasts.jobs import Planning
-
-_MOST_WORDS = 12
+from spanwatch_host.hub.services.forecasts.search import found_in
 
 
 @dataclass(frozen=True)
@@ -99,19 +96,15 @@ def flagged_first(
     """The structures in alarm, and then those of the groups. `rank` is the forecast's own order within a group."""
     places = ranking.groupby("group", observed=True).cumcount() + 1
     table = ranking.assign(needs_inspection=ranking["id"].isin(alarmed), rank=places)
-    table = matching(table[table["needs_inspection"] | table["group"].isin(groups)], search)
+    is_alarmed = table["needs_inspection"].to_numpy()
+    is_listed = is_alarmed | table["group"].isin(groups).to_numpy()
+    table = table[is_listed & found_in(ranking, search, is_alarmed)]
     return table.sort_values("needs_inspection", ascending=False, kind="stable")
 
 
-def matching(table: pd.DataFrame, search: str) -> pd.DataFrame:
-    """The rows that have each word of the search in their id or whereabouts."""
-    for word in search.replace(",", " ").split()[:_MOST_WORDS]:
-        names = [*KEY, *WHEREABOUTS[: 6 if "." in word else 4]]
-        found = [
-            table[name].astype("str").str.contains(word, case=False, regex=False) for name in names
-        ]
-        table = table[np.any(found, axis=0) | (word.lower() in ("over", "county"))]
-    return table
+def matching(works: pd.DataFrame, search: str) -> pd.DataFrame:
+    """Keep the rows of a plan that a search finds."""
+    return works[found_in(works, search, (works["action"] == "inspect").to_numpy())]
 
 
 def budgets(outlook: pd.DataFrame, asked: Planning) -> dict[str, object]:

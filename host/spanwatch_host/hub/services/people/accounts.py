@@ -1,13 +1,16 @@
 """Personal accounts. They are held in memory as well as in the store, so that no request waits for it."""
 
+import hashlib
 import threading
 import unicodedata
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 
 from argon2 import PasswordHasher
 from argon2.exceptions import VerificationError
 from sqlalchemy import select
 
+from spanwatch_host.hub.domain.edits import require_unchanged
 from spanwatch_host.hub.domain.roles import Role
 from spanwatch_host.hub.store.database import Database, upsert
 from spanwatch_host.hub.store.schema import accounts
@@ -26,6 +29,15 @@ class Account:
     role: Role
     password_hash: str
     disabled: bool = False
+
+    @property
+    def can_administer(self) -> bool:
+        return self.role is Role.ADMINISTRATOR and not self.disabled
+
+    @property
+    def password_stamp(self) -> str:
+        """Give a mark that changes with the password. The hash's salt keeps it from telling anything else."""
+        return hashlib.sha256(self.password_hash.encode()).hexdigest()[:12]
 
 
 def folded(name: str) -> str:
@@ -67,15 +79,28 @@ class Accounts:
             return self._keep(Account(name, role, self._hash(name, password)))
 
     def change(
-        self, name: str, role: Role | None, disabled: bool | None, password: str | None
+        self,
+        name: str,
+        role: Role | None,
+        disabled: bool | None,
+        password: str | None,
+        was: Mapping[str, str] | None = None,
     ) -> Account:
-        """What is None stays as it is."""
+        """Change an account. What is None stays as it is, and `was` has the fields as the person saw them."""
         with self._lock:
-            account = self.named(name)
+            before = self.named(name)
+            present = {"role": before.role.value, "password": before.password_stamp}
+            require_unchanged(was or {}, present, before.name)
+            disabled = before.disabled if disabled is None else disabled
+            account = replace(before, role=role or before.role, disabled=disabled)
+            administrators = [each for each in self._known.values() if each.can_administer]
+            if administrators == [before] and not account.can_administer:
+                raise InputError(
+                    f"{before.name} is the last administrator. Make another person one first."
+                )
             if password is not None:
                 account = replace(account, password_hash=self._hash(name, password))
-            disabled = account.disabled if disabled is None else disabled
-            return self._keep(replace(account, role=role or account.role, disabled=disabled))
+            return self._keep(account)
 
     def check(self, name: str, password: str) -> Account | None:
         """An unknown name takes as long as a wrong password."""

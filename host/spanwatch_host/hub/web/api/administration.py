@@ -1,11 +1,12 @@
 """The HTTP API for administrators: accounts, sessions, notification targets and the site's settings."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from fastapi import APIRouter, Depends, Response
 from pydantic import StrictBool
 
+from spanwatch_host.hub.domain.edits import require_unchanged
 from spanwatch_host.hub.domain.roles import Role
 from spanwatch_host.hub.services.notifications import targets
 from spanwatch_host.hub.services.people.accounts import folded
@@ -31,8 +32,14 @@ class NewAccount:
     password: str
 
 
+@dataclass(frozen=True, kw_only=True)
+class Edit:
+    was: dict[str, str] = field(default_factory=dict)
+    """What the fields to be changed held when they were read. The status is 409 if one no longer does."""
+
+
 @dataclass(frozen=True)
-class AccountChange:
+class AccountChange(Edit):
     name: str
     role: Role | None = None
     disabled: StrictBool | None = None
@@ -52,7 +59,7 @@ class NewTarget:
 
 
 @dataclass(frozen=True)
-class SettingsChange:
+class SettingsChange(Edit):
     time_zone: str | None = None
     issuer: str | None = None
 
@@ -83,8 +90,10 @@ def add_account(hub: Hub, new: NewAccount) -> Response:
 
 @router.post("/accounts/change")
 def change_account(hub: Hub, change: AccountChange) -> Response:
-    """Disabling an account, or setting its password, ends its sessions."""
-    account = hub.access.accounts.change(change.name, change.role, change.disabled, change.password)
+    """Disabling an account, or setting its password, ends its sessions. The last administrator stays one."""
+    account = hub.access.accounts.change(
+        change.name, change.role, change.disabled, change.password, change.was
+    )
     if account.disabled or change.password:
         hub.access.sessions.end_all_of(account.name)
         hub.access.attempts.forgive(folded(account.name))
@@ -119,9 +128,10 @@ def add_target(hub: Hub, new: NewTarget) -> Response:
 @router.post("/notifications/targets/{key}/remove")
 def remove_target(hub: Hub, key: str) -> Response:
     with targets.editing(hub.site) as notifications:
+        labels = [each.label for each in notifications.targets if each.key == key]
         notifications.targets = [each for each in notifications.targets if each.key != key]
     hub.notifier.reload()
-    return as_json({"message": "The target is removed."})
+    return as_json({"message": f"Removed {labels[0]}." if labels else "It was removed already."})
 
 
 @router.post("/notifications/test")
@@ -140,6 +150,8 @@ def try_targets(hub: Hub) -> Response:
 @router.post("/settings")
 def change_settings(hub: Hub, change: SettingsChange) -> Response:
     with hub.site.editing() as settings:
+        present = {"time_zone": settings.time_zone, "issuer": settings.issuer}
+        require_unchanged(change.was, present, "the site")
         if change.time_zone is not None:
             settings.time_zone = change.time_zone.strip()
             local_time.zone_named(settings.time_zone)

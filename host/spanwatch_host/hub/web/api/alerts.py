@@ -12,9 +12,8 @@ from spanwatch_host.hub.domain.alerts.records import ALERT_COLUMNS, LOG_COLUMNS,
 from spanwatch_host.hub.domain.roles import Caller, Role
 from spanwatch_host.hub.services.alerts import handling
 from spanwatch_host.hub.services.alerts.details import AlertDetails, details_of
+from spanwatch_host.hub.services.alerts.search import AlertSearch, find_alerts, find_log
 from spanwatch_host.hub.services.running_hub import Hub, Services
-from spanwatch_host.hub.store import alerts
-from spanwatch_host.hub.store.alerts import AlertFilter
 from spanwatch_host.hub.web.api.access import Who
 from spanwatch_host.hub.web.api.bodies import JsonRoute
 from spanwatch_host.hub.web.api.exchange import Listing, as_json
@@ -23,7 +22,7 @@ from spanwatch_host.reporting.local_time import as_end, read_moment
 from spanwatch_host.reporting.wording import AUTOMATIC, DONE, counted
 from spanwatch_shared.errors import InputError
 
-Chosen = Annotated[AlertFilter, Depends()]
+Chosen = Annotated[AlertSearch, Depends()]
 
 router = APIRouter(prefix="/api", tags=["alerts"], route_class=JsonRoute)
 
@@ -63,18 +62,18 @@ KnownAlert = Annotated[AlertDetails, Depends(_known_alert)]
 def list_alerts(hub: Hub, choice: Chosen, listing: Listing) -> Response:
     """Open alerts, alarms first; with `closed`, the closed ones follow. `q` searches."""
     with hub.database.reading() as connection:
-        rows = alerts.list_alerts(
-            connection, time.time(), choice, listing.limit_or(1000), listing.offset
-        )
-        return listing.page(rows, alerts.count_alerts(connection, choice), "alerts", ALERT_COLUMNS)
+        found = find_alerts(connection, time.time(), choice)
+        rows = found.rows(listing.limit_or(1000), listing.offset)
+        return listing.page(rows, found.total, "alerts", ALERT_COLUMNS)
 
 
 @router.get("/alerts/log")
 def list_log(hub: Hub, listing: Listing, choice: Chosen) -> Response:
     """Who acknowledged, shelved or closed what, and why. Newest first. `q` searches."""
     with hub.database.reading() as connection:
-        rows = alerts.list_log(connection, choice, listing.limit_or(1000), listing.offset)
-        return listing.page(rows, alerts.count_log(connection, choice), "alert-log", LOG_COLUMNS)
+        found = find_log(connection, choice)
+        rows = found.rows(listing.limit_or(1000), listing.offset)
+        return listing.page(rows, found.total, "alert-log", LOG_COLUMNS)
 
 
 @router.get("/alerts/{alert}")

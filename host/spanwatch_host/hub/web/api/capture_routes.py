@@ -151,7 +151,7 @@ def add_to_history(node: NodeId, hub: Hub, who: Who, order: Order) -> Response:
     elif entry.action == "record":
         hours = entry.minutes / entry.minutes_per_hour
         message = (
-            f"will send {entry.minutes:g} minutes in about {hours:.1f} hours"
+            f"will send {entry.minutes:g} minutes of its next {hours:.1f} hours of signal"
             if hours
             else "will stop recording"
         )

@@ -7,17 +7,18 @@ from dataclasses import dataclass
 from fastapi import APIRouter, Response
 from pydantic import StrictFloat
 
+from spanwatch_host.hub.domain.baselines import Baseline
 from spanwatch_host.hub.services import models
 from spanwatch_host.hub.services.commissioning.builds import BuildOrder
-from spanwatch_host.hub.services.commissioning.steps import standing_of
-from spanwatch_host.hub.services.running_hub import Hub
+from spanwatch_host.hub.services.commissioning.steps import ENOUGH_MINUTES, held_signal, standing_of
+from spanwatch_host.hub.services.running_hub import Hub, Services
 from spanwatch_host.hub.store import history
 from spanwatch_host.hub.store.database import storable
 from spanwatch_host.hub.web.api.access import Who
 from spanwatch_host.hub.web.api.bodies import JsonRoute
 from spanwatch_host.hub.web.api.exchange import as_json
 from spanwatch_host.hub.web.api.nodes import KnownNode, NodeId
-from spanwatch_host.reporting.local_time import read_moment
+from spanwatch_host.reporting.local_time import in_local, read_moment
 from spanwatch_host.site import flashing
 from spanwatch_host.site.client import HubClient
 from spanwatch_shared.errors import InputError
@@ -60,6 +61,8 @@ def start_build(node: NodeId, hub: Hub, who: Who, asked: BuildRequest) -> Respon
     since = None if asked.since is None else read_moment(asked.since)
     if since is not None and not (reason and 0 <= since <= time.time()):
         raise InputError("To replace a baseline takes a reason, and a time that has passed.")
+    if since is not None:
+        _require_signal(hub, node, since)
     hub.builds.start(BuildOrder(node, person, reason, since))
     return as_json({"message": f"A model for {node} is being built."}, 202)
 
@@ -92,6 +95,17 @@ def discard_build(node: NodeId, hub: Hub, who: Who, asked: ModelChoice) -> Respo
     if (models.figures_of(hub.builds.file_of(node)) or {}).get("model_id") == asked.model_id:
         hub.builds.file_of(node).unlink()
     return as_json({"message": "The new model is discarded."})
+
+
+def _require_signal(hub: Services, node: str, since: float) -> None:
+    replacement = Baseline(healthy_since=since, vouched_until=float("inf"))
+    with hub.database.reading() as connection:
+        minutes = held_signal(connection, node, replacement).minutes
+    if minutes < ENOUGH_MINUTES:
+        raise InputError(
+            f"Record first. The hub holds {int(minutes)} of the {ENOUGH_MINUTES} minutes that {node} needs "
+            f"from after {in_local(since)}, outside maintenance."
+        )
 
 
 def _named(person: str) -> str:

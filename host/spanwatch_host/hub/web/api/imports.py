@@ -68,7 +68,7 @@ def list_imports(hub: Hub, listing: Listing) -> Response:
 def remove_import(hub: Hub, import_id: str) -> Response:
     """Forget its inspections, and fit again on the rest."""
     hub.forecasts.remove_import(import_id)
-    return as_json(hub.forecasts.status())
+    return as_json(hub.forecasts.status() | {"message": "The import is removed."})
 
 
 @router.post("/forecast/fit", status_code=202)

@@ -11,7 +11,7 @@ from starlette.concurrency import run_in_threadpool
 
 from spanwatch_host.hub.domain.nodes import NODE_COLUMNS, Node
 from spanwatch_host.hub.services import models, timeline
-from spanwatch_host.hub.services.fleet_search import matching
+from spanwatch_host.hub.services.fleet_search import Troubles, matching, troubles_of
 from spanwatch_host.hub.services.running_hub import Hub
 from spanwatch_host.hub.store import entries, flashes, nodes
 from spanwatch_host.hub.web.api.bodies import TAKES_FILE, JsonRoute, read_body
@@ -64,7 +64,8 @@ def list_nodes(
     """Worst first. `q` searches, and `state` is a state, `open_alarm`, `attention` or `no_model`."""
     with hub.database.reading() as connection:
         fleet = nodes.list_nodes(connection, time.time(), structure=structure)
-    return listing.of(matching(fleet, q, state), "nodes", NODE_COLUMNS)
+        troubles = troubles_of(connection, fleet) if q else Troubles()
+    return listing.of(matching(fleet, troubles, q, state), "nodes", NODE_COLUMNS)
 
 
 @router.get("/nodes/{node}")

@@ -42,6 +42,7 @@ def node_page(request: Request, hub: Hub, found: KnownNode, capture_page: Page =
         capture_page, capture_pages, offset = paged(capture_page, len(captures), CAPTURES_A_PAGE)
         shown = captures[offset : offset + CAPTURES_A_PAGE]
         content = {
+            "other_nodes": steps.other_nodes(connection, found),
             "newest": reports.extent(connection, node),
             "bands": node_facts.bands(timeline.last_over_threshold(connection, node)),
             "captures": [

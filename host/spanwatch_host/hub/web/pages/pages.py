@@ -14,10 +14,11 @@ from fastapi.responses import HTMLResponse
 from starlette.staticfiles import StaticFiles
 
 from spanwatch_host.hub.domain.nodes import Node
-from spanwatch_host.hub.services.fleet_search import GROUPS, matching
+from spanwatch_host.hub.services.alerts.search import find_alerts, find_log
+from spanwatch_host.hub.services.fleet_search import GROUPS, matching, troubles_of
 from spanwatch_host.hub.services.people.accounts import SHORTEST_PASSWORD
 from spanwatch_host.hub.services.running_hub import Hub
-from spanwatch_host.hub.store import alerts, nodes
+from spanwatch_host.hub.store import nodes
 from spanwatch_host.hub.web.api.administration import accounts_of
 from spanwatch_host.hub.web.api.alerts import Chosen
 from spanwatch_host.hub.web.pages.paging import Page, paged
@@ -53,8 +54,9 @@ def fleet_page(
 ) -> Response:
     with hub.database.reading() as connection:
         fleet = nodes.list_nodes(connection, time.time())
+        troubles = troubles_of(connection, fleet)
     groups: dict[str, list[Node]] = {}
-    for node in matching(fleet, q, state):
+    for node in matching(fleet, troubles, q, state):
         groups.setdefault(node.structure, []).append(node)
     page, pages, offset = paged(page, len(groups), STRUCTURES_A_PAGE)
     members = {name: list(filter(is_member, fleet)) for name, is_member in GROUPS.items()}
@@ -64,6 +66,7 @@ def fleet_page(
         groups=list(groups.items())[offset : offset + STRUCTURES_A_PAGE],
         states=Counter(node.state for node in fleet),
         members=members,
+        troubles=troubles,
         site_folder=quote(str(hub.site.folder)),
         alarmed=_structures(members["open_alarm"]),
         live=_structures(node for node in fleet if node.state == "alarm"),
@@ -77,21 +80,20 @@ def alerts_page(
     request: Request, hub: Hub, chosen: Chosen, page: Page = 1, log_page: Page = 1
 ) -> Response:
     with hub.database.reading() as connection:
-        total = alerts.count_alerts(connection, chosen)
-        page, pages, offset = paged(page, total, ALERTS_A_PAGE)
-        found = alerts.list_alerts(connection, time.time(), chosen, ALERTS_A_PAGE, offset)
-        log_page, log_pages, offset = paged(
-            log_page, alerts.count_log(connection, chosen), LOG_A_PAGE
-        )
-        log = alerts.list_log(connection, chosen, LOG_A_PAGE, offset)
+        found = find_alerts(connection, time.time(), chosen)
+        page, pages, offset = paged(page, found.total, ALERTS_A_PAGE)
+        shown = found.rows(ALERTS_A_PAGE, offset)
+        logged = find_log(connection, chosen)
+        log_page, log_pages, offset = paged(log_page, logged.total, LOG_A_PAGE)
+        log = logged.rows(LOG_A_PAGE, offset)
     paging = {
-        "total": total,
+        "total": found.total,
         "page": page,
         "pages": pages,
         "log_page": log_page,
         "log_pages": log_pages,
     }
-    return render(request, "alerts.html", alerts=found, log=log, chosen=chosen, **paging)
+    return render(request, "alerts.html", alerts=shown, log=log, chosen=chosen, **paging)
 
 
 @router.get("/settings")
@@ -100,6 +102,7 @@ def settings_page(request: Request, hub: Hub) -> Response:
         request,
         "settings.html",
         accounts=accounts_of(hub),
+        password_stamps={each.name: each.password_stamp for each in hub.access.accounts.all()},
         anonymous=hub.access.sessions.counts()[None],
         shortest=SHORTEST_PASSWORD,
         targets=hub.notifier.status().targets,

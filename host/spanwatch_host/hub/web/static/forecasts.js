@@ -120,18 +120,6 @@ async function commit(say) {
   return `Imported. ${account.at(-1)}`;
 }
 
-// The first press only asks.
-async function remove(button) {
-  if (!button.hasAttribute("aria-pressed")) {
-    button.setAttribute("aria-pressed", "true");
-    button.textContent = "Remove for good";
-    return;
-  }
-  button.disabled = true;
-  await ask(`/api/inspections/imports/${button.value}/remove`, { method: "POST" });
-  await refresh();
-}
-
 // One preview at a time, so that the last change has the last word.
 let queue = Promise.resolve();
 form?.addEventListener("change", ({ target }) => {
@@ -142,7 +130,7 @@ form?.addEventListener("change", ({ target }) => {
   queue = queue.then(() => reporting(form, (say) => preview(target, say)));
 });
 document.addEventListener("submit", (event) => {
-  if (event.target === form || event.target.id === "removal") event.preventDefault();
-  if (event.target === form) queue = queue.then(() => form.querySelector("button").disabled || reporting(form, commit));
-  else if (event.target.id === "removal") reporting(event.target, () => remove(event.submitter));
+  if (event.target !== form) return;
+  event.preventDefault();
+  queue = queue.then(() => form.querySelector("button").disabled || reporting(form, commit));
 });

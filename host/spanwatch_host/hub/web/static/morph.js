@@ -29,7 +29,8 @@ export function morph(old, fresh) {
 }
 
 const isBlank = (node) => node.nodeValue?.trim() === "";
-const keyOf = (node) => `${node.nodeName} ${node.getAttribute?.("id") ?? node.dataset?.key ?? ""} ${isBlank(node)}`;
+// A form or a button that would do something else is another one, and so inherits neither focus nor typing.
+const keyOf = (node) => [node.nodeName, node.getAttribute?.("id") ?? node.dataset?.key, node.dataset?.post, node.dataset?.with, isBlank(node)].join(" ");
 
 function replace(old, ...fresh) {
   if (old.querySelectorAll) for (const plot of [old, ...old.querySelectorAll(".js-plotly-plot")]) if (plot.layout) Plotly.purge(plot);

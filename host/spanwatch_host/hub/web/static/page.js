@@ -1,7 +1,9 @@
 // Keeps a page current by fetching it again and bringing its [data-live] regions up to date, and sends its forms.
 
+import { editsOf, keepEdits, noteSaved, noteSeen } from "./edits.js";
 import { morph } from "./morph.js";
 import { drawFigures } from "./plots.js";
+import { isConfirmed } from "./presses.js";
 import { acting, ask, refuse, reporting, tell } from "./session.js";
 
 const REFRESH_MS = 4000;
@@ -35,6 +37,7 @@ function update(fresh) {
   if (!old || shown.get(fresh.id) === fresh.outerHTML) return;
   shown.set(fresh.id, fresh.outerHTML);
   morph(old, fresh);
+  keepEdits(old);
   recall(old);
   drawFigures(old);
 }
@@ -68,11 +71,20 @@ function isEdited(form) {
   return query(form) !== query(served);
 }
 
-// A form's fields, and the JSON in the `data-with` of its button, are the request.
+// A form's fields, and the JSON in the `data-with` of its button, are the request. A [data-edits] form sends only what was edited.
 async function post(form, button) {
+  if (button.dataset.confirm && !(await isConfirmed(button.dataset.confirm, `${button.textContent} for good`))) return;
   const json = JSON.parse(button.dataset.with ?? "{}");
-  for (const field of form.elements) if (field.name) json[field.name] ??= field.type === "number" ? field.valueAsNumber : field.value;
-  const { message } = await ask(button.dataset.post ?? form.dataset.post, { method: "POST", json }).finally(keepCurrent);
+  const edits = form.matches("[data-edits]") ? editsOf(form) : null;
+  for (const field of edits?.fields ?? form.elements) if (field.name) json[field.name] ??= field.type === "number" ? field.valueAsNumber : field.value;
+  if (edits) json.was = edits.was;
+  const { message } = await ask(button.dataset.post ?? form.dataset.post, { method: "POST", json })
+    .finally(keepCurrent)
+    .catch((error) => {
+      if (error.status === 409) noteSeen(form);
+      throw error;
+    });
+  if (edits) noteSaved(form, json);
   for (const field of form.querySelectorAll("[data-once]")) field.value = "";
   return message;
 }

@@ -1,5 +1,7 @@
 // Requests to the hub, and how their outcome is shown. The session's key is what lets these pages write; see access.py.
 
+import "./presses.js";
+
 export const keepKey = (key) => localStorage.setItem("session-key", key);
 
 export async function ask(path, { method = "GET", json, body } = {}) {
@@ -10,7 +12,8 @@ export async function ask(path, { method = "GET", json, body } = {}) {
   const answer = await response.json().catch(() => null);
   if (response.ok && answer) return answer;
   if (response.status === 401 && path !== "/session") throw new Error("You have been signed out. Reload the page to sign in again.");
-  throw new Error(answer?.detail ?? `The hub could not do that (status ${response.status}). Try again, or see its log.`);
+  const problem = answer?.detail ?? `The hub could not do that (status ${response.status}). Try again, or see its log.`;
+  throw Object.assign(new Error(problem), { status: response.status });
 }
 
 // For a form that has a line of its own for progress and problems.
