@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from spanwatch_host.forecast import Scale, read_inspections, write_inspections
+from spanwatch_host.hub.services.forecasts import preview
 from spanwatch_host.hub.services.forecasts.inventory import load_inspections
 from spanwatch_shared.errors import InputError
 
@@ -130,6 +131,21 @@ def test_ids_that_run_by_county_are_told_apart(read, without):
     assert later.select(["3 [Birch]"]).table["year"].tolist() == [2022, 2024]
     one_by_one = read(by_county(["Ash"], without=without), by_county(["Birch"], 2023, without))
     assert one_by_one.structures == 16
+
+
+def test_the_hub_refuses_a_sheet_that_lacks_the_county_of_such_ids(read):
+    with pytest.raises(InputError, match="8 of these 8 ids are each used in several counties"):
+        preview.check_counties(read(by_county(["Ash"], 2024, ["County"])), read(by_county()))
+
+
+def test_the_preview_names_the_ratings_that_change_and_what_would_count_twice(read):
+    def named(known, newer):
+        found = preview.effects(newer, known, known.joined(newer))
+        return [effect.names for effect in found]
+
+    correction = read("state,id,year,deck\nMD,7,2020,3\nMD,8,2020,7\n")
+    assert named(read(DESCRIBED), correction) == [["MD 007 in 2020"], ["MD 008 in 2020"]]
+    assert named(read("id,year,deck\n7,2019,8\n"), read(DESCRIBED)) == [["7"]]
 
 
 def test_a_corrected_county_splits_no_structure(read):

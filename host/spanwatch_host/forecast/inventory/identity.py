@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from spanwatch_host.forecast.inventory.fields import KEY
-from spanwatch_shared.arrays import Mask
+from spanwatch_shared.arrays import Ints, Mask
 
 _LENGTH_RATIO = 1.5
 """Two measurements of one structure differ by less, also where one is of its opening and one of its deck."""
@@ -23,14 +23,21 @@ def told_apart(table: pd.DataFrame, *, is_one_file: bool) -> "pd.Series[str]":
     Where there is none, the county does, unless the rows are from different files of one state.
     """
     ids = table["id"].astype("str")
+    bare = _bare(ids)
     if "county" not in table or table["county"].nunique() < 2:
         return ids
-    rows = table.reindex(columns=["jurisdiction", "county", "year", "built", "length_m", *_NAMES])
-    rows = rows.astype({"jurisdiction": "str", "county": "str"})
-    bare = _bare(ids)
+    counties = table["county"].astype("str")
+    keys = _county_keys(counties)
+    spread = pd.Series(keys).where(counties.notna().to_numpy()).groupby(pd.factorize(bare)[0])
+    in_several = (spread.transform("max") > spread.transform("min")).to_numpy()
+    if not in_several.any() and bare.equals(ids):
+        return ids
+
+    rows = table.reindex(columns=["jurisdiction", "year", "built", "length_m", *_NAMES])
+    rows = rows.astype({"jurisdiction": "str"})
     number = rows.groupby([rows["jurisdiction"].fillna(""), bare], sort=False).ngroup()
-    rows = rows.assign(number=number, key=_county_keys(rows["county"]), is_marked=bare != ids)
-    rows = rows[rows["county"].notna()]
+    rows = rows.assign(number=number, county=counties, key=keys, is_marked=bare != ids)
+    rows = rows[counties.notna()]
     is_shared = rows.groupby("number")["key"].transform("nunique") > 1
     distinct = _numbers_of_several(rows[is_shared], is_one_file)
 
@@ -107,7 +114,7 @@ def _bare(ids: "pd.Series[str]") -> "pd.Series[str]":
     return ids.str.replace(_COUNTY_IN_ID, "", regex=True)
 
 
-def _county_keys(counties: "pd.Series[str]") -> np.ndarray:
+def _county_keys(counties: "pd.Series[str]") -> Ints:
     """Number the counties, so that `St. Mary's County` and `ST MARYS` are one."""
     codes, names = pd.factorize(counties)
     keys = pd.Index([_NOT_A_NAME.sub("", name.casefold()).lstrip("0") for name in names])

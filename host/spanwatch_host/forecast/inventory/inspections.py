@@ -78,21 +78,25 @@ class Inspections:
             raise InputError(
                 f"inspections rated {newer.scale} cannot join those rated {self.scale}."
             )
-        name = " and ".join(source.file for source in newer.sources) or "the newer table"
         both = self.from_table(
-            pd.concat(with_common_ids(self.table, newer.table, name), ignore_index=True), self.scale
+            pd.concat(with_common_ids(self.table, newer.table, newer._name), ignore_index=True),
+            self.scale,
         )
         return replace(
             both, sources=self.sources + newer.sources, mapping={**self.mapping, **newer.mapping}
         )
 
     def matched_to(self, known: "Inspections") -> "Inspections":
-        """Give each structure that has no jurisdiction that of the only one among `known` with its id."""
+        """Give each structure that has no jurisdiction that of the only one among `known` with its id, and its spelling."""
         places = states_in(known.newest, self.table).fillna(
             self.table["jurisdiction"].astype("str")
         )
-        matched = self.from_table(self.table.assign(jurisdiction=places), self.scale)
-        return replace(self, table=matched.table)
+        _, rows = with_common_ids(known.table, self.table.assign(jurisdiction=places), self._name)
+        return replace(self, table=self.from_table(rows, self.scale).table)
+
+    @property
+    def _name(self) -> str:
+        return " and ".join(source.file for source in self.sources) or "the newer table"
 
     def __len__(self) -> int:
         return len(self.table)

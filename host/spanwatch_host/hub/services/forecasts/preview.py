@@ -7,11 +7,22 @@ from spanwatch_host.forecast import Inspections
 from spanwatch_host.forecast.inventory import identity
 from spanwatch_host.forecast.inventory.fields import COMPONENTS, KEY
 from spanwatch_host.hub.services.forecasts.jobs import Effect
+from spanwatch_shared.errors import InputError
 
 
 def matchable(read: Inspections, known: Inspections | None) -> int:
     """Count the structures that have no state, and the id of exactly one of the hub's that has."""
     return int(identity.states_in(known.newest, read.newest).count()) if known else 0
+
+
+def check_counties(read: Inspections, known: Inspections | None) -> None:
+    """Refuse inspections of which most could be of any of several structures on the hub."""
+    count = identity.ambiguous(read.newest, known.newest).sum() if known else 0
+    if count > read.structures / 2:
+        raise InputError(
+            f"{count:,} of these {read.structures:,} ids are each used in several counties on the hub, and the rows "
+            "give no county. Add a column for it, or name one with `columns` county=HEADING."
+        )
 
 
 def effects(read: Inspections, known: Inspections | None, joined: Inspections) -> list[Effect]:
@@ -36,6 +47,10 @@ def effects(read: Inspections, known: Inspections | None, joined: Inspections) -
             ),
             "Structures on the hub whose id changes, so that their nodes must be linked again": _names(
                 _absent(known.newest, joined.newest)
+            ),
+            "Structures on the hub that have no state but the id of one of these, and count twice until their "
+            "file is imported again and matched": _names(
+                known.newest[identity.states_in(read.newest, known.newest).notna()]
             ),
             "Structures without a county, whose id several counties use, and which count as new": _names(
                 read.newest[identity.ambiguous(read.newest, joined.newest)]

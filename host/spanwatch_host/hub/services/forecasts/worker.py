@@ -69,6 +69,7 @@ def _import(files: Files, job: Import) -> dict[str, object]:
             remembered=remembered,
             usual_scale=known.scale if known else None,
         )
+        preview.check_counties(read, known)
         matchable = preview.matchable(read, known)
         matched = _is_to_match(job, matchable, read.structures)
         if known and matched:
