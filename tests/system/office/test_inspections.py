@@ -16,6 +16,7 @@ STATE = STATE[["id", "year", "built", "deck", "substructure", "length_m", "width
     state="MD", name="Mill Road", county=["001" if id < "SIM-0004" else "510" for id in STATE["id"]]
 )
 STATE.loc[STATE["id"] == "SIM-0009", "width_m"] = None
+STATE["id"] = STATE["id"].replace("SIM-0010", "X-001")
 SHEET = "id,year,deck,substructure\nSIM-0002,2025,5,5\nSIM-0002,2025,5,6\nSIM-0003,2025,8,8\n"
 
 
@@ -57,7 +58,7 @@ def test_a_sheet_without_a_state_is_matched_and_keeps_the_description(site, visi
     assert "deck area of 1 structure is guessed" in site.api.text("/forecasts")
 
 
-@pytest.mark.parametrize("search", ["allegany"])
+@pytest.mark.parametrize("search", ["allegany", "county 001", "mill County 001"])
 def test_a_county_is_found_by_its_name_or_code(site, search):
     found = fitted(site).get("/api/forecast/ranking", q=search)
     assert {row["id"] for row in found} == set(STATE.loc[STATE["county"] == "001", "id"])

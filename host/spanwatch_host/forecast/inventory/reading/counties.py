@@ -31,12 +31,12 @@ def with_county_names(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def in_county(table: pd.DataFrame, code: str) -> Mask:
-    """Find the rows whose county has that code, whether they give its name or the code."""
+    """Find the rows whose county has that three-digit code, whether they give its name or the code."""
     places = table["jurisdiction"].astype("str")
-    wanted = {place: _names().get(f"{place} {code:0>3}") for place in places.unique()}
+    wanted = {place: _names().get(f"{place} {code}") for place in places.unique()}
     counties = table["county"].astype("str")
     is_named = counties == places.map(wanted).astype("str")
-    return (is_named | (counties.str.lstrip("0") == code.lstrip("0"))).to_numpy()
+    return (is_named | (counties == code)).to_numpy()
 
 
 @cache

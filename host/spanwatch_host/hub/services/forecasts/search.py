@@ -1,5 +1,6 @@
 """Searches a table of structures, which can have a whole country's."""
 
+import re
 import weakref
 
 import numpy as np
@@ -8,12 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from spanwatch_host.forecast.inventory.reading.counties import in_county
 from spanwatch_host.hub.domain.search import Search, fold
 
 _LEADS = {"crosses": "over ", "county": "county "}
 """What a page writes before a column's value."""
 _WORDS = ("id", "name", *_LEADS, "place", "jurisdiction", "component", "note", "action")
 _FIGURES = ("latitude", "longitude", "year", "inspected", "poor_year")
+_COUNTY_CODE = re.compile(r"\bcounty\s+([0-9]{3})\b", re.IGNORECASE)
 _SHOWN_DECIMALS = 5
 _IN_ALARM = "Needs an inspection: open alarm"
 
@@ -23,8 +26,14 @@ _texts: dict[int, pa.Array] = {}
 
 def found_in(table: pd.DataFrame, query: str, is_alarmed: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """Mark the rows that a search finds. The table's text is kept, so the table must not change afterwards."""
-    search = Search(query)
     found = np.ones(len(table), bool)
+    if named := _COUNTY_CODE.search(query):
+        is_inside = in_county(table, named[1])
+        # In `Kent County 301`, the number is a road's.
+        if is_inside.any() or named[1].startswith("0"):
+            found = is_inside.copy()
+            query = query.replace(named[0], " ")
+    search = Search(query)
     if not search.words or table.empty:
         return found
     if id(table) not in _texts:
