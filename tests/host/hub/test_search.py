@@ -32,6 +32,7 @@ def in_table(query, name, latitude=39.25):
         ("2345", "000012345", True),
         ("39.25", "Mill", True),
         ("bridge 1", "Bridge 21", False),
+        ("2500", "Mill", False),
         ("mill 39", "Mill", False),
         ("001", "100000010001010 0012", False),
         ("a.c", "abc", False),

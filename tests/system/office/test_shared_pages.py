@@ -173,6 +173,13 @@ def test_the_fleet_says_since_when_and_where_and_a_node_in_alarm_leads_with_that
     expect(page.locator("#notice.refused")).to_contain_text("Record first")
 
 
+def test_a_replaced_baseline_names_the_nodes_that_still_have_the_old_one(site, visit):
+    replacement = {"action": "replace", "person": "Cy", "reason": "Repaired.", "model_id": "abc"}
+    site.api.post("/api/nodes/span-1/history", replacement)
+    page = visit("Ana", "/nodes/span-1")
+    expect(page.locator("#next-step")).to_contain_text("the baseline of span-2, span-3 too")
+
+
 def test_every_list_finds_what_it_shows_in_any_case_spelling_and_order(site, visit):
     enroll(site.site, "weir-1", "Zürich Nord")
     wait_for(lambda: site.node("weir-1").get("structure"))

@@ -62,9 +62,11 @@ def _may_be_figure(word: str) -> bool:
 
 
 def _pattern(word: str) -> str:
-    """Make a word's pattern. A short number is in most figures and long ids, so it must begin a number among the words."""
-    if not _SHORT_NUMBER.fullmatch(word):
-        return re.escape(word)
-    start = r"^(?:.*[^0-9.\n])?"
-    is_code = word.startswith("0")
-    return f"{start}{word}(?:[^0-9]|$)" if is_code else f"{start}0*{word}"
+    """Make a word's pattern. A few digits are in most figures and long ids, so a number is sought more narrowly."""
+    number_starts = r"(?:.*[^0-9.\n])?"
+    if _SHORT_NUMBER.fullmatch(word):
+        is_code = word.startswith("0")
+        return f"^{number_starts}{word}(?:[^0-9]|$)" if is_code else f"^{number_starts}0*{word}"
+    if word.isdecimal():
+        return f"^.*(?:\\n{number_starts})?{word}"
+    return re.escape(word)
