@@ -40,7 +40,9 @@ class Course:
     """In place of `change`, from a starting point that is itself a forecast."""
     drift: Drift = field(default_factory=Drift)
     calibration: Calibration | None = None
-    """Both come from held-out years, where the history has any."""
+    """Both come from outcomes that were held out of a trial fit."""
+    far_apart: bool = False
+    """Whether the inspections were all about a stride apart, so that `change` has seen no nearer year."""
 
     @property
     def reach(self) -> int:
@@ -56,6 +58,11 @@ class Course:
             return self.deterioration.path(rows, years)
         if self.change:
             path = _walk(self.change, self.onward or self.change, self.stride, rows, years)
+            if self.transitions and self.far_apart:
+                # The chain knows how ratings pass from one to the next; `change` takes over as its years come near.
+                chain = self.transitions.expected(path[:, 0], min(self.stride, path.shape[1] - 1))
+                near = path[:, : chain.shape[1]]
+                near += (chain - near) * (1 - np.arange(chain.shape[1]) / self.stride)
             path = np.clip(path + self.drift.over(path.shape[1] - 1), 0, 1)
             if by_rating and (foreign := rows["foreign"].to_numpy()).any():
                 plain = _walk(by_rating, by_rating, self.stride, rows[foreign], years[foreign])

@@ -28,6 +28,7 @@ from spanwatch_host.forecast.models.deterioration import (
 from spanwatch_host.forecast.models.history import (
     MAX_HORIZON,
     Pairs,
+    horizons_vary,
     recency,
 )
 from spanwatch_host.forecast.models.paper import AgeModel
@@ -37,11 +38,10 @@ from spanwatch_shared.arrays import Floats, Ints
 
 MAX_PAIRS = 150_000
 LEAST_PAIRS = 30
-_DRIFT_POWER = 0.4
-"""Errors within the history lack the drift between it and the future; this allows for it beyond the first stride."""
 _SCATTER_DATING = 4
 """Scatter dates this many times as fast as the mean does."""
 _FEWER_PAIRS = 40_000
+_FALL_SHARE = 0.25
 _LONG_TRIAL = 0.5
 _SHORT_TRIAL = 0.2
 """The shares of the history's years that are held out. A drift takes years to show; scatter dates quickly."""
@@ -66,7 +66,9 @@ def fit_as_before(
     """
     examples = _examples(history, pairs, inputs, rng)
     settings = np.array([search_settings(examples, inputs, rng) for _ in range(SEARCHES)])
-    course, rmse = _fit_course(examples, inputs, settings, do_nothing, steps, rng)
+    course, left_out = _fit_course(examples, inputs, settings, do_nothing, steps, rng)
+    found = history["condition"].to_numpy()[pairs.end]
+    rmse = float(np.sqrt(np.mean((found - left_out) ** 2)))
     plain = seeing_only(
         ("condition", "rank"), np.append(np.zeros(settings.shape[1] - 2), settings[0, -2:])
     )
@@ -78,14 +80,18 @@ def fit_as_before(
         earlier, later = split
         known = _examples(history, earlier, inputs, rng)
         then, _ = _fit_course(known, inputs, settings[:1], do_nothing, steps, rng)
-        return _Trial.of(then, do_nothing, history, later)
+        ahead = later.years_apart(history)
+        mean = _expected(then, history.iloc[later.start], ahead)
+        return _Trial.of(then, do_nothing, history, later, mean)
 
     long = trial(_LONG_TRIAL)
     short = trial(_SHORT_TRIAL)
     if long and short:
         course = replace(course, drift=_drift([long, short]))
-    if short:
-        course = replace(course, calibration=short.calibration(course.drift, poor))
+    if not short:  # With no years to hold out, the structures that were left out stand in.
+        some = np.arange(min(len(found), _TRIAL_PAIRS))
+        short = _Trial.of(course, do_nothing, history, pairs.where(some), left_out[some])
+    course = replace(course, calibration=short.calibration(course.drift, poor))
     return course, by_rating, rmse
 
 
@@ -95,7 +101,7 @@ def _examples(history: pd.DataFrame, pairs: Pairs, inputs: Inputs, rng: Generato
     rows = history.iloc[pairs.start]
     return Examples(
         inputs.with_ages(rows, rng),
-        year[pairs.end] - year[pairs.start],
+        pairs.years_apart(history),
         condition[pairs.end] - condition[pairs.start],
         pd.factorize(rows["structure"])[0] % FOLDS,
         recency(year[pairs.end]),
@@ -113,15 +119,15 @@ def _fit_course(
     do_nothing: Course | None,
     steps: int,
     rng: Generator,
-) -> tuple[Course, float]:
-    """Fit the course at the given settings, and give its error on structures left out of the fit."""
+) -> tuple[Course, Floats]:
+    """Fit the course at the given settings, and give each example's mean from a fit without its structure."""
     years = examples.years
     start = examples.rows["condition"].to_numpy()
     end = start + examples.change
     change, left_out = fit_change(examples, inputs, settings, steps, rng)
     stride, reach = map(int, np.quantile(years, [0.5, 0.995], method="lower"))
-    errors = end - np.clip(start + left_out, 0, 1)
-    rmse = float(np.sqrt(np.mean(errors**2)))
+    left_out = np.clip(start + left_out, 0, 1)
+    errors = end - left_out
     fewer = _fewer(examples)
     # Searched gains fit one stride a little better, but their errors add up over several.
     lasting = np.array([seeing_only(LASTING_INPUTS, USUAL_SETTINGS)] * min(2, len(settings)))
@@ -129,16 +135,16 @@ def _fit_course(
     course = Course(change, None, stride, None, onward=onward)
     if steps:
         moves = _transitions(start, years, end, examples.weight, steps, reach)
-        return replace(course, transitions=moves), rmse
+        moves = replace(moves, fall_share=_FALL_SHARE)
+        return replace(course, transitions=moves, far_apart=not horizons_vary(years)), left_out
     years, start, end, errors = (each[:_FEWER_PAIRS] for each in (years, start, end, errors))
     far = np.flatnonzero(years > stride)
     errors[far] = end[far] - _expected(course, fewer.rows.iloc[far], years[far])
     if do_nothing:  # As in a forecast, where it is the least that is expected.
         errors = np.minimum(errors, end - _expected(do_nothing, fewer.rows, years))
-    errors *= np.maximum(years / stride, 1) ** _DRIFT_POWER
     # The newest outcomes set the scatter, unless they are few.
     weight = fewer.weight**_SCATTER_DATING + fewer.weight * 100 / len(years)
-    return replace(course, spread=Spread.fit(start, years, errors, weight, reach)), rmse
+    return replace(course, spread=Spread.fit(start, years, errors, weight, reach)), left_out
 
 
 def _expected(course: Course, rows: pd.DataFrame, years: Ints) -> Floats:
@@ -155,15 +161,17 @@ def _split(history: pd.DataFrame, pairs: Pairs, share: float) -> tuple[Pairs, Pa
         return None
     from_last = (year[pairs.start] <= origin) & (year[pairs.start + 1] > origin)
     # A model that had to guess the nearer years says nothing of one that has seen them.
-    ahead = year[pairs.end] - year[pairs.start]
+    ahead = pairs.years_apart(history)
     seen = ahead >= np.quantile(ahead[known], 0.1)
-    held = np.flatnonzero(from_last & seen)[:_TRIAL_PAIRS]
+    # Else the split may only part the structures of odd years from those of even ones.
+    followed = history["step"].notna().to_numpy()[pairs.start]
+    held = np.flatnonzero(from_last & seen & followed)[:_TRIAL_PAIRS]
     return (pairs.where(known), pairs.where(held)) if len(held) >= _LEAST_TRIAL_PAIRS else None
 
 
 @dataclass(frozen=True)
 class _Trial:
-    """A course fitted up to a past year, its forecasts from then, and what the inspectors found."""
+    """A course, its forecasts of outcomes that it has not seen, and what the inspectors found."""
 
     course: Course
     structure: Ints
@@ -175,12 +183,16 @@ class _Trial:
 
     @classmethod
     def of(
-        cls, course: Course, do_nothing: Course | None, history: pd.DataFrame, later: Pairs
+        cls,
+        course: Course,
+        do_nothing: Course | None,
+        history: pd.DataFrame,
+        later: Pairs,
+        mean: Floats,
     ) -> "_Trial":
         rows = history.iloc[later.start]
         year = history["year"].to_numpy()[later.end]
-        ahead = year - rows["year"].to_numpy()
-        mean = _expected(course, rows, ahead)
+        ahead = later.years_apart(history)
         if do_nothing:
             mean = np.maximum(mean, _expected(do_nothing, rows, ahead))
         found = history["condition"].to_numpy()[later.end]

@@ -35,6 +35,10 @@ class Pairs:
     def where(self, keep: Ints) -> "Pairs":
         return Pairs(self.start[keep], self.end[keep])
 
+    def years_apart(self, history: pd.DataFrame) -> Ints:
+        year = history["year"].to_numpy()
+        return np.asarray(year[self.end] - year[self.start])
+
 
 def history_of(inspections: Inspections, component: str) -> pd.DataFrame:
     """A row for each rating of the component, with nothing in it from a later inspection.

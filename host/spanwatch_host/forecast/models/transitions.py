@@ -27,6 +27,8 @@ class Transitions:
     counts: Floats
     """(years apart, from, to), with ratings counted from the worst."""
     yearly: Floats
+    fall_share: float = 1.0
+    """How much of a slight tilt acts on the falls. With upkeep, means differ mostly by the chance of a repair."""
 
     @classmethod
     def fit(
@@ -49,8 +51,8 @@ class Transitions:
         ratings = np.arange(steps + 1)
         years = int(ahead.max()) + 1
         used, kind = np.unique(np.rint(start * steps).astype(int), return_inverse=True)
-        shares = self._shapes(years)[:, used].swapaxes(0, 1)[:, :, None] * np.exp(
-            np.outer(_TILTS, ratings - steps / 2)
+        shares = (
+            self._shapes(years)[:, used].swapaxes(0, 1)[:, :, None] * self._tilts(used)[:, None]
         )
         shares /= shares.sum(axis=3, keepdims=True)
         shares = shares.reshape(-1, steps + 1)
@@ -77,6 +79,19 @@ class Transitions:
         low = ends[side[:, None], 0, cells]
         high = ends[side[:, None], 1, cells]
         return Scatter(low, high, chance, drawn / steps - means[met, None], cells)
+
+    def expected(self, start: Floats, years: int) -> Floats:
+        """Give the yearly chain's mean condition 0, 1, … years after each `start`, as (starts, years + 1)."""
+        conditions = np.linspace(0, 1, len(self.yearly))
+        means = powers(self.yearly, years) @ conditions
+        return np.column_stack([np.interp(start, conditions, mean) for mean in means])
+
+    def _tilts(self, starts: Ints) -> Floats:
+        """Give the factor on each outcome, as (starts, `_TILTS`, to). The steepest act in full on the falls too."""
+        moves = np.arange(len(self.yearly)) - starts[:, None, None]
+        tilts = _TILTS[:, None]
+        share = self.fall_share + (1 - self.fall_share) * np.abs(tilts) / _TILTS[-1]
+        return np.asarray(np.exp(tilts * moves * np.where(moves < 0, share, 1)))
 
     def _shapes(self, years: int) -> Floats:
         """(years, from, to), in proportion. No rating is impossible, so that any mean can be reached."""
