@@ -13,6 +13,7 @@ from spanwatch_host.forecast.inventory.inspections import COMPONENTS, PARTS, Ins
 from spanwatch_host.forecast.models.course import Course
 from spanwatch_host.forecast.models.history import REPAIR_RISE, carried_on, history_of, latest
 from spanwatch_host.forecast.models.model import ComponentModel, ForecastModel, poor_condition
+from spanwatch_host.forecast.models.transitions import whole_interval
 from spanwatch_host.running.threads import in_parallel
 from spanwatch_shared.arrays import Floats, Ints, Mask
 
@@ -341,7 +342,10 @@ class _Start:
         low = found.low
         high = found.high
         steps = self.model.scale.span if self.model.whole_numbers else None
-        if steps:
+        if steps and course.ageing:
+            drawn = np.rint((found.draws[found.cells] + mean[..., None]).clip(0, 1) * steps)
+            low, high = (end / steps for end in whole_interval(drawn, self.tail[:, None]))
+        elif steps:
             low = np.round(low * steps) / steps
             high = np.round(high * steps) / steps
         band = Band(mean, low, high, found.chance, found.draws, found.cells)
