@@ -134,5 +134,5 @@ def test_a_bridge_that_became_a_culvert_shows_the_culverts_forecast(alarmed):
     ]
 
 
-def test_a_bridge_without_an_overall_rating_opens_on_its_lowest_component(alarmed):
-    assert "forecast of substructure" in alarmed.api.text("/structure?id=SIM-0020")
+def test_a_bridge_without_an_overall_rating_opens_on_the_whole_as_it_is_ranked(alarmed):
+    assert "forecast of overall" in alarmed.api.text("/structure?id=SIM-0020")

@@ -76,7 +76,9 @@ def bridge(
     chosen = inventory.inspections.select([structure], jurisdiction)
     past = chosen.table
     rated = list(chosen.components)
-    if len(rated) > 1:
+    is_culvert = past[rated].iloc[-1].dropna().index.tolist() == ["culvert"]
+    has_one_part = len(rated) == 1 or (is_culvert and "overall" not in rated)
+    if not has_one_part:
         past = past.assign(
             overall=past["overall"].mask(past["overall"].isna(), lowest_part(past, chosen.scale))
         )
