@@ -14,7 +14,8 @@ import pandas as pd
 from benchmarks.forecast_speed import command
 from spanwatch_host.forecast import Funding, Inspections, Question, fit
 from spanwatch_host.forecast.answers.question import next_year
-from spanwatch_host.forecast.planning.repair_plan import Options
+from spanwatch_host.forecast.planning.budgets import Budgets
+from spanwatch_host.forecast.planning.options import Options
 from tests.known_decay import WORLDS, poor_shares, recovered, worst_first
 
 BRIDGES, YEARS, LAST_YEAR = 1500, 20, 2024
@@ -37,7 +38,8 @@ def replanned_share(world, model, inspections, true, pace, funding, planned, see
                 year + YEARS - 1, threshold=poor, repair_to=float(world.rated(np.array(8)))
             )
             asked = Funding(funding.budget, objective=funding.objective, start=year)
-            chosen = Options.of(model, seen, question, asked).choose(funding.budget)
+            budgets = Budgets(Options.of(model, seen, question, asked))
+            chosen = budgets.at(funding.budget).chosen[:, 0]
             order, cost = chosen, np.where(chosen < 0, np.inf, cost)
         repaired = worst_first(order, cost, funding.budget)
         true[repaired] = np.maximum(true[repaired], 8)

@@ -63,12 +63,16 @@ class World:
         )
 
     def future(self, true, pace, years, repaired_after=None, repair_to=8.0, seed=1):
-        """(bridges, years): true ratings on 0–9, with each bridge repaired that many years on, or never."""
+        """(bridges, years): true ratings on 0–9, with each bridge repaired that many years on, or never.
+
+        `repaired_after` has a row for each round of repairs.
+        """
         rng, ratings = np.random.default_rng(seed), []
         for ahead in range(1, years + 1):
             true = self.wear(true, pace, rng)
             if repaired_after is not None:
-                true = np.where(repaired_after == ahead, np.maximum(true, repair_to), true)
+                is_due = (np.atleast_2d(repaired_after) == ahead).any(axis=0)
+                true = np.where(is_due, np.maximum(true, repair_to), true)
             ratings.append(true)
         return np.column_stack(ratings)
 
@@ -124,10 +128,8 @@ def poor_shares(world, model, inspections, true, pace, funding, years=20):
         repair_to=world.rated(np.array(8)),
     )
     works = plan_repairs(model, inspections, question, funding).works.astype({"id": str})
-    planned = (
-        works.set_index("id")["year"].reindex(newest["id"].astype(str)).to_numpy()
-        - inspections.last_year
-    )
+    planned = works.pivot(index="second_repair", columns="id", values="year")
+    planned = planned.reindex(columns=newest["id"].astype(str)).to_numpy() - inspections.last_year
     usual = np.full(len(true), np.nan)
     for year in range(1, years + 1):
         cost = np.where(np.isnan(usual), area * funding.cost_fair, np.inf)

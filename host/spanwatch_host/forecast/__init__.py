@@ -17,7 +17,8 @@ from spanwatch_host.forecast.inventory.reading import (
 from spanwatch_host.forecast.inventory.scale import Scale
 from spanwatch_host.forecast.inventory.simulate import simulate_inspections
 from spanwatch_host.forecast.models.model import ForecastModel, fit
-from spanwatch_host.forecast.planning.repair_plan import Funding, RepairPlan, plan_repairs
+from spanwatch_host.forecast.planning.funding import Funding
+from spanwatch_host.forecast.planning.repair_plan import RepairPlan, plan_repairs
 from spanwatch_host.forecast.presenting.export import write_forecast, write_inspections, write_plan
 from spanwatch_host.forecast.storage import load_model, model_from_bytes, model_to_bytes, save_model
 

@@ -46,13 +46,18 @@ def test_rank_and_outlook_give_json(folder):
 
 def test_plan_writes_its_works_and_says_what_it_assumed(folder):
     words = "plan m.swf own.csv --budget 1e6 --start 2026 --until 2035 --cost-poor 1500 --alarm SIM-0002"
-    figures = json.loads(run(folder, f"{words} --out p.csv --report p.html --json").stdout)
+    words += " --out p.csv --report p.html --workbook p.xlsx --engineer Ana --json"
+    figures = json.loads(run(folder, words).stdout)
     works = pd.read_csv(folder / "p.csv")
     assert works.iloc[0][["id", "action"]].tolist() == ["SIM-0002", "inspect"]
     assert works["cost"].sum() == pytest.approx(
         sum(row["spent"] for row in figures["outlook"] if row["budget"] == 1e6)
     )
     assert "costs 1,500 once it is poor" in (folder / "p.html").read_text()
+    assert "<div>Ana</div>" in (folder / "p.html").read_text()
+    sheets = pd.read_excel(folder / "p.xlsx", sheet_name=None)
+    assert sheets["Works"]["Cost"].tolist() == works["cost"].tolist()
+    assert sheets["Years"]["Spent"].tolist() == [row["spent"] for row in figures["yearly"]]
 
 
 def test_backtest_and_compare_print_their_tables(folder):

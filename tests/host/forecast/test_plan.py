@@ -1,13 +1,23 @@
 from dataclasses import replace
 from datetime import date
+from itertools import combinations
 
 import numpy as np
 import pytest
 from scipy.optimize import Bounds, LinearConstraint, milp
+from scipy.special import expit
 
-from spanwatch_host.forecast import Funding, Question, fit, outlook, plan_repairs, what_if
-from spanwatch_host.forecast.planning.repair_plan import Options
-from spanwatch_host.forecast.planning.scheduling import NEVER, schedule
+from spanwatch_host.forecast import (
+    Funding,
+    Question,
+    fit,
+    outlook,
+    plan_repairs,
+    what_if,
+)
+from spanwatch_host.forecast.planning.budgets import Budgets
+from spanwatch_host.forecast.planning.options import NEVER, Options
+from spanwatch_host.forecast.planning.scheduling import schedule
 from spanwatch_shared.errors import InputError
 from tests.known_decay import WORLDS, poor_shares
 
@@ -20,24 +30,97 @@ def plan(model, inventory):
     return plan_repairs(model, inventory, QUESTION, FUNDING, alarmed={"SIM-0009", "unknown"})
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_schedule_keeps_to_each_budget_and_is_near_the_exact_optimum(seed):
-    rng = np.random.default_rng(seed)
-    cost = rng.lognormal(0, 0.7, (60, 1)) * np.linspace(1, 1.3, 4)
-    gain = cost[:, :1] * rng.random((60, 4)).cumsum(axis=1)[:, ::-1]
-    chosen = schedule(gain, cost, 10)
-    rows = np.flatnonzero(chosen != NEVER)
-    assert np.bincount(chosen[rows], cost[rows, chosen[rows]]).max() <= 10
-    yearly, once = np.tile(np.eye(4), 60) * cost.ravel(), np.repeat(np.eye(60), 4, axis=1)
-    limits = [LinearConstraint(yearly, ub=10), LinearConstraint(once, ub=1)]
+def random_options(rng, structures, years):
+    """Structures of very different sizes, each of which turns poor at its own pace, also after a repair."""
+    ahead = np.arange(years + 1)
+    pace = rng.uniform(0.2, 0.8, (structures, 1))
+    untouched = expit(pace * (ahead - rng.uniform(-5, 15, (structures, 1))))
+    repaired = expit(pace * ahead[:-1] - 4)
+    area = rng.lognormal(6, 0.8, structures)
+    weight = area * rng.lognormal(0, rng.choice([0, 1]), structures)
+    weight /= weight.sum()
+    funding = Funding(0, cost_poor=rng.uniform(500, 4000))
+    today = weight @ untouched[:, 0]
+    return Options(2030 + ahead[:-1], funding, area, weight, today, untouched[:, 1:], repaired)
+
+
+def spending(options, chosen):
+    repairs = options.repairs(chosen)
+    return np.bincount(repairs.year, repairs.cost, len(options.years))
+
+
+@pytest.mark.parametrize(("seed", "budget"), [(0, 2e6), (1, 4e6), (2, 8e6)])
+def test_a_schedule_keeps_to_each_budget_and_is_near_the_exact_optimum(seed, budget):
+    options = random_options(np.random.default_rng(seed), 50, 8)
+    idle = options.shares(np.full((50, 2), NEVER))
+
+    def gain(chosen):
+        spared = idle - options.shares(chosen)
+        return spared.sum() + options.end_years * spared[-1]
+
+    choices = [(year, NEVER) for year in range(8)]
+    choices += [pair for pair in combinations(range(8), 2) if pair[1] - pair[0] >= 5]
+    alone = [
+        np.where(np.arange(50)[:, None] == structure, choice, NEVER)
+        for structure in range(50)
+        for choice in choices
+    ]
+    yearly = np.transpose([spending(options, each) / budget for each in alone])
+    one_each = np.repeat(np.eye(50), len(choices), axis=1)
     best = milp(
-        -gain.ravel(),
-        constraints=limits,
+        [-gain(each) for each in alone],
+        constraints=[LinearConstraint(yearly, ub=1), LinearConstraint(one_each, ub=1)],
         integrality=1,
         bounds=Bounds(0, 1),
-        options={"mip_rel_gap": 0.01},
+        options={"mip_rel_gap": 0.02},
     )
-    assert gain[rows, chosen[rows]].sum() > 0.96 * -best.mip_dual_bound
+    chosen = schedule(options, budget)
+    assert spending(options, chosen).max() <= budget
+    assert gain(chosen) > 0.95 * -best.mip_dual_bound
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_more_money_is_never_worse_at_the_end_or_on_average(seed):
+    rng = np.random.default_rng(seed)
+    options = random_options(rng, rng.choice([1, 4, 15, 60]), rng.choice([1, 3, 8, 15, 25]))
+    everything = 1000 * options.area.sum()
+    far_apart = everything * 10 ** rng.uniform(-3, 1, 5)
+    close = everything / len(options.years) * rng.uniform(0.9, 1.1, 6)
+    amounts = np.sort([0, *far_apart, *close, 1e17])
+    budgets = Budgets(options)
+    outcomes = [budgets.at(amount) for amount in amounts]
+    assert (np.diff([each.shares[-1] for each in outcomes]) <= 0).all()
+    assert (np.diff([each.shares.mean() for each in outcomes]) <= 0).all()
+    assert outcomes[-1].shares.mean() < outcomes[0].shares.mean()
+    for amount, each in zip(amounts, outcomes, strict=True):
+        assert spending(options, each.chosen).max() <= amount
+        first, second = each.chosen[each.chosen[:, 1] != NEVER].T
+        assert ((first != NEVER) & (second - first >= 5)).all()
+    # What else was asked before makes no difference.
+    np.testing.assert_array_equal(Budgets(options).at(amounts[6]).chosen, outcomes[6].chosen)
+
+
+def test_ample_money_repairs_twice_and_goes_on_buying_more(model, inventory):
+    plan = plan_repairs(model, inventory, Question(NEXT_YEAR + 14), Funding(32e6))
+    shares = plan.outlook.pivot(index="year", columns="budget", values="poor_share")
+    shares = shares[[16e6, 32e6, 64e6]]
+    assert shares.iloc[-1].is_monotonic_decreasing
+    assert shares.mean().diff().max() < 0
+    assert shares.iloc[-1][32e6] < 0.02
+    again = plan.works[plan.works["second_repair"]]
+    assert len(again) > 50
+    assert set(again["id"]) == set(plan.works.loc[plan.works["id"].duplicated(), "id"])
+
+
+@pytest.mark.parametrize("threshold", [4, 6.5, 7, 8])
+def test_a_usual_repair_leaves_every_component_better_than_poor(model, inventory, threshold):
+    question = replace(QUESTION, threshold=threshold)
+    plan = plan_repairs(model, inventory, question, FUNDING)
+    assert min(plan.basis.repair_to) > threshold
+    assert len(plan.works)
+    worst = inventory.newest["id"][inventory.ratings.argmin()]
+    curves = what_if(model, inventory, worst, replace(question, scenarios=["repair"]))
+    assert (curves.loc[curves["year"] == NEXT_YEAR, "mean"] > threshold).all()
 
 
 def test_alarms_lead_and_each_year_keeps_to_the_budget(plan):
@@ -46,7 +129,7 @@ def test_alarms_lead_and_each_year_keeps_to_the_budget(plan):
         ["unknown", "inspect"],
     ]
     repairs = plan.works[2:]
-    assert repairs["id"].is_unique
+    assert not repairs.duplicated(["id", "second_repair"]).any()
     assert set(repairs["year"]) == set(range(NEXT_YEAR, NEXT_YEAR + 10))
     assert repairs.groupby("year")["cost"].sum().between(3e6, 4e6).all()
     np.testing.assert_allclose(
@@ -70,15 +153,6 @@ def test_the_holding_budget_holds_and_a_fifth_less_does_not(plan, model, invento
         assert (shares[-1] <= shares[0]) == holds
 
 
-def test_a_holding_budget_is_found_where_unlimited_money_would_repair_too_early():
-    years, untouched = np.arange(2030, 2034), np.tile([0.5, 0.6, 0.7, 0.8], (8, 1))
-    repaired = np.tile([0, 0, 0, 0.5], (8, 1))
-    gain = np.tile([2.1, 2.09, 1.5, 0.8], (8, 1))
-    options = Options(years, np.full(8, 1 / 8), 0.2, untouched, repaired, gain, np.ones((8, 4)), {})
-    assert options.shares(options.choose(100))[-1] > options.today
-    assert options.holding_budget(options.choose) == pytest.approx(2, rel=0.05)
-
-
 def test_a_plan_beats_worst_first_where_the_true_decay_is_known():
     world = WORLDS["steady wear"]
     inspections, true, pace = world.history(800, 2024, seed=5)
@@ -98,6 +172,7 @@ def test_a_plan_beats_worst_first_where_the_true_decay_is_known():
         ({}, {"objective": "speed"}, "no `objective`"),
         ({}, {"start": 2020}, "reach 2024"),
         ({"until": NEXT_YEAR - 1}, {}, f"starts in {NEXT_YEAR}"),
+        ({"threshold": 9}, {}, "no repair can help"),
         ({"repair_to": 4}, {}, "still poor"),
     ],
 )

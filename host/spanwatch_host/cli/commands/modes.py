@@ -12,6 +12,7 @@ from spanwatch_host.cli.destinations import HTML, check_output
 from spanwatch_host.cli.option_groups import option_groups
 from spanwatch_host.cli.output import JsonFlag, print_facts, print_json, print_table, progress
 from spanwatch_host.cli.reading_options import read_options
+from spanwatch_host.cli.signing_options import signing_options
 from spanwatch_host.modal.cable_options import Cable
 from spanwatch_host.recordings import ReadOptions, open_recordings
 from spanwatch_host.reporting.signing import Signing
@@ -31,21 +32,8 @@ class _ManyAgainst(TyperCommand):
         return super().parse_args(ctx, words)
 
 
-def _signing(text: str) -> Any:
-    return typer.Option(help=text, rich_help_panel="The report")
-
-
-def _signing_options(
-    name: Annotated[str, _signing("The structure's name.")] = "",
-    issuer: Annotated[str, _signing("The office that issues it.")] = "",
-    engineer: Annotated[str, _signing("Who is to sign it.")] = "",
-    comments: Annotated[str, _signing("The engineer's comments.")] = "",
-) -> Signing:
-    return Signing(name, issuer, engineer, comments)
-
-
 @app.command(cls=_ManyAgainst)
-@option_groups(reading=read_options, cable=cable_options, signing=_signing_options)
+@option_groups(reading=read_options, cable=cable_options, signing=signing_options)
 def modes(
     recordings: Annotated[
         list[Path], typer.Argument(help="Files, folders or globs, with the same sensors.")

@@ -312,7 +312,7 @@ class _Start:
         level, slope = self.part.repair
         scale = self.model.scale
         asked = (
-            level + slope * before
+            np.maximum(level + slope * before, question.least_repaired(self.model))
             if question.repair_to is None
             else scale.condition(question.repair_to)
         )

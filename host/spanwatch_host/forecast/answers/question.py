@@ -1,5 +1,6 @@
 """What is asked of a forecast model."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -40,6 +41,15 @@ class Question:
 
     def poor_on(self, scale: Scale) -> float:
         return scale.poor if self.threshold is None else self.threshold
+
+    def least_repaired(self, model: ForecastModel) -> float:
+        """Give the least condition that a usual repair leaves: a ninth of the scale above poor, as 5 is above 4."""
+        scale = model.scale
+        poor = abs(self.poor_on(scale) - scale.worst)
+        least = poor + scale.span / 9
+        if model.whole_numbers:
+            least = max(math.floor(least), math.floor(poor) + 1)
+        return min(least / scale.span, 1.0)
 
     def assumptions(self, scale: Scale) -> str:
         to = (

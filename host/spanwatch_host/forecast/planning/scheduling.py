@@ -1,67 +1,119 @@
-"""Which structure to repair in which year, for the most gain within each year's budget.
+"""Which structure to repair in which years, for the most gain within each year's budget.
 
-It is a generalised assignment problem, with too many choices to solve whole while someone waits. So HiGHS solves its
-linear relaxation, which gives what money is worth in each year. The years are then filled in turn, as knapsacks in
-which a repair is worth what it gains over the structure's best later year at those prices.
+It is a generalised assignment problem, with too many choices to solve whole while someone waits. So the dual of its
+linear relaxation is solved, which gives what money is worth in each year. The years are then filled in turn, as
+knapsacks in which a repair is worth what it gains over the structure's best later choice at those prices.
 """
 
 import numpy as np
-from scipy import sparse
-from scipy.optimize import linprog
+from scipy.optimize import minimize
 
+from spanwatch_host.forecast.planning.options import NEVER, Options
 from spanwatch_shared.arrays import Floats, Ints
 
-NEVER = -1
-_PRICED = 400
+_PRICED = 200
 """So many structures stand for all in the relaxation."""
+_SMOOTHING = 0.01
+"""In the relaxation, choices that differ by this share of a structure's best gain are nearly as likely."""
+_PRICING_STEPS = 40
 _TRIED_FIRST = 4
 
 
-def schedule(gain: Floats, cost: Floats, budget: float) -> Ints:
-    """Each structure's year, or `NEVER`. `gain` and `cost` are (structures, years)."""
-    chosen = np.full(len(gain), NEVER)
-    gain = np.where(cost <= budget, gain, 0)
-    rows = _candidates(gain, cost, budget)
-    if not len(rows):
-        return chosen
-    gain = gain[rows] / gain.max()
-    cost = cost[rows] / budget
-    surplus = np.maximum(gain - _prices(gain, cost) * cost, 0)
+def schedule(options: Options, budget: float) -> Ints:
+    """Choose the years of each structure's first and second repair: (structures, 2), as places or `NEVER`."""
+    chosen = np.full((len(options.area), 2), NEVER)
+    rows = _candidates(*options.first_repairs.within(budget), budget)
+    if len(rows):
+        options = options.select(rows)
+        chosen[rows] = _fill_years(options, budget, _prices(options, budget))
+    return chosen
+
+
+def _fill_years(options: Options, budget: float, prices: Floats) -> Ints:
+    """Spend each year's budget in turn. Once a structure is chosen, its row offers its second repair."""
+    gain, cost = options.first_repairs.within(budget)
+    for year in range(gain.shape[1]):
+        again, again_cost = options.second_repairs(year).within(budget)
+        prospect = (again - prices * again_cost).max(axis=1, initial=0)
+        gain[:, year] += np.where(gain[:, year] > 0, prospect, 0)
+    surplus = gain - prices * cost
+    chosen = np.full((len(gain), 2), NEVER)
     for year in range(gain.shape[1]):
         worth = gain[:, year] - surplus[:, year + 1 :].max(axis=1, initial=0)
-        free = np.flatnonzero((chosen[rows] == NEVER) & (worth > 0))
-        chosen[rows[free[_knapsack(worth[free], cost[free, year])]]] = year
+        free = np.flatnonzero((chosen[:, 1] == NEVER) & (worth > 0))
+        taken = free[_knapsack(worth[free], cost[free, year] / budget)]
+        is_first = chosen[taken, 0] == NEVER
+        chosen[taken[~is_first], 1] = year
+        taken = taken[is_first]
+        chosen[taken, 0] = year
+        gain[taken], cost[taken] = options.select(taken).second_repairs(year).within(budget)
+        surplus[taken] = gain[taken] - prices * cost[taken]
     return chosen
 
 
 def _candidates(gain: Floats, cost: Floats, budget: float) -> Ints:
-    """Those that are, in some year, among the best buys that twice the whole plan's money would pay for."""
+    """Find those that are, in some year, among the best buys that twice the whole plan's money would pay for."""
     wanted = np.zeros(len(gain), bool)
     for gains, costs in zip(gain.T, cost.T, strict=True):
         order = np.flatnonzero(gains > 0)
-        order = order[np.argsort(-gains[order] / costs[order], kind="stable")]
+        order = order[np.argsort(-gains[order] / costs[order])]
         wanted[order[np.cumsum(costs[order]) <= 2 * budget * gain.shape[1]]] = True
     return np.flatnonzero(wanted)
 
 
-def _prices(gain: Floats, cost: Floats) -> Floats:
-    """What one more budget would gain in each year, to first order."""
-    if len(gain) > _PRICED:  # Equal slices of the total cost, in order of gain for the money.
-        order = np.argsort((gain / cost).max(axis=1), kind="stable")
-        total = np.cumsum(cost[order, 0])
-        sample = order[np.searchsorted(total, (np.arange(_PRICED) + 0.5) / _PRICED * total[-1])]
-        size = total[-1] / _PRICED / cost[sample, :1]
-        gain = gain[sample] * size
-        cost = cost[sample] * size
-    structure, year = np.nonzero(gain > 0)
-    each = np.arange(len(year))
+def _prices(options: Options, budget: float) -> Floats:
+    """Estimate what one more unit of money would gain in each year."""
+    gain, cost = options.first_repairs.within(budget)
     years = gain.shape[1]
-    entries = np.append(cost[structure, year], np.ones(len(each)))
-    limits = sparse.csc_array((entries, (np.append(year, years + structure), np.tile(each, 2))))
-    found = linprog(
-        -gain[structure, year], limits, np.ones(limits.shape[0]), options={"presolve": False}
+    yields = (gain / cost).max(axis=1)
+    order = np.argsort(-yields, kind="stable")
+    total = np.cumsum(cost[order, 0])
+    marginal = yields[order[min(np.searchsorted(total, budget * years), len(order) - 1)]]
+    unit = max(marginal, float(np.median(yields)))
+    stands_for = np.ones(len(gain))
+    if len(gain) > _PRICED:  # Equal slices of the total cost, in order of gain for the money.
+        sample = order[np.searchsorted(total, (np.arange(_PRICED) + 0.5) / _PRICED * total[-1])]
+        stands_for = total[-1] / _PRICED / cost[sample, 0]
+        options = options.select(sample)
+        gain = gain[sample]
+        cost = cost[sample]
+
+    # By structure, year of the first repair and year of the second; in budgets, and in `unit` for a budget.
+    seconds = [options.second_repairs(year).within(budget) for year in range(years)]
+    again, again_cost = np.stack(seconds, axis=2)
+    first, second = np.nonzero(again.any(axis=0))
+    again = again[:, first, second] / (unit * budget)
+    again_cost = again_cost[:, first, second] / budget
+    gain = gain / (unit * budget)
+    cost = cost / budget
+    softness = _SMOOTHING * gain.max(axis=1, keepdims=True)
+    alone = np.where(gain > 0, gain, -np.inf)
+    again = np.where(again > 0, again, -np.inf)
+
+    def dual(prices: Floats) -> tuple[float, Floats]:
+        once = alone - prices * cost
+        twice = once[:, first] + again - prices[second] * again_cost
+        surplus = np.hstack([once, twice, np.zeros_like(softness)]) / softness
+        best = surplus.max(axis=1, keepdims=True)
+        odds = np.exp(np.maximum(surplus - best, -30))
+        total_odds = odds.sum(axis=1, keepdims=True)
+        taken = odds * (stands_for[:, None] / total_odds)
+        taken_twice = taken[:, years:-1]
+        spent = (taken[:, :years] * cost).sum(axis=0)
+        spent += np.bincount(first, (taken_twice * cost[:, first]).sum(axis=0), years)
+        spent += np.bincount(second, (taken_twice * again_cost).sum(axis=0), years)
+        value = stands_for @ (softness * (best + np.log(total_odds))).ravel()
+        return float(value + prices.sum()), 1 - spent
+
+    found = minimize(
+        dual,
+        np.linspace(1, 0.5, years) * marginal / unit,
+        jac=True,
+        method="L-BFGS-B",
+        bounds=[(0, None)] * years,
+        options={"maxiter": _PRICING_STEPS},
     )
-    return np.asarray(-found.ineqlin.marginals[:years])
+    return np.asarray(found.x * unit)
 
 
 def _knapsack(worth: Floats, cost: Floats) -> Ints:

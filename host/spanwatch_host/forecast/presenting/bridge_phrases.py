@@ -24,3 +24,11 @@ def group_title(group: str, until: int) -> str:
 
 def money(amount: float) -> str:
     return f"{amount:,.0f}" if amount >= 1000 else f"{amount:.4g}"
+
+
+def label(row: Mapping[str, Any]) -> str:
+    return f"{row['jurisdiction']} {row['id']}".strip()
+
+
+def last_rating(row: Mapping[str, Any]) -> str:
+    return "–" if row["rating"] is None else f"{row['rating']:g} in {row['inspected']}"

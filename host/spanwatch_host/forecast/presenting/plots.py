@@ -6,7 +6,7 @@ import plotly.graph_objects as go
 from spanwatch_host.forecast.answers.question import SCENARIOS, next_year
 from spanwatch_host.forecast.answers.tables import ASSUMES_REPAIR
 from spanwatch_host.forecast.inventory.scale import Scale
-from spanwatch_host.forecast.planning.repair_plan import OBJECTIVES, Funding
+from spanwatch_host.forecast.planning.funding import OBJECTIVES, Funding
 from spanwatch_host.forecast.presenting.bridge_phrases import money
 from spanwatch_host.reporting.figures import COLOURS
 

@@ -12,10 +12,8 @@ from spanwatch_host import forecast
 from spanwatch_host.forecast.answers.question import IDLE_REPAIR
 from spanwatch_host.forecast.inventory.merging import lowest_part
 from spanwatch_host.forecast.presenting.bridge_phrases import whereabouts
-from spanwatch_host.forecast.presenting.forecast_report import budgets_table
-from spanwatch_host.forecast.presenting.plots import budgets_figure, curve_figure
-from spanwatch_host.hub.services.forecasts.inventory import Inventory, funding_of
-from spanwatch_host.hub.services.forecasts.jobs import Planning
+from spanwatch_host.forecast.presenting.plots import curve_figure
+from spanwatch_host.hub.services.forecasts.inventory import Inventory
 from spanwatch_host.hub.services.forecasts.search import found_in
 
 
@@ -107,16 +105,6 @@ def flagged_first(
 def matching(works: pd.DataFrame, search: str) -> pd.DataFrame:
     """Keep the rows of a plan that a search finds."""
     return works[found_in(works, search, (works["action"] == "inspect").to_numpy())]
-
-
-def budgets(outlook: pd.DataFrame, asked: Planning) -> dict[str, object]:
-    """A plan's outlook in words, as a table and as a figure."""
-    figure = budgets_figure(outlook, funding_of(asked), outlook.attrs["holding_budget"])
-    return {
-        "summary": outlook.attrs["summary"],
-        "budgets": budgets_table(outlook),
-        "figure": as_json(figure),
-    }
 
 
 def dashed(figure: Figure) -> Figure:

@@ -173,8 +173,7 @@ def _plan(
     plan = forecast.plan_repairs(
         inventory.model, inventory.inspections, question, funding_of(asked)
     )
-    plan.outlook.attrs = {"summary": plan.summary, "holding_budget": plan.holding_budget}
-    return plan.works, plan.outlook
+    return plan.to_tables()
 
 
 if __name__ == "__main__":

@@ -7,17 +7,22 @@ from fastapi import APIRouter, Depends, Query, Response
 from spanwatch_host.hub.services.forecasts.jobs import ForecastOverview, Planning
 from spanwatch_host.hub.services.running_hub import Hub, Services
 from spanwatch_host.hub.store import alerts
-from spanwatch_host.hub.web.api.exchange import Listing, as_json
+from spanwatch_host.hub.web.api.exchange import Listing, as_json, attachment
+from spanwatch_host.reporting.signing import Signing
 from spanwatch_shared.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from spanwatch_host.forecast import RepairPlan
     from spanwatch_host.hub.services.forecasts.views import Bridge
 
 Year = Annotated[int | None, Query(ge=1, le=9999)]
 Number = Annotated[float | None, Query(allow_inf_nan=False)]
 Group = Annotated[Literal["not_poor", "poor", "left_out"] | None, Query()]
+Line = Annotated[str, Query(max_length=200)]
+
+_XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 
 router = APIRouter(prefix="/api", tags=["forecasts"])
 
@@ -43,6 +48,17 @@ def _planning(
     if budget is None:
         return None
     return Planning(budget, until, threshold, repair_to, objective, cost_poor, cost_fair, start)
+
+
+def _signing(
+    hub: Hub,
+    name: Line = "",
+    issuer: Line = "",
+    engineer: Line = "",
+    comments: Annotated[str, Query(max_length=5000)] = "",
+) -> Signing:
+    issuer = issuer.strip() or hub.site.settings().issuer
+    return Signing(name.strip(), issuer, engineer.strip(), comments.strip())
 
 
 class WhatIf:
@@ -86,6 +102,7 @@ class WhatIf:
 
 AskedOverview = Annotated[ForecastOverview, Depends(_overview)]
 AskedPlan = Annotated[Planning | None, Depends(_planning)]
+AskedSigning = Annotated[Signing, Depends(_signing)]
 AskedBridge = Annotated[WhatIf, Depends()]
 
 
@@ -136,34 +153,55 @@ def list_outlook(hub: Hub, question: AskedOverview, listing: Listing) -> Respons
 @router.get("/forecast/plan")
 def list_works(hub: Hub, asked: AskedPlan, listing: Listing, q: str = "") -> Response:
     """Structures to inspect for an open alarm, and then the repairs that the yearly `budget` pays for."""
-    return _listed(works(hub, _budgeted(asked), q), listing, "plan")
+    works = planned(hub, asked).works
+    from spanwatch_host.hub.services.forecasts import views
+
+    return _listed(views.matching(works, q), listing, "plan")
 
 
 @router.get("/forecast/plan/outlook")
 def list_budgets(hub: Hub, asked: AskedPlan, listing: Listing) -> Response:
     """The poor share by year at several budgets. That which holds today's condition has `holds` true."""
-    outlook = hub.forecasts.tables(_budgeted(asked))[1]
-    return _listed(
-        outlook.assign(holds=outlook["budget"] == outlook.attrs["holding_budget"]),
-        listing,
-        "budgets",
+    plan = planned(hub, asked)
+    outlook = plan.outlook.assign(holds=plan.outlook["budget"] == plan.holding_budget)
+    return _listed(outlook, listing, "budgets")
+
+
+@router.get("/forecast/plan/years")
+def list_years(hub: Hub, asked: AskedPlan, listing: Listing) -> Response:
+    """Each year's repairs, spending and poor share."""
+    return _listed(planned(hub, asked).yearly(), listing, "years")
+
+
+@router.get("/forecast/plan/document")
+def download_plan_document(hub: Hub, asked: AskedPlan, signing: AskedSigning) -> Response:
+    """The plan as one HTML file, to print and sign."""
+    plan = planned(hub, asked)
+    from spanwatch_host.forecast.presenting.plan_document import plan_document
+
+    return Response(
+        plan_document(plan, signing), media_type="text/html", headers=attachment("plan.html")
     )
 
 
-def works(hub: Services, asked: Planning, search: str) -> "pd.DataFrame":
-    repairs, _ = hub.forecasts.tables(asked)
-    from spanwatch_host.forecast.planning.repair_plan import inspections_first
-    from spanwatch_host.hub.services.forecasts import views
+@router.get("/forecast/plan/workbook")
+def download_plan_workbook(hub: Hub, asked: AskedPlan, signing: AskedSigning) -> Response:
+    """The plan as an Excel workbook."""
+    plan = planned(hub, asked)
+    from spanwatch_host.forecast.presenting.plan_workbook import plan_workbook
 
-    return views.matching(
-        inspections_first(repairs, hub.forecasts.inventory().inspections, alarmed(hub)), search
-    )
+    return Response(plan_workbook(plan, signing), media_type=_XLSX, headers=attachment("plan.xlsx"))
 
 
-def _budgeted(asked: Planning | None) -> Planning:
+def planned(hub: Services, asked: Planning | None) -> "RepairPlan":
+    """Give the plan that every page, list and download shows, led by the structures that are in alarm now."""
     if asked is None:
         raise InputError("A plan needs a `budget`, the amount that each year may spend.")
-    return asked
+    repairs, outlook = hub.forecasts.tables(asked)
+    from spanwatch_host.forecast.planning.repair_plan import RepairPlan, inspections_first
+
+    works = inspections_first(repairs, hub.forecasts.inventory().inspections, alarmed(hub))
+    return RepairPlan.from_tables(works, outlook)
 
 
 def alarmed(hub: Services) -> set[str]:

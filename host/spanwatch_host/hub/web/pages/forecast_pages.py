@@ -90,6 +90,12 @@ def plan_page(
     if hub.forecasts.ready:
         from spanwatch_host.forecast import Funding, records
         from spanwatch_host.forecast.presenting import bridge_phrases
+        from spanwatch_host.forecast.presenting.plan_document import (
+            budgets_table,
+            work_name,
+            yearly_table,
+        )
+        from spanwatch_host.forecast.presenting.plots import budgets_figure
         from spanwatch_host.hub.services.forecasts import views
 
         content |= {
@@ -98,10 +104,16 @@ def plan_page(
             "wording": bridge_phrases,
         }
         if asked:
-            works = forecasts.works(hub, asked, q)
+            plan = forecasts.planned(hub, asked)
+            works = views.matching(plan.works, q)
             page, pages, offset = paged(page, len(works), RANKED_A_PAGE)
-            content |= views.budgets(hub.forecasts.tables(asked)[1], asked)
+            figure = budgets_figure(plan.outlook, plan.basis.funding, plan.holding_budget)
             content |= {
+                "summary": plan.summary,
+                "budgets": budgets_table(plan.outlook),
+                "years": yearly_table(plan),
+                "figure": views.as_json(figure),
+                "work_name": work_name,
                 "works": records(works.iloc[offset : offset + RANKED_A_PAGE]),
                 "page": page,
                 "pages": pages,

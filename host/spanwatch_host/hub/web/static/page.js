@@ -7,6 +7,7 @@ import { isConfirmed } from "./presses.js";
 import { acting, ask, refuse, reporting, tell } from "./session.js";
 
 const REFRESH_MS = 4000;
+const PATIENCE_MS = 200;
 const shown = new Map([...document.querySelectorAll("[data-live]")].map((region) => [region.id, region.outerHTML]));
 const isErrorPage = Boolean(document.getElementById("error"));
 const banner = document.getElementById("offline");
@@ -59,7 +60,11 @@ async function filter(form) {
   const address = new URL(location.pathname, location.origin);
   address.search = new URLSearchParams([...new FormData(form)].filter(([name, value]) => value || name === "jurisdiction"));
   filtering++;
-  const job = () => refresh(address.href);
+  const job = (say) => {
+    // A form whose answer is slow says so in `data-working`. A quick answer shows no flicker.
+    const waiting = form.dataset.working && setTimeout(say, PATIENCE_MS, form.dataset.working);
+    return refresh(address.href).finally(() => clearTimeout(waiting));
+  };
   await (form.querySelector(".problem") ? reporting(form, job) : job().catch((error) => refuse(error.message)));
   filtering--;
 }
