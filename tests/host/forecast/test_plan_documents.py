@@ -58,6 +58,6 @@ def test_a_plan_with_no_works_has_a_document_and_a_workbook(model, inventory):
 
 def test_a_plans_workbook_is_told_from_an_owners(plan, tmp_path):
     (tmp_path / "plan.xlsx").write_bytes(plan_workbook(plan))
-    plan.works.to_excel(tmp_path / "inspections.xlsx")
+    plan.outlook.to_excel(tmp_path / "inspections.xlsx")
     assert is_own_workbook(tmp_path / "plan.xlsx")
     assert not is_own_workbook(tmp_path / "inspections.xlsx")

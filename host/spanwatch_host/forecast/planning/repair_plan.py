@@ -16,7 +16,6 @@ from spanwatch_host.forecast.planning.funding import OBJECTIVES, Funding
 from spanwatch_host.forecast.planning.options import Options, repaired_ratings
 from spanwatch_host.forecast.presenting.bridge_phrases import money
 from spanwatch_host.reporting.wording import counted
-from spanwatch_host.running.threads import one_thread
 from spanwatch_shared.arrays import Ints
 
 if TYPE_CHECKING:
@@ -106,10 +105,9 @@ def plan_repairs(
     serving = inspections.in_service()
     options = Options.of(model, serving, question, funding)
     budgets = Budgets(options)
-    with one_thread():
-        holding = budgets.holding()
-        compared = sorted({*(funding.budget * times for times in _COMPARED), holding or 0})
-        outcomes = {budget: budgets.at(budget) for budget in compared}
+    holding = budgets.holding()
+    compared = sorted({*(funding.budget * times for times in _COMPARED), holding or 0})
+    outcomes = {budget: budgets.at(budget) for budget in compared}
     outlook = pd.concat(
         [_outlook(options, budget, outcome) for budget, outcome in outcomes.items()],
         ignore_index=True,
@@ -157,9 +155,8 @@ def inspections_first(
 
 def mean_shares(outlook: pd.DataFrame) -> "pd.Series[float]":
     """Give each budget's poor share as a mean over the years of works."""
-    return (
-        outlook.loc[outlook["year"] > outlook["year"].min()].groupby("budget")["poor_share"].mean()
-    )
+    working = outlook[outlook["year"] > outlook["year"].min()]
+    return working.groupby("budget")["poor_share"].mean()
 
 
 def _works(inspections: Inspections, options: Options, chosen: Ints) -> pd.DataFrame:

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from spanwatch_host.forecast.planning.options import NEVER, Options
+from spanwatch_host.running.threads import one_thread
 from spanwatch_shared.arrays import Floats, Ints
 
 _PRICED = 200
@@ -25,7 +26,9 @@ def schedule(options: Options, budget: float) -> Ints:
     rows = _candidates(*options.first_repairs.within(budget), budget)
     if len(rows):
         options = options.select(rows)
-        chosen[rows] = _fill_years(options, budget, _prices(options, budget))
+        with one_thread():
+            prices = _prices(options, budget)
+        chosen[rows] = _fill_years(options, budget, prices)
     return chosen
 
 
