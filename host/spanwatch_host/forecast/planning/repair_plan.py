@@ -190,7 +190,7 @@ def _described(inspections: Inspections, rows: Ints) -> pd.DataFrame:
     newest = inspections.newest.iloc[rows].reset_index(drop=True)
     return newest[[*KEY, *WHEREABOUTS, "traffic"]].assign(
         area_m2=inspections.usual("area")[rows].round(1),
-        guessed_size=newest[["length_m", "width_m"]].isna().any(axis=1),
+        guessed_size=inspections.size_is_guessed[rows],
         inspected=newest["year"],
         rating=inspections.ratings[rows],
     )
@@ -229,7 +229,7 @@ def _cautions(inspections: Inspections, options: Options, works: pd.DataFrame) -
     if len(guessed := works[works["guessed_size"]]):
         lines.append(
             f"{money(guessed['cost'].sum())} of the {money(works['cost'].sum())} spent rests on a guessed size: "
-            f"{counted(len(guessed), 'repair')} where the inspections give no length or no width."
+            f"{counted(len(guessed), 'repair')} for which the inspections give no area, and no length or no width."
         )
     is_too_dear = options.first_repairs.cost.min(axis=1) > options.funding.budget
     counts = {
