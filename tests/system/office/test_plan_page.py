@@ -70,6 +70,13 @@ def test_twice_the_money_ends_no_worse(year_site):
     assert outlook.groupby("budget")["poor_share"].last().is_monotonic_decreasing
 
 
+def test_a_search_finds_the_second_repairs(year_site):
+    works = year_site.api.get("/api/forecast/plan", **ASKED)
+    found = year_site.api.get("/api/forecast/plan", q="second repair", **ASKED)
+    assert found
+    assert found == [row for row in works if row["second_repair"]]
+
+
 @pytest.mark.parametrize("form", ["document", "workbook"])
 def test_a_download_needs_a_budget(year_site, form):
     with pytest.raises(InputError, match="needs a `budget`"):

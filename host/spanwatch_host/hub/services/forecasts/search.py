@@ -17,6 +17,8 @@ _LEADS = {"crosses": "over ", "county": "county "}
 _WORDS = ("id", "name", *_LEADS, "place", "jurisdiction", "component", "note", "action")
 _FIGURES = ("latitude", "longitude", "year", "inspected", "poor_year")
 _COUNTY_CODE = re.compile(r"\bcounty\s+([0-9]{3})\b", re.IGNORECASE)
+_MARKS = {"second_repair": "second", "guessed_size": "guessed size"}
+"""What a page writes where a column is true."""
 _SHOWN_DECIMALS = 5
 _IN_ALARM = "Needs an inspection: open alarm"
 
@@ -47,6 +49,11 @@ def found_in(table: pd.DataFrame, query: str, is_alarmed: NDArray[np.bool_]) -> 
 
 def _text_of(table: pd.DataFrame) -> pa.Array:
     words = [_words(table[name], _LEADS.get(name, "")) for name in _WORDS if name in table]
+    words += [
+        _words(table[name].map({True: mark, False: ""}), "")
+        for name, mark in _MARKS.items()
+        if name in table
+    ]
     figures = [_figures(table[name]) for name in _FIGURES if name in table]
     return pc.binary_join_element_wise(*words, "\n", *figures, " ", null_handling="replace")
 
