@@ -156,7 +156,8 @@ def inspections_first(
 def mean_shares(outlook: pd.DataFrame) -> "pd.Series[float]":
     """Give each budget's poor share as a mean over the years of works."""
     working = outlook[outlook["year"] > outlook["year"].min()]
-    return working.groupby("budget")["poor_share"].mean()
+    means: pd.Series[float] = working.groupby("budget")["poor_share"].mean()
+    return means
 
 
 def _works(inspections: Inspections, options: Options, chosen: Ints) -> pd.DataFrame:
