@@ -77,9 +77,13 @@ def test_a_double_click_removes_one_target_and_leaves_an_account_disabled(site, 
     for label in ("One", "Two"):
         target = {"url": f"json://127.0.0.1:{site.port}/{label}", "label": label}
         site.api.post("/api/notifications/targets", target)
-    page = visit("Ben", "/settings")
+    # On a screen too tall to scroll, the next row moves up under the pointer.
+    page = visit("Ben", "/settings", {"width": 1280, "height": 2000})
+    sent = []
+    page.on("request", lambda request: sent.append(request.method))
     remove = page.get_by_label("Remove One")
     click_twice(remove, expect(remove).to_be_hidden)
+    assert sent.count("POST") == 1
     [left] = site.api.get("/api/notifications")["targets"]
     assert left["label"] == "Two"
     site.api.post(f"/api/notifications/targets/{left['key']}/remove", None)
@@ -90,6 +94,7 @@ def test_a_double_click_removes_one_target_and_leaves_an_account_disabled(site, 
     click_twice(row.get_by_role("button", name="Disable"), has_changed)
     page.keyboard.press("Enter")
     refresh(page)
+    assert sent.count("POST") == 2
     assert accounts(site)["Vic"]["disabled"]
 
 
