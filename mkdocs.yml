@@ -58,6 +58,7 @@ nav:
       - deploy.md
       - deploy-node.md
       - dashboard.md
+      - report-mail.md
       - alerts.md
       - baseline.md
       - structures.md

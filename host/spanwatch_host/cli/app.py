@@ -15,6 +15,7 @@ COMMANDS = {
     "model": ["build", "train", "prune", "export"],
     "scoring": ["score", "evaluate", "frequencies"],
     "hub": ["hub", "sign-in", "report", "backup", "restore"],
+    "report_mail": ["report-mail"],
     "fleet": ["enroll", "revoke", "nodes", "flash", "site"],
     "follow": ["follow"],
     "alerts": ["alerts"],

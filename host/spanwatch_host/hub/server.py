@@ -27,6 +27,7 @@ from spanwatch_host.hub.services.people.access import LINK_S, Access
 from spanwatch_host.hub.services.running_hub import Services
 from spanwatch_host.hub.store.database import Database, database_url
 from spanwatch_host.hub.web.app import make_app
+from spanwatch_host.hub.web.report.mail_routes import mailer_of
 from spanwatch_host.hub.web.waiting import make_waiting_app
 from spanwatch_host.reporting.local_time import use_zone
 from spanwatch_host.site.enrolment import broker_url
@@ -155,7 +156,9 @@ def run_hub(site: Site, options: HubOptions) -> None:
 
         forecasts.start()
         jobs.resume()
-        background = BackgroundJobs(hub, broker, saved.keep_days, show_new_certificate)
+        background = BackgroundJobs(
+            hub, broker, saved.keep_days, show_new_certificate, mailer_of(hub)
+        )
         _serve(uvicorn.Server(config), listener, ingest, background, watchdog)
 
 
@@ -210,6 +213,7 @@ def _serve(
         jobs.judge,
         jobs.tidy,
         jobs.pack,
+        jobs.mail,
     ]
     _run(server, listener, [*loops, jobs.triage], [ingest.stop, jobs.stop], watchdog)
 

@@ -1,5 +1,6 @@
 """Self-contained HTML files, which load nothing from outside: a page to read, and a document to sign."""
 
+import base64
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,10 +9,11 @@ from markupsafe import Markup
 from plotly.graph_objects import Figure
 from plotly.offline import get_plotlyjs
 
+from spanwatch_host.reporting.csv_files import rows_csv
 from spanwatch_host.reporting.figures import COLOURS, PlainFigure
 from spanwatch_host.reporting.sections import Section
 
-_PRINTABLE_WIDTH_PX = 665
+PRINTABLE_WIDTH_PX = 665
 PRINTABLE_HEIGHT_PX = 880
 """The tallest figure that fits on a sheet of A4, under its heading."""
 
@@ -54,7 +56,19 @@ def render_document(document: Document) -> str:
         vars(document),
         footer=_as_css_string(document.footer),
         draw=_for_print,
+        csv_link=_csv_link,
         plotly=Markup(get_plotlyjs()) if has_figures else "",
+    )
+
+
+def _csv_link(section: Section) -> Markup:
+    if section.table is None or not section.has_csv:
+        return Markup()
+    text = rows_csv([section.table.header, *section.table.rows])
+    content = base64.b64encode(text.encode("utf-8-sig")).decode()
+    name = section.title.lower().replace(" ", "-")
+    return Markup(' <a download="{}.csv" href="data:text/csv;base64,{}">CSV</a>').format(
+        name, content
     )
 
 
@@ -65,7 +79,7 @@ def _for_screen(figure: Figure | PlainFigure) -> Markup:
 
 def _for_print(figure: Figure | PlainFigure) -> Markup:
     margin = {"l": 60, "r": 10, "t": 25, "b": 40}
-    layout = {"margin": margin, "width": _PRINTABLE_WIDTH_PX, "font_size": 11}
+    layout = {"margin": margin, "width": PRINTABLE_WIDTH_PX, "font_size": 11}
     return _embed(figure, layout, {"displayModeBar": False})
 
 

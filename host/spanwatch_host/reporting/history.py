@@ -90,7 +90,7 @@ class Panel:
 
 @dataclass(frozen=True)
 class Marks:
-    """Events of one kind, shown along the top of the first panel, which must have a `top`."""
+    """Events of one kind, shown along the top of the first panel."""
 
     name: str
     symbol: str
@@ -149,7 +149,7 @@ def plot_history(
         data += [trace | {"yaxis": f"y{suffix}", "yhoverformat": ".5g"} for trace in traces]
         top = bottom
     for each in marks:
-        data.append(_markers(each, axis, 0.92 * (panels[0].top or 1)))
+        data.append(_markers(each, axis, _marks_height(panels[0])))
         layout["shapes"] += _rules(each, axis)
     _list_once_in_legend(data)
     return {"data": data, "layout": layout}
@@ -259,6 +259,14 @@ def _band(line: Line, labels: Any) -> _Trace:
 
 def _colour(line: Line) -> str:
     return COLOURS[line.style % len(COLOURS)]
+
+
+def _marks_height(panel: Panel) -> float:
+    if panel.top is not None:
+        return 0.92 * panel.top
+    values = np.concatenate([each for line in panel.lines for each in (line.lows, line.highs)])
+    known = values[np.isfinite(values)]
+    return float(known.max() + 0.2 * np.ptp(known)) if len(known) else 1.0
 
 
 def _markers(marks: Marks, axis: Axis, height: float) -> _Trace:

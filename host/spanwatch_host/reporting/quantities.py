@@ -12,7 +12,7 @@ import numpy as np
 from spanwatch_shared.arrays import Floats
 
 DEFINITIONS = (
-    "Latest is the newest measurement, and worst is the lowest against its baseline in the hour of the clearest drop. "
+    "Latest is the newest measurement, and worst is the lowest against its baseline in the whole period. "
     "The baseline is for the temperature of that moment, if the hub knows how the model follows it."
 )
 
@@ -31,6 +31,11 @@ class Reading:
     def against_baseline(self) -> float:
         """Give the difference as a share of the baseline. A drop is negative."""
         return self.measured_hz / self.baseline_hz - 1 if self.baseline_hz else math.nan
+
+    def rank(self) -> tuple[bool, float]:
+        """Sort the lowest against its baseline first, and after those the lowest that has no baseline."""
+        is_unknown = math.isnan(self.against_baseline)
+        return is_unknown, self.measured_hz if is_unknown else self.against_baseline
 
 
 @dataclass(frozen=True)

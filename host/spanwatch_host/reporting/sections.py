@@ -22,3 +22,5 @@ class Section:
     text: str = ""
     table: Table | None = None
     figure: "Figure | PlainFigure | None" = None
+    has_csv: bool = False
+    """Whether a document on a screen offers the table as a CSV file."""

@@ -62,8 +62,8 @@ class HubClient:
     def text(self, path: str) -> str:
         return self._request("GET", path).text
 
-    def content(self, path: str) -> bytes:
-        return self._request("GET", path).content
+    def content(self, path: str, *, timeout_s: float | None = 30) -> bytes:
+        return self._request("GET", path, timeout=timeout_s).content
 
     def save(self, path: str, out: Path, **query: Any) -> None:
         """For an answer that can be large. `out` appears whole or not at all."""

@@ -122,7 +122,7 @@ def sign_in(
 def report(
     structure: Annotated[str, typer.Argument(help="The structure's id.")],
     site: SiteOption,
-    out: Annotated[Path, typer.Option(metavar="FILE.html", help="The report to write.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The report to write: .html or .pdf.")],
     start: Annotated[
         str | None, typer.Option("--from", metavar="YYYY-MM-DD", help="By default 30 days back.")
     ] = None,
@@ -142,14 +142,17 @@ def report(
     comments: Annotated[str, typer.Option(help="The engineer's comments.")] = "",
     hub: HubOption = None,
 ) -> None:
-    """Write a structure's report for a period, as one HTML file to print and sign."""
+    """Write a structure's report for a period, as one HTML or PDF file to print and sign."""
 
-    check_output(out, begins=HTML)
+    is_pdf = out.suffix.lower() == ".pdf"
+    check_output(out, begins=rb"%PDF-" if is_pdf else HTML)
     query = {"id": structure, "start": start, "end": end, "jurisdiction": jurisdiction}
     query |= {"name": name, "issuer": issuer, "engineer": engineer, "comments": comments}
+    query["format"] = "pdf" if is_pdf else None
     with connect(site, hub) as client:
-        page = client.text(
-            f"/api/report?{urlencode({key: text for key, text in query.items() if text is not None})}"
+        page = client.content(
+            f"/api/report?{urlencode({key: text for key, text in query.items() if text is not None})}",
+            timeout_s=600,
         )
     write_atomically(out, page)
     print(f"Wrote {out}")

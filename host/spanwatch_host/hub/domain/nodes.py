@@ -107,6 +107,16 @@ class Node:
         return str(self.status.get("model_id", ""))
 
     @property
+    def has_only_open_alarm(self) -> bool:
+        """Say whether an alarm, such as that of an owner's limit, is open while the detector finds nothing as grave."""
+        return bool(self.open_alarms) and self.state in ("healthy", "watch")
+
+    @property
+    def state_in_words(self) -> str:
+        """Name its state for people, who must never read "Healthy" beside an open alarm."""
+        return "Alarm open" if self.has_only_open_alarm else STATES[self.state].name
+
+    @property
     def needs_attention(self) -> bool:
         return bool(
             self.in_alarm

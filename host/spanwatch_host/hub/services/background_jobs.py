@@ -11,6 +11,7 @@ from spanwatch_host.hub.services import upkeep
 from spanwatch_host.hub.services.alerts.reconciler import reconcile
 from spanwatch_host.hub.services.alerts.triage import TriageWriter
 from spanwatch_host.hub.services.jobs.recurring import Task
+from spanwatch_host.hub.services.report_mail import ReportMailer
 from spanwatch_host.hub.services.running_hub import Services
 from spanwatch_host.hub.services.structures.judging import StructureJudge
 from spanwatch_host.hub.store import hours, modes, raw_signal, reports, retention
@@ -19,16 +20,22 @@ from spanwatch_shared.protocol.link import Broker
 
 
 class BackgroundJobs:
-    """`watch`, `triage`, `judge`, `tidy` and `pack` each take a thread, so that no tidying delays an alert."""
+    """`watch`, `triage`, `judge`, `tidy`, `pack` and `mail` each take a thread, so that no tidying delays an alert."""
 
     def __init__(
-        self, hub: Services, broker: Broker, keep_days: int, on_renewal: Callable[[], None]
+        self,
+        hub: Services,
+        broker: Broker,
+        keep_days: int,
+        on_renewal: Callable[[], None],
+        mailer: ReportMailer,
     ) -> None:
         self._hub = hub
         self._database = hub.database
         self._check_certificate = partial(
             upkeep.check_certificate, hub.site, hub.database, broker, on_renewal
         )
+        self._mailer = mailer
         self._keep_days = keep_days
         self._started = time.time()
         self._tasks = hub.jobs.recurring
@@ -93,6 +100,9 @@ class BackgroundJobs:
         ]
         self._tasks.repeat(tasks)
 
+    def mail(self) -> None:
+        self._tasks.repeat([Task("mail monthly reports", self._mail_reports, 10)])
+
     def stop(self) -> None:
         self._tasks.stop()
 
@@ -100,6 +110,10 @@ class BackgroundJobs:
         if not self._hub.ingest.claimant.gave_way:
             with self._database.writing() as connection:
                 reconcile(connection, time.time(), self._started)
+
+    def _mail_reports(self) -> None:
+        if not self._hub.ingest.claimant.gave_way:
+            self._tasks.in_steps(self._mailer.send_due(time.time, self._started))
 
     def _summarise(self) -> None:
         self._tasks.in_steps(iter(lambda: hours.refresh(self._database, time.time()), 0))

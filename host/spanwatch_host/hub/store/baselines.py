@@ -1,5 +1,6 @@
 """Each mode's baseline and limits over time, as the model that the node ran then had them."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,14 @@ class Baselines:
             return {}
         model = self._changes[self._running(np.array([moment]))[0]][1]
         return {number: mode.frequency_hz for number, mode in self._modes(model)}
+
+    def switches(self) -> list[float]:
+        """List the times at which the node went from one model to another."""
+        return [
+            time
+            for (_, before), (time, model) in pairwise(self._changes)
+            if model.model_id != before.model_id
+        ]
 
     def along(self, thinned: dict[str, Any]) -> dict[str, dict[str, Floats]]:
         """For the frequencies in what `Series.lines` gave: `baseline` and, where they are known, `watch` and `alarm`.

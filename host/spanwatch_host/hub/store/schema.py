@@ -389,3 +389,25 @@ disk_space = Table(
     Column("day", Integer, primary_key=True, autoincrement=False),
     _required("free", Double),
 )
+
+# Who gets a structure's report each month, and how the mail to them has failed since it last arrived.
+report_recipients = Table(
+    "report_recipients",
+    metadata,
+    Column("structure", Text, primary_key=True),
+    Column("address", Text, primary_key=True),
+    Column("jurisdiction", Text),
+    _required("added", Double),
+    _required("failures", Integer),
+    Column("failed", Double),
+    _required("problem", Text),
+)
+
+mailed_reports = Table(
+    "mailed_reports",
+    metadata,
+    Column("structure", Text, primary_key=True),
+    Column("address", Text, primary_key=True),
+    Column("month", Text, primary_key=True),
+    _required("sent", Double),
+)

@@ -27,6 +27,7 @@ from spanwatch_host.hub.web.api.access import Gate
 from spanwatch_host.hub.web.api.exchange import as_json
 from spanwatch_host.hub.web.pages import alert_page, node_page, node_plot, pages
 from spanwatch_host.hub.web.pages import forecast_pages as forecasts_pages
+from spanwatch_host.hub.web.report import mail_routes
 from spanwatch_host.hub.web.report import routes as reports
 from spanwatch_shared.errors import InputError, SpanwatchError
 
@@ -38,6 +39,7 @@ ROUTERS = [
     forecasts_api.router,
     imports_api.router,
     reports.router,
+    mail_routes.router,
     operation.router,
     jobs_api.router,
     administration.router,

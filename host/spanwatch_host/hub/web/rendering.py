@@ -9,6 +9,7 @@ from jinja2 import Environment, PackageLoader
 from markupsafe import Markup
 
 from spanwatch_host.hub.domain.roles import Role
+from spanwatch_host.hub.services import report_mail
 from spanwatch_host.hub.services.running_hub import Services
 from spanwatch_host.hub.store import alerts
 from spanwatch_host.reporting import local_time, wording
@@ -60,7 +61,10 @@ def render(request: Request, template: str, **content: Any) -> Response:
             for (_, status), count in alerts.tally(connection, time.time()).items()
             if status == "new"
         )
-    return HTMLResponse(_fill(request, template, unhandled=unhandled, **content))
+        mail_problems = report_mail.problems(connection)
+    return HTMLResponse(
+        _fill(request, template, unhandled=unhandled, mail_problems=mail_problems, **content)
+    )
 
 
 def render_error(request: Request, status: int, detail: str) -> Response:

@@ -21,6 +21,8 @@ class Notification(NamedTuple):
     body: str
     kind: str = "info"
     """Apprise's name for how grave it is."""
+    attachment: str | None = None
+    """The path of a file."""
 
 
 def compose(

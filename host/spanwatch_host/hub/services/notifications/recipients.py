@@ -57,6 +57,7 @@ class Recipient:
             message.title,
             message.kind,
             body_format="text",
+            attach=message.attachment,
             interpret_escapes=False,
             # A plugin logs while it handles an exception, and passes it on in no other way.
             log_callback=lambda *_: errors.append(sys.exc_info()[1]),

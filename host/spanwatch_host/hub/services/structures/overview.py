@@ -1,10 +1,9 @@
 """A structure over a period: each mode as one series, what else its nodes measure, and what has changed."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import astuple, dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sqlalchemy import Connection
 
 from spanwatch_host.hub.domain.limits import TILT, VELOCITY, OwnLimit, series_name
@@ -13,39 +12,44 @@ from spanwatch_host.hub.domain.nodes import Node
 from spanwatch_host.hub.domain.series import Series
 from spanwatch_host.hub.domain.structures import ratios
 from spanwatch_host.hub.domain.structures.ratios import DAY_S, HOUR_S, RatioChange
-from spanwatch_host.hub.services.mode_readings import ModeReadings, read_modes
+from spanwatch_host.hub.services.mode_readings import read_latest
 from spanwatch_host.hub.services.structures import reading
+from spanwatch_host.hub.services.structures.events import NewBaseline, new_baselines
 from spanwatch_host.hub.store import hours, limits, modes, reports
 from spanwatch_host.hub.store.baselines import Baselines
 from spanwatch_host.reporting.quantities import Reading
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.detector.indicators.frequencies import median
-from spanwatch_shared.detector.reports import REPORT_S, Report
+from spanwatch_shared.detector.reports import REPORT_S
 
 _POINTS = 200
+_LATEST_WITHIN_S = HOUR_S
 _TITLES = {TILT: "Tilt, °", VELOCITY: "Peak velocity, mm/s"}
 
 
 @dataclass(frozen=True)
-class JoinedMode:
-    """Each figure is the median of the nodes'."""
+class NodeReading:
+    """One measurement, and the node that made it."""
 
+    node: str
+    reading: Reading
+
+    @classmethod
+    def lowest(cls, by_node: Mapping[str, Reading]) -> "NodeReading":
+        """Choose the lowest against its baseline. A median would hide a drop that one node sees."""
+        node = min(by_node, key=lambda node: by_node[node].rank())
+        return cls(node, by_node[node])
+
+
+@dataclass(frozen=True)
+class JoinedMode:
     number: int
     name: str
     nodes: list[str]
-    lows_hz: Floats
-    highs_hz: Floats
-    levels_hz: dict[str, Floats]
-    """At the overview's times: `baseline`, `watch` and `alarm`, as far as they are known."""
-    newest: Reading
-    worst: Reading
+    latest: NodeReading
     first_hz: float
     last_hz: float
-    """The means at the start of the period and at its end."""
-
-    def latest(self, line: str) -> float:
-        """Give the newest reading's `measured`, `baseline`, `watch` or `alarm`, in Hz."""
-        return float(getattr(self.newest, f"{line}_hz"))
+    """The median of the nodes' means, at the start of the period and at its end."""
 
 
 @dataclass(frozen=True)
@@ -55,30 +59,37 @@ class Measure:
     node: str
     name: str
     title: str
-    lows: Floats
-    highs: Floats
     first: float
     last: float
     limit: OwnLimit | None
-    peak_hz: float | None = None
-    """The frequency of the highest velocity."""
 
 
 @dataclass(frozen=True)
 class Overview:
-    start: float
-    end: float
-    """Of the reports in the period."""
-    compared_s: tuple[float, float]
-    """So much of its start, a day at most, is compared with so much of its end, an hour at most."""
-    times: Floats
+    structure: str
+    grid: "Grid"
+    series: dict[str, Series]
+    """By node."""
     modes: list[JoinedMode]
     measures: list[Measure]
     temperatures_c: tuple[float, float]
     nodes: list[Node]
     """Those that reported in the period."""
+    baselines: list[NewBaseline]
     ratios: RatioChange | None
     """Between those nodes. None if they were not measured at both the start and the end."""
+    ratios_since: float | None
+    """The start of a new baseline, if they are compared from then and not from the period's start."""
+
+    @property
+    def start(self) -> float:
+        """Give the time of the first report in the period."""
+        return self.grid.start
+
+    @property
+    def end(self) -> float:
+        """Give the time of the last report in the period."""
+        return self.grid.end
 
 
 def overview(
@@ -100,31 +111,40 @@ def overview(
     end = max(each.last[-1] for each in series.values())
     fewest_steps = 2 if least_s == REPORT_S else 1
     step_s = least_s * max(np.ceil((end - start) / _POINTS / least_s), fewest_steps)
-    grid = _Grid(
-        start, end, (min(DAY_S, (end - start) / 2), min(HOUR_S, (end - start) / 2)), step_s
-    )
+    grid = Grid(start, end, step_s)
     numbering = modes.of_structure(connection, structure)
     warmth = median(np.array([grid.ends(each, "temperature_c") for each in series.values()]).T)
     reporting = [node for node in nodes if node.id in series]
+    baselines = new_baselines(connection, list(series), start, end)
+    # What a person has accepted as the new normal is no longer a change that has a place.
+    since = max([start, *(each.healthy_since or start for each in baselines)])
     return Overview(
-        start,
-        end,
-        grid.compared_s,
-        grid.times,
-        list(_modes(connection, series, numbering, grid)),
-        list(_measures(connection, series, grid)),
-        (float(warmth[0]), float(warmth[1])),
-        reporting,
-        _ratios(connection, reporting, numbering, grid),
+        structure=structure,
+        grid=grid,
+        series=series,
+        modes=list(_modes(connection, series, numbering, grid)),
+        measures=list(_measures(connection, series, grid)),
+        temperatures_c=(float(warmth[0]), float(warmth[1])),
+        nodes=reporting,
+        baselines=baselines,
+        ratios=_ratios(connection, reporting, numbering, Grid(min(since, end), end, step_s)),
+        ratios_since=since if since > start else None,
     )
 
 
 @dataclass(frozen=True)
-class _Grid:
+class Grid:
+    """The steps in which a period is plotted, and the parts of it that are compared."""
+
     start: float
     end: float
-    compared_s: tuple[float, float]
     step_s: float
+
+    @property
+    def compared_s(self) -> tuple[float, float]:
+        """Give how much of the start, a day at most, is compared with how much of the end, an hour at most."""
+        half_s = (self.end - self.start) / 2
+        return min(DAY_S, half_s), min(HOUR_S, half_s)
 
     @property
     def times(self) -> Floats:
@@ -154,87 +174,48 @@ class _Grid:
 
 
 def _read(connection: Connection, node: str, start: float, end: float) -> Series:
-    """By the hour, but for the last hour, and for a period of under a day."""
+    """Read by the hour, but for the last hour, and for a period of under a day."""
     if end - start < DAY_S:
         return hours.read(connection, node, start, end)
-    cut = (end // HOUR_S - 1) * HOUR_S
-    return Series.joined(
-        [hours.read_hours(connection, node, start, cut), hours.read(connection, node, cut, end)]
-    )
-
-
-@dataclass(frozen=True)
-class _NodeMode:
-    """One mode as one node measured it."""
-
-    lows_hz: Floats
-    highs_hz: Floats
-    levels_hz: dict[str, Floats]
-    readings: ModeReadings
-    ends_hz: tuple[float, float]
+    # Summaries are of whole hours of UTC, and in some zones a day does not begin on one.
+    first_hour = start + -start % HOUR_S
+    last_hour = (end // HOUR_S - 1) * HOUR_S
+    parts = [
+        hours.read(connection, node, start, first_hour),
+        hours.read_hours(connection, node, first_hour, last_hour),
+        hours.read(connection, node, last_hour, end),
+    ]
+    return Series.joined(parts)
 
 
 def _modes(
-    connection: Connection, series: dict[str, Series], numbering: Numbering, grid: _Grid
+    connection: Connection, series: dict[str, Series], numbering: Numbering, grid: Grid
 ) -> Iterator[JoinedMode]:
-    of_nodes = {node: _node_modes(connection, node, its, grid) for node, its in series.items()}
+    of_nodes = {
+        node: read_latest(connection, node, its, Baselines(connection, node))
+        for node, its in series.items()
+    }
     for number in numbering.frequencies_hz:
         name = f"frequency_hz:{number}"
-        if by_node := {node: its[name] for node, its in of_nodes.items() if name in its}:
-            yield _join(number, numbering.name(number), by_node)
-
-
-def _node_modes(
-    connection: Connection, node: str, series: Series, grid: _Grid
-) -> dict[str, _NodeMode]:
-    baselines = Baselines(connection, node)
-    readings = read_modes(connection, node, series, baselines)
-    spreads = {name: grid.spread(series, name) for name in [*readings, "temperature_c"]}
-    means = {name: {"low": mean} for name, (_, _, mean) in spreads.items()}
-    levels = baselines.along({"time": grid.times, "lines": means})
-    return {
-        name: _NodeMode(
-            spreads[name][0], spreads[name][1], levels.get(name, {}), its, grid.ends(series, name)
+        latest = {node: its[name] for node, its in of_nodes.items() if name in its}
+        if not latest:
+            continue
+        # A node that has fallen silent has no say in what is latest.
+        since = max(each.time for each in latest.values()) - _LATEST_WITHIN_S
+        recent = {node: each for node, each in latest.items() if each.time >= since}
+        ends_hz = np.array([grid.ends(series[node], name) for node in latest])
+        first_hz, last_hz = median(ends_hz.T).tolist()
+        yield JoinedMode(
+            number=number,
+            name=numbering.name(number),
+            nodes=list(latest),
+            latest=NodeReading.lowest(recent),
+            first_hz=first_hz,
+            last_hz=last_hz,
         )
-        for name, its in readings.items()
-    }
 
 
-def _join(number: int, name: str, by_node: dict[str, _NodeMode]) -> JoinedMode:
-    measured = list(by_node.values())
-    kinds = dict.fromkeys(kind for each in measured for kind in each.levels_hz)
-    levels_hz = {
-        kind: _median([each.levels_hz[kind] for each in measured if kind in each.levels_hz])
-        for kind in kinds
-    }
-    # A node that has fallen silent has no say in what is latest.
-    latest = [each.readings.latest for each in measured]
-    since = max(each.time for each in latest) - HOUR_S
-    newest = _median([astuple(each) for each in latest if each.time >= since])
-    worst = sorted(
-        (each.readings.worst for each in measured),
-        key=lambda each: (np.isnan(each.against_baseline), each.against_baseline),
-    )
-    first_hz, last_hz = _median([each.ends_hz for each in measured]).tolist()
-    return JoinedMode(
-        number=number,
-        name=name,
-        nodes=list(by_node),
-        lows_hz=_median([each.lows_hz for each in measured]),
-        highs_hz=_median([each.highs_hz for each in measured]),
-        levels_hz=levels_hz,
-        newest=Reading(*newest.tolist()),
-        worst=worst[(len(worst) - 1) // 2],
-        first_hz=first_hz,
-        last_hz=last_hz,
-    )
-
-
-def _median(of_nodes: Sequence[ArrayLike]) -> Floats:
-    return median(np.array(of_nodes).T)
-
-
-def _measures(connection: Connection, series: dict[str, Series], grid: _Grid) -> Iterator[Measure]:
+def _measures(connection: Connection, series: dict[str, Series], grid: Grid) -> Iterator[Measure]:
     """One that has a limit is listed even if it was not measured."""
     own_limits = limits.of_nodes(connection, list(series))
     for node, its in series.items():
@@ -244,37 +225,11 @@ def _measures(connection: Connection, series: dict[str, Series], grid: _Grid) ->
             name = series_name(measure)
             title = _TITLES.get(measure, measure)
             if its.count(name).any() or measure in limited:
-                lows, highs, _ = grid.spread(its, name)
-                peak_hz = (
-                    _peak_hz(connection, node, its)
-                    if measure == VELOCITY and name in its.names
-                    else None
-                )
-                yield Measure(
-                    node,
-                    measure,
-                    title,
-                    lows,
-                    highs,
-                    *grid.ends(its, name),
-                    limited.get(measure),
-                    peak_hz,
-                )
-
-
-def _peak_hz(connection: Connection, node: str, series: Series) -> float | None:
-    row = np.nan_to_num(series.values[:, 1, series.names.index("ppv_mm_s")]).argmax()
-    found = [
-        each.body
-        for each in reports.between(
-            connection, node, series.first[row], series.last[row] + 1, Report
-        )
-    ]
-    return max(found, key=lambda report: report.ppv_mm_s or 0).ppv_hz if found else None
+                yield Measure(node, measure, title, *grid.ends(its, name), limited.get(measure))
 
 
 def _ratios(
-    connection: Connection, nodes: Sequence[Node], numbering: Numbering, grid: _Grid
+    connection: Connection, nodes: Sequence[Node], numbering: Numbering, grid: Grid
 ) -> RatioChange | None:
     if len(nodes) < 2:
         return None

@@ -7,6 +7,7 @@ from spanwatch_host.hub.domain.structures.ratios import HOUR_S
 from spanwatch_host.hub.domain.structures.records import Finding, Obstacle, Structure
 from spanwatch_host.hub.domain.structures.tracking import CALM_S
 from spanwatch_host.hub.domain.structures.verdict import JUDGING
+from spanwatch_host.hub.services.structures.events import NewBaseline
 from spanwatch_host.hub.services.structures.overview import Overview
 from spanwatch_host.reporting.local_time import in_local
 from spanwatch_host.reporting.wording import place_in_words
@@ -99,8 +100,12 @@ def ratios_over_period(overview: Overview) -> str:
     change = overview.ratios
     if len(nodes) < 2:
         return ""
+    if overview.ratios_since is None:
+        subject = f"Between the start and the end of this period, {_RATIOS.lower()}"
+    else:
+        subject = f"Since their new baseline began, at {in_local(overview.ratios_since)}, {_RATIOS.lower()}"
     if change is None:
-        return f"{_RATIOS} were not measured for long enough at both times."
+        return f"{subject} were not measured for long enough to be compared."
     if change.changed:
         size = (
             "their scatter, but less than their limit"
@@ -108,22 +113,25 @@ def ratios_over_period(overview: Overview) -> str:
             else "their limit"
         )
         place = likely_place(None if change.nearest is None else nodes[change.nearest])
-        said = f"{_RATIOS} differ by more than {size}. {place}"
+        said = f"{subject} differ by more than {size}. {place}"
     else:
-        said = f"{_RATIOS} differ by no more than their scatter."
+        said = f"{subject} differ by no more than their scatter."
     if change.gain:
         node, factor = change.gain
         said += f" All amplitudes at {nodes[node].id} alone differ by {factor - 1:+.0%}."
     return said
 
 
+def baseline_change(baseline: NewBaseline) -> str:
+    """Name the way in which a baseline changed."""
+    if baseline.is_of_ratios:
+        return "New baseline of the amplitude ratios"
+    return "New baseline in force"
+
+
 def _of_nodes(structure: Structure) -> Iterator[str]:
     serving = structure.serving
-    only_open = [
-        node.id
-        for node in structure.nodes
-        if node.open_alarms and node.state in ("healthy", "watch")
-    ]
+    only_open = [node.id for node in structure.nodes if node.has_only_open_alarm]
     if in_alarm := [name for name in structure.nodes_in_alarm if name not in only_open]:
         yield f"{_subject(in_alarm, structure.nodes)} in alarm."
     if only_open:

@@ -52,9 +52,13 @@ def as_csv(rows: Sequence[Mapping[str, Any]], name: str, header: Iterable[str] =
     )
 
 
-def attachment(name: str) -> dict[str, str]:
-    plain = "".join(
+def plain_name(name: str) -> str:
+    """Make a file's name safe for a header, and for any file system."""
+    return "".join(
         letter if letter.isascii() and (letter.isalnum() or letter in "._") else "-"
         for letter in name
     )
-    return {"Content-Disposition": f'attachment; filename="{plain}"'}
+
+
+def attachment(name: str) -> dict[str, str]:
+    return {"Content-Disposition": f'attachment; filename="{plain_name(name)}"'}

@@ -15,7 +15,8 @@ from spanwatch_host.hub.domain.structures.records import Structure
 from spanwatch_host.hub.services.alerts import handling
 from spanwatch_host.hub.services.running_hub import Hub
 from spanwatch_host.hub.services.structures import sentences
-from spanwatch_host.hub.services.structures.overview import Overview, overview
+from spanwatch_host.hub.services.structures.details import Details, details
+from spanwatch_host.hub.services.structures.overview import NodeReading, Overview, overview
 from spanwatch_host.hub.store import history, hours, limits, nodes, reports, structures
 from spanwatch_host.hub.store.history import HistoryEntry
 from spanwatch_host.hub.web.api.access import Who
@@ -86,14 +87,15 @@ def list_structures(hub: Hub, listing: Listing) -> Response:
 
 
 @router.get("/structure")
-def show_structure(hub: Hub, id: str, since: Since = "") -> Response:
-    """Its verdict, its sensors, its modes, and what has changed `since` a date."""
+def show_structure(hub: Hub, id: str, since: Since = "", worst: bool = False) -> Response:
+    """Its verdict, its sensors, its modes, and what has changed `since` a date. `worst` adds each mode's worst."""
     with hub.database.reading() as connection:
         fleet = sorted(nodes.list_nodes(connection, now := time.time(), structure=id), key=by_name)
         if not (id and fleet):
             raise HTTPException(404, f"No node is on a structure {id}.")
         finding = structures.finding(connection, id)
         found = overview(connection, id, fleet, start_of_period(fleet, since), now)
+        in_detail = details(connection, found, now) if found and worst else None
     sensors = [
         {name: getattr(node, name) for name in ("id", "state", "span", "position_m")}
         | dict(zip(("rise", "rise_error"), finding.rises.get(node.id, (None, None)), strict=True))
@@ -101,7 +103,7 @@ def show_structure(hub: Hub, id: str, since: Since = "") -> Response:
         for node in fleet
     ]
     row = StructureRow.of(verdict.of_structure(id, fleet, finding), now)
-    return as_json(vars(row) | {"sensors": sensors} | _of_period(found))
+    return as_json(vars(row) | {"sensors": sensors} | _of_period(found, in_detail))
 
 
 @router.get("/nodes/{node}/limits")
@@ -161,7 +163,12 @@ def _measure_named(name: str, known: list[str]) -> str:
     return name if name in known else alike[0]
 
 
-def _of_period(found: Overview | None) -> dict[str, Any]:
+def _of_reading(found: NodeReading) -> dict[str, Any]:
+    reading = found.reading
+    return vars(reading) | {"node": found.node, "against_baseline": reading.against_baseline}
+
+
+def _of_period(found: Overview | None, in_detail: Details | None) -> dict[str, Any]:
     if found is None:
         return {"start": None, "end": None, "modes": [], "measures": [], "ratios": ""}
     joined = [
@@ -171,9 +178,12 @@ def _of_period(found: Overview | None) -> dict[str, Any]:
             "first_hz": mode.first_hz,
             "last_hz": mode.last_hz,
         }
-        | {f"{line}_hz": mode.latest(line) for line in ("measured", "baseline", "watch", "alarm")}
+        | _of_reading(mode.latest)
         for mode in found.modes
     ]
+    if in_detail:
+        for row, mode in zip(joined, in_detail.modes, strict=True):
+            row["worst"] = _of_reading(mode.worst)
     measures = [
         {name: getattr(each, name) for name in ("node", "name", "first", "last")}
         for each in found.measures

@@ -12,6 +12,7 @@ from spanwatch_host.hub.web.api.forecasts import AskedBridge, AskedOverview, Ask
 from spanwatch_host.hub.web.pages.paging import Page, paged
 from spanwatch_host.hub.web.pages.structure_page import monitoring
 from spanwatch_host.hub.web.rendering import render
+from spanwatch_host.hub.web.report.mail_routes import recipient_rows
 
 RANKED_A_PAGE = 25
 
@@ -45,6 +46,7 @@ def structure_page(
             "figure": bridge.figure_json(component),
         }
     alarmed = any(node.in_alarm for node in fleet)
+    content["recipients"] = recipient_rows(hub, asked.id)
     content["monitoring"] = monitoring(hub.database, asked.id, fleet, since) if fleet else None
     return render(request, "structure.html", nodes=fleet, needs_inspection=alarmed, **content)
 

@@ -9,6 +9,7 @@ import msgspec
 from spanwatch_host.hub.domain.nodes import Node, by_name
 from spanwatch_host.hub.domain.structures import verdict
 from spanwatch_host.hub.services.structures import sentences
+from spanwatch_host.hub.services.structures.details import details
 from spanwatch_host.hub.services.structures.overview import overview
 from spanwatch_host.hub.store import limits, nodes, structures
 from spanwatch_host.hub.store.database import Database
@@ -29,7 +30,10 @@ def monitoring(database: Database, structure: str, fleet: list[Node], since: str
         own_limits = limits.of_nodes(connection, [node.id for node in fleet])
     judged = verdict.of_structure(structure, fleet, finding)
     start = start_of_period(fleet, since)
-    news = [(node.id, node.span, node.position_m, node.last_state, node.in_alarm) for node in fleet]
+    news = [
+        (node.id, node.span, node.position_m, node.last_state, node.open_alarms, node.model_id)
+        for node in fleet
+    ]
     newest = max(node.verdict_time or 0 for node in fleet) // _PLOTS_EVERY_S
     parts, changes = _of_period(
         database, structure, start, repr((news, newest, finding.time, own_limits, zone_name()))
@@ -54,8 +58,7 @@ def _of_period(
     with database.reading() as connection:
         fleet = sorted(nodes.list_nodes(connection, time.time(), structure=structure), key=by_name)
         found = overview(connection, structure, fleet, start, time.time())
-    return (
-        (list(display.of_period(found, len(fleet))), display.changes(found))
-        if found
-        else ([], None)
-    )
+        if found is None:
+            return [], None
+        in_detail = details(connection, found, time.time())
+    return list(display.of_period(in_detail, len(fleet))), display.changes(found)

@@ -1,4 +1,4 @@
-"""A structure's report for a period: one HTML file, laid out for A4 and for an engineer to sign."""
+"""A structure's report for a period: a document, laid out for A4 and for an engineer to sign."""
 
 import time
 from typing import TYPE_CHECKING
@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from spanwatch_host.hub.web.report import sections, summary, whole_structure
 from spanwatch_host.hub.web.report.findings import Period, gather
-from spanwatch_host.reporting.documents import Document, render_document
+from spanwatch_host.reporting.documents import Document
 from spanwatch_host.reporting.local_time import in_local, zone_name
 from spanwatch_host.reporting.signing import Signing
 from spanwatch_host.site.folder import Site
@@ -26,7 +26,7 @@ def structure_report(
     period: Period,
     bridge: "Bridge | None",
     signing: Signing,
-) -> str:
+) -> Document:
     found = gather(connection, site, structure, period, time.time())
     if not found.nodes and bridge is None:
         raise InputError(
@@ -36,7 +36,7 @@ def structure_report(
     title = signing.name or name or f"Structure {structure}"
     said, of_whole = whole_structure.of_structure(connection, structure, found)
     verdict, *findings = summary.of_monitoring(found)
-    document = Document(
+    return Document(
         kind=f"Monitoring report, {period}",
         title=title,
         footer=f"{title[:70]}, {period}",
@@ -53,9 +53,13 @@ def structure_report(
         scales=summary.scales(found, bridge),
         engineer=signing.engineer,
         comments=signing.comments,
-        sections=[*of_whole, *sections.of_monitoring(found), *sections.of_forecast(bridge)],
+        sections=[
+            *sections.of_events(found),
+            *of_whole,
+            *sections.of_monitoring(found),
+            *sections.of_forecast(bridge),
+        ],
     )
-    return render_document(document)
 
 
 def _name_and_place(bridge: "Bridge | None") -> tuple[str, str]:

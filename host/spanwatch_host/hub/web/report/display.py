@@ -10,7 +10,8 @@ from spanwatch_host.hub.domain.limits import TILT, VELOCITY
 from spanwatch_host.hub.domain.nodes import Node
 from spanwatch_host.hub.domain.structures.records import Finding
 from spanwatch_host.hub.services.structures import sentences
-from spanwatch_host.hub.services.structures.overview import Measure, Overview
+from spanwatch_host.hub.services.structures.details import Details, MeasureDetails, ModeDetails
+from spanwatch_host.hub.services.structures.overview import Overview
 from spanwatch_host.reporting.figures import (
     AMBER,
     COLOURS,
@@ -21,14 +22,14 @@ from spanwatch_host.reporting.figures import (
     as_label,
     as_points,
 )
-from spanwatch_host.reporting.history import Axis, Line, Panel, plot_history
+from spanwatch_host.reporting.history import Axis, Line, Marks, Panel, plot_history
 from spanwatch_host.reporting.local_time import in_local, zone_at
 from spanwatch_host.reporting.quantities import DEFINITIONS
 from spanwatch_host.reporting.sections import Section, Table
 from spanwatch_host.reporting.wording import (
-    STATES,
     counted,
     duration,
+    kind_in_words,
     number_text,
     percent_change,
     span_in_words,
@@ -63,7 +64,7 @@ def along_the_structure(nodes: Sequence[Node], finding: Finding) -> Section:
         "textposition": ["bottom center", "top center"] * len(nodes)
         if len(nodes) > 4
         else "bottom center",
-        "hovertext": [f"{node.id}: {STATES[node.state].name}" for node in nodes],
+        "hovertext": [f"{node.id}: {node.state_in_words}" for node in nodes],
         "hoverinfo": "text",
         "marker": {"symbol": symbols, "color": colours, "size": 14},
     }
@@ -157,9 +158,7 @@ def along_the_structure(nodes: Sequence[Node], finding: Finding) -> Section:
     return Section("Sensors along the structure", text, figure={"data": data, "layout": layout})
 
 
-def of_period(
-    found: Overview, node_count: int, most_height_px: float = np.inf
-) -> Iterator[Section]:
+def of_period(found: Details, node_count: int, most_height_px: float = np.inf) -> Iterator[Section]:
     if found.modes:
         yield _modes(found, node_count, most_height_px)
     if found.measures:
@@ -195,8 +194,8 @@ def changes(found: Overview) -> Section:
                 ]
             )
     text = (
-        f"The means of the {duration(found.compared_s[0])} from {in_local(found.start)}, and of the "
-        f"{duration(found.compared_s[1])} to {in_local(found.end)}. Temperature moves frequencies too. "
+        f"The means of the {duration(found.grid.compared_s[0])} from {in_local(found.start)}, and of the "
+        f"{duration(found.grid.compared_s[1])} to {in_local(found.end)}. Temperature moves frequencies too. "
         + sentences.ratios_over_period(found)
     )
     return Section(
@@ -206,7 +205,34 @@ def changes(found: Overview) -> Section:
     )
 
 
-def _modes(found: Overview, node_count: int, most_height_px: float) -> Section:
+def marks(found: Details, node: str | None = None) -> list[Marks]:
+    """Mark a structure's alarms, and its new baselines or one node's."""
+    start = found.overview.start
+    alarms = found.alarms
+    baselines = [each for each in found.overview.baselines if node in (None, each.node)]
+    kinds = [
+        Marks(
+            "Alarm",
+            "triangle-down",
+            RED,
+            [max(each.occurred, start) for each in alarms],
+            [
+                f"{kind_in_words(each.kind)} at {each.node}, since {in_local(each.occurred)}"
+                for each in alarms
+            ],
+        ),
+        Marks(
+            "New baseline",
+            "square",
+            "#14283c",
+            [each.time for each in baselines],
+            [f"{sentences.baseline_change(each)} at {each.node}" for each in baselines],
+        ),
+    ]
+    return [each for each in kinds if each.places]
+
+
+def _modes(found: Details, node_count: int, most_height_px: float) -> Section:
     header = [
         "Mode",
         "Followed by",
@@ -217,25 +243,13 @@ def _modes(found: Overview, node_count: int, most_height_px: float) -> Section:
         "Worst against baseline",
         "Worst at",
     ]
-    rows = [
-        [
-            mode.name,
-            "all" if len(mode.nodes) == node_count > 1 else ", ".join(mode.nodes),
-            number_text(mode.newest.measured_hz),
-            number_text(mode.newest.baseline_hz),
-            number_text(mode.newest.alarm_hz),
-            percent_change(mode.newest.against_baseline),
-            percent_change(mode.worst.against_baseline),
-            in_local(mode.worst.time),
-        ]
-        for mode in found.modes
-    ]
+    rows = [_mode_row(each, node_count) for each in found.modes]
     panels = [
-        Panel(mode.name, [Line(mode.name, mode.lows_hz, mode.highs_hz)], mode.levels_hz)
-        for mode in found.modes
+        Panel(each.mode.name, [Line(each.mode.name, each.lows_hz, each.highs_hz)], each.levels_hz)
+        for each in found.modes
     ]
     text = (
-        f"Each is the median of the nodes that follow it. {DEFINITIONS} "
+        f"{DEFINITIONS} Where several nodes follow a mode, each is of the node that is lowest. "
         "The plot has the lowest and the highest at each time. A mode's limits hold if it drops alone."
     )
     if not all("alarm" in mode.levels_hz for mode in found.modes):
@@ -243,43 +257,60 @@ def _modes(found: Overview, node_count: int, most_height_px: float) -> Section:
     return Section("Modes", text, Table(header, rows), _over_time(found, panels, most_height_px))
 
 
-def _measures(found: Overview, most_height_px: float) -> Section:
-    nodes = list(dict.fromkeys(each.node for each in found.measures))
-    measures = sorted(found.measures, key=lambda each: each.title)
+def _mode_row(found: ModeDetails, node_count: int) -> list[object]:
+    mode = found.mode
+    latest = mode.latest.reading
+    worst = found.worst.reading
+    return [
+        mode.name,
+        "all" if len(mode.nodes) == node_count > 1 else ", ".join(mode.nodes),
+        number_text(latest.measured_hz),
+        number_text(latest.baseline_hz),
+        number_text(latest.alarm_hz),
+        percent_change(latest.against_baseline),
+        percent_change(worst.against_baseline),
+        f"{in_local(worst.time)}, {found.worst.node}",
+    ]
+
+
+def _measures(found: Details, most_height_px: float) -> Section:
+    nodes = list(dict.fromkeys(each.measure.node for each in found.measures))
+    measures = sorted(found.measures, key=lambda each: each.measure.title)
     panels = [
-        Panel(title, [_measure_line(each, nodes.index(each.node)) for each in alike])
-        for title, alike in groupby(measures, lambda each: each.title)
+        Panel(title, [_measure_line(each, nodes.index(each.measure.node)) for each in alike])
+        for title, alike in groupby(measures, lambda each: each.measure.title)
     ]
     header = ["What", "Node", "Lowest", "Highest", "Highest around", "Limit"]
     return Section(
         "Tilt, velocity and other measurements",
         "Tilt is from the model's baseline. `spanwatch limit` sets a limit.",
-        Table(header, [_measure_row(found, each) for each in measures]),
+        Table(header, [_measure_row(found.overview, each) for each in measures]),
         _over_time(found, panels[:_MOST_MEASURES], most_height_px),
     )
 
 
-def _measure_line(measure: Measure, style: int) -> Line:
-    limit = measure.limit
+def _measure_line(found: MeasureDetails, style: int) -> Line:
+    limit = found.measure.limit
     levels = [] if limit is None or limit.at_hz else [*limit.above, limit.below]
     limits = [level for level in levels if level is not None]
     return Line(
-        measure.node, measure.lows, measure.highs, in_legend=True, style=style, limits=limits
+        found.measure.node, found.lows, found.highs, in_legend=True, style=style, limits=limits
     )
 
 
-def _measure_row(found: Overview, measure: Measure) -> list[object]:
+def _measure_row(period: Overview, found: MeasureDetails) -> list[object]:
+    measure = found.measure
     limit = str(measure.limit or "")
-    if np.isnan(measure.highs).all():
+    if np.isnan(found.highs).all():
         return [measure.title, measure.node, "", "not measured", "", limit]
-    highest = f"{np.nanmax(measure.highs):.5g}" + (
-        f" at {measure.peak_hz:g} Hz" if measure.peak_hz else ""
+    highest = f"{np.nanmax(found.highs):.5g}" + (
+        f" at {found.peak_hz:g} Hz" if found.peak_hz else ""
     )
-    when = in_local(found.times[np.nanargmax(measure.highs)])
-    return [measure.title, measure.node, f"{np.nanmin(measure.lows):.5g}", highest, when, limit]
+    when = in_local(period.grid.times[np.nanargmax(found.highs)])
+    return [measure.title, measure.node, f"{np.nanmin(found.lows):.5g}", highest, when, limit]
 
 
-def _over_time(found: Overview, panels: Sequence[Panel], most_height_px: float) -> PlainFigure:
-    zone, offset_s = zone_at(found.end)
-    axis = Axis(f"Time, {zone}", found.times, offset_s)
-    return plot_history(axis, panels, most_height_px=most_height_px)
+def _over_time(found: Details, panels: Sequence[Panel], most_height_px: float) -> PlainFigure:
+    zone, offset_s = zone_at(found.overview.end)
+    axis = Axis(f"Time, {zone}", found.overview.grid.times, offset_s)
+    return plot_history(axis, panels, marks(found), most_height_px=most_height_px)

@@ -1,19 +1,23 @@
 """What the store holds about a structure in a period, in the figures that its report gives."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from sqlalchemy import Connection
 
-from spanwatch_host.hub.domain.alerts.records import ListedAlert
+from spanwatch_host.hub.domain.alerts.records import ListedAlert, LogEntry
+from spanwatch_host.hub.domain.history import HistoryRecord
 from spanwatch_host.hub.domain.nodes import Node, by_name
 from spanwatch_host.hub.domain.series import Series
 from spanwatch_host.hub.services import models
-from spanwatch_host.hub.services.mode_readings import ModeReadings, read_modes
-from spanwatch_host.hub.store import alerts, history, hours, nodes, reports
+from spanwatch_host.hub.services.mode_readings import ModeReadings
+from spanwatch_host.hub.services.structures import events
+from spanwatch_host.hub.services.structures.details import Details, details
+from spanwatch_host.hub.services.structures.overview import overview
+from spanwatch_host.hub.store import alerts, history, nodes, reports
 from spanwatch_host.hub.store.baselines import Baselines
 from spanwatch_host.reporting.local_time import start_of, zone_at
 from spanwatch_host.reporting.quantities import Reading
@@ -62,7 +66,7 @@ class NodeFindings:
     model: models.Figures | None
     baselines: Baselines
     series: Series
-    readings: dict[str, ModeReadings]
+    readings: Mapping[str, ModeReadings]
     start: float
     end: float
     """The part of the period in which it was installed: from its first report, until it was revoked."""
@@ -116,56 +120,68 @@ class Findings:
     nodes: list[NodeFindings]
     alerts: list[ListedAlert]
     """Those that were open at any time in the period, oldest first."""
-    actions: list[dict[str, Any]]
+    log: list[LogEntry]
+    """What was done about those alerts."""
+    history: list[HistoryRecord]
+    baselines: list[events.NewBaseline]
+    details: Details | None
+    """What the structure's page shows of the same period. None if no node reported in it."""
 
     @property
     def installed(self) -> list[NodeFindings]:
         return [each for each in self.nodes if each.start < each.end]
+
+    @property
+    def alarms(self) -> list[ListedAlert]:
+        return [alert for alert in self.alerts if alert.severity == "alarm"]
+
+    @property
+    def is_over(self) -> bool:
+        return self.period.end <= self.now
 
 
 def gather(
     connection: Connection, site: Site, structure: str, period: Period, now: float
 ) -> Findings:
     fleet = sorted(nodes.list_nodes(connection, now, structure=structure), key=by_name)
-    choice = alerts.AlertFilter(closed=True, structure=structure)
-    raised = {
-        alert.id: alert
-        for alert in alerts.list_alerts(connection, now, choice)
-        if alert.occurred < period.end and (alert.closed or now) >= period.start
-    }
-    actions = [
-        asdict(each) for each in alerts.list_log(connection, choice)[::-1] if each.alert in raised
-    ]
-    actions += [
-        asdict(action)
-        for node in fleet
-        for action in history.list_history(connection, node.id)
-        if action.time < period.end and (action.until or action.time) >= period.start
-    ]
+    raised = events.alerts_during(connection, structure, period.start, period.end, now)
+    numbers = {alert.id for alert in raised}
+    log = alerts.list_log(connection, alerts.AlertFilter(closed=True, structure=structure))
+    whole = overview(connection, structure, fleet, period.start, period.end)
+    in_detail = details(connection, whole, now) if whole else None
     return Findings(
-        now,
-        period,
-        [_of_node(connection, site, node, period, now) for node in fleet],
-        [raised[number] for number in sorted(raised)],
-        sorted(actions, key=lambda action: action["time"]),
+        now=now,
+        period=period,
+        nodes=[_of_node(connection, site, node, period, in_detail, now) for node in fleet],
+        alerts=raised,
+        log=[entry for entry in reversed(log) if entry.alert in numbers],
+        history=[
+            record
+            for node in fleet
+            for record in history.list_history(connection, node.id)
+            if record.time < period.end and (record.until or record.time) >= period.start
+        ],
+        baselines=whole.baselines if whole else [],
+        details=in_detail,
     )
 
 
 def _of_node(
-    connection: Connection, site: Site, node: Node, period: Period, now: float
+    connection: Connection,
+    site: Site,
+    node: Node,
+    period: Period,
+    found: Details | None,
+    now: float,
 ) -> NodeFindings:
     first, last = reports.extent(connection, node.id) or (np.inf, 0.0)
-    start = max(period.start, first - REPORT_S)
-    end = min(period.end, last if node.state == "revoked" else now)
-    # Summaries are of whole hours of UTC, and in some zones a day does not begin on one.
-    inner = (period.start + -period.start % hours.HOUR_S, period.end - period.end % hours.HOUR_S)
-    edges = [
-        hours.read(connection, node.id, *edge)
-        for edge in ((period.start, inner[0]), (inner[1], period.end))
-    ]
-    series = Series.joined([hours.read_hours(connection, node.id, *inner), *edges])
-    baselines = Baselines(connection, node.id)
-    readings = read_modes(connection, node.id, series, baselines)
+    series = found.overview.series.get(node.id) if found else None
     return NodeFindings(
-        node, models.running_on(site, node), baselines, series, readings, start, end
+        node=node,
+        model=models.running_on(site, node),
+        baselines=Baselines(connection, node.id),
+        series=series or Series.joined([]),
+        readings=found.readings.get(node.id, {}) if found else {},
+        start=max(period.start, first - REPORT_S),
+        end=min(period.end, last if node.state == "revoked" else now),
     )

@@ -1,31 +1,25 @@
 """A report's tables and plots. On a screen, each table downloads as CSV."""
 
-import base64
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from markupsafe import Markup
 
 from spanwatch_host.building.detects import statement
 from spanwatch_host.hub.store.hours import HOUR_S
-from spanwatch_host.hub.web.report import node_history
+from spanwatch_host.hub.web.report import display, node_history, story
 from spanwatch_host.hub.web.report.findings import Findings, NodeFindings
-from spanwatch_host.reporting.csv_files import rows_csv
 from spanwatch_host.reporting.documents import PRINTABLE_HEIGHT_PX
 from spanwatch_host.reporting.figures import PlainFigure
-from spanwatch_host.reporting.history import Axis, plot_history
-from spanwatch_host.reporting.local_time import as_end, in_local, zone_at
+from spanwatch_host.reporting.history import Axis, Marks, plot_history
+from spanwatch_host.reporting.local_time import in_local, zone_at
 from spanwatch_host.reporting.quantities import DEFINITIONS
 from spanwatch_host.reporting.sections import Section, Table
 from spanwatch_host.reporting.wording import (
-    DONE,
-    HISTORY,
     STATES,
     kind_in_words,
     number_text,
     percent,
-    signed,
     states_in_words,
 )
 from spanwatch_shared.detector.reports import State
@@ -45,16 +39,21 @@ _FORECAST_HEADINGS = [
 ]
 
 
+def of_events(found: Findings) -> Iterator[Section]:
+    if found.nodes:
+        yield _what_happened(found)
+        yield _alerts(found)
+
+
 def of_monitoring(found: Findings) -> Iterator[Section]:
     if not found.nodes:
         return
     now = [each.node for each in found.nodes]
-    rows = [[node.id, STATES[node.state].name, in_local(node.last_seen), node.why] for node in now]
+    rows = [[node.id, node.state_in_words, in_local(node.last_seen), node.why] for node in now]
     yield tabled("Nodes", "As this report is issued.", ["Node", "State", "Last heard", "Why"], rows)
     yield from _data(found.installed)
-    yield from _trends(found.installed)
+    yield from _trends(found)
     yield from _detects(found.installed)
-    yield from _alerts(found)
 
 
 def of_forecast(bridge: "Bridge | None") -> Iterator[Section]:
@@ -98,12 +97,7 @@ def tabled(
 ) -> Section:
     if not rows:
         return Section(title, f"{text} Nothing is on record.")
-    content = base64.b64encode(rows_csv([header, *rows]).encode("utf-8-sig")).decode()
-    name = title.lower().replace(" ", "-")
-    link = Markup('{} <a download="{}.csv" href="data:text/csv;base64,{}">CSV</a>').format(
-        text, name, content
-    )
-    return Section(title, link, Table(header, rows))
+    return Section(title, text, Table(header, rows), has_csv=True)
 
 
 def _data(installed: list[NodeFindings]) -> Iterator[Section]:
@@ -138,7 +132,8 @@ def _data(installed: list[NodeFindings]) -> Iterator[Section]:
     )
 
 
-def _trends(installed: list[NodeFindings]) -> Iterator[Section]:
+def _trends(found: Findings) -> Iterator[Section]:
+    installed = found.installed
     rows = [
         [
             each.node.id,
@@ -176,7 +171,8 @@ def _trends(installed: list[NodeFindings]) -> Iterator[Section]:
             text = (
                 "The lowest and the highest at each time. A mode's limits hold if it drops alone."
             )
-            yield Section(f"{each.node.id} over time", text, figure=_plot(each))
+            marks = display.marks(found.details, each.node.id) if found.details else []
+            yield Section(f"{each.node.id} over time", text, figure=_plot(each, marks))
 
 
 def _detects(installed: list[NodeFindings]) -> Iterator[Section]:
@@ -204,7 +200,7 @@ def _in_percent(share: float) -> float | str:
     return (round(100 * share, 2) or 0.0) if np.isfinite(share) else ""
 
 
-def _plot(found: NodeFindings) -> PlainFigure:
+def _plot(found: NodeFindings, marks: Sequence[Marks]) -> PlainFigure:
     zone, offset_s = zone_at(found.end)
     thinned = found.series.lines(_POINTS, gap_s=HOUR_S)
     titles = {trend.name: trend.title for trend in found.trends}
@@ -213,10 +209,10 @@ def _plot(found: NodeFindings) -> PlainFigure:
         *node_history.mode_panels(thinned["lines"], titles, found.baselines.along(thinned)),
     ]
     axis = Axis(f"Time, {zone}", np.array(thinned["time"]), offset_s, (found.start, found.end))
-    return plot_history(axis, panels, most_height_px=PRINTABLE_HEIGHT_PX)
+    return plot_history(axis, panels, marks, most_height_px=PRINTABLE_HEIGHT_PX)
 
 
-def _alerts(found: Findings) -> Iterator[Section]:
+def _alerts(found: Findings) -> Section:
     rows = [
         [
             alert.id,
@@ -229,29 +225,16 @@ def _alerts(found: Findings) -> Iterator[Section]:
         for alert in found.alerts
     ]
     header = ["Alert", "Occurred", "Node", "Severity", "What", "Now"]
-    yield tabled("Alerts", "Those that were open at any time in the period.", header, rows)
-    header = ["When", "Node", "Alert", "Action", "By", "Reason"]
-    yield tabled(
-        "What was done",
-        "About those alerts, and to the nodes.",
-        header,
-        list(map(_action_row, found.actions)),
-    )
+    return tabled("Alerts", "Those that were open at any time in the period.", header, rows)
 
 
-def _action_row(action: dict[str, Any]) -> list[object]:
-    what = (DONE | HISTORY)[action["action"]].lower()
-    if action["action"] in ("shelve", "maintenance"):
-        what += f" until {as_end(action['until'])}"
-    who = signed(action["person"], action["account"]) if "alert" in action else action["person"]
-    return [
-        in_local(action["time"]),
-        action["node"],
-        action.get("alert", ""),
-        what,
-        who,
-        action["reason"],
+def _what_happened(found: Findings) -> Section:
+    rows = [
+        [in_local(each.time), each.node, each.alert or "", each.what, each.person, each.reason]
+        for each in story.happenings(found)
     ]
+    text = "Alerts, what was done about them and to the nodes, and new baselines, in order."
+    return tabled("What happened", text, ["When", "Node", "Alert", "What", "By", "Reason"], rows)
 
 
 def _forecast_row(end: dict[str, Any]) -> list[object]:

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from spanwatch_host.hub.domain.alerts.records import ListedAlert
+from spanwatch_host.hub.services.structures.details import Details
+from spanwatch_host.hub.web.report import story
 from spanwatch_host.hub.web.report.findings import Findings, NodeFindings
 from spanwatch_host.reporting.local_time import day_of, in_local
 from spanwatch_host.reporting.wording import (
@@ -25,6 +27,9 @@ _VERDICTS = (State.HEALTHY, State.WATCH, State.ALARM)
 def of_monitoring(found: Findings) -> Iterator[str]:
     """The first sentence is the verdict."""
     yield _verdict(found)
+    if found.nodes and found.period.last > day_of(found.now):
+        yield f"The period ends in the future. This report covers it up to {in_local(found.now)}."
+    yield from story.in_brief(found)
     if installed := found.installed:
         share = sum(each.reported_s for each in installed) / sum(
             each.end - each.start for each in installed
@@ -36,7 +41,8 @@ def of_monitoring(found: Findings) -> Iterator[str]:
                 f"{each.node.id} for {duration(each.minutes(state) * REPORT_S)}" for each in some
             )
             yield f"In the state {state}: {spells}."
-    yield from _frequencies(installed)
+    if found.details:
+        yield from _frequencies(found.details)
     if young := [each for each in installed if each.model and each.model["provisional"]]:
         yield f"The baseline of {_names(young)} is provisional, so its limits are wide."
     if blind := [each for each in found.nodes if each.node.state not in (*_VERDICTS, "revoked")]:
@@ -50,9 +56,10 @@ def of_monitoring(found: Findings) -> Iterator[str]:
 def of_forecast(bridge: "Bridge | None") -> Iterator[str]:
     if bridge is None:
         return
-    last = bridge.inspections()[-1]
     for end in bridge.ends():
-        if end["scenario"] == "as_before":
+        rated = [row for row in bridge.inspections() if row.get(end["component"]) is not None]
+        if rated and end["scenario"] == "as_before":
+            last = rated[-1]
             yield (
                 f"The {end['component']} was rated {last[end['component']]:g} in {last['year']:.0f}. If it is "
                 f"maintained as before, the forecast for {end['year']} is {end['mean']:.1f}, and the chance that it "
@@ -77,15 +84,28 @@ def scales(found: Findings, bridge: "Bridge | None") -> list[str]:
 
 
 def _verdict(found: Findings) -> str:
-    alarms = [alert for alert in found.alerts if alert.severity == "alarm"]
+    """Give the verdict on the period and, since an open alarm must not be missed, that of today."""
     if not found.nodes:
         return "No node monitors this structure, so this report says nothing of its vibration."
-    if alarmed := [each for each in found.nodes if each.node.in_alarm]:
-        since = [alert.occurred for alert in alarms if alert.closed is None]
-        when = f"since {in_local(min(since))}" if since else "as this report is issued"
-        return f"An alarm is open at {_names(alarmed)}, {when}. The structure needs an inspection."
-    if alarms or any(each.minutes(State.ALARM) for each in found.installed):
-        return "There was an alarm in this period. No alarm is open now."
+    alarmed = [each for each in found.nodes if each.node.in_alarm]
+    if not alarmed:
+        return _of_period(found) + (" No alarm is open now." if _had_alarm(found) else "")
+    since = [alert.occurred for alert in found.alarms if alert.closed is None]
+    when = f"since {in_local(min(since))}" if since else "as this report is issued"
+    today = f"An alarm is open at {_names(alarmed)}, {when}. The structure needs an inspection."
+    is_of_period = found.details and (since or not found.is_over)
+    return today if is_of_period else f"{_of_period(found)} {today}"
+
+
+def _had_alarm(found: Findings) -> bool:
+    return bool(found.alarms) or any(each.minutes(State.ALARM) for each in found.installed)
+
+
+def _of_period(found: Findings) -> str:
+    if found.details is None:
+        return "There is no data for this period, so this report says nothing of the structure's vibration in it."
+    if _had_alarm(found):
+        return "There was an alarm in this period."
     judging = [each for each in found.installed if each.minutes(*_VERDICTS)]
     if not judging:
         return "No node gave a verdict in this period, so this report says nothing of the structure's vibration."
@@ -94,24 +114,22 @@ def _verdict(found: Findings) -> str:
     return f"No alarm was raised {_when(found)}. The nodes gave a verdict for {percent(share)} of that time."
 
 
-def _frequencies(installed: Sequence[NodeFindings]) -> Iterator[str]:
-    trends = [
-        (each.node.id, trend)
-        for each in installed
-        for trend in each.trends
-        if math.isfinite(trend.latest.against_baseline)
-    ]
-    if not trends:
+def _frequencies(found: Details) -> Iterator[str]:
+    """Quote the table of modes, which the structure's page has too."""
+    modes = [each for each in found.modes if math.isfinite(each.worst.reading.against_baseline)]
+    if not modes:
         return
-    node, trend = max(trends, key=lambda pair: abs(pair[1].latest.against_baseline))
+    lowest = min(modes, key=lambda each: each.worst.reading.rank())
+    worst = lowest.worst.reading
     yield (
-        f"Of the latest frequencies, the furthest from its baseline is {trend.title} at {node}, "
-        f"at {percent_change(trend.latest.against_baseline, 1)}. Temperature moves frequencies too."
+        f"The worst single measurement was of {lowest.mode.name} at {lowest.worst.node}, "
+        f"at {percent_change(worst.against_baseline)}, on {day_of(worst.time)}."
     )
-    node, trend = min(trends, key=lambda pair: pair[1].worst.against_baseline)
+    mode = min((each.mode for each in modes), key=lambda each: each.latest.reading.rank())
+    latest = mode.latest.reading
     yield (
-        f"The worst single measurement was of {trend.title} at {node}, "
-        f"at {percent_change(trend.worst.against_baseline, 1)}, on {day_of(trend.worst.time)}."
+        f"Of the latest frequencies, the lowest against its baseline is {mode.name} at {mode.latest.node}, "
+        f"at {percent_change(latest.against_baseline)}, on {day_of(latest.time)}. Temperature moves frequencies too."
     )
 
 

@@ -6,7 +6,6 @@ from sqlalchemy import Connection
 
 from spanwatch_host.hub.domain.structures import verdict
 from spanwatch_host.hub.services.structures import sentences
-from spanwatch_host.hub.services.structures.overview import overview
 from spanwatch_host.hub.store import structures
 from spanwatch_host.hub.web.report import display
 from spanwatch_host.hub.web.report.findings import Findings
@@ -23,18 +22,21 @@ def of_structure(
     finding = structures.finding(connection, structure)
     judged = verdict.of_structure(structure, fleet, finding)
     serving = judged.serving
-    said = []
+    said: list[str] = []
     parts = []
-    if serving[1:]:
-        parts.append(display.along_the_structure(serving, finding))
-        if finding.score is not None or finding.odd_nodes:
-            said = sentences.of_finding(judged, found.now)
-    if period := overview(connection, structure, fleet, found.period.start, found.period.end):
+    if found.details:
         whole = [
-            display.changes(period),
-            *display.of_period(period, len(fleet), PRINTABLE_HEIGHT_PX),
+            display.changes(found.details.overview),
+            *display.of_period(found.details, len(fleet), PRINTABLE_HEIGHT_PX),
         ]
         parts += [part for part in whole if fleet[1:] or part.title != "Modes"]
+        said += filter(None, [sentences.ratios_over_period(found.details.overview)])
+    if serving[1:]:
+        along = display.along_the_structure(serving, finding)
+        parts.append(replace(along, text=f"As this report is issued. {along.text}"))
+        if finding.score is not None or finding.odd_nodes:
+            standing = " ".join(sentences.of_finding(judged, found.now))
+            said.append(f"As this report is issued, against the baseline in force: {standing}")
     return said, [section for part in parts if (section := _section(part))]
 
 

@@ -3,7 +3,7 @@
 export function morph(old, fresh) {
   if (old.isEqualNode(fresh)) return;
   if (old.nodeType !== Node.ELEMENT_NODE) return void (old.nodeValue = fresh.nodeValue);
-  if (old.dataset.figure) return void (old.dataset.figure === fresh.dataset.figure || replace(old, fresh));
+  if (old.dataset.figure) return void (fresh.dataset.figure ? (old.dataset.figure = fresh.dataset.figure) : replace(old, fresh));
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     if (name === "open" || name === "aria-busy") continue;
     if (!fresh.hasAttribute(name)) old.removeAttribute(name);

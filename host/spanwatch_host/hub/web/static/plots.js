@@ -39,10 +39,15 @@ export const unpack = ({ data, layout, x_values }) => ({
   layout: structuredClone(layout),
 });
 
+const drawn = new WeakMap();
+
+// New measurements keep the zoom and the hidden lines. A new question, which is in the address, starts afresh.
 export function drawFigures(region) {
-  for (const element of region.querySelectorAll("[data-figure]:not(.js-plotly-plot)")) {
+  for (const element of region.querySelectorAll("[data-figure]")) {
+    if (drawn.get(element) === element.dataset.figure) continue;
+    drawn.set(element, element.dataset.figure);
     const figure = JSON.parse(element.dataset.figure);
     const { data, layout } = figure.x_values ? unpack(figure) : figure;
-    draw(element, data, layout);
+    draw(element, data, { ...layout, uirevision: location.href });
   }
 }
