@@ -20,6 +20,8 @@ from spanwatch_host.forecast.validation.compare import compare
 from tests.commands import spanwatch
 
 ONTARIO = "ontario/bridge_condition_open_data_2020_en.csv"
+BAND_EDGES = [0.02, 0.1, 0.4]
+LEAST_IN_BAND = 50
 
 
 def ontario_bridges(folder: Path) -> Inspections:
@@ -30,6 +32,21 @@ def ontario_bridges(folder: Path) -> Inspections:
 
 def rmse(errors) -> float:
     return float(np.sqrt(np.mean(np.square(errors))))
+
+
+def report_chance(chance, markov, poor) -> None:
+    """Print both Brier scores, and each band of 50 cases with whether it is within a fifth of what was found."""
+    cases = pd.DataFrame({"said": np.asarray(chance), "found": np.asarray(poor)})
+    print(
+        f"    Brier {rmse(chance - poor) ** 2:.5f}, Markov's {rmse(markov - poor) ** 2:.5f}; said → found",
+        end="",
+    )
+    for _, band in cases.groupby(np.searchsorted(BAND_EDGES, cases["said"])):
+        if len(band) >= LEAST_IN_BAND:
+            said, found = band.mean()
+            verdict = "within" if abs(said - found) <= found / 5 else "MISSED"
+            print(f" {said:.1%} → {found:.1%} of {len(band)}, {verdict};", end="")
+    print()
 
 
 def report_ontario(folder: Path, origin: int, horizons: list[int], seeds: int) -> None:
@@ -59,7 +76,10 @@ def report_ontario(folder: Path, origin: int, horizons: list[int], seeds: int) -
             runs.append(pd.read_csv(Path(scratch, "f.csv")).set_index(["id", "year"]))
     history = history_of(past, "overall")
     last = latest(history).set_index(past.newest["id"].astype(str)).query("year >= @origin - 1")
-    others = {
+    # Each state of this chain ends on a multiple of five points, as poor does.
+    raised = history.assign(condition=np.ceil(history["condition"] * 20 - 1e-6) / 20)
+    chain = powers(rivals.markov_matrix(raised, 20), 20)
+    forecasters = {
         "Markov": rivals.markov_chain(history, 20),
         "boosting": rivals.gradient_boosting(history, 0),
     }
@@ -78,7 +98,9 @@ def report_ontario(folder: Path, origin: int, horizons: list[int], seeds: int) -
             [run.loc[truth.index] for run in runs],
         )
         errors = [rmse(each["mean"] - truth) for each in ours]
-        others = {name: rmse(100 * rival(start, years) - truth) for name, rival in others.items()}
+        others = {
+            name: rmse(100 * rival(start, years) - truth) for name, rival in forecasters.items()
+        }
         print(
             f"  +{horizon:<2} n={len(truth)} same {same:.2f};",
             *(
@@ -88,6 +110,9 @@ def report_ontario(folder: Path, origin: int, horizons: list[int], seeds: int) -
             f"covered {truth.between(ours[0]['low'], ours[0]['high']).mean():.1%};",
             f"{seeds} seeds give {min(errors) / same:.3f}–{max(errors) / same:.3f}",
         )
+        state = np.ceil(start["condition"].to_numpy() * 20 - 1e-6).astype(int)
+        markov = chain[years, state, : 60 // 5 + 1].sum(axis=1)
+        report_chance(ours[0]["chance_poor"], markov, truth <= 60)
 
 
 def report_maryland(inspections: Inspections, seeds: int) -> None:
@@ -106,19 +131,24 @@ def report_maryland(inspections: Inspections, seeds: int) -> None:
         markov = chain[
             cases["year"] - cases["rated"], cases[METHODS[1]].round().astype(int), :5
         ].sum(axis=1)
-        poor, chance = cases[name] <= 4, cases["chance_poor"]
-        bins = (
-            pd.DataFrame({"said": chance, "found": poor})
-            .groupby(np.searchsorted([0.02, 0.1, 0.4], chance))
-            .mean()
-        )
         print(
             f"  {name:14} n={first.cases:<5}",
             *(f"{error:6.3f}" for error in first.rmse.values()),
-            f" covered {first.coverage:.1%}; {seeds} seeds give {min(ours):.3f}–{max(ours):.3f}\n   ",
-            f"Brier {rmse(chance - poor) ** 2:.5f}, Markov's {rmse(markov - poor) ** 2:.5f}; said → found",
-            *(f"{said:.1%} → {found:.1%};" for said, found in bins.to_numpy()),
+            f" covered {first.coverage:.1%}; {seeds} seeds give {min(ours):.3f}–{max(ours):.3f}",
         )
+        report_chance(cases["chance_poor"], markov, cases[name] <= 4)
+
+
+def report_one_edition(folder: Path) -> None:
+    """Print how the age-based model, fitted on one year's file alone, does on the next file's decks."""
+    past = read_inspections(folder / "maryland/MD17.txt")
+    forecast = predict(fit(past), past, Question(2022, ["as_before"], ["deck"]))
+    later = read_inspections(folder / "maryland/MD22.txt").table
+    cases = later[[*KEY, "year", "deck"]].dropna().merge(forecast)
+    print(
+        f"\nMaryland, from its 2017 file alone: n={len(cases)}, RMSE {rmse(cases['mean'] - cases['deck']):.3f}; "
+        f"covered {cases['deck'].between(cases['low'], cases['high']).mean():.1%}"
+    )
 
 
 def report_foreign(name: str, known: Inspections, foreign: Inspections, origins: list[int]) -> None:
@@ -190,6 +220,7 @@ def main() -> None:
                 "Ten other states, from Maryland's model", maryland, panel, [2002, 2007, 2012, 2017]
             ),
             report_foreign("Maryland, from those states' model", panel, maryland, [2017]),
+            report_one_edition(folder),
         ],
         "paper": lambda: report_paper(ontario_bridges(folder), seeds),
     }

@@ -63,7 +63,10 @@ class Course:
                 chain = self.transitions.expected(path[:, 0], min(self.stride, path.shape[1] - 1))
                 near = path[:, : chain.shape[1]]
                 near += (chain - near) * (1 - np.arange(chain.shape[1]) / self.stride)
-            path = np.clip(path + self.drift.over(path.shape[1] - 1), 0, 1)
+            own = ~np.asarray(
+                rows.get("foreign", False)
+            )  # One owner's drift says nothing of another's.
+            path = np.clip(path + np.outer(own, self.drift.over(path.shape[1] - 1)), 0, 1)
             if by_rating and (foreign := rows["foreign"].to_numpy()).any():
                 plain = _walk(by_rating, by_rating, self.stride, rows[foreign], years[foreign])
                 path[foreign, : plain.shape[1]] *= _FOREIGN_TRUST

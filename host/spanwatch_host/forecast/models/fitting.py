@@ -42,6 +42,7 @@ _SCATTER_DATING = 4
 """Scatter dates this many times as fast as the mean does."""
 _FEWER_PAIRS = 40_000
 _FALL_SHARE = 0.25
+"""As `Transitions` has it. A lower mean mostly stands for fewer repairs, which makes few more structures poor."""
 _LONG_TRIAL = 0.5
 _SHORT_TRIAL = 0.2
 """The shares of the history's years that are held out. A drift takes years to show; scatter dates quickly."""
@@ -127,7 +128,6 @@ def _fit_course(
     change, left_out = fit_change(examples, inputs, settings, steps, rng)
     stride, reach = map(int, np.quantile(years, [0.5, 0.995], method="lower"))
     left_out = np.clip(start + left_out, 0, 1)
-    errors = end - left_out
     fewer = _fewer(examples)
     # Searched gains fit one stride a little better, but their errors add up over several.
     lasting = np.array([seeing_only(LASTING_INPUTS, USUAL_SETTINGS)] * min(2, len(settings)))
@@ -137,7 +137,10 @@ def _fit_course(
         moves = _transitions(start, years, end, examples.weight, steps, reach)
         moves = replace(moves, fall_share=_FALL_SHARE)
         return replace(course, transitions=moves, far_apart=not horizons_vary(years)), left_out
-    years, start, end, errors = (each[:_FEWER_PAIRS] for each in (years, start, end, errors))
+    years = fewer.years
+    start = start[:_FEWER_PAIRS]
+    end = end[:_FEWER_PAIRS]
+    errors = end - left_out[:_FEWER_PAIRS]
     far = np.flatnonzero(years > stride)
     errors[far] = end[far] - _expected(course, fewer.rows.iloc[far], years[far])
     if do_nothing:  # As in a forecast, where it is the least that is expected.
