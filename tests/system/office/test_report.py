@@ -183,6 +183,7 @@ def test_a_node_past_an_alarm_limit_is_not_called_healthy(site, visit):
         "▲ Alarm open"
     )
     today = day(time.time())
+    assert "river-1" not in site.api.text("/?q=healthy")
     assert "river-1 Alarm open" in report(site, today, today, "SIM-0012")
 
 

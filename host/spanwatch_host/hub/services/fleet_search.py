@@ -13,7 +13,6 @@ from spanwatch_host.hub.domain.structures.verdict import of_fleet
 from spanwatch_host.hub.services.structures.sentences import likely_place
 from spanwatch_host.hub.store import entries, episodes, structures
 from spanwatch_host.reporting.local_time import as_end, in_local
-from spanwatch_host.reporting.wording import STATES
 
 GROUPS: dict[str, Callable[[Node], bool]] = {
     "open_alarm": lambda node: node.in_alarm,
@@ -102,7 +101,7 @@ def _state_since(connection: Connection, node: Node, standing: Sequence[Episode]
 
 
 def _words(node: Node, troubles: Troubles) -> str:
-    shown = [node.structure or "On no structure", node.id, STATES[node.state].name, node.why]
+    shown = [node.structure or "On no structure", node.id, node.state_in_words, node.why]
     if node.maintenance_until:
         shown.append("maintenance")
     if node.open_alerts:

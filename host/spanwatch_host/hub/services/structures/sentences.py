@@ -100,12 +100,11 @@ def ratios_over_period(overview: Overview) -> str:
     change = overview.ratios
     if len(nodes) < 2:
         return ""
-    if overview.ratios_since is None:
-        subject = f"Between the start and the end of this period, {_RATIOS.lower()}"
-    else:
+    subject = _RATIOS
+    if overview.ratios_since is not None:
         subject = f"Since their new baseline began, at {in_local(overview.ratios_since)}, {_RATIOS.lower()}"
     if change is None:
-        return f"{subject} were not measured for long enough to be compared."
+        return f"{subject} were not measured for long enough at both times."
     if change.changed:
         size = (
             "their scatter, but less than their limit"

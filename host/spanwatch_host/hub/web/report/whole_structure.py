@@ -30,7 +30,8 @@ def of_structure(
             *display.of_period(found.details, len(fleet), PRINTABLE_HEIGHT_PX),
         ]
         parts += [part for part in whole if fleet[1:] or part.title != "Modes"]
-        said += filter(None, [sentences.ratios_over_period(found.details.overview)])
+        if ratios := sentences.ratios_over_period(found.details.overview):
+            said.append(f"Over the period: {ratios}")
     if serving[1:]:
         along = display.along_the_structure(serving, finding)
         parts.append(replace(along, text=f"As this report is issued. {along.text}"))
