@@ -175,7 +175,7 @@ def repaired_ratings(
     for name in inspections.components:
         level, slope = model.of(name).repair
         reached = np.clip(level + slope * poor, question.least_repaired(model), 1)
-        ratings[name] = round(float(scale.rating(reached)), 0 if model.whole_numbers else 2)
+        ratings[name] = round(float(scale.rating(reached)), 0 if model.whole_numbers else 1)
     if "overall" in ratings and "overall" not in model.components and len(ratings) > 1:
         ratings["overall"] = np.nan  # It is the lowest of the others.
     return ratings
