@@ -294,7 +294,7 @@ def test_the_fleet_finds_open_alarms_and_keeps_its_search(site, visit):
     page.locator(".tiles").get_by_role("link", name="Open alarm").click()
     expect(names).to_have_text(["n166"])
     expect(page.locator("#fleet")).to_contain_text(
-        re.compile("Healthy.*The damage alert of .* is still open", re.S)
+        re.compile("Alarm open.*The damage alert of .* is still open", re.S)
     )
     expect(page.locator("#fleet")).not_to_contain_text("is now alarm")
     page.goto("/")
