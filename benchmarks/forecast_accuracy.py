@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from spanwatch_host.forecast import Inspections, Question, fit, predict, read_inspections
-from spanwatch_host.forecast.inventory.inspections import KEY
+from spanwatch_host.forecast.inventory.fields import KEY
 from spanwatch_host.forecast.models.history import history_of, latest
 from spanwatch_host.forecast.models.transitions import powers
 from spanwatch_host.forecast.validation import rivals

@@ -8,7 +8,8 @@ forecast = predict(model, inspections, Question(until=2035))
 from spanwatch_host.forecast.answers.one_step import forecast_condition
 from spanwatch_host.forecast.answers.question import SCENARIOS, Question
 from spanwatch_host.forecast.answers.tables import outlook, predict, rank, records, what_if
-from spanwatch_host.forecast.inventory.inspections import COMPONENTS, Inspections
+from spanwatch_host.forecast.inventory.fields import COMPONENTS
+from spanwatch_host.forecast.inventory.inspections import Inspections
 from spanwatch_host.forecast.inventory.reading import (
     describe_inspections,
     is_inspection_file,

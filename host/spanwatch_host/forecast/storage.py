@@ -10,7 +10,8 @@ import pandas as pd
 
 from spanwatch_host.forecast.answers.curves import curves_of
 from spanwatch_host.forecast.answers.question import SCENARIOS, Question
-from spanwatch_host.forecast.inventory.inspections import COMPONENTS, Inspections
+from spanwatch_host.forecast.inventory.fields import COMPONENTS
+from spanwatch_host.forecast.inventory.inspections import Inspections
 from spanwatch_host.forecast.models.model import ForecastModel
 from spanwatch_shared.atomic import write_atomically
 from spanwatch_shared.errors import InputError

@@ -9,7 +9,8 @@ import pandas as pd
 
 from spanwatch_host.forecast.answers.bands import TAIL, Band, lowest, with_scatter
 from spanwatch_host.forecast.answers.question import IDLE_REPAIR, SCENARIOS, Question, next_year
-from spanwatch_host.forecast.inventory.inspections import COMPONENTS, PARTS, Inspections
+from spanwatch_host.forecast.inventory.fields import COMPONENTS, PARTS
+from spanwatch_host.forecast.inventory.inspections import Inspections
 from spanwatch_host.forecast.models.course import Course
 from spanwatch_host.forecast.models.history import REPAIR_RISE, carried_on, history_of, latest
 from spanwatch_host.forecast.models.model import ComponentModel, ForecastModel, poor_condition

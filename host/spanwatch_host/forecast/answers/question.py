@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 
-from spanwatch_host.forecast.inventory.inspections import COMPONENTS, Inspections
+from spanwatch_host.forecast.inventory.fields import COMPONENTS
+from spanwatch_host.forecast.inventory.inspections import Inspections
 from spanwatch_host.forecast.inventory.scale import Scale
 from spanwatch_host.forecast.models.model import ForecastModel
 from spanwatch_shared.errors import InputError

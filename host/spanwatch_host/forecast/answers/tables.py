@@ -11,7 +11,8 @@ from pandas.api.types import union_categoricals
 
 from spanwatch_host.forecast.answers.curves import BATCH, Curves, curves_of, structure_curves
 from spanwatch_host.forecast.answers.question import SCENARIOS, Question
-from spanwatch_host.forecast.inventory.inspections import COMPONENTS, KEY, WHEREABOUTS, Inspections
+from spanwatch_host.forecast.inventory.fields import COMPONENTS, KEY, WHEREABOUTS
+from spanwatch_host.forecast.inventory.inspections import Inspections
 from spanwatch_host.forecast.models.model import ForecastModel
 from spanwatch_host.running.threads import one_thread
 from spanwatch_shared.arrays import Floats, Ints, Mask

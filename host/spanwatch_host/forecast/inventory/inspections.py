@@ -11,14 +11,9 @@ import pandas as pd
 from spanwatch_host.forecast.inventory import merging
 from spanwatch_host.forecast.inventory.accounts import FileAccount
 from spanwatch_host.forecast.inventory.fields import (
-    CATEGORIES,
     COLUMNS,
     COMPONENTS,
-    KEY,
-    MEASURES,
-    PARTS,
     TEXTS,
-    WHEREABOUTS,
     WORKS,
 )
 from spanwatch_host.forecast.inventory.identity import states_in
@@ -26,11 +21,6 @@ from spanwatch_host.forecast.inventory.joining import with_common_ids
 from spanwatch_host.forecast.inventory.scale import Scale
 from spanwatch_shared.arrays import Floats, Ints, Mask
 from spanwatch_shared.errors import InputError
-
-__all__ = [
-    "CATEGORIES", "COLUMNS", "COMPONENTS", "KEY", "MAX_INSPECTIONS", "MEASURES", "PARTS", "WHEREABOUTS", "WORKS",
-    "Inspections",
-]  # fmt: skip
 
 MAX_INSPECTIONS = 10_000_000
 """In one file. Reading takes about 600 bytes of memory for each."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from spanwatch_host.forecast.inventory.inspections import CATEGORIES
+from spanwatch_host.forecast.inventory.fields import CATEGORIES
 from spanwatch_shared.arrays import Floats, Ints, Mask
 
 MAX_LEVELS = 60

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from spanwatch_host.forecast.inventory.inspections import CATEGORIES
+from spanwatch_host.forecast.inventory.fields import CATEGORIES
 from spanwatch_shared.arrays import Ints
 
 THRESHOLD = 0.2

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
-from spanwatch_host.forecast.inventory.inspections import CATEGORIES, MEASURES
+from spanwatch_host.forecast.inventory.fields import CATEGORIES, MEASURES
 from spanwatch_host.forecast.learning import woa
 from spanwatch_host.forecast.learning.encoding import Encoder
 from spanwatch_host.forecast.models.history import horizons_vary

@@ -6,13 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
-from spanwatch_host.forecast.inventory.inspections import (
-    CATEGORIES,
-    COMPONENTS,
-    MEASURES,
-    WORKS,
-    Inspections,
-)
+from spanwatch_host.forecast.inventory.fields import CATEGORIES, COMPONENTS, MEASURES, WORKS
+from spanwatch_host.forecast.inventory.inspections import Inspections
 from spanwatch_shared.arrays import Floats, Ints, Mask
 
 MAX_HORIZON = 20

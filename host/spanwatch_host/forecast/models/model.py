@@ -6,13 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
-from spanwatch_host.forecast.inventory.inspections import (
-    CATEGORIES,
-    COMPONENTS,
-    MEASURES,
-    PARTS,
-    Inspections,
-)
+from spanwatch_host.forecast.inventory.fields import CATEGORIES, COMPONENTS, MEASURES, PARTS
+from spanwatch_host.forecast.inventory.inspections import Inspections
 from spanwatch_host.forecast.inventory.scale import Scale
 from spanwatch_host.forecast.learning.encoding import Encoder
 from spanwatch_host.forecast.models.change import (

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
-from spanwatch_host.forecast.inventory.inspections import CATEGORIES, MEASURES
+from spanwatch_host.forecast.inventory.fields import CATEGORIES, MEASURES
 from spanwatch_host.forecast.learning.elm import Elm, fit_woa_elm
 from spanwatch_host.forecast.learning.encoding import Encoder
 from spanwatch_host.forecast.learning.screening import screen

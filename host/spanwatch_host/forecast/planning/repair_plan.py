@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from spanwatch_host.forecast.answers.question import Question, next_year
-from spanwatch_host.forecast.inventory.inspections import KEY, WHEREABOUTS, Inspections
+from spanwatch_host.forecast.inventory.fields import KEY, WHEREABOUTS
+from spanwatch_host.forecast.inventory.inspections import Inspections
 from spanwatch_host.forecast.models.model import ForecastModel
 from spanwatch_host.forecast.planning.funding import OBJECTIVES, Funding
 from spanwatch_host.forecast.planning.options import Options, repaired_ratings

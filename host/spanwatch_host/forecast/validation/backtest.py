@@ -8,7 +8,8 @@ import pandas as pd
 
 from spanwatch_host.forecast.answers.curves import BATCH, curves_of
 from spanwatch_host.forecast.answers.question import Question
-from spanwatch_host.forecast.inventory.inspections import KEY, Inspections
+from spanwatch_host.forecast.inventory.fields import KEY
+from spanwatch_host.forecast.inventory.inspections import Inspections
 from spanwatch_host.forecast.models.fitting import LEAST_PAIRS
 from spanwatch_host.forecast.models.history import history_of, is_successor, latest
 from spanwatch_host.forecast.models.model import ForecastModel, fit

@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from spanwatch_host.forecast.inventory.accounts import FileAccount
-from spanwatch_host.forecast.inventory.inspections import COMPONENTS, Inspections
+from spanwatch_host.forecast.inventory.fields import COMPONENTS
+from spanwatch_host.forecast.inventory.inspections import Inspections
 from spanwatch_host.forecast.inventory.joining import with_common_ids
 from spanwatch_host.forecast.inventory.reading import repeats
 from spanwatch_host.forecast.inventory.reading.cleaning import Cleaning

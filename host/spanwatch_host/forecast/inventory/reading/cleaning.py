@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from spanwatch_host.forecast.inventory.fields import CATEGORIES, COMPONENTS, KEY, MEASURES
 from spanwatch_host.forecast.inventory.identity import told_apart
-from spanwatch_host.forecast.inventory.inspections import CATEGORIES, COMPONENTS, KEY, MEASURES
 from spanwatch_host.forecast.inventory.reading import nbi, snbi, values
 from spanwatch_host.forecast.inventory.reading.columns import (
     FEDERAL,

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from spanwatch_host.forecast.inventory.inspections import COMPONENTS
+from spanwatch_host.forecast.inventory.fields import COMPONENTS
 from spanwatch_host.forecast.inventory.reading import snbi
 from spanwatch_shared.errors import InputError
 

@@ -11,7 +11,7 @@ import msgspec
 import pandas as pd
 
 from spanwatch_host import forecast
-from spanwatch_host.forecast.inventory.inspections import KEY
+from spanwatch_host.forecast.inventory.fields import KEY
 from spanwatch_host.forecast.inventory.reading import describe_columns
 from spanwatch_host.hub.services.forecasts import preview
 from spanwatch_host.hub.services.forecasts.inventory import (
