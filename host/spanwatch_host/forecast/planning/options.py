@@ -33,6 +33,16 @@ class Offers:
         """Copy the gains and costs, with no gain for a repair that a year's budget cannot pay for."""
         return np.where(self.cost <= budget, self.gain, 0), self.cost.copy()
 
+    @cached_property
+    def best_buys(self) -> list[tuple[Ints, Floats]]:
+        """For each year, the structures that gain, in falling order of gain for the money, and their costs."""
+        ranked: list[tuple[Ints, Floats]] = []
+        for gains, costs in zip(self.gain.T, self.cost.T, strict=True):
+            order = np.flatnonzero(gains > 0).astype(np.int32)
+            order = order[np.argsort(-gains[order] / costs[order])]
+            ranked.append((order, costs[order]))
+        return ranked
+
 
 @dataclass(frozen=True)
 class Repairs:

@@ -8,7 +8,7 @@ knapsacks in which a repair is worth what it gains over the structure's best lat
 import numpy as np
 from scipy.optimize import minimize
 
-from spanwatch_host.forecast.planning.options import NEVER, Options
+from spanwatch_host.forecast.planning.options import NEVER, Offers, Options
 from spanwatch_host.running.threads import one_thread
 from spanwatch_shared.arrays import Floats, Ints
 
@@ -23,7 +23,7 @@ _TRIED_FIRST = 4
 def schedule(options: Options, budget: float) -> Ints:
     """Choose the years of each structure's first and second repair: (structures, 2), as places or `NEVER`."""
     chosen = np.full((len(options.area), 2), NEVER)
-    rows = _candidates(*options.first_repairs.within(budget), budget)
+    rows = _candidates(options.first_repairs, budget)
     if len(rows):
         options = options.select(rows)
         with one_thread():
@@ -54,13 +54,14 @@ def _fill_years(options: Options, budget: float, prices: Floats) -> Ints:
     return chosen
 
 
-def _candidates(gain: Floats, cost: Floats, budget: float) -> Ints:
+def _candidates(offers: Offers, budget: float) -> Ints:
     """Find those that are, in some year, among the best buys that twice the whole plan's money would pay for."""
-    wanted = np.zeros(len(gain), bool)
-    for gains, costs in zip(gain.T, cost.T, strict=True):
-        order = np.flatnonzero(gains > 0)
-        order = order[np.argsort(-gains[order] / costs[order])]
-        wanted[order[np.cumsum(costs[order]) <= 2 * budget * gain.shape[1]]] = True
+    structures, years = offers.gain.shape
+    wanted = np.zeros(structures, bool)
+    for order, costs in offers.best_buys:
+        is_affordable = costs <= budget
+        count = np.searchsorted(np.cumsum(costs[is_affordable]), 2 * budget * years, side="right")
+        wanted[order[is_affordable][:count]] = True
     return np.flatnonzero(wanted)
 
 
