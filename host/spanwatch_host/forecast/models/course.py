@@ -6,15 +6,9 @@ import numpy as np
 import pandas as pd
 
 from spanwatch_host.forecast.models.calibration import Calibration, Drift
-from spanwatch_host.forecast.models.change import (
-    Change,
-)
-from spanwatch_host.forecast.models.deterioration import (
-    Deterioration,
-)
-from spanwatch_host.forecast.models.history import (
-    carried_on,
-)
+from spanwatch_host.forecast.models.change import Change
+from spanwatch_host.forecast.models.deterioration import Deterioration
+from spanwatch_host.forecast.models.history import carried_on
 from spanwatch_host.forecast.models.paper import AgeModel
 from spanwatch_host.forecast.models.spread import Scatter, Spread
 from spanwatch_host.forecast.models.transitions import Transitions
@@ -63,9 +57,8 @@ class Course:
                 chain = self.transitions.expected(path[:, 0], min(self.stride, path.shape[1] - 1))
                 near = path[:, : chain.shape[1]]
                 near += (chain - near) * (1 - np.arange(chain.shape[1]) / self.stride)
-            own = ~np.asarray(
-                rows.get("foreign", False)
-            )  # One owner's drift says nothing of another's.
+            # One owner's drift says nothing of another's.
+            own = ~np.asarray(rows.get("foreign", False))
             path = np.clip(path + np.outer(own, self.drift.over(path.shape[1] - 1)), 0, 1)
             if by_rating and (foreign := rows["foreign"].to_numpy()).any():
                 plain = _walk(by_rating, by_rating, self.stride, rows[foreign], years[foreign])

@@ -21,10 +21,7 @@ from spanwatch_host.forecast.models.change import (
     seeing_only,
 )
 from spanwatch_host.forecast.models.course import Course
-from spanwatch_host.forecast.models.deterioration import (
-    find_repairs,
-    fit_deterioration,
-)
+from spanwatch_host.forecast.models.deterioration import find_repairs, fit_deterioration
 from spanwatch_host.forecast.models.history import (
     MAX_HORIZON,
     Pairs,

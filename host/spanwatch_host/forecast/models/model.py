@@ -10,11 +10,7 @@ from spanwatch_host.forecast.inventory.fields import CATEGORIES, COMPONENTS, MEA
 from spanwatch_host.forecast.inventory.inspections import Inspections
 from spanwatch_host.forecast.inventory.scale import Scale
 from spanwatch_host.forecast.learning.encoding import Encoder
-from spanwatch_host.forecast.models.change import (
-    FOLDS,
-    Change,
-    Inputs,
-)
+from spanwatch_host.forecast.models.change import FOLDS, Change, Inputs
 from spanwatch_host.forecast.models.course import Course
 from spanwatch_host.forecast.models.fitting import (
     LEAST_PAIRS,
@@ -23,11 +19,7 @@ from spanwatch_host.forecast.models.fitting import (
     fit_as_before,
     fit_do_nothing,
 )
-from spanwatch_host.forecast.models.history import (
-    REPAIR_RISE,
-    history_of,
-    pairs_of,
-)
+from spanwatch_host.forecast.models.history import REPAIR_RISE, history_of, pairs_of
 from spanwatch_host.running.threads import in_parallel, one_thread
 from spanwatch_shared.arrays import Mask
 from spanwatch_shared.errors import InputError
