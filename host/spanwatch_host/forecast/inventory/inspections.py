@@ -48,33 +48,34 @@ class Inspections:
         Of rows that share a structure and year, the last value given for each field counts: last in the table,
         or in `order`, a permutation of its rows. A description that a row lacks is that of the inspection before.
         """
-        if not {"id", "year"} <= set(table) or table[["id", "year"]].isna().to_numpy().any():
-            raise InputError("every inspection needs an id and a year.")
-        rows = table.reindex(columns=list(COLUMNS))
-        for name in TEXTS:
-            rows[name] = _categorical(rows[name], "" if name == "jurisdiction" else None)
-        rows = rows.astype({name: float for name in COLUMNS if name not in TEXTS} | {"year": int})
-        condition = scale.condition(rows[list(COMPONENTS)].to_numpy())
-        if ((condition < 0) | (condition > 1)).any():
-            raise InputError(f"some ratings are outside the scale {scale}.")
-        order = np.arange(len(rows)) if order is None else order
-        order = order[(np.isfinite(condition).sum(axis=1) > 0)[order]]
-        merged = merging.one_for_each_year(merging.in_order(rows, order), scale)
-        return cls(merging.carried_forward(merged), scale, merged=len(order) - len(merged))
+        rows = _sorted_rows(table, scale, order)
+        given = merging.one_for_each_year(rows, scale)
+        return cls(merging.carried_forward(given), scale, merged=len(rows) - len(given))
 
-    def joined(self, newer: "Inspections") -> "Inspections":
-        """Both together. Where they share a structure and year, what `newer` gives counts."""
-        if newer.scale != self.scale:
-            raise InputError(
-                f"inspections rated {newer.scale} cannot join those rated {self.scale}."
+    def joined(self, *newer: "Inspections") -> "Inspections":
+        """Join others to these. Where several share a structure and year, what the last gives counts.
+
+        A blank in a description is filled from the inspection before it, whichever of them has that.
+        """
+        whole = self
+        given = self.table
+        for each in newer:
+            if each.scale != self.scale:
+                raise InputError(
+                    f"inspections rated {each.scale} cannot join those rated {self.scale}."
+                )
+            older, added = with_common_ids(whole.table, each.table, each._name)
+            both = pd.concat([given.assign(id=older["id"]), added], ignore_index=True)
+            rows = _sorted_rows(both, self.scale, None)
+            given = merging.one_for_each_year(rows, self.scale)
+            whole = Inspections(
+                merging.carried_forward(given),
+                self.scale,
+                sources=whole.sources + each.sources,
+                mapping={**whole.mapping, **each.mapping},
+                merged=len(rows) - len(given),
             )
-        both = self.from_table(
-            pd.concat(with_common_ids(self.table, newer.table, newer._name), ignore_index=True),
-            self.scale,
-        )
-        return replace(
-            both, sources=self.sources + newer.sources, mapping={**self.mapping, **newer.mapping}
-        )
+        return whole
 
     def matched_to(self, known: "Inspections") -> "Inspections":
         """Give each structure that has no jurisdiction that of the only one among `known` with its id, and its spelling."""
@@ -210,6 +211,22 @@ class Inspections:
             f"{', '.join(self.components)} rated from {self.scale.worst:g} (worst) to {self.scale.best:g}"
         )
         return lines
+
+
+def _sorted_rows(table: pd.DataFrame, scale: Scale, order: Ints | None) -> pd.DataFrame:
+    """Check the rows, give them all `COLUMNS`, and sort those that have a rating."""
+    if not {"id", "year"} <= set(table) or table[["id", "year"]].isna().to_numpy().any():
+        raise InputError("every inspection needs an id and a year.")
+    rows = table.reindex(columns=list(COLUMNS))
+    for name in TEXTS:
+        rows[name] = _categorical(rows[name], "" if name == "jurisdiction" else None)
+    rows = rows.astype({name: float for name in COLUMNS if name not in TEXTS} | {"year": int})
+    condition = scale.condition(rows[list(COMPONENTS)].to_numpy())
+    if ((condition < 0) | (condition > 1)).any():
+        raise InputError(f"some ratings are outside the scale {scale}.")
+    order = np.arange(len(rows)) if order is None else order
+    order = order[(np.isfinite(condition).sum(axis=1) > 0)[order]]
+    return merging.in_order(rows, order)
 
 
 def _categorical(column: "pd.Series[str]", blank: str | None) -> pd.Categorical:

@@ -86,8 +86,9 @@ _ITEM_8 = re.compile(r"\s*structure.?number.?008\s*", re.IGNORECASE)
 _INFOBRIDGE_ITEM_8 = re.compile(r"8\W+structure\W+number")
 _KEY_SNBI_ITEMS = frozenset(["BID01", "BC01", "BC02", "BC03", "BC04", "BIE02"])
 _YEAR_HEADING = re.compile(r"(?:(?:bci|rating)[ _]?)?((?:19|20)\d\d)(?:\.0)?")
-_FEET = re.compile(r"(?<![a-z])(ft|feet|sqft|sf)(?![a-z])")
-_AREA_UNIT = re.compile(r"m2|m²|sq|sf|ft|feet|metre|meter|b\W?g\W?15")
+_FEET = re.compile(r"(?<![a-z])(ft|feet)(?![a-z])")
+_SQUARE_FEET = re.compile(r"(?:(?<![a-z])|sq|square|area)(ft|feet|foot|sf)(?![a-z])")
+_SQUARE_METRES = re.compile(r"m\^?2|m²|sq\W*_?m|metre|meter")
 
 
 @dataclass(frozen=True)
@@ -120,15 +121,18 @@ class FieldColumns:
         return " ".join(self.header[self.places[field]].split())
 
     def in_feet(self, field: str) -> bool:
+        """Tell whether a size is in feet. An area whose heading has no unit goes by the length's."""
         heading = self.heading(field)
-        if (
-            field == "area_m2"
-            and "length_m" in self.places
-            and not _AREA_UNIT.search(heading.lower())
-        ):
-            return self.in_feet("length_m")
-        stated = self.format == SNBI_FORMAT and snbi.item(heading).startswith("BG")
-        return stated or bool(_FEET.search(heading.lower()))
+        if self.format == SNBI_FORMAT and snbi.item(heading).startswith("BG"):
+            return True
+        words = heading.lower()
+        if field != "area_m2":
+            return bool(_FEET.search(words))
+        if _SQUARE_FEET.search(words):
+            return True
+        if _SQUARE_METRES.search(words):
+            return False
+        return "length_m" in self.places and self.in_feet("length_m")
 
 
 def plain(heading: str) -> str:
@@ -171,9 +175,8 @@ def find_columns(header: Sequence[str], mapping: Mapping[str, str]) -> FieldColu
     years = {}
     if kind == NBI_FORMAT:
         places.pop("maintained", None)  # Item 21 names who maintains the bridge.
-        if (
-            "area_m2" not in named
-        ):  # FHWA's is length × width, in a unit that the file does not give.
+        if "area_m2" not in named:
+            # FHWA's is length × width, in a unit that the file does not give.
             places.pop("area_m2", None)
     elif kind in (ONTARIO, YEAR_COLUMNS):
         years = _year_columns(header)

@@ -4,7 +4,6 @@ import shutil
 import tempfile
 from contextlib import suppress
 from dataclasses import replace
-from functools import reduce
 from pathlib import Path
 
 import msgspec
@@ -51,9 +50,8 @@ def do(work: Work, _progress: Progress) -> dict[str, object]:
 
 
 def _joined(files: Files, imports: list[str]) -> forecast.Inspections:
-    return reduce(
-        forecast.Inspections.joined, (load_inspections(files.imported(each)) for each in imports)
-    )
+    first, *later = (load_inspections(files.imported(each)) for each in imports)
+    return first.joined(*later)
 
 
 def _import(files: Files, job: Import) -> dict[str, object]:
