@@ -4,6 +4,7 @@ from datetime import datetime
 from zoneinfo import ZoneInfo
 
 import pytest
+from sqlalchemy.exc import OperationalError
 
 from spanwatch_host.hub.domain.report_mail import ReportRecipient, read_addresses
 from spanwatch_host.hub.services import report_mail as mailing
@@ -29,12 +30,13 @@ class Post:
         self.database = database
         self.mailbox = mailbox
         self.title = "Mill Bridge"
+        self.broken_month = ""
 
     def add(self, address, when, structure="B-12"):
         write(self.database, report_mail.add, ReportRecipient(structure, address, None, when))
 
     def make(self, structure, _, month):
-        if structure == "A-broken":
+        if structure == "A-broken" or str(month) == self.broken_month:
             raise ValueError("No such mode.")
         return mailing.MonthlyReport(self.title, ["No alarm."], f"{month}.pdf", b"%PDF-")
 
@@ -86,6 +88,31 @@ def test_a_bad_address_or_report_is_shown_and_retried_and_costs_the_others_nothi
     assert post.round(at("2026-12-01 00:00:30")) == []
     assert post.round(at("2026-12-01 00:01:01")) == [("ana@example.org", "2026-11")]
     assert "B-12" not in write(post.database, mailing.problems)[0]
+
+
+def test_a_month_that_always_fails_holds_up_no_later_one(post):
+    post.add("ana@example.org", at("2026-11-20"))
+    post.broken_month = "2026-11"
+    assert post.round(at("2026-12-01")) == []
+    assert post.round(at("2027-01-01")) == [("ana@example.org", "2026-12")]
+    assert post.round(at("2027-01-01 00:00:10")) == []
+    assert write(post.database, mailing.problems)
+
+
+def test_a_mail_is_not_repeated_while_the_store_takes_no_writes(post, monkeypatch):
+    def fail(*_):
+        raise OperationalError("INSERT", None, OSError("The disk is full."))
+
+    post.add("ana@example.org", at("2026-11-20"))
+    mailer = post.mailer()
+    with monkeypatch.context() as full_disk:
+        full_disk.setattr(report_mail, "note_arrival", fail)
+        for _ in range(2):
+            with pytest.raises(OperationalError):
+                list(mailer.send_due(lambda: at("2026-12-01"), 0.0))
+    list(mailer.send_due(lambda: at("2026-12-01"), 0.0))
+    assert len(post.mailbox.arrived) == 1
+    assert post.round(at("2026-12-02")) == []
 
 
 def test_a_report_waits_an_hour_at_most_for_a_node_that_is_behind(post):

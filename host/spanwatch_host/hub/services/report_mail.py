@@ -56,13 +56,19 @@ class ReportMailer:
         self._make_report = make_report
         self._made: dict[tuple[str, str | None, Month], MonthlyReport | str] = {}
         """The report in hand, or why it could not be made."""
+        self._unrecorded: set[tuple[str, str, Month]] = set()
+        """The mails that arrived while the store took no writes, by structure, address and month."""
 
     def send_due(self, clock: Callable[[], float], started: float) -> Iterator[None]:
-        """Mail what is owed, yielding after each mail. `started` is when the hub started."""
+        """Mail what is owed, yielding after each mail. `started` is when the hub started.
+
+        Each month that is owed is tried, so that one which always fails holds up no later one.
+        """
         with self._database.reading() as connection:
             owed = [
                 (each.structure, month, each.address)
                 for each in report_mail.list_recipients(connection)
+                if not each.is_resting(clock())
                 for month in each.owed(clock())
             ]
         try:
@@ -93,11 +99,11 @@ class ReportMailer:
     def _if_due(
         self, structure: str, month: Month, address: str, now: float, started: float
     ) -> ReportRecipient | None:
-        """Read a recipient afresh, since they may have been removed, or have just failed."""
+        """Read a recipient afresh, since they may have been removed, or have just been mailed."""
         with self._database.reading() as connection:
             listed = report_mail.list_recipients(connection, structure)
             recipient = next((each for each in listed if each.address == address), None)
-            if recipient is None or recipient.is_resting(now) or month not in recipient.owed(now):
+            if recipient is None or month not in recipient.owed(now):
                 return None
             fleet = nodes.list_nodes(connection, now, structure=structure)
         is_behind = any(
@@ -108,13 +114,17 @@ class ReportMailer:
 
     def _send(self, recipient: ReportRecipient, month: Month, now: float) -> str:
         """Mail one report, record the outcome if it was owed, and give the problem, if any."""
-        problem = self._deliver(recipient, month)
+        mail = (recipient.structure, recipient.address, month)
+        problem = "" if mail in self._unrecorded else self._deliver(recipient, month)
+        if not problem:
+            self._unrecorded.add(mail)
         if month in recipient.owed(now):
             with self._database.writing() as connection:
                 if problem:
                     report_mail.note_failure(connection, recipient, problem, now)
                 else:
                     report_mail.note_arrival(connection, recipient, month, now)
+        self._unrecorded.discard(mail)
         return problem
 
     def _deliver(self, recipient: ReportRecipient, month: Month) -> str:
