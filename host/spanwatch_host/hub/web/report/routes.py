@@ -8,7 +8,7 @@ from fastapi import APIRouter, Query, Response
 
 from spanwatch_host.hub.services.running_hub import Hub, Services
 from spanwatch_host.hub.web.api.exchange import attachment
-from spanwatch_host.hub.web.api.forecasts import AskedBridge, WhatIf
+from spanwatch_host.hub.web.api.forecasts import AskedBridge, AskedSigning, WhatIf
 from spanwatch_host.reporting.local_time import day_of
 from spanwatch_host.reporting.signing import Signing
 from spanwatch_shared.errors import InputError
@@ -20,7 +20,6 @@ Day = Annotated[
     date | None,
     Query(ge=date(1971, 1, 1), le=date(5000, 1, 1), description="A local day, included."),
 ]
-Line = Annotated[str, Query(max_length=200)]
 
 router = APIRouter(prefix="/api", tags=["reports"])
 
@@ -29,12 +28,9 @@ router = APIRouter(prefix="/api", tags=["reports"])
 def download_report(
     hub: Hub,
     asked: AskedBridge,
+    signing: AskedSigning,
     start: Day = None,
     end: Day = None,
-    name: Line = "",
-    issuer: Line = "",
-    engineer: Line = "",
-    comments: Annotated[str, Query(max_length=5000)] = "",
     format: Literal["html", "pdf"] = "html",
 ) -> Response:
     """A structure's report, as one HTML or PDF file. By default it covers the last 30 days."""
@@ -47,7 +43,6 @@ def download_report(
         )
     if start > end:
         raise InputError(f"The period starts on {start}, which is after its end, {end}.")
-    signing = Signing(name.strip(), issuer.strip(), engineer.strip(), comments.strip())
     document = make_document(hub, asked, start, end, signing)
     headers = attachment(f"report-{asked.id[:60]}-{end}.{format}")
     if format == "pdf":
