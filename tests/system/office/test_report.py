@@ -184,6 +184,9 @@ def test_a_node_past_an_alarm_limit_is_not_called_healthy(site, visit):
     )
     today = day(time.time())
     assert "river-1" not in site.api.text("/?q=healthy")
+    healthy = [node["id"] for node in site.api.get("/api/nodes", state="healthy")]
+    assert healthy and "river-1" not in healthy
+    assert re.search(r'state=healthy"><b>(\d+)', site.api.text("/"))[1] == str(len(healthy))
     assert "river-1 Alarm open" in report(site, today, today, "SIM-0012")
 
 
@@ -227,7 +230,6 @@ def test_the_pdf_keeps_any_text_and_a_rating_that_the_last_inspection_lacks(site
     table.loc[table[table["id"] == BRIDGE]["year"].idxmax(), "deck"] = np.nan
     table.to_csv(tmp_path / "inventory.csv", index=False)
     site.api.send_file("/api/inspections", tmp_path / "inventory.csv")
-    site.api.post("/api/forecast/fit", None)
     wait_for(lambda: not site.api.get("/api/forecast")["fitting"], 120, every_s=0.3)
     name = "明石海峡 Мост Γέφυρα 한강"
     comments = '#read("hub.token") <img src="x.png"> *b* $x$ @y // z'

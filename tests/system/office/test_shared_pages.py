@@ -1,5 +1,6 @@
 """Double clicks, stale pages, searches and next steps, in Chromium on a site with a year of history."""
 
+import csv
 import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -162,8 +163,14 @@ def test_the_fleet_says_since_when_and_where_and_a_node_in_alarm_leads_with_that
     page.goto("/")
     heading = page.locator(f"#fleet [data-key='{BRIDGE}'] .group")
     expect(heading).to_contain_text(re.compile(f"In alarm since {when}.*likely place is in span 2"))
-    expect(page.locator("#fleet [data-key=span-2] .since")).to_contain_text("IST")
     expect(page.locator("#fleet [data-key='SIM-0012']")).not_to_contain_text("since")
+    rows = csv.DictReader(
+        site.api.content("/api/nodes?format=csv").decode("utf-8-sig").splitlines()
+    )
+    since = {row["id"]: row["since"] for row in rows}
+    assert since["river-1"] == ""
+    began = datetime.fromisoformat(since["span-2"]).astimezone(ZoneInfo("Asia/Kolkata"))
+    expect(page.locator("#fleet [data-key=span-2] .since")).to_contain_text(f"{began:%H:%M} IST")
 
     page.goto("/nodes/span-2")
     expect(page.locator("#next-step h2")).to_have_text(["Next: inspect the structure"])

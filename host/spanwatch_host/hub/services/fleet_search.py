@@ -15,11 +15,12 @@ from spanwatch_host.hub.store import entries, episodes, structures
 from spanwatch_host.reporting.local_time import as_end, in_local
 
 GROUPS: dict[str, Callable[[Node], bool]] = {
+    "healthy": lambda node: node.state == "healthy" and not node.has_only_open_alarm,
     "open_alarm": lambda node: node.in_alarm,
     "attention": lambda node: node.needs_attention,
     "no_model": lambda node: not (node.model_id or node.score or node.state == "revoked"),
 }
-"""What `state` can be, beside a state."""
+"""The values of `state` that mean more than that a node has that state."""
 _KIND_OF_STATE = {"alarm": DAMAGE.name, "sensor_fault": SENSOR_FAULT.name}
 
 

@@ -4,6 +4,7 @@ import time
 from dataclasses import asdict, fields
 from typing import Annotated
 
+import msgspec
 from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import FailFast
@@ -64,8 +65,13 @@ def list_nodes(
     """Worst first. `q` searches, and `state` is a state, `open_alarm`, `attention` or `no_model`."""
     with hub.database.reading() as connection:
         fleet = nodes.list_nodes(connection, time.time(), structure=structure)
-        troubles = troubles_of(connection, fleet) if q else Troubles()
-    return listing.of(matching(fleet, troubles, q, state), "nodes", NODE_COLUMNS)
+        is_csv = listing.format == "csv"
+        troubles = troubles_of(connection, fleet) if q or is_csv else Troubles()
+    found = matching(fleet, troubles, q, state)
+    if not is_csv:
+        return listing.of(found, "nodes")
+    rows = [msgspec.to_builtins(node) | {"since": troubles.since.get(node.id)} for node in found]
+    return listing.of(rows, "nodes", [*NODE_COLUMNS, "since"])
 
 
 @router.get("/nodes/{node}")
