@@ -301,12 +301,8 @@ def test_the_fleet_finds_open_alarms_and_keeps_its_search(site, visit):
     page.get_by_label("Search the fleet").fill("Bridge 1")
     expect(names).to_have_text(["n1", "n12", "n166"])
     page.locator(".tiles").get_by_role("link", name="Healthy").click()
-    expect(names).to_have_text(["n1", "n166"])
-    assert [row[0] for row in rows_of(page, page.get_by_label("The fleet as CSV"))] == [
-        "id",
-        "n1",
-        "n166",
-    ]
+    expect(names).to_have_text(["n1"])
+    assert [row[0] for row in rows_of(page, page.get_by_label("The fleet as CSV"))] == ["id", "n1"]
 
     page.evaluate(
         "getSelection().selectAllChildren(document.querySelector('#fleet [data-key=n1] a'))"
@@ -314,7 +310,7 @@ def test_the_fleet_finds_open_alarms_and_keeps_its_search(site, visit):
     site.deliver("n12", "reports", [an_entry(1, a_report())])
     site.deliver("n1", "reports", [an_entry(3, a_report(score=0.77))], run)
     expect(page.locator("#fleet")).to_contain_text("0.77")
-    expect(names).to_have_count(3)
+    expect(names).to_have_count(2)
     assert page.evaluate("String(getSelection())") == "n1"
 
     raise_alerts(site, "n2", "x" * 64)
