@@ -5,6 +5,7 @@ The template is fixed, and takes the document as data. So no user's text is read
 
 import json
 from functools import cache
+from importlib.metadata import distribution
 from importlib.resources import files
 from pathlib import Path
 
@@ -20,7 +21,10 @@ _FONT_PACKAGES = (
     "fontpkg_noto_sans_devanagari",
     "fontpkg_noto_sans_thai",
 )
-"""For the scripts that Matplotlib's DejaVu Sans lacks. The machine's own fonts serve for any others."""
+"""For the scripts that Matplotlib's DejaVu Sans lacks. The machine's own fonts serve for any others.
+
+Only their font files are read. None of their code is run.
+"""
 
 
 def render_pdf(document: Document) -> bytes:
@@ -36,7 +40,7 @@ def render_pdf(document: Document) -> bytes:
 
 @cache
 def _fonts() -> typst.Fonts:
-    folders = [str(files(package)) for package in _FONT_PACKAGES]
+    folders = [str(distribution(package).locate_file(package)) for package in _FONT_PACKAGES]
     folders.append(str(Path(matplotlib.get_data_path(), "fonts", "ttf")))
     return typst.Fonts(font_paths=list(folders))
 
