@@ -175,3 +175,27 @@ def test_a_sheet_without_a_state_joins_the_files_that_it_is_read_with(read):
     for found in (read(DESCRIBED, sheet), known.joined(read(sheet).matched_to(known))):
         assert found.structures == 3
         assert found.select(["007"]).table["deck"].tolist() == [6, 4]
+
+
+@pytest.mark.parametrize(
+    ("state", "new", "named"),
+    [
+        ("MD", "c-6", ["MD c-6 (like MD C-6)"]),
+        ("MD", "C 06", ["MD C 06 (like MD C-6)"]),
+        ("MD", "1203", ["MD 1203 (like MD 12-03)"]),
+        ("MD", "12.3", ["MD 12.3 (like MD 12-03)"]),
+        ("", "c6", ["c6 (like MD C-6)"]),
+        ("MD", "C-60", []),
+        ("MD", "C-6", []),
+        ("VA", "c-6", []),
+    ],
+)
+def test_the_preview_names_a_new_id_that_resembles_a_known_one(read, state, new, named):
+    known = read("state,id,year,deck\nMD,C-6,2020,7\nMD,12-03,2020,7\n")
+    newer = read(f"state,id,year,deck\n{state},{new},2024,4\n")
+    found = preview.effects(newer, known, known.joined(newer))
+    assert [name for effect in found for name in effect.names if "like" in name] == named
+
+
+def test_one_structure_is_counted_in_the_singular(read):
+    assert read("id,year,deck\nA,2020,7\n").account()[-1].startswith("1 structure, 1 inspection,")

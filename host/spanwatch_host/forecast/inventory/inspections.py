@@ -19,6 +19,7 @@ from spanwatch_host.forecast.inventory.fields import (
 from spanwatch_host.forecast.inventory.identity import states_in
 from spanwatch_host.forecast.inventory.joining import with_common_ids
 from spanwatch_host.forecast.inventory.scale import Scale
+from spanwatch_host.reporting.wording import counted
 from spanwatch_shared.arrays import Floats, Ints, Mask
 from spanwatch_shared.errors import InputError
 
@@ -207,7 +208,8 @@ class Inspections:
         if self.merged:
             lines.append(f"Merged {self.merged:,} rows that repeat a structure and year")
         lines.append(
-            f"{self.structures:,} structures, {len(self):,} inspections, {self.table['year'].min()}–{self.last_year}; "
+            f"{counted(self.structures, 'structure')}, {counted(len(self), 'inspection')}, "
+            f"{self.table['year'].min()}–{self.last_year}; "
             f"{', '.join(self.components)} rated from {self.scale.worst:g} (worst) to {self.scale.best:g}"
         )
         return lines

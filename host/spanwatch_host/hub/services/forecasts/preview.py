@@ -1,5 +1,7 @@
 """What an import would do to the inspections that the hub has."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -8,6 +10,9 @@ from spanwatch_host.forecast.inventory import identity
 from spanwatch_host.forecast.inventory.fields import COMPONENTS, KEY
 from spanwatch_host.hub.services.forecasts.jobs import Effect
 from spanwatch_shared.errors import InputError
+
+_PADDING = re.compile(r"(?<!\d)0+(?=\d)")
+_SEPARATORS = re.compile(r"[\W_]+")
 
 
 def matchable(read: Inspections, known: Inspections | None) -> int:
@@ -38,6 +43,8 @@ def effects(read: Inspections, known: Inspections | None, joined: Inspections) -
         differs = (np.abs(new - old) > 0).any(axis=1)
         changes = (np.abs(kept - old) > 0).any(axis=1)
         found = {
+            "New ids that differ from one on the hub only in case, spacing, punctuation or zeros, and count as "
+            "other structures unless you spell them alike": _lookalikes(known, joined),
             "Inspections on the hub whose ratings these replace": _dated(after[changes]),
             "Routine inspections on the hub that stand, though a later one rates them otherwise": _dated(
                 after[differs & ~changes]
@@ -74,6 +81,49 @@ def losses(replaced: Inspections, read: Inspections) -> list[Effect]:
         ),
     }
     return [Effect(what, names) for what, names in found.items() if names]
+
+
+def _lookalikes(known: Inspections, joined: Inspections) -> list[str]:
+    """Name each new structure whose id resembles a known one, in its own state or where either has none."""
+    structures = joined.newest[KEY].astype("str")
+    is_known = _keys(structures).isin(_keys(known.newest))
+    if is_known.all():
+        return []
+    new = _plain_spellings(structures[~is_known])
+    old = _plain_spellings(structures[is_known])
+    old = old.assign(known=_names(old), known_id=old["id"]).drop(columns="id")
+    in_one_state = new.merge(old, on=["jurisdiction", "plain"])
+    in_any = old.drop(columns="jurisdiction")
+    stateless = pd.concat(
+        [
+            new[new["jurisdiction"] == ""].merge(in_any, on="plain"),
+            new.merge(in_any[old["jurisdiction"] == ""], on="plain"),
+        ]
+    )
+    # Those that lack only their state are offered for matching.
+    is_respelled = stateless["id"].str.lstrip("0") != stateless["known_id"].str.lstrip("0")
+    pairs = pd.concat([in_one_state, stateless[is_respelled]]).drop_duplicates(KEY).sort_values(KEY)
+    return [
+        f"{name} (like {like})" for name, like in zip(_names(pairs), pairs["known"], strict=True)
+    ]
+
+
+def _plain_spellings(structures: pd.DataFrame) -> pd.DataFrame:
+    """Spell each id without case, separators or padding zeros, in a column `plain`.
+
+    An id may have two such spellings, since `12-03` can stand for `12-3` or for `1203`.
+    """
+    ids = structures["id"].str.casefold()
+    plain = pd.concat([_unseparated(_unpadded(ids)), _unpadded(_unseparated(ids))])
+    return structures.join(plain.rename("plain")).drop_duplicates(ignore_index=True)
+
+
+def _unpadded(ids: "pd.Series[str]") -> "pd.Series[str]":
+    return ids.str.replace(_PADDING, "", regex=True)
+
+
+def _unseparated(ids: "pd.Series[str]") -> "pd.Series[str]":
+    return ids.str.replace(_SEPARATORS, "", regex=True)
 
 
 def _spelled_as(joined: Inspections, table: pd.DataFrame) -> pd.DataFrame:
