@@ -37,6 +37,8 @@ class Curves:
     rated: Ints
     """The year of the rating that the forecast starts from, which the last inspection may have lacked."""
     start: Floats
+    found_poor: Floats
+    """The year of the earliest rating that still stands and is poor; NaN if none is."""
     wanted: Mask
     """The years after the structure's last inspection, up to the question's end."""
     band: Band
@@ -51,7 +53,12 @@ class Curves:
         """The first year in which the mean is poor; NaN if there is none within the forecast."""
         poor = self.wanted & (self.band.mean <= self.poor)
         later = np.where(poor.any(axis=1), self.inspected + poor.argmax(axis=1), np.nan)
-        return np.where(self.start <= self.poor, self.rated, later)
+        return np.where(np.isnan(self.found_poor), later, self.found_poor)
+
+    @cached_property
+    def years_to_poor(self) -> Floats:
+        """The years from the rating to `poor_year`, which are 0 for what is poor already."""
+        return np.where(np.isnan(self.found_poor), self.poor_year - self.rated, 0)
 
     @property
     def assumes_repair(self) -> Mask:
@@ -174,6 +181,7 @@ def _whole(
         tail = np.zeros(len(structure))
         likeliest = np.full(len(structure), -9.0)
         rated = inspected.copy()
+        found_poor = np.full(len(structure), np.nan)
         weakest = np.zeros(len(structure), int)
         notes: dict[str, Mask] = {}
         idle = np.ones(len(structure), bool)
@@ -187,6 +195,7 @@ def _whole(
             condition[rows] = np.minimum(condition[rows], curves.start[keep])
             tail[rows] = starts[name].tail[keep]
             rated[rows] = np.minimum(rated[rows], curves.rated[keep])
+            found_poor[rows] = np.fmin(found_poor[rows], curves.found_poor[keep])
             risk = (curves.at_end(curves.band.chance) - 1e-3 * curves.at_end(curves.band.mean))[
                 keep
             ]
@@ -213,8 +222,8 @@ def _whole(
         if scenario in question.scenarios:
             wanted = _wanted(inspected, question, band.mean.shape[1] - 1)
             yield Curves(
-                "overall", scenario, structure, inspected, rated, condition, wanted, band, curves.poor, notes,
-                curves.reach, weakest,
+                "overall", scenario, structure, inspected, rated, condition, found_poor, wanted, band, curves.poor,
+                notes, curves.reach, weakest,
             )  # fmt: skip
 
 
@@ -297,9 +306,10 @@ class _Start:
             if idle.any():
                 notes = notes | {IDLE_REPAIR: idle}
         weakest = np.full(len(self.rated), COMPONENTS.index(self.component))
+        found_poor = np.where(self._condition <= self.poor, self.rated, np.nan)
         return Curves(
-            self.component, scenario, self.structure, self.inspected, self.rated, self._condition, self.wanted, band,
-            self.poor, notes, course.reach, weakest,
+            self.component, scenario, self.structure, self.inspected, self.rated, self._condition, found_poor,
+            self.wanted, band, self.poor, notes, course.reach, weakest,
         )  # fmt: skip
 
     def _repaired(self) -> tuple[Band, Mask]:

@@ -105,7 +105,7 @@ def rank(
                 "rating": _ratings(model, curves.start),
                 "mean": _ratings(model, end),
                 "chance_poor": curves.at_end(curves.band.chance).round(3),
-                "years_to_poor": curves.poor_year - curves.rated,
+                "years_to_poor": curves.years_to_poor,
                 "poor_year": curves.poor_year,
                 "note": pd.array(texts, dtype="str").take(codes),
                 "group": np.where(
@@ -233,7 +233,7 @@ def _long(model: ForecastModel, curves: Curves, notes: dict[str, int]) -> dict[s
         "low": low,
         "high": high,
         "chance_poor": band.chance[wanted].round(3),
-        "years_to_poor": (curves.poor_year - curves.rated)[row],
+        "years_to_poor": curves.years_to_poor[row],
         "note": shared[
             4 * codes[row]
             + 2 * curves.assumes_repair[wanted]

@@ -10,6 +10,7 @@ from plotly.graph_objects import Figure
 
 from spanwatch_host import forecast
 from spanwatch_host.forecast.answers.question import IDLE_REPAIR
+from spanwatch_host.forecast.inventory.fields import PARTS
 from spanwatch_host.forecast.inventory.merging import lowest_part
 from spanwatch_host.forecast.presenting.bridge_phrases import whereabouts
 from spanwatch_host.forecast.presenting.plots import curve_figure
@@ -48,6 +49,18 @@ class Bridge:
 
     def inspections(self) -> list[dict[str, Any]]:
         return forecast.records(self.past[["year", *self.ever_rated, "maintained"]])
+
+    def last_rating(self, component: str) -> str:
+        """Say how it was last rated. An overall rating that is the lowest component's is told as that."""
+        last = self.past[self.past[component].notna()].iloc[-1]
+        rating = last[component]
+        year = last["year"]
+        if component != "overall":
+            return f"The {component} was rated {rating:g} in {year}."
+        if rating != lowest_part(last.to_frame().T, self.scale)[0]:
+            return f"The structure was rated {rating:g} overall in {year}."
+        lowest = " and the ".join(name for name in PARTS if last[name] == rating)
+        return f"The structure's lowest rating in {year} was {rating:g}, for the {lowest}."
 
     def ends(self) -> list[dict[str, Any]]:
         """The last year of each curve."""

@@ -57,11 +57,9 @@ def of_forecast(bridge: "Bridge | None") -> Iterator[str]:
     if bridge is None:
         return
     for end in bridge.ends():
-        rated = [row for row in bridge.inspections() if row.get(end["component"]) is not None]
-        if rated and end["scenario"] == "as_before":
-            last = rated[-1]
+        if end["component"] in bridge.ever_rated and end["scenario"] == "as_before":
             yield (
-                f"The {end['component']} was rated {last[end['component']]:g} in {last['year']:.0f}. If it is "
+                f"{bridge.last_rating(end['component'])} If it is "
                 f"maintained as before, the forecast for {end['year']} is {end['mean']:.1f}, and the chance that it "
                 f"is then poor is {percent(end['chance_poor'])}."
             )
