@@ -8,6 +8,7 @@ import pytest
 from openpyxl import load_workbook
 
 from spanwatch_host.forecast import Funding, Inspections, Question, plan_repairs
+from spanwatch_host.forecast.planning.repair_plan import RepairPlan
 from spanwatch_host.forecast.presenting.bridge_phrases import money
 from spanwatch_host.forecast.presenting.plan_document import plan_document
 from spanwatch_host.forecast.presenting.plan_workbook import plan_workbook
@@ -33,7 +34,8 @@ def test_every_cost_that_rests_on_a_guessed_size_is_marked(plan):
     assert plan.works.index[plan.works["guessed_size"]].equals(guessed.index)
     assert plan.yearly()["spent_on_guessed_sizes"].sum() == pytest.approx(guessed["cost"].sum())
     document = plan_document(plan)
-    assert document.count("(guessed size)") == len(guessed)
+    unpaid = sum(each.guessed_size for each in plan.too_dear)
+    assert document.count("(guessed size)") == len(guessed) + unpaid
     assert f"<li>{money(guessed['cost'].sum())} of the " in document
     works = pd.read_excel(BytesIO(plan_workbook(plan)), "Works")
     assert works.loc[works["Size"] == "guessed", "Structure"].tolist() == guessed["id"].tolist()
@@ -61,3 +63,16 @@ def test_a_plans_workbook_is_told_from_an_owners(plan, tmp_path):
     plan.outlook.to_excel(tmp_path / "inspections.xlsx")
     assert is_own_workbook(tmp_path / "plan.xlsx")
     assert not is_own_workbook(tmp_path / "inspections.xlsx")
+
+
+def test_what_no_year_can_pay_for_is_named(model, inventory):
+    made = plan_repairs(model, inventory, QUESTION, Funding(3e5))
+    plan = RepairPlan.from_tables(*made.to_tables())
+    listed = pd.read_excel(BytesIO(plan_workbook(plan)), "Dearer than a year's budget")
+    assert f"budget: {len(listed)} structures (among them {listed['Structure'][0]}," in " ".join(
+        plan.summary
+    )
+    assert (listed["Least cost"] > 3e5).all()
+    document = plan_document(plan)
+    assert all(name in document for name in listed["Structure"])
+    assert "poor already may wait" in document

@@ -10,12 +10,13 @@ import numpy as np
 import pandas as pd
 
 from spanwatch_host.forecast.answers.question import Question, next_year
+from spanwatch_host.forecast.answers.tables import records
 from spanwatch_host.forecast.inventory.fields import KEY, WHEREABOUTS
 from spanwatch_host.forecast.inventory.inspections import Inspections
 from spanwatch_host.forecast.models.model import ForecastModel
 from spanwatch_host.forecast.planning.funding import OBJECTIVES, Funding
 from spanwatch_host.forecast.planning.options import Options, repaired_ratings
-from spanwatch_host.forecast.presenting.bridge_phrases import money
+from spanwatch_host.forecast.presenting.bridge_phrases import label, last_rating, money, whereabouts
 from spanwatch_host.reporting.wording import counted
 from spanwatch_shared.arrays import Ints
 
@@ -26,6 +27,8 @@ PLAN_COLUMNS = (
     "id", "jurisdiction", "year", "action", "cost", "area_m2", "traffic", "inspected", "rating", "chance_poor",
     *WHEREABOUTS, "guessed_size", "second_repair",
 )  # fmt: skip
+TOO_DEAR = "Likely to be poor, but dearer than a year's budget"
+_MOST_NAMED = 5
 _COMPARED = (0, 0.5, 1, 2)
 """Multiples of the budget."""
 
@@ -44,10 +47,24 @@ class Basis:
 
 
 @dataclass(frozen=True)
+class TooDear:
+    """A structure that is likely to be poor at the plan's end, and whose repair no year's budget pays for."""
+
+    structure: str
+    whereabouts: str
+    last_rating: str
+    cost: float
+    """In the year in which it is least."""
+    guessed_size: bool
+
+
+@dataclass(frozen=True)
 class _Notes:
     holding_budget: float | None
     summary: list[str]
     basis: Basis
+    too_dear: str = "[]"
+    """As JSON, since pandas copies every item of `attrs` at each step."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +78,8 @@ class RepairPlan:
     summary: list[str]
     """What was assumed and found, in sentences. The first is the headline."""
     basis: Basis
+    too_dear: list[TooDear]
+    """The likeliest to be poor comes first."""
 
     def yearly(self) -> pd.DataFrame:
         """Total each `year`: `repairs`, `spent`, `spent_on_guessed_sizes`, `poor_share` and `poor_share_unrepaired`."""
@@ -77,14 +96,17 @@ class RepairPlan:
     def to_tables(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Give the works and the outlook, whose `attrs` hold the rest, for two Parquet files."""
         outlook = self.outlook.copy()
-        outlook.attrs = msgspec.to_builtins(_Notes(self.holding_budget, self.summary, self.basis))
+        too_dear = msgspec.json.encode(self.too_dear).decode()
+        notes = _Notes(self.holding_budget, self.summary, self.basis, too_dear)
+        outlook.attrs = msgspec.to_builtins(notes)
         return self.works, outlook
 
     @classmethod
     def from_tables(cls, works: pd.DataFrame, outlook: pd.DataFrame) -> "RepairPlan":
         """Restore a plan from what `to_tables` gave."""
         notes = msgspec.convert(outlook.attrs, _Notes)
-        return cls(works, outlook, notes.holding_budget, notes.summary, notes.basis)
+        too_dear = msgspec.json.decode(notes.too_dear, type=list[TooDear])
+        return cls(works, outlook, notes.holding_budget, notes.summary, notes.basis, too_dear)
 
 
 def plan_repairs(
@@ -122,13 +144,14 @@ def plan_repairs(
         float(question.poor_on(model.scale)),
         sorted({float(rating) for rating in ratings if not math.isnan(rating)}),
     )
+    too_dear = _too_dear(serving, options)
     summary = [
         *_findings(basis, outlook, holding),
         *_assumptions(basis, serving),
-        *_cautions(inspections, options, works),
+        *_cautions(inspections, too_dear, works),
     ]
     return RepairPlan(
-        inspections_first(works, inspections, alarmed), outlook, holding, summary, basis
+        inspections_first(works, inspections, alarmed), outlook, holding, summary, basis, too_dear
     )
 
 
@@ -226,20 +249,30 @@ def _assumptions(basis: Basis, serving: Inspections) -> list[str]:
     ]
 
 
-def _cautions(inspections: Inspections, options: Options, works: pd.DataFrame) -> list[str]:
+def _too_dear(serving: Inspections, options: Options) -> list[TooDear]:
+    cost = options.first_repairs.cost.min(axis=1)
+    chance = options.untouched[:, -1]
+    rows = np.flatnonzero((cost > options.funding.budget) & (chance > 0.5))
+    rows = rows[np.argsort(-chance[rows], kind="stable")]
+    return [
+        TooDear(label(row), whereabouts(row), last_rating(row), row["cost"], row["guessed_size"])
+        for row in records(_described(serving, rows).assign(cost=cost[rows].round(2)))
+    ]
+
+
+def _cautions(inspections: Inspections, too_dear: list[TooDear], works: pd.DataFrame) -> list[str]:
     lines = []
     if len(guessed := works[works["guessed_size"]]):
         lines.append(
             f"{money(guessed['cost'].sum())} of the {money(works['cost'].sum())} spent rests on a guessed size: "
             f"{counted(len(guessed), 'repair')} for which the inspections give no area, and no length or no width."
         )
-    is_too_dear = options.first_repairs.cost.min(axis=1) > options.funding.budget
-    counts = {
-        "Likely to be poor, but dearer than a year's budget": (
-            is_too_dear & (options.untouched[:, -1] > 0.5)
-        ).sum(),
-        "Left out, because their inspections stopped long before the others'": inspections.overdue.sum(),
-    }
-    return lines + [
-        f"{what}: {counted(count, 'structure')}." for what, count in counts.items() if count
-    ]
+    if too_dear:
+        names = ", ".join(each.structure for each in too_dear[:_MOST_NAMED])
+        which = "among them " if len(too_dear) > _MOST_NAMED else ""
+        lines.append(f"{TOO_DEAR}: {counted(len(too_dear), 'structure')} ({which}{names}).")
+    if overdue := inspections.overdue.sum():
+        lines.append(
+            f"Left out, because their inspections stopped long before the others': {counted(overdue, 'structure')}."
+        )
+    return lines

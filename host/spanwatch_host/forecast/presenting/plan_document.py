@@ -9,7 +9,7 @@ import pandas as pd
 from spanwatch_host.forecast.answers.tables import records
 from spanwatch_host.forecast.planning.funding import OBJECTIVES
 from spanwatch_host.forecast.planning.options import YEARS_BETWEEN_REPAIRS
-from spanwatch_host.forecast.planning.repair_plan import RepairPlan, mean_shares
+from spanwatch_host.forecast.planning.repair_plan import TOO_DEAR, RepairPlan, mean_shares
 from spanwatch_host.forecast.presenting.bridge_phrases import (
     label,
     last_rating,
@@ -25,11 +25,12 @@ from spanwatch_host.reporting.wording import counted
 LIMITS = (
     "Shares are expected values from a forecast. Amounts are in one currency, at today's prices, and what a year does "
     f"not spend is not carried over. A structure is repaired whole, at most twice, and {YEARS_BETWEEN_REPAIRS} or more "
-    "years apart. The plan knows nothing of safety or load limits. Inspect before you design a repair."
+    "years apart. Money goes where it lowers the share most, so a structure that is poor already may wait for years, "
+    "or get no repair. The plan knows nothing of safety or load limits. Inspect before you design a repair."
 )
 YEARLY_HEADINGS = ("Year", "Repairs", "Spent", "Of that, on guessed sizes", "Poor", "Poor with no repair")  # fmt: skip
 """Of the columns of `RepairPlan.yearly`."""
-_WORKS_LISTED = 2000
+_MOST_LISTED = 2000
 _MOST_YEARS_SHOWN = 5
 
 
@@ -38,8 +39,7 @@ def plan_document(plan: RepairPlan, signing: Signing | None = None) -> str:
     signing = signing or Signing()
     basis = plan.basis
     title = signing.name or counted(basis.structures, "structure")
-    listed = plan.works.head(_WORKS_LISTED)
-    is_whole = len(listed) == len(plan.works)
+    listed = plan.works.head(_MOST_LISTED)
     sections = [
         Section("Year by year", table=yearly_table(plan)),
         Section(
@@ -49,14 +49,14 @@ def plan_document(plan: RepairPlan, signing: Signing | None = None) -> str:
         ),
         Section(
             "Works",
-            ""
-            if is_whole
-            else f"The first {len(listed):,} of {len(plan.works):,}. The workbook has all.",
+            _cut_short(len(plan.works)),
             _works_table(listed),
         )
         if len(listed)
         else Section("Works", "This budget pays for no repair."),
     ]
+    if plan.too_dear:
+        sections.append(_too_dear_section(plan))
     document = Document(
         kind=plan_title(plan),
         title=title,
@@ -160,4 +160,28 @@ def _works_table(works: pd.DataFrame) -> Table:
 def _cost(row: Mapping[str, Any]) -> str:
     if row["action"] == "inspect":
         return "–"
-    return f"{money(row['cost'])} (guessed size)" if row["guessed_size"] else money(row["cost"])
+    return _marked(row["cost"], is_guessed=row["guessed_size"])
+
+
+def _marked(cost: float, *, is_guessed: bool) -> str:
+    return f"{money(cost)} (guessed size)" if is_guessed else money(cost)
+
+
+def _too_dear_section(plan: RepairPlan) -> Section:
+    rows = [
+        [
+            each.structure,
+            _marked(each.cost, is_guessed=each.guessed_size),
+            each.last_rating,
+            each.whereabouts,
+        ]
+        for each in plan.too_dear[:_MOST_LISTED]
+    ]
+    table = Table(["Structure", "Least cost", "Last rating", "Where"], rows)
+    return Section(TOO_DEAR, _cut_short(len(plan.too_dear)), table)
+
+
+def _cut_short(count: int) -> str:
+    if count <= _MOST_LISTED:
+        return ""
+    return f"The first {_MOST_LISTED:,} of {count:,}. The workbook has all."

@@ -42,6 +42,8 @@ _WORKS = {
 def plan_workbook(plan: RepairPlan, signing: Signing | None = None) -> bytes:
     """Render a plan as an `.xlsx` file, with sheets for its summary, its years, other budgets and every work."""
     sheets = [_summary(plan, signing or Signing()), _years(plan), _budgets(plan), _works(plan)]
+    if plan.too_dear:
+        sheets.append(_too_dear(plan))
     return render_workbook(sheets)
 
 
@@ -81,6 +83,27 @@ def _works(plan: RepairPlan) -> Sheet:
         guessed_size=works["guessed_size"].map({True: "guessed", False: ""}),
     )
     return Sheet("Works", list(_WORKS.values()), _rows(works[list(_WORKS)]))
+
+
+def _too_dear(plan: RepairPlan) -> Sheet:
+    columns = [
+        _WORKS["id"],
+        Column("Least cost", 15, _WHOLE),
+        _WORKS["guessed_size"],
+        Column("Last rating", 14),
+        Column("Where", 70),
+    ]
+    rows = [
+        [
+            each.structure,
+            each.cost,
+            "guessed" if each.guessed_size else "",
+            each.last_rating,
+            each.whereabouts,
+        ]
+        for each in plan.too_dear
+    ]
+    return Sheet("Dearer than a year's budget", columns, rows)
 
 
 def _rows(table: pd.DataFrame) -> list[list[object]]:
