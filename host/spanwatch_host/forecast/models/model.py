@@ -20,6 +20,7 @@ from spanwatch_host.forecast.models.fitting import (
     fit_do_nothing,
 )
 from spanwatch_host.forecast.models.history import REPAIR_RISE, history_of, pairs_of
+from spanwatch_host.reporting.wording import counted
 from spanwatch_host.running.threads import in_parallel, one_thread
 from spanwatch_shared.arrays import Mask
 from spanwatch_shared.errors import InputError
@@ -121,7 +122,8 @@ def fit(inspections: Inspections, *, seed: int = 0) -> ForecastModel:
     }
     if not models:
         raise InputError(
-            f"{len(inspections):,} inspections of {inspections.structures:,} structures are too few to fit on. "
+            f"{counted(len(inspections), 'inspection')} of {counted(inspections.structures, 'structure')} "
+            f"{'is' if len(inspections) == 1 else 'are'} too few to fit on. "
             f"It takes {LEAST_PAIRS} pairs of an earlier and a later inspection among {FOLDS} or more structures, "
             f"or else {LEAST_RATINGS} ratings at different ages, with the year built."
         )

@@ -138,9 +138,7 @@ class ForecastService:
 
     def inventory(self) -> "Inventory":
         if not self.ready:
-            raise InputError(
-                "The hub has no forecast yet. Run `spanwatch inspections import FILE --site SITE`."
-            )
+            raise InputError(self._why_not_ready())
         from spanwatch_host.hub.services.forecasts import views
         from spanwatch_host.hub.services.forecasts.inventory import Inventory
 
@@ -159,6 +157,14 @@ class ForecastService:
     def outlook_json(self, question: ForecastOverview) -> str:
         """The outlook as a Plotly figure."""
         return _outlook_json(self._answered(question)[1])
+
+    def _why_not_ready(self) -> str:
+        status = self.status()
+        if status["fitting"]:
+            return "The hub is fitting its forecast. Ask again when that has ended."
+        if status["error"]:
+            return f"The last fit failed: {status['error']}"
+        return "The hub has no forecast yet. Run `spanwatch inspections import FILE --site SITE`."
 
     def _warm_up(self) -> None:
         """So that the first visitor does not wait for pandas and Plotly to load."""
