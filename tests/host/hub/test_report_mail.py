@@ -145,3 +145,17 @@ def test_what_is_not_an_address_is_refused(text):
 
 def test_an_address_is_listed_once_however_it_is_written():
     assert read_addresses("Ana@Zürich.ch; ana@xn--zrich-kva.ch,") == ["ana@xn--zrich-kva.ch"]
+
+
+def test_send_now_is_recorded_though_nothing_is_owed_and_its_failure_raises_no_banner(post):
+    post.add("ana@example.org", at("2026-12-02"))
+    post.add("ben@example.org", at("2026-12-02"))
+    post.mailbox.unknown.add("ben@example.org")
+    post.mailer().send_now("B-12", [], at("2026-12-03"))
+    reached, refused = write(post.database, report_mail.list_recipients)
+    assert reached.mailed == ("2026-11",)
+    assert "refused the address" in refused.problem
+    assert write(post.database, mailing.problems) == []
+    assert post.round(at("2026-12-04")) == []
+    assert post.round(at("2027-01-01")) == [("ana@example.org", "2026-12")]
+    assert write(post.database, mailing.problems)

@@ -113,17 +113,16 @@ class ReportMailer:
         return None if is_behind and 0 <= now - max(month.end, started) < BACKLOG_S else recipient
 
     def _send(self, recipient: ReportRecipient, month: Month, now: float) -> str:
-        """Mail one report, record the outcome if it was owed, and give the problem, if any."""
+        """Mail one report, record the outcome, and give the problem, if any."""
         mail = (recipient.structure, recipient.address, month)
         problem = "" if mail in self._unrecorded else self._deliver(recipient, month)
         if not problem:
             self._unrecorded.add(mail)
-        if month in recipient.owed(now):
-            with self._database.writing() as connection:
-                if problem:
-                    report_mail.note_failure(connection, recipient, problem, now)
-                else:
-                    report_mail.note_arrival(connection, recipient, month, now)
+        with self._database.writing() as connection:
+            if problem:
+                report_mail.note_failure(connection, recipient, problem, now)
+            else:
+                report_mail.note_arrival(connection, recipient, month, now)
         self._unrecorded.discard(mail)
         return problem
 
@@ -183,9 +182,16 @@ def among(
     return [listed[address] for address in addresses or listed]
 
 
+def is_retried(recipient: ReportRecipient) -> bool:
+    """Say whether a mail failed while one was owed. One that was only asked for is not tried again."""
+    return recipient.failed is not None and bool(recipient.owed(recipient.failed))
+
+
 def problems(connection: Connection) -> list[str]:
     """Say, for a banner that anybody may read, which reports have not arrived."""
-    failing = report_mail.list_failing(connection)
+    if not report_mail.list_failing(connection):
+        return []
+    failing = list(filter(is_retried, report_mail.list_recipients(connection)))
     if not failing:
         return []
     structures = list(dict.fromkeys(each.structure for each in failing))

@@ -1,7 +1,7 @@
 """The HTTP API for the monthly mail of a structure's report. It is for administrators."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from fastapi import APIRouter, Depends, HTTPException, Response
@@ -53,10 +53,11 @@ class RecipientRow:
 
 
 def recipient_rows(hub: Services, structure: str | None) -> list[RecipientRow]:
-    """List the recipients of one structure's report, or of all, as the page and the API show them."""
-    with hub.database.reading() as connection:
-        recipients = report_mail.list_recipients(connection, structure)
-    return [_row(each, time.time()) for each in recipients]
+    """List recipients for a page, which shows only the failures that will be tried again."""
+    return [
+        _row(each if mailing.is_retried(each) else replace(each, failed=None, problem=""))
+        for each in _recipients(hub, structure)
+    ]
 
 
 def mailer_of(hub: Services) -> ReportMailer:
@@ -66,7 +67,7 @@ def mailer_of(hub: Services) -> ReportMailer:
 @router.get("/recipients")
 def list_recipients(hub: Hub, id: str | None = None) -> Response:
     """Who gets the report on a structure each month or, with no `id`, on any."""
-    return as_json(recipient_rows(hub, id))
+    return as_json([_row(each) for each in _recipients(hub, id)])
 
 
 @router.post("/recipients")
@@ -116,7 +117,13 @@ def send_now(hub: Hub, order: Addressing) -> Response:
     return as_json(answer, 502 if has_failed else 200)
 
 
-def _row(recipient: ReportRecipient, now: float) -> RecipientRow:
+def _recipients(hub: Services, structure: str | None) -> list[ReportRecipient]:
+    with hub.database.reading() as connection:
+        return report_mail.list_recipients(connection, structure)
+
+
+def _row(recipient: ReportRecipient) -> RecipientRow:
+    now = time.time()
     month = min(recipient.owed(now), default=Month.at(now))
     return RecipientRow(
         structure=recipient.structure,
