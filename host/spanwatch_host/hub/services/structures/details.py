@@ -41,6 +41,8 @@ class MeasureDetails:
     measure: Measure
     lows: Floats
     highs: Floats
+    peak_time: float | None
+    """When it was highest, to within half an hour. None if it was not measured."""
     peak_hz: float | None
     """The frequency of the highest velocity."""
 
@@ -107,7 +109,15 @@ def _of_measure(connection: Connection, found: Overview, measure: Measure) -> Me
     lows, highs, _ = found.grid.spread(series, name)
     has_peak = measure.name == VELOCITY and name in series.names
     peak_hz = _peak_hz(connection, measure.node, series) if has_peak else None
-    return MeasureDetails(measure, lows, highs, peak_hz)
+    return MeasureDetails(measure, lows, highs, _peak_time(series, name), peak_hz)
+
+
+def _peak_time(series: Series, name: str) -> float | None:
+    """Give the middle of the reports that hold the highest value. A plot's step may reach past the last report."""
+    if not series.count(name).any():
+        return None
+    row = np.nanargmax(series.values[:, 1, series.names.index(name)])
+    return float(series.first[row] + series.last[row]) / 2
 
 
 def _peak_hz(connection: Connection, node: str, series: Series) -> float | None:

@@ -1,13 +1,13 @@
 """When a structure's alarms began and its baselines changed: the marks on its plots, and the story in its report."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sqlalchemy import Connection
 
 from spanwatch_host.hub.domain.alerts.records import ListedAlert
 from spanwatch_host.hub.domain.history import HistoryRecord
-from spanwatch_host.hub.store import alerts, history
+from spanwatch_host.hub.store import alerts, episodes, history
 from spanwatch_host.hub.store.baselines import Baselines
 
 
@@ -28,8 +28,17 @@ def alerts_during(
     listed = alerts.list_alerts(
         connection, now, alerts.AlertFilter(closed=True, structure=structure)
     )
-    during = [each for each in listed if each.occurred < end and (each.closed or now) >= start]
+    dated = [_from_first_node(connection, each) for each in listed if (each.closed or now) >= start]
+    during = [each for each in dated if each.occurred < end]
     return sorted(during, key=lambda each: (each.occurred, each.id))
+
+
+def _from_first_node(connection: Connection, alert: ListedAlert) -> ListedAlert:
+    """Date an alarm from its earliest episode, as the fleet does. The node that was heard first may have begun later."""
+    if alert.severity != "alarm":
+        return alert
+    starts = [each.started for each in episodes.of_alert(connection, alert.id)]
+    return replace(alert, occurred=min([alert.occurred, *starts]))
 
 
 def new_baselines(

@@ -284,7 +284,7 @@ def _measures(found: Details, most_height_px: float) -> Section:
     return Section(
         "Tilt, velocity and other measurements",
         "Tilt is from the model's baseline. `spanwatch limit` sets a limit.",
-        Table(header, [_measure_row(found.overview, each) for each in measures]),
+        Table(header, [_measure_row(each) for each in measures]),
         _over_time(found, panels[:_MOST_MEASURES], most_height_px),
     )
 
@@ -298,15 +298,15 @@ def _measure_line(found: MeasureDetails, style: int) -> Line:
     )
 
 
-def _measure_row(period: Overview, found: MeasureDetails) -> list[object]:
+def _measure_row(found: MeasureDetails) -> list[object]:
     measure = found.measure
     limit = str(measure.limit or "")
-    if np.isnan(found.highs).all():
+    if found.peak_time is None:
         return [measure.title, measure.node, "", "not measured", "", limit]
     highest = f"{np.nanmax(found.highs):.5g}" + (
         f" at {found.peak_hz:g} Hz" if found.peak_hz else ""
     )
-    when = in_local(period.grid.times[np.nanargmax(found.highs)])
+    when = in_local(found.peak_time)
     return [measure.title, measure.node, f"{np.nanmin(found.lows):.5g}", highest, when, limit]
 
 

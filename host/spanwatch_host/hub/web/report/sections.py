@@ -20,7 +20,6 @@ from spanwatch_host.reporting.wording import (
     kind_in_words,
     number_text,
     percent,
-    states_in_words,
 )
 from spanwatch_shared.detector.reports import State
 
@@ -219,7 +218,7 @@ def _alerts(found: Findings) -> Section:
             in_local(alert.occurred),
             alert.node,
             alert.severity,
-            f"{kind_in_words(alert.kind).capitalize()}. {states_in_words(alert.message)}",
+            f"{kind_in_words(alert.kind).capitalize()}. {story.quoted(alert.message)}".strip(),
             alert.status,
         ]
         for alert in found.alerts

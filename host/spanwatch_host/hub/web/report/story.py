@@ -1,5 +1,6 @@
 """What happened to a structure in a report's period, in order."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
@@ -17,6 +18,7 @@ from spanwatch_host.reporting.wording import (
 )
 
 _MOST_IN_BRIEF = 6
+_STATE_NOW = re.compile(r"^The state is now [^.]*\.\s*")
 
 
 @dataclass(frozen=True)
@@ -54,12 +56,18 @@ def _until(action: str, until: float | None) -> str:
     return f" until {as_end(until)}" if action in ("shelve", "maintenance") else ""
 
 
+def quoted(message: str) -> str:
+    """Quote an alert's message, whose present tense is of its own time and not of the report's."""
+    return f"It said at the time: “{states_in_words(message)}”" if message else ""
+
+
 def in_brief(found: Findings) -> list[str]:
     """Tell of the alarms and the new baselines, in order. A long story keeps its latest part."""
     told: list[tuple[float, str]] = []
     for alarm in found.alarms:
         what = f"{kind_in_words(alarm.kind)} alarm at {alarm.node}"
-        told.append((alarm.occurred, f"{what}. {states_in_words(alarm.message)}"))
+        reason = _STATE_NOW.sub("", alarm.message)
+        told.append((alarm.occurred, f"{what}. {quoted(reason)}".strip()))
         if alarm.closed is not None:
             told.append((alarm.closed, f"the {what} was closed."))
     by_day = groupby(
