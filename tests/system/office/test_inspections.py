@@ -88,6 +88,6 @@ def test_a_replacement_names_its_losses_and_leaves_no_forecast_of_them(site):
     status = fitted(site).get("/api/forecast")
     assert status["fitted"] is None
     assert "too few to fit on" in status["error"]
-    with pytest.raises(InputError, match="The last fit failed: .* too few to fit on"):
+    with pytest.raises(InputError, match=r"The last fit failed: .* too few to fit on"):
         site.api.get("/api/forecast/ranking")
     assert "SIM-0007" not in site.api.text("/forecasts")

@@ -49,6 +49,7 @@ def raised_again(
     alert: StoredAlert, episode: Episode, now: float, *, is_further_node: bool
 ) -> StoredAlert:
     """Count a new episode into the open alert of its kind."""
+    alert = replace(alert, occurred=min(alert.occurred, episode.started))
     is_shelved = (alert.shelved_until or 0) > now
     is_larger = episode.magnitude >= STEP_UP * alert.told_magnitude and episode.magnitude > 0
     is_taken_up = bool(alert.acknowledged or alert.shelved_until)
@@ -60,7 +61,6 @@ def raised_again(
         return replace(alert, magnitude=max(alert.magnitude, episode.magnitude))
 
     alert = replace(alert, last_raised=now, times_raised=alert.times_raised + 1)
-    alert = replace(alert, occurred=min(alert.occurred, episode.started))
     message = _said_by(episode, alert, episode.message)
     if episode.severity == Severity.ALARM or is_larger or episode.side != alert.side:
         return _told(alert, episode, message)

@@ -23,7 +23,7 @@ from spanwatch_host.hub.web.api.access import Who
 from spanwatch_host.hub.web.api.bodies import JsonRoute
 from spanwatch_host.hub.web.api.exchange import Listing, as_json
 from spanwatch_host.hub.web.api.nodes import NodeId
-from spanwatch_host.reporting.local_time import read_moment
+from spanwatch_host.reporting.local_time import day_of, read_moment, start_of
 from spanwatch_shared.errors import InputError
 
 USUAL_DAYS = 30
@@ -145,7 +145,8 @@ def start_of_period(fleet: list[Node], since: str) -> float:
     if since:
         return read_moment(since)
     newest = max((node.verdict_time or 0 for node in fleet), default=0)
-    return max(newest // 3600 * 3600 - USUAL_DAYS * DAY_S, 0)
+    # The page shows a date, so its figures must be those that this date gives.
+    return max(start_of(day_of(max(newest - USUAL_DAYS * DAY_S, 0))), 0)
 
 
 def _measure_named(name: str, known: list[str]) -> str:

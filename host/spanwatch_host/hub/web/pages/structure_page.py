@@ -16,7 +16,7 @@ from spanwatch_host.hub.store.database import Database
 from spanwatch_host.hub.web.api.structures import start_of_period
 from spanwatch_host.hub.web.report import display
 from spanwatch_host.reporting.figures import pack
-from spanwatch_host.reporting.local_time import day_of, start_of, zone_name
+from spanwatch_host.reporting.local_time import day_of, zone_name
 from spanwatch_host.reporting.sections import Section
 
 _PLOTS_EVERY_S = 300
@@ -30,9 +30,6 @@ def monitoring(database: Database, structure: str, fleet: list[Node], since: str
         own_limits = limits.of_nodes(connection, [node.id for node in fleet])
     judged = verdict.of_structure(structure, fleet, finding)
     start = start_of_period(fleet, since)
-    if not since:
-        # The page shows a date, so its figures must be those that this date gives.
-        start = start_of(day_of(start))
     news = [
         (node.id, node.span, node.position_m, node.last_state, node.open_alarms, node.model_id)
         for node in fleet
