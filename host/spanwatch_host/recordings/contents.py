@@ -1,5 +1,6 @@
 """What a format's reader finds in a file, before the user's options are applied."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -8,6 +9,8 @@ import numpy as np
 from spanwatch_host.recordings.columns import Column
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.errors import InputError
+
+log = logging.getLogger(__name__)
 
 MAX_COLUMNS = 1024
 MAX_LOADED_BYTES = 2 * 2**30
@@ -50,6 +53,23 @@ def read_at_least(rows: int, head: Floats, later_chunks: Iterator[Floats]) -> Fl
         parts.append(values)
         count += len(values)
     return np.concatenate(parts)
+
+
+def check_length(place: str, stated: int, found: int, what: str = "samples") -> None:
+    """Refuse a file that holds less than its header states."""
+    if found < stated:
+        raise InputError(
+            f"{place} is cut short: it says that it has {stated:,} {what}, but has {found:,}. "
+            "Copy or export it again."
+        )
+
+
+def warn_of_unfinished_end(place: str) -> None:
+    """Say that a file which grows piece by piece stops within a piece, as one still being written does."""
+    log.warning(
+        "%s is cut short, or is still being written. Samples or whole channels may be missing at its end.",
+        place,
+    )
 
 
 def check_width(count: int, place: str) -> None:

@@ -79,7 +79,7 @@ def files_in(path: Path) -> list[Path] | None:
 def by_recording(paths: Iterable[Path]) -> list[list[Path]]:
     """The files of each recording: one, or those whose names differ only in the channel."""
     groups: dict[object, list[Path]] = {}
-    for path in paths:
+    for path in dict.fromkeys(paths):
         key: object = path
         if format_of(path) == "miniseed":
             key = _SEED_CHANNEL.sub(r"\1?", str(path))

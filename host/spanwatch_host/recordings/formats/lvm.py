@@ -10,7 +10,7 @@ import numpy as np
 from spanwatch_host.reading.delimited import pieces_of_text
 from spanwatch_host.reading.delimited_layout import read_head
 from spanwatch_host.recordings.columns import Column, parse_heading
-from spanwatch_host.recordings.contents import Contents
+from spanwatch_host.recordings.contents import Contents, warn_of_unfinished_end
 from spanwatch_host.recordings.formats.stamps import unix_time
 from spanwatch_host.recordings.formats.text_rows import Parser, RowFormat
 from spanwatch_host.recordings.options import ReadOptions
@@ -81,8 +81,10 @@ def read(path: Path, options: ReadOptions) -> Contents:
         numbers=[0, *places] if has_times else places,
     )
     first_line = head.count("\n", 0, header.end()) + 1
+    warned = False
 
     def chunks() -> Iterator[Floats]:
+        nonlocal warned
         parser = Parser(form, first_line)
         segment = first
         done = 0
@@ -103,6 +105,10 @@ def read(path: Path, options: ReadOptions) -> Contents:
                 parser.line += next_header.count("\n")
                 segment = _segment(next_header, separator)
                 done = 0
+        stated = segment.first("Samples")
+        if stated.isdecimal() and done < int(stated) and not warned:
+            warn_of_unfinished_end(str(path))
+            warned = True
 
     def column(place: int) -> Column:
         return parse_heading(headings[place], "".join(units[place : place + 1]))

@@ -1,15 +1,16 @@
 """miniSEED 2 and 3, through EarthScope's pymseed."""
 
+import re
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from pymseed import MS3Record, MS3TraceList, sourceid2nslc
+from pymseed import MiniSEEDError, MS3Record, MS3TraceList, sourceid2nslc
 
 from spanwatch_host.recordings.columns import Column
-from spanwatch_host.recordings.contents import Contents
+from spanwatch_host.recordings.contents import Contents, warn_of_unfinished_end
 from spanwatch_host.recordings.formats.series import SAME_RATE, StoredSeries
 from spanwatch_host.recordings.formats.stations import from_traces
 from spanwatch_host.recordings.options import ReadOptions
@@ -17,6 +18,10 @@ from spanwatch_shared.errors import InputError
 from spanwatch_shared.signal.units import COUNTS
 
 _FLOAT_ENCODINGS = (4, 5)
+_TAIL_BYTES = (1 << 9, 1 << 12, 1 << 17)
+"""How far from the end to look for the last record. Most are short."""
+_RECORD_START = re.compile(rb"(?=[\d \0]{6}[DRQM][ \0]|MS\x03)")
+"""In version 2 or 3."""
 
 
 def read(path: Path, options: ReadOptions, *others: Path) -> Contents:
@@ -24,6 +29,8 @@ def read(path: Path, options: ReadOptions, *others: Path) -> Contents:
     for file in (path, *others):
         with MS3Record.from_file(file) as records:
             whole = next(iter(records)).encoding not in _FLOAT_ENCODINGS
+        if not _ends_with_a_whole_record(file):
+            warn_of_unfinished_end(str(file))
         with MS3TraceList(file) as listed:
             for trace in listed:
                 rates = sorted(segment.samprate for segment in trace)
@@ -43,6 +50,21 @@ def read(path: Path, options: ReadOptions, *others: Path) -> Contents:
                     )
                     traces.append((".".join(sourceid2nslc(trace.sourceid)), series))
     return from_traces(str(path), traces, options, _indexes)
+
+
+def _ends_with_a_whole_record(path: Path) -> bool:
+    """Look at the last record, which libmseed passes over in silence if it is cut."""
+    size = path.stat().st_size
+    for length in _TAIL_BYTES:
+        with path.open("rb") as file:
+            file.seek(max(0, size - length))
+            tail = file.read()
+        for start in _RECORD_START.finditer(tail):
+            record = tail[start.start() :]
+            with suppress(MiniSEEDError):
+                if MS3Record.parse(record).reclen == len(record):
+                    return True
+    return False
 
 
 @contextmanager

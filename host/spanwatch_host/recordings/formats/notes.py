@@ -7,7 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from spanwatch_host.recordings.formats.stamps import has_year_last, is_day_first, unix_time
+from spanwatch_host.recordings.formats.stamps import (
+    has_year_last,
+    is_day_first,
+    unix_time,
+    zero_padded,
+)
 from spanwatch_host.recordings.options import ReadOptions
 from spanwatch_host.recordings.timing import date_scale
 
@@ -65,7 +70,7 @@ class Notes:
             if values.dtype.kind == "M":
                 seconds = float(values.astype("datetime64[us]").astype(np.int64)[0]) / 1e6
             elif (seconds := _number(values) or math.nan) != seconds:
-                stamp = _text(values[0])
+                stamp = zero_padded(_text(values[0]))
                 day_first = options.day_first
                 if day_first is None and has_year_last(stamp):
                     day_first = is_day_first([stamp], name)

@@ -10,7 +10,7 @@ import numpy as np
 import obspy
 
 from spanwatch_host.recordings.columns import Column
-from spanwatch_host.recordings.contents import MAX_LOADED_BYTES, Contents
+from spanwatch_host.recordings.contents import MAX_LOADED_BYTES, Contents, check_length
 from spanwatch_host.recordings.formats import OBSPY_FORMATS
 from spanwatch_host.recordings.formats.series import StoredSeries
 from spanwatch_host.recordings.formats.stations import from_traces
@@ -32,6 +32,11 @@ def read(path: Path, options: ReadOptions) -> Contents:
     stream = _load(path)
     pieces = dict[str, list[int]]()
     for number, trace in enumerate(stream):
+        if knet := trace.stats.get("knet"):
+            # The duration is given in whole seconds.
+            stated = round(knet.duration * trace.stats.sampling_rate)
+            if len(trace) <= stated - trace.stats.sampling_rate:
+                check_length(str(path), stated, len(trace))
         pieces.setdefault(
             trace.id if trace.stats.channel else f"{trace.id}{number + 1}", []
         ).append(number)

@@ -59,12 +59,18 @@ _ZONES_H |= {
 _OFFSET = re.compile(r"(?:UTC|GMT|\() ?([-+])(\d\d?):?([0-5]\d)?\b")
 _PLACE = re.compile(r"[A-Z][a-z]+(?:/[A-Z][A-Za-z_]{1,30}){1,2}")
 _STAMP_WITH_NO_ZONE = re.compile(r".*[T _]\d\d?([-:.])\d\d(\1\d\d([.,:]\d+)?)?( ?[AaPp][Mm])?")
+_BLANK_FOR_ZERO = re.compile(r"(?<=\d[:/]) (?=\d(?!\d))|(?<=\d:) (?= \.\d)|(?<=\d: ) (?=\.\d)")
 _LONGEST = 80
 _DAY_S = 86400
 
 
 def looks_like_stamp(cell: str) -> bool:
     return _STAMP.match(cell) is not None
+
+
+def zero_padded(text: str) -> str:
+    """Put back the leading zeros that Fortran writes as blanks in dates and times, as in `10:34: 1.0`."""
+    return _BLANK_FOR_ZERO.sub("0", text)
 
 
 def is_day_first(texts: Iterable[str], name: str) -> bool:
@@ -183,7 +189,12 @@ class Stamps:
         return seconds
 
     def _alike(self, letters: Any) -> Floats:
-        first = _text(letters[0])
+        as_written = _text(letters[0])
+        first = zero_padded(as_written)
+        if first != as_written:
+            blanks = [place for place, letter in enumerate(first) if letter != as_written[place]]
+            letters = letters.copy()
+            letters[:, blanks] = ord("0")
         patterns = (_MINUTES_ONLY,) if self._period_s == 3600 else _PAST_THE_HOUR
         found = next(filter(None, (pattern.search(first) for pattern in patterns)), None)
         seconds = np.zeros(len(letters))

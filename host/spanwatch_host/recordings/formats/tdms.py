@@ -11,7 +11,7 @@ import numpy as np
 from nptdms import TdmsFile
 
 from spanwatch_host.recordings.columns import Column, parse_heading
-from spanwatch_host.recordings.contents import Contents
+from spanwatch_host.recordings.contents import Contents, warn_of_unfinished_end
 from spanwatch_host.recordings.formats.notes import Notes
 from spanwatch_host.recordings.formats.series import StoredSeries, distinct, side_by_side
 from spanwatch_host.recordings.options import ReadOptions
@@ -49,6 +49,8 @@ class _TimedFile(TdmsFile):  # type: ignore[misc]
 
 def read(path: Path, options: ReadOptions) -> Contents:
     file = _TimedFile(path, read_metadata_only=True)
+    if file.file_status.incomplete_final_segment:
+        warn_of_unfinished_end(str(path))
     channels = [
         channel
         for group in file.groups()

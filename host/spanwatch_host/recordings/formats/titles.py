@@ -5,7 +5,7 @@ import re
 from spanwatch_host.reading.delimited_layout import to_number
 from spanwatch_host.recordings.columns import SECONDS, is_unit
 from spanwatch_host.recordings.formats.notes import Notes
-from spanwatch_host.recordings.formats.stamps import zone_in
+from spanwatch_host.recordings.formats.stamps import zero_padded, zone_in
 from spanwatch_host.recordings.options import ReadOptions
 from spanwatch_host.recordings.timing import RATE_TOLERANCE
 from spanwatch_shared.errors import InputError
@@ -77,6 +77,7 @@ def other_unit_in(titles: str) -> str | None:
 
 
 def start_in(titles: str, options: ReadOptions, name: str) -> float | None:
+    titles = zero_padded(titles)
     found = next(filter(None, (pattern.search(titles) for pattern in _STARTS)), None)
     if not found:
         return None

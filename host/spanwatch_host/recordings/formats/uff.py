@@ -107,6 +107,10 @@ def _functions(path: Path) -> list[_Function]:
                 :_HEADER_LINES
             ]
             if len(lines) > 1 and lines[1][:6].strip() == b"58":
+                if len(lines) < _HEADER_LINES:
+                    raise InputError(
+                        f"{path} has a data set 58 whose header is cut short. Copy or export it again."
+                    )
                 bodies.append(range(start + sum(map(len, lines)), stop))
                 lines[8] = lines[8].translate(_D_AS_E)
                 # pyuff takes UTF-8 alone, and Windows programs write m/s² in their own code page.

@@ -32,7 +32,8 @@ def members_of(path: Path) -> list[Path]:
         )
     _check_size(sum(entry.file_size for entry in entries), path)
     if path.suffix.lower() not in WORKBOOKS:
-        return [path / _inside(entry.filename) for entry in entries]
+        names = (_inside(entry.filename) for entry in entries)
+        return [path / name for name in dict.fromkeys(names) if name]
     with open_workbook(path) as book:
         return [path / name for name in book.sheet_names]
 
@@ -76,7 +77,16 @@ def _stream(path: Path, holder: Path | None) -> Iterator[Any]:
             yield stream
         return
     with ZipFile(holder) as archive:
-        entry = next(each for each in archive.infolist() if holder / _inside(each.filename) == path)
+        entry, *namesakes = (
+            each
+            for each in archive.infolist()
+            if holder / _inside(each.filename) == path and not each.is_dir()
+        )
+        if any(each.CRC != entry.CRC for each in namesakes):
+            raise InputError(
+                f"{holder} holds different files that are all called {path.name}. "
+                "Unpack it, keeping each under a name of its own, and give the folder."
+            )
         # Python bounds what one read unpacks only for these two methods.
         if entry.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
             raise InputError(

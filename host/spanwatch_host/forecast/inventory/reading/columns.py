@@ -82,6 +82,8 @@ _IN_FULL = {short: word for word, shorts in _SHORT_FORMS.items() for short in sh
 FIELDS = tuple(_HEADINGS)
 NO_COLUMN = "-"
 """In a mapping: leave the field empty."""
+_LONGEST_HEADING = 500
+"""Only so many characters are searched for words: the time for that grows with their square."""
 _ITEM_8 = re.compile(r"\s*structure.?number.?008\s*", re.IGNORECASE)
 _INFOBRIDGE_ITEM_8 = re.compile(r"8\W+structure\W+number")
 _KEY_SNBI_ITEMS = frozenset(["BID01", "BC01", "BC02", "BC03", "BC04", "BIE02"])
@@ -141,7 +143,7 @@ def plain(heading: str) -> str:
 
 
 def _words(heading: str) -> list[str]:
-    text = unicodedata.normalize("NFKC", heading).casefold().strip()
+    text = unicodedata.normalize("NFKC", heading.strip()[:_LONGEST_HEADING]).casefold().strip()
     text = re.sub(r"\(.*?\)|\[.*?\]|^\d+[a-z]?\b|[ _]\d+[a-z]?$|[ _](ft|feet)$", "", text)
     return re.findall(r"[^\W_]+", text)
 
