@@ -7,6 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from spanwatch_shared.arrays import Complexes, Floats, Mask
+from spanwatch_shared.signal.crest import crest_frequency
 from spanwatch_shared.signal.minutes import RawMinute
 from spanwatch_shared.signal.quality import ABSURD
 
@@ -16,10 +17,9 @@ _SETTLING_S = 3.0
 """After which that filter has forgotten how it started."""
 _TAPS = 8
 """On each side, to find a crest between samples."""
-_FINE = np.linspace(-1, 1, 17)[:, None] - np.arange(-_TAPS, _TAPS + 1)
+_OFFSETS = np.linspace(-1, 1, 17)
+_FINE = _OFFSETS[:, None] - np.arange(-_TAPS, _TAPS + 1)
 _INTERPOLATOR = (np.sinc(_FINE) * np.cos(np.pi / 2 * _FINE / (_TAPS + 1)) ** 2).astype(np.float32)
-_AROUND_S = 1.0
-"""The frequency is the strongest one within this of the peak."""
 
 
 @dataclass(frozen=True)
@@ -70,8 +70,12 @@ class Integrator:
         channel, place = divmod(int(speeds.argmax()), speeds.shape[1])
         trace = velocity[channel]
         place = place + first
-        crest = float(np.abs(_INTERPOLATOR @ trace[place - _TAPS : place + _TAPS + 1]).max())
-        return PeakVelocity(crest, _frequency_at(trace, place, minute.rate_hz)) if crest else None
+        between = np.abs(_INTERPOLATOR @ trace[place - _TAPS : place + _TAPS + 1])
+        top = int(between.argmax())
+        if not between[top]:
+            return None
+        frequency_hz = crest_frequency(trace, place + float(_OFFSETS[top]), minute.rate_hz)
+        return PeakVelocity(float(between[top]), frequency_hz)
 
 
 def quick_length(length: int) -> int:
@@ -107,20 +111,3 @@ def _fill_gaps(signal: Floats, settling: int) -> Mask:
     return np.asarray(
         places - np.maximum.accumulate(np.where(missing, places, -settling), axis=1) < settling
     )
-
-
-def _frequency_at(trace: Floats, place: int, rate_hz: float) -> float:
-    reach = max(round(_AROUND_S * rate_hz), _TAPS)
-    part = trace[max(place - reach, 0) : place + reach + 1]
-    part = part * _hann(reach)[max(reach - place, 0) :][: len(part)]
-    padded = 1 << (4 * reach).bit_length()
-    sizes = np.abs(np.fft.rfft(part, padded))
-    top = int(sizes[1:-1].argmax()) + 1
-    before, best, after = sizes[top - 1 : top + 2].tolist()
-    offset = (after - before) / (2 * (2 * best - before - after)) if before < best > after else 0.0
-    return (top + offset) * rate_hz / padded
-
-
-@lru_cache(maxsize=2)
-def _hann(reach: int) -> Floats:
-    return np.hanning(2 * reach + 1)

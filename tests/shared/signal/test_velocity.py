@@ -71,3 +71,20 @@ def test_drift_and_lost_samples_add_no_velocity():
 @pytest.mark.parametrize("acceleration", [np.full(6000, np.nan), np.zeros(6000), sine(4, 2)])
 def test_no_signal_has_no_velocity(acceleration):
     assert np.isnan(measured(acceleration)).all()
+
+
+def pulse(hertz, cycles, rate_hz, at_s=30.0):
+    """The acceleration of a velocity that starts at once and dies away over so many cycles. Its peak is 10 mm/s."""
+    since = np.maximum(np.arange(0, 60, 1 / rate_hz) - at_s, 0)
+    velocity = np.exp(-since * hertz / cycles) * np.sin(2 * np.pi * hertz * since)
+    spectrum = np.fft.rfft(0.01 * velocity / np.abs(velocity).max())
+    return np.fft.irfft(2j * np.pi * np.fft.rfftfreq(len(since), 1 / rate_hz) * spectrum)
+
+
+@pytest.mark.parametrize("cycles", [1, 3, 10])
+@pytest.mark.parametrize(("event_hz", "hum_hz"), [(8, 49), (49, 8), (3, 25), (60, 16), (12, 33)])
+@pytest.mark.parametrize("phase", [0, 2, 4])
+def test_the_frequency_is_the_events_and_not_a_hums(event_hz, hum_hz, cycles, phase):
+    signal = pulse(event_hz, cycles, 250.0) + 2 * sine(hum_hz, 60, 250.0, phase)
+    [(_, hertz)] = measured(signal, 250.0)
+    assert hertz == pytest.approx(event_hz, rel=0.1)
