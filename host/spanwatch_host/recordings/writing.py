@@ -1,6 +1,5 @@
 """A recording as a file that the readers take back."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,8 +16,6 @@ from spanwatch_shared.atomic import atomic_path
 from spanwatch_shared.blocks import RECORD_TIME
 from spanwatch_shared.errors import InputError
 
-_SEED_BANDS = ((1000, "F"), (250, "C"), (80, "H"), (10, "B"), (1.5, "M"), (0, "L"))
-
 
 def write_recording(recording: Recording, path: Path) -> None:
     """CSV holds times, names, units and temperatures; NPY holds the samples alone, in m/s², with NaN for a gap."""
@@ -34,28 +31,6 @@ def write_recording(recording: Recording, path: Path) -> None:
 def csv_parts(recording: Recording) -> Iterator[bytes]:
     for number, table in enumerate(_tables(recording)):
         yield arrow_csv(table, with_header=number == 0)
-
-
-def miniseed_parts(recording: Recording) -> Iterator[bytes]:
-    """Version 2, which every seismic tool reads, as 32-bit floats. Lost and unusable samples are gaps."""
-    from pymseed import DataEncoding, MS3Record
-
-    record = MS3Record(reclen=512, encoding=DataEncoding.FLOAT32)
-    sources = _source_ids(recording)
-    record.formatversion = 2
-    for block in recording.blocks():
-        record.samprate = block.rate_hz
-        records: list[bytes] = []
-        for source, samples in zip(
-            sources, block.samples.T.astype(np.float32, order="C"), strict=True
-        ):
-            record.sourceid = source
-            for start, stop in np.flatnonzero(
-                np.diff(np.isfinite(samples), prepend=0, append=0)
-            ).reshape(-1, 2):
-                record.starttime = 1000 * round(1e6 * ((block.time or 0) + start / block.rate_hz))
-                records += record.generate(samples[start:stop], "f")
-        yield b"".join(records)
 
 
 def write_replay(recordings: Sequence[Recording], path: Path) -> int:
@@ -103,16 +78,6 @@ def write_replay(recordings: Sequence[Recording], path: Path) -> int:
 
     with atomic_path(path) as draft, draft.open("wb") as file:
         return _write_rows(parts(), kind, (), file)
-
-
-def _source_ids(recording: Recording) -> list[str]:
-    """SEED has room for the last 5 letters of a node's name, and for the last of a channel's if that tells it apart."""
-    station = re.sub("[^A-Z0-9]", "", (recording.node or "").upper())[-5:]
-    band = next(code for lowest_hz, code in _SEED_BANDS if recording.rate_hz >= lowest_hz)
-    ends = [name[-1:].upper() for name in recording.channels]
-    if len(set(ends)) == len(ends) and all(re.fullmatch("[A-Z0-9]", end) for end in ends):
-        return [f"FDSN:XX_{station}__{band}_N_{end}" for end in ends]
-    return [f"FDSN:XX_{station}_{place + 1:02}_{band}_N_1" for place in range(len(ends))]
 
 
 def _write_npy(recording: Recording, file: BinaryIO) -> None:

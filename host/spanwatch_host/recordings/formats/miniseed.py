@@ -7,13 +7,15 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import numpy as np
 from pymseed import MiniSEEDError, MS3Record, MS3TraceList, sourceid2nslc
 
 from spanwatch_host.recordings.columns import Column
 from spanwatch_host.recordings.contents import Contents, warn_of_unfinished_end
-from spanwatch_host.recordings.formats.series import SAME_RATE, StoredSeries
+from spanwatch_host.recordings.formats.series import StoredSeries
 from spanwatch_host.recordings.formats.stations import from_traces
 from spanwatch_host.recordings.options import ReadOptions
+from spanwatch_host.recordings.timing import RATE_TOLERANCE
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.signal.units import COUNTS
 
@@ -33,23 +35,28 @@ def read(path: Path, options: ReadOptions, *others: Path) -> Contents:
             warn_of_unfinished_end(str(file))
         with MS3TraceList(file) as listed:
             for trace in listed:
-                rates = sorted(segment.samprate for segment in trace)
-                if rates[-1] > rates[0] * (1 + SAME_RATE):
-                    raise InputError(
-                        f"{file} has {trace.sourceid} at {rates[0]:g} and {rates[-1]:g} Hz. Split it."
-                    )
-                if rates[0] > 0:
-                    rate_hz = trace[0].samprate
-                    start_ns = trace[0].starttime
+                if rate_hz := _mean_rate(trace, file):
                     series = StoredSeries(
                         columns=[Column(unit=COUNTS if whole else None)],
                         length=sum(segment.samplecnt for segment in trace),
-                        runs=partial(_runs, file, trace.sourceid, rate_hz, start_ns),
+                        runs=partial(_runs, file, trace.sourceid, rate_hz),
                         rate_hz=rate_hz,
-                        start=start_ns / 1e9,
+                        start=trace[0].starttime / 1e9,
                     )
                     traces.append((".".join(sourceid2nslc(trace.sourceid)), series))
     return from_traces(str(path), traces, options, _indexes)
+
+
+def _mean_rate(trace: Any, path: Path) -> float:
+    """Average the rates of a trace's segments, which drift where a logger measures them. That of a log is 0."""
+    rates = [segment.samprate for segment in trace]
+    if max(rates) > min(rates) * (1 + RATE_TOLERANCE):
+        raise InputError(
+            f"{path} has {trace.sourceid} at {min(rates):g} and {max(rates):g} Hz. Split it."
+        )
+    if min(rates) == max(rates):
+        return max(0.0, float(rates[0]))
+    return float(np.average(rates, weights=[max(segment.samplecnt, 1) for segment in trace]))
 
 
 def _ends_with_a_whole_record(path: Path) -> bool:
@@ -80,14 +87,19 @@ def _indexes() -> Iterator[Callable[[Path], tuple[BinaryIO, dict[str, Any]]]]:
         yield index
 
 
-def _runs(
-    path: Path, source: str, rate_hz: float, start_ns: int, index: Any, _: int
-) -> Iterator[tuple[int, Any]]:
+def _runs(path: Path, source: str, rate_hz: float, index: Any, _: int) -> Iterator[tuple[int, Any]]:
     # The index has the records in the order of time, which in the file they need not be.
     file, traces = index(path)
     record = MS3Record()
-    for segment in traces[source]:
-        number = round((segment.starttime - start_ns) * rate_hz / 1e9)
+    trace = traces[source]
+    before = None
+    number = 0
+    for segment in trace:
+        # Counted from the last segment's end, a change of rate makes no gap.
+        if before is not None:
+            steps = (segment.starttime - before.endtime) * rate_hz / 1e9
+            number += round(steps) - 1
+        before = segment
         for entry in segment.recordlist or ():
             file.seek(entry.fileoffset)
             content = file.read(entry.record.reclen)

@@ -66,8 +66,10 @@ def show_capture(
     node: NodeId, capture: CaptureId, hub: Hub, format: Literal["json", "csv", "mseed"] = "json"
 ) -> Response:
     """A waveform in m/s². CSV and miniSEED are whole. JSON, a list for each channel, stops early in a long one."""
-    from spanwatch_host.recordings import writing
     from spanwatch_host.recordings.pieces import StoredPiece, from_pieces
+    from spanwatch_host.recordings.steady_rate import at_steady_rate
+    from spanwatch_host.recordings.writing import csv_parts
+    from spanwatch_host.recordings.writing_miniseed import miniseed_parts
 
     def page(after: int, limit: int) -> list[StoredPiece]:
         with hub.database.reading() as connection:
@@ -88,7 +90,7 @@ def show_capture(
             "channels": recording.channels,
         }
         return as_json(about | {"samples": samples})
-    parts = writing.csv_parts(recording) if format == "csv" else writing.miniseed_parts(recording)
+    parts = csv_parts(at_steady_rate(recording)) if format == "csv" else miniseed_parts(recording)
     name = f"{node}-{datetime.fromtimestamp(recording.start or 0, UTC):%Y-%m-%dT%H%M%S}.{format}"
     return StreamingResponse(parts, media_type=_MEDIA_TYPES[format], headers=attachment(name))
 
