@@ -1,12 +1,15 @@
 """Modes as a report, as CSV, and in Universal File Format: data set 15 for the nodes, and 55 for each mode."""
 
 import re
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from spanwatch_host.modal.analysis import ModalAnalysis
-from spanwatch_host.modal.positions import AXES, SensorPosition
+from spanwatch_host.modal.directions import node_in
+from spanwatch_host.modal.positions import AXES, Point, SensorPosition, sensors_on_a_line
 from spanwatch_host.reporting.csv_files import write_rows
 from spanwatch_host.reporting.signing import Signing
 from spanwatch_shared.atomic import atomic_path
@@ -35,35 +38,44 @@ def write_modes(analysis: ModalAnalysis, path: Path, signing: Signing) -> None:
             draft.write_text(render_modes(analysis, signing), encoding="utf-8")
 
 
+def _node_numbers(channels: Sequence[str], sensors: Sequence[SensorPosition]) -> list[int]:
+    """Number each channel's node. Channels at one point share it, unless they measure along the same axis.
+
+    The numbers of a UFF file that was read are kept, if they fit the positions.
+    """
+    seen: Counter[tuple[Point, str]] = Counter()
+    nodes = []
+    for sensor in sensors:
+        nodes.append((sensor.point, seen[sensor.point, sensor.axis]))
+        seen[sensor.point, sensor.axis] += 1
+    stated = [node_in(name) or 0 for name in channels]
+    are_at_one_point = len(set(zip(stated, (each.point for each in sensors), strict=True))) == len(
+        set(stated)
+    )
+    have_own_axes = len(set(zip(stated, (each.axis for each in sensors), strict=True))) == len(
+        stated
+    )
+    if all(stated) and are_at_one_point and have_own_axes:
+        return stated
+    in_order = list(dict.fromkeys(nodes))
+    return [in_order.index(node) + 1 for node in nodes]
+
+
 def _write_uff(analysis: ModalAnalysis, path: Path) -> None:
     from pyuff import UFF
 
-    sensors = analysis.sensors or [
-        SensorPosition(float(place)) for place in range(len(analysis.channels))
-    ]
-    points: list[tuple[float, float, float]] = []
-    places: list[tuple[int, int]] = []
-    for sensor in sensors:
-        # Channels at one point share its node, unless they measure along the same axis.
-        point = (sensor.x_m, sensor.y_m, sensor.z_m)
-        axis = AXES.index(sensor.direction[-1])
-        node = next(
-            (n for n, each in enumerate(points) if each == point and (n, axis) not in places),
-            len(points),
-        )
-        if node == len(points):
-            points.append(point)
-        places.append((node, axis))
-    numbers = np.arange(1, len(points) + 1)
-    signs = [-1 if each.direction[0] == "-" else 1 for each in sensors]
-    names = re.sub(
-        r"[^ -~]",
-        "?",
-        " ".join(
-            f"{n + 1}{AXES[a]}={name}"
-            for name, (n, a) in zip(analysis.channels, places, strict=True)
-        ),
+    sensors = analysis.sensors or sensors_on_a_line(analysis.channels)
+    nodes = _node_numbers(analysis.channels, sensors)
+    point_of = {node: sensor.point for node, sensor in zip(nodes, sensors, strict=True)}
+    numbers = np.array(sorted(point_of))
+    points = [point_of[node] for node in numbers]
+    places = ([AXES.index(sensor.axis) for sensor in sensors], np.searchsorted(numbers, nodes))
+    signs = [sensor.sign for sensor in sensors]
+    names = " ".join(
+        f"{node}{sensor.axis}={name}"
+        for name, node, sensor in zip(analysis.channels, nodes, sensors, strict=True)
     )
+    names = re.sub(r"[^ -~]", "?", names)
     sets = [
         {
             "type": 151,
@@ -76,7 +88,7 @@ def _write_uff(analysis: ModalAnalysis, path: Path) -> None:
     ]
     for number, mode in enumerate(analysis.present.identification.modes, start=1):
         shape = np.zeros((len(AXES), len(points)))
-        shape.T[tuple(np.transpose(places))] = mode.shape * signs
+        shape[places] = mode.shape * signs
         kind = {
             "type": 55,
             "analysis_type": _NORMAL_MODE,

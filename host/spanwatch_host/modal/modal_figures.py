@@ -131,7 +131,7 @@ def _lines(analysis: ModalAnalysis) -> dict[str, list[int]]:
     lines: dict[str, list[int]] = {}
     offset = len({(sensor.y_m, sensor.z_m) for sensor in analysis.sensors}) > 1
     for place, sensor in sorted(enumerate(analysis.sensors), key=lambda each: each[1].x_m):
-        name = f"along {sensor.direction}"
+        name = f"along {sensor.axis}"
         if offset:
             name += f", y = {sensor.y_m:g} m, z = {sensor.z_m:g} m"
         lines.setdefault(name, []).append(place)
@@ -166,13 +166,14 @@ def _shapes(analysis: ModalAnalysis, modes: range) -> Figure:
     along = _along(analysis, figure)
     names = np.array([html.escape(name) for name in analysis.channels])
     matched = [mode for mode in modes if compared and mode in compared.changes]
+    signs = np.array([sensor.sign for sensor in analysis.sensors or ()] or 1)
     for slot, mode in enumerate(modes):
-        shape = present.shapes[mode]
+        shape = present.shapes[mode] * signs
         errors = present.scatter.shapes[mode]
         cell = {"row": slot // _COLUMNS + 1, "col": slot % _COLUMNS + 1}
         for number, (name, places) in enumerate(_lines(analysis).items()):
             if compared and (change := compared.changes.get(mode)):
-                healthy = compared.healthy.shapes[change.healthy]
+                healthy = compared.healthy.shapes[change.healthy] * signs
                 healthy = healthy * (healthy @ shape) / (healthy @ healthy)
                 look = {
                     "line": {"color": _HEALTHY, "dash": "dash"},

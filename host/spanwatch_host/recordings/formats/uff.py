@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, BinaryIO
 
 import numpy as np
+from numpy.lib.recfunctions import structured_to_unstructured
 from pyuff import UFF
 
 from spanwatch_host.reading.delimited_layout import decode
@@ -36,6 +37,10 @@ _DELIMITER = re.compile(rb"    -1(?: {74}| *[\r\n]| *\Z)")
 _HEADER_LINES = 13
 _HEADER_BYTES = 4096
 _SCAN_BYTES = 1 << 22
+_SHORT_CELL = 13
+_LONG_CELL = 20
+_TIME_ROUNDING = 1.5e-5
+"""Times have six digits, and so has the step that is measured on them."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,19 @@ class _Function:
     head: Mapping[str, Any]
     body: range
     """Where its samples lie in the file."""
+
+    @property
+    def has_times(self) -> bool:
+        """Whether each sample follows its own time."""
+        return bool(self.head["abscissa_spacing"] == 0)
+
+
+@dataclass(frozen=True)
+class _Spacing:
+    """In the unit of a function's abscissa."""
+
+    first: float
+    step: float
 
 
 def read(path: Path, options: ReadOptions) -> Contents:
@@ -52,28 +70,46 @@ def read(path: Path, options: ReadOptions) -> Contents:
         raise InputError(
             f"{path} holds no time response (data set 58, function type 1). Export the time signals."
         )
-    if not all(head["abscissa_spacing"] == 1 and head["abscissa_inc"] > 0 for head in heads):
-        raise InputError(f"{path} has unevenly spaced samples. Export them with an even spacing.")
     points = [f"{head['rsp_node']}{_DIRECTIONS.get(head['rsp_dir'], '')}" for head in heads]
     names = distinct(points, [f"{point} ({number})" for number, point in enumerate(points, 1)])
     # Each function has the date at which it was written, which does not say that they start apart.
     start = Notes({"start": heads[0]["id3"]}).start(options, str(path))
-    earliest = min(head["abscissa_min"] for head in heads)
+    spacings = [
+        _spacing(path, function, name) for function, name in zip(functions, names, strict=True)
+    ]
+    earliest = min(spacing.first for spacing in spacings)
     found = [
         StoredSeries(
             columns=[_column(name, head)],
             length=head["num_pts"],
-            runs=partial(
-                _runs, function, round((head["abscissa_min"] - earliest) / head["abscissa_inc"])
-            ),
+            runs=partial(_runs, function, round((spacing.first - earliest) / spacing.step)),
             rate_hz=Notes(
-                {"dt": head["abscissa_inc"] * SECONDS.get(head["abscissa_axis_units_lab"], 1)}
+                {"dt": spacing.step * SECONDS.get(head["abscissa_axis_units_lab"], 1)}
             ).rate_hz(),
             start=start,
         )
-        for function, head, name in zip(functions, heads, names, strict=True)
+        for function, head, name, spacing in zip(functions, heads, names, spacings, strict=True)
     ]
     return side_by_side(str(path), found, options, lambda: path.open("rb"))
+
+
+def _spacing(path: Path, function: _Function, name: str) -> _Spacing:
+    """Take the header's spacing, or else measure it on the samples' own times."""
+    if not function.has_times:
+        if not function.head["abscissa_inc"] > 0:
+            raise InputError(f"{path} gives no time step for {name}. Export it again.")
+        return _Spacing(function.head["abscissa_min"], function.head["abscissa_inc"])
+    with path.open("rb") as file:
+        times = np.concatenate([run[:, 0] for run in _records(function, file, _SCAN_BYTES // 32)])
+    times = times.astype(np.float64)
+    step = float(f"{(times[-1] - times[0]) / max(len(times) - 1, 1):.6g}")
+    off = np.abs(times - times[0] - step * np.arange(len(times)))
+    if not (step > 0 and (off <= step / 4 + _TIME_ROUNDING * np.abs(times)).all()):
+        raise InputError(
+            f"The samples of {name} in {path} are unevenly spaced, most of all near sample {off.argmax() + 1:,}. "
+            "Export them with an even spacing."
+        )
+    return _Spacing(float(times[0]), step)
 
 
 def _column(name: str, head: Mapping[str, Any]) -> Column:
@@ -144,32 +180,49 @@ def _delimiters(file: BinaryIO) -> Iterator[int]:
 
 
 def _runs(function: _Function, first: int, file: BinaryIO, rows: int) -> Iterator[tuple[int, Any]]:
+    for run in _records(function, file, rows):
+        yield first, run[:, -1]
+        first += len(run)
+
+
+def _records(function: _Function, file: BinaryIO, rows: int) -> Iterator[Any]:
+    """Read the samples, each in a row after its time if it has one."""
     done = 0
     count = function.head["num_pts"]
-    for values in (_binary if function.head["binary"] else _text)(function, file, rows):
-        yield first + done, values[: count - done]
-        if (done := done + len(values)) >= count:
+    for run in (_binary if function.head["binary"] else _text)(function, file, rows):
+        yield run[: count - done]
+        done += len(run)
+        if done >= count:
             return
     raise ValueError(f"a function has {done:,} of its {count:,} samples")
 
 
 def _binary(function: _Function, file: BinaryIO, rows: int) -> Iterator[Any]:
-    kind = np.dtype("<f4" if function.head["ord_data_type"] == _SINGLE else "<f8")
-    kind = kind if function.head["byte_ordering"] == 1 else kind.newbyteorder()
+    order = "<" if function.head["byte_ordering"] == 1 else ">"
+    sizes = [4 if function.head["ord_data_type"] == _SINGLE else 8]
+    if function.has_times:
+        # The standard has times in single precision, but some programs give them that of the samples.
+        is_wide = len(function.body) >= 2 * sizes[0] * function.head["num_pts"]
+        sizes.insert(0, sizes[0] if is_wide else 4)
+    kind = np.dtype([(f"f{place}", f"{order}f{size}") for place, size in enumerate(sizes)])
     for offset in function.body[:: rows * kind.itemsize]:
         file.seek(offset)
-        yield np.fromfile(file, kind, min(rows, (function.body.stop - offset) // kind.itemsize))
+        count = min(rows, (function.body.stop - offset) // kind.itemsize)
+        yield structured_to_unstructured(np.fromfile(file, kind, count))
 
 
 def _text(function: _Function, file: BinaryIO, rows: int) -> Iterator[Any]:
-    width = 13 if function.head["ord_data_type"] == _SINGLE else 20
+    widths = [_SHORT_CELL if function.head["ord_data_type"] == _SINGLE else _LONG_CELL]
+    if function.has_times:
+        widths.insert(0, _SHORT_CELL)
+    kind = np.dtype([(f"f{place}", f"S{width}") for place, width in enumerate(widths)])
     offset = function.body.start
     while offset < function.body.stop:
         file.seek(offset)
-        content = file.read(min(rows * width, function.body.stop - offset))
+        content = file.read(min(rows * kind.itemsize, function.body.stop - offset))
         # A line that is cut in two waits for the next piece.
         content = content[: max(content.rfind(b"\n"), content.rfind(b"\r")) + 1] or content
         offset += len(content)
         lines = (line.rstrip() for line in content.translate(_D_AS_E).splitlines())
-        cells = b"".join([line + b" " * (-len(line) % width) for line in lines])
-        yield np.frombuffer(cells, f"S{width}").astype(np.float64)
+        cells = b"".join([line + b" " * (-len(line) % kind.itemsize) for line in lines])
+        yield structured_to_unstructured(np.frombuffer(cells, kind), np.float64)
