@@ -22,7 +22,10 @@ Columns = Annotated[
     typer.Option("--column", metavar="FIELD=HEADING", help="Name a column that is not recognised."),
 ]
 ScaleOption = Annotated[
-    str | None, typer.Option(metavar="WORST:BEST", help="The rating scale, such as 0:9 or 5:1.")
+    str | None,
+    typer.Option(
+        metavar="WORST:BEST", help="The rating scale, such as 0:9, 5:1, D:A or poor:fair:good."
+    ),
 ]
 Until = Annotated[int, typer.Option(metavar="YEAR", help="The last year to forecast.")]
 Components = Annotated[
@@ -33,7 +36,10 @@ Scenarios = Annotated[
     list[str] | None, typer.Option("--scenario", help="as_before, do_nothing or repair.")
 ]
 Threshold = Annotated[
-    float | None, typer.Option(help="This rating or worse is poor: by default 4 of 9, 60 of 100.")
+    float | None,
+    typer.Option(
+        help="This rating or worse is poor: by default 4 of 9, 60 of 100. The best grade is 1."
+    ),
 ]
 Report = Annotated[
     Path | None, typer.Option(metavar="FILE.html", help="Also write a page with plots.")
@@ -52,7 +58,8 @@ def read(
     inspections = read_inspections(
         files,
         columns=parse_mapping(columns or []),
-        scale=Scale.parse(scale) if scale else model.scale if model else None,
+        scale=Scale.parse(scale) if scale else None,
+        remembered_scale=model.scale if model else None,
         remembered=model.columns if model else None,
     )
     progress("\n".join(inspections.account()))

@@ -257,7 +257,7 @@ def test_ratings_in_the_inventorys_words_are_its_numbers(read):
         "id,year,deck\n" + "".join(f"B{at},2019,{word}\n" for at, word in enumerate(words))
     )
     assert (inspections.table["deck"].tolist(), inspections.scale) == ([9, 8, 7, 6, 5], Scale(0, 9))
-    with pytest.raises(InputError, match="classes of several ratings"):
+    with pytest.raises(InputError, match="poor:fair:good"):
         read("id,year,deck\na,2019,Good\nb,2019,Fair\nc,2019,Poor\n")
 
 

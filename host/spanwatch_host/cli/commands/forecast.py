@@ -23,6 +23,7 @@ from spanwatch_host.cli.forecast_options import (
 )
 from spanwatch_host.cli.forecast_plan import plan
 from spanwatch_host.cli.output import JsonFlag, SeedOption, print_json, print_table, progress
+from spanwatch_host.reporting.wording import counted
 from spanwatch_shared.atomic import write_atomically
 
 if TYPE_CHECKING:
@@ -294,14 +295,14 @@ def simulate(
     )
     forecast.write_inspections(inspections, out)
     print(
-        f"Wrote {len(inspections):,} simulated inspections of {inspections.structures:,} bridges to {out}"
+        f"Wrote {counted(len(inspections), 'simulated inspection')} of {counted(inspections.structures, 'bridge')} to {out}"
     )
 
 
 def _in_service(inspections: "Inspections") -> "Inspections":
     if gone := inspections.overdue.sum():
         progress(
-            f"Left out {gone:,} structures whose inspections stopped long before the others'. "
+            f"Left out {counted(gone, 'structure')} whose inspections stopped long before the others'. "
             "`forecast rank --group left_out` lists them."
         )
     return inspections

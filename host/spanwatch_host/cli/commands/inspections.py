@@ -21,7 +21,7 @@ from spanwatch_host.cli.site_options import (
 )
 from spanwatch_host.reading.column_mapping import parse_mapping
 from spanwatch_host.reporting.local_time import in_local
-from spanwatch_host.reporting.wording import place_in_words
+from spanwatch_host.reporting.wording import counted, place_in_words
 from spanwatch_host.site.hub_time import use_zone_of
 from spanwatch_shared.errors import InputError
 
@@ -166,7 +166,8 @@ def _consequences(found: dict[str, Any], preview: bool) -> Iterator[str]:
             if found["matched"]
             else "Without --match they count as new"
         )
-        yield f"{count:,} structures have no state, but the id of one on the hub. {outcome}."
+        verb = "has" if count == 1 else "have"
+        yield f"{counted(count, 'structure')} {verb} no state, but the id of one on the hub. {outcome}."
     for record in found.get("removes", []):
         yield f"{'Would remove' if preview else 'Removed'} the import of {record}"
     for effect in found.get("effects", []):

@@ -1,5 +1,6 @@
 """From inspection records to a forecast in one call."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 
 import pandas as pd
@@ -22,7 +23,7 @@ def forecast_condition(
     repair_year: int | None = None,
     repair_to: float | None = None,
     columns: Mapping[str, str] | None = None,
-    scale: str | tuple[float, float] | Scale | None = None,
+    scale: str | tuple[float, float] | tuple[str, ...] | Scale | None = None,
     seed: int = 0,
 ) -> pd.DataFrame:
     """Fit a model on inspections, and forecast each structure's ratings.
@@ -36,13 +37,17 @@ def forecast_condition(
         repair_year: The year of the repair in that scenario; by default next year.
         repair_to: The rating after that repair; by default what past repairs achieved.
         columns: The heading of each field that is not recognised, as in `{"id": "Nummer"}`.
-        scale: The worst and the best rating, as `(4, 1)` or `"4:1"`, where the ratings do not tell them.
+        scale: The worst and the best rating, as `(4, 1)`, `"4:1"` or `"D:A"`, or every grade, as `"poor:fair:good"`.
+            Grades are forecast as numbers, from 1 for the best.
         seed: The same seed and inspections give the same forecast.
 
     Returns:
         A row for each structure, component, scenario and year: the `mean` rating, its 80% interval from `low` to
         `high`, and `chance_poor`, from 0 to 1. `attrs["account"]` says which columns were used and passed over, and
         which rows were dropped.
+
+    Warns:
+        UserWarning: A column was passed over, or `scale` was followed against what a file suggests.
 
     Raises:
         InputError: The inspections cannot be read or are too few to fit on, or an argument is out of range.
@@ -52,14 +57,14 @@ def forecast_condition(
     """
     question = Question(until, scenarios, components, threshold, repair_year, repair_to)
     if not isinstance(inspections, Inspections):
-        scale = (
-            Scale.parse(scale)
-            if isinstance(scale, str)
-            else Scale(*scale)
-            if isinstance(scale, tuple)
-            else scale
-        )
+        if isinstance(scale, tuple):
+            scale = ":".join(map(str, scale))
+        if isinstance(scale, str):
+            scale = Scale.parse(scale)
         inspections = read_inspections(inspections, columns=columns, scale=scale)
+        for source in inspections.sources:
+            for remark in source.remarks:
+                warnings.warn(f"{source.file}: {remark}", stacklevel=2)
     forecast = predict(fit(inspections, seed=seed), inspections, question)
     forecast.attrs["account"] = "\n".join(inspections.account())
     return forecast

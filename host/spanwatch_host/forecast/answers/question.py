@@ -56,11 +56,11 @@ class Question:
         to = (
             "the rating that past repairs reached"
             if self.repair_to is None
-            else f"a rating of {self.repair_to:g}"
+            else f"a rating of {scale.label(self.repair_to)}"
         )
         besides = ", and no other work" if self.repair_base == "do_nothing" else ""
         repair = f" The repair scenario has one repair in {self.repair_year or next_year()}, to {to}{besides}."
-        return f"Poor is a rating of {self.poor_on(scale):g} or worse.{repair * ('repair' in self.scenarios)}"
+        return f"Poor is a rating of {scale.label(self.poor_on(scale))} or worse.{repair * ('repair' in self.scenarios)}"
 
     def check(self, model: ForecastModel, inspections: Inspections) -> None:
         for kind, given, known in (

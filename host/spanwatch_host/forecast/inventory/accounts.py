@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
+from spanwatch_host.reporting.wording import counted
+
 _ROWS_NAMED = 10
 
 
@@ -26,16 +28,23 @@ class FileAccount:
     """Likewise, the rows that became one inspection with another row."""
     doubted_rows: dict[str, list[int]] = field(default_factory=dict)
     """Likewise, the rows that were kept, but should be checked."""
+    notes: list[str] = field(default_factory=list)
+    """Where an option was followed against what the file suggests."""
+
+    @property
+    def remarks(self) -> list[str]:
+        """What every caller is told: the columns that were passed over, and the notes."""
+        unused = [f"passed over {', '.join(self.passed_over)}"] if self.passed_over else []
+        return [*unused, *self.notes]
 
     def lines(self, *, every_row: bool = False) -> list[str]:
         """Put it into words, naming the first few rows for each reason or else `every_row`."""
         used = ", ".join(f"{name} ← {heading}" for name, heading in self.columns.items())
         lines = [
-            f"{self.file}: {self.format}; {self.rows:,} rows gave {self.inspections:,} inspections",
+            f"{self.file}: {self.format}; {counted(self.rows, 'row')} gave {counted(self.inspections, 'inspection')}",
             f"  used {used}",
         ]
-        if self.passed_over:
-            lines.append(f"  passed over {', '.join(self.passed_over)}")
+        lines += [f"  {remark}" for remark in self.remarks]
         for reason, count in self.dropped.items():
             named = _named(self.dropped_rows.get(reason, []), every_row)
             lines.append(f"  dropped {count:,} {reason}{named}")

@@ -196,7 +196,8 @@ class Inspections:
             "structures": self.structures,
             "inspections": len(self),
             "years": [int(years.min()), int(years.max())],
-            "scale": {"worst": self.scale.worst, "best": self.scale.best},
+            "scale": {"worst": self.scale.worst, "best": self.scale.best}
+            | ({"grades": list(self.scale.grades)} if self.scale.grades else {}),
             "ratings": {name: int(self.table[name].count()) for name in self.components},
             "merged": self.merged,
             "files": [vars(source) for source in self.sources],
@@ -210,7 +211,7 @@ class Inspections:
         lines.append(
             f"{counted(self.structures, 'structure')}, {counted(len(self), 'inspection')}, "
             f"{self.table['year'].min()}–{self.last_year}; "
-            f"{', '.join(self.components)} rated from {self.scale.worst:g} (worst) to {self.scale.best:g}"
+            f"{', '.join(self.components)} rated from {self.scale.ends}"
         )
         return lines
 

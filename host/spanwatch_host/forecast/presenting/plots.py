@@ -1,5 +1,7 @@
 """Figures of forecasts, for reports and the dashboard."""
 
+from html import escape
+
 import pandas as pd
 import plotly.graph_objects as go
 
@@ -60,6 +62,11 @@ def curve_figure(
         height=340, xaxis_title="Year", yaxis_title=f"{component.capitalize()} rating"
     )
     figure.update_yaxes(autorange=True if scale.best > scale.worst else "reversed")
+    if scale.grades:
+        numbers = list(range(1, len(scale.grades) + 1))
+        figure.update_yaxes(
+            tickvals=numbers, ticktext=[escape(scale.label(each)) for each in numbers]
+        )
     return figure
 
 

@@ -21,15 +21,15 @@ from spanwatch_host.forecast.inventory.reading.columns import (
     absent_headings,
     check_fields,
     is_year,
+    joined_mapping,
     lacking,
 )
+from spanwatch_host.forecast.inventory.reading.scale_choice import common_scale, scale_notes
 from spanwatch_host.forecast.inventory.reading.sheets import read_header, read_sheet, sheet_of
-from spanwatch_host.forecast.inventory.scale import Scale, guess_scale
+from spanwatch_host.forecast.inventory.scale import Scale
 from spanwatch_shared.errors import InputError
 
 _SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".json")
-_ENOUGH_TO_TELL = 30
-"""So many ratings on a usual scale reach its upper part."""
 
 Paths: TypeAlias = Iterable[Path | str] | Path | str
 
@@ -40,26 +40,31 @@ def read_inspections(
     columns: Mapping[str, str] | None = None,
     scale: Scale | None = None,
     remembered: Mapping[str, str] | None = None,
+    remembered_scale: Scale | None = None,
     usual_scale: Scale | None = None,
 ) -> Inspections:
     """Read files, folders, globs or a pandas table, and join them by jurisdiction and id.
 
     `columns` maps fields to headings that are not recognised; `remembered` does too, but its headings may be absent.
-    `scale` is needed where neither the format nor the ratings tell it. `usual_scale` is that of the inspections
-    which these are to join: it is taken only for ratings that look like it.
+    `scale` counts before all that the files state or suggest. `remembered_scale` is a model's: it is taken unless a
+    file tells another. `usual_scale` is that of the inspections which these are to join: it is taken only for
+    ratings that look like it.
     """
-    mapping = {**(remembered or {}), **(columns or {})}
+    mapping = joined_mapping(remembered or {}, columns or {})
     check_fields(mapping)
+    expected = scale or remembered_scale or usual_scale
     if isinstance(paths, pd.DataFrame):
-        files = [Cleaning("the table", sheet_of(paths, "the table", mapping))]
+        files = [Cleaning("the table", sheet_of(paths, "the table", mapping), expected)]
     else:
-        files = [Cleaning(path.name, read_sheet(path, mapping)) for path in _expand(paths)]
+        files = [
+            Cleaning(path.name, read_sheet(path, mapping), expected) for path in _expand(paths)
+        ]
     absent = [set(absent_headings(file.sheet.columns, columns or {})) for file in files]
     if nowhere := set.intersection(*absent):
         raise InputError(
             f"{files[0].name} has no column {min(nowhere)!r}, which the column mapping names."
         )
-    scale = _common_scale(files, scale, usual_scale)
+    scale = common_scale(files, given=scale, remembered=remembered_scale, usual=usual_scale)
     sources = tuple(_finished(file, scale) for file in files)
     for number, file in enumerate(files):
         file.table["file"] = number
@@ -139,45 +144,8 @@ def _expand(paths: Paths) -> list[Path]:
     return list(dict.fromkeys(files))
 
 
-def _common_scale(files: list[Cleaning], given: Scale | None, usual: Scale | None) -> Scale:
-    known = given or usual
-    scales: dict[Scale, str] = {known: "the scale in use"} if known else {}
-    untold = []
-    for file in files:
-        ratings = file.ratings[np.isfinite(file.ratings)]
-        if not ratings.size:
-            reasons = "".join(f"; {count:,} {reason}" for reason, count in file.dropped.items())
-            raise InputError(
-                f"{file.name} holds no rating that is a number, or one of the National Bridge Inventory's ten words"
-                f"{reasons}. Good, fair and poor alone are classes of several ratings: give the ratings themselves."
-            )
-        guess = guess_scale(ratings)
-        if file.stated_scale:
-            scales.setdefault(file.stated_scale, file.name)
-        elif guess and (not known or guess.span * 5 < known.span):
-            scales.setdefault(guess, file.name)
-        elif not guess:
-            untold.append((file.name, ratings))
-    if len(scales) > 1:
-        raise InputError(
-            f"the rating scales differ: {' and '.join(f'{name} is {scale}' for scale, name in scales.items())}. "
-            "Fit a model for each scale, or give the one that all share with `scale` WORST:BEST."
-        )
-    scale = next(iter(scales), None)
-    for name, ratings in [] if given else untold:
-        # A short scale, which may run the other way, fits inside a usual one.
-        doubtful = ratings.max() <= 5 or len(ratings) >= _ENOUGH_TO_TELL
-        if scale is None or scale.span > 20 or (doubtful and max(scale.best, scale.worst) > 7):
-            raise InputError(
-                f"{name} has ratings from {ratings.min():g} to {ratings.max():g}, which tell neither the scale nor "
-                f"its best end. Give it with `scale` WORST:BEST, such as 0:9, 1:7 or 5:1."
-                + (f" Only ratings on {scale} can join the others." if scale else "")
-            )
-    assert scale
-    return scale
-
-
 def _finished(file: Cleaning, scale: Scale) -> FileAccount:
+    notes = scale_notes(file, scale)
     file.finish(scale)
     columns = file.sheet.columns
     used = {field: columns.heading(field) for field in columns.places}
@@ -193,7 +161,8 @@ def _finished(file: Cleaning, scale: Scale) -> FileAccount:
         columns=used,
         dropped=dict(file.dropped),
         filled={reason: count for reason, count in file.filled.items() if count > 0},
-        passed_over=columns.passed_over,
+        passed_over=[*columns.passed_over, *file.sheet.passed_over],
         dropped_rows=file.dropped_rows,
         doubted_rows=file.doubted_rows,
+        notes=notes,
     )

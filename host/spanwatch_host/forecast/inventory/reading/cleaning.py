@@ -9,9 +9,10 @@ import pyarrow as pa
 
 from spanwatch_host.forecast.inventory.fields import CATEGORIES, COMPONENTS, KEY, MEASURES
 from spanwatch_host.forecast.inventory.identity import told_apart
-from spanwatch_host.forecast.inventory.reading import nbi, snbi, values
+from spanwatch_host.forecast.inventory.reading import guesses, nbi, snbi, values
 from spanwatch_host.forecast.inventory.reading.columns import (
     FEDERAL,
+    METRES_PER_FOOT,
     NBI_FORMAT,
     ONTARIO,
     SNBI_FORMAT,
@@ -19,15 +20,14 @@ from spanwatch_host.forecast.inventory.reading.columns import (
 )
 from spanwatch_host.forecast.inventory.reading.counties import with_county_names
 from spanwatch_host.forecast.inventory.reading.sheets import Sheet, check_rows
-from spanwatch_host.forecast.inventory.scale import INDEX, NBI, Scale
+from spanwatch_host.forecast.inventory.scale import HOW_TO_WRITE, Scale
 from spanwatch_shared.arrays import Floats, Mask
 from spanwatch_shared.errors import InputError
 
-_STATED_SCALES = dict.fromkeys(FEDERAL, NBI) | {ONTARIO: INDEX}
 FIRST_YEAR = 1900
 _MOST_WITHOUT_ID = 0.05
 _LONGEST_CYCLE_YEARS = 10
-_METRES_PER_FOOT = 0.3048
+_MOST_OFF_SCALE = 0.1
 _UNKNOWN_SIZES = (999.9, 9999, 9999.9, 99999, 99999.9, 999999)
 """Databases' marks for no value. One such length would outweigh a county's deck area."""
 _MAINTENANCE_YEARS = 2
@@ -40,6 +40,8 @@ class Cleaning:
 
     name: str
     sheet: Sheet
+    expected_scale: Scale | None
+    """Says what letters and words stand for."""
     table: pd.DataFrame = field(init=False)
     rows: int = field(init=False)
     dropped: Counter[str] = field(default_factory=Counter)
@@ -49,9 +51,10 @@ class Cleaning:
     stated_scale: Scale | None = field(init=False)
 
     def __post_init__(self) -> None:
-        self.stated_scale = _STATED_SCALES.get(self.sheet.columns.format)
+        self.stated_scale = self.sheet.columns.stated_scale
         self._numbers = self.sheet.cells.index.to_numpy()
         self.sheet = replace(self.sheet, cells=self.sheet.cells.reset_index(drop=True))
+        self.sheet = guesses.with_agreeing_columns(self.sheet, self.name)
         self.table = pd.DataFrame({"id": values.texts(self._cells("id"))})
         self._read_description()
         self._read_sizes()
@@ -81,8 +84,11 @@ class Cleaning:
     def finish(self, scale: Scale) -> None:
         self._keep_to(scale)
         self._drop(np.isfinite(self.ratings).sum(axis=1) == 0, "rows without a rating")
-        if self._is_inventory:
-            self.table["overall"] = np.fmin.reduce(self.ratings, axis=1)
+        columns = self.sheet.columns
+        if self._is_inventory and columns.stated_scale:
+            if "overall" not in (*columns.named, *columns.left_out):
+                worst_of = np.fmin if scale.worst < scale.best else np.fmax
+                self.table["overall"] = worst_of.reduce(self.ratings, axis=1)
             self._fix_dates()
         self._drop(~(self.table["date"].to_numpy() >= FIRST_YEAR), "rows without a readable date")
         self._drop(self.table["date"].to_numpy() > values.this_day(), "rows dated in the future")
@@ -100,6 +106,11 @@ class Cleaning:
     @property
     def _is_inventory(self) -> bool:
         return self.sheet.columns.format in FEDERAL
+
+    def _may_have_short_years(self, name: str) -> bool:
+        """Tell whether 21 is a year. In the inventory's own columns it is a slip."""
+        columns = self.sheet.columns
+        return name in columns.named or not (self._is_inventory and columns.stated_scale)
 
     def _cells(self, name: str) -> values.Cells:
         return self.sheet.cells[self.sheet.columns.places[name]]
@@ -130,26 +141,19 @@ class Cleaning:
         decimal = self.sheet.decimal
         has = columns.places.keys()
         if "jurisdiction" in has:
-            places = values.labels(
-                self._cells("jurisdiction"), nbi.state if self._is_inventory else _place_name
+            cells = self._cells("jurisdiction")
+            has_codes = self._is_inventory or (
+                guesses.has_bare_state(self.sheet) and guesses.holds_states(cells)
             )
-            # A bare "state" is as often the condition's as the country's.
-            if (
-                columns.heading("jurisdiction").lower() != "state"
-                or places.dropna().isin(nbi.STATE_NAMES.values()).all()
-            ):
-                table["jurisdiction"] = places
-            else:
-                del columns.places["jurisdiction"]
+            table["jurisdiction"] = values.labels(cells, nbi.state if has_codes else _place_name)
         for name in has & {"built", "repaired", "minor_repair", "revised"}:
-            table[name] = np.floor(
-                values.dates(self._cells(name), short_years=not self._is_inventory)
-            )
+            short_years = self._may_have_short_years(name)
+            table[name] = np.floor(values.dates(self._cells(name), short_years=short_years))
         if columns.fixed_year:
             table["date"] = float(columns.fixed_year)
         elif "year" in has:
             table["date"] = values.dates(
-                self._cells("year"), month_year=True, short_years=not self._is_inventory
+                self._cells("year"), month_year=True, short_years=self._may_have_short_years("year")
             )
             if "built" in has:  # 25 is 1925 if the structure was inspected in 2019.
                 short = self._cells("built").str.strip().str.len() <= 2
@@ -162,7 +166,7 @@ class Cleaning:
                 table["built"] = np.floor(table["date"]) - age
         if "maintained" in has:
             table["maintained"] = values.flags(self._cells("maintained"))
-        if "record_type" in has and columns.format == NBI_FORMAT:
+        if "record_type" in has:
             table["route"] = values.numbers(self._cells("record_type"), decimal)
         for name in has & set(CATEGORIES):
             table[name] = values.labels(
@@ -182,8 +186,11 @@ class Cleaning:
                 unknown = np.isin(sizes, _UNKNOWN_SIZES)
                 self._count(unknown, f"sizes of all nines in {name}, taken as unknown")
                 sizes = np.where(unknown, np.nan, sizes)
-            if columns.in_feet(name):
-                sizes = sizes * _METRES_PER_FOOT ** (2 if name == "area_m2" else 1)
+            unit = np.full(len(sizes), columns.unit_in_si(name))
+            if name.endswith("_m") and not self._is_inventory:  # A cell may state its own.
+                unit[values.ends_in(self._cells(name), "ft")] = METRES_PER_FOOT
+                unit[values.ends_in(self._cells(name), "m")] = 1
+            sizes = sizes * unit
             table[name] = np.where(sizes > 0, sizes, np.nan)
         if "approach_width_m" in table:
             # A culvert under fill has no deck width. FHWA takes that of the road (23 CFR 490.411).
@@ -251,17 +258,19 @@ class Cleaning:
 
     def _spell_out_codes(self) -> None:
         table = self.table
-        codes, sources = (
-            (snbi, {}) if self.sheet.columns.format == SNBI_FORMAT else (nbi, {"form": "material"})
-        )
+        columns = self.sheet.columns
+        codes = snbi if columns.format == SNBI_FORMAT else nbi
+        is_form_chosen = "form" in (*columns.named, *columns.left_out)
+        sources = {} if codes is snbi or is_form_chosen else {"form": "material"}
         for name, spell in (
             ("material", codes.material),
             ("form", codes.form),
             ("design", codes.design),
         ):
-            if (source := sources.get(name, name)) in table:
+            source = sources.get(name, name)
+            if source in table and not (name == "form" and is_form_chosen):
                 table[name] = values.labels(self._cells(source), spell)
-        if "jurisdiction" in table:
+        if "jurisdiction" in table and "region" not in columns.left_out:
             district = table["region"].str.lstrip("0").fillna("") if "region" in table else ""
             table["region"] = (table["jurisdiction"] + " " + district).str.strip()
 
@@ -272,10 +281,11 @@ class Cleaning:
             places | {str(year): place for year, place in columns.years.items()}
         ).items():
             cells = self.sheet.cells[place]
-            ratings, worded = values.ratings(cells, self.sheet.decimal)
+            ratings, stated = values.ratings(cells, self.sheet.decimal, self.expected_scale)
             self.table[name] = ratings
-            self.stated_scale = NBI if worded else self.stated_scale
+            self.stated_scale = stated or self.stated_scale
             if (unreadable := np.isnan(ratings) & ~values.is_blank(cells)).any():
+                self._refuse_other_grades(ratings, cells[unreadable])
                 self._count(
                     unreadable,
                     f"ratings under {columns.header[place]!r} such as {cells[unreadable].iloc[0]!r}",
@@ -289,6 +299,16 @@ class Cleaning:
             )
             for name in COMPONENTS:
                 self.table[name] = np.where(parts == name, ratings, np.nan)
+
+    def _refuse_other_grades(self, ratings: Floats, unreadable: values.Cells) -> None:
+        """Refuse a column in which many grades are not the scale's: dropping them would bias the model."""
+        scale = self.expected_scale
+        read = np.isfinite(ratings).sum()
+        if scale and scale.grades and read and len(unreadable) > max(1, _MOST_OFF_SCALE * read):
+            raise InputError(
+                f"{self.name} has {len(unreadable):,} ratings such as {unreadable.iloc[0]!r}, which the scale {scale} "
+                f"lacks. Give the right one with `scale` WORST:BEST. {HOW_TO_WRITE}"
+            )
 
     def _refuse_merged_ids(self) -> None:
         orphans = int(
@@ -341,7 +361,7 @@ class Cleaning:
     def _keep_to(self, scale: Scale) -> None:
         ratings = self.ratings
         outside = np.abs(scale.condition(ratings) - 0.5) > 0.5
-        if outside.sum() > max(1, 0.1 * np.isfinite(ratings).sum()):
+        if outside.sum() > max(1, _MOST_OFF_SCALE * np.isfinite(ratings).sum()):
             raise InputError(
                 f"{self.name} has ratings from {np.nanmin(ratings):g} to {np.nanmax(ratings):g}, but the scale is "
                 f"{scale}. Give the right one with `scale` WORST:BEST, and keep each scale to its own model."

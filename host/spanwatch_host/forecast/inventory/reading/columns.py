@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from spanwatch_host.forecast.inventory.fields import COMPONENTS
 from spanwatch_host.forecast.inventory.reading import snbi
+from spanwatch_host.forecast.inventory.scale import INDEX, NBI, Scale
 from spanwatch_shared.errors import InputError
 
 NBI_FORMAT = "National Bridge Inventory"
@@ -87,8 +88,12 @@ _LONGEST_HEADING = 500
 _ITEM_8 = re.compile(r"\s*structure.?number.?008\s*", re.IGNORECASE)
 _INFOBRIDGE_ITEM_8 = re.compile(r"8\W+structure\W+number")
 _KEY_SNBI_ITEMS = frozenset(["BID01", "BC01", "BC02", "BC03", "BC04", "BIE02"])
+_RATING_ITEM = re.compile(r"(?<!\d)0?(58|59|60|62)(?!\d)|cond$", re.IGNORECASE)
 _YEAR_HEADING = re.compile(r"(?:(?:bci|rating)[ _]?)?((?:19|20)\d\d)(?:\.0)?")
 _FEET = re.compile(r"(?<![a-z])(ft|feet)(?![a-z])")
+METRES_PER_FOOT = 0.3048
+_METRES_IN = {"mm": 0.001, "cm": 0.01, "km": 1000.0, "in": 0.0254, "yd": 0.9144, "mi": 1609.344}
+_OTHER_UNIT = re.compile(rf"[(\[]\s*({'|'.join(_METRES_IN)})\.?\s*[)\]]")
 _SQUARE_FEET = re.compile(r"(?:(?<![a-z])|sq|square|area)(ft|feet|foot|sf)(?![a-z])")
 _SQUARE_METRES = re.compile(r"m\^?2|m²|sq\W*_?m|metre|meter")
 
@@ -105,6 +110,17 @@ class FieldColumns:
     """The fields whose columns the user chose."""
     fixed_year: int | None = None
     """The year of every inspection, where the user gave one in place of a heading."""
+    left_out: tuple[str, ...] = ()
+    """The fields that the user wants empty."""
+
+    @property
+    def stated_scale(self) -> Scale | None:
+        """The scale that the ratings' own headings state. That of an id says nothing of them."""
+        if self.format == ONTARIO:
+            return INDEX
+        headings = [self.heading(field) for field in COMPONENTS if field in self.places]
+        is_item = (snbi.item(heading) or _RATING_ITEM.search(heading) for heading in headings)
+        return NBI if self.format in FEDERAL and any(is_item) else None
 
     @property
     def used(self) -> list[int]:
@@ -122,7 +138,15 @@ class FieldColumns:
     def heading(self, field: str) -> str:
         return " ".join(self.header[self.places[field]].split())
 
-    def in_feet(self, field: str) -> bool:
+    def unit_in_si(self, field: str) -> float:
+        """Give the metres, or square metres, in one of the units that a size's heading states."""
+        if field.endswith("_m") and (unit := _OTHER_UNIT.search(self.heading(field).lower())):
+            return _METRES_IN[unit[1]]
+        if not self._in_feet(field):
+            return 1.0
+        return METRES_PER_FOOT**2 if field == "area_m2" else METRES_PER_FOOT
+
+    def _in_feet(self, field: str) -> bool:
         """Tell whether a size is in feet. An area whose heading has no unit goes by the length's."""
         heading = self.heading(field)
         if self.format == SNBI_FORMAT and snbi.item(heading).startswith("BG"):
@@ -134,7 +158,7 @@ class FieldColumns:
             return True
         if _SQUARE_METRES.search(words):
             return False
-        return "length_m" in self.places and self.in_feet("length_m")
+        return "length_m" in self.places and self._in_feet("length_m")
 
 
 def plain(heading: str) -> str:
@@ -171,20 +195,24 @@ def find_columns(header: Sequence[str], mapping: Mapping[str, str]) -> FieldColu
     if "year" not in places and is_year(mapping.get("year", "")):
         fixed_year = int(mapping["year"])
         without_column.add("year")
-    places = _with_recognised_fields(places, header, without_column)
+    recognised = _with_recognised_fields(places, header, without_column)
 
-    kind = _format_of(header, mapping)
-    years = {}
-    if kind == NBI_FORMAT:
-        places.pop("maintained", None)  # Item 21 names who maintains the bridge.
-        if "area_m2" not in named:
-            # FHWA's is length × width, in a unit that the file does not give.
-            places.pop("area_m2", None)
-    elif kind in (ONTARIO, YEAR_COLUMNS):
-        years = _year_columns(header)
-        for field in ("year", "age", *COMPONENTS):
-            places.pop(field, None)
-    return FieldColumns(kind, places, years, tuple(header), named, fixed_year)
+    kind = _format_of(header)
+    rates_by_row = kind in FEDERAL and not recognised.keys().isdisjoint(COMPONENTS)
+    user_chose_rows = fixed_year or {"year", *COMPONENTS} & {*named} or "overall" in without_column
+    years = {} if rates_by_row or user_chose_rows else _year_columns(header)
+    years = {year: place for year, place in years.items() if place not in places.values()}
+    if len(years) < (1 if kind == ONTARIO else 2):
+        years = {}
+    if kind not in FEDERAL and not years:
+        kind = ROWS
+
+    misleading = {"year", "age", *COMPONENTS} if years else set()
+    # The inventory's item 21 names who maintains the bridge, and its area is length × width, in no stated unit.
+    misleading |= {"maintained", "area_m2"} if kind == NBI_FORMAT else {"record_type"}
+    places |= {field: place for field, place in recognised.items() if field not in misleading}
+    left_out = tuple(sorted(without_column))
+    return FieldColumns(kind, places, years, tuple(header), named, fixed_year, left_out)
 
 
 def _with_recognised_fields(
@@ -222,7 +250,7 @@ def _has_item_codes(header: Sequence[str]) -> bool:
     return len(_KEY_SNBI_ITEMS.intersection(map(snbi.item, header))) > 1
 
 
-def _format_of(header: Sequence[str], mapping: Mapping[str, str]) -> str:
+def _format_of(header: Sequence[str]) -> str:
     if _has_item_codes(header):
         return SNBI_FORMAT
     names = {plain(heading) for heading in header}
@@ -230,10 +258,7 @@ def _format_of(header: Sequence[str], mapping: Mapping[str, str]) -> str:
         return NBI_FORMAT
     if any(_INFOBRIDGE_ITEM_8.match(heading.lower()) for heading in header):
         return INFOBRIDGE
-    years = {} if "year" in mapping else _year_columns(header)
-    if years and "currentbci" in names:
-        return ONTARIO
-    return YEAR_COLUMNS if len(years) > 1 else ROWS
+    return ONTARIO if "currentbci" in names else YEAR_COLUMNS
 
 
 def _year_columns(header: Sequence[str]) -> dict[int, int]:
@@ -276,9 +301,23 @@ def absent_headings(columns: FieldColumns, mapping: Mapping[str, str]) -> list[s
     ]
 
 
-def _place(heading: str, header: Sequence[str]) -> int | None:
-    def spell(text: str) -> str:
-        return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", text).casefold())
+def joined_mapping(remembered: Mapping[str, str], given: Mapping[str, str]) -> dict[str, str]:
+    """Join two mappings. A column that is given now no longer holds the field that it once did."""
+    taken = {_letters(heading) for heading in given.values()} - {""}
+    kept = {field: name for field, name in remembered.items() if _letters(name) not in taken}
+    return {**kept, **given}
 
-    spelled = [spell(name) for name in header]
-    return spelled.index(spell(heading)) if spell(heading) and spell(heading) in spelled else None
+
+def _place(heading: str, header: Sequence[str]) -> int | None:
+    """Find the column with that very heading, or else with its letters and digits."""
+    if heading == NO_COLUMN:
+        return None
+    for spell in (lambda text: " ".join(text.split()), _letters):
+        spelled = [spell(name) for name in header]
+        if spell(heading) and spell(heading) in spelled:
+            return spelled.index(spell(heading))
+    return None
+
+
+def _letters(heading: str) -> str:
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", heading).casefold())

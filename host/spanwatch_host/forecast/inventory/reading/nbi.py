@@ -43,6 +43,12 @@ def state(cell: str) -> str:
     return STATE_NAMES.get(cell, cell)
 
 
+def is_state(cell: str) -> bool:
+    """Tell whether a cell holds a state's name, postal code or two-digit code."""
+    is_code = cell.isdecimal() and len(cell) <= 2 and int(cell) in _STATE_CODES
+    return is_code or cell in STATE_NAMES
+
+
 def degrees(packed: Floats) -> Floats:
     """From DDMMSSss. Some rows hold a few digits only, which are no place."""
     whole, rest = np.divmod(np.abs(packed), 1e6)

@@ -38,6 +38,8 @@ class Sheet:
     cells: pd.DataFrame
     """The used columns, labelled by their places. The index is each row's number in the file."""
     decimal: str
+    passed_over: tuple[str, ...] = ()
+    """What else was not read: columns without a heading, and other sheets or their columns."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,17 @@ def read_sheet(path: Path, mapping: Mapping[str, str]) -> Sheet:
     above = layout.rows[: header_place + 1]
     breaks_in_cells = sum(cell.count("\n") for row in above for cell in row.cells)
     rows_above = first_line - 1 - breaks_in_cells
-    return Sheet(columns, cells.set_axis(cells.index + rows_above), layout.decimal)
+    unheaded = _unheaded(columns, [row.cells for row in layout.rows[header_place + 1 :]])
+    return Sheet(columns, cells.set_axis(cells.index + rows_above), layout.decimal, unheaded)
+
+
+def _unheaded(columns: FieldColumns, rows: Sequence[Sequence[str]]) -> tuple[str, ...]:
+    """Name the columns that have no heading, but a value in one of these rows."""
+    return tuple(
+        f"column {place + 1} (no heading)"
+        for place, heading in enumerate(columns.header)
+        if not heading.strip() and any(place < len(row) and row[place].strip() for row in rows)
+    )
 
 
 def sheet_of(table: pd.DataFrame, name: str, mapping: Mapping[str, str]) -> Sheet:
@@ -159,19 +171,28 @@ def _read_workbook(path: Path, mapping: Mapping[str, str]) -> Sheet:
     columns = _likeliest_columns(worksheets)
     _check_header(columns, path.name)
     parts = []
+    others: list[str] = []
     for sheet in worksheets:
         own = sheet.columns
         if own.places.keys() == columns.places.keys() and own.years.keys() == columns.years.keys():
             moved = {own.places[field]: place for field, place in columns.places.items()}
             moved |= {own.years[year]: place for year, place in columns.years.items()}
             parts.append(sheet.body[list(moved)].rename(columns=moved))
+            others += [name for name in own.passed_over if name not in columns.passed_over]
+            others += _unheaded(
+                own, sheet.body.head(delimited_layout.HEAD_ROWS).fillna("").to_numpy().tolist()
+            )
         elif not lacking(own):
             raise InputError(
                 f"{path.name}: the sheet {sheet.name!r} has other columns than the rest. Save it on its own."
             )
+        elif len(sheet.body):
+            others.append(f"the sheet {sheet.name!r}")
     cells = pd.concat(parts)
     head = [Row(0, tuple(row)) for row in cells.head(delimited_layout.HEAD_ROWS).to_numpy()]
-    return Sheet(columns, cells, delimited_layout.decimal_mark(head, ","))
+    return Sheet(
+        columns, cells, delimited_layout.decimal_mark(head, ","), tuple(dict.fromkeys(others))
+    )
 
 
 def _read_worksheets(

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from dateutil import parser
 
+from spanwatch_host.forecast.inventory.scale import NBI, Scale
 from spanwatch_shared.arrays import Floats, Mask
 from spanwatch_shared.errors import InputError
 
@@ -53,18 +54,30 @@ def numbers(cells: Cells, decimal: str) -> Floats:
     return _each(cells, lambda cell: _number(cell, decimal))
 
 
-def ratings(cells: Cells, decimal: str) -> tuple[Floats, bool]:
-    """And whether they were given in the National Bridge Inventory's words.
+def ratings(cells: Cells, decimal: str, scale: Scale | None) -> tuple[Floats, Scale | None]:
+    """Read ratings on `scale`, if it is known, and give the scale that their grades or words state.
 
-    Good, fair and poor alone may as well be its three classes, each of which spans several ratings.
+    Good, fair and poor alone may as well be the National Bridge Inventory's classes of several ratings.
     """
     found = numbers(cells, decimal)
+    if scale and scale.grades:
+        places = {_clean(grade): place for place, grade in enumerate(scale.grades, 1)}
+        graded = _each(cells, lambda cell: places.get(cell.removesuffix(".0"), np.nan))
+        # Spanwatch writes grades as their numbers. Among grades, a number is on some other scale.
+        return (graded, scale) if np.isfinite(graded).any() else (found, None)
+    if scale not in (None, NBI):
+        return found, None
     words = _each(
         cells,
         lambda cell: _RATING_WORDS.get(cell.removesuffix(" condition").replace("_", " "), np.nan),
     )
-    worded = bool(np.isin(words, (9, 8, 6, 3, 2, 1)).any())
-    return (np.fmax(found, words) if worded else found), worded
+    is_worded = np.isin(words, (9, 8, 6, 3, 2, 1)).any()
+    return (np.fmax(found, words), NBI) if is_worded else (found, None)
+
+
+def ends_in(cells: Cells, unit: str) -> Mask:
+    """Find the numbers that are followed by that unit."""
+    return _each(cells, lambda cell: cell.endswith(unit)) > 0
 
 
 def longest_spans(cells: Cells, decimal: str) -> Floats:

@@ -46,6 +46,7 @@ def save_inspections(inspections: Inspections, path: Path) -> None:
     table.attrs = {
         "format": FORMAT,
         "scale": [scale.worst, scale.best],
+        "grades": list(scale.grades),
         "columns": dict(inspections.mapping),
     }
     with atomic_path(path) as draft:
@@ -63,5 +64,7 @@ def load_inspections(path: Path) -> Inspections:
         raise InputError(
             f"{path} is damaged or missing. Import the inspections again, with `replace`."
         ) from error
-    read = Inspections.from_table(with_county_names(table), Scale(*facts["scale"]))
+    worst, best = facts["scale"]
+    scale = Scale(worst, best, tuple(facts.get("grades", ())))
+    read = Inspections.from_table(with_county_names(table), scale)
     return Inspections(read.table, read.scale, mapping=facts["columns"])

@@ -56,11 +56,11 @@ class Bridge:
         rating = last[component]
         year = last["year"]
         if component != "overall":
-            return f"The {component} was rated {rating:g} in {year}."
+            return f"The {component} was rated {self.scale.label(rating)} in {year}."
         if rating != lowest_part(last.to_frame().T, self.scale)[0]:
-            return f"The structure was rated {rating:g} overall in {year}."
+            return f"The structure was rated {self.scale.label(rating)} overall in {year}."
         lowest = " and the ".join(name for name in PARTS if last[name] == rating)
-        return f"The structure's lowest rating in {year} was {rating:g}, for the {lowest}."
+        return f"The structure's lowest rating in {year} was {self.scale.label(rating)}, for the {lowest}."
 
     def ends(self) -> list[dict[str, Any]]:
         """The last year of each curve."""

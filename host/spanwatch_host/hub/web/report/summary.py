@@ -75,8 +75,8 @@ def scales(found: Findings, bridge: "Bridge | None") -> list[str]:
         )
     if bridge is not None:
         texts.append(
-            f"Inspection ratings run from {bridge.scale.worst:g} (worst) to {bridge.scale.best:g} (best). "
-            f"A rating of {bridge.threshold:g} or worse counts as poor."
+            f"Inspection ratings run from {bridge.scale.ends}{'' if bridge.scale.grades else ' (best)'}. "
+            f"A rating of {bridge.scale.label(bridge.threshold)} or worse counts as poor."
         )
     return texts
 

@@ -6,6 +6,7 @@ import { ask, reporting } from "./session.js";
 const form = document.getElementById("import");
 const part = (id) => document.getElementById(id);
 const number = (count) => count.toLocaleString("en");
+const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 let uploads = [];
 let columns = {};
 let match = null; // Until it is chosen, the hub proposes.
@@ -29,6 +30,7 @@ const forThisPage = (message) =>
   message
     .replaceAll(/`columns` (\w+)=HEADING/g, "“$1” under Columns")
     .replaceAll(" `columns` year=YYYY", ", and fill in Year")
+    .replaceAll(/`columns` (\w+)=-/g, "“leave out” for “$1” under Columns")
     .replaceAll(/`columns` (\w+)=/g, "under Columns that “$1” is ")
     .replaceAll("in place of its heading", "under Year")
     .replaceAll("`scale`", "Scale, as");
@@ -55,7 +57,7 @@ function rowsOf(title, rows) {
 
 function showEffects({ effects, removes, matchable, matched }) {
   part("matching").hidden = !matchable;
-  part("matching").querySelector("span").textContent = `Match ${number(matchable)} structures that have no state to the hub's with the same id`;
+  part("matching").querySelector("span").textContent = `Match ${counted(matchable, "structure")} that ${matchable === 1 ? "has" : "have"} no state to the hub's with the same id`;
   form.elements.match.checked = matched;
   const removals = removes.map((record) => element("p", `◆ This removes the import of ${record}.`, { className: "banner" }));
   const named = effects.map(({ what, names }) => folded(`${what}: ${number(names.length)}`, names.join(", ")));
@@ -63,19 +65,21 @@ function showEffects({ effects, removes, matchable, matched }) {
 }
 
 function showPreview({ account, read, sample, new_structures: added }) {
-  part("totals").textContent = `${account.at(-1)}. ${number(added)} of these structures are new to the hub.`;
+  part("totals").textContent = `${account.at(-1)}. ${number(added)} of these structures ${added === 1 ? "is" : "are"} new to the hub.`;
   const row = (tag, cells) => element("tr", cells.map((cell) => element(tag, String(cell ?? "–"))));
-  const body = sample.map((each) => row("td", Object.values(each)));
+  const shown = ([field, cell]) => (field in read.ratings && read.scale.grades?.[cell - 1]) || cell;
+  const body = sample.map((each) => row("td", Object.entries(each).map(shown)));
   part("sample").replaceChildren(element("thead", row("th", Object.keys(sample[0]))), element("tbody", body));
   const files = read.files.map((file) => {
     const dropped = Object.entries(file.dropped).map(([reason, count]) => rowsOf(`Dropped ${number(count)} ${reason}`, file.dropped_rows[reason] ?? []));
     const noted = (verb, byReason) => Object.entries(byReason).map(([reason, rows]) => rowsOf(`${verb} ${number(rows.length)} ${reason}`, rows));
     const unused = file.passed_over;
     return element("li", [
-      element("b", `${file.file}: ${file.format}; ${number(file.rows)} rows gave ${number(file.inspections)} inspections`),
+      element("b", `${file.file}: ${file.format}; ${counted(file.rows, "row")} gave ${counted(file.inspections, "inspection")}`),
       element("div", `Used ${Object.entries(file.columns).map((pair) => pair.join(" ← ")).join(", ")}`, { className: "dim" }),
       ...(unused.length > 12 ? [folded(`Columns passed over: ${unused.length}`, unused.join(", "))] : []),
       ...(unused.length && unused.length <= 12 ? [element("div", `Passed over ${unused.join(", ")}`)] : []),
+      ...file.notes.map((note) => element("div", `◆ It is ${note}.`)),
       ...dropped,
       ...noted("Merged", file.merged_rows),
       ...noted("Doubted", file.doubted_rows),
