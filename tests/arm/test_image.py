@@ -43,13 +43,7 @@ print(*filter(importlib.util.find_spec, ["numpy", "scipy", "pandas", "tensorflow
 
 @pytest.mark.parametrize(
     "engine, network",
-    [
-        ("litert", "dense"),
-        ("onnxruntime", "dense"),
-        ("numpy", "dense"),
-        ("litert", "lstm"),
-        ("onnxruntime", "conv"),
-    ],
+    [("litert", "dense"), ("numpy", "dense"), ("onnxruntime", "conv")],
 )
 def test_a_node_takes_a_flash_scores_as_the_host_does_and_raises_the_alert(
     image, site, tmp_path, engine, network
@@ -76,15 +70,16 @@ def test_a_node_takes_a_flash_scores_as_the_host_does_and_raises_the_alert(
 
 
 def test_each_runtime_reconstructs_with_each_kind_of_network_as_the_host_does(image, tmp_path):
+    (tmp_path / "dense.swm").write_bytes(small_bundle().encoded)
     for network in ("conv", "lstm"):
         (tmp_path / f"{network}.swm").write_bytes(waveform_bundle(network).encoded)
     script = """
 from spanwatch_shared.bundle import load_bundle
 from spanwatch_shared.bundle.engines import open_engine
-for bundle in map(load_bundle, ("conv.swm", "lstm.swm")):
+for bundle in map(load_bundle, ("dense.swm", "conv.swm", "lstm.swm")):
     for engine in ("litert", "onnxruntime"):
         print(abs(open_engine(bundle, engine).run(bundle.self_test.inputs) - bundle.self_test.outputs).max())
 """
     tmp_path.chmod(0o755)
     differences = run(*image.command(tmp_path, "python"), "-c", script).stdout.split()
-    assert len(differences) == 4 and max(map(float, differences)) < 0.02
+    assert len(differences) == 6 and max(map(float, differences)) < 0.02

@@ -1,3 +1,6 @@
+import fcntl
+import os
+import pickle
 import shutil
 import time
 from types import SimpleNamespace
@@ -50,10 +53,18 @@ def site(running_site):
 
 @pytest.fixture(scope="session")
 def stored_year(tmp_path_factory):
-    """A simulated year up to now: the `site`, which no test may change, and its `history`."""
-    site = Site(tmp_path_factory.mktemp("stored-year") / "site")
-    history = simulate_history(site, bridge_models(), seed=0, end=time.time(), days=365)
-    return SimpleNamespace(site=site, history=history)
+    """A simulated year up to now: the `site`, which no test may change, and its `history`. One worker makes it for all."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "stored-year"
+    folder.mkdir(exist_ok=True)
+    site = Site(folder / "site")
+    stored = folder / "history.pickle"
+    with (folder / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not stored.exists():
+            history = simulate_history(site, bridge_models(), seed=0, end=time.time(), days=365)
+            stored.write_bytes(pickle.dumps(history))
+    return SimpleNamespace(site=site, history=pickle.loads(stored.read_bytes()))
 
 
 @pytest.fixture(scope="session")

@@ -130,9 +130,9 @@ def test_from_sign_in_to_an_acknowledged_alert_and_a_report(alarmed, visitor):
     }
     assert len(links) == page.locator("table").count() == 9
     tables = {name: cells(base64.b64decode(href.partition(",")[2])) for name, href in links.items()}
-    assert tables["what-was-done.csv"][-4:] == [
+    assert tables["what-happened.csv"][-4:] == [
         "1",
-        "acknowledged",
+        "Alert acknowledged",
         f"'{HOSTILE} (no account)",
         f"'{HOSTILE}",
     ]

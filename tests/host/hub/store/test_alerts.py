@@ -112,7 +112,7 @@ def test_a_dead_uplink_is_one_short_message_that_hides_no_alarm(database):
         for q in ("Silence", "node-79", "%")
     ] == [798, 11, 0]
     raised(database, ALARM, NOW + HOUR - 1)
-    title, body, _ = compose(told(database, NOW + HOUR - 1), "default", "https://hub", 1000)
+    title, body, *_ = compose(told(database, NOW + HOUR - 1), "default", "https://hub", 1000)
     assert "ALARM: damage at 1 node (pier); silence at 798 nodes" in title
     assert body.startswith("ALARM pier") and len(title + body) <= 1000
     write(database, reconcile, NOW + HOUR + 1)
@@ -157,7 +157,7 @@ def test_a_message_fits_its_service_with_the_alarm_first(most_bytes):
         for at in range(40)
     ]
     owed.append(PendingNotification(40, "pier", "B-12", "damage", "alarm", "Mode 1 fell.", NOW))
-    title, body, _ = compose(owed, "default", "https://hub", most_bytes)
+    title, body, *_ = compose(owed, "default", "https://hub", most_bytes)
     assert (
         len(f"{title}\r\n{body}".encode()) <= most_bytes
         and "B-12" in title
