@@ -19,6 +19,7 @@ from spanwatch_host.recordings import (
     open_recordings,
 )
 from spanwatch_host.recordings.finding import as_asked
+from spanwatch_host.recordings.left_out import columns_left_out
 from spanwatch_host.recordings.streams import with_channels
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.signal.units import COUNTS
@@ -33,7 +34,8 @@ class Recordings(list[Recording]):
     """A list of recordings, as `read` gives it.
 
     Files are read piece by piece when they are used, so they can be larger than memory. Each recording has a `name`,
-    `channels`, `rate_hz`, `unit`, and a `start` in Unix seconds or None.
+    `channels`, `rate_hz`, `unit`, and a `start` in Unix seconds or None. Its `other_columns` has the name and the use
+    of each column or variable that is no channel.
     """
 
     def to_frame(self) -> "pd.DataFrame":
@@ -77,6 +79,7 @@ class Recordings(list[Recording]):
         lines = [
             f"{each.name}: {', '.join(each.channels)} at {each.rate_hz:g} Hz, in {each.unit}"
             + ("" if each.start is None else f", from {np.datetime64(round(each.start), 's')} UTC")
+            + (f"; not channels: {listed}" if (listed := columns_left_out(each)) else "")
             for each in self[:_SHOWN]
         ]
         return "\n".join(

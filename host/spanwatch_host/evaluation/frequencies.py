@@ -15,11 +15,12 @@ from spanwatch_host.building.temperature import (
     fit_frequencies,
     standard_errors,
 )
-from spanwatch_host.recordings.columns import ColumnRole, find_roles, is_time_heading, to_celsius
+from spanwatch_host.recordings.columns import is_time_heading, to_celsius
 from spanwatch_host.recordings.contents import Contents
 from spanwatch_host.recordings.formats import read_contents
 from spanwatch_host.recordings.frames import frame_contents
 from spanwatch_host.recordings.options import ReadOptions
+from spanwatch_host.recordings.roles import ColumnRole, find_roles
 from spanwatch_host.recordings.timing import date_scale
 from spanwatch_host.reporting.csv_files import significant, utc_seconds, write_columns
 from spanwatch_shared.arrays import Floats, Mask

@@ -21,6 +21,7 @@ from spanwatch_host.recordings import ReadOptions, Recording
 from spanwatch_host.recordings.contents import MAX_COLUMNS
 from spanwatch_host.recordings.finding import natural_order, open_files, trim
 from spanwatch_host.recordings.formats import by_recording
+from spanwatch_host.recordings.left_out import LeftOutWarner
 from spanwatch_host.recordings.sensors import SensorFile, joined
 from spanwatch_host.recordings.streams import (
     JOIN_S,
@@ -76,6 +77,7 @@ class Turns:
         self._arrivals = arrivals
         self._options = options
         self._notices = notices
+        self._left_out = LeftOutWarner(options)
         self._outcomes: dict[str, Outcome] = {}
         self._failures: dict[str, OSError] = {}
         self._judged_from: float | None = None
@@ -182,6 +184,7 @@ class Turns:
             opened = open_files(paths, self._options, lambda *_: None)
         opened.sort(key=lambda file: natural_order(file.path))
         recordings = joined(opened, self._options, self._tell_copy)
+        self._left_out.warn(recordings)
         candidates = []
         for recording in sorted(recordings, key=lambda each: each.start or 0):
             self._fitted(recording)

@@ -1,24 +1,30 @@
-"""Which column of a file is what: the one place where the user's options meet the roles that headings suggest."""
+"""Which column of a file is what: the user's choice, or else the roles, and the questions that these leave open."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
+from spanwatch_host.recordings import column_values
 from spanwatch_host.recordings.columns import (
     SAMPLE_TIMES,
     Column,
-    ColumnRole,
     column_names,
-    find_roles,
     find_time_column,
-    places_with,
+    says_acceleration,
 )
-from spanwatch_host.recordings.contents import NoAccelerationError
+from spanwatch_host.recordings.contents import Contents, NoAccelerationError
 from spanwatch_host.recordings.options import ReadOptions
+from spanwatch_host.recordings.roles import ColumnRole, find_roles, known_accelerations, places_with
 from spanwatch_shared.arrays import Floats
+from spanwatch_shared.errors import InputError
 from spanwatch_shared.signal.channels import find_columns
 
+TIME_USE = "time"
+TEMPERATURE_USE = "temperature"
+_NO_USE = "not used"
 _OTHER_SENSOR = re.compile(
     r"(?!.*acc).*(gyro|magnetomet|orientation|compass|gravity)", re.IGNORECASE
 )
@@ -43,20 +49,28 @@ class ColumnChoice:
 
 
 def choose_columns(
-    columns: Sequence[Column], head: Floats, options: ReadOptions, name: str
+    contents: Contents, head: Floats, options: ReadOptions, name: str
 ) -> ColumnChoice:
     """Decide what each column is used for. `head` holds the first values, shape (rows, columns)."""
-    roles = find_roles(columns, head)
+    columns = contents.columns
     given_time = find_time_column(columns, options.time_column, name)
-    if given_time is not None:
-        roles[given_time] = ColumnRole.TIME
+    given = {} if given_time is None else {given_time: ColumnRole.TIME}
+    roles = find_roles(columns, head, given, is_recording=True)
+    settings = _constant_settings(contents, places_with(roles, ColumnRole.SIGNAL), head)
 
     channels = options.channels
     if channels:
-        signals = _given_signals(columns, roles, channels, name)
+        signals = _given_signals(columns, roles, settings, channels, name)
+        if given_time in signals:
+            raise InputError("`time_column` is also among `channels`. Leave it out of one.")
+        for place in signals:
+            roles[place] = ColumnRole.SIGNAL
     else:
         signals = _guessed_signals(columns, roles, name)
+        signals = [place for place in signals if place not in settings]
         channels = _names_of(columns, signals)
+        _ask_about_thermometers(columns, roles, head, name)
+        _ask_about_missing_units(contents, signals, options, name)
 
     temperature = next(iter(places_with(roles, ColumnRole.TEMPERATURE)), None)
     others = {
@@ -76,32 +90,109 @@ def choose_columns(
 
 
 def describe_other_columns(
-    columns: Sequence[Column], choice: ColumnChoice, time_place: int | None
+    contents: Contents, choice: ColumnChoice, time_place: int | None
 ) -> tuple[tuple[str, str], ...]:
     """List the name and the use of each of the file's columns that is no channel."""
-    uses = {time_place: "time", choice.temperature: "temperature"}
+    columns = contents.columns
+    uses = {time_place: TIME_USE, choice.temperature: TEMPERATURE_USE}
     for place in choice.others.values():
         uses[place] = "other measurement"
-    return tuple(
-        (name, uses.get(place, "not used"))
+    read = tuple(
+        (name, uses.get(place, _NO_USE))
         for place, name in enumerate(column_names(columns))
         if place not in choice.signals and columns[place] is not SAMPLE_TIMES
     )
+    return read + tuple((name, _NO_USE) for name in contents.left_out)
 
 
 def _given_signals(
-    columns: Sequence[Column], roles: Sequence[ColumnRole], wanted: tuple[str, ...], name: str
+    columns: Sequence[Column],
+    roles: Sequence[ColumnRole],
+    settings: Sequence[int],
+    wanted: tuple[str, ...],
+    name: str,
 ) -> list[int]:
-    """Find the channels that the user asks for: by name or, if the signals have no names, in order."""
+    """Find the channels that the user asks for: by name, whatever their roles, or else unnamed ones in order."""
+    own = [place for place, column in enumerate(columns) if column is not SAMPLE_TIMES]
+    names = column_names(columns)
+    asked = {channel.casefold() for channel in wanted}
+    for place in own:
+        if columns[place].title.casefold() in asked:
+            names[place] = columns[place].title
+
     signals = places_with(roles, ColumnRole.SIGNAL)
-    if signals and _names_of(columns, signals) is None:
-        candidates = signals
-        offered = None
+    if asked <= {names[place].casefold() for place in own}:
+        candidates = own
+    elif signals and _names_of(columns, signals) is None:
+        # The number of names tells whether the columns that never change, or that count, are meant too.
+        live = [place for place in signals if place not in settings]
+        unnamed = [place for place in own if not columns[place].name]
+        fitting = (each for each in (live, signals, unnamed) if len(each) == len(wanted))
+        candidates = next(fitting, live)
+        return [candidates[found] for found in find_columns(wanted, None, len(candidates), name)]
     else:
         candidates = places_with(roles, ColumnRole.SIGNAL, ColumnRole.OTHER, ColumnRole.NOTE)
-        names = column_names(columns)
-        offered = [names[place] for place in candidates]
+    offered = [names[place] for place in candidates]
     return [candidates[found] for found in find_columns(wanted, offered, len(candidates), name)]
+
+
+def _constant_settings(contents: Contents, signals: Sequence[int], head: Floats) -> list[int]:
+    """List the columns of a table with no header that never change, as an id or a range does not.
+
+    One that could be a dead axis stays a channel: it lies among the live ones or makes up their three, at their scale.
+    """
+    if not contents.headings or _names_of(contents.columns, signals):
+        return []
+    constant = [place for place in signals if (head[:, place] == head[0, place]).all()]
+    live = [place for place in signals if place not in constant]
+    if not constant or not live:
+        return []
+    largest = np.abs(np.nan_to_num(head[:, live])).max()
+    lacks_an_axis = len(live) % 3 == 2
+    settings = []
+    for place in constant:
+        is_among = live[0] < place < live[-1]
+        is_beside = place in (live[0] - 1, live[-1] + 1)
+        is_in_scale = abs(head[0, place]) <= 2 * largest
+        if not (is_in_scale and (is_among or (is_beside and lacks_an_axis))):
+            settings.append(place)
+    return settings
+
+
+def _ask_about_thermometers(
+    columns: Sequence[Column], roles: Sequence[ColumnRole], head: Floats, name: str
+) -> None:
+    """Refuse a column such as `temp_support` that vibrates about 1 g, where nothing marks the channels either."""
+    if known_accelerations([columns[place] for place in places_with(roles, ColumnRole.SIGNAL)]):
+        return
+    for place in places_with(roles, ColumnRole.TEMPERATURE):
+        column = columns[place]
+        values = head[np.isfinite(head[:, place]), place]
+        may_be_temporary = not column.unit and column.words.startswith("temp ")
+        if (
+            may_be_temporary
+            and column_values.oscillates(values)
+            and column_values.rests_at_1_g(values)
+        ):
+            raise InputError(
+                f"Column {column.name} of {name} is named like a temperature, but vibrates about 1 g. "
+                "Name the accelerations with `channels`."
+            )
+
+
+def _ask_about_missing_units(
+    contents: Contents, signals: Sequence[int], options: ReadOptions, name: str
+) -> None:
+    """Refuse channels that state no unit beside those that do."""
+    columns = [contents.columns[place] for place in signals]
+    if options.unit or contents.unit or contents.usual_unit:
+        return
+    bare = [column.title for column in columns if not (column.unit or column.shared_unit)]
+    if bare and any(says_acceleration(column) and column.unit for column in columns):
+        raise InputError(
+            f"{name} does not say the unit of {', '.join(bare)}, as it does for its other channels. "
+            "Give `unit`, or choose among them with `channels`."
+        )
 
 
 def _guessed_signals(

@@ -1,20 +1,19 @@
-"""What each column of a file holds, judged by its heading and its first values."""
+"""A column of a file: its name, and the unit that its heading states."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from enum import Enum, auto
-from string import ascii_lowercase
 
 import numpy as np
 
+from spanwatch_host.recordings import heading_words
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.errors import InputError
+from spanwatch_shared.signal.column_words import words_of
 from spanwatch_shared.signal.units import (
     COLDEST_C,
     HOTTEST_C,
     OTHER_UNIT,
-    is_other_measurement,
     known_unit,
 )
 
@@ -40,64 +39,22 @@ SECONDS |= {
 _WIDE_BRACKETS = str.maketrans("\uff08\uff09\uff3b\uff3d\u3010\u3011", "()[][]")
 _BRACKETS = re.compile(r"(.*?)\s*[(\[{]([^()\[\]{}]*)[)\]}]")
 _SUFFIX = re.compile(r".+?(?:[_ ]| in | ?/ ?)(m/s\^?[2²]|m_s2|[a-zµμ°]+2?)", re.IGNORECASE)
-_TIME = re.compile(
-    r"^(t|ts|[mun]?secs?|ms|seconds|millis|micros|nanos\w*)$|^t[_ ](?!\d)|time|date|zeit|epoch|elapsed|^utc",
-    re.IGNORECASE,
-)
-_COUNTER = re.compile(
-    r"^(#|index|idx|row|no\.?|nr\.?|sample|seq|sequence|count|counter|record|scan|unnamed: 0)([_ ]?(no|nr|number))?$",
-    re.IGNORECASE,
-)
-_TEMPERATURE = re.compile(r"temp(?!s)|^tmp$", re.IGNORECASE)
-_TEMPERATURE_UNIT = re.compile(
+TEMPERATURE_UNIT = re.compile(
     r"(°|º|deg\.? ?)[cf]|[cfk]|celsius|fahrenheit|kelvin|℃", re.IGNORECASE
 )
-_ACCELERATION = re.compile(
-    r"acc(?![uo]|ess)|beschl|acelera|g[-_ ]?force|^gf[_ ]?[xyz]$|^ac[_ ]?[xyz]", re.IGNORECASE
-)
-_LETTER_AND_AXIS = re.compile(
-    r"([a-z])[_ .-]?[xyz](?:[_ ]?\d+)?|([a-z])\d+[_ .-]?[xyz]", re.IGNORECASE
-)
-_ONE_OF_SEVERAL = re.compile(r"([xyz\d]|\b[a-z])$|^[xyz]\b", re.IGNORECASE)
-_NOTE = re.compile(
-    r"rssi|covariance|status|flag|comment|(^|[_ ])id$"
-    r"|^(year|month|day|hour|min|minute|notes?|remarks?|label|lat|latitude|lon|longitude|altitude)$"
-    r"|^(class|activity|subject|user|crc|checksum|dt)$",
-    re.IGNORECASE,
-)
 _OF_INSPECTIONS = [
-    re.compile(pattern, re.IGNORECASE)
+    re.compile(pattern)
     for pattern in (
-        r"(bridge|struct\w*|asset)[ _.]?(id|no|number)",
-        r"(?<![a-z])(rating|cond(ition)?|bci)(?![a-z])",
-        r"inspect",
-        r"built",
-        r"^year$",
+        r"\b(bridge|struct\w*|asset) ?(id|no|number)\b",
+        r"\b(rating|cond(ition)?|bci|(health|sufficiency) (index|score))\b",
+        r"\binspect",
+        r"built\b",
+        r"^year$|^year of (?!built)|\b(data|survey|report) year$",
     )
 ]
 _OF_RECORDINGS = re.compile(r"a?_?[xyz]|acc(el\w*)?([\W_\d].*)?|hour", re.IGNORECASE)
 _RAW_UNIT = re.compile(r"-?|m?v|volts?|counts?|lsb", re.IGNORECASE)
-_DERIVED = re.compile(
-    r"\b(absolute|magnitude|resultant)\b|(?<![a-z])(rms|peak|min|max|std)(?![a-z])", re.IGNORECASE
-)
-_ALSO_IN_G = re.compile(
-    r"(?<![a-z])mag(net[a-z]*|[xyz]?(?![a-z]))|^(weight|mass|load)$|gravity[\W_]?[xyz]?$",
-    re.IGNORECASE,
-)
-"""A field in gauss, a mass in grams, and a phone's estimate of where down is."""
-_AXIS = re.compile(r"(?i:(?<![a-z])[xyz](?![a-z])|^(ch|channel|ai|sensor)[_ ]?\d)|[a-z][XYZ]$")
 _SPECTRUM = re.compile(r"freq\w*|period|f|k?hz", re.IGNORECASE)
-
-
-class ColumnRole(Enum):
-    SIGNAL = auto()
-    TIME = auto()
-    COUNTER = auto()
-    TEMPERATURE = auto()
-    OTHER = auto()
-    """A measurement that is no acceleration."""
-    NOTE = auto()
-    """No measurement: an id, a flag, or what was worked out from other columns."""
 
 
 @dataclass(frozen=True)
@@ -117,6 +74,10 @@ class Column:
     """In a column of labels, the number that stands for each. It fills as the file is read."""
 
     @property
+    def words(self) -> str:
+        return words_of(self.name or "")
+
+    @property
     def title(self) -> str:
         return self.heading or (f"{self.name} ({self.unit})" if self.unit else self.name or "")
 
@@ -131,15 +92,16 @@ def parse_heading(heading: str, unit: str = "") -> Column:
     name = spelled = heading.lstrip("#%; ").strip() or heading.strip()
     apart = bool(unit)
     if bracketed := _BRACKETS.fullmatch(name):
-        if is_unit(bracketed[2].strip()) or _TIME.search(bracketed[1]):
+        if is_unit(bracketed[2].strip()) or heading_words.TIME.search(words_of(bracketed[1])):
             name = bracketed[1] or name
             unit = bracketed[2]
     elif not unit and (suffixed := _SUFFIX.fullmatch(name)):
         suffix = suffixed[1].replace("_", "/")
+        words = words_of(name)
         if (
             known_unit(suffix)
-            or (suffix.lower() in SECONDS and _TIME.search(name))
-            or _TEMPERATURE.search(name)
+            or (suffix.lower() in SECONDS and heading_words.TIME.search(words))
+            or (TEMPERATURE_UNIT.fullmatch(suffix) and heading_words.TEMPERATURE.search(words))
         ):
             unit = suffix
     return Column(
@@ -149,108 +111,14 @@ def parse_heading(heading: str, unit: str = "") -> Column:
     )
 
 
-def find_roles(columns: Sequence[Column], head: Floats) -> list[ColumnRole]:
-    """Guess each column's role: first by itself, then beside the others. `head` has shape (rows, columns)."""
-    roles = [_role(column, values) for column, values in zip(columns, head.T, strict=True)]
-    for place in _idle_columns(columns, places_with(roles, ColumnRole.SIGNAL), head):
-        roles[place] = ColumnRole.NOTE
-
-    signals = places_with(roles, ColumnRole.SIGNAL)
-    if known := _known_accelerations([columns[place] for place in signals]):
-        for number, place in enumerate(signals):
-            if number not in known:
-                roles[place] = ColumnRole.OTHER
-    for place in _magnitudes(signals, head):
-        roles[place] = ColumnRole.NOTE
-    return roles
-
-
-def _idle_columns(columns: Sequence[Column], signals: Sequence[int], head: Floats) -> list[int]:
-    """List the signals that are no sensors.
-
-    One that never changes is a dead sensor, unless it is empty or its name sets it apart from x, y and z.
-    """
-    if not len(head) or len(signals) < 2:
-        return []
-    set_apart = [place for place in signals if _is_set_apart(columns[place])]
-    empty = [place for place in set_apart if np.isnan(head[:, place]).all()]
-    are_all_constant = all(
-        place in empty or (head[:, place] == head[0, place]).all() for place in set_apart
-    )
-    if are_all_constant and len(set_apart) < len(signals):
-        return set_apart
-    return empty
-
-
-def _is_set_apart(column: Column) -> bool:
-    return bool(column.name and not column.unit and not _ONE_OF_SEVERAL.search(column.name))
-
-
-def _magnitudes(signals: list[int], head: Floats) -> list[int]:
-    """List the signals that are the magnitude of the three before them, or of the three after."""
-    found = []
-    for number, place in enumerate(signals):
-        before = signals[max(0, number - 3) : number]
-        after = signals[number + 1 : number + 4]
-        triples = [axes for axes in (before, after) if len(axes) == 3]
-        if any(_is_magnitude(head[:, place], head[:, axes]) for axes in triples):
-            found.append(place)
-    return found
-
-
-def _known_accelerations(columns: Sequence[Column]) -> set[int]:
-    """Those that say so by their unit or, if none does, by their name. Beside them, the rest are something else."""
-    names = [(column.name or "").casefold() for column in columns]
-    if stated := {place for place, column in enumerate(columns) if says_acceleration(column)}:
-        # Beside `Girder F`, though, `Girder G` says nothing of a unit.
-        lettered = {name[:-1] for name in names if name.endswith((" g", "_g"))}
-        return stated | {place for place, name in enumerate(names) if name[:-1] in lettered}
-    letters = [
-        (found[1] or found[2]) if (found := _LETTER_AND_AXIS.fullmatch(name)) else ""
-        for name in names
-    ]
-    used = "".join(sorted(set(letters)))
-    # In `ax` beside `gx`, the letter is the quantity; beside `bx` and `cx`, it is the sensor.
-    quantity = len(used) > 1 and not ascii_lowercase.startswith(used)
-    named = {
-        place
-        for place, name in enumerate(names)
-        if _ACCELERATION.search(name) or (quantity and letters[place] == "a")
-    }
-    if named or not {"x", "y", "z"} <= set(names):
-        return named
-    # Beside a bare x, y and z, only further axes are more of the same.
-    return {
-        place
-        for place, column in enumerate(columns)
-        if not column.name or _AXIS.search(column.name)
-    }
-
-
 def says_acceleration(column: Column) -> bool:
     return bool(column.is_acceleration or known_unit(column.unit or ""))
 
 
-def _is_magnitude(values: Floats, axes: Floats) -> bool:
-    """Whether it is the length of the vector of those three, to within its rounding."""
-    if not len(values) or (values < 0).any():
-        return False
-    known = np.isfinite(values + axes.sum(axis=1))
-    values = values[known]
-    axes = axes[known]
-    levels = np.unique(values)
-    if len(levels) < 8:
-        return False
-    error = np.abs(np.linalg.norm(axes, axis=1) - values)
-    nearest_axis = np.abs(np.abs(axes) - values[:, None]).mean(axis=0).min()
-    return bool(
-        error.max() <= 2 * np.diff(levels).min() + 1e-6 * levels[-1] and error.mean() < nearest_axis
-    )
-
-
 def is_inspection_table(headings: Sequence[str]) -> bool:
     """Whether they name two things that only inventories and inspections have, and no acceleration or axis."""
-    if sum(any(map(pattern.search, headings)) for pattern in _OF_INSPECTIONS) < 2:
+    names = [words_of(heading) for heading in headings]
+    if sum(any(map(pattern.search, names)) for pattern in _OF_INSPECTIONS) < 2:
         return False
     return not any(
         says_acceleration(parse_heading(each)) or _OF_RECORDINGS.fullmatch(each)
@@ -278,11 +146,6 @@ def column_names(columns: Sequence[Column]) -> list[str]:
     return [column.name or f"column {number}" for number, column in enumerate(columns, 1)]
 
 
-def places_with(roles: Sequence[ColumnRole], *wanted: ColumnRole) -> list[int]:
-    """List the places of the columns that have one of these roles."""
-    return [place for place, role in enumerate(roles) if role in wanted]
-
-
 def place_of(wanted: str, columns: Sequence[Column], argument: str, name: str) -> int:
     """Find the column that the user names in the option `argument`."""
     names = column_names(columns)
@@ -294,7 +157,21 @@ def place_of(wanted: str, columns: Sequence[Column], argument: str, name: str) -
 
 
 def is_time_heading(heading: str) -> bool:
-    return bool(_TIME.search(name := parse_heading(heading).name or "") or _COUNTER.search(name))
+    """Tell whether a heading suggests times or row numbers, and states no unit of acceleration."""
+    column = parse_heading(heading)
+    if says_acceleration(column):
+        return False
+    return bool(heading_words.TIME.search(column.words)) or is_counter_name(column)
+
+
+def is_counter_name(column: Column) -> bool:
+    return column.name == "#" or bool(heading_words.COUNTER.fullmatch(column.words))
+
+
+def is_chosen(column: Column, channels: Sequence[str] | None) -> bool:
+    """Tell whether the user names this column among the channels, with or without its unit."""
+    spellings = ((column.name or "").casefold(), column.title.casefold())
+    return any(channel.casefold() in spellings for channel in channels or ())
 
 
 def to_celsius(values: Floats, unit: str | None) -> Floats:
@@ -313,41 +190,9 @@ def is_raw_unit(text: str) -> bool:
 
 
 def is_unit(text: str) -> bool:
-    others = (_TEMPERATURE_UNIT, OTHER_UNIT, _RAW_UNIT)
+    others = (TEMPERATURE_UNIT, OTHER_UNIT, _RAW_UNIT)
     return bool(
         known_unit(text)
         or text.lower() in SECONDS
         or any(pattern.fullmatch(text) for pattern in others)
     )
-
-
-def _role(column: Column, values: Floats) -> ColumnRole:
-    name = column.name or ""
-    unit = column.unit or ""
-    if column.labels is not None:
-        return ColumnRole.NOTE
-    if column.is_acceleration is False:
-        return ColumnRole.OTHER
-    if column.is_acceleration:
-        return ColumnRole.SIGNAL
-    if says_acceleration(column):
-        if _ALSO_IN_G.search(name) and not _ACCELERATION.search(name):
-            return ColumnRole.OTHER
-        return ColumnRole.NOTE if _DERIVED.search(name) else ColumnRole.SIGNAL
-    if _TEMPERATURE.search(name) or _TEMPERATURE_UNIT.fullmatch(unit):
-        return ColumnRole.TEMPERATURE
-    steps = np.diff(values[np.isfinite(values)])
-    rising = len(steps) >= 8 and (steps >= 0).mean() > 0.98 and (steps > 0).mean() > 0.9
-    if unit.lower() in SECONDS or (
-        _TIME.search(name) and (len(name) > 1 or rising or not len(values))
-    ):
-        return ColumnRole.TIME
-    if _COUNTER.search(name) and (steps == 1).any():
-        return ColumnRole.COUNTER
-    if _NOTE.search(name):
-        return ColumnRole.NOTE
-    if is_other_measurement(name, unit):
-        return ColumnRole.OTHER
-    if rising:
-        return ColumnRole.COUNTER if np.median(steps) == 1 else ColumnRole.TIME
-    return ColumnRole.SIGNAL

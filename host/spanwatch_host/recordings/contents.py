@@ -35,6 +35,8 @@ class Contents:
     """Its name, where the format has one."""
     headings: Sequence[str] = ()
     """Of all a table's columns, those of text included."""
+    left_out: Sequence[str] = ()
+    """The names of the file's columns or series that are not among `columns`."""
 
 
 class NoAccelerationError(InputError):

@@ -14,6 +14,7 @@ from spanwatch_host.reading.workbooks import WORKBOOKS
 from spanwatch_host.recordings.contents import NoAccelerationError
 from spanwatch_host.recordings.formats import MODULES, by_recording, files_in, is_recording
 from spanwatch_host.recordings.formats.packed import holder_of
+from spanwatch_host.recordings.left_out import LeftOutWarner
 from spanwatch_host.recordings.options import ReadOptions
 from spanwatch_host.recordings.recording import Recording
 from spanwatch_host.recordings.sensors import SensorFile, joined, open_sensor_file
@@ -44,6 +45,7 @@ def open_recordings(
     """
     options = options or ReadOptions()
     recordings = joined(open_files(places, options, passed_over), options, passed_over)
+    LeftOutWarner(options).warn(recordings)
     if all(recording.start is not None for recording in recordings):
         recordings.sort(key=lambda recording: recording.start or 0)
     return as_asked(recordings, options)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from spanwatch_host.recordings.contents import Contents
 from spanwatch_host.recordings.finding import as_asked
 from spanwatch_host.recordings.formats.calendar import with_calendar_joined
+from spanwatch_host.recordings.left_out import LeftOutWarner
 from spanwatch_host.recordings.opening import recording_of
 from spanwatch_host.recordings.options import ReadOptions
 from spanwatch_host.recordings.recording import Recording
@@ -26,7 +27,9 @@ def from_frame(
     if len(frame) < 2:
         raise InputError(f"There is no signal in {name}: it has fewer than two rows.")
     contents = frame_contents(frame, options, name)
-    return as_asked([recording_of(contents, options, name)], options)[0]
+    recording = recording_of(contents, options, name)
+    LeftOutWarner(options).warn([recording])
+    return as_asked([recording], options)[0]
 
 
 def frame_contents(

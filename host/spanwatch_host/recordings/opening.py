@@ -16,7 +16,12 @@ from spanwatch_host.recordings.column_choice import (
     choose_columns,
     describe_other_columns,
 )
-from spanwatch_host.recordings.columns import is_inspection_table, is_spectrum, to_celsius
+from spanwatch_host.recordings.columns import (
+    is_chosen,
+    is_inspection_table,
+    is_spectrum,
+    to_celsius,
+)
 from spanwatch_host.recordings.contents import (
     Contents,
     InspectionTableError,
@@ -47,7 +52,7 @@ def recording_of(contents: Contents, options: ReadOptions, name: str) -> Recordi
     head = read_at_least(_HEAD_ROWS, np.empty((0, len(contents.columns))), chunks)
     _check_has_a_row_per_sample(contents, head, options, name)
 
-    choice = choose_columns(contents.columns, head[:_HEAD_ROWS], options, name)
+    choice = choose_columns(contents, head[:_HEAD_ROWS], options, name)
     _check_unnamed_columns(contents, choice, head, name)
 
     first_samples = head[: plausibility.CHECKED_ROWS, choice.signals]
@@ -69,7 +74,7 @@ def recording_of(contents: Contents, options: ReadOptions, name: str) -> Recordi
         channels=choice.channels or default_names(len(choice.signals)),
         named=choice.channels is not None,
         start=time_base.start,
-        other_columns=describe_other_columns(contents.columns, choice, time_place),
+        other_columns=describe_other_columns(contents, choice, time_place),
         others=tuple(choice.others),
         blocks=reader.blocks,
     )
@@ -95,7 +100,8 @@ def _check_has_a_row_per_sample(
         raise InputError(
             f"{name} has {len(head)} rows of {len(columns)} numbers. Save it with a row per sample."
         )
-    if not options.time_column and is_spectrum(columns[0], head[:, 0]):
+    is_explained = options.time_column or is_chosen(columns[0], options.channels)
+    if not is_explained and is_spectrum(columns[0], head[:, 0]):
         raise NoAccelerationError(
             f"{name} holds a spectrum, as its column {columns[0].title} shows, not a recording."
         )

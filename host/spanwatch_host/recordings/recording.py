@@ -35,7 +35,7 @@ class Recording:
     node: str | None = None
     """The node that recorded it."""
     other_columns: tuple[tuple[str, str], ...] = ()
-    """The file's columns of numbers that are no channels: each one's name, and what it was taken for."""
+    """The file's columns that are no channels: each one's name, and what it was taken for."""
     others: tuple[str, ...] = ()
     """The titles of its blocks' other measurements."""
     blocks: Callable[[], Iterator[Block]]

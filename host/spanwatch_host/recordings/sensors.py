@@ -143,7 +143,8 @@ def _as_one(group: Sequence[SensorFile], options: ReadOptions) -> Recording:
     ]
     whole = recording_of(side_by_side(name, found, ReadOptions()), ReadOptions(), name)
     units = dict.fromkeys(unit for file in group for unit in file.recording.unit.split(", "))
-    whole = replace(whole, unit=", ".join(units))
+    other_columns = dict.fromkeys(each for file in group for each in file.recording.other_columns)
+    whole = replace(whole, unit=", ".join(units), other_columns=tuple(other_columns))
     if options.channels and any(file.lacking for file in group):
         return whole.select(
             find_columns(options.channels, whole.channels, len(whole.channels), name),

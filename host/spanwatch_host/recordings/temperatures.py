@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from spanwatch_host.recordings.columns import ColumnRole, find_roles, to_celsius
+from spanwatch_host.recordings.columns import to_celsius
 from spanwatch_host.recordings.formats import read_contents
 from spanwatch_host.recordings.options import ReadOptions
 from spanwatch_host.recordings.recording import Recording
+from spanwatch_host.recordings.roles import ColumnRole, find_roles
 from spanwatch_host.recordings.timing import date_scale
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.blocks import TEMPERATURE_EVERY_S, Block

@@ -5,6 +5,7 @@ import re
 import unicodedata
 
 from spanwatch_shared.errors import InputError
+from spanwatch_shared.signal.column_words import OTHER_QUANTITY, words_of
 
 GRAVITY = 9.80665
 DECIBELS = 10 / math.log(10)
@@ -20,11 +21,6 @@ OTHER_UNIT = re.compile(
 )
 """Of what is measured beside accelerations."""
 
-_OTHER_QUANTITY = re.compile(
-    r"humid|(?<!re)strain|batt(?!en)|gyr|wind(?!ward)|(?<!com)press|displ|tilt|inclin|(?<!rein)force|^mag|veloc"
-    r"|deflect|lvdt|rotation|angular|^(roll|pitch|yaw|quat\w*|lux|speed|heading|azimuth|distance|angle[_ ]?[xyz]?)$",
-    re.IGNORECASE,
-)
 _METRES_PER_S2 = {
     "g": GRAVITY,
     "mg": GRAVITY * 1e-3,
@@ -57,7 +53,7 @@ def known_unit(spelling: str) -> str | None:
 
 def is_other_measurement(name: str, unit: str) -> bool:
     """Whether a column's name or unit shows that it is neither an acceleration nor a temperature."""
-    return bool(_OTHER_QUANTITY.search(name) or OTHER_UNIT.fullmatch(unit))
+    return bool(OTHER_QUANTITY.search(words_of(name)) or OTHER_UNIT.fullmatch(unit))
 
 
 def metres_per_s2(unit: str) -> float:

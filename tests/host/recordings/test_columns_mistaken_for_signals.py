@@ -231,7 +231,10 @@ REFUSED = {
         *XYZ,
     ],
     "rests at .* g, where gravity": ["Rate: 100 Hz", "Unit: g", "Scale: 0.001", "x,y,z", *SCALED],
-    "no column of accelerations": ["t,z RMS (g),z_peak (g),Min (g)", *TIMED],
+    "no column of accelerations": [
+        "t,z RMS (g),z_peak (g),Min (g)",
+        *(f"{n},{rms:.4f},{3 * rms:.4f},{-2 * rms:.4f}" for n, rms in enumerate(AMPLITUDES / 1e4)),
+    ],
 }
 
 

@@ -166,12 +166,14 @@ def _grouped(names: list[str], above: Sequence[str]) -> list[str]:
     return full if len(set(full)) > len(set(names)) else names
 
 
+def is_key(column: Sequence[str]) -> bool:
+    """Tell whether these cells all give the name of the next column, as `ax:` does."""
+    return len(set(column)) == 1 and column[0].endswith((":", "="))
+
+
 def _keys_in_rows(cells: Sequence[Sequence[str]]) -> list[str]:
     """The names that every row repeats before its values, as in `ax: 0.01 gx: 2.5`."""
-    keys = [
-        column[0] if len(set(column)) == 1 and column[0].endswith((":", "=")) else ""
-        for column in cells
-    ]
+    keys = [column[0] if is_key(column) else "" for column in cells]
     return ["", *(key.rstrip(":= ") for key in keys[:-1])]
 
 

@@ -12,20 +12,23 @@ import numpy as np
 from spanwatch_host.reading.delimited_layout import is_number
 from spanwatch_host.recordings.columns import (
     Column,
-    ColumnRole,
-    find_roles,
+    column_names,
     find_time_column,
+    is_chosen,
     is_time_heading,
     parse_heading,
     place_of,
+    says_acceleration,
 )
 from spanwatch_host.recordings.contents import MAX_LOADED_BYTES, Contents, check_width
 from spanwatch_host.recordings.formats.series import StoredSeries, in_memory, loaded_whole
 from spanwatch_host.recordings.formats.stamps import looks_like_stamp
 from spanwatch_host.recordings.options import ReadOptions
+from spanwatch_host.recordings.roles import ColumnRole, find_roles
 from spanwatch_host.recordings.timing import GapFinder, read_clock
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.errors import InputError
+from spanwatch_shared.signal.channels import default_names
 
 _SOURCES = r"sensor|node|device|channel|axis|component|direction|field|variable|series|signal|station|location"
 _SOURCES += r"|mac|address|topic|host"
@@ -57,7 +60,9 @@ def label_places(
             labels = set(column)
             if not 1 < len(labels) <= len(column) / 2 or "" in labels or _UNIT.fullmatch(heading):
                 continue
-            if is_time_heading(heading):
+            parsed = parse_heading(heading)
+            is_signal = says_acceleration(parsed) or is_chosen(parsed, options.channels)
+            if is_signal or is_time_heading(heading):
                 continue
             numeric = any(map(is_number, labels))
             repeats = (
@@ -90,11 +95,20 @@ def _alternates(labels: Sequence[str]) -> bool:
 
 
 def pivoted(contents: Contents, options: ReadOptions, name: str) -> Contents:
-    wide = loaded_whole(name, partial(_series, contents, options, name), options)
-    return replace(wide, start=wide.start or contents.start, unit=contents.unit)
+    unused: dict[str, None] = {}
+    wide = loaded_whole(name, partial(_series, contents, options, name, unused), options)
+    return replace(
+        wide,
+        start=wide.start or contents.start,
+        unit=contents.unit,
+        left_out=[*contents.left_out, *unused, *wide.left_out],
+    )
 
 
-def _series(contents: Contents, options: ReadOptions, name: str) -> list[StoredSeries]:
+def _series(
+    contents: Contents, options: ReadOptions, name: str, unused: dict[str, None]
+) -> list[StoredSeries]:
+    """Make a series of each measurement of each label, and note the names of the other columns in `unused`."""
     groups = _by_label(contents, name)
     columns = contents.columns
     labels = {
@@ -108,7 +122,13 @@ def _series(contents: Contents, options: ReadOptions, name: str) -> list[StoredS
         key=lambda parts: sum(map(len, parts)),
         default=[np.empty((0, len(columns_read)))],
     )
-    roles = find_roles(columns_read, _head(longest, 2000))
+    asked = [channel.rpartition("/")[2] for channel in options.channels or () if "/" in channel]
+    chosen = {
+        place: ColumnRole.SIGNAL
+        for place, column in enumerate(columns_read)
+        if is_chosen(column, asked)
+    }
+    roles = find_roles(columns_read, _head(longest, 2000), chosen, is_recording=True)
     timed = find_time_column(columns_read, options.time_column, name)
     timed = roles.index(ColumnRole.TIME) if timed is None and ColumnRole.TIME in roles else timed
     measured = [place for place, role in enumerate(roles) if role in _MEASURED]
@@ -117,6 +137,7 @@ def _series(contents: Contents, options: ReadOptions, name: str) -> list[StoredS
         place
         for place in measured
         if not columns_read[place].unit
+        and place not in chosen
         and all(
             (part[:, place] == parts[0][0, place]).all()
             for parts in groups.values()
@@ -124,6 +145,11 @@ def _series(contents: Contents, options: ReadOptions, name: str) -> list[StoredS
         )
     ]
     measured = [place for place in measured if place not in numbering] or measured
+    for place, heading in enumerate(column_names(columns_read)):
+        if place not in (timed, *measured):
+            unused[heading] = None
+    for place, default in zip(measured, default_names(len(measured)), strict=True):
+        columns_read[place] = replace(columns_read[place], name=columns_read[place].name or default)
     found = []
     for key, parts in sorted(groups.items()):
         said = {

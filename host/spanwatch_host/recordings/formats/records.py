@@ -85,13 +85,15 @@ def from_batches(
                 [_numbers(batch[field], column, stamps) for field, column in columns.items()]
             ).T
 
+    rate = notes.rate(options, name)
     return Contents(
         columns=list(columns.values()),
         chunks=chunks,
-        rate_hz=notes.rate_hz(),
+        rate_hz=rate.unless_overruled(options) if rate else None,
         start=notes.start(options, name),
         unit=notes.units(1)[0] or None,
         headings=headings,
+        left_out=[field for field in head.schema.names if field not in columns],
     )
 
 

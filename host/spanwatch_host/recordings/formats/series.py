@@ -10,21 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from spanwatch_host.recordings.columns import (
-    SAMPLE_TIMES,
-    Column,
-    ColumnRole,
-    find_roles,
-    says_acceleration,
-)
+from spanwatch_host.recordings.columns import SAMPLE_TIMES, Column, is_chosen, says_acceleration
 from spanwatch_host.recordings.contents import (
     MAX_COLUMNS,
     Contents,
     NoAccelerationError,
     check_width,
 )
+from spanwatch_host.recordings.formats.notes import NotedRate
 from spanwatch_host.recordings.options import ReadOptions
 from spanwatch_host.recordings.recording import chunk_rows
+from spanwatch_host.recordings.roles import ColumnRole, find_roles
 from spanwatch_host.recordings.timing import EARLIEST_DATE
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.errors import InputError
@@ -44,6 +40,8 @@ class StoredSeries:
     start: float | None = None
     """Unix time or, in a file with no date, seconds from its beginning."""
     group: str = ""
+    noted_rate: NotedRate | None = None
+    """The property that gives `rate_hz`, if one does."""
 
 
 def in_memory(runs: Sequence[tuple[int, Any]]) -> Callable[[Any, int], Iterator[tuple[int, Any]]]:
@@ -78,15 +76,24 @@ def side_by_side(
 ) -> Contents:
     """The accelerations among a file's series, with their time and temperature. A hole in one of them is NaN."""
     chosen = _choose(name, [series for series in found if series.length > 1], options.channels)
+    read = set(chosen)
+    chosen = [
+        replace(series, rate_hz=series.noted_rate.unless_overruled(options))
+        if series.noted_rate
+        else series
+        for series in chosen
+    ]
     rate_hz = next((series.rate_hz for series in chosen if series.rate_hz), None)
     start = min((series.start for series in chosen if series.start is not None), default=None)
     columns = [column for series in chosen for column in series.columns]
     check_width(len(columns), name)
     rows = chunk_rows(len(columns))
-    timed = rate_hz is not None and ColumnRole.TIME not in _roles(columns)
+    roles = _roles([column for column in columns if not is_chosen(column, options.channels)])
+    timed = rate_hz is not None and ColumnRole.TIME not in roles
     slow = None
-    if timed and ColumnRole.TEMPERATURE not in _roles(columns):
-        slow = next((series for series in found if _is_thermometer(series)), None)
+    if timed and ColumnRole.TEMPERATURE not in roles:
+        unread = (series for series in found if series not in read)
+        slow = next(filter(_is_thermometer, unread), None)
 
     def lead_s(series: StoredSeries) -> float:
         return 0.0 if start is None or series.start is None else series.start - start
@@ -124,6 +131,12 @@ def side_by_side(
         rate_hz=rate_hz,
         start=start if start and start > EARLIEST_DATE else None,
         rows=max(series.length for series in chosen),
+        left_out=[
+            column.name or series.group or "unnamed"
+            for series in found
+            if series not in read and series is not slow
+            for column in series.columns
+        ],
     )
 
 
@@ -186,12 +199,10 @@ def _is_thermometer(series: StoredSeries) -> bool:
 def _choose(
     name: str, found: Sequence[StoredSeries], wanted: Sequence[str] | None
 ) -> list[StoredSeries]:
-    asked = {channel.casefold() for channel in wanted or ()}
     signals = [
-        series
-        for series in found
-        if any((column.name or "").casefold() in asked for column in series.columns)
+        series for series in found if any(is_chosen(column, wanted) for column in series.columns)
     ]
+    is_choice = bool(signals)
     signals = signals or [series for series in found if any(map(says_acceleration, series.columns))]
     if not signals:
         signals = [series for series in found if ColumnRole.SIGNAL in _roles(series.columns)]
@@ -218,6 +229,8 @@ def _choose(
         )
     first = signals[0]
     taken = set(signals)
+    # Unless the user chose, a name alone leaves nothing out: the values may show it to be a channel.
+    unwanted = (ColumnRole.SIGNAL, ColumnRole.NOTE)
     beside = [
         series
         for series in found
@@ -229,13 +242,10 @@ def _choose(
         and series not in taken
         and len(series.columns) == 1
         and not says_acceleration(series.columns[0])
-        and _roles([*first.columns[:1], *series.columns])[-1]
-        not in (ColumnRole.SIGNAL, ColumnRole.NOTE)
+        and not (is_choice and _roles([*first.columns[:1], *series.columns])[-1] in unwanted)
     ]
     # Times and temperatures come first, so that only other measurements can be left out of a very wide file.
-    beside.sort(
-        key=lambda series: _roles(series.columns)[0] in (ColumnRole.SIGNAL, ColumnRole.OTHER)
-    )
+    beside.sort(key=lambda series: _roles(series.columns)[0] in (*unwanted, ColumnRole.OTHER))
     return signals + beside[: max(3, MAX_COLUMNS - sum(len(series.columns) for series in signals))]
 
 

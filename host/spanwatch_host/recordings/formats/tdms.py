@@ -75,7 +75,8 @@ def read(path: Path, options: ReadOptions) -> Contents:
             if channel.dtype.kind == "M"
             else parse_heading(name, notes.units(1)[0])
         )
-        rate_hz = notes.rate_hz()
+        rate = notes.rate(options, str(path))
+        rate_hz = rate.hz if rate else None
         start = notes.start(options, str(path))
         series = StoredSeries(
             columns=[column],
@@ -84,13 +85,18 @@ def read(path: Path, options: ReadOptions) -> Contents:
                 _runs, channel.group_name, channel.name, _gaps(timings, f"{name} in {path}")
             ),
             rate_hz=rate_hz,
+            noted_rate=rate,
             start=(start or 0) + float(properties.get("wf_start_offset", 0)),
             group=channel.group_name,
         )
         if start is None and "wf_start_offset" not in properties:
             series = replace(series, start=None)
         # LabVIEW gives a step of 1 to a signal that has no timing.
-        found.append(replace(series, rate_hz=None) if rate_hz == 1 and start is None else series)
+        found.append(
+            replace(series, rate_hz=None, noted_rate=None)
+            if rate_hz == 1 and start is None
+            else series
+        )
     return side_by_side(str(path), found, options, lambda: TdmsFile.open(path))
 
 

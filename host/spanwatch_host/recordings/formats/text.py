@@ -27,11 +27,13 @@ from spanwatch_host.recordings.formats import lvm, wrapped
 from spanwatch_host.recordings.formats.headers import Parts, parts_of
 from spanwatch_host.recordings.formats.stamps import has_year_last, is_day_first, zone_in
 from spanwatch_host.recordings.formats.text_columns import TextColumns, find_text_columns
+from spanwatch_host.recordings.formats.text_keys import find_keyed_rows
 from spanwatch_host.recordings.formats.text_rows import Parser, RowFormat, is_data
 from spanwatch_host.recordings.formats.titles import (
     check_same_rate,
     other_unit_in,
     rate_in,
+    rate_unless_overruled,
     start_in,
     unit_in,
     zone_title,
@@ -62,17 +64,20 @@ def read(path: Path, options: ReadOptions) -> Contents:
 
 def _read_table(path: Path, head: str, encoding: str, options: ReadOptions) -> Contents:
     name = str(path)
-    as_table = _terminal_stamps_as_cells(head, path.name)
+    keyed = find_keyed_rows(_top_of(head))
+    as_table = _terminal_stamps_as_cells(keyed.without_keys(head) if keyed else head, path.name)
+    if keyed:
+        as_table = partial(_in_turn, keyed.without_keys, as_table)
     layout = _find_layout(head, as_table, encoding, path.name, options)
     parts = parts_of(layout, name)
     last_row = _last_row(path, layout, parts.width)
-    table = find_text_columns(parts, layout, last_row, options, name)
+    table = find_text_columns(parts, layout, last_row, options, name, keyed.keys if keyed else ())
     day_first = _is_day_first(path, encoding, parts.first_line, table.first_stamp, options)
 
     titles = "\n".join([*layout.titles, *("\t".join(row.cells) for row in parts.above)])
     zone_text = " ".join([*(table.names[place] for place in table.stamps), zone_title(titles)])
     zone_s = zone_in(zone_text, table.first_stamp, day_first)
-    rate_hz = rate_in(titles, layout.decimal)
+    rate_hz = rate_unless_overruled(titles, layout.decimal, options)
     lines = max(head.count("\n"), 1) * path.stat().st_size / len(head.encode(encoding))
     if options.wrapped is None:
         _refuse_wrapped_series(table, layout.decimal, titles, lines - parts.first_line + 1, name)
@@ -84,7 +89,7 @@ def _read_table(path: Path, head: str, encoding: str, options: ReadOptions) -> C
         as_table=as_table,
         form=_row_format(table, layout, parts, day_first, options, name),
         zone_s=zone_s,
-        counted_rate_hz=rate_hz if table.time is None else None,
+        counted_rate_hz=rate_in(titles, layout.decimal) if table.time is None else None,
     )
     return Contents(
         columns=_parsed_columns(table, other_unit_in(titles)),
@@ -94,6 +99,7 @@ def _read_table(path: Path, head: str, encoding: str, options: ReadOptions) -> C
         unit=unit_in(titles),
         rows=lines,
         headings=table.names,
+        left_out=table.left_out(),
     )
 
 
@@ -122,6 +128,10 @@ class _Body:
             if self.zone_s:
                 values[:, 0] -= self.zone_s
             yield values
+
+
+def _in_turn(first: Callable[[str], str], second: Callable[[str], str], text: str) -> str:
+    return second(first(text))
 
 
 def _top_of(head: str) -> str:
@@ -209,7 +219,7 @@ def _row_format(
         decimal=layout.decimal,
         width=table.width,
         numbers=table.numbers,
-        unimportant=table.unimportant(),
+        unimportant=table.unimportant(options.channels),
         stamps=table.stamps,
         labels=table.labels,
         other_marks=table.other_marks(layout.decimal, options.decimal),

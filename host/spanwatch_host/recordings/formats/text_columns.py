@@ -16,18 +16,19 @@ from spanwatch_host.reading.delimited_layout import (
 from spanwatch_host.recordings.columns import (
     SECONDS,
     Column,
-    ColumnRole,
-    find_roles,
+    column_names,
+    is_chosen,
     is_time_heading,
     parse_heading,
     place_of,
 )
 from spanwatch_host.recordings.contents import NoAccelerationError, check_width
-from spanwatch_host.recordings.formats.headers import Parts, names_and_units
+from spanwatch_host.recordings.formats.headers import Parts, is_key, names_and_units
 from spanwatch_host.recordings.formats.long_tables import label_places
 from spanwatch_host.recordings.formats.stamps import looks_like_stamp
 from spanwatch_host.recordings.formats.text_rows import is_value
 from spanwatch_host.recordings.options import ReadOptions
+from spanwatch_host.recordings.roles import ColumnRole, find_roles
 from spanwatch_shared.signal.units import known_unit
 
 _JUDGED_CELLS = 50
@@ -58,15 +59,26 @@ class TextColumns:
     def width(self) -> int:
         return len(self.columns)
 
-    def unimportant(self) -> frozenset[int]:
+    def unimportant(self, channels: Sequence[str] | None) -> frozenset[int]:
         """Find the numbers that their headings show to be neither signal, time nor temperature."""
         columns = [self.columns[place] for place in self.numbers]
         roles = find_roles(columns, np.empty((0, len(columns))))
         return frozenset(
             place
             for place, role in zip(self.numbers, roles, strict=True)
-            if role in (ColumnRole.OTHER, ColumnRole.NOTE) and self.names[place]
+            if role in (ColumnRole.OTHER, ColumnRole.NOTE)
+            and self.names[place]
+            and not is_chosen(self.columns[place], channels)
         )
+
+    def left_out(self) -> list[str]:
+        """List the names of the columns that are not parsed, such as those of remarks."""
+        parsed = {*self.stamps, *self.numbers, *self.labels}
+        return [
+            name
+            for place, name in enumerate(column_names(self.columns))
+            if place not in parsed and any(self.cells[place]) and not is_key(self.cells[place])
+        ]
 
     def other_marks(self, decimal: str, given: str | None) -> dict[int, str]:
         """Find the decimal mark by which to read 1,033 among decimal points, in each column that settles it."""
@@ -82,8 +94,12 @@ def find_text_columns(
     last_row: Sequence[str] | None,
     options: ReadOptions,
     name: str,
+    keys: Sequence[str] = (),
 ) -> TextColumns:
-    """Name the columns and sort them by what they hold. `last_row` comes from the end of the file."""
+    """Name the columns and sort them by what they hold. `last_row` comes from the end of the file.
+
+    `keys` name the last columns, in place of a header.
+    """
     width = parts.width
     check_width(width, name)
     rows = [row.cells for row in parts.body]
@@ -93,7 +109,9 @@ def find_text_columns(
 
     names: Sequence[str] = [""] * width
     units: Sequence[str] = [""] * width
-    if options.header_row != 0:
+    if keys:
+        names = [*names, *keys][-width:]
+    elif options.header_row != 0:
         is_given = options.header_row is not None
         names, units = names_and_units(parts, layout, filled, stamps, name, given=is_given)
     columns = [parse_heading(heading, unit) for heading, unit in zip(names, units, strict=True)]

@@ -4,7 +4,7 @@ import re
 
 from spanwatch_host.reading.delimited_layout import to_number
 from spanwatch_host.recordings.columns import SECONDS, is_unit
-from spanwatch_host.recordings.formats.notes import Notes
+from spanwatch_host.recordings.formats.notes import NotedRate, Notes
 from spanwatch_host.recordings.formats.stamps import zero_padded, zone_in
 from spanwatch_host.recordings.options import ReadOptions
 from spanwatch_host.recordings.timing import RATE_TOLERANCE
@@ -23,6 +23,7 @@ _RATE_NAMES = (
     r"(?:\b(?:data|scan|acquisition|logging|recording|output|update|measurement)[ _]?|(?<![a-z] )\b)rate|\bfs",
 )
 _STEP_NAME = r"\b(?:dt|delta[ _]?t|time[ _]?step|sampl\w*[ _]?(?:interval|period))"
+_SHORT_NAME = re.compile(r"(?<![a-z] )\brate|\bfs|\bdt", re.IGNORECASE)
 _KILOHERTZ = re.compile(r"k(hz|s.*)")
 _SLOW = re.compile(r"(?:/|per )(min|h)")
 _UNIT = re.compile(r"(?:\b|amplitude)units?(?: of)?[\s:=,;\"]+([^\s,;\"]+)", re.IGNORECASE)
@@ -61,6 +62,14 @@ def rate_in(titles: str, decimal: str) -> float | None:
             if name is not _STEP_NAME and (unit == "hz" or not unit or not is_unit(unit)):
                 return number * (1000 if _KILOHERTZ.fullmatch(unit) else 1)
     return None
+
+
+def rate_unless_overruled(titles: str, decimal: str, options: ReadOptions) -> float | None:
+    """Return the rate in the titles. The user's takes its place if it has only a short name, such as `Rate`."""
+    if stated_hz := rate_in(_SHORT_NAME.sub("", titles), decimal):
+        return stated_hz
+    guessed_hz = rate_in(titles, decimal)
+    return NotedRate(guessed_hz, "rate").unless_overruled(options) if guessed_hz else None
 
 
 def unit_in(titles: str) -> str | None:

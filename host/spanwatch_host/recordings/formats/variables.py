@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from spanwatch_host.recordings.columns import Column, ColumnRole, find_roles, parse_heading
+from spanwatch_host.recordings.columns import Column, is_chosen, parse_heading
 from spanwatch_host.recordings.contents import Contents, check_width
 from spanwatch_host.recordings.formats.notes import Notes, known_properties
 from spanwatch_host.recordings.formats.series import StoredSeries, distinct, side_by_side
+from spanwatch_host.recordings.heading_words import ONLY_TIME
 from spanwatch_host.recordings.options import ReadOptions
+from spanwatch_host.recordings.roles import ColumnRole, find_roles
 from spanwatch_shared.errors import InputError
 
 _LONGEST_NOTE = 64
@@ -53,8 +55,26 @@ def from_variables(
     leaves = distinct(
         [each.path.rpartition("/")[2] for each in variables], [each.path for each in variables]
     )
-    headings = [parse_heading(leaf) for leaf in leaves]
-    roles = find_roles(headings, np.empty((0, len(headings))))
+    headings = [
+        parse_heading(leaf, _own_unit(variable))
+        for variable, leaf in zip(variables, leaves, strict=True)
+    ]
+    chosen = {
+        place: ColumnRole.SIGNAL
+        for place, heading in enumerate(headings)
+        if is_chosen(heading, options.channels)
+    }
+    roles = find_roles(headings, np.empty((0, len(headings))), chosen)
+    for place, variable in enumerate(variables):
+        # A clock is one column, so `time_history` with several is none.
+        if roles[place] is ColumnRole.TIME and _width(variable) > 1:
+            is_only_time = ONLY_TIME.fullmatch(headings[place].words) or headings[place].unit
+            roles[place] = ColumnRole.TIME if is_only_time else ColumnRole.SIGNAL
+    # Its values may yet show such a vector to be a channel, and the others then need their names.
+    has_doubtful_name = any(
+        role in (ColumnRole.TIME, ColumnRole.TEMPERATURE) and _is_doubtful(heading)
+        for heading, role in zip(headings, roles, strict=True)
+    )
     signals = {
         each
         for each, role in zip(variables, roles, strict=True)
@@ -72,17 +92,21 @@ def from_variables(
         if variable in signals:
             # Its name is kept unless it is plainly the signal: that is what shows `strain` to be no acceleration.
             alone = (len(signals) == 1 or matrices == [variable]) and variable in accelerations
+            if _width(variable) == 1 and (chosen or has_doubtful_name):
+                alone = alone and len(known.names()) == 1
             columns = _columns(name, variable, leaf, known, alone)
         else:
             columns = [parse_heading(leaf, Notes(variable.attributes).units(1)[0])] * _width(
                 variable
             )
+        rate = known.rate(options, name)
         found.append(
             StoredSeries(
                 columns=columns,
                 length=max(variable.shape),
                 runs=partial(_runs, variable),
-                rate_hz=known.rate_hz(),
+                rate_hz=rate.hz if rate else None,
+                noted_rate=rate,
                 start=known.start(options, name),
                 group="/".join(groups),
             )
@@ -98,6 +122,16 @@ def from_variables(
     if "labelshulp" in notes.get("", {}):
         return replace(contents, usual_rate_hz=100.0, usual_unit="g")
     return contents
+
+
+def _own_unit(variable: Variable) -> str:
+    """Return the unit of a vector. That of a matrix may not be of all its columns."""
+    return Notes(variable.attributes).units(1)[0] if _width(variable) == 1 else ""
+
+
+def _is_doubtful(heading: Column) -> bool:
+    """Tell whether only one of several words makes a clock or a thermometer of it."""
+    return not heading.unit and " " in heading.words and not ONLY_TIME.fullmatch(heading.words)
 
 
 def _width(variable: Variable) -> int:

@@ -1,0 +1,245 @@
+"""The user's option comes first, then what the file states, then a whole word that the values agree with."""
+
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+from nptdms import ChannelObject, TdmsWriter
+from scipy.io import savemat
+
+import spanwatch as sw
+from spanwatch_edge.sources.columns import Columns
+from spanwatch_host.recordings.contents import InspectionTableError
+from spanwatch_shared.errors import InputError
+from spanwatch_shared.signal.units import GRAVITY
+
+COUNT = 300
+TIMES = np.arange(COUNT) / 100
+NOISE = np.random.default_rng(0).normal(0, 0.02, (4, COUNT)).round(5)
+DECK = 1 + NOISE[0]
+KINDS = ["csv", "frame", "parquet", "mat", "h5", "tdms"]
+PLACES = [
+    "consolidated_z", "temp_support_z", "max_span_z", "Peak_St_z", "min_span_z", "Maritime_pier",
+    "Temple_St", "update_2", "mid", "grid_id_z", "status_beam_z", "Flagstaff", "separate", "offset_fs_z",
+    "county_line", "Windsor", "Battersea", "Magog", "Stilton", "Vaccaro", "time_sq_z", "span_max", "lat",
+]  # fmt: skip
+
+
+def saved(folder, kind, columns):
+    path = folder / f"a.{kind}"
+    frame = pd.DataFrame(columns)
+    if kind == "frame":
+        return frame
+    if kind == "csv":
+        frame.to_csv(path, index=False)
+    elif kind == "parquet":
+        frame.to_parquet(path)
+    elif kind == "mat":
+        savemat(path, columns)
+    elif kind == "h5":
+        with h5py.File(path, "w") as file:
+            file.update(columns)
+    else:
+        with TdmsWriter(path) as writer:
+            writer.write_segment([ChannelObject("run", *column) for column in columns.items()])
+    return path
+
+
+def in_g(recording, channel):
+    samples = np.concatenate([block.samples for block in recording.blocks()])
+    return samples[:, recording.channels.index(channel)] / GRAVITY
+
+
+def written(folder, lines):
+    (path := folder / "a.csv").write_text("\n".join(lines) + "\n")
+    return path
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("unit", ["", " (g)"])
+@pytest.mark.parametrize("level", [0, 1])
+def test_a_word_in_a_places_name_leaves_it_a_channel(tmp_path, kind, unit, level):
+    columns = {"time": TIMES, f"deck{unit}": DECK}
+    columns |= {f"{name}{unit}": level + NOISE[1] for name in PLACES}
+    [recording] = sw.read(saved(tmp_path, kind, columns), unit="g")
+    assert sorted(recording.channels) == sorted(["deck", *PLACES])
+    assert recording.rate_hz == pytest.approx(100)
+    np.testing.assert_allclose(in_g(recording, "temp_support_z"), level + NOISE[1])
+    assert next(recording.blocks()).temperature_c is None
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    "name", ["runtime", "pier_time", "date", "temp", "status", "id", "rate", "fs", "count", "gyro"]
+)
+def test_a_chosen_column_is_a_channel_whatever_its_name(tmp_path, kind, name):
+    source = saved(tmp_path, kind, {"deck": DECK, name: 3 + NOISE[1]})
+    [recording] = sw.read(source, unit="g", rate_hz=100, channels=[name, "deck"])
+    np.testing.assert_allclose(in_g(recording, name), 3 + NOISE[1])
+    np.testing.assert_allclose(in_g(recording, "deck"), DECK)
+    assert next(recording.blocks()).temperature_c is None
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_words_that_the_values_agree_with_count_and_what_is_left_out_is_named(
+    tmp_path, kind, caplog
+):
+    columns = {
+        "unixTime": 1.75e9 + TIMES,
+        "deck": DECK,
+        "pier": NOISE[1],
+        "air_temp": 9.8 + NOISE[2],
+        "pier_peak": np.abs(NOISE[1]),
+        "node_id": np.full(COUNT, 7.0),
+        "windSpeed": 4 + NOISE[3],
+    }
+    recordings = sw.read(saved(tmp_path, kind, columns), unit="g")
+    assert recordings[0].channels == ("deck", "pier")
+    assert next(recordings[0].blocks()).temperature_c == pytest.approx(9.8, abs=0.01)
+    for name in ("pier_peak", "node_id", "windSpeed"):
+        assert name in caplog.text
+        assert name in repr(recordings)
+
+
+def test_a_variable_of_another_length_and_a_column_of_text_are_named(tmp_path):
+    [alone] = sw.read(saved(tmp_path, "h5", {"deck": DECK}), unit="g", rate_hz=100)
+    assert alone.other_columns == ()
+    savemat(path := tmp_path / "b.mat", {"deck": DECK, "window": NOISE[1, :100], "fs": 100})
+    assert sw.read(path, unit="g")[0].other_columns == (("window", "not used"),)
+    for kind in ("csv", "frame"):
+        source = saved(tmp_path, kind, {"time": TIMES, "z (g)": DECK, "weather": "dry"})
+        assert dict(sw.read(source)[0].other_columns)["weather"] == "not used"
+
+
+def test_a_channel_with_no_unit_beside_those_with_one_is_asked_about(tmp_path):
+    columns = {"temp_support_z (g)": DECK, "consolidated_z": NOISE[1], "deck_z (g)": NOISE[2]}
+    path = saved(tmp_path, "csv", columns)
+    with pytest.raises(InputError, match="unit of consolidated_z"):
+        sw.read(path, rate_hz=100)
+    assert len(sw.read(path, rate_hz=100, unit="g")[0].channels) == 3
+
+
+@pytest.mark.parametrize("kind", ["csv", "mat"])
+def test_a_thermometer_that_vibrates_about_1_g_is_asked_about(tmp_path, kind):
+    path = saved(tmp_path, kind, {"time": TIMES, "temp_support": DECK, "deck": NOISE[1]})
+    with pytest.raises(InputError, match=r"temp_support .* vibrates"):
+        sw.read(path, unit="g")
+
+
+@pytest.mark.parametrize(
+    ("notes", "given", "expected"),
+    [
+        ({"rate": 30, "sr": 8000}, None, 8000),
+        ({"rate": 30, "sr": 8000}, 8000, 8000),
+        ({"rate": 30}, None, 30),
+        ({"rate": 30}, 8000, 8000),
+        ({"fs": 2, "sample_rate": 200}, None, 200),
+        ({"fs": 2, "dt": 0.01}, 100, 100),
+    ],
+)
+def test_a_short_name_gives_the_rate_only_if_nothing_better_does(tmp_path, notes, given, expected):
+    savemat(path := tmp_path / "a.mat", {**notes, "z": DECK})
+    frame = pd.DataFrame({"z": DECK})
+    frame.attrs = notes
+    for source in (path, frame):
+        [recording] = sw.read(source, unit="g", rate_hz=given)
+        assert recording.rate_hz == expected
+        np.testing.assert_allclose(in_g(recording, recording.channels[0]), DECK)
+
+
+def test_two_short_names_that_disagree_about_the_rate_are_asked_about(tmp_path):
+    savemat(path := tmp_path / "a.mat", {"fs": 2, "dt": 0.01, "z": DECK})
+    with pytest.raises(InputError, match="Give `rate_hz`"):
+        sw.read(path, unit="g")
+
+
+def test_a_given_rate_overrules_a_bare_rate_in_a_title(tmp_path):
+    path = written(tmp_path, ["# Rate: 30", "z (g)", *map(str, DECK)])
+    assert sw.read(path, rate_hz=100)[0].rate_hz == 100
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        np.full(COUNT, 7),
+        np.zeros(COUNT),
+        np.arange(COUNT) % 16,
+        np.arange(COUNT) // 50,
+        -np.arange(COUNT),
+    ],
+)
+def test_with_no_header_a_column_that_counts_or_never_changes_is_no_channel(tmp_path, extra):
+    np.savetxt(path := tmp_path / "a.csv", np.column_stack([extra, *NOISE[:3]]), "%g", ",")
+    [recording] = sw.read(path, unit="g", rate_hz=100)
+    assert [name for name, _ in recording.other_columns] == ["column 1"]
+    np.testing.assert_allclose(in_g(recording, recording.channels[0]), NOISE[0])
+    assert len(sw.read(path, unit="g", rate_hz=100, channels="a,b,c,d")[0].channels) == 4
+
+
+def test_with_no_header_a_dead_axis_stays_a_channel(tmp_path):
+    np.savetxt(path := tmp_path / "a.csv", np.column_stack([*NOISE[:2], 0 * DECK]), "%g", ",")
+    assert len(sw.read(path, unit="g", rate_hz=100)[0].channels) == 3
+
+
+def test_each_channel_of_a_long_table_with_no_header_has_a_name_of_its_own(tmp_path):
+    lines = [
+        f"{1750000000000 + 10 * row + late},{side},{NOISE[late, row]},{DECK[row]}"
+        for row in range(COUNT)
+        for side, late in (("north", 0), ("south", 3))
+    ]
+    [recording] = sw.read(written(tmp_path, lines), unit="g")
+    assert recording.channels == ("north/ch1", "north/ch2", "south/ch1", "south/ch2")
+    np.testing.assert_allclose(in_g(recording, "south/ch1")[:COUNT], NOISE[3])
+
+
+@pytest.mark.parametrize(
+    "row",
+    ["X:{},Y:{}", "X:{}\tY:{}", "X:{} Y:{}", "X: {}, Y: {}", "X={};Y={}", "X = {}, Y = {}"],
+)
+@pytest.mark.parametrize("title", [[], ["Sensor found"]])
+def test_keys_before_the_values_name_the_channels(tmp_path, row, title):
+    lines = [*title, *map(row.format, NOISE[0], NOISE[1])]
+    [recording] = sw.read(written(tmp_path, lines), unit="g", rate_hz=100)
+    assert recording.channels == ("X", "Y")
+    np.testing.assert_allclose(in_g(recording, "Y"), NOISE[1])
+
+
+def test_a_row_with_other_keys_is_refused(tmp_path):
+    lines = [f"X:{x},Y:{y}" for x, y in NOISE[:2].T]
+    lines[150] = "Y:0.5,X:0.1"
+    with pytest.raises(InputError, match="line 151"):
+        sw.read(written(tmp_path, lines), unit="g", rate_hz=100)
+
+
+def test_a_table_of_health_indices_is_one_of_inspections(tmp_path):
+    rows = [f"{2000 + number % 9},B{number // 9},{90 - number % 9}" for number in range(90)]
+    with pytest.raises(InspectionTableError):
+        sw.read(written(tmp_path, ["Year of Data,Structure No,Health Index", *rows]))
+
+
+def test_gravity_on_an_axis_belies_the_name_of_another_quantity(tmp_path):
+    columns = {"time": TIMES, "deck_z": DECK, "wind_brace_z": 1 + NOISE[1], "gyro_z": NOISE[2]}
+    [recording] = sw.read(saved(tmp_path, "csv", columns), unit="g")
+    assert recording.channels == ("deck_z", "wind_brace_z")
+    assert recording.others == ("gyro_z",)
+
+
+def test_what_is_left_out_of_many_files_and_sensors_is_named_once(tmp_path, caplog):
+    for number in range(6):
+        columns = {"time": 1.75e9 + 60 * (number // 2) + TIMES, "z (g)": DECK, "remark": "dry"}
+        pd.DataFrame(columns).to_csv(
+            tmp_path / f"{'ns'[number % 2]}_{number // 2}.csv", index=False
+        )
+    assert [len(each.channels) for each in sw.read(tmp_path)] == [2, 2, 2]
+    assert caplog.messages == ["Not read as channels: remark (not used)."]
+
+
+def test_a_nodes_source_goes_by_whole_words_too():
+    columns = Columns(4, 1.0, ["Windsor", "Stilton_z", "windSpeed", "strain2"])
+    assert columns.names == ["Windsor", "Stilton_z"]
+
+
+def test_a_bare_rate_is_not_taken_in_silence(tmp_path, caplog):
+    savemat(path := tmp_path / "a.mat", {"rate": 29.5, "z": DECK})
+    assert sw.read(path, unit="g")[0].rate_hz == 29.5
+    assert "rate = 29.5 is taken for the sample rate" in caplog.text
