@@ -13,6 +13,7 @@ from signal import signal as set_handler
 
 import numpy as np
 import pytest
+from scipy.io import savemat
 
 from spanwatch_host.cli.output import print_table
 from tests.commands import SPANWATCH, spanwatch
@@ -271,3 +272,10 @@ def test_a_bundles_own_file_is_exported_without_the_converters(folder):
 def test_a_missing_extra_is_named(folder, module, extra):
     done = run_without([module], "export", "m.swm", "--out", "m.keras", cwd=folder)
     assert done.returncode == 2 and f'".[{extra}]"' in done.stderr
+
+
+def test_a_warning_names_the_commands_own_flag(tmp_path):
+    savemat(path := tmp_path / "a.mat", {"rate": 50, "z": np.sin(np.arange(500.0))})
+    warning = spanwatch("inspect", path, "--unit", "g").stderr
+    assert warning.startswith("Warning: ")
+    assert "Give --rate" in warning

@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import logging
 import sys
 
 from spanwatch_shared.errors import InputError, SpanwatchError
@@ -16,9 +17,11 @@ def main() -> None:
         sys.stdout.reconfigure(errors="replace")
     try:
         from spanwatch_host.cli.app import make_app
-        from spanwatch_host.cli.flags import with_flags
+        from spanwatch_host.cli.flags import WarningFormatter, with_flags
 
         app = make_app(*sys.argv[1:2])
+        if logging.lastResort:
+            logging.lastResort.setFormatter(WarningFormatter(app))
         app()
     except ModuleNotFoundError as missing:
         from spanwatch_host.cli.extras import explain_missing

@@ -1,5 +1,6 @@
 """The library's errors name Python arguments. A command shows them as its flags."""
 
+import logging
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -25,6 +26,17 @@ def with_flags(message: str, app: typer.Typer) -> str:
         return argument[0]
 
     return _ARGUMENT.sub(as_flag, message)
+
+
+class WarningFormatter(logging.Formatter):
+    """Words the library's warnings as a command shows them."""
+
+    def __init__(self, app: typer.Typer) -> None:
+        super().__init__("Warning: %(message)s")
+        self._app = app
+
+    def format(self, record: logging.LogRecord) -> str:
+        return with_flags(super().format(record), self._app)
 
 
 def _flags(command: Any) -> Iterator[tuple[str, str]]:
