@@ -4,7 +4,9 @@ import re
 
 _UFF_NAME = re.compile(r"(\d{1,9})([+-][XYZ])(?: \(\d+\))?")
 """As the UFF reader names a function: `2-Z` is node 2, downwards."""
-_SEED_CODE = re.compile(r"(?:.*\.)?[A-Z][HLNG]([XYZEN])")
+_SEED_CODE = re.compile(r"(?:.*\.)?[BCDEFGHLMS][HLNG]([XYZEN])")
+_SIGNED_WORD = re.compile(r"(?:.*[\W_])?([+-][xyz])", re.IGNORECASE)
+"""As in `deck:-Z`. In `deck-z` the dash only joins two words."""
 _LAST_WORD = re.compile(r"(?i:(?:.*[\W\d_]|acc|accel|a)?([xyz]))|.*[a-z]([XYZ])")
 _OF_COMPASS = str.maketrans("en", "xy")
 
@@ -13,6 +15,8 @@ def direction_in(name: str) -> str | None:
     """Read `x`, `y` or `z`, with a minus in front if it points the other way. East is x, and north is y."""
     if found := _UFF_NAME.fullmatch(name):
         return found[2].lower().removeprefix("+")
+    if found := _SIGNED_WORD.fullmatch(name):
+        return found[1].lower().removeprefix("+")
     if found := _SEED_CODE.fullmatch(name):
         return found[1].lower().translate(_OF_COMPASS)
     if found := _LAST_WORD.fullmatch(name):

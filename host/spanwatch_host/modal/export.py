@@ -49,12 +49,10 @@ def _node_numbers(channels: Sequence[str], sensors: Sequence[SensorPosition]) ->
         nodes.append((sensor.point, seen[sensor.point, sensor.axis]))
         seen[sensor.point, sensor.axis] += 1
     stated = [node_in(name) or 0 for name in channels]
-    are_at_one_point = len(set(zip(stated, (each.point for each in sensors), strict=True))) == len(
-        set(stated)
-    )
-    have_own_axes = len(set(zip(stated, (each.axis for each in sensors), strict=True))) == len(
-        stated
-    )
+    points = {(node, sensor.point) for node, sensor in zip(stated, sensors, strict=True)}
+    axes = {(node, sensor.axis) for node, sensor in zip(stated, sensors, strict=True)}
+    are_at_one_point = len(points) == len(set(stated))
+    have_own_axes = len(axes) == len(stated)
     if all(stated) and are_at_one_point and have_own_axes:
         return stated
     in_order = list(dict.fromkeys(nodes))

@@ -17,7 +17,7 @@ Positions: TypeAlias = Sequence[float] | Mapping[str, float] | str | os.PathLike
 Point: TypeAlias = tuple[float, float, float]
 AXES = "xyz"
 _HEADINGS = {"channel": "channel", "name": "channel", "sensor": "channel", "position": "x"}
-_METRES = re.compile(r"[ _]*[(\[_ ]m[)\]]?$")
+_METRES = re.compile(r"[(\[_ ]m[)\]]?$")
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,8 @@ def _read_table(path: Path) -> dict[str, SensorPosition]:
         )
     layout = read_layout(path)
     head, *rows = layout.rows
-    headings = [_HEADINGS.get(name := _METRES.sub("", cell.lower()), name) for cell in head.cells]
+    names = [_METRES.sub("", cell.lower()).rstrip(" _") for cell in head.cells]
+    headings = [_HEADINGS.get(name, name) for name in names]
     if not {"channel", "x"} <= set(headings):
         raise InputError(
             f"{path} has columns {', '.join(head.cells)[:200]}. It needs channel and x, in metres, "
