@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
+from zipfile import BadZipFile, ZipFile
 
 from spanwatch_host.reading.delimited_layout import padded
 from spanwatch_shared.errors import InputError
@@ -17,6 +17,8 @@ _ERROR_CODES = frozenset(["#NULL!", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#N
 _FREELY_READ_CELLS = 1 << 20
 _MOST_CELLS_PER_VALUE = 100
 """In a larger sheet. A table is never so empty, and the empty cells cost memory though the file holds none."""
+_MOST_EMPTY_COLUMNS = 1024
+"""Each heading is searched for words, so a column costs more than its cells do."""
 _ZIP_SIGNATURE = b"PK\x03\x04"
 _OLD_EXCEL_SIGNATURE = b"\xd0\xcf\x11\xe0"
 _BROKEN_FILE_ERRORS = (
@@ -42,8 +44,8 @@ class Workbook:
         An empty cell is None, a formula is its stored result, and an error is its code, such as `#N/A`.
         A row whose cells have only formatting is one empty cell, and a row with no cells is empty.
         """
-        yielded = 0
         formatted_rows = set()
+        height = 0
         width = 0
         value_count = 0
         for number, cells in self._stored_rows(sheet_name):
@@ -55,12 +57,13 @@ class Workbook:
             last_column = max(values)
             width = max(width, last_column)
             value_count += len(values)
-            if number * width > max(_FREELY_READ_CELLS, _MOST_CELLS_PER_VALUE * value_count):
-                raise self._stray_value_error(sheet_name, number, width)
-            for between in range(yielded + 1, number):
+            skipped = range(height + 1, number)
+            height = max(number, height + 1)  # A row that is out of order takes a place too.
+            if _is_mostly_empty(height, width, value_count):
+                raise self._stray_value_error(sheet_name, height, width)
+            for between in skipped:
                 yield (None,) if between in formatted_rows else ()
             yield tuple(map(values.get, range(1, last_column + 1)))
-            yielded = max(yielded, number)
 
     def _stored_rows(self, sheet_name: str) -> Iterator[tuple[int, list[dict[str, Any]]]]:
         """Yield the rows that the file holds, each with its number and the cells that it holds."""
@@ -81,7 +84,7 @@ class Workbook:
     def _stray_value_error(self, sheet_name: str, row: int, column: int) -> InputError:
         return InputError(
             f"The sheet {sheet_name!r} of {self._path.name} has values as far as column {column:,} "
-            f"and row {row:,}, but under 1 in {_MOST_CELLS_PER_VALUE} of those cells is filled. "
+            f"and row {row:,}, but nearly all of those cells are empty. "
             "Delete the stray cells, or copy the table to a new workbook."
         )
 
@@ -110,6 +113,12 @@ def open_workbook(path: Path) -> Iterator[Workbook]:
             yield workbook
 
 
+def unpacked_size(path: Path) -> int:
+    """Give the bytes that a workbook says it holds, without unpacking any."""
+    with _blaming(path), ZipFile(path) as archive:
+        return sum(member.file_size for member in archive.infolist())
+
+
 @contextmanager
 def _blaming(path: Path) -> Iterator[None]:
     """Report what openpyxl raises for a broken file. It has no exception of its own for that."""
@@ -129,6 +138,11 @@ def is_workbook(path: Path) -> bool:
     if signature == _OLD_EXCEL_SIGNATURE:
         raise InputError(f"{path.name} is an old or protected Excel file. Save it as .xlsx or CSV.")
     return signature == _ZIP_SIGNATURE
+
+
+def _is_mostly_empty(height: int, width: int, value_count: int) -> bool:
+    most_cells = max(_FREELY_READ_CELLS, _MOST_CELLS_PER_VALUE * value_count)
+    return height * width > most_cells or width > value_count + _MOST_EMPTY_COLUMNS
 
 
 def _has_value(cell: dict[str, Any]) -> bool:

@@ -43,6 +43,32 @@ def test_spoiled_files_end_in_a_result_or_an_input_error():
     assert " read\n" in run.stdout and " refused\n" in run.stdout
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="the caps on memory and time are Linux's")
+def test_the_fuzzer_notices_a_crash_and_each_cap(tmp_path):
+    script = """
+import sys
+from pathlib import Path
+from benchmarks import fuzz
+fuzz.MOST_CPU_S = 0.2
+fuzz.MOST_WRITTEN = 1000
+fuzz.set_caps()
+for read in (
+    lambda path: [][0],
+    lambda path: bytes(2 * fuzz.MOST_MEMORY),
+    lambda path: path.write_bytes(bytes(2000)),
+    lambda path: [None for _ in iter(int, 1) if False],
+):
+    print(fuzz.outcome_of(Path(sys.argv[1]), read).split()[0])
+"""
+    run = subprocess.run(
+        [sys.executable, "-c", script, tmp_path / "a"],
+        cwd=Path(__file__).parents[3],
+        capture_output=True,
+        text=True,
+    )
+    assert run.stdout.split() == ["IndexError", "MemoryError", "OSError", "TooSlow"], run.stderr
+
+
 @pytest.mark.parametrize(
     "start, second",
     [
@@ -181,13 +207,30 @@ def replace_in_zip(path, old, new):
 
 
 @pytest.mark.parametrize(
-    "cell, place", [("XFD1", "column 16,384"), ("XFD201", "column 16,384"), ("A777777", "row 2,0")]
+    "cell, place", [("XFD1", "column 16,384"), ("XFD201", "column 16,384"), ("A777777", "row 200,0")]
 )
 def test_a_workbook_with_one_far_value_is_refused(tmp_path, book, count_rows, cell, place):
     book.active[cell] = 1
     book.save(path := tmp_path / "a.xlsx")
-    replace_in_zip(path, b'777777"', b'2000000000"')
+    replace_in_zip(path, b'777777"', b'200000000000000000000000000000"')
     with pytest.raises(InputError, match=f"{place}.*Delete the stray cells"):
+        count_rows(path)
+
+
+def test_a_far_value_beside_a_short_table_is_refused(tmp_path, book, count_rows):
+    book.active.delete_rows(30, 200)
+    book.active["XFD1"] = 1
+    book.save(path := tmp_path / "a.xlsx")
+    with pytest.raises(InputError, match="column 16,384 and row 1,"):
+        count_rows(path)
+
+
+def test_rows_that_share_a_number_count_towards_a_sheets_size(tmp_path, book, count_rows):
+    book.active["A30000"] = 1
+    book.active["ZZ30001"] = 1
+    book.save(path := tmp_path / "a.xlsx")
+    replace_in_zip(path, b'30001"', b'5"')
+    with pytest.raises(InputError, match="column 702 and row 30,001"):
         count_rows(path)
 
 

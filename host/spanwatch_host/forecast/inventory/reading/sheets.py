@@ -1,7 +1,6 @@
 """The cells of an inspection file, as text, under the row that is its header."""
 
 import re
-import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -21,7 +20,7 @@ from spanwatch_host.forecast.inventory.reading.columns import (
 from spanwatch_host.reading import delimited_layout
 from spanwatch_host.reading.delimited import read_text_columns
 from spanwatch_host.reading.delimited_layout import WHITESPACE, Row, padded
-from spanwatch_host.reading.workbooks import is_workbook, open_workbook
+from spanwatch_host.reading.workbooks import is_workbook, open_workbook, unpacked_size
 from spanwatch_shared.errors import InputError
 
 MAX_BYTES = 1 << 30
@@ -179,9 +178,8 @@ def _read_workbook(path: Path, mapping: Mapping[str, str]) -> Sheet:
             moved |= {own.years[year]: place for year, place in columns.years.items()}
             parts.append(sheet.body[list(moved)].rename(columns=moved))
             others += [name for name in own.passed_over if name not in columns.passed_over]
-            others += _unheaded(
-                own, sheet.body.head(delimited_layout.HEAD_ROWS).fillna("").to_numpy().tolist()
-            )
+            first_rows = sheet.body.head(delimited_layout.HEAD_ROWS).fillna("")
+            others += _unheaded(own, first_rows.to_numpy().tolist())
         elif not lacking(own):
             raise InputError(
                 f"{path.name}: the sheet {sheet.name!r} has other columns than the rest. Save it on its own."
@@ -198,15 +196,9 @@ def _read_workbook(path: Path, mapping: Mapping[str, str]) -> Sheet:
 def _read_worksheets(
     path: Path, mapping: Mapping[str, str], most_rows: int | None = None
 ) -> list[_Worksheet]:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            _check_size(path, sum(member.file_size for member in archive.infolist()))
-        with open_workbook(path) as book:
-            rows_by_sheet = {name: book.text_rows(name, most_rows) for name in book.sheet_names}
-    except (zipfile.BadZipFile, KeyError, ValueError, OSError, SyntaxError) as error:
-        raise InputError(
-            f"{path.name} is not an Excel workbook. If it is an archive, unpack it first."
-        ) from error
+    _check_size(path, unpacked_size(path))
+    with open_workbook(path) as book:
+        rows_by_sheet = {name: book.text_rows(name, most_rows) for name in book.sheet_names}
     worksheets = []
     for name, rows in rows_by_sheet.items():
         header_place, columns = _find_header(rows, mapping)
