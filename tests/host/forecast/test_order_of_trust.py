@@ -34,6 +34,26 @@ def test_the_heading_of_an_id_says_nothing_of_the_scale(heading):
         read(rated(1, 4, heading=heading))
 
 
+@pytest.mark.parametrize("heading", ["STRUCTURE_NUMBER_008", "8 - Structure Number"])
+def test_the_heading_of_an_id_says_nothing_of_the_other_columns(heading):
+    text = f"{heading},year,deck_cond,Maintenance,Material,Deck area\nA,2020,4,yes,3,300\n"
+    row = read(text, "4:1").table.iloc[0]
+    assert row[["maintained", "material", "area_m2"]].tolist() == [1, "3", 300]
+    with pytest.raises(InputError, match="tell neither the scale"):
+        read(text)
+
+
+def test_a_cell_states_its_unit_in_the_inventory_too():
+    table = read(f"{FEDERAL},Length\nA,521,5,6,100 FT\n").table
+    assert table["length_m"][0] == pytest.approx(30.48)
+
+
+def test_a_components_column_that_holds_no_ratings_is_passed_over():
+    [source] = read("id,year,rating,Deck,Culvert\nA,2020,8,timber,N\n").sources
+    assert source.passed_over == ["Deck"]
+    assert not source.dropped
+
+
 def test_the_users_scale_overrides_a_formats_but_a_models_does_not():
     text = f"{FEDERAL}\nA,521,2,4\n"
     inspections = read(text, "5:1")
@@ -151,7 +171,7 @@ def test_grades_count_from_the_best(scale, cells, expected, poor):
 
 
 @pytest.mark.parametrize(
-    "scale", ["A:A", "B:A", "A:Z", "A:1", "a:b:A", "1:2:3", "a::b", "bad:good"]
+    "scale", ["A:A", "B:A", "A:Z", "A:1", "a:b:A", "1:2:3", "a::b", "bad:good", "V:I", "P:G"]
 )
 def test_a_scale_that_orders_no_grades_is_refused(scale):
     with pytest.raises(InputError, match="scale"):

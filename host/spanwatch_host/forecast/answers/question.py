@@ -60,7 +60,8 @@ class Question:
         )
         besides = ", and no other work" if self.repair_base == "do_nothing" else ""
         repair = f" The repair scenario has one repair in {self.repair_year or next_year()}, to {to}{besides}."
-        return f"Poor is a rating of {scale.label(self.poor_on(scale))} or worse.{repair * ('repair' in self.scenarios)}"
+        poor = f"Poor is a rating of {scale.label(self.poor_on(scale))} or worse."
+        return poor + repair if "repair" in self.scenarios else poor
 
     def check(self, model: ForecastModel, inspections: Inspections) -> None:
         for kind, given, known in (

@@ -45,11 +45,12 @@ class Scale:
 
     @classmethod
     def parse(cls, text: str) -> "Scale":
-        """Read two numbers (`5:1`), two letters (`D:A`) or every grade (`poor:fair:good`), the worst first."""
+        """Read two numbers (`5:1`), A and another letter (`D:A`) or every grade (`poor:fair:good`), the worst first."""
         parts = [" ".join(part.split()) for part in text.split(":")]
         if len(parts) > 2 and all(parts) and any(map(str.isalpha, text)):
             return cls._of_grades(parts)
-        if re.fullmatch("[A-Za-z]:[A-Za-z]", ":".join(parts)):
+        # Other pairs of letters are as often initials (`P:G`) or Roman numerals (`V:I`).
+        if re.fullmatch("A:[A-Z]|[A-Z]:A", ":".join(parts).upper()):
             first, last = (ord(part.upper()) for part in parts)
             step = 1 if first < last else -1
             return cls._of_grades([chr(letter) for letter in range(first, last + step, step)])
@@ -92,9 +93,9 @@ class Scale:
         """The best rating that counts as poor: 60 on a condition index, else as far up the scale as 4 is on 0–9."""
         if self == INDEX:
             return 60.0
-        rating = self.worst + (self.best - self.worst) * 4 / 9
         if self.grades and self.span < 3:
             return float(self.worst)
+        rating = self.worst + (self.best - self.worst) * 4 / 9
         return float(round(rating)) if self.span >= 3 else round(rating, 2)
 
     def condition(self, ratings: Floats | float) -> Floats:

@@ -54,7 +54,7 @@ class Cleaning:
         self.stated_scale = self.sheet.columns.stated_scale
         self._numbers = self.sheet.cells.index.to_numpy()
         self.sheet = replace(self.sheet, cells=self.sheet.cells.reset_index(drop=True))
-        self.sheet = guesses.with_agreeing_columns(self.sheet, self.name)
+        self.sheet = guesses.with_agreeing_columns(self.sheet, self.name, self.expected_scale)
         self.table = pd.DataFrame({"id": values.texts(self._cells("id"))})
         self._read_description()
         self._read_sizes()
@@ -86,7 +86,7 @@ class Cleaning:
         self._drop(np.isfinite(self.ratings).sum(axis=1) == 0, "rows without a rating")
         columns = self.sheet.columns
         if self._is_inventory and columns.stated_scale:
-            if "overall" not in (*columns.named, *columns.left_out):
+            if not columns.is_chosen("overall"):
                 worst_of = np.fmin if scale.worst < scale.best else np.fmax
                 self.table["overall"] = worst_of.reduce(self.ratings, axis=1)
             self._fix_dates()
@@ -187,7 +187,7 @@ class Cleaning:
                 self._count(unknown, f"sizes of all nines in {name}, taken as unknown")
                 sizes = np.where(unknown, np.nan, sizes)
             unit = np.full(len(sizes), columns.unit_in_si(name))
-            if name.endswith("_m") and not self._is_inventory:  # A cell may state its own.
+            if name.endswith("_m"):  # A cell may state its own.
                 unit[values.ends_in(self._cells(name), "ft")] = METRES_PER_FOOT
                 unit[values.ends_in(self._cells(name), "m")] = 1
             sizes = sizes * unit
@@ -260,16 +260,12 @@ class Cleaning:
         table = self.table
         columns = self.sheet.columns
         codes = snbi if columns.format == SNBI_FORMAT else nbi
-        is_form_chosen = "form" in (*columns.named, *columns.left_out)
-        sources = {} if codes is snbi or is_form_chosen else {"form": "material"}
-        for name, spell in (
-            ("material", codes.material),
-            ("form", codes.form),
-            ("design", codes.design),
-        ):
-            source = sources.get(name, name)
-            if source in table and not (name == "form" and is_form_chosen):
-                table[name] = values.labels(self._cells(source), spell)
+        for name, spell in (("material", codes.material), ("design", codes.design)):
+            if name in table:
+                table[name] = values.labels(self._cells(name), spell)
+        form_source = "form" if codes is snbi else "material"
+        if form_source in table and not columns.is_chosen("form"):
+            table["form"] = values.labels(self._cells(form_source), codes.form)
         if "jurisdiction" in table and "region" not in columns.left_out:
             district = table["region"].str.lstrip("0").fillna("") if "region" in table else ""
             table["region"] = (table["jurisdiction"] + " " + district).str.strip()

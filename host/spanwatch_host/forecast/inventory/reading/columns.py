@@ -87,6 +87,8 @@ _LONGEST_HEADING = 500
 """Only so many characters are searched for words: the time for that grows with their square."""
 _ITEM_8 = re.compile(r"\s*structure.?number.?008\s*", re.IGNORECASE)
 _INFOBRIDGE_ITEM_8 = re.compile(r"8\W+structure\W+number")
+_NUMBERED_ITEM = re.compile(r"[a-z]\D?\d{3}[a-z]?\s*$|^\s*\d{1,3}[a-z]?\W+[a-z]", re.IGNORECASE)
+"""As in `YEAR_BUILT_027` and `27 - Year Built`."""
 _KEY_SNBI_ITEMS = frozenset(["BID01", "BC01", "BC02", "BC03", "BC04", "BIE02"])
 _RATING_ITEM = re.compile(r"(?<!\d)0?(58|59|60|62)(?!\d)|cond$", re.IGNORECASE)
 _YEAR_HEADING = re.compile(r"(?:(?:bci|rating)[ _]?)?((?:19|20)\d\d)(?:\.0)?")
@@ -134,6 +136,10 @@ class FieldColumns:
             for place, name in enumerate(self.header)
             if name.strip() and place not in used
         ]
+
+    def is_chosen(self, field: str) -> bool:
+        """Tell whether the user gave the field a column, or left it out."""
+        return field in self.named or field in self.left_out
 
     def heading(self, field: str) -> str:
         return " ".join(self.header[self.places[field]].split())
@@ -199,7 +205,8 @@ def find_columns(header: Sequence[str], mapping: Mapping[str, str]) -> FieldColu
 
     kind = _format_of(header)
     rates_by_row = kind in FEDERAL and not recognised.keys().isdisjoint(COMPONENTS)
-    user_chose_rows = fixed_year or {"year", *COMPONENTS} & {*named} or "overall" in without_column
+    names_a_row_field = not {"year", *COMPONENTS}.isdisjoint(named)
+    user_chose_rows = fixed_year or names_a_row_field or "overall" in without_column
     years = {} if rates_by_row or user_chose_rows else _year_columns(header)
     years = {year: place for year, place in years.items() if place not in places.values()}
     if len(years) < (1 if kind == ONTARIO else 2):
@@ -254,10 +261,15 @@ def _format_of(header: Sequence[str]) -> str:
     if _has_item_codes(header):
         return SNBI_FORMAT
     names = {plain(heading) for heading in header}
-    if {"structurenumber", "statecode", "deckcond"} <= names or any(map(_ITEM_8.fullmatch, header)):
+    if {"structurenumber", "statecode", "deckcond"} <= names:
         return NBI_FORMAT
-    if any(_INFOBRIDGE_ITEM_8.match(heading.lower()) for heading in header):
-        return INFOBRIDGE
+    # An office's own table often borrows the heading of the id, and no other.
+    item_count = sum(bool(_NUMBERED_ITEM.search(heading)) for heading in header)
+    if item_count > 1 or "statecode" in names:
+        if any(map(_ITEM_8.fullmatch, header)):
+            return NBI_FORMAT
+        if any(_INFOBRIDGE_ITEM_8.match(heading.lower()) for heading in header):
+            return INFOBRIDGE
     return ONTARIO if "currentbci" in names else YEAR_COLUMNS
 
 

@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from spanwatch_host.forecast.inventory.fields import MEASURES
+from spanwatch_host.forecast.inventory.fields import COMPONENTS, MEASURES
 from spanwatch_host.forecast.inventory.reading import nbi, values
 from spanwatch_host.forecast.inventory.reading.columns import lacking, plain
 from spanwatch_host.forecast.inventory.reading.sheets import Sheet
+from spanwatch_host.forecast.inventory.scale import Scale
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.errors import InputError
 
@@ -20,7 +21,7 @@ _LEAST_STATES = 0.9
 _CONDITION_STATES = [str(number) for number in range(11)]
 
 
-def with_agreeing_columns(sheet: Sheet, name: str) -> Sheet:
+def with_agreeing_columns(sheet: Sheet, name: str, scale: Scale | None) -> Sheet:
     """Pass over each column that was taken for its heading alone, and holds something else."""
     columns = sheet.columns
     places = dict(columns.places)
@@ -37,6 +38,8 @@ def with_agreeing_columns(sheet: Sheet, name: str) -> Sheet:
                 f"{name} has no value of {field} under {columns.heading(field)!r}, but such as {cells.iloc[0]!r}. "
                 f"Name another column with `columns` {field}=HEADING."
             )
+    for field in _without_ratings(sheet, scale):
+        del places[field]
     is_guessed = has_bare_state(sheet) and "jurisdiction" not in columns.named
     if is_guessed and not holds_states(sheet.cells[places["jurisdiction"]]):
         _refuse_shared_ids(sheet, name)
@@ -63,6 +66,24 @@ def holds_states(cells: values.Cells) -> bool:
 
 def _filled(cells: values.Cells) -> values.Cells:
     return cells[~values.is_blank(cells)]
+
+
+def _without_ratings(sheet: Sheet, scale: Scale | None) -> list[str]:
+    """Find the components whose columns hold only other words, as `Deck` may name a material.
+
+    Where no column has a rating, the words may be grades, so none is given up.
+    """
+    columns = sheet.columns
+    worded = []
+    has_rating = False
+    for field in columns.places.keys() & set(COMPONENTS):
+        cells = sheet.cells[columns.places[field]].drop_duplicates()
+        ratings, _ = values.ratings(cells, sheet.decimal, scale)
+        if np.isfinite(ratings).any():
+            has_rating = True
+        elif field not in columns.named and not values.is_blank(cells).all():
+            worded.append(field)
+    return worded if has_rating else []
 
 
 def _is_readable(field: str, cells: values.Cells, sheet: Sheet) -> bool:

@@ -77,7 +77,7 @@ def ratings(cells: Cells, decimal: str, scale: Scale | None) -> tuple[Floats, Sc
 
 def ends_in(cells: Cells, unit: str) -> Mask:
     """Find the numbers that are followed by that unit."""
-    return _each(cells, lambda cell: cell.endswith(unit)) > 0
+    return cells.str.rstrip().str.lower().str.endswith(unit).to_numpy(bool)
 
 
 def longest_spans(cells: Cells, decimal: str) -> Floats:
