@@ -207,7 +207,8 @@ def replace_in_zip(path, old, new):
 
 
 @pytest.mark.parametrize(
-    "cell, place", [("XFD1", "column 16,384"), ("XFD201", "column 16,384"), ("A777777", "row 200,0")]
+    "cell, place",
+    [("XFD1", "column 16,384"), ("XFD201", "column 16,384"), ("A777777", "row 200,0")],
 )
 def test_a_workbook_with_one_far_value_is_refused(tmp_path, book, count_rows, cell, place):
     book.active[cell] = 1

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,6 @@ from spanwatch_host.forecast.inventory.identity import told_apart
 from spanwatch_host.forecast.inventory.reading import guesses, nbi, snbi, values
 from spanwatch_host.forecast.inventory.reading.columns import (
     FEDERAL,
-    METRES_PER_FOOT,
     NBI_FORMAT,
     ONTARIO,
     SNBI_FORMAT,
@@ -20,7 +20,7 @@ from spanwatch_host.forecast.inventory.reading.columns import (
 )
 from spanwatch_host.forecast.inventory.reading.counties import with_county_names
 from spanwatch_host.forecast.inventory.reading.sheets import Sheet, check_rows
-from spanwatch_host.forecast.inventory.scale import HOW_TO_WRITE, Scale
+from spanwatch_host.forecast.inventory.scale import HOW_TO_WRITE, Scale, guess_scale
 from spanwatch_shared.arrays import Floats, Mask
 from spanwatch_shared.errors import InputError
 
@@ -80,6 +80,12 @@ class Cleaning:
     @property
     def ratings(self) -> Floats:
         return self.table.reindex(columns=list(COMPONENTS)).to_numpy(float)
+
+    @cached_property
+    def guessed_scale(self) -> Scale | None:
+        """The usual scale that the ratings fill. There must be some."""
+        ratings = self.ratings
+        return guess_scale(ratings[np.isfinite(ratings)])
 
     def finish(self, scale: Scale) -> None:
         self._keep_to(scale)
@@ -182,15 +188,14 @@ class Cleaning:
         for name in columns.places.keys() & {*MEASURES, "approach_width_m", "area_m2"}:
             parse = values.longest_spans if name == "span_m" else values.numbers
             sizes = parse(self._cells(name), self.sheet.decimal)
+            unit = columns.unit_in_si(name)
             if name.endswith("_m"):
                 unknown = np.isin(sizes, _UNKNOWN_SIZES)
                 self._count(unknown, f"sizes of all nines in {name}, taken as unknown")
                 sizes = np.where(unknown, np.nan, sizes)
-            unit = np.full(len(sizes), columns.unit_in_si(name))
-            if name.endswith("_m"):  # A cell may state its own.
-                unit[values.ends_in(self._cells(name), "ft")] = METRES_PER_FOOT
-                unit[values.ends_in(self._cells(name), "m")] = 1
-            sizes = sizes * unit
+                sizes = sizes * values.metres_per_unit(self._cells(name), otherwise=unit)
+            else:
+                sizes = sizes * unit
             table[name] = np.where(sizes > 0, sizes, np.nan)
         if "approach_width_m" in table:
             # A culvert under fill has no deck width. FHWA takes that of the road (23 CFR 490.411).

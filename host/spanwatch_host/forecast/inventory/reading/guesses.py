@@ -77,9 +77,9 @@ def _without_ratings(sheet: Sheet, scale: Scale | None) -> list[str]:
     worded = []
     has_rating = False
     for field in columns.places.keys() & set(COMPONENTS):
-        cells = sheet.cells[columns.places[field]].drop_duplicates()
-        ratings, _ = values.ratings(cells, sheet.decimal, scale)
-        if np.isfinite(ratings).any():
+        cells = sheet.cells[columns.places[field]]
+        parts = (cells.iloc[:_FIRST_ROWS], cells)
+        if any(np.isfinite(values.ratings(part, sheet.decimal, scale)[0]).any() for part in parts):
             has_rating = True
         elif field not in columns.named and not values.is_blank(cells).all():
             worded.append(field)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from spanwatch_host.forecast.inventory.reading.cleaning import Cleaning
-from spanwatch_host.forecast.inventory.scale import HOW_TO_WRITE, Scale, guess_scale
+from spanwatch_host.forecast.inventory.scale import HOW_TO_WRITE, Scale
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.errors import InputError
 
@@ -19,6 +19,8 @@ def common_scale(
     files: Sequence[Cleaning], *, given: Scale | None, remembered: Scale | None, usual: Scale | None
 ) -> Scale:
     """Choose one scale for all the files, or ask for it. The arguments are those of `read_inspections`."""
+    for file in files:
+        _refuse_unrated(file)
     if given:
         _refuse_mixture(files, given)
         return given
@@ -50,23 +52,25 @@ def scale_notes(file: Cleaning, scale: Scale) -> list[str]:
 
 def _own_scale(file: Cleaning, known: Scale | None) -> Scale | None:
     """Give the scale that the file states, or that its ratings fill unless they may as well be on `known`."""
-    guess = guess_scale(_ratings(file))
     if file.stated_scale:
         return file.stated_scale
+    guess = file.guessed_scale
     return guess if guess and (not known or guess.span * _FAR_WIDER < known.span) else None
 
 
 def _ratings(file: Cleaning) -> Floats:
     ratings = file.ratings
-    ratings = ratings[np.isfinite(ratings)]
-    if not ratings.size:
+    return ratings[np.isfinite(ratings)]
+
+
+def _refuse_unrated(file: Cleaning) -> None:
+    if np.isnan(file.ratings).all():
         reasons = "".join(f"; {count:,} {reason}" for reason, count in file.dropped.items())
         expected = f"on the scale {file.expected_scale}" if file.expected_scale else "a number"
         raise InputError(
             f"{file.name} holds no rating that is {expected}{reasons}. "
             f"For letters or words, give their order with `scale` WORST:BEST. {HOW_TO_WRITE}"
         )
-    return ratings
 
 
 def _refuse_mixture(files: Sequence[Cleaning], given: Scale) -> None:
@@ -85,9 +89,9 @@ def _refuse_mixture(files: Sequence[Cleaning], given: Scale) -> None:
 
 def _refuse_untold(file: Cleaning, scale: Scale | None) -> None:
     """Ask for the scale of ratings that state none and fill none. A short one may run the other way."""
-    ratings = _ratings(file)
-    if file.stated_scale or guess_scale(ratings):
+    if file.stated_scale or file.guessed_scale:
         return
+    ratings = _ratings(file)
     doubtful = ratings.max() <= 5 or len(ratings) >= _ENOUGH_TO_TELL
     fits_inside = scale and doubtful and max(scale.best, scale.worst) > 7
     if scale is None or scale.span > 20 or scale.grades or fits_inside:

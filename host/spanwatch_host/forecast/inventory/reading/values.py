@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from dateutil import parser
 
+from spanwatch_host.forecast.inventory.reading.columns import METRES_PER_FOOT
 from spanwatch_host.forecast.inventory.scale import NBI, Scale
 from spanwatch_shared.arrays import Floats, Mask
 from spanwatch_shared.errors import InputError
@@ -23,6 +24,8 @@ _GROUPED = {
     mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{other} ']\d{{3}})+([{mark}]\d*)?")
     for mark, other in (".,", ",.")
 }
+_PLAIN = {".": re.compile(r"[0-9]{1,14}(\.[0-9]*)?"), ",": re.compile(r"[0-9]{1,14}")}
+"""For each decimal mark, the numbers that `float` reads as they are. Nearly all are such."""
 _NUMBER = re.compile(r"([-+]?[\d.,][\d.,' ]*(?:e[-+]?\d+)?)\s*(%|m|ft|yr|years?|-\s+[a-z ]+)?")
 _RATING_WORDS = {
     "excellent": 9, "very good": 8, "good": 7, "satisfactory": 6, "fair": 5, "poor": 4, "serious": 3, "critical": 2,
@@ -51,7 +54,13 @@ def labels(cells: Cells, spell: Callable[[str], str | None]) -> Cells:
 
 
 def numbers(cells: Cells, decimal: str) -> Floats:
-    return _each(cells, lambda cell: _number(cell, decimal))
+    codes, distinct = pd.factorize(cells)
+    is_plain = _PLAIN[decimal].fullmatch
+    found = [
+        float(cell) if is_plain(cell) else _number(_clean(cell), decimal)
+        for cell in distinct.tolist()
+    ]
+    return np.array(found, dtype=float)[codes]
 
 
 def ratings(cells: Cells, decimal: str, scale: Scale | None) -> tuple[Floats, Scale | None]:
@@ -75,9 +84,12 @@ def ratings(cells: Cells, decimal: str, scale: Scale | None) -> tuple[Floats, Sc
     return (np.fmax(found, words), NBI) if is_worded else (found, None)
 
 
-def ends_in(cells: Cells, unit: str) -> Mask:
-    """Find the numbers that are followed by that unit."""
-    return cells.str.rstrip().str.lower().str.endswith(unit).to_numpy(bool)
+def metres_per_unit(cells: Cells, otherwise: float) -> Floats:
+    """Give the length of the unit that follows each number, or `otherwise` where none does."""
+    codes, distinct = pd.factorize(cells)
+    ends = distinct.str.normalize("NFKC").str.lower().str.rstrip("\"' \t")
+    is_in = [ends.str.endswith("ft"), ends.str.endswith("m")]
+    return np.select(is_in, [METRES_PER_FOOT, 1.0], otherwise)[codes]
 
 
 def longest_spans(cells: Cells, decimal: str) -> Floats:
