@@ -1,6 +1,5 @@
 """The signal of the last minutes, held small, so that an alarm can show what came before it."""
 
-import binascii
 import zlib
 from collections import deque
 from dataclasses import dataclass
@@ -8,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from spanwatch_shared.arrays import Floats
-from spanwatch_shared.protocol.captures import Cause, Piece, quantise
+from spanwatch_shared.protocol.captures import Rounded, rounded
 
 MOST_BYTES = 700_000
 """A node has about 1 MB to spare."""
@@ -32,20 +31,19 @@ class HeldPiece:
         )
         folded = np.ascontiguousarray(planes.T).view("<u2")[..., 0]
         changes = (folded >> 1) ^ -(folded & 1)
-        numbers = np.cumsum(changes, axis=0, dtype="<u2")
-        data = binascii.b2a_base64(numbers.tobytes(), newline=False).decode()
-        return Piece(Cause.ALARM, 0, 0, 0.0, self.rate_hz, self.offsets, self.steps, data).samples()
+        numbers = np.cumsum(changes, axis=0, dtype="<u2").view("<i2")
+        return Rounded(self.offsets, self.steps, numbers).samples()
 
 
 def hold(samples: Floats, first: int, rate_hz: float, temperature_c: float | None) -> HeldPiece:
     """Pack up to a piece's worth of samples, of shape (samples, channels)."""
-    offsets, steps, data = quantise(samples, to_noise=True)
-    numbers = np.frombuffer(binascii.a2b_base64(data), "<i2").reshape(samples.shape)
-    changes = np.diff(numbers, axis=0, prepend=np.int16(0))
+    piece = rounded(samples, to_noise=True)
+    changes = piece.numbers.T.copy()
+    changes[:, 1:] -= piece.numbers.T[:, :-1]
     # With the sign in the lowest bit, the high bytes are nearly all zero, and are set apart to cost nothing.
     folded = ((changes << 1) ^ (changes >> 15)).astype("<i2")
     deflater = zlib.compressobj(wbits=9, memLevel=5, strategy=zlib.Z_RLE)
-    planes = folded[..., None].view(np.uint8).T
+    planes = folded.view(np.uint8).reshape(-1, 2).T
     packed = b"".join(
         deflater.compress(plane.tobytes()) + deflater.flush(zlib.Z_BLOCK) for plane in planes
     )
@@ -54,8 +52,8 @@ def hold(samples: Floats, first: int, rate_hz: float, temperature_c: float | Non
         first + len(samples),
         rate_hz,
         temperature_c,
-        offsets,
-        steps,
+        piece.offsets,
+        piece.steps,
         packed + deflater.flush(),
     )
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 import numpy as np
+from numpy.typing import NDArray
 
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.protocol.messages import MAX_COUNT
@@ -22,7 +23,9 @@ STEPS_ACROSS = 65_000
 _LONGEST_S = 2 * 60 * MAX_RECORD_MINUTES
 _MISSING = -32768
 _NOISE_FRAME = 256
-_NOISE_BANDS = 32
+_NOISE_WINDOW = np.hanning(_NOISE_FRAME)
+_BAND_MEAN = np.full(4, 1 / 4)
+"""Weights that average a band of four bins."""
 _ROUNDING_SHARE = 0.05
 """Of the quietest band's power, which rounding may add to it."""
 
@@ -72,7 +75,7 @@ class Piece:
 
     def samples(self) -> Floats:
         numbers = np.frombuffer(binascii.a2b_base64(self.data), "<i2").reshape(-1, len(self.steps))
-        return np.where(numbers == _MISSING, np.nan, numbers * np.array(self.steps) + self.offsets)
+        return Rounded(self.offsets, self.steps, numbers).samples()
 
 
 @dataclass(frozen=True)
@@ -95,43 +98,61 @@ class RecordOrder:
             )
 
 
-def quantise(samples: Floats, *, to_noise: bool = False) -> tuple[list[float], list[float], str]:
-    """A piece's offsets, steps and data. The step follows each channel's range, so a quiet spell loses nothing.
+@dataclass(frozen=True)
+class Rounded:
+    """Samples as whole numbers of steps from an offset, each for its channel."""
+
+    offsets: list[float]
+    steps: list[float]
+    numbers: NDArray[np.int16]
+    """Shape (samples, channels)."""
+
+    def samples(self) -> Floats:
+        values = self.numbers * np.array(self.steps) + self.offsets
+        return np.where(self.numbers == _MISSING, np.nan, values)
+
+
+def rounded(samples: Floats, *, to_noise: bool = False) -> Rounded:
+    """Round samples of shape (samples, channels). The step follows each channel's range, so a quiet spell loses nothing.
 
     `to_noise` spends no digits far below the signal's own noise, which halves the room that the hub needs for it.
     """
-    known = np.where(np.abs(samples) < ABSURD, samples, np.nan)
-    low = np.nan_to_num(np.fmin.reduce(known))
-    high = np.nan_to_num(np.fmax.reduce(known))
-    offsets = (low + high) / 2
-    steps = np.maximum(high - low, 1e-12) / STEPS_ACROSS
+    is_known = np.abs(samples) < ABSURD
+    known = samples if is_known.all() else np.where(is_known, samples, np.nan)
+    has_values = is_known.any(axis=0)
+    low = np.where(has_values, np.fmin.reduce(known), 0)
+    high = np.where(has_values, np.fmax.reduce(known), 0)
+    middles = (low + high) / 2
+    least_steps = np.maximum(high - low, 1e-12) / STEPS_ACROSS
     if to_noise and len(known) >= _NOISE_FRAME:
-        steps = np.fmax(steps, np.sqrt(12 * _ROUNDING_SHARE * _noise_power(known - offsets)))
-    steps = np.array(
-        [float(f"{step:.4g}") for step in steps]
-    )  # Digits cost room, and need only fit the range.
-    digits = -np.floor(np.log10(steps)).astype(int)
-    offsets = np.array(
-        [round(*each) for each in zip(offsets.tolist(), digits.tolist(), strict=True)]
-    )
-    numbers = np.nan_to_num(np.rint((known - offsets) / steps), nan=_MISSING).astype("<i2")
-    return (
-        offsets.tolist(),
-        steps.tolist(),
-        binascii.b2a_base64(numbers.tobytes(), newline=False).decode(),
-    )
+        noise_steps = np.sqrt(12 * _ROUNDING_SHARE * _noise_power(known - middles))
+        least_steps = np.fmax(least_steps, noise_steps)
+    # Digits cost room, and need only fit the range.
+    steps = [float(f"{step:.4g}") for step in least_steps.tolist()]
+    offsets = [
+        round(middle, -math.floor(math.log10(step)))
+        for middle, step in zip(middles.tolist(), steps, strict=True)
+    ]
+    numbers = np.where(is_known, np.rint((known - offsets) / steps), _MISSING)
+    return Rounded(offsets, steps, numbers.astype("<i2"))
+
+
+def quantise(samples: Floats, *, to_noise: bool = False) -> tuple[list[float], list[float], str]:
+    """Give a piece's offsets, steps and data, as `rounded` chooses them."""
+    piece = rounded(samples, to_noise=to_noise)
+    data = binascii.b2a_base64(piece.numbers.tobytes(), newline=False)
+    return piece.offsets, piece.steps, data.decode()
 
 
 def _noise_power(samples: Floats) -> Floats:
     """For each channel, the variance of white noise as strong as the quietest band of the quietest frame."""
-    frames = samples[: len(samples) // _NOISE_FRAME * _NOISE_FRAME].reshape(
-        -1, _NOISE_FRAME, samples.shape[1]
-    )
-    window = np.hanning(_NOISE_FRAME)
-    power = np.abs(np.fft.rfft(frames * window[:, None], axis=1)[:, 1:]) ** 2 / (window @ window)
-    return np.asarray(
-        power.reshape(len(frames), _NOISE_BANDS, -1, samples.shape[1]).mean(axis=2).min(axis=(0, 1))
-    )
+    count, channel_count = samples.shape
+    whole = samples[: count - count % _NOISE_FRAME].T
+    frames = whole.reshape(channel_count, -1, _NOISE_FRAME)
+    spectra = np.fft.rfft(frames * _NOISE_WINDOW)[..., 1:]
+    power = spectra.real**2 + spectra.imag**2
+    bins = power.reshape(channel_count, -1, len(_BAND_MEAN))
+    return np.asarray((bins @ _BAND_MEAN).min(axis=1) / (_NOISE_WINDOW @ _NOISE_WINDOW))
 
 
 def uplink_bytes(seconds: float, rate_hz: float, channel_count: int) -> int:
