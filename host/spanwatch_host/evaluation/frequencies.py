@@ -15,12 +15,12 @@ from spanwatch_host.building.temperature import (
     fit_frequencies,
     standard_errors,
 )
-from spanwatch_host.recordings.columns import is_time_heading, to_celsius
+from spanwatch_host.recordings.columns import Column, is_chosen, is_time_heading, to_celsius
 from spanwatch_host.recordings.contents import Contents
 from spanwatch_host.recordings.formats import read_contents
 from spanwatch_host.recordings.frames import frame_contents
 from spanwatch_host.recordings.options import ReadOptions
-from spanwatch_host.recordings.roles import ColumnRole, find_roles
+from spanwatch_host.recordings.roles import ColumnRole, find_roles, find_thermometer
 from spanwatch_host.recordings.timing import date_scale
 from spanwatch_host.reporting.csv_files import significant, utc_seconds, write_columns
 from spanwatch_shared.arrays import Floats, Mask
@@ -32,6 +32,7 @@ from spanwatch_shared.detector.indicators.frequencies import median
 from spanwatch_shared.detector.reports import State
 from spanwatch_shared.detector.temperature import expect
 from spanwatch_shared.errors import InputError
+from spanwatch_shared.signal.column_words import any_word
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,7 +41,7 @@ TableSource: TypeAlias = "Path | pd.DataFrame"
 
 NUMBERED_MODE = re.compile(r"mode\d+_hz", re.IGNORECASE)
 """The heading of a mode's frequency, as `history` and `score` write it."""
-_NO_FREQUENCY = re.compile(r"damping|tension|(?<![a-z])mac(?![a-z])|^score$", re.IGNORECASE)
+_NO_FREQUENCY = any_word(r"\w*damping\w*|tensions?|mac|^score$")
 LEAST_ROWS = 3
 MAX_MODES = 100
 MAX_CELLS = 20_000_000
@@ -84,13 +85,18 @@ def read_frequencies(
         else _contents_of_frame(source, options, path)
     )
     table = _load(contents.chunks(), path, keeps_blanks=not isinstance(source, Path))
-    roles = find_roles(contents.columns, table[:2000])
+    chosen = {
+        place: ColumnRole.SIGNAL
+        for place, column in enumerate(contents.columns)
+        if is_chosen(column, names)
+    }
+    roles = find_roles(contents.columns, table[:2000], chosen)
     headings = [column.name or "" for column in contents.columns]
     usable = [
         place
         for place, role in enumerate(roles)
         if role in (ColumnRole.SIGNAL, ColumnRole.OTHER)
-        and not _NO_FREQUENCY.search(headings[place])
+        and not _is_named_otherwise(contents.columns[place])
     ]
     is_unheaded = not any(headings[place] for place in usable)
     if names and is_unheaded and names == _default_names(len(names)):
@@ -98,7 +104,7 @@ def read_frequencies(
     folded = [heading.casefold() for heading in headings]
     if missing := [name for name in names or () if name.casefold() not in folded]:
         raise InputError(f"{path} has no column {missing[0]}; it has {', '.join(headings)}.")
-    hertz = [place for place in usable if (contents.columns[place].unit or "").lower() == "hz"]
+    hertz = [place for place in usable if _is_in_hertz(contents.columns[place])]
     positive = [
         place
         for place in usable
@@ -117,7 +123,7 @@ def read_frequencies(
             f"{path} has {len(places)} columns of frequencies; the limit is {MAX_MODES}. Choose `modes`."
         )
     unknown = np.full(len(table), np.nan)
-    heat = roles.index(ColumnRole.TEMPERATURE) if ColumnRole.TEMPERATURE in roles else None
+    heat = find_thermometer(contents.columns, roles)
     clock = roles.index(ColumnRole.TIME) if ColumnRole.TIME in roles else None
     defaults = zip(places, _default_names(len(places)), strict=True)
     return FrequencyTable(
@@ -131,6 +137,15 @@ def read_frequencies(
             if heading and place not in (*places, heat, clock)
         },
     )
+
+
+def _is_in_hertz(column: Column) -> bool:
+    return (column.unit or "").lower() == "hz"
+
+
+def _is_named_otherwise(column: Column) -> bool:
+    """Tell whether a word shows a column to hold no frequency, and no unit says that it does."""
+    return bool(_NO_FREQUENCY.search(column.words)) and not _is_in_hertz(column)
 
 
 def _default_names(count: int) -> list[str]:

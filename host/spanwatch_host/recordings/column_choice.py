@@ -1,13 +1,12 @@
 """Which column of a file is what: the user's choice, or else the roles, and the questions that these leave open."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from spanwatch_host.recordings import column_values
+from spanwatch_host.recordings import column_values, heading_words
 from spanwatch_host.recordings.columns import (
     SAMPLE_TIMES,
     Column,
@@ -17,16 +16,23 @@ from spanwatch_host.recordings.columns import (
 )
 from spanwatch_host.recordings.contents import Contents, NoAccelerationError
 from spanwatch_host.recordings.options import ReadOptions
-from spanwatch_host.recordings.roles import ColumnRole, find_roles, known_accelerations, places_with
+from spanwatch_host.recordings.roles import (
+    ColumnRole,
+    find_roles,
+    find_thermometer,
+    known_accelerations,
+    places_with,
+)
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.signal.channels import find_columns
+from spanwatch_shared.signal.column_words import any_word, words_of
 
 TIME_USE = "time"
 TEMPERATURE_USE = "temperature"
 _NO_USE = "not used"
-_OTHER_SENSOR = re.compile(
-    r"(?!.*acc).*(gyro|magnetomet|orientation|compass|gravity)", re.IGNORECASE
+_OTHER_SENSOR = any_word(
+    r"gyro\w*|magnetomet\w*|orientation|compass|gravity(?! (?!sensor|data)[a-z])"
 )
 
 
@@ -72,7 +78,7 @@ def choose_columns(
         _ask_about_thermometers(columns, roles, head, name)
         _ask_about_missing_units(contents, signals, options, name)
 
-    temperature = next(iter(places_with(roles, ColumnRole.TEMPERATURE)), None)
+    temperature = find_thermometer(columns, roles)
     others = {
         columns[place].title: place
         for place in places_with(roles, ColumnRole.OTHER, ColumnRole.TEMPERATURE)
@@ -162,20 +168,18 @@ def _constant_settings(contents: Contents, signals: Sequence[int], head: Floats)
 def _ask_about_thermometers(
     columns: Sequence[Column], roles: Sequence[ColumnRole], head: Floats, name: str
 ) -> None:
-    """Refuse a column such as `temp_support` that vibrates about 1 g, where nothing marks the channels either."""
+    """Refuse a column such as `temp_support` that vibrates at up to 1 g, where nothing marks the channels either."""
     if known_accelerations([columns[place] for place in places_with(roles, ColumnRole.SIGNAL)]):
         return
     for place in places_with(roles, ColumnRole.TEMPERATURE):
         column = columns[place]
         values = head[np.isfinite(head[:, place]), place]
-        may_be_temporary = not column.unit and column.words.startswith("temp ")
-        if (
-            may_be_temporary
-            and column_values.oscillates(values)
-            and column_values.rests_at_1_g(values)
-        ):
+        may_be_temporary = not column.unit and heading_words.TEMPORARY.search(column.words)
+        if not (may_be_temporary and column_values.oscillates(values)):
+            continue
+        if column_values.rests_at_1_g(values) or column_values.rests_below_1_g(values):
             raise InputError(
-                f"Column {column.name} of {name} is named like a temperature, but vibrates about 1 g. "
+                f"Column {column.name} of {name} is named like a temperature, but vibrates as an acceleration does. "
                 "Name the accelerations with `channels`."
             )
 
@@ -204,7 +208,9 @@ def _guessed_signals(
     only_axes = all(
         names[place].lower() in ("x", "y", "z") and not columns[place].unit for place in signals
     )
-    if only_axes and _OTHER_SENSOR.match(Path(name).stem):
+    words = words_of(Path(name).stem)
+    is_other = _OTHER_SENSOR.search(words) and not heading_words.ACCELERATION.search(words)
+    if only_axes and is_other:
         raise NoAccelerationError(
             f"{name} is named for another kind of sensor. Choose accelerations with `channels`."
         )

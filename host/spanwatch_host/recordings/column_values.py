@@ -19,6 +19,12 @@ def rises(values: Floats) -> bool:
     )
 
 
+def never_falls(values: Floats) -> bool:
+    """Tell whether these finite values go up now and then and never down, as times cut to the second do."""
+    steps = np.diff(values)
+    return bool((steps > 0).any() and (steps >= 0).all())
+
+
 def counts(values: Floats) -> bool:
     """Tell whether these finite values are whole numbers that move by one step, and perhaps start over."""
     if len(values) <= _FEW_VALUES or (values[:_FEW_VALUES] % 1).any() or (values % 1).any():
@@ -49,6 +55,11 @@ def rests_at_zero(values: Floats) -> bool:
 def rests_at_1_g(values: Floats) -> bool:
     """Tell whether these finite values lie about gravity, in one of the usual units."""
     return bool((np.abs(abs(values.mean()) / _GRAVITY_LEVELS - 1) < _GRAVITY_TOLERANCE).any())
+
+
+def rests_below_1_g(values: Floats) -> bool:
+    """Tell whether these finite values lie where a tilted axis does, in g."""
+    return bool(abs(values.mean()) < 1)
 
 
 def keeps_its_sign(values: Floats) -> bool:

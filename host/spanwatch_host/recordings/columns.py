@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -38,6 +38,7 @@ SECONDS |= {
 
 _WIDE_BRACKETS = str.maketrans("\uff08\uff09\uff3b\uff3d\u3010\u3011", "()[][]")
 _BRACKETS = re.compile(r"(.*?)\s*[(\[{]([^()\[\]{}]*)[)\]}]")
+_LETTERED = re.compile(r"(.*?) ?[(\[]([A-Z])[)\]]")
 _SUFFIX = re.compile(r".+?(?:[_ ]| in | ?/ ?)(m/s\^?[2²]|m_s2|[a-zµμ°]+2?)", re.IGNORECASE)
 TEMPERATURE_UNIT = re.compile(
     r"(°|º|deg\.? ?)[cf]|[cfk]|celsius|fahrenheit|kelvin|℃", re.IGNORECASE
@@ -95,20 +96,45 @@ def parse_heading(heading: str, unit: str = "") -> Column:
         if is_unit(bracketed[2].strip()) or heading_words.TIME.search(words_of(bracketed[1])):
             name = bracketed[1] or name
             unit = bracketed[2]
-    elif not unit and (suffixed := _SUFFIX.fullmatch(name)):
-        suffix = suffixed[1].replace("_", "/")
-        words = words_of(name)
-        if (
-            known_unit(suffix)
-            or (suffix.lower() in SECONDS and heading_words.TIME.search(words))
-            or (TEMPERATURE_UNIT.fullmatch(suffix) and heading_words.TEMPERATURE.search(words))
-        ):
-            unit = suffix
+    elif not unit:
+        unit = _unit_at_end(name)
     return Column(
         name or None,
         unit.strip(" ()[]{}-") or None,
         heading=None if apart and name == spelled else spelled,
     )
+
+
+def _unit_at_end(name: str) -> str:
+    """Find the unit in `z_g`, `timestampms` or `TempF`. That of a time or a temperature needs the word too."""
+    suffixed = _SUFFIX.fullmatch(name)
+    words = words_of(name)
+    before, _, last_word = words.rpartition(" ")
+    suffix = suffixed[1].replace("_", "/") if suffixed else last_word
+    if suffixed and known_unit(suffix):
+        return suffix
+    if suffix.lower() in SECONDS and heading_words.TIME.search(words if suffixed else before):
+        return suffix
+    if TEMPERATURE_UNIT.fullmatch(suffix) and heading_words.TEMPERATURE.search(before):
+        return suffix
+    return ""
+
+
+def with_letters_as_names(columns: Sequence[Column]) -> list[Column]:
+    """Beside `pier (E)` or `pier (S)`, take `pier (N)` for a direction, and not for a force in newtons."""
+    lettered: dict[str, dict[int, str]] = {}
+    for place, column in enumerate(columns):
+        if found := _LETTERED.fullmatch(column.title):
+            lettered.setdefault(found[1], {})[place] = found[2]
+    named = list(columns)
+    for letters in lettered.values():
+        has_direction = any(letter == "S" or not is_unit(letter) for letter in letters.values())
+        if has_direction and len(set(letters.values())) > 1:
+            for place, letter in letters.items():
+                column = columns[place]
+                if column.unit == letter:
+                    named[place] = replace(column, name=column.title, unit=None)
+    return named
 
 
 def says_acceleration(column: Column) -> bool:
@@ -172,6 +198,11 @@ def is_chosen(column: Column, channels: Sequence[str] | None) -> bool:
     """Tell whether the user names this column among the channels, with or without its unit."""
     spellings = ((column.name or "").casefold(), column.title.casefold())
     return any(channel.casefold() in spellings for channel in channels or ())
+
+
+def is_given_time(column: Column, time_column: str | None) -> bool:
+    """Tell whether the user names this column as the one that times the samples."""
+    return time_column is not None and is_chosen(column, [time_column])
 
 
 def to_celsius(values: Floats, unit: str | None) -> Floats:

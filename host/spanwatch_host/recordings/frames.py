@@ -65,4 +65,4 @@ def frame_contents(
         [table.slice(0, min(HEAD_ROWS, len(table) - 1)), table.slice(len(table) - 1)]
     )
     notes = Notes({str(key): value for key, value in frame.attrs.items()})
-    return with_calendar_joined(from_batches(name, head, batches, notes, options))
+    return with_calendar_joined(from_batches(name, head, batches, notes, options), options)

@@ -5,7 +5,7 @@ and start (`time_base`). The rest of the file is read only when the recording's 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -21,6 +21,7 @@ from spanwatch_host.recordings.columns import (
     is_inspection_table,
     is_spectrum,
     to_celsius,
+    with_letters_as_names,
 )
 from spanwatch_host.recordings.contents import (
     Contents,
@@ -47,6 +48,7 @@ def recording_of(contents: Contents, options: ReadOptions, name: str) -> Recordi
     if not options.channels and is_inspection_table(contents.headings):
         raise InspectionTableError(f"{name} is a table of inspections, not a recording.")
     contents = _with_a_column_per_channel(contents, options, name)
+    contents = replace(contents, columns=with_letters_as_names(contents.columns))
 
     chunks = contents.chunks()
     head = read_at_least(_HEAD_ROWS, np.empty((0, len(contents.columns))), chunks)

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cached_property
 from string import ascii_lowercase
 
 import numpy as np
@@ -15,6 +17,7 @@ from spanwatch_host.recordings.columns import (
     is_counter_name,
     says_acceleration,
 )
+from spanwatch_host.recordings.timing import EARLIEST_DATE
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.signal.column_words import OTHER_QUANTITY
 from spanwatch_shared.signal.units import OTHER_UNIT
@@ -54,24 +57,44 @@ def find_roles(
         _stated_role(column) or _guessed_role(column, values, is_recording=is_recording)
         for column, values in zip(columns, head.T, strict=True)
     ]
+    for place in _axes_of_signals(columns, roles):
+        roles[place] = ColumnRole.SIGNAL
+    for place in _drifts(columns, places_with(roles, ColumnRole.TIME), head):
+        roles[place] = ColumnRole.NOTE
     for place in _statistics(columns, places_with(roles, ColumnRole.SIGNAL), head):
         roles[place] = ColumnRole.NOTE
     for place in _idle_columns(columns, places_with(roles, ColumnRole.SIGNAL), head):
         roles[place] = ColumnRole.NOTE
 
     signals = places_with(roles, ColumnRole.SIGNAL)
-    if known := known_accelerations([columns[place] for place in signals]):
-        for number, place in enumerate(signals):
-            if number not in known:
-                roles[place] = ColumnRole.OTHER
+    for place in _unmarked(columns, signals):
+        roles[place] = ColumnRole.OTHER
     for place in _magnitudes(signals, head):
         roles[place] = ColumnRole.NOTE
-    return [(given or {}).get(place, role) for place, role in enumerate(roles)]
+    for place, role in (given or {}).items():
+        roles[place] = role
+    return roles
+
+
+def roles_by_name(
+    columns: Sequence[Column], given: Mapping[int, ColumnRole] | None = None
+) -> list[ColumnRole]:
+    """Decide the roles as `find_roles` does, before any value has been read."""
+    return find_roles(columns, np.empty((0, len(columns))), given)
 
 
 def places_with(roles: Sequence[ColumnRole], *wanted: ColumnRole) -> list[int]:
     """List the places of the columns that have one of these roles."""
     return [place for place, role in enumerate(roles) if role in wanted]
+
+
+def find_thermometer(columns: Sequence[Column], roles: Sequence[ColumnRole]) -> int | None:
+    """Find the first column of temperatures. A dew point, or a processor's temperature, comes last."""
+    return min(
+        places_with(roles, ColumnRole.TEMPERATURE),
+        key=lambda place: bool(heading_words.OTHER_TEMPERATURE.search(columns[place].words)),
+        default=None,
+    )
 
 
 def _stated_role(column: Column) -> ColumnRole | None:
@@ -100,45 +123,147 @@ def _is_only_time(column: Column) -> bool:
     return len(column.words) > 1 and bool(heading_words.ONLY_TIME.fullmatch(column.words))
 
 
-def _guessed_role(column: Column, values: Floats, *, is_recording: bool) -> ColumnRole:
-    words = column.words
-    known = values[np.isfinite(values)]
-    is_rising = column_values.rises(known)
-    has_axis = bool(heading_words.AXIS.search(words))
+@dataclass(frozen=True)
+class _Guess:
+    """Whether a column's words suggest each role, and its values agree."""
 
-    def vibrates() -> bool:
-        if not is_recording or not column_values.oscillates(known):
+    column: Column
+    values: Floats
+    """Its finite values."""
+    has_rows: bool
+    is_recording: bool
+
+    @cached_property
+    def words(self) -> str:
+        return self.column.words
+
+    @cached_property
+    def has_axis(self) -> bool:
+        return bool(heading_words.AXIS.search(self.words))
+
+    @cached_property
+    def rises(self) -> bool:
+        return column_values.rises(self.values)
+
+    @cached_property
+    def oscillates(self) -> bool:
+        return self.is_recording and column_values.oscillates(self.values)
+
+    @property
+    def swings(self) -> bool:
+        return self.oscillates and column_values.rests_at_zero(self.values)
+
+    @property
+    def feels_gravity(self) -> bool:
+        return self.oscillates and column_values.rests_at_1_g(self.values)
+
+    @property
+    def is_tilted(self) -> bool:
+        return self.oscillates and column_values.rests_below_1_g(self.values)
+
+    @property
+    def vibrates(self) -> bool:
+        return (self.oscillates and self.has_axis) or self.swings or self.feels_gravity
+
+    def is_temperature(self) -> bool:
+        if not heading_words.TEMPERATURE.search(self.words):
             return False
-        return has_axis or column_values.rests_at_zero(known) or column_values.rests_at_1_g(known)
+        if self.has_axis:
+            names_a_place = len(self.words.split()) > 2
+            return not (names_a_place or self.swings or self.feels_gravity or self.is_tilted)
+        if not heading_words.TEMPORARY.search(self.words):
+            return True  # A thermometer may read 0, 1 or 9.8 for hours.
+        is_named = heading_words.ACCELERATION.search(self.words)
+        return not (self.swings or (is_named and self.feels_gravity))
 
-    if heading_words.TEMPERATURE.search(words) and not has_axis:
-        # A thermometer may read 1 or 9.8 for hours, so only swings about zero belie the word.
-        is_belied = "rat" not in words and vibrates() and column_values.rests_at_zero(known)
-        if not is_belied:
-            return ColumnRole.TEMPERATURE
-    if heading_words.TIME.search(words):
-        if words == "t":
-            is_time = is_rising or not len(values)
-        elif has_axis:
-            is_time = is_rising
-        else:
-            is_time = _is_only_time(column) or not vibrates()
-        if is_time:
-            return ColumnRole.TIME
-    if is_counter_name(column) and (np.diff(known) == 1).any() and not vibrates():
-        return ColumnRole.COUNTER
-    if heading_words.NOTE.search(words) and not vibrates():
-        return ColumnRole.NOTE
-    if OTHER_QUANTITY.search(words):
+    def is_time_step(self) -> bool:
+        return bool(heading_words.TIME_STEP.fullmatch(self.words)) and not (
+            self.rises or self.swings
+        )
+
+    def is_time(self) -> bool:
+        if not heading_words.TIME.search(self.words):
+            is_named = heading_words.ENDS_IN_TIME.search(self.words)
+            return bool(is_named) and column_values.never_falls(self.values)
+        if self.words == "t":
+            return self.rises or not self.has_rows
+        if self.has_axis:
+            return self.rises
+        return _is_only_time(self.column) or not self.vibrates
+
+    def is_counter(self) -> bool:
+        if not is_counter_name(self.column):
+            return False
+        return bool((np.diff(self.values) == 1).any()) and not self.vibrates
+
+    def is_note(self) -> bool:
+        if not heading_words.NOTE.search(self.words):
+            return False
+        return not (self.vibrates or self.is_tilted)
+
+    def is_other(self) -> bool:
         # A gyroscope swings about zero too, so only gravity on an axis belies the word, as in `wind_brace_z`.
-        is_belied = has_axis and vibrates() and column_values.rests_at_1_g(known)
-        if not is_belied:
-            return ColumnRole.OTHER
-    if is_rising:
+        is_named = OTHER_QUANTITY.search(self.words)
+        return bool(is_named) and not (self.has_axis and self.feels_gravity)
+
+
+def _guessed_role(column: Column, values: Floats, *, is_recording: bool) -> ColumnRole:
+    known = values[np.isfinite(values)]
+    guess = _Guess(column, known, has_rows=len(values) > 0, is_recording=is_recording)
+    if guess.is_temperature():
+        return ColumnRole.TEMPERATURE
+    if guess.is_time_step():
+        return ColumnRole.NOTE
+    if guess.is_time():
+        return ColumnRole.TIME
+    if guess.is_counter():
+        return ColumnRole.COUNTER
+    if guess.is_note():
+        return ColumnRole.NOTE
+    if guess.is_other():
+        return ColumnRole.OTHER
+    if guess.rises:
         return ColumnRole.COUNTER if np.median(np.diff(known)) == 1 else ColumnRole.TIME
     if is_recording and column_values.counts(known):
         return ColumnRole.NOTE
     return ColumnRole.SIGNAL
+
+
+def _axes_of_signals(columns: Sequence[Column], roles: Sequence[ColumnRole]) -> list[int]:
+    """List the other axes of a sensor such as `wind_brace`, which gravity on one axis shows to be an accelerometer."""
+    sensors = {
+        place: heading_words.AXIS.sub("", column.words)
+        for place, column in enumerate(columns)
+        if _names_a_place(column) and not column.unit and column.is_acceleration is None
+    }
+    accelerometers = {name for place, name in sensors.items() if roles[place] is ColumnRole.SIGNAL}
+    return [
+        place
+        for place, name in sensors.items()
+        if name in accelerometers and roles[place] is ColumnRole.OTHER
+    ]
+
+
+def _drifts(columns: Sequence[Column], times: Sequence[int], head: Floats) -> list[int]:
+    """List the columns that only rise as times do, beside one that rises and is headed as a time."""
+    if len(times) < 2:
+        return []
+    headed = [place for place in times if columns[place].unit or _has_time_word(columns[place])]
+    if not any(column_values.rises(head[np.isfinite(head[:, place]), place]) for place in headed):
+        return []
+    # Unix time under any heading still dates the recording.
+    return [place for place in times if place not in headed and head[0, place] < EARLIEST_DATE]
+
+
+def _has_time_word(column: Column) -> bool:
+    words = column.words
+    return bool(heading_words.TIME.search(words) or heading_words.ENDS_IN_TIME.search(words))
+
+
+def _unmarked(columns: Sequence[Column], signals: Sequence[int]) -> list[int]:
+    """List the signals that do not say that they are accelerations, if others do."""
+    known = known_accelerations([columns[place] for place in signals])
+    return [place for number, place in enumerate(signals) if known and number not in known]
 
 
 def _statistics(columns: Sequence[Column], signals: Sequence[int], head: Floats) -> list[int]:
@@ -200,28 +325,47 @@ def _magnitudes(signals: list[int], head: Floats) -> list[int]:
 def known_accelerations(columns: Sequence[Column]) -> set[int]:
     """Those that say so by their unit or, if none does, by their name. Beside them, the rest are something else."""
     names = [(column.name or "").casefold() for column in columns]
-    if stated := {place for place, column in enumerate(columns) if says_acceleration(column)}:
-        # Beside `Girder F`, though, `Girder G` says nothing of a unit.
-        lettered = {name[:-1] for name in names if name.endswith((" g", "_g"))}
-        stated |= {place for place, name in enumerate(names) if name[:-1] in lettered}
-        # Beside `deck_z (g)`, `pier_z` is one more sensor, whose unit was left off.
-        placed = {place for place, column in enumerate(columns) if _names_a_place(column)}
-        return stated | placed if stated & placed else stated
-    letters = [
-        (found[1] or found[2]) if (found := _LETTER_AND_AXIS.fullmatch(name)) else ""
-        for name in names
-    ]
+    return (
+        _marked_by_unit(columns, names)
+        or _marked_by_name(columns, names)
+        or _bare_axes(columns, names)
+    )
+
+
+def _marked_by_unit(columns: Sequence[Column], names: Sequence[str]) -> set[int]:
+    stated = {place for place, column in enumerate(columns) if says_acceleration(column)}
+    if not stated:
+        return stated
+    # Beside `Girder F`, though, `Girder G` says nothing of a unit.
+    lettered = {name[:-1] for name in names if name.endswith((" g", "_g"))}
+    stated |= {place for place, name in enumerate(names) if name[:-1] in lettered}
+    # Beside `deck_z (g)`, `pier_z` is one more sensor, whose unit was left off.
+    placed = {place for place, column in enumerate(columns) if _names_a_place(column)}
+    return stated | placed if stated & placed else stated
+
+
+def _marked_by_name(columns: Sequence[Column], names: Sequence[str]) -> set[int]:
+    letters = [_letter_before_axis(name) for name in names]
     used = "".join(sorted(set(letters)))
     # In `ax` beside `gx`, the letter is the quantity; beside `bx` and `cx`, it is the sensor.
-    quantity = len(used) > 1 and not ascii_lowercase.startswith(used)
-    named = {
+    is_quantity = len(used) > 1 and not ascii_lowercase.startswith(used)
+    return {
         place
         for place, column in enumerate(columns)
-        if heading_words.ACCELERATION.search(column.words) or (quantity and letters[place] == "a")
+        if heading_words.ACCELERATION.search(column.words)
+        or (is_quantity and letters[place] == "a")
     }
-    if named or not {"x", "y", "z"} <= set(names):
-        return named
-    # Beside a bare x, y and z, only further axes are more of the same.
+
+
+def _letter_before_axis(name: str) -> str:
+    found = _LETTER_AND_AXIS.fullmatch(name)
+    return (found[1] or found[2]) if found else ""
+
+
+def _bare_axes(columns: Sequence[Column], names: Sequence[str]) -> set[int]:
+    """Beside a bare x, y and z, only further axes are more of the same."""
+    if not {"x", "y", "z"} <= set(names):
+        return set()
     return {
         place
         for place, column in enumerate(columns)

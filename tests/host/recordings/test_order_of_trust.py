@@ -9,7 +9,9 @@ from scipy.io import savemat
 
 import spanwatch as sw
 from spanwatch_edge.sources.columns import Columns
+from spanwatch_host.evaluation.frequencies import read_frequencies
 from spanwatch_host.recordings.contents import InspectionTableError
+from spanwatch_host.recordings.options import ReadOptions
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.signal.units import GRAVITY
 
@@ -243,3 +245,122 @@ def test_a_bare_rate_is_not_taken_in_silence(tmp_path, caplog):
     savemat(path := tmp_path / "a.mat", {"rate": 29.5, "z": DECK})
     assert sw.read(path, unit="g")[0].rate_hz == 29.5
     assert "rate = 29.5 is taken for the sample rate" in caplog.text
+
+
+def read_columns(folder, columns, kind="csv", **options):
+    [recording] = sw.read(saved(folder, kind, columns), unit="g", **options)
+    return recording
+
+
+def test_words_that_a_logger_runs_together_are_whole_words(tmp_path):
+    others = ["imugyrx", "magneticfieldx", "strainx", "batterylevel", "statuscode", "角速度x"]
+    columns = {"timestampms": 5000 + 10 * np.arange(COUNT), "deck": DECK, "Windy_Gap": NOISE[1]}
+    columns |= dict.fromkeys(others, 40 + NOISE[2])
+    recording = read_columns(tmp_path, columns)
+    assert recording.channels == ("deck", "Windy_Gap")
+    assert recording.rate_hz == 100
+    columns = {"time": TIMES, "xaccel": NOISE[1], "totalaccz": DECK, "supply": 3.3 + NOISE[2]}
+    assert read_columns(tmp_path, columns).channels == ("xaccel", "totalaccz")
+
+
+@pytest.mark.parametrize(
+    ("name", "level", "celsius"),
+    [
+        ("imutemp", 21, 21),
+        ("Lufttemp", 21, 21),
+        ("温度", 21, 21),
+        ("Temp_z", 21, 21),
+        ("tempf", 68, 20),
+        ("air_temp", 0, 0),
+    ],
+)
+def test_a_loggers_thermometer_is_no_channel(tmp_path, name, level, celsius):
+    columns = {"time": TIMES, "cpu_temp": 55.0, "deck": DECK, name: level + NOISE[1]}
+    recording = read_columns(tmp_path, columns)
+    assert recording.channels == ("deck",)
+    assert next(recording.blocks()).temperature_c == pytest.approx(celsius, abs=0.01)
+
+
+def test_a_word_that_ends_in_time_is_a_clock_if_it_never_falls(tmp_path):
+    columns = {"pctime": (1.75e9 + np.arange(COUNT) // 50), "Maritime": DECK}
+    recording = read_columns(tmp_path, columns)
+    assert recording.channels == ("Maritime",)
+    assert recording.start == 1.75e9
+
+
+@pytest.mark.parametrize("name", ["dt", "loop_time"])
+def test_a_step_of_10_ms_is_not_taken_for_gravity(tmp_path, name):
+    columns = {"time": TIMES, "deck": DECK, name: 10 + NOISE[1]}
+    assert read_columns(tmp_path, columns).channels == ("deck",)
+
+
+@pytest.mark.parametrize("kind", ["csv", "h5"])
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["acc (E)", "acc (N)", "acc (Z)"],
+        ["pier (N)", "pier (S)", "tower"],
+        ["deck (C)", "deck (L)", "deck (R)"],
+        ["Lat", "Long", "Vert"],
+        ["wind_brace_x", "wind_brace_y", "wind_brace_z"],
+    ],
+)
+def test_no_axis_of_a_sensor_is_lost_to_its_name(tmp_path, kind, names):
+    columns = dict(zip(names, [0.1 + NOISE[1], NOISE[2], DECK], strict=True))
+    assert read_columns(tmp_path, columns, kind, rate_hz=100).channels == tuple(names)
+
+
+def test_a_north_south_channel_is_no_fraction_of_a_second(tmp_path):
+    columns = {"time_ms": 10 * np.arange(COUNT), "pier_NS": DECK, "pier_EW": NOISE[1]}
+    recording = read_columns(tmp_path, columns)
+    assert recording.rate_hz == 100
+    np.testing.assert_allclose(in_g(recording, "pier_NS"), DECK)
+
+
+def test_the_given_column_of_seconds_is_joined_with_its_fraction(tmp_path):
+    rows = np.arange(COUNT)
+    columns = {"sec": 1750000000 + rows // 100, "msec": rows % 100 * 10, "z": DECK}
+    assert read_columns(tmp_path, columns, time_column="sec").rate_hz == pytest.approx(100)
+
+
+def test_a_column_that_drifts_upwards_is_no_clock_beside_one(tmp_path):
+    columns = {"creep": 20 + TIMES / 4, "time": TIMES, "z": DECK}
+    assert read_columns(tmp_path, columns).rate_hz == pytest.approx(100)
+
+
+def test_the_given_variable_of_times_counts_beside_a_rate(tmp_path):
+    savemat(path := tmp_path / "a.mat", {"fs": 100, "clock": 1.75e9 + TIMES, "z": DECK})
+    [recording] = sw.read(path, unit="g", time_column="clock", channels="z")
+    assert recording.start == 1.75e9
+
+
+def test_only_a_whole_word_in_a_files_name_shows_another_sensor(tmp_path):
+    path = saved(tmp_path, "csv", {"time": TIMES, "x": NOISE[1], "y": NOISE[2], "z": DECK})
+    path = path.rename(tmp_path / "gravity_dam.csv")
+    assert len(sw.read(path, unit="g")[0].channels) == 3
+    with pytest.raises(InputError, match="another kind of sensor"):
+        sw.read(path.rename(tmp_path / "Gravity.csv"), unit="g")
+
+
+def test_a_baud_rate_with_a_hyphen_is_no_sample_rate(tmp_path):
+    path = written(tmp_path, ["# Baud-rate: 9600", "z (g)", *map(str, DECK)])
+    with pytest.raises(InputError, match="does not say its sample rate"):
+        sw.read(path)
+
+
+def test_a_table_of_temperatures_is_read_by_its_own_headings(tmp_path, caplog):
+    air = tmp_path / "air.csv"
+    columns = {"clock": 1.75e9 + TIMES, "z": DECK}
+    air.write_text("time,dew point (°C),air (°C)\n1750000000,4,12\n1750003600,4,12\n", "utf-8")
+    recording = read_columns(tmp_path, columns, time_column="clock", temperature=air)
+    assert next(recording.blocks()).temperature_c == 12
+    assert "not dew point" in caplog.text
+    air.write_text("time,humidity (%)\n1750000000,60\n1750003600,61\n")
+    with pytest.raises(InputError, match="one named temperature"):
+        read_columns(tmp_path, columns, temperature=air)
+
+
+@pytest.mark.parametrize("names", [["extension_f1", "f2"], ["tension_rod (Hz)", "f2 (Hz)"]])
+def test_a_mode_is_not_lost_to_a_word_in_its_name(tmp_path, names):
+    path = saved(tmp_path, "csv", dict(zip(names, 4 + NOISE[:2], strict=True)))
+    assert read_frequencies(path, None, ReadOptions()).frequencies_hz.shape == (COUNT, 2)

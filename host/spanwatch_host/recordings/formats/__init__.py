@@ -119,7 +119,7 @@ def read_contents(path: Path, options: ReadOptions, others: Sequence[Path] = ())
                     ours.labels.update(theirs.labels)
 
     chunks = chunks_of_packed_files if any(map(is_packed, paths)) else chunks_of_plain_files
-    return with_calendar_joined(replace(contents, chunks=chunks))
+    return with_calendar_joined(replace(contents, chunks=chunks), options)
 
 
 @contextmanager

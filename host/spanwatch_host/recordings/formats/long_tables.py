@@ -15,6 +15,7 @@ from spanwatch_host.recordings.columns import (
     column_names,
     find_time_column,
     is_chosen,
+    is_given_time,
     is_time_heading,
     parse_heading,
     place_of,
@@ -24,7 +25,7 @@ from spanwatch_host.recordings.contents import MAX_LOADED_BYTES, Contents, check
 from spanwatch_host.recordings.formats.series import StoredSeries, in_memory, loaded_whole
 from spanwatch_host.recordings.formats.stamps import looks_like_stamp
 from spanwatch_host.recordings.options import ReadOptions
-from spanwatch_host.recordings.roles import ColumnRole, find_roles
+from spanwatch_host.recordings.roles import ColumnRole, find_roles, roles_by_name
 from spanwatch_host.recordings.timing import GapFinder, read_clock
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.errors import InputError
@@ -62,7 +63,7 @@ def label_places(
                 continue
             parsed = parse_heading(heading)
             is_signal = says_acceleration(parsed) or is_chosen(parsed, options.channels)
-            if is_signal or is_time_heading(heading):
+            if is_signal or is_time_heading(heading) or is_given_time(parsed, options.time_column):
                 continue
             numeric = any(map(is_number, labels))
             repeats = (
@@ -210,7 +211,7 @@ def _column(label: str, unit: str, value: Column, *, alone: bool) -> Column:
         return replace(value, name=f"{label}/{value.name}", heading=f"{label}/{value.title}")
     column = parse_heading(label, unit)
     # One unit for all does not make an acceleration of a temperature.
-    is_signal = find_roles([column], np.empty((0, 1))) == [ColumnRole.SIGNAL]
+    is_signal = roles_by_name([column]) == [ColumnRole.SIGNAL]
     return replace(column, unit=column.unit or value.unit, heading=None) if is_signal else column
 
 

@@ -10,7 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from spanwatch_host.recordings.columns import SAMPLE_TIMES, Column, is_chosen, says_acceleration
+from spanwatch_host.recordings.columns import (
+    SAMPLE_TIMES,
+    Column,
+    is_chosen,
+    is_given_time,
+    says_acceleration,
+)
 from spanwatch_host.recordings.contents import (
     MAX_COLUMNS,
     Contents,
@@ -20,12 +26,13 @@ from spanwatch_host.recordings.contents import (
 from spanwatch_host.recordings.formats.notes import NotedRate
 from spanwatch_host.recordings.options import ReadOptions
 from spanwatch_host.recordings.recording import chunk_rows
-from spanwatch_host.recordings.roles import ColumnRole, find_roles
+from spanwatch_host.recordings.roles import ColumnRole, roles_by_name
 from spanwatch_host.recordings.timing import EARLIEST_DATE
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.errors import InputError
 
 _SLOW_SAMPLES = 1 << 22
+_NEVER_LEFT_OUT = (ColumnRole.TIME, ColumnRole.COUNTER, ColumnRole.TEMPERATURE)
 SAME_RATE = 1e-3
 """Measured rates that differ by no more than this share are one rate."""
 
@@ -75,7 +82,7 @@ def side_by_side(
     open_file: Callable[[], AbstractContextManager[Any]] = nullcontext,
 ) -> Contents:
     """The accelerations among a file's series, with their time and temperature. A hole in one of them is NaN."""
-    chosen = _choose(name, [series for series in found if series.length > 1], options.channels)
+    chosen = _choose(name, [series for series in found if series.length > 1], options)
     read = set(chosen)
     chosen = [
         replace(series, rate_hz=series.noted_rate.unless_overruled(options))
@@ -88,8 +95,9 @@ def side_by_side(
     columns = [column for series in chosen for column in series.columns]
     check_width(len(columns), name)
     rows = chunk_rows(len(columns))
-    roles = _roles([column for column in columns if not is_chosen(column, options.channels)])
-    timed = rate_hz is not None and ColumnRole.TIME not in roles
+    roles = roles_by_name([column for column in columns if not is_chosen(column, options.channels)])
+    has_given_time = any(is_given_time(column, options.time_column) for column in columns)
+    timed = rate_hz is not None and ColumnRole.TIME not in roles and not has_given_time
     slow = None
     if timed and ColumnRole.TEMPERATURE not in roles:
         unread = (series for series in found if series not in read)
@@ -184,41 +192,56 @@ class _Cursor:
                 return
 
 
-def _roles(columns: Sequence[Column]) -> list[ColumnRole]:
-    return find_roles(columns, np.empty((0, len(columns))))
-
-
 def _is_thermometer(series: StoredSeries) -> bool:
     return (
         bool(series.rate_hz)
         and 0 < series.length <= _SLOW_SAMPLES
-        and _roles(series.columns) == [ColumnRole.TEMPERATURE]
+        and roles_by_name(series.columns) == [ColumnRole.TEMPERATURE]
     )
 
 
-def _choose(
-    name: str, found: Sequence[StoredSeries], wanted: Sequence[str] | None
-) -> list[StoredSeries]:
-    signals = [
-        series for series in found if any(is_chosen(column, wanted) for column in series.columns)
+def _choose(name: str, found: Sequence[StoredSeries], options: ReadOptions) -> list[StoredSeries]:
+    """List the series to read, in the file's order: the signals, and what was sampled with them."""
+    asked = [
+        series
+        for series in found
+        if any(is_chosen(column, options.channels) for column in series.columns)
     ]
-    is_choice = bool(signals)
-    signals = signals or [series for series in found if any(map(says_acceleration, series.columns))]
-    if not signals:
-        signals = [series for series in found if ColumnRole.SIGNAL in _roles(series.columns)]
-        signals = (
-            signals
-            or [series for series in found if ColumnRole.OTHER in _roles(series.columns)][
-                :MAX_COLUMNS
-            ]
-        )
-        longest = max((series.length for series in signals), default=0)
-        signals = [series for series in signals if series.length > longest / 2]
+    signals = asked or _likely_signals(found)
     if not signals:
         raise NoAccelerationError(f"{name} holds no series of samples.")
-    # With no rate to go by, only equal lengths show that series were sampled together.
+    _check_sampled_together(name, signals)
+
+    first = signals[0]
+    taken = set(signals)
+    beside = [series for series in found if series not in taken and _goes_with(series, first)]
+    # Unless the user chose, a name alone leaves nothing out: the values may show it to be a channel.
+    if asked:
+        beside = [series for series in beside if _is_of_use(series, first, options)]
+    # Times and temperatures come first, so that only other measurements can be left out of a very wide file.
+    beside.sort(key=lambda series: roles_by_name(series.columns)[0] not in _NEVER_LEFT_OUT)
+    room = MAX_COLUMNS - sum(len(series.columns) for series in signals)
+    taken.update(beside[: max(len(_NEVER_LEFT_OUT), room)])
+    return [series for series in found if series in taken]
+
+
+def _likely_signals(found: Sequence[StoredSeries]) -> list[StoredSeries]:
+    """List the series that state an acceleration's unit or, if none does, the longest that could be signals."""
+    if stated := [series for series in found if any(map(says_acceleration, series.columns))]:
+        return stated
+
+    def with_role(role: ColumnRole) -> list[StoredSeries]:
+        return [series for series in found if role in roles_by_name(series.columns)]
+
+    signals = with_role(ColumnRole.SIGNAL) or with_role(ColumnRole.OTHER)[:MAX_COLUMNS]
+    longest = max((series.length for series in signals), default=0)
+    return [series for series in signals if series.length > longest / 2]
+
+
+def _check_sampled_together(name: str, signals: Sequence[StoredSeries]) -> None:
     sets: dict[tuple[str, float], list[StoredSeries]] = {}
     for series in signals:
+        # With no rate to go by, only equal lengths show that series were sampled together.
         pace = series.rate_hz or -series.length
         near = (known for _, known in sets if known > 0 and abs(pace / known - 1) <= SAME_RATE)
         sets.setdefault((series.group, next(near, pace)), []).append(series)
@@ -227,26 +250,23 @@ def _choose(
         raise InputError(
             f"{name} holds {len(sets)} sets of channels: {listed}. Choose from one with `channels`."
         )
-    first = signals[0]
-    taken = set(signals)
-    # Unless the user chose, a name alone leaves nothing out: the values may show it to be a channel.
-    unwanted = (ColumnRole.SIGNAL, ColumnRole.NOTE)
-    beside = [
-        series
-        for series in found
-        if (series.group, series.length) == (first.group, first.length)
-        and (
-            series.rate_hz is None
-            or abs(series.rate_hz / (first.rate_hz or math.inf) - 1) <= SAME_RATE
-        )
-        and series not in taken
-        and len(series.columns) == 1
-        and not says_acceleration(series.columns[0])
-        and not (is_choice and _roles([*first.columns[:1], *series.columns])[-1] in unwanted)
-    ]
-    # Times and temperatures come first, so that only other measurements can be left out of a very wide file.
-    beside.sort(key=lambda series: _roles(series.columns)[0] in (*unwanted, ColumnRole.OTHER))
-    return signals + beside[: max(3, MAX_COLUMNS - sum(len(series.columns) for series in signals))]
+
+
+def _goes_with(series: StoredSeries, signal: StoredSeries) -> bool:
+    """Tell whether it is one column, sampled with the signal, that states no acceleration's unit."""
+    if series.group != signal.group or series.length != signal.length:
+        return False
+    if series.rate_hz and abs(series.rate_hz / (signal.rate_hz or math.inf) - 1) > SAME_RATE:
+        return False
+    return len(series.columns) == 1 and not says_acceleration(series.columns[0])
+
+
+def _is_of_use(series: StoredSeries, signal: StoredSeries, options: ReadOptions) -> bool:
+    """Tell whether a series that the user did not choose is a time, a temperature or another measurement."""
+    [column] = series.columns
+    role = roles_by_name([signal.columns[0], column])[-1]
+    is_spare = role in (ColumnRole.SIGNAL, ColumnRole.NOTE)
+    return not is_spare or is_given_time(column, options.time_column)
 
 
 def _in_words(members: Sequence[StoredSeries]) -> str:

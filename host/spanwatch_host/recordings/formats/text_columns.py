@@ -4,8 +4,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from spanwatch_host.reading.delimited_layout import (
     WHITESPACE,
     TableLayout,
@@ -28,7 +26,7 @@ from spanwatch_host.recordings.formats.long_tables import label_places
 from spanwatch_host.recordings.formats.stamps import looks_like_stamp
 from spanwatch_host.recordings.formats.text_rows import is_value
 from spanwatch_host.recordings.options import ReadOptions
-from spanwatch_host.recordings.roles import ColumnRole, find_roles
+from spanwatch_host.recordings.roles import ColumnRole, roles_by_name
 from spanwatch_shared.signal.units import known_unit
 
 _JUDGED_CELLS = 50
@@ -62,7 +60,7 @@ class TextColumns:
     def unimportant(self, channels: Sequence[str] | None) -> frozenset[int]:
         """Find the numbers that their headings show to be neither signal, time nor temperature."""
         columns = [self.columns[place] for place in self.numbers]
-        roles = find_roles(columns, np.empty((0, len(columns))))
+        roles = roles_by_name(columns)
         return frozenset(
             place
             for place, role in zip(self.numbers, roles, strict=True)

@@ -18,12 +18,12 @@ _VALUE = (
     r"(?: ?/ ?(?P<divisor>[1-9]\d*))?[ ,;\t]*(?P<unit>[a-zµμ/]*(?:(?: per)? (?:min|hour))?)"
 )
 _RATE_NAMES = (
-    r"\b(?:sampl\w*[ _]?(?:rate|freq[a-z]*)|abtastrate|odr)",
+    r"\b(?:sampl\w*[ _-]?(?:rate|freq[a-z]*)|abtastrate|odr)",
     # Not a baud rate, or any other that says what it is of.
-    r"(?:\b(?:data|scan|acquisition|logging|recording|output|update|measurement)[ _]?|(?<![a-z] )\b)rate|\bfs",
+    r"(?:\b(?:data|scan|acquisition|logging|recording|output|update|measurement)[ _-]?|(?<![a-z][ -])\b)rate|\bfs",
 )
 _STEP_NAME = r"\b(?:dt|delta[ _]?t|time[ _]?step|sampl\w*[ _]?(?:interval|period))"
-_SHORT_NAME = re.compile(r"(?<![a-z] )\brate|\bfs|\bdt", re.IGNORECASE)
+_SHORT_NAME = re.compile(r"(?<![a-z][ -])\brate|\bfs|\bdt", re.IGNORECASE)
 _KILOHERTZ = re.compile(r"k(hz|s.*)")
 _SLOW = re.compile(r"(?:/|per )(min|h)")
 _UNIT = re.compile(r"(?:\b|amplitude)units?(?: of)?[\s:=,;\"]+([^\s,;\"]+)", re.IGNORECASE)

@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from spanwatch_host.recordings.columns import Column, is_chosen, parse_heading
+from spanwatch_host.recordings.columns import Column, is_chosen, is_given_time, parse_heading
 from spanwatch_host.recordings.contents import Contents, check_width
 from spanwatch_host.recordings.formats.notes import Notes, known_properties
 from spanwatch_host.recordings.formats.series import StoredSeries, distinct, side_by_side
 from spanwatch_host.recordings.heading_words import ONLY_TIME
 from spanwatch_host.recordings.options import ReadOptions
-from spanwatch_host.recordings.roles import ColumnRole, find_roles
+from spanwatch_host.recordings.roles import ColumnRole, roles_by_name
 from spanwatch_shared.errors import InputError
 
+_MEASURED = (ColumnRole.SIGNAL, ColumnRole.OTHER, ColumnRole.NOTE)
 _LONGEST_NOTE = 64
 """A longer array of numbers is a signal."""
 _TILES_AT_ONCE = 2048
@@ -59,69 +60,95 @@ def from_variables(
         parse_heading(leaf, _own_unit(variable))
         for variable, leaf in zip(variables, leaves, strict=True)
     ]
-    chosen = {
-        place: ColumnRole.SIGNAL
-        for place, heading in enumerate(headings)
-        if is_chosen(heading, options.channels)
-    }
-    roles = find_roles(headings, np.empty((0, len(headings))), chosen)
-    for place, variable in enumerate(variables):
-        # A clock is one column, so `time_history` with several is none.
-        if roles[place] is ColumnRole.TIME and _width(variable) > 1:
-            is_only_time = ONLY_TIME.fullmatch(headings[place].words) or headings[place].unit
-            roles[place] = ColumnRole.TIME if is_only_time else ColumnRole.SIGNAL
-    # Its values may yet show such a vector to be a channel, and the others then need their names.
-    has_doubtful_name = any(
-        role in (ColumnRole.TIME, ColumnRole.TEMPERATURE) and _is_doubtful(heading)
-        for heading, role in zip(headings, roles, strict=True)
-    )
-    signals = {
-        each
-        for each, role in zip(variables, roles, strict=True)
-        if role in (ColumnRole.SIGNAL, ColumnRole.OTHER, ColumnRole.NOTE)
-    }
-    matrices = [each for each in variables if each in signals and _width(each) > 1]
-    accelerations = [
-        each for each, role in zip(variables, roles, strict=True) if role is ColumnRole.SIGNAL
-    ]
-    found = []
+    roles = _find_roles(variables, headings, options)
+    main = _main_signal(roles)
+    keeps_name = _may_have_several_channels(headings, list(roles.values()), options)
+
+    found = {}
     for variable, leaf in zip(variables, leaves, strict=True):
-        groups = variable.path.split("/")[:-1]
-        above = [notes.get("/".join(groups[:depth]), {}) for depth in range(len(groups), -1, -1)]
-        known = Notes(variable.attributes, *above)
-        if variable in signals:
-            # Its name is kept unless it is plainly the signal: that is what shows `strain` to be no acceleration.
-            alone = (len(signals) == 1 or matrices == [variable]) and variable in accelerations
-            if _width(variable) == 1 and (chosen or has_doubtful_name):
-                alone = alone and len(known.names()) == 1
-            columns = _columns(name, variable, leaf, known, alone)
+        known = _notes_of(variable, notes)
+        if roles[variable] in _MEASURED:
+            is_alone = variable is main
+            if is_alone and keeps_name and _width(variable) == 1:
+                is_alone = len(known.names()) == 1
+            columns = _columns(name, variable, leaf, known, is_alone)
         else:
-            columns = [parse_heading(leaf, Notes(variable.attributes).units(1)[0])] * _width(
-                variable
-            )
+            unit = Notes(variable.attributes).units(1)[0]
+            columns = [parse_heading(leaf, unit)] * _width(variable)
         rate = known.rate(options, name)
-        found.append(
-            StoredSeries(
-                columns=columns,
-                length=max(variable.shape),
-                runs=partial(_runs, variable),
-                rate_hz=rate.hz if rate else None,
-                noted_rate=rate,
-                start=known.start(options, name),
-                group="/".join(groups),
-            )
+        found[variable] = StoredSeries(
+            columns=columns,
+            length=max(variable.shape),
+            runs=partial(_runs, variable),
+            rate_hz=rate.hz if rate else None,
+            noted_rate=rate,
+            start=known.start(options, name),
+            group=variable.path.rpartition("/")[0],
         )
-    matrices = [each for each in matrices if each in accelerations]
+
+    matrices = [each for each in variables if roles[each] is ColumnRole.SIGNAL and _width(each) > 1]
     if len(matrices) > 1 and not options.channels:
         listed = ", ".join(each.path for each in matrices[:8])
-        example = found[variables.index(matrices[0])].columns[0].name
+        example = found[matrices[0]].columns[0].name
         raise InputError(
             f"{name} holds several matrices ({listed}). Choose columns with `channels`, as in {example}."
         )
-    contents = side_by_side(name, found, options, open_file)
+    contents = side_by_side(name, list(found.values()), options, open_file)
     if "labelshulp" in notes.get("", {}):
         return replace(contents, usual_rate_hz=100.0, usual_unit="g")
     return contents
+
+
+def _find_roles(
+    variables: Sequence[Variable], headings: Sequence[Column], options: ReadOptions
+) -> dict[Variable, ColumnRole]:
+    """Decide each variable's role, by the user's options, its heading and its width."""
+    given = {}
+    for place, heading in enumerate(headings):
+        if is_chosen(heading, options.channels):
+            given[place] = ColumnRole.SIGNAL
+        elif is_given_time(heading, options.time_column):
+            given[place] = ColumnRole.TIME
+    roles = dict(zip(variables, roles_by_name(headings, given), strict=True))
+    for variable, heading in zip(variables, headings, strict=True):
+        # A clock is one column, so `time_history` with several is none.
+        is_wide_clock = roles[variable] is ColumnRole.TIME and _width(variable) > 1
+        if is_wide_clock and not heading.unit and not ONLY_TIME.fullmatch(heading.words):
+            roles[variable] = ColumnRole.SIGNAL
+    return roles
+
+
+def _main_signal(roles: Mapping[Variable, ColumnRole]) -> Variable | None:
+    """Find the variable that plainly is the signal, whose name then names no channel.
+
+    Others keep their names: that is what shows `strain` to be no acceleration.
+    """
+    measured = [variable for variable, role in roles.items() if role in _MEASURED]
+    candidates = [variable for variable in measured if _width(variable) > 1] or measured
+    if len(candidates) == 1 and roles[candidates[0]] is ColumnRole.SIGNAL:
+        return candidates[0]
+    return None
+
+
+def _may_have_several_channels(
+    headings: Sequence[Column], roles: Sequence[ColumnRole], options: ReadOptions
+) -> bool:
+    """Tell whether the user chooses by name, or the values may yet show a clock or a thermometer to be a channel."""
+    if any(is_chosen(heading, options.channels) for heading in headings):
+        return True
+    has_several_clocks = roles.count(ColumnRole.TIME) > 1
+    for heading, role in zip(headings, roles, strict=True):
+        is_guessed = role in (ColumnRole.TIME, ColumnRole.TEMPERATURE) and not heading.unit
+        if is_guessed and (_is_doubtful(heading) or (has_several_clocks and heading.words == "t")):
+            return True
+    return False
+
+
+def _notes_of(variable: Variable, notes: Mapping[str, Mapping[str, Any]]) -> Notes:
+    """Gather its own properties, and those of each group above it."""
+    groups = variable.path.split("/")[:-1]
+    above = [notes.get("/".join(groups[:depth]), {}) for depth in range(len(groups), -1, -1)]
+    return Notes(variable.attributes, *above)
 
 
 def _own_unit(variable: Variable) -> str:
@@ -131,7 +158,7 @@ def _own_unit(variable: Variable) -> str:
 
 def _is_doubtful(heading: Column) -> bool:
     """Tell whether only one of several words makes a clock or a thermometer of it."""
-    return not heading.unit and " " in heading.words and not ONLY_TIME.fullmatch(heading.words)
+    return " " in heading.words and not ONLY_TIME.fullmatch(heading.words)
 
 
 def _width(variable: Variable) -> int:
@@ -141,19 +168,13 @@ def _width(variable: Variable) -> int:
 def _columns(name: str, variable: Variable, leaf: str, notes: Notes, alone: bool) -> list[Column]:
     width = _width(variable)
     check_width(width, f"{variable.path} in {name}")
-    names = list(variable.fields) or (
-        notes.names() if alone and (width > 1 or len(notes.names()) == 1) else []
-    )
+    names = list(variable.fields)
+    if not names and alone and (width > 1 or len(notes.names()) == 1):
+        names = notes.names()
     if names and len(names) != width:
         raise InputError(f"{name} has {width} channels but {len(names)} labels.")
     if not names:
-        names = (
-            [""] * width
-            if alone
-            else [leaf]
-            if width == 1
-            else [f"{leaf}:{n}" for n in range(1, width + 1)]
-        )
+        names = [""] * width if alone else _numbered(leaf, width)
     units = notes.units(width)
     if len(set(units)) == 1 and (width > 1 or not Notes(variable.attributes).units(1)[0]):
         # One unit for all does not make an acceleration of a column of times.
@@ -162,6 +183,10 @@ def _columns(name: str, variable: Variable, leaf: str, notes: Notes, alone: bool
             for heading, unit in zip(names, units, strict=True)
         ]
     return [parse_heading(heading, unit) for heading, unit in zip(names, units, strict=True)]
+
+
+def _numbered(leaf: str, width: int) -> list[str]:
+    return [leaf] if width == 1 else [f"{leaf}:{number}" for number in range(1, width + 1)]
 
 
 def _runs(variable: Variable, file: Any, rows: int) -> Iterator[tuple[int, Any]]:
