@@ -62,7 +62,7 @@ def choose_columns(
     given_time = find_time_column(columns, options.time_column, name)
     given = {} if given_time is None else {given_time: ColumnRole.TIME}
     roles = find_roles(columns, head, given, is_recording=True)
-    settings = _constant_settings(contents, places_with(roles, ColumnRole.SIGNAL), head)
+    settings = _constant_settings(contents, roles, head)
 
     channels = options.channels
     if channels:
@@ -142,12 +142,16 @@ def _given_signals(
     return [candidates[found] for found in find_columns(wanted, offered, len(candidates), name)]
 
 
-def _constant_settings(contents: Contents, signals: Sequence[int], head: Floats) -> list[int]:
+def _constant_settings(contents: Contents, roles: Sequence[ColumnRole], head: Floats) -> list[int]:
     """List the columns of a table with no header that never change, as an id or a range does not.
 
     One that could be a dead axis stays a channel: it lies among the live ones or makes up their three, at their scale.
     """
-    if not contents.headings or _names_of(contents.columns, signals):
+    signals = places_with(roles, ColumnRole.SIGNAL)
+    clocks = places_with(roles, ColumnRole.TIME, ColumnRole.COUNTER)
+    # A matrix that holds its own times is a table too.
+    is_table = contents.headings or any(not contents.columns[place].name for place in clocks)
+    if not is_table or _names_of(contents.columns, signals):
         return []
     constant = [place for place in signals if (head[:, place] == head[0, place]).all()]
     live = [place for place in signals if place not in constant]
@@ -223,7 +227,7 @@ def _guessed_signals(
 
 def _names_of(columns: Sequence[Column], places: Sequence[int]) -> tuple[str, ...] | None:
     """Return the names of these columns, or None if the file names none of them."""
-    if not any(columns[place].name for place in places):
+    if all(columns[place].is_name_spare or not columns[place].name for place in places):
         return None
     names = column_names(columns)
     return tuple(names[place] for place in places)

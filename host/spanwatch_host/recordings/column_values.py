@@ -6,6 +6,8 @@ from spanwatch_shared.arrays import Floats
 from spanwatch_shared.signal.units import GRAVITY
 
 _FEW_VALUES = 8
+_TREND_ROWS = 12
+"""Rows this far apart are the same sensor's, where two, three, four or six take turns."""
 _GRAVITY_LEVELS = np.array([1.0, GRAVITY, 1000.0])
 """In g, m/s² and mg."""
 _GRAVITY_TOLERANCE = 0.05
@@ -23,6 +25,18 @@ def never_falls(values: Floats) -> bool:
     """Tell whether these finite values go up now and then and never down, as times cut to the second do."""
     steps = np.diff(values)
     return bool((steps > 0).any() and (steps >= 0).all())
+
+
+def trends(values: Floats) -> bool:
+    """Tell whether these finite values move one way on the whole, as times do even if they jitter or run back."""
+    lag = max(1, min(_TREND_ROWS, len(values) // 3))
+    moves = np.sign(values[lag:] - values[:-lag])
+    return bool(abs(moves.sum()) > np.abs(moves).sum() / 2)
+
+
+def are_distinct(values: Floats) -> bool:
+    """Tell whether no value comes twice, as among times that were shuffled."""
+    return len(np.unique(values)) == len(values)
 
 
 def counts(values: Floats) -> bool:

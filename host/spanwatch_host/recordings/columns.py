@@ -38,7 +38,7 @@ SECONDS |= {
 
 _WIDE_BRACKETS = str.maketrans("\uff08\uff09\uff3b\uff3d\u3010\u3011", "()[][]")
 _BRACKETS = re.compile(r"(.*?)\s*[(\[{]([^()\[\]{}]*)[)\]}]")
-_LETTERED = re.compile(r"(.*?) ?[(\[]([A-Z])[)\]]")
+_LETTERED = re.compile(r"(.*?)(?: ?[(\[]([A-Z])[)\]]|[_ ]([A-Za-z]))")
 _SUFFIX = re.compile(r".+?(?:[_ ]| in | ?/ ?)(m/s\^?[2²]|m_s2|[a-zµμ°]+2?)", re.IGNORECASE)
 TEMPERATURE_UNIT = re.compile(
     r"(°|º|deg\.? ?)[cf]|[cfk]|celsius|fahrenheit|kelvin|℃", re.IGNORECASE
@@ -69,6 +69,8 @@ class Column:
     """Name and unit together, where the file spells them so."""
     is_acceleration: bool | None = None
     """Where the format says, whatever the unit."""
+    is_name_spare: bool = False
+    """A lone variable's name, which names a channel only if further ones turn up beside it."""
     sensitivity: float = 1.0
     """Stored values per `unit`."""
     labels: dict[str, int] | None = field(default=None, compare=False)
@@ -121,15 +123,20 @@ def _unit_at_end(name: str) -> str:
 
 
 def with_letters_as_names(columns: Sequence[Column]) -> list[Column]:
-    """Beside `pier (E)` or `pier (S)`, take `pier (N)` for a direction, and not for a force in newtons."""
+    """Take a last letter for part of the name, and for no unit, beside a column that differs in that letter alone.
+
+    Beside `pier (S)`, `pier (N)` is no force in newtons. Beside `Girder F`, `Girder G` is not in g.
+    """
     lettered: dict[str, dict[int, str]] = {}
     for place, column in enumerate(columns):
         if found := _LETTERED.fullmatch(column.title):
-            lettered.setdefault(found[1], {})[place] = found[2]
+            lettered.setdefault(found[1], {})[place] = found[2] or found[3]
     named = list(columns)
     for letters in lettered.values():
-        has_direction = any(letter == "S" or not is_unit(letter) for letter in letters.values())
-        if has_direction and len(set(letters.values())) > 1:
+        is_a_list = any(
+            letter == "S" or not columns[place].unit for place, letter in letters.items()
+        )
+        if is_a_list and len(set(letters.values())) > 1:
             for place, letter in letters.items():
                 column = columns[place]
                 if column.unit == letter:

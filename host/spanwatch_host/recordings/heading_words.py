@@ -18,7 +18,9 @@ TIME_STEP = re.compile(
     r"dt|fs|(?:sampl(?:e|ing) ?)?rate|(?:delta|loop|cycle) (?:time|t)\b.*|time (?:delta|diff|step)\b.*"
 )
 """A step of 1 ms, 10 ms or 1000 µs jitters about the same numbers as gravity has."""
-TEMPERATURE = re.compile(r"\b(?:\w*temp[cfk]?|\w*(?:temp[eé]rat|温度|気温|온도)\w*)\b|^tmp$")
+TEMPERATURE = re.compile(
+    r"\b(?:\w*temp[cfk]?|\w*(?:temp[eé]rat|温度|気温|온도)\w*)\b|^tmp$|^t (?:air|amb|ambient)$"
+)
 TEMPORARY = re.compile(r"\btemp (?!(?:deg|sensor|air|amb|ambient|in|out|int|ext)\b)[^\W\d]{3}")
 """Before another word, as in `temp_support`, it may be short for that."""
 OTHER_TEMPERATURE = any_word(r"dew\w*|feels\w*|apparent|chill|bulb|cpu|die|chip|board")
@@ -39,7 +41,7 @@ STATISTIC = any_word("rms|std|magnitude|resultant")
 EXTREME = any_word(r"peak|min|max|absolute(?!.* [xyz]\b)")
 """Unlike the words of `STATISTIC`, these are also found in the names of places."""
 ALSO_IN_G = re.compile(
-    r"\bmag(?:net[a-z]*)?(?: field)?(?: \d+)? ?[xyz]?(?: \d+)?$|^(?:weight|mass|load)$|\bgravity ?[xyz]?$"
+    r"\bmag(?:net[a-z]*)?(?: field)?(?: \d+)? ?[xyz]?(?: \d+)?$|^(?:weight|mass|load)$|(?<!of )\bgravity ?[xyz]?$"
 )
 """A field in gauss, a mass in grams, and a phone's estimate of where down is."""
 AXIS = any_word("[xyz]")

@@ -25,6 +25,9 @@ from spanwatch_shared.signal.units import OTHER_UNIT
 _LETTER_AND_AXIS = re.compile(
     r"([a-z])[_ .-]?[xyz](?:[_ ]?\d+)?|([a-z])\d+[_ .-]?[xyz]", re.IGNORECASE
 )
+_OTHER_LETTERS = frozenset("gwrmhvd")
+"""Of a gyroscope, a rotation, a magnetic field, a velocity and a displacement."""
+_LONGEST_INITIALS = 3
 _ONE_OF_SEVERAL = re.compile(r"([xyz\d]|\b[a-z])$|^[xyz]\b", re.IGNORECASE)
 _AXIS = re.compile(r"(?i:(?<![a-z])[xyz](?![a-z])|^(ch|channel|ai|sensor)[_ ]?\d)|[a-z][XYZ]$")
 
@@ -59,6 +62,10 @@ def find_roles(
     ]
     for place in _axes_of_signals(columns, roles):
         roles[place] = ColumnRole.SIGNAL
+    if is_recording:
+        clocks = places_with(roles, ColumnRole.TIME, ColumnRole.COUNTER)
+        for place in _false_clocks(columns, clocks, head):
+            roles[place] = ColumnRole.NOTE
     for place in _drifts(columns, places_with(roles, ColumnRole.TIME), head):
         roles[place] = ColumnRole.NOTE
     for place in _statistics(columns, places_with(roles, ColumnRole.SIGNAL), head):
@@ -163,7 +170,8 @@ class _Guess:
 
     @property
     def vibrates(self) -> bool:
-        return (self.oscillates and self.has_axis) or self.swings or self.feels_gravity
+        is_marked = self.has_axis or bool(heading_words.ACCELERATION.search(self.words))
+        return (self.oscillates and is_marked) or self.swings or self.feels_gravity
 
     def is_temperature(self) -> bool:
         if not heading_words.TEMPERATURE.search(self.words):
@@ -189,7 +197,9 @@ class _Guess:
             return self.rises or not self.has_rows
         if self.has_axis:
             return self.rises
-        return _is_only_time(self.column) or not self.vibrates
+        # As initials, `MS` may also be the midspan.
+        is_spelled_out = _is_only_time(self.column) and len(self.words) > _LONGEST_INITIALS
+        return is_spelled_out or not self.vibrates
 
     def is_counter(self) -> bool:
         if not is_counter_name(self.column):
@@ -244,6 +254,22 @@ def _axes_of_signals(columns: Sequence[Column], roles: Sequence[ColumnRole]) -> 
     ]
 
 
+def _false_clocks(columns: Sequence[Column], clocks: Sequence[int], head: Floats) -> list[int]:
+    """List the times and counts whose values can time no samples, such as `latency (ms)` or a `count` of vehicles.
+
+    A column that is plainly headed as the time stays so, to be refused if it does not rise.
+    """
+    found = []
+    for place in clocks:
+        if heading_words.ONLY_TIME.fullmatch(columns[place].words):
+            continue
+        values = head[np.isfinite(head[:, place]), place]
+        is_dated = (values > EARLIEST_DATE).all()
+        if not (is_dated or column_values.trends(values) or column_values.are_distinct(values)):
+            found.append(place)
+    return found
+
+
 def _drifts(columns: Sequence[Column], times: Sequence[int], head: Floats) -> list[int]:
     """List the columns that only rise as times do, beside one that rises and is headed as a time."""
     if len(times) < 2:
@@ -270,23 +296,30 @@ def _statistics(columns: Sequence[Column], signals: Sequence[int], head: Floats)
     """List the signals that sum up others, as an RMS does. They keep to one side of zero, and a word says so.
 
     `max` or `peak` may also be part of a place's name. It counts only if the rest of the name is another column's, or
-    names no place, or if the whole table is of such columns.
+    names no place, or if the whole table is of such columns. The same goes for `std_girder_z`, if it rests at 1 g.
     """
     names = {place: columns[place].words for place in signals}
     found = []
-    extremes = []
+    doubtful = []
     for place, words in names.items():
         is_statistic = heading_words.STATISTIC.search(words)
         is_extreme = heading_words.EXTREME.search(words)
         if not (is_statistic or is_extreme) or not column_values.keeps_its_sign(head[:, place]):
             continue
-        subject = " ".join(heading_words.EXTREME.sub("", words).split())
+        bare = heading_words.STATISTIC.sub("", heading_words.EXTREME.sub("", words))
+        subject = " ".join(bare.split())
         rest = heading_words.ACCELERATION.sub("", subject).strip()
-        if is_statistic or not rest or subject in names.values():
+        is_placed = heading_words.PLACE_AND_AXIS.fullmatch(rest)
+        may_be_a_sensor = is_placed and column_values.rests_at_1_g(head[:, place])
+        if not rest or subject in names.values() or (is_statistic and not may_be_a_sensor):
             found.append(place)
-        elif heading_words.AXIS.fullmatch(rest) or heading_words.EXTREME.match(words.split()[-1]):
-            extremes.append(place)
-    return found + extremes if len(found) + len(extremes) == len(signals) else found
+        elif (
+            is_statistic
+            or heading_words.AXIS.fullmatch(rest)
+            or heading_words.EXTREME.match(words.split()[-1])
+        ):
+            doubtful.append(place)
+    return found + doubtful if len(found) + len(doubtful) == len(signals) else found
 
 
 def _idle_columns(columns: Sequence[Column], signals: Sequence[int], head: Floats) -> list[int]:
@@ -325,20 +358,11 @@ def _magnitudes(signals: list[int], head: Floats) -> list[int]:
 def known_accelerations(columns: Sequence[Column]) -> set[int]:
     """Those that say so by their unit or, if none does, by their name. Beside them, the rest are something else."""
     names = [(column.name or "").casefold() for column in columns]
-    return (
-        _marked_by_unit(columns, names)
-        or _marked_by_name(columns, names)
-        or _bare_axes(columns, names)
-    )
+    return _marked_by_unit(columns) or _marked_by_name(columns, names) or _bare_axes(columns, names)
 
 
-def _marked_by_unit(columns: Sequence[Column], names: Sequence[str]) -> set[int]:
+def _marked_by_unit(columns: Sequence[Column]) -> set[int]:
     stated = {place for place, column in enumerate(columns) if says_acceleration(column)}
-    if not stated:
-        return stated
-    # Beside `Girder F`, though, `Girder G` says nothing of a unit.
-    lettered = {name[:-1] for name in names if name.endswith((" g", "_g"))}
-    stated |= {place for place, name in enumerate(names) if name[:-1] in lettered}
     # Beside `deck_z (g)`, `pier_z` is one more sensor, whose unit was left off.
     placed = {place for place, column in enumerate(columns) if _names_a_place(column)}
     return stated | placed if stated & placed else stated
@@ -347,8 +371,8 @@ def _marked_by_unit(columns: Sequence[Column], names: Sequence[str]) -> set[int]
 def _marked_by_name(columns: Sequence[Column], names: Sequence[str]) -> set[int]:
     letters = [_letter_before_axis(name) for name in names]
     used = "".join(sorted(set(letters)))
-    # In `ax` beside `gx`, the letter is the quantity; beside `bx` and `cx`, it is the sensor.
-    is_quantity = len(used) > 1 and not ascii_lowercase.startswith(used)
+    # In `ax` beside `gx`, the letter is the quantity; beside `bx` and `cx`, or a pier's `P1x`, it is the sensor.
+    is_quantity = not _OTHER_LETTERS.isdisjoint(used) and not ascii_lowercase.startswith(used)
     return {
         place
         for place, column in enumerate(columns)

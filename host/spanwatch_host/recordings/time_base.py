@@ -77,6 +77,8 @@ def find_time_base(
         plausibility.refuse_sensors_in_turn(
             checked[:, column.place], checked[:, choice.signals], name
         )
+        if not column.holds_times:
+            column = None  # It counts something other than the samples, such as their packets.
     return TimeBase(
         rate_hz=_choose_rate(contents, column, options, name),
         start=_choose_start(contents, choice, column, head[0], name),

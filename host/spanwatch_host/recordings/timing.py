@@ -41,17 +41,15 @@ def read_clock(values: Floats, unit: str | None, rate_hz: float | None, name: st
     values = values[np.isfinite(values)]
     steps = np.diff(values)
     if (steps < 0).sum() >= (steps > 0).sum():
-        raise InputError(
-            f"The times in {name} do not rise. Sort it oldest first, with times to a second or finer; "
-            "a spreadsheet rounds a long one to 1.778E+12 unless its column is formatted as a number. "
-            "If another column holds the times, name it with `time_column`."
-        )
+        raise _not_rising(name)
     forward = steps[steps > 0]
     longest = float(max(1.6 * np.median(forward), 1.3 * np.quantile(forward, 0.9)))
     step = float(steps[np.abs(steps) <= longest].mean())
     jumps_back = np.flatnonzero(steps < -2 * longest) + 1
     # Finding the gaps takes the step, and measuring the step takes a run without gaps.
     for _ in range(2):
+        if step <= 0:
+            raise _not_rising(name)
         breaks = [*(index for index, _ in _gaps(values, step, longest)), *jumps_back]
         run = max(np.split(values, sorted(breaks)), key=len)
         step = _slope(run, longest) if len(run) > 8 and run[-1] > run[0] else step
@@ -87,6 +85,14 @@ def read_clock(values: Floats, unit: str | None, rate_hz: float | None, name: st
     usual = float(f"{measured:.4g}")
     return Clock(
         scale, shift, usual if abs(usual / measured - 1) < 2e-5 else measured, longest * scale
+    )
+
+
+def _not_rising(name: str) -> InputError:
+    return InputError(
+        f"The times in {name} do not rise. Sort it oldest first, with times to a second or finer; "
+        "a spreadsheet rounds a long one to 1.778E+12 unless its column is formatted as a number. "
+        "If another column holds the times, name it with `time_column`; if it is a channel, with `channels`."
     )
 
 

@@ -19,7 +19,7 @@ _LOGGER_WORDS = frozenset(
 _FIRST_LETTERS = frozenset("xyz")
 _LAST_LETTERS = frozenset(("x", "y", "z", "c", "f", "g", "xg", "yg", "zg"))
 """An axis, or a unit."""
-_WHOLE_WORDS = frozenset(("windy",))
+_WHOLE_WORD = re.compile(r"windy|timeout|\w+ing")
 _LONGEST_RUN = 32
 
 
@@ -32,7 +32,7 @@ def words_of(name: str) -> str:
 
 def _parted(run: str) -> str:
     """Put blanks into a run of letters that is made of a logger's words alone."""
-    if run in _WHOLE_WORDS or len(run) > _LONGEST_RUN:
+    if _WHOLE_WORD.fullmatch(run) or len(run) > _LONGEST_RUN:
         return run
     words = _logger_words(run)
     if not words and run[0] in _FIRST_LETTERS and (rest := _logger_words(run[1:])):
@@ -61,7 +61,7 @@ def any_word(words: str) -> re.Pattern[str]:
 
 OTHER_QUANTITY = any_word(
     r"\w*(?:humidity|pressure|velocit|displacement|deflection|gyro)\w*|humid|(?:micro|u)?strain(?:s|ga\w+)?"
-    r"|v?batt(?:ery|v|volt\w*)?|wind(?:speed|dir\w*)?|press|lvdt[a-z]?|angular|rotations?|inclin\w*|(?<!\bg )forces?"
+    r"|v?batt(?:ery|v|volt\w*)?|wind(?:speed|dir\w*)?|press|lvdt[a-z]?|angular|rotations?|inclin(?!ed)\w*|(?<!\bg )forces?"
     r"|(?:gyr|displ?|tilt|incl|vel|veloc|rot|deflect|^magn?|magnet(?:ic|o|ometer)?)[xyz]?|^magnitude|^[xyz] mag$"
     r"|\w*(?:角速度|角度|湿度|磁场|気圧|气压|应变|位移)\w*"
     r"|^(?:roll|pitch|yaw|quat(?:ernion)?(?: ?[wxyz\d])?|lux|speed|heading|azimuth|distance|angle ?[xyz]?)$"

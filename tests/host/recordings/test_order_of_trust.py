@@ -364,3 +364,69 @@ def test_a_table_of_temperatures_is_read_by_its_own_headings(tmp_path, caplog):
 def test_a_mode_is_not_lost_to_a_word_in_its_name(tmp_path, names):
     path = saved(tmp_path, "csv", dict(zip(names, 4 + NOISE[:2], strict=True)))
     assert read_frequencies(path, None, ReadOptions()).frequencies_hz.shape == (COUNT, 2)
+
+
+@pytest.mark.parametrize("kind", ["csv", "mat"])
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["A1_z", "P1_z", "P2_z"],
+        ["Girder_F", "Girder_G", "Girder_H"],
+        ["inclined_cable", "Winding_Rd", "std_girder_z"],
+        ["QS", "TS", "MS"],
+    ],
+)
+def test_a_bridges_own_words_name_channels(tmp_path, kind, names):
+    columns = dict(zip(names, [NOISE[1], NOISE[2], GRAVITY * DECK], strict=True))
+    [recording] = sw.read(saved(tmp_path, kind, columns), unit="m/s2", rate_hz=100)
+    assert recording.channels == tuple(names)
+    np.testing.assert_allclose(in_g(recording, names[1]), NOISE[2] / GRAVITY)
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("latency (ms)", 10 + np.arange(COUNT) % 5),
+        ("exposure_time", np.full(COUNT, 5)),
+        ("T_deck", (21 + NOISE[1]).round(2)),
+        ("count", np.arange(COUNT) % 3 == 0),
+        ("seq", np.arange(COUNT) // 10),
+    ],
+)
+def test_a_column_that_cannot_time_the_samples_leaves_the_given_rate(tmp_path, name, values):
+    recording = read_columns(tmp_path, {name: 1.0 * values, "deck": DECK}, rate_hz=100)
+    assert recording.rate_hz == 100
+    assert [use for _, use in recording.other_columns] == ["not used"]
+    np.testing.assert_allclose(in_g(recording, "deck"), DECK)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_shuffled_times_are_refused(tmp_path, seed):
+    columns = {"device_time": np.random.default_rng(seed).permutation(TIMES), "deck": DECK}
+    with pytest.raises(InputError):
+        in_g(read_columns(tmp_path, columns, rate_hz=100), "deck")
+
+
+@pytest.mark.parametrize("beside", [{"time_vector": TIMES}, {"air_temp": 21 + NOISE[1]}])
+def test_a_lone_variable_is_an_unnamed_channel_beside_a_time_or_a_temperature(tmp_path, beside):
+    columns = {**beside, "data": DECK}
+    assert read_columns(tmp_path, columns, "mat", rate_hz=100).channels == ("ch1",)
+    for name in ("deck", "data"):
+        recording = read_columns(tmp_path, columns, "mat", rate_hz=100, channels=name)
+        np.testing.assert_allclose(in_g(recording, name), DECK)
+
+
+def test_a_lone_variable_that_is_named_like_a_clock_is_read_if_it_vibrates(tmp_path):
+    recording = read_columns(tmp_path, {"time_history": DECK}, "mat", rate_hz=100)
+    np.testing.assert_allclose(in_g(recording, "time_history"), DECK)
+
+
+def test_a_matrix_with_its_own_times_is_a_table_with_no_header(tmp_path):
+    np.save(path := tmp_path / "a.npy", np.column_stack([TIMES, *NOISE[:3], np.full(COUNT, 7)]))
+    [recording] = sw.read(path, unit="g")
+    assert recording.other_columns == (("column 1", "time"), ("column 5", "not used"))
+
+
+def test_a_bare_rate_in_a_title_is_not_taken_in_silence(tmp_path, caplog):
+    assert sw.read(written(tmp_path, ["# Rate: 31", "z (g)", *map(str, DECK)]))[0].rate_hz == 31
+    assert "rate = 31 is taken for the sample rate" in caplog.text

@@ -43,6 +43,11 @@ class NotedRate:
     def is_guess(self) -> bool:
         return bool(_SHORT_RATE.fullmatch(self.key))
 
+    def warn_if_bare(self, options: ReadOptions) -> None:
+        """Say that a mere `rate` is taken for the sample rate, unless the user gives one."""
+        if self.key == "rate" and not options.rate_hz:
+            _warn_of_bare_rate(self.hz)
+
     def unless_overruled(self, options: ReadOptions) -> float:
         """Return this rate or, if it is a guess from a short name, another one that the user gives."""
         given_hz = options.rate_hz
@@ -102,8 +107,8 @@ class Notes:
                 )
             return first
         bare = next((rate for level in levels for rate in level), None)
-        if bare and bare.key == "rate" and not options.rate_hz:
-            _warn_of_bare_rate(bare.hz)
+        if bare:
+            bare.warn_if_bare(options)
         return bare
 
     def rate_hz(self) -> float | None:

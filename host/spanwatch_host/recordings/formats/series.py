@@ -234,6 +234,8 @@ def _likely_signals(found: Sequence[StoredSeries]) -> list[StoredSeries]:
         return [series for series in found if role in roles_by_name(series.columns)]
 
     signals = with_role(ColumnRole.SIGNAL) or with_role(ColumnRole.OTHER)[:MAX_COLUMNS]
+    # The values may yet show a `time_history` to be the signal.
+    signals = signals or sorted(found, key=lambda series: -series.length)[:1]
     longest = max((series.length for series in signals), default=0)
     return [series for series in signals if series.length > longest / 2]
 

@@ -69,7 +69,13 @@ def rate_unless_overruled(titles: str, decimal: str, options: ReadOptions) -> fl
     if stated_hz := rate_in(_SHORT_NAME.sub("", titles), decimal):
         return stated_hz
     guessed_hz = rate_in(titles, decimal)
-    return NotedRate(guessed_hz, "rate").unless_overruled(options) if guessed_hz else None
+    short_name = _SHORT_NAME.search(titles)
+    if not (guessed_hz and short_name):
+        return guessed_hz
+    rate = NotedRate(guessed_hz, short_name[0].lower())
+    if "hz" not in titles.lower():
+        rate.warn_if_bare(options)
+    return rate.unless_overruled(options)
 
 
 def unit_in(titles: str) -> str | None:

@@ -68,10 +68,10 @@ def from_variables(
     for variable, leaf in zip(variables, leaves, strict=True):
         known = _notes_of(variable, notes)
         if roles[variable] in _MEASURED:
-            is_alone = variable is main
-            if is_alone and keeps_name and _width(variable) == 1:
-                is_alone = len(known.names()) == 1
-            columns = _columns(name, variable, leaf, known, is_alone)
+            columns = _columns(name, variable, leaf, known, variable is main)
+            if keeps_name and len(columns) == 1 and not columns[0].name:
+                [column] = _columns(name, variable, leaf, known, alone=False)
+                columns = [replace(column, is_name_spare=True)]
         else:
             unit = Notes(variable.attributes).units(1)[0]
             columns = [parse_heading(leaf, unit)] * _width(variable)
@@ -139,7 +139,7 @@ def _may_have_several_channels(
     has_several_clocks = roles.count(ColumnRole.TIME) > 1
     for heading, role in zip(headings, roles, strict=True):
         is_guessed = role in (ColumnRole.TIME, ColumnRole.TEMPERATURE) and not heading.unit
-        if is_guessed and (_is_doubtful(heading) or (has_several_clocks and heading.words == "t")):
+        if is_guessed and (_is_doubtful(heading) or has_several_clocks):
             return True
     return False
 
