@@ -17,6 +17,7 @@ from spanwatch_shared.bundle.engines import open_engine
 from spanwatch_shared.detector.indicators import WATCH_SCORE
 from spanwatch_shared.detector.reports import Report
 from spanwatch_shared.errors import InputError
+from spanwatch_shared.signal.features import WaveformFeatures
 
 _FIRST_GUESS = 0.03
 _LEAST_FOLLOWED_SHARE = 0.5
@@ -26,7 +27,12 @@ _NOTHING = LeastDrop(None, None)
 
 @one_thread()
 def with_detects(bundle: Bundle, prepared: Prepared, progress: Progress = silent) -> Bundle:
-    """Give the bundle with a statement of what it detects, or refuse it if that is nothing."""
+    """Give the bundle with a statement of what it detects, or refuse it if that is nothing.
+
+    The trials lower the modes. An older release's waveform model has none, and so stays untested.
+    """
+    if not bundle.baseline.modes and isinstance(bundle.features, WaveformFeatures):
+        return bundle
     progress("Testing what it detects")
     return decode_bundle(replace(bundle, detects=_measure(bundle, prepared)).encoded, "The model")
 
