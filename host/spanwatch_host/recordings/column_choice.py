@@ -1,7 +1,9 @@
 """Which column of a file is what: the user's choice, or else the roles, and the questions that these leave open."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +29,8 @@ from spanwatch_shared.arrays import Floats
 from spanwatch_shared.errors import InputError
 from spanwatch_shared.signal.channels import find_columns
 from spanwatch_shared.signal.column_words import any_word, words_of
+
+log = logging.getLogger(__name__)
 
 TIME_USE = "time"
 TEMPERATURE_USE = "temperature"
@@ -172,20 +176,32 @@ def _constant_settings(contents: Contents, roles: Sequence[ColumnRole], head: Fl
 def _ask_about_thermometers(
     columns: Sequence[Column], roles: Sequence[ColumnRole], head: Floats, name: str
 ) -> None:
-    """Refuse a column such as `temp_support` that vibrates at up to 1 g, where nothing marks the channels either."""
-    if known_accelerations([columns[place] for place in places_with(roles, ColumnRole.SIGNAL)]):
-        return
+    """Warn of a restless column such as `temp_support`, which may be a channel.
+
+    Refuse one that vibrates at up to 1 g, where nothing marks the channels either.
+    """
+    signals = [columns[place] for place in places_with(roles, ColumnRole.SIGNAL)]
     for place in places_with(roles, ColumnRole.TEMPERATURE):
         column = columns[place]
         values = head[np.isfinite(head[:, place]), place]
         may_be_temporary = not column.unit and heading_words.TEMPORARY.search(column.words)
         if not (may_be_temporary and column_values.oscillates(values)):
             continue
-        if column_values.rests_at_1_g(values) or column_values.rests_below_1_g(values):
+        vibrates = column_values.rests_at_1_g(values) or column_values.rests_below_1_g(values)
+        if vibrates and not known_accelerations(signals):
             raise InputError(
                 f"Column {column.name} of {name} is named like a temperature, but vibrates as an acceleration does. "
                 "Name the accelerations with `channels`."
             )
+        _warn_of_thermometer(column.title)
+
+
+@cache
+def _warn_of_thermometer(title: str) -> None:
+    log.warning(
+        "%s is taken for a temperature, by its name. If it is a channel, choose it with `channels`.",
+        title,
+    )
 
 
 def _ask_about_missing_units(

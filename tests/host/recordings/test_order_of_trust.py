@@ -430,3 +430,9 @@ def test_a_matrix_with_its_own_times_is_a_table_with_no_header(tmp_path):
 def test_a_bare_rate_in_a_title_is_not_taken_in_silence(tmp_path, caplog):
     assert sw.read(written(tmp_path, ["# Rate: 31", "z (g)", *map(str, DECK)]))[0].rate_hz == 31
     assert "rate = 31 is taken for the sample rate" in caplog.text
+
+
+def test_a_thermometer_that_may_be_a_channel_is_not_taken_in_silence(tmp_path, caplog):
+    columns = {"time": TIMES, "deck (g)": DECK, "temp_prop": 1 + NOISE[1]}
+    assert read_columns(tmp_path, columns).channels == ("deck",)
+    assert "temp_prop is taken for a temperature" in caplog.text
