@@ -54,6 +54,32 @@ def test_a_components_column_that_holds_no_ratings_is_passed_over():
     assert not source.dropped
 
 
+def test_a_column_that_marks_the_culverts_rates_none():
+    text = "id,year,rating,Culvert\nA,2020,8,1\nB,2020,7,0\n"
+    assert read(text).sources[0].passed_over == ["Culvert"]
+    assert "culvert" in read(text.replace(",1\n", ",N\n")).components
+
+
+def test_a_column_that_holds_no_dates_is_asked_about():
+    with pytest.raises(InputError, match=r"under 'Inspected'.*year=HEADING"):
+        read("id,Inspected,Year,rating\nA,yes,2020,8\n")
+
+
+@pytest.mark.parametrize(
+    "unit, metres",
+    [("inches", 2.54), ("Yards", 91.44), ("centimetres", 1), ("in m", 100), ("in feet", 30.48)],
+)
+def test_a_headings_unit_may_be_spelled_out(unit, metres):
+    table = read(f"id,year,rating,Length ({unit})\nA,2020,8,100\n").table
+    assert table["length_m"][0] == pytest.approx(metres)
+
+
+def test_ids_that_run_by_district_are_not_merged():
+    rows = "".join(f"{district},{n},2020,8\n" for district in "NS" for n in range(9))
+    with pytest.raises(InputError, match=r"in region.*county=HEADING"):
+        read(f"District,id,year,rating\n{rows}")
+
+
 def test_the_users_scale_overrides_a_formats_but_a_models_does_not():
     text = f"{FEDERAL}\nA,521,2,4\n"
     inspections = read(text, "5:1")

@@ -94,8 +94,14 @@ _RATING_ITEM = re.compile(r"(?<!\d)0?(58|59|60|62)(?!\d)|cond$", re.IGNORECASE)
 _YEAR_HEADING = re.compile(r"(?:(?:bci|rating)[ _]?)?((?:19|20)\d\d)(?:\.0)?")
 _FEET = re.compile(r"(?<![a-z])(ft|feet)(?![a-z])")
 METRES_PER_FOOT = 0.3048
-_METRES_IN = {"mm": 0.001, "cm": 0.01, "km": 1000.0, "in": 0.0254, "yd": 0.9144, "mi": 1609.344}
-_OTHER_UNIT = re.compile(rf"[(\[]\s*({'|'.join(_METRES_IN)})\.?\s*[)\]]")
+_METRES_IN = {
+    "mm|millimetre|millimeter": 0.001,
+    "cm|centimetre|centimeter": 0.01,
+    "km|kilometre|kilometer": 1000.0,
+    "in|inch|inches": 0.0254,
+    "yd|yard": 0.9144,
+    "mi|mile": 1609.344,
+}
 _SQUARE_FEET = re.compile(r"(?:(?<![a-z])|sq|square|area)(ft|feet|foot|sf)(?![a-z])")
 _SQUARE_METRES = re.compile(r"m\^?2|m²|sq\W*_?m|metre|meter")
 
@@ -146,8 +152,10 @@ class FieldColumns:
 
     def unit_in_si(self, field: str) -> float:
         """Give the metres, or square metres, in one of the units that a size's heading states."""
-        if field.endswith("_m") and (unit := _OTHER_UNIT.search(self.heading(field).lower())):
-            return _METRES_IN[unit[1]]
+        heading = self.heading(field).lower()
+        for unit, metres in _METRES_IN.items():
+            if field.endswith("_m") and re.search(rf"[(\[_ ]({unit})s?\.?\s*([)\]]|$)", heading):
+                return metres
         if not self._in_feet(field):
             return 1.0
         return METRES_PER_FOOT**2 if field == "area_m2" else METRES_PER_FOOT

@@ -12,7 +12,7 @@ from spanwatch_host.forecast.inventory.scale import Scale
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.errors import InputError
 
-_YEARS = ("built", "repaired", "minor_repair")
+_YEARS = ("year", "built", "repaired", "minor_repair")
 _NUMBERS = (*MEASURES, "approach_width_m", "area_m2", "age")
 _FIRST_ROWS = 10
 """They nearly always settle it, which saves parsing a column twice."""
@@ -40,6 +40,8 @@ def with_agreeing_columns(sheet: Sheet, name: str, scale: Scale | None) -> Sheet
             )
     for field in _without_ratings(sheet, scale):
         del places[field]
+    if _marks_culverts(replace(sheet, columns=replace(columns, places=places))):
+        del places["culvert"]
     is_guessed = has_bare_state(sheet) and "jurisdiction" not in columns.named
     if is_guessed and not holds_states(sheet.cells[places["jurisdiction"]]):
         _refuse_shared_ids(sheet, name)
@@ -84,6 +86,18 @@ def _without_ratings(sheet: Sheet, scale: Scale | None) -> list[str]:
         elif field not in columns.named and not values.is_blank(cells).all():
             worded.append(field)
     return worded if has_rating else []
+
+
+def _marks_culverts(sheet: Sheet) -> bool:
+    """Tell whether `Culvert` says with 1 or 0 which structures are culverts, beside another column that rates them."""
+    columns = sheet.columns
+    if "culvert" not in columns.places or "culvert" in columns.named:
+        return False
+    has_other_rating = len(columns.places.keys() & set(COMPONENTS)) > 1
+    if not has_other_rating or columns.heading("culvert").casefold() != "culvert":
+        return False
+    marks = values.numbers(sheet.cells[columns.places["culvert"]], sheet.decimal)
+    return bool(np.isin(marks, (0, 1)).all() and (marks == 0).any())
 
 
 def _is_readable(field: str, cells: values.Cells, sheet: Sheet) -> bool:

@@ -69,13 +69,16 @@ def _numbers(by_reason: dict[str, pd.DataFrame], file: int) -> dict[str, list[in
 
 
 def _refuse_shared_ids(repeated: pd.DataFrame, source: FileAccount) -> None:
-    clashing = repeated[identity.contradictory(repeated)]
+    # Between files, a region may have been redrawn. Within one, ids may run by region.
+    rows = repeated.reindex(columns=[*KEY, "year", "region"])
+    regions = rows.groupby([*KEY, "year"], dropna=False, sort=False)["region"].transform("nunique")
+    clashing = repeated[identity.contradictory(repeated) | (regions > 1)]
     if len(clashing) <= max(_FEW_ROWS, _MOST_CONTRADICTORY * source.inspections):
         return
     example = clashing["id"].iloc[0]
     numbers = clashing.loc[clashing["id"] == example, "row"].unique()[:_FEW_ROWS]
     raise InputError(
-        f"{source.file} has {len(clashing):,} rows that share an id and a year, but differ in year built or in name "
-        f"and length, such as {example!r} in rows {', '.join(map(str, numbers))}. Name the column that tells them "
-        "apart with `columns` county=HEADING, or a better id with `columns` id=HEADING."
+        f"{source.file} has {len(clashing):,} rows that share an id and a year, but differ in year built, in region, "
+        f"or in name and length, such as {example!r} in rows {', '.join(map(str, numbers))}. "
+        "Name the column that tells them apart with `columns` county=HEADING, or a better id with `columns` id=HEADING."
     )

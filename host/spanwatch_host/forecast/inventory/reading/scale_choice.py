@@ -69,7 +69,8 @@ def _refuse_unrated(file: Cleaning) -> None:
         expected = f"on the scale {file.expected_scale}" if file.expected_scale else "a number"
         raise InputError(
             f"{file.name} holds no rating that is {expected}{reasons}. "
-            f"For letters or words, give their order with `scale` WORST:BEST. {HOW_TO_WRITE}"
+            f"For letters or words, give their order with `scale` WORST:BEST. {HOW_TO_WRITE} "
+            "If the ratings are in another column, name it with `columns` overall=HEADING."
         )
 
 
