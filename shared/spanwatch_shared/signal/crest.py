@@ -2,7 +2,8 @@
 
 Bands of equal relative width each hear about one cycle of their own frequency on either side of the crest, so a short
 pulse and a steady hum are compared by their heights there, and not by how long they last. The frequency is the
-instantaneous one of the highest band. Zero crossings would do for a pulse alone, but a hum moves and multiplies them.
+instantaneous one of the highest band near those that make most of the crest: a sharp pulse spreads over many bands, so
+a weaker hum may be the highest of all. Zero crossings would do for a pulse alone, but a hum moves and multiplies them.
 """
 
 import math
@@ -21,6 +22,7 @@ _HEARD_CYCLES = 0.5
 """The standard deviation of a band's Gaussian window in time."""
 _BANDS_PER_OCTAVE = 12
 _CENTRINGS = 2
+_NEAR_OCTAVES = 1.0
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class _Bands:
     starts: NDArray[np.intp]
     """The first line of each group. Summing lines in narrow groups keeps `gains` small at any rate."""
     centres: Floats
+    octaves: Floats
+    """The width of each group."""
     gains: Floats
     """Shape (bands, groups). There is a band at the centre of each group."""
 
@@ -66,10 +70,17 @@ def _highest_swing(spectrum: Complexes, bands: _Bands) -> float:
     groups[:, 1] = np.add.reduceat(spectrum * bands.lines, bands.starts)
     heights, moments = (bands.gains @ groups.view(np.float64)).view(np.complex128).T
     frequencies = (moments / (heights + 1e-300)).real
-    frequency = frequencies[np.abs(heights).argmax()]
+    is_near = np.abs(np.log2(bands.centres / _middle_of_crest(heights, bands))) <= _NEAR_OCTAVES
+    frequency = frequencies[(np.abs(heights) * is_near).argmax()]
     for _ in range(_CENTRINGS):
         frequency = np.interp(frequency, bands.centres, frequencies)
     return min(max(float(frequency), float(bands.lines[1])), 0.5)
+
+
+def _middle_of_crest(heights: Complexes, bands: _Bands) -> float:
+    """Find the frequency that has half of the crest's height below it. The bands' real parts add up to that height."""
+    below = np.cumsum(heights.real * bands.octaves)
+    return float(bands.centres[(below * below[-1] >= below[-1] ** 2 / 2).argmax()])
 
 
 @lru_cache(maxsize=2)
@@ -80,4 +91,5 @@ def _bands(reach: int) -> _Bands:
     centres = np.add.reduceat(lines, starts) / np.diff(starts, append=len(lines))
     distances = 2 * np.pi * _HEARD_CYCLES * (centres / centres[:, None] - 1)
     window = np.hanning(2 * reach + 1)[:-1]
-    return _Bands(window, lines, starts, centres, np.exp(-(distances**2) / 2))
+    octaves = np.gradient(np.log2(centres))
+    return _Bands(window, lines, starts, centres, octaves, np.exp(-(distances**2) / 2))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from spanwatch_shared.arrays import Complexes, Floats, Mask
 from spanwatch_shared.signal.crest import crest_frequency
@@ -67,6 +68,9 @@ class Integrator:
         # The last few samples wait for the next minute, which has their neighbours.
         first = max(lead - _TAPS, _TAPS)
         speeds = np.abs(velocity[:, first:-_TAPS])
+        if not lead:
+            doubt = _start_up_error(velocity[:, settling:], settling, minute.rate_hz)
+            speeds[:, : settling - first] -= doubt[:, first:]
         channel, place = divmod(int(speeds.argmax()), speeds.shape[1])
         trace = velocity[channel]
         place = place + first
@@ -97,6 +101,16 @@ def _start_up(velocity: Floats, rate_hz: float) -> Floats:
     swings = np.exp(-turns) * [np.cos(turns), np.sin(turns)]
     weighted = swings * np.hanning(len(turns)) ** 2
     return np.asarray(velocity @ weighted.T @ np.linalg.solve(swings @ weighted.T, swings))
+
+
+def _start_up_error(settled: Floats, settling: int, rate_hz: float) -> Floats:
+    """Bound the error of `_start_up`, by twice what it finds in the next stretches, which have no free swing.
+
+    Motion under 2 Hz resembles that swing, and taking it for one would make a peak of several times the true one.
+    """
+    stretches = sliding_window_view(settled[:, : 2 * settling], settling, axis=1)
+    found = [_start_up(channel[:: settling // 16], rate_hz) for channel in stretches]
+    return np.asarray(2 * np.abs(found).max(axis=1))
 
 
 def _fill_gaps(signal: Floats, settling: int) -> Mask:

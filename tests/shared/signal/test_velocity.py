@@ -88,3 +88,18 @@ def test_the_frequency_is_the_events_and_not_a_hums(event_hz, hum_hz, cycles, ph
     signal = pulse(event_hz, cycles, 250.0) + 2 * sine(hum_hz, 60, 250.0, phase)
     [(_, hertz)] = measured(signal, 250.0)
     assert hertz == pytest.approx(event_hz, rel=0.1)
+
+
+@pytest.mark.parametrize(("event_hz", "hum_hz"), [(8, 49), (49, 8)])
+@pytest.mark.parametrize("phase", [0, 2, 4])
+def test_a_hum_of_most_of_a_sharp_events_height_does_not_count(event_hz, hum_hz, phase):
+    signal = pulse(event_hz, 1, 250.0) + 6 * sine(hum_hz, 60, 250.0, phase)
+    [(_, hertz)] = measured(signal, 250.0)
+    assert hertz == pytest.approx(event_hz, rel=0.25)
+
+
+@pytest.mark.parametrize("hertz", [0.5, 0.7, 1, 1.2, 1.5])
+@pytest.mark.parametrize("phase", [0, 0.8, 1.6, 2.4])
+def test_a_slow_swing_has_no_higher_peak_in_the_first_minute(hertz, phase):
+    first, second = measured(sine(hertz, phase=phase))
+    assert first == pytest.approx(second, rel=0.05)
