@@ -26,12 +26,14 @@ _LEAST_GAIN_YEARS = 0.05
 class Offers:
     """A repair of each structure in each year: (structures, years). The gain is 0 where none can be made."""
 
+    years: slice
+    """Places in the plan's years, up to its end."""
     gain: Floats
     cost: Floats
 
     def within(self, budget: float) -> tuple[Floats, Floats]:
         """Copy the gains and costs, with no gain for a repair that a year's budget cannot pay for."""
-        return np.where(self.cost <= budget, self.gain, 0), self.cost.copy()
+        return np.where(self.cost <= budget, self.gain, 0), np.copy(self.cost)
 
     @cached_property
     def best_buys(self) -> list[tuple[Ints, Floats]]:
@@ -105,8 +107,14 @@ class Options:
 
     def select(self, rows: Ints) -> "Options":
         """Keep some structures, with the weights that they have among all."""
-        arrays = ("area", "weight", "untouched", "repaired")
-        return replace(self, **{name: getattr(self, name)[rows] for name in arrays})
+        # Sums and maxima over a few years are several times quicker where each year's values lie together.
+        return replace(
+            self,
+            area=self.area[rows],
+            weight=self.weight[rows],
+            untouched=np.asfortranarray(self.untouched[rows]),
+            repaired=np.asfortranarray(self.repaired[rows]),
+        )
 
     @cached_property
     def first_repairs(self) -> Offers:
@@ -147,14 +155,11 @@ class Options:
     def _offers(self, chance: Floats) -> Offers:
         """Value repairs in the plan's last years, for which `chance` is that of poor without them."""
         start = len(self.years) - chance.shape[1]
-        offers = Offers(np.zeros(self.untouched.shape), np.ones(self.untouched.shape))
-        if chance.shape[1]:
-            to_the_end = np.cumsum(chance[:, ::-1], axis=1)[:, ::-1]
-            spared = to_the_end + self.end_years * chance[:, -1:] - self._left[:, start:]
-            spared[spared < _LEAST_GAIN_YEARS] = 0
-            offers.gain[:, start:] = self.weight[:, None] * spared
-            offers.cost[:, start:] = self._cost(self.area[:, None], chance.astype(float))
-        return offers
+        to_the_end = np.cumsum(chance[:, ::-1], axis=1)[:, ::-1]
+        spared = to_the_end + self.end_years * chance[:, -1:] - self._left[:, start:]
+        spared[spared < _LEAST_GAIN_YEARS] = 0
+        cost = self._cost(self.area[:, None], chance.astype(float))
+        return Offers(slice(start, len(self.years)), self.weight[:, None] * spared, cost)
 
     def _cost(self, area: Floats, chance_poor: Floats) -> Floats:
         funding = self.funding

@@ -8,7 +8,7 @@ knapsacks in which a repair is worth what it gains over the structure's best lat
 import numpy as np
 from scipy.optimize import minimize
 
-from spanwatch_host.forecast.planning.options import NEVER, Offers, Options
+from spanwatch_host.forecast.planning.options import NEVER, YEARS_BETWEEN_REPAIRS, Offers, Options
 from spanwatch_host.running.threads import one_thread
 from spanwatch_shared.arrays import Floats, Ints
 
@@ -36,8 +36,9 @@ def _fill_years(options: Options, budget: float, prices: Floats) -> Ints:
     """Spend each year's budget in turn. Once a structure is chosen, its row offers its second repair."""
     gain, cost = options.first_repairs.within(budget)
     for year in range(gain.shape[1]):
-        again, again_cost = options.second_repairs(year).within(budget)
-        prospect = (again - prices * again_cost).max(axis=1, initial=0)
+        later = options.second_repairs(year)
+        again, again_cost = later.within(budget)
+        prospect = (again - prices[later.years] * again_cost).max(axis=1, initial=0)
         gain[:, year] += np.where(gain[:, year] > 0, prospect, 0)
     surplus = gain - prices * cost
     chosen = np.full((len(gain), 2), NEVER)
@@ -49,7 +50,9 @@ def _fill_years(options: Options, budget: float, prices: Floats) -> Ints:
         chosen[taken[~is_first], 1] = year
         taken = taken[is_first]
         chosen[taken, 0] = year
-        gain[taken], cost[taken] = options.select(taken).second_repairs(year).within(budget)
+        later = options.select(taken).second_repairs(year)
+        gain[taken] = 0
+        gain[taken, later.years], cost[taken, later.years] = later.within(budget)
         surplus[taken] = gain[taken] - prices * cost[taken]
     return chosen
 
@@ -82,12 +85,15 @@ def _prices(options: Options, budget: float) -> Floats:
         gain = gain[sample]
         cost = cost[sample]
 
-    # By structure, year of the first repair and year of the second; in budgets, and in `unit` for a budget.
+    # By structure and pair of years; in budgets, and in `unit` for a budget.
+    first, second = np.triu_indices(years, YEARS_BETWEEN_REPAIRS)
     seconds = [options.second_repairs(year).within(budget) for year in range(years)]
-    again, again_cost = np.stack(seconds, axis=2)
-    first, second = np.nonzero(again.any(axis=0))
-    again = again[:, first, second] / (unit * budget)
-    again_cost = again_cost[:, first, second] / budget
+    again, again_cost = np.concatenate(seconds, axis=2)
+    is_offered = again.any(axis=0)
+    first = first[is_offered]
+    second = second[is_offered]
+    again = again[:, is_offered] / (unit * budget)
+    again_cost = again_cost[:, is_offered] / budget
     gain = gain / (unit * budget)
     cost = cost / budget
     softness = _SMOOTHING * gain.max(axis=1, keepdims=True)
