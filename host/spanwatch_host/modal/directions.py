@@ -4,6 +4,7 @@ import re
 
 _UFF_NAME = re.compile(r"(\d{1,9})([+-][XYZ])(?: \(\d+\))?")
 """As the UFF reader names a function: `2-Z` is node 2, downwards."""
+_UFF_ROTATION = re.compile(r"\d{1,9}[+-]R[XYZ](?: \(\d+\))?")
 _SEED_CODE = re.compile(r"(?:.*\.)?[BCDEFGHLMS][HLNG]([XYZEN])")
 _SIGNED_WORD = re.compile(r"(?:.*[\W_])?([+-][xyz])", re.IGNORECASE)
 """As in `deck:-Z`. In `deck-z` the dash only joins two words."""
@@ -28,3 +29,8 @@ def node_in(name: str) -> int | None:
     """Read the number of the node, if the channel is named as in a UFF file."""
     found = _UFF_NAME.fullmatch(name)
     return int(found[1]) if found else None
+
+
+def is_rotation(name: str) -> bool:
+    """Tell whether the channel is named as a rotation is in a UFF file: `2+RY`."""
+    return bool(_UFF_ROTATION.fullmatch(name))

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from spanwatch_host.modal.analysis import ModalAnalysis
-from spanwatch_host.modal.directions import node_in
+from spanwatch_host.modal.directions import is_rotation, node_in
 from spanwatch_host.modal.positions import AXES, Point, SensorPosition, sensors_on_a_line
 from spanwatch_host.reporting.csv_files import write_rows
 from spanwatch_host.reporting.signing import Signing
@@ -62,6 +62,11 @@ def _node_numbers(channels: Sequence[str], sensors: Sequence[SensorPosition]) ->
 def _write_uff(analysis: ModalAnalysis, path: Path) -> None:
     from pyuff import UFF
 
+    if rotations := list(filter(is_rotation, analysis.channels)):
+        raise InputError(
+            f"A UFF file of modes holds translations alone, and {rotations[0]} is a rotation. "
+            "Leave it out of `channels`, or save the modes as .csv."
+        )
     sensors = analysis.sensors or sensors_on_a_line(analysis.channels)
     nodes = _node_numbers(analysis.channels, sensors)
     point_of = {node: sensor.point for node, sensor in zip(nodes, sensors, strict=True)}

@@ -150,6 +150,7 @@ def _constant_settings(contents: Contents, roles: Sequence[ColumnRole], head: Fl
     """List the columns of a table with no header that never change, as an id or a range does not.
 
     One that could be a dead axis stays a channel: it lies among the live ones or makes up their three, at their scale.
+    A positive whole number before them is an id.
     """
     signals = places_with(roles, ColumnRole.SIGNAL)
     clocks = places_with(roles, ColumnRole.TIME, ColumnRole.COUNTER)
@@ -166,7 +167,8 @@ def _constant_settings(contents: Contents, roles: Sequence[ColumnRole], head: Fl
     settings = []
     for place in constant:
         is_among = live[0] < place < live[-1]
-        is_beside = place in (live[0] - 1, live[-1] + 1)
+        is_id = place < live[0] and head[0, place] > 0 and head[0, place] % 1 == 0
+        is_beside = place in (live[0] - 1, live[-1] + 1) and not is_id
         is_in_scale = abs(head[0, place]) <= 2 * largest
         if not (is_in_scale and (is_among or (is_beside and lacks_an_axis))):
             settings.append(place)
@@ -176,24 +178,25 @@ def _constant_settings(contents: Contents, roles: Sequence[ColumnRole], head: Fl
 def _ask_about_thermometers(
     columns: Sequence[Column], roles: Sequence[ColumnRole], head: Floats, name: str
 ) -> None:
-    """Warn of a restless column such as `temp_support`, which may be a channel.
+    """Warn of a thermometer that may be a channel: a `temp` that vibrates, or a restless `temp_support`.
 
-    Refuse one that vibrates at up to 1 g, where nothing marks the channels either.
+    Refuse the latter if it vibrates at up to 1 g, where nothing marks the channels either.
     """
     signals = [columns[place] for place in places_with(roles, ColumnRole.SIGNAL)]
     for place in places_with(roles, ColumnRole.TEMPERATURE):
         column = columns[place]
         values = head[np.isfinite(head[:, place]), place]
-        may_be_temporary = not column.unit and heading_words.TEMPORARY.search(column.words)
-        if not (may_be_temporary and column_values.oscillates(values)):
+        if column.unit or not column_values.oscillates(values):
             continue
+        may_be_temporary = heading_words.TEMPORARY.search(column.words)
         vibrates = column_values.rests_at_1_g(values) or column_values.rests_below_1_g(values)
-        if vibrates and not known_accelerations(signals):
+        if may_be_temporary and vibrates and not known_accelerations(signals):
             raise InputError(
                 f"Column {column.name} of {name} is named like a temperature, but vibrates as an acceleration does. "
                 "Name the accelerations with `channels`."
             )
-        _warn_of_thermometer(column.title)
+        if may_be_temporary or vibrates:
+            _warn_of_thermometer(column.title)
 
 
 @cache

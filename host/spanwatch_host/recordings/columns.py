@@ -145,7 +145,9 @@ def with_letters_as_names(columns: Sequence[Column]) -> list[Column]:
 
 
 def says_acceleration(column: Column) -> bool:
-    return bool(column.is_acceleration or known_unit(column.unit or ""))
+    if column.is_acceleration is not None:
+        return column.is_acceleration
+    return bool(known_unit(column.unit or ""))
 
 
 def is_inspection_table(headings: Sequence[str]) -> bool:

@@ -171,7 +171,7 @@ class _BlockReader:
 
         clock = column.clock
         gap_finder = GapFinder(clock, self.name)
-        rollover = Rollover(ticks=column.holds_times)
+        rollover = Rollover(ticks=column.holds_times, period=column.period)
         for values in chunks:
             has_time = np.isfinite(values[:, column.place])
             if not has_time.all():

@@ -18,6 +18,7 @@ from spanwatch_host.recordings.timing import (
     RATE_TOLERANCE,
     Clock,
     Rollover,
+    counter_period,
     read_clock,
 )
 from spanwatch_shared.arrays import Floats
@@ -44,6 +45,8 @@ class TimeColumn:
     clock: Clock
     holds_times: bool
     """False if it holds row numbers."""
+    period: float | None
+    """After how many its row numbers start over, if that was seen."""
     first_s: float
     """The time of the first sample, by this column."""
 
@@ -105,11 +108,13 @@ def _find_time_column(
         return None
     holds_times = bool(choice.times)
 
-    def unwrapped(values: Floats) -> Floats:
-        return Rollover(ticks=holds_times).unwrap(values[np.isfinite(values)])
-
     later_times = (values[:, places] for values in later_chunks)
     times = read_at_least(_CLOCK_ROWS, head[:, places], later_times)
+    period = None if holds_times else counter_period(times[np.isfinite(times)])
+
+    def unwrapped(values: Floats) -> Floats:
+        return Rollover(ticks=holds_times, period=period).unwrap(values[np.isfinite(values)])
+
     candidates = [unwrapped(values) for values in times[:_CLOCK_ROWS].T]
     best = int(np.argmax([_steadiness(values) for values in candidates]))
     place = places[best]
@@ -123,7 +128,9 @@ def _find_time_column(
         clock = read_clock(unwrapped(times[:_COARSE_CLOCK_ROWS, best]), unit, declared_hz, name)
 
     first_s = float(np.nanmin(head[:_START_ROWS, place])) * clock.scale + clock.shift
-    return TimeColumn(place=place, clock=clock, holds_times=holds_times, first_s=first_s)
+    return TimeColumn(
+        place=place, clock=clock, holds_times=holds_times, period=period, first_s=first_s
+    )
 
 
 def _times_of_the_signals(

@@ -107,10 +107,24 @@ def _slope(run: Floats, longest: float) -> float:
     return float((rows * (run[usual] - run[0])).sum() / (rows * rows).sum())
 
 
-class Rollover:
-    """Lets row numbers or a clock's ticks run on where they start over at a power of two, from chunk to chunk."""
+def counter_period(numbers: Floats) -> float | None:
+    """Find after how many these row numbers start over, if they do so time and again, or once at a power of ten."""
+    falls = np.flatnonzero(np.diff(numbers) < 0)
+    if not len(falls):
+        return None
+    period = float(np.ptp(numbers)) + 1
+    whole_turns = int((numbers[falls] - numbers[falls + 1] + 1 == period).sum())
+    return period if whole_turns > 1 or (whole_turns and np.log10(period) % 1 == 0) else None
 
-    def __init__(self, *, ticks: bool) -> None:
+
+class Rollover:
+    """Lets row numbers or a clock's ticks run on where they start over, from chunk to chunk.
+
+    They do so after `period` or, without one, at a power of two.
+    """
+
+    def __init__(self, *, ticks: bool, period: float | None = None) -> None:
+        self._period = period
         # A logger that restarts also sets its clock back, so ticks must have come close to the end of their range.
         self._reach = 1e-3 if ticks else 0.25
         self._last: float | None = None
@@ -128,7 +142,7 @@ class Rollover:
             return numbers + self._added if self._added else numbers
         turns = np.zeros(len(numbers))
         before = np.r_[last, numbers[:-1]][falls]
-        period = 2.0 ** (8 * np.ceil(np.log2(np.maximum(before, 128) + 1) / 8))
+        period = self._period or 2.0 ** (8 * np.ceil(np.log2(np.maximum(before, 128) + 1) / 8))
         step = numbers[falls] + period - before
         turns[falls] = np.where(
             (step > 0) & (step < self._reach * period) & (step % 1 == 0), period, 0

@@ -58,6 +58,15 @@ def test_nodes_axes_and_signs_of_a_uff_file_reach_the_export(tmp_path, positions
     np.testing.assert_allclose(0.7 * shape, [[0, 0, 0], [0.3, 0, 0], [0.7, 1, 0.7]], atol=0.02)
 
 
+def test_a_rotation_is_never_exported_as_a_translation(tmp_path):
+    functions = zip([1, 2, 3], [3, 5, -3], SWAY + NOISE[:3], strict=True)
+    source = write_uff(tmp_path / "in.uff", functions)
+    nodes, _ = exported(tmp_path, source)
+    assert list(nodes["node_nums"]) == [1, 3]
+    with pytest.raises(InputError, match=r"2\+RY is a rotation"):
+        exported(tmp_path, source, channels="1+Z,2+RY")
+
+
 def test_a_tables_direction_overrules_the_name(tmp_path):
     source = write_uff(tmp_path / "in.uff", [(1, 3, SWAY + NOISE[0]), (2, -3, SWAY + NOISE[1])])
     (table := tmp_path / "sensors.csv").write_text("channel,x,direction\n1+Z,5,\n2-Z,9,y\n")

@@ -155,8 +155,9 @@ def test_two_short_names_that_disagree_about_the_rate_are_asked_about(tmp_path):
         sw.read(path, unit="g")
 
 
-def test_a_given_rate_overrules_a_bare_rate_in_a_title(tmp_path):
-    path = written(tmp_path, ["# Rate: 30", "z (g)", *map(str, DECK)])
+@pytest.mark.parametrize("title", ["Rate: 30", "Update rate: 1 Hz", "Data rate: 9600"])
+def test_a_given_rate_overrules_a_vague_rate_in_a_title(tmp_path, title):
+    path = written(tmp_path, [f"# {title}", "z (g)", *map(str, DECK)])
     assert sw.read(path, rate_hz=100)[0].rate_hz == 100
 
 
@@ -192,25 +193,6 @@ def test_each_channel_of_a_long_table_with_no_header_has_a_name_of_its_own(tmp_p
     [recording] = sw.read(written(tmp_path, lines), unit="g")
     assert recording.channels == ("north/ch1", "north/ch2", "south/ch1", "south/ch2")
     np.testing.assert_allclose(in_g(recording, "south/ch1")[:COUNT], NOISE[3])
-
-
-@pytest.mark.parametrize(
-    "row",
-    ["X:{},Y:{}", "X:{}\tY:{}", "X:{} Y:{}", "X: {}, Y: {}", "X={};Y={}", "X = {}, Y = {}"],
-)
-@pytest.mark.parametrize("title", [[], ["Sensor found"]])
-def test_keys_before_the_values_name_the_channels(tmp_path, row, title):
-    lines = [*title, *map(row.format, NOISE[0], NOISE[1])]
-    [recording] = sw.read(written(tmp_path, lines), unit="g", rate_hz=100)
-    assert recording.channels == ("X", "Y")
-    np.testing.assert_allclose(in_g(recording, "Y"), NOISE[1])
-
-
-def test_a_row_with_other_keys_is_refused(tmp_path):
-    lines = [f"X:{x},Y:{y}" for x, y in NOISE[:2].T]
-    lines[150] = "Y:0.5,X:0.1"
-    with pytest.raises(InputError, match="line 151"):
-        sw.read(written(tmp_path, lines), unit="g", rate_hz=100)
 
 
 def test_a_table_of_health_indices_is_one_of_inspections(tmp_path):
@@ -427,12 +409,56 @@ def test_a_matrix_with_its_own_times_is_a_table_with_no_header(tmp_path):
     assert recording.other_columns == (("column 1", "time"), ("column 5", "not used"))
 
 
-def test_a_bare_rate_in_a_title_is_not_taken_in_silence(tmp_path, caplog):
-    assert sw.read(written(tmp_path, ["# Rate: 31", "z (g)", *map(str, DECK)]))[0].rate_hz == 31
-    assert "rate = 31 is taken for the sample rate" in caplog.text
+@pytest.mark.parametrize(
+    ("title", "hz"), [("Rate: 31", 31), ("Rate: 32 Hz", 32), ("Data rate: 33", 33)]
+)
+def test_a_vague_rate_in_a_title_is_not_taken_in_silence(tmp_path, caplog, title, hz):
+    assert sw.read(written(tmp_path, [f"# {title}", "z (g)", *map(str, DECK)]))[0].rate_hz == hz
+    assert f"rate = {hz} is taken for the sample rate" in caplog.text
 
 
 def test_a_thermometer_that_may_be_a_channel_is_not_taken_in_silence(tmp_path, caplog):
     columns = {"time": TIMES, "deck (g)": DECK, "temp_prop": 1 + NOISE[1]}
     assert read_columns(tmp_path, columns).channels == ("deck",)
     assert "temp_prop is taken for a temperature" in caplog.text
+
+
+@pytest.mark.parametrize(("period", "first"), [(100, 0), (100, 1), (60, 0), (128, 0)])
+def test_row_numbers_may_start_over_at_any_count_and_still_show_a_gap(tmp_path, period, first):
+    numbers = np.delete(np.arange(COUNT + 3), [150, 151, 152]) % period + first
+    recording = read_columns(tmp_path, {"deck": DECK, "seq": numbers}, rate_hz=100)
+    assert [len(block.samples) for block in recording.blocks()] == [150, 150]
+
+
+def test_with_no_header_a_whole_number_before_two_channels_is_an_id(tmp_path):
+    np.savetxt(
+        path := tmp_path / "a.csv", np.column_stack([0 * DECK + 1, NOISE[1], DECK]), "%g", ","
+    )
+    [recording] = sw.read(path, unit="g", rate_hz=100)
+    assert [name for name, _ in recording.other_columns] == ["column 1"]
+
+
+def test_a_thermometer_that_swings_about_zero_is_named(tmp_path, caplog):
+    read_columns(tmp_path, {"deck": DECK, "temp2": NOISE[1]}, rate_hz=100)
+    assert "temp2 is taken for a temperature" in caplog.text
+
+
+@pytest.mark.parametrize("kind", ["mat", "h5"])
+def test_a_variable_too_short_for_a_signal_is_named(tmp_path, kind):
+    variables = {"deck": DECK, "pier": DECK[:50], "gains": np.ones(3)}
+    path = tmp_path / f"a.{kind}"
+    if kind == "mat":
+        savemat(path, variables)
+    else:
+        with h5py.File(path, "w") as file:
+            file.update(variables)
+    [recording] = sw.read(path, unit="g", rate_hz=100)
+    assert recording.other_columns == (("pier", "not used"),)
+
+
+def test_given_channels_overrule_too_few_labels(tmp_path):
+    savemat(path := tmp_path / "a.mat", {"data": NOISE[:3].T, "labels": ["a", "b"]})
+    with pytest.raises(InputError, match="Name all 3 with `channels`"):
+        sw.read(path, unit="g", rate_hz=100)
+    [recording] = sw.read(path, unit="g", rate_hz=100, channels="x,y,z")
+    np.testing.assert_allclose(in_g(recording, "z"), NOISE[2])

@@ -211,10 +211,11 @@ def _matched(
     elif len(names) == filled - 1 and _has_row_names(cells, names, stamps):
         names.insert(0, "")
     if not filled <= len(names) <= width:
+        last_cell = next(filter(None, cells[filled - 1]))
         raise InputError(
             f"The header of {name} has {len(names)} names ({', '.join(names)[:80]}), but its rows have {filled} "
-            "columns. Fix it, give the right line as `header_row`, or give `header_row=0` and name the signals with "
-            "`channels`."
+            f"columns, the last with {last_cell[:40]!r}. Fix it, give the right line as `header_row`, or give "
+            "`header_row=0` and name the signals with `channels`."
         )
     return list(padded(names, width))
 

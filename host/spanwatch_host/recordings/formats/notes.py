@@ -37,16 +37,14 @@ _SHORT_RATE = re.compile(r"(fs|sr|rate)(hz)?|(dt|deltat)s?")
 class NotedRate:
     hz: float
     key: str
-    """The plain name of the property that gives it."""
-
-    @property
-    def is_guess(self) -> bool:
-        return bool(_SHORT_RATE.fullmatch(self.key))
+    """The plain name of the property or title that gives it."""
+    is_guess: bool
+    """Whether that name may also mean something else."""
 
     def warn_if_bare(self, options: ReadOptions) -> None:
         """Say that a mere `rate` is taken for the sample rate, unless the user gives one."""
-        if self.key == "rate" and not options.rate_hz:
-            _warn_of_bare_rate(self.hz)
+        if self.is_guess and self.key.endswith("rate") and not options.rate_hz:
+            _warn_of_bare_rate(self)
 
     def unless_overruled(self, options: ReadOptions) -> float:
         """Return this rate or, if it is a guess from a short name, another one that the user gives."""
@@ -68,10 +66,11 @@ def _warn_overruled(rate: NotedRate, given_hz: float) -> None:
 
 
 @cache
-def _warn_of_bare_rate(hz: float) -> None:
+def _warn_of_bare_rate(rate: NotedRate) -> None:
     log.warning(
-        "Unless the file has times, its rate = %g is taken for the sample rate in Hz. Give `rate_hz` to settle it.",
-        hz,
+        "Unless the file has times, its %s = %g is taken for the sample rate in Hz. Give `rate_hz` to settle it.",
+        rate.key,
+        rate.hz,
     )
 
 
@@ -165,7 +164,7 @@ def _rates(properties: Mapping[str, Any]) -> list[NotedRate]:
             # A step of 0.01 stored in single precision is still 100 Hz.
             hz = float(f"{1 / number:.7g}") if is_step else number
             if 0 < hz < math.inf:
-                rates.append(NotedRate(hz, key))
+                rates.append(NotedRate(hz, key, is_guess=bool(_SHORT_RATE.fullmatch(key))))
     return rates
 
 

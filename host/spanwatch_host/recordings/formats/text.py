@@ -71,13 +71,15 @@ def _read_table(path: Path, head: str, encoding: str, options: ReadOptions) -> C
     layout = _find_layout(head, as_table, encoding, path.name, options)
     parts = parts_of(layout, name)
     last_row = _last_row(path, layout, parts.width)
-    table = find_text_columns(parts, layout, last_row, options, name, keyed.keys if keyed else ())
+    keys = keyed.headings() if keyed else ()
+    table = find_text_columns(parts, layout, last_row, options, name, keys)
     day_first = _is_day_first(path, encoding, parts.first_line, table.first_stamp, options)
 
     titles = "\n".join([*layout.titles, *("\t".join(row.cells) for row in parts.above)])
     zone_text = " ".join([*(table.names[place] for place in table.stamps), zone_title(titles)])
     zone_s = zone_in(zone_text, table.first_stamp, day_first)
-    rate_hz = rate_unless_overruled(titles, layout.decimal, options)
+    has_times = table.time is not None
+    rate_hz = rate_unless_overruled(titles, layout.decimal, options, has_times=has_times)
     lines = max(head.count("\n"), 1) * path.stat().st_size / len(head.encode(encoding))
     if options.wrapped is None:
         _refuse_wrapped_series(table, layout.decimal, titles, lines - parts.first_line + 1, name)
@@ -89,7 +91,7 @@ def _read_table(path: Path, head: str, encoding: str, options: ReadOptions) -> C
         as_table=as_table,
         form=_row_format(table, layout, parts, day_first, options, name),
         zone_s=zone_s,
-        counted_rate_hz=rate_in(titles, layout.decimal) if table.time is None else None,
+        counted_rate_hz=None if has_times else rate_in(titles, layout.decimal),
     )
     return Contents(
         columns=_parsed_columns(table, other_unit_in(titles)),

@@ -17,13 +17,15 @@ _VALUE = (
     r"(?P<number>(?:\d\d?[ \xa0']\d{3}(?!\d)|(?<!,)\d+(?:\.\d{3})?,\d+|\d+|(?=\.\d))(?:\.\d+)?(?:e[-+]?\d+)?)"
     r"(?: ?/ ?(?P<divisor>[1-9]\d*))?[ ,;\t]*(?P<unit>[a-zµμ/]*(?:(?: per)? (?:min|hour))?)"
 )
-_RATE_NAMES = (
-    r"\b(?:sampl\w*[ _-]?(?:rate|freq[a-z]*)|abtastrate|odr)",
-    # Not a baud rate, or any other that says what it is of.
-    r"(?:\b(?:data|scan|acquisition|logging|recording|output|update|measurement)[ _-]?|(?<![a-z][ -])\b)rate|\bfs",
+_STATED_RATE = (
+    r"\b(?:sampl\w*[ _-]?(?:rate|freq[a-z]*)|abtastrate|odr"
+    r"|(?:output[ _-]?data|scan|acquisition|logging|recording|measurement)[ _-]?rate)"
 )
-_STEP_NAME = r"\b(?:dt|delta[ _]?t|time[ _]?step|sampl\w*[ _]?(?:interval|period))"
-_SHORT_NAME = re.compile(r"(?<![a-z][ -])\brate|\bfs|\bdt", re.IGNORECASE)
+_GUESSED_RATE = r"(?:\b(?:data|output|update)[ _-]?|(?<![a-z][ -])\b)rate|\bfs"
+"""These may also be a display's or a link's. A baud rate, or any other that says what it is of, is never taken."""
+_STATED_STEP = r"\b(?:delta[ _]?t|time[ _]?step|sampl\w*[ _]?(?:interval|period))"
+_GUESSED_STEP = r"\bdt"
+_STEPS = (_STATED_STEP, _GUESSED_STEP)
 _KILOHERTZ = re.compile(r"k(hz|s.*)")
 _SLOW = re.compile(r"(?:/|per )(min|h)")
 _UNIT = re.compile(r"(?:\b|amplitude)units?(?: of)?[\s:=,;\"]+([^\s,;\"]+)", re.IGNORECASE)
@@ -49,33 +51,41 @@ _STARTS = [
 
 def rate_in(titles: str, decimal: str) -> float | None:
     """None unless a number plainly is the rate or the step: `FS: 2 g` is a full scale. `decimal` is the table's."""
-    for name in (*_RATE_NAMES, _STEP_NAME):
-        for found in re.finditer(f"(?:{name}){_VALUE}", titles, re.IGNORECASE):
-            unit = (found["suffix"] or found["bracketed"] or found["unit"] or "").lower()
-            if not (number := to_number(found["number"], decimal)):
-                continue
-            number /= int(found["divisor"] or 1)
-            if slow := _SLOW.search(unit):
-                return number / (60 if slow[1] == "min" else 3600)
-            if unit in SECONDS or (not unit and name is _STEP_NAME):
-                return 1 / (number * SECONDS.get(unit, 1.0))
-            if name is not _STEP_NAME and (unit == "hz" or not unit or not is_unit(unit)):
-                return number * (1000 if _KILOHERTZ.fullmatch(unit) else 1)
+    rate = _noted_rate(titles, decimal)
+    return rate.hz if rate else None
+
+
+def rate_unless_overruled(
+    titles: str, decimal: str, options: ReadOptions, *, has_times: bool
+) -> float | None:
+    """Return the rate in the titles. The user's takes its place if it has only a vague name, such as `Rate`."""
+    rate = _noted_rate(titles, decimal)
+    if rate and not has_times:
+        rate.warn_if_bare(options)
+    return rate.unless_overruled(options) if rate else None
+
+
+def _noted_rate(titles: str, decimal: str) -> NotedRate | None:
+    for name in (_STATED_RATE, _STATED_STEP, _GUESSED_RATE, _GUESSED_STEP):
+        for found in re.finditer(f"(?P<key>{name}){_VALUE}", titles, re.IGNORECASE):
+            if hz := _in_hertz(found, decimal, is_step=name in _STEPS):
+                is_guess = name in (_GUESSED_RATE, _GUESSED_STEP)
+                return NotedRate(hz, found["key"].lower(), is_guess)
     return None
 
 
-def rate_unless_overruled(titles: str, decimal: str, options: ReadOptions) -> float | None:
-    """Return the rate in the titles. The user's takes its place if it has only a short name, such as `Rate`."""
-    if stated_hz := rate_in(_SHORT_NAME.sub("", titles), decimal):
-        return stated_hz
-    guessed_hz = rate_in(titles, decimal)
-    short_name = _SHORT_NAME.search(titles)
-    if not (guessed_hz and short_name):
-        return guessed_hz
-    rate = NotedRate(guessed_hz, short_name[0].lower())
-    if "hz" not in titles.lower():
-        rate.warn_if_bare(options)
-    return rate.unless_overruled(options)
+def _in_hertz(found: re.Match[str], decimal: str, *, is_step: bool) -> float | None:
+    unit = (found["suffix"] or found["bracketed"] or found["unit"] or "").lower()
+    if not (number := to_number(found["number"], decimal)):
+        return None
+    number /= int(found["divisor"] or 1)
+    if slow := _SLOW.search(unit):
+        return number / (60 if slow[1] == "min" else 3600)
+    if unit in SECONDS or (not unit and is_step):
+        return 1 / (number * SECONDS.get(unit, 1.0))
+    if not is_step and (unit == "hz" or not unit or not is_unit(unit)):
+        return number * (1000 if _KILOHERTZ.fullmatch(unit) else 1)
+    return None
 
 
 def unit_in(titles: str) -> str | None:

@@ -33,6 +33,7 @@ _SINGLE = 2
 _DOUBLE = 4
 _D_AS_E = bytes.maketrans(b"Dd", b"Ee")
 _DIRECTIONS = {1: "+X", 2: "+Y", 3: "+Z", -1: "-X", -2: "-Y", -3: "-Z"}
+_ROTATIONS = {4: "+RX", 5: "+RY", 6: "+RZ", -4: "-RX", -5: "-RY", -6: "-RZ"}
 _DELIMITER = re.compile(rb"    -1(?: {74}| *[\r\n]| *\Z)")
 _HEADER_LINES = 13
 _HEADER_BYTES = 4096
@@ -70,7 +71,8 @@ def read(path: Path, options: ReadOptions) -> Contents:
         raise InputError(
             f"{path} holds no time response (data set 58, function type 1). Export the time signals."
         )
-    points = [f"{head['rsp_node']}{_DIRECTIONS.get(head['rsp_dir'], '')}" for head in heads]
+    directions = _DIRECTIONS | _ROTATIONS
+    points = [f"{head['rsp_node']}{directions.get(head['rsp_dir'], '')}" for head in heads]
     names = distinct(points, [f"{point} ({number})" for number, point in enumerate(points, 1)])
     # Each function has the date at which it was written, which does not say that they start apart.
     start = Notes({"start": heads[0]["id3"]}).start(options, str(path))
@@ -116,6 +118,8 @@ def _column(name: str, head: Mapping[str, Any]) -> Column:
     unit = head["ordinate_axis_units_lab"]
     quantity = head["ordinate_spec_data_type"]
     unit = None if unit in ("NONE", "") else unit
+    if head["rsp_dir"] in _ROTATIONS:
+        return Column(name, unit, is_acceleration=False)
     is_acceleration = (
         None if quantity in _UNSPECIFIED or known_unit(unit or "") else quantity == _ACCELERATION
     )

@@ -20,6 +20,8 @@ from spanwatch_shared.errors import InputError
 _MEASURED = (ColumnRole.SIGNAL, ColumnRole.OTHER, ColumnRole.NOTE)
 _LONGEST_NOTE = 64
 """A longer array of numbers is a signal."""
+_LONGEST_SETTING = 9
+"""A matrix of three axes by three, such as a calibration."""
 _TILES_AT_ONCE = 2048
 """HDF5 takes some kilobytes for each stored chunk that one read touches."""
 
@@ -52,6 +54,7 @@ def from_variables(
     open_file: Callable[[], AbstractContextManager[Any]],
 ) -> Contents:
     """`notes` has the small values of each group. The open file gives a variable's array by its path."""
+    short_series = _short_series(notes)
     notes = {group: known_properties(values) for group, values in notes.items()}
     leaves = distinct(
         [each.path.rpartition("/")[2] for each in variables], [each.path for each in variables]
@@ -68,9 +71,9 @@ def from_variables(
     for variable, leaf in zip(variables, leaves, strict=True):
         known = _notes_of(variable, notes)
         if roles[variable] in _MEASURED:
-            columns = _columns(name, variable, leaf, known, variable is main)
+            columns = _columns(name, variable, leaf, known, options, alone=variable is main)
             if keeps_name and len(columns) == 1 and not columns[0].name:
-                [column] = _columns(name, variable, leaf, known, alone=False)
+                [column] = _columns(name, variable, leaf, known, options, alone=False)
                 columns = [replace(column, is_name_spare=True)]
         else:
             unit = Notes(variable.attributes).units(1)[0]
@@ -94,9 +97,22 @@ def from_variables(
             f"{name} holds several matrices ({listed}). Choose columns with `channels`, as in {example}."
         )
     contents = side_by_side(name, list(found.values()), options, open_file)
+    contents = replace(contents, left_out=[*contents.left_out, *short_series])
     if "labelshulp" in notes.get("", {}):
         return replace(contents, usual_rate_hz=100.0, usual_unit="g")
     return contents
+
+
+def _short_series(notes: Mapping[str, Mapping[str, Any]]) -> list[str]:
+    """Name the arrays of numbers that are too short for a signal, but longer than a setting is."""
+    return [
+        name
+        for values in notes.values()
+        for name, value in values.items()
+        if isinstance(value, np.ndarray)
+        and value.dtype.kind in "fiu"
+        and value.size > _LONGEST_SETTING
+    ]
 
 
 def _find_roles(
@@ -165,14 +181,20 @@ def _width(variable: Variable) -> int:
     return len(variable.fields) or (min(variable.shape) if len(variable.shape) == 2 else 1)
 
 
-def _columns(name: str, variable: Variable, leaf: str, notes: Notes, alone: bool) -> list[Column]:
+def _columns(
+    name: str, variable: Variable, leaf: str, notes: Notes, options: ReadOptions, *, alone: bool
+) -> list[Column]:
     width = _width(variable)
     check_width(width, f"{variable.path} in {name}")
     names = list(variable.fields)
     if not names and alone and (width > 1 or len(notes.names()) == 1):
         names = notes.names()
     if names and len(names) != width:
-        raise InputError(f"{name} has {width} channels but {len(names)} labels.")
+        if len(options.channels or ()) != width:
+            raise InputError(
+                f"{name} has {width} channels but {len(names)} labels. Name all {width} with `channels`."
+            )
+        names = []
     if not names:
         names = [""] * width if alone else _numbered(leaf, width)
     units = notes.units(width)
