@@ -14,6 +14,7 @@ RATE_TOLERANCE = 0.02
 _NEIGHBOURS = 16
 _RATE_ROWS = 4096
 _FEW_TICKS = 200
+_SHORTEST_STEP_S = 1e-12
 _DAYS_AT_1970 = (25569, 719529)
 """As spreadsheets and MATLAB count them."""
 
@@ -81,6 +82,8 @@ def read_clock(values: Floats, unit: str | None, rate_hz: float | None, name: st
             )
         scale = 1 / (rate_hz * step)
     scale = scale or 1.0
+    if not _SHORTEST_STEP_S < step * scale < np.inf:
+        raise _not_rising(name)
     measured = 1 / (step * scale)
     usual = float(f"{measured:.4g}")
     return Clock(

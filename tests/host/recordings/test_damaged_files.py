@@ -248,3 +248,10 @@ def test_a_workbook_with_two_sheets_of_one_name_is_refused(tmp_path, book, count
     replace_in_zip(path, b'"Other"', b'"Sheet"')
     with pytest.raises(InputError, match="two of one name"):
         count_rows(path)
+
+
+def test_times_whose_step_vanishes_are_refused(tmp_path):
+    rows = [f"{number}e-322,{value}" for number, value in enumerate(VALUES[:, 0])]
+    (path := tmp_path / "a.csv").write_text("\n".join(["time (ns),z (g)", *rows]))
+    with pytest.raises(InputError, match="do not rise"):
+        open_recordings(path)
