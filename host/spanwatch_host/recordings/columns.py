@@ -36,6 +36,8 @@ SECONDS |= {
     "min": 60.0,
 }
 
+_JUDGED_CHARACTERS = 256
+"""Of a name. Matching words takes time that grows faster than its length."""
 _WIDE_BRACKETS = str.maketrans("\uff08\uff09\uff3b\uff3d\u3010\u3011", "()[][]")
 _BRACKETS = re.compile(r"(.*?)\s*[(\[{]([^()\[\]{}]*)[)\]}]")
 _LETTERED = re.compile(r"(.*?)(?: ?[(\[]([A-Z])[)\]]|[_ ]([A-Za-z]))")
@@ -78,7 +80,7 @@ class Column:
 
     @property
     def words(self) -> str:
-        return words_of(self.name or "")
+        return words_of((self.name or "")[:_JUDGED_CHARACTERS])
 
     @property
     def title(self) -> str:

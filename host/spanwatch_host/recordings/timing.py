@@ -15,6 +15,8 @@ _NEIGHBOURS = 16
 _RATE_ROWS = 4096
 _FEW_TICKS = 200
 _SHORTEST_STEP_S = 1e-12
+_MOST_STEPS = 2.0**53
+"""Beyond this, a float cannot count them."""
 _DAYS_AT_1970 = (25569, 719529)
 """As spreadsheets and MATLAB count them."""
 
@@ -51,7 +53,7 @@ def read_clock(values: Floats, unit: str | None, rate_hz: float | None, name: st
     for _ in range(2):
         if step <= 0:
             raise _not_rising(name)
-        breaks = [*(index for index, _ in _gaps(values, step, longest)), *jumps_back]
+        breaks = [*(index for index, _ in _gaps(values, step, longest, name)), *jumps_back]
         run = max(np.split(values, sorted(breaks)), key=len)
         step = _slope(run, longest) if len(run) > 8 and run[-1] > run[0] else step
     ticks = np.flatnonzero(np.diff(run) > 0) + 1
@@ -180,7 +182,7 @@ class GapFinder:
                 "if the clocks changed for winter, save the times in UTC; if another channel's rows begin there, "
                 "name the column that says so with `label_column`."
             )
-        gaps = _gaps(times, 1 / clock.rate_hz, clock.longest_step_s)
+        gaps = _gaps(times, 1 / clock.rate_hz, clock.longest_step_s, self._name)
         gaps = [(index - carried, lost) for index, lost in gaps if index >= carried]
         self._check_rate(seconds, gaps)
         self._rows += len(seconds)
@@ -207,10 +209,14 @@ class GapFinder:
             self._doubt_s = 2 * clock.longest_step_s
 
 
-def _gaps(times: Floats, step: float, longest: float) -> list[tuple[int, int]]:
+def _gaps(times: Floats, step: float, longest: float, name: str) -> list[tuple[int, int]]:
     suspects = (np.flatnonzero(np.diff(times) > longest) + 1).tolist()
     if not suspects:
         return []
+    if np.ptp(times) > _MOST_STEPS * step:
+        raise InputError(
+            f"The times in {name} leap from {times.min():.6g} to {times.max():.6g}. Fix or remove those rows."
+        )
     lateness = (times - times[0]) / step - np.arange(len(times))
     gaps = []
     for index in suspects:

@@ -255,3 +255,16 @@ def test_times_whose_step_vanishes_are_refused(tmp_path):
     (path := tmp_path / "a.csv").write_text("\n".join(["time (ns),z (g)", *rows]))
     with pytest.raises(InputError, match="do not rise"):
         open_recordings(path)
+
+
+def test_a_time_too_far_to_count_the_samples_to_is_refused(tmp_path):
+    rows = [f"{number / 100},{value}" for number, value in enumerate(VALUES[:, 0])]
+    (path := tmp_path / "a.csv").write_text("\n".join(["time,z (g)", *rows, "1e308,0", "1e308,0"]))
+    with pytest.raises(InputError, match="leap from 0 to 1e"):
+        open_recordings(path)
+
+
+def test_a_seconds_fraction_may_have_any_number_of_digits(tmp_path):
+    rows = [f"2026-05-14T18:00:{number / 100:0403.400f},{number % 3}" for number in range(200)]
+    (path := tmp_path / "a.csv").write_text("\n".join(["time,z (mg)", *rows]))
+    assert open_recordings(path)[0].rate_hz == pytest.approx(100)

@@ -19,6 +19,8 @@ from spanwatch_host.reading.times import utc_seconds
 from spanwatch_shared.arrays import Floats
 from spanwatch_shared.errors import InputError
 
+_MOST_DIGITS = 9
+"""Of a second's fraction."""
 _COMPACT = r"(?:19|20)\d\d[01]\d[0-3]\d[T_ -]?[0-2]\d(?=[0-5]\d[0-5]\d(?!\d))"
 _STAMP = re.compile(
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){1,2})(?![\d,])|\d\d?[-/. ]+[a-z]{3,9}[-/., ]+\d{2,4}"
@@ -202,10 +204,10 @@ class Stamps:
         if found:
             start = found.start("minute")
             stop = found.end()
-            fraction_s = 10.0 ** -len(found["fraction"] or "")
+            fraction_s = 10.0 ** -min(len(found["fraction"] or ""), _MOST_DIGITS)
             for part, last_digit_s in (("minute", 60.0), ("second", 1.0), ("fraction", fraction_s)):
-                places = range(*found.span(part))
-                for place in places[:9]:
+                places = range(*found.span(part))[:_MOST_DIGITS]
+                for place in places:
                     seconds += (letters[:, place] - 48) * (
                         last_digit_s * 10.0 ** (places[-1] - place)
                     )
