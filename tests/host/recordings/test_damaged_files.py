@@ -268,3 +268,10 @@ def test_a_seconds_fraction_may_have_any_number_of_digits(tmp_path):
     rows = [f"2026-05-14T18:00:{number / 100:0403.400f},{number % 3}" for number in range(200)]
     (path := tmp_path / "a.csv").write_text("\n".join(["time,z (mg)", *rows]))
     assert open_recordings(path)[0].rate_hz == pytest.approx(100)
+
+
+def test_a_short_header_over_an_empty_first_column_is_told_as_such(tmp_path):
+    rows = [f",{x},{y},{z}" for x, y, z in VALUES]
+    (path := tmp_path / "a.csv").write_text("\n".join(["x,y,z", *rows]))
+    with pytest.raises(InputError, match="has 3 names"):
+        open_recordings(path, ReadOptions(rate_hz=100, unit="g"))

@@ -226,7 +226,8 @@ def _has_row_names(
     """R gives them no heading. Were the missing name another's, the time's would come to stand over a signal."""
     first = cells[0]
     second = [to_number(cell, ".") or 0 for cell in cells[1]]
-    counting = all(map(str.isdigit, first)) and int(first[-1]) - int(first[0]) == len(first) - 1
+    are_whole = bool(first) and all(map(str.isdigit, first))
+    counting = are_whole and int(first[-1]) - int(first[0]) == len(first) - 1
     timed = not is_time_heading(names[0]) or 1 in stamps or second == sorted(set(second))
     return (counting or 0 in stamps) and timed
 
