@@ -111,7 +111,7 @@ def speed(name, samples, rate_hz):
     recordings = [from_array(samples, rate_hz=rate_hz, unit="m/s2")]
     jobs = {
         "modes": (
-            lambda: identify(pool(recordings)[0]),
+            lambda: identify(pool(recordings).spectra),
             lambda: peer(samples, rate_hz, BLOCK_ROWS, ORDERS),
         ),
         "with scatter": (

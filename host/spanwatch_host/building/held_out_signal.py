@@ -37,11 +37,12 @@ class Piece:
     """How long nothing is recorded after it."""
 
 
-def _read_pieces(recordings: Sequence[Recording], windows: Sequence[Measurement]) -> list[Piece]:
-    """Read the signal of these windows again. Of dated recordings, only those that hold it are opened."""
+def _read_pieces(prepared: Prepared, windows: Sequence[Measurement]) -> list[Piece]:
+    """Read the signal of these windows again. If the dates rise, only the recordings that hold it are opened."""
+    recordings = prepared.recordings
     minutes = [minute for each in windows for minute in each.window.minutes]
     times = [minute.time for minute in minutes if minute.time is not None]
-    is_dated = len(times) == len(minutes) and all(each.start is not None for each in recordings)
+    is_dated = prepared.dates_rise and all(each.start is not None for each in recordings)
     ends_s = np.array(times if is_dated else [minute.end_s for minute in minutes])
     if is_dated:
         since, until = (
@@ -108,7 +109,7 @@ def held_out_signal(prepared: Prepared) -> HealthySignal:
     offsets = np.nan_to_num(median(_changes(windows).T) - median(_changes(measured).T))
     return HealthySignal(
         windows=windows,
-        pieces=_read_pieces(prepared.recordings, windows),
+        pieces=_read_pieces(prepared, windows),
         frequencies_hz=frequencies_hz,
         usual_hz=frequencies_hz / np.exp(offsets),
         dampings=[mode.damping or _USUAL_DAMPING for mode in modes],

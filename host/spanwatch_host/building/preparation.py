@@ -45,6 +45,8 @@ class Prepared:
     """The healthy recordings, ready to train on and to calibrate any network against."""
 
     recordings: list[Recording]
+    dates_rise: bool
+    """Whether a date finds one minute of them, and no other."""
     channels: tuple[str, ...]
     rate_hz: float
     node: str | None
@@ -217,6 +219,7 @@ def _measure_windows(
         rule = for_short_runs(rule, source.found.unbroken_s, healthy.decision_s)
     return Prepared(
         recordings=source.recordings,
+        dates_rise=source.found.dates_rise,
         channels=first.channels,
         rate_hz=source.found.rate_hz,
         node=None,

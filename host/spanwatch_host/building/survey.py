@@ -20,13 +20,18 @@ class Survey:
     unbroken_s: float
     """Half of the signal comes in runs at least this long."""
     spectra: CrossSpectra
+    dates_rise: bool
 
 
 def survey(recordings: Sequence[Recording], decision_s: float) -> Survey:
-    spectra, runs_s = pool(recordings)
+    pooled = pool(recordings)
+    runs_s = sorted(pooled.runs_s)
     require_length(sum(runs_s) / MINUTE_S, decision_s)
-    runs_s.sort()
     unbroken_s = runs_s[int(np.searchsorted(np.cumsum(runs_s), sum(runs_s) / 2))]
     return Survey(
-        sum(runs_s) / MINUTE_S, min(each.rate_hz for each in recordings), unbroken_s, spectra
+        minutes=sum(runs_s) / MINUTE_S,
+        rate_hz=min(each.rate_hz for each in recordings),
+        unbroken_s=unbroken_s,
+        spectra=pooled.spectra,
+        dates_rise=pooled.dates_rise,
     )

@@ -40,13 +40,13 @@ class ModeSet:
 
 
 def find_mode_set(recordings: Sequence[Recording]) -> ModeSet:
-    spectra, runs_s = pool(recordings)
+    pooled = pool(recordings)
+    spectra = pooled.spectra
+    seconds = sum(pooled.runs_s)
     identification = require_modes(spectra)
     starts = sorted(each.start for each in recordings if each.start is not None)
     # Counted from the first start, so that one night's recordings are one day in any time zone.
     days = len({round((start - starts[0]) / _DAY_S) for start in starts})
-    days = days or min(len(recordings), round(sum(runs_s) / _LEAST_DAY_S))
-    days = max(1, days, round(sum(runs_s) / _DAY_S))
-    return ModeSet(
-        spectra, identification, find_scatter(spectra, identification), sum(runs_s), days
-    )
+    days = days or min(len(recordings), round(seconds / _LEAST_DAY_S))
+    days = max(1, days, round(seconds / _DAY_S))
+    return ModeSet(spectra, identification, find_scatter(spectra, identification), seconds, days)

@@ -1,6 +1,7 @@
 """From recordings to their cross-spectra and their modes, or to the reason why they have none."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,22 +17,33 @@ from spanwatch_shared.signal.minutes import RawMinute
 from spanwatch_shared.signal.quality import ABSURD, Fault
 
 
-def pool(recordings: Sequence[Recording]) -> tuple[CrossSpectra, list[float]]:
-    """The spectra of recordings with the same channels, and the seconds in each unbroken run of signal."""
+@dataclass(frozen=True)
+class Pooled:
+    spectra: CrossSpectra
+    runs_s: list[float]
+    """The length of each unbroken run of signal."""
+    dates_rise: bool
+    """Whether each minute is dated after the one before. A node's clock can be set back."""
+
+
+def pool(recordings: Sequence[Recording]) -> Pooled:
+    """Pool the spectra of recordings with the same channels."""
     rate_hz = min(recording.rate_hz for recording in recordings)
     spectra = CrossSpectra(len(recordings[0].channels), rate_hz)
     runs_s = []
+    times = []
     faults = None
     for _, minute in read_ahead(raw_minutes(recordings)):
         runs_s += [0.0] * minute.first
         runs_s[-1] += minute.samples.shape[1] / minute.rate_hz
+        times.append(np.nan if minute.time is None else minute.time)
         if (found := channel_faults(minute)).any():
             faults = found
         else:
             spectra.add(minute)
     if faults is not None and not spectra.seconds:
         raise unusable(faults[None], recordings[0].channels)
-    return spectra, runs_s
+    return Pooled(spectra, runs_s, dates_rise=bool(np.all(np.diff(times) > 0)))
 
 
 def channel_faults(minute: RawMinute) -> Ints:

@@ -18,7 +18,7 @@ from tests.structures import RATE_HZ, SHAPES, Structure, recorded, wave
 
 
 def found(samples):
-    return identify(pool([recorded(samples)])[0])
+    return identify(pool([recorded(samples)]).spectra)
 
 
 def hertz(each):
