@@ -80,7 +80,7 @@ def arm_namespace():
         assert holder.stdout.readline(), "This kernel allows no user namespace."
         for name in ("uid_map", "gid_map"):
             Path(f"/proc/{holder.pid}/{name}").write_text("0 0 65536")
-        inside = ["nsenter", f"--target={holder.pid}", "--user", "--mount", "nice"]
+        inside = ["nsenter", f"--target={holder.pid}", "--user", "--mount", "nice", "-n4"]
         run(*inside, "mount", "-t", "binfmt_misc", "none", "/proc/sys/fs/binfmt_misc")
         for name, (elf_class, machine) in _ELF_MACHINES.items():
             magic = b"\x7fELF" + bytes([elf_class, 1, 1, *[0] * 9, 2, 0, machine, 0])
