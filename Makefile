@@ -16,7 +16,7 @@ demo: install
 	$(BIN)/spanwatch demo
 
 test: install
-	$(BIN)/pytest --numprocesses 3 --dist loadfile --ignore tests/arm
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder --ignore tests/arm
 
 test-arm: install
 	$(BIN)/pytest tests/arm

@@ -1,4 +1,4 @@
-"""Simulated signals, and a small model of that simulated bridge, each made once for a test process."""
+"""Simulated signals, and a small model of that simulated bridge."""
 
 from functools import cache
 
@@ -11,6 +11,7 @@ from spanwatch_host.networks.training.fit import Training
 from spanwatch_host.simulation import Beam, Damage, Scene, simulate
 from spanwatch_shared.blocks import Block
 from spanwatch_shared.detector import Detector
+from tests.once import once_a_run
 
 RATE_HZ = 100.0
 CHANNELS = Scene().channels
@@ -28,7 +29,7 @@ def signal(minutes, *, seed=1, damage=0.0, **scene):
     return samples
 
 
-@cache
+@once_a_run
 def small_bundle(seed=0):
     """Another seed gives another model of the same bridge. `.encoded` is its file."""
     return build(
@@ -38,7 +39,7 @@ def small_bundle(seed=0):
     )
 
 
-@cache
+@once_a_run
 def waveform_bundle(network):
     """A small pruned `conv` or `lstm` model of the same bridge."""
     training = Training(network=network, hidden=(12, 4, 12), epochs=3, learning_rate=5e-3)

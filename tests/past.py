@@ -3,7 +3,6 @@
 import threading
 import time
 from dataclasses import replace
-from functools import cache
 
 import msgspec
 import numpy as np
@@ -15,9 +14,10 @@ from spanwatch_host.simulation import Scene, simulate
 from spanwatch_shared.protocol.messages import VERSION, Batch
 from tests.commands import spanwatch
 from tests.models import QUICK
+from tests.once import once_a_run
 
 
-@cache
+@once_a_run
 def bridge_models():
     """A small model for each node of the demo's bridge."""
     plan = Plan(training=QUICK, pruning=None)

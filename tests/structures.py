@@ -1,7 +1,6 @@
 """Simulated structures that share no code with the product's simulator: resonators, and what shakes them."""
 
 from dataclasses import dataclass, replace
-from functools import cache
 
 import numpy as np
 from scipy.signal import iirpeak, lfilter
@@ -11,6 +10,7 @@ from spanwatch_host.building.plan import Plan
 from spanwatch_host.evaluation.scores import score
 from spanwatch_host.recordings import from_array
 from tests.models import QUICK
+from tests.once import once_a_run
 
 RATE_HZ, NOISE = 100.0, 1e-4
 JUNE, DAY_S = 1_780_272_000, 86400
@@ -72,7 +72,7 @@ def built(recordings, **plan):
     return build(recordings, Plan(training=QUICK, pruning=None, **plan), np.random.default_rng(0))
 
 
-@cache
+@once_a_run
 def model(days=1):
     """Of the plain structure."""
     return built(

@@ -1,6 +1,3 @@
-import fcntl
-import os
-import pickle
 import shutil
 import time
 from types import SimpleNamespace
@@ -9,6 +6,7 @@ import pytest
 
 from spanwatch_host.demo.history import simulate_history
 from spanwatch_host.site.folder import Site
+from tests import once
 from tests.models import RATE_HZ, signal, small_bundle
 from tests.past import bridge_models, import_inspections, keep_reporting
 from tests.rig import Rig
@@ -54,17 +52,14 @@ def site(running_site):
 @pytest.fixture(scope="session")
 def stored_year(tmp_path_factory):
     """A simulated year up to now: the `site`, which no test may change, and its `history`. One worker makes it for all."""
-    base = tmp_path_factory.getbasetemp()
-    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "stored-year"
+    folder = (once.shared_folder or tmp_path_factory.getbasetemp()) / "stored-year"
     folder.mkdir(exist_ok=True)
     site = Site(folder / "site")
-    stored = folder / "history.pickle"
-    with (folder / "lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not stored.exists():
-            history = simulate_history(site, bridge_models(), seed=0, end=time.time(), days=365)
-            stored.write_bytes(pickle.dumps(history))
-    return SimpleNamespace(site=site, history=pickle.loads(stored.read_bytes()))
+    history = once.made_once(
+        folder / "history.pickle",
+        lambda: simulate_history(site, bridge_models(), seed=0, end=time.time(), days=365),
+    )
+    return SimpleNamespace(site=site, history=history)
 
 
 @pytest.fixture(scope="session")
